@@ -1,0 +1,65 @@
+//! Write an Alcove provider: a WASI component that serves a URI scheme.
+//!
+//! Implement a trait for each operation, and list those traits in [`export!`]. Only [`Read`] is
+//! required.
+//!
+//! ```
+//! use alcove_guest::{Caller, Content, Read, Result, Uri};
+//!
+//! #[derive(Default)]
+//! struct Hello;
+//!
+//! impl Read for Hello {
+//!     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
+//!         Ok(format!("Hello, {}!", uri.path()).into())
+//!     }
+//! }
+//!
+//! alcove_guest::export!(Hello: Read; schemes = ["hello"]);
+//!
+//! # use alcove_guest::testing;
+//! let content = Hello.read(&testing::person("ana"), &"hello:///world".parse()?)?;
+//! assert_eq!(content.data, b"Hello, world!");
+//! # Ok::<(), alcove_guest::Error>(())
+//! ```
+//!
+//! Give the crate `crate-type = ["cdylib"]` and build it with `cargo build --release --target
+//! wasm32-wasip2` or `cargo component build --release`. It builds natively too, where
+//! [`testing`] stands in for the host.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `files-client` | `files`: durable storage, in a Home or a team's folder |
+//! | `records` | `records`: a scheme of JSON records from one type |
+//! | `http` | `http`: requests to the origins that the operator grants |
+
+#![deny(missing_docs)]
+
+#[doc(hidden)]
+pub mod abi;
+mod caller;
+mod change;
+mod content;
+mod description;
+mod error;
+mod export;
+#[cfg(feature = "files-client")]
+pub mod files;
+mod host;
+#[cfg(feature = "http")]
+pub mod http;
+mod operations;
+pub mod poll;
+#[cfg(feature = "records")]
+pub mod records;
+pub mod testing;
+mod uri;
+
+pub use caller::Caller;
+pub use change::{Change, ChangeKind, Progress, Scope};
+pub use content::{Condition, Content, Entry, Kind, Metadata};
+pub use description::{Description, Operation};
+pub use error::{Error, ErrorKind, Result};
+pub use host::{Level, announce, config, log, memory_limit};
+pub use operations::{Authorize, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Read, Resolve, Watch, Write};
+pub use uri::Uri;
