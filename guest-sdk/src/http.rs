@@ -64,7 +64,8 @@ impl Request {
         if !IN_HOST {
             return Err(Error::unsupported("HTTP needs the host"));
         }
-        let request = self.outgoing().ok_or_else(|| Error::invalid(format!("cannot make a request of {}", self.url)))?;
+        let request =
+            self.outgoing().ok_or_else(|| Error::invalid(format!("cannot make a request of {}", self.url)))?;
         let body = request.body().map_err(|()| lost())?;
         let pending = outgoing_handler::handle(request, None).map_err(|code| self.failure(code))?;
         // Where sending fails, the response says why.
@@ -108,7 +109,9 @@ impl Request {
                 Ok(chunk) => body.extend(chunk),
                 Err(StreamError::Closed) => return Ok(Response { status: response.status(), headers, body }),
                 Err(StreamError::LastOperationFailed(error)) => {
-                    return Err(wasip2::http::types::http_error_code(&error).map_or_else(lost, |code| self.failure(code)));
+                    return Err(
+                        wasip2::http::types::http_error_code(&error).map_or_else(lost, |code| self.failure(code))
+                    );
                 }
             }
         }

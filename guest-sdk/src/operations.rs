@@ -1,6 +1,8 @@
 //! A trait an operation.
 
-use crate::{Caller, Change, Condition, Content, Description, Entry, Metadata, Operation, Progress, Result, Scope, Uri};
+use crate::{
+    Caller, Change, Condition, Content, Description, Entry, Metadata, Operation, Progress, Result, Scope, Uri,
+};
 
 /// `resourceRead`: the one operation that every provider has.
 pub trait Read {

@@ -95,7 +95,8 @@ impl FromStr for Uri {
     fn from_str(text: &str) -> Result<Self> {
         let (scheme, rest) = text.split_once(':').ok_or_else(|| Error::invalid(format!("{text} has no scheme")))?;
         let (rest, query) = rest.split_once('?').map_or((rest, None), |(rest, query)| (rest, Some(query.to_owned())));
-        let (authority, path) = rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
+        let (authority, path) =
+            rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
         let segments = path.split('/').filter(|part| !part.is_empty()).map(decoded).collect();
         Ok(Self { scheme: scheme.to_owned(), authority: decoded(authority), segments, query })
     }

@@ -2,10 +2,12 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::Export;
 use super::convert::{all, caller};
 use super::types::{Caller, Change, Condition, Error, Uri};
-use super::Export;
-use crate::{Authorize, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation, Read, Resolve, Scope, Watch, Write};
+use crate::{
+    Authorize, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation, Read, Resolve, Scope, Watch, Write,
+};
 
 macro_rules! worlds {
     ($($module:ident $macro:tt $world:tt)*) => {$(
@@ -73,7 +75,13 @@ impl<E: Export<Provider: Resolve>> resolver::Guest for E {
 }
 
 impl<E: Export<Provider: Write>> writer::Guest for E {
-    fn write(who: &Caller, uri: Uri, data: Vec<u8>, content_type: Option<String>, when: Condition) -> Result<(), Error> {
+    fn write(
+        who: &Caller,
+        uri: Uri,
+        data: Vec<u8>,
+        content_type: Option<String>,
+        when: Condition,
+    ) -> Result<(), Error> {
         let content = Content { data, content_type };
         Ok(E::with(|provider| provider.write(&caller(who), &uri.into(), content, when.into()))?)
     }

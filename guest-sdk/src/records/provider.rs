@@ -10,8 +10,8 @@ use super::{Edit, Fields, content, id_in, metadata, missing};
 use crate::files::Info;
 use crate::poll::Listing;
 use crate::{
-    Authorize, Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, ErrorKind, List, Metadata,
-    Operation, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
+    Authorize, Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, ErrorKind, List,
+    Metadata, Operation, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
 };
 
 /// How often a watch looks for what another daemon wrote.

@@ -39,7 +39,11 @@ pub(super) fn store(id: &str, record: &impl Record, condition: Condition) -> Res
 
 pub(super) fn remove(id: &str, version: String, retire: bool) -> Result<()> {
     let condition = Condition::Matches(version);
-    if retire { Home::own().write(&path(id), &[], condition).map(drop) } else { Home::own().delete(&path(id), condition, false) }
+    if retire {
+        Home::own().write(&path(id), &[], condition).map(drop)
+    } else {
+        Home::own().delete(&path(id), condition, false)
+    }
 }
 
 pub(super) fn typed<R: Record>(fields: &Fields) -> Result<R> {

@@ -9,9 +9,24 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 const BODIES: [&str; 15] = [
-    "robot", "humanoid", "alien", "gumbo", "circle", "semicircle", "smash", "square", "triangle", "pentagon", "hexagon", "drop", "bean", "cloud", "ghost",
+    "robot",
+    "humanoid",
+    "alien",
+    "gumbo",
+    "circle",
+    "semicircle",
+    "smash",
+    "square",
+    "triangle",
+    "pentagon",
+    "hexagon",
+    "drop",
+    "bean",
+    "cloud",
+    "ghost",
 ];
-const COLORS: [&str; 11] = ["red", "orange", "yellow", "green", "teal", "blue", "purple", "pink", "brown", "grey", "black"];
+const COLORS: [&str; 11] =
+    ["red", "orange", "yellow", "green", "teal", "blue", "purple", "pink", "brown", "grey", "black"];
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -55,7 +70,11 @@ fn choose(field: &str, value: &mut Option<String>, choices: &[&str], default: us
 
 impl Bot {
     fn require_keeper(&self, caller: &Caller) -> Result<()> {
-        if caller.can("*:*") || self.opens_to(caller) { Ok(()) } else { Err(Error::denied("only its owner may change a bot")) }
+        if caller.can("*:*") || self.opens_to(caller) {
+            Ok(())
+        } else {
+            Err(Error::denied("only its owner may change a bot"))
+        }
     }
 
     fn begin(&mut self, save: &Save<Self>) -> Result<()> {
@@ -72,7 +91,9 @@ impl Bot {
             }
         }
         let config: serde_json::Value = serde_json::from_str(&alcove_guest::config()).map_err(Error::other)?;
-        self.workspace.get_or_insert_with(|| format!("{}/{}", config["root"].as_str().unwrap_or("bots").trim_end_matches('/'), save.id));
+        self.workspace.get_or_insert_with(|| {
+            format!("{}/{}", config["root"].as_str().unwrap_or("bots").trim_end_matches('/'), save.id)
+        });
         if save.others()?.iter().any(|(_, other)| other.workspace == self.workspace) {
             return Err(Error::invalid("another bot has that workspace"));
         }

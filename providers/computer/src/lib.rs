@@ -26,10 +26,13 @@ struct Config {
 /// The machine's name, and the URL of its metrics.
 fn exporter(uri: &Uri) -> Result<(String, String)> {
     let config = serde_json::from_str(&alcove_guest::config());
-    let Config { mut machines } = config.map_err(|error| Error::other(format!("the computer plugin's config: {error}")))?;
+    let Config { mut machines } =
+        config.map_err(|error| Error::other(format!("the computer plugin's config: {error}")))?;
     let path = uri.path();
     let name = path.strip_suffix("/status").ok_or_else(|| Error::not_found("read computer://<name>/status"))?;
-    machines.remove_entry(name).ok_or_else(|| Error::not_found(format!("there is no machine {name} in the plugin's config.machines")))
+    machines
+        .remove_entry(name)
+        .ok_or_else(|| Error::not_found(format!("there is no machine {name} in the plugin's config.machines")))
 }
 
 impl Read for Computer {

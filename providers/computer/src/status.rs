@@ -37,7 +37,9 @@ fn parse(line: &str) -> Option<Sample<'_>> {
 pub fn of(machine: &str, metrics: &str) -> Result<Value> {
     let samples: Vec<_> = metrics.lines().filter(|line| line.starts_with("node_")).filter_map(parse).collect();
     if samples.is_empty() {
-        return Err(Error::other(format!("the URL of {machine} gives no node exporter's metrics; it usually ends in /metrics")));
+        return Err(Error::other(format!(
+            "the URL of {machine} gives no node exporter's metrics; it usually ends in /metrics"
+        )));
     }
     let all = |name: &'static str| samples.iter().filter(move |sample| sample.name == name);
     let number = |name| all(name).next().map(|sample| sample.value);
@@ -66,6 +68,9 @@ mod tests {
     #[test]
     fn a_label_may_hold_anything() {
         let status = super::of("m", r#"node_filesystem_size_bytes{fstype="x",mountpoint="/a \"},b\\"} 1e+03"#).unwrap();
-        assert_eq!((&status["disks"][0]["mount"], &status["disks"][0]["totalBytes"]), (&r#"/a "},b\"#.into(), &1000.into()));
+        assert_eq!(
+            (&status["disks"][0]["mount"], &status["disks"][0]["totalBytes"]),
+            (&r#"/a "},b\"#.into(), &1000.into())
+        );
     }
 }

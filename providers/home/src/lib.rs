@@ -6,8 +6,8 @@ use std::time::Duration;
 use alcove_guest::files::Home;
 use alcove_guest::poll::Listing;
 use alcove_guest::{
-    Caller, Change, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata, Mkdir,
-    MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
+    Caller, Change, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, ErrorKind, Kind, List,
+    Metadata, Mkdir, MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
 };
 
 /// How often a watch looks for what a teammate or another daemon wrote.
@@ -33,7 +33,9 @@ fn locate(uri: &Uri) -> (Home, String) {
 /// The bridge would make the parents; a resource's must be there.
 fn require_parent(home: &Home, path: &str) -> Result<()> {
     match path.rsplit_once('/') {
-        Some((parent, _)) if home.stat(parent)?.kind != Kind::Directory => Err(Error::not_found(format!("/{parent} is not a directory"))),
+        Some((parent, _)) if home.stat(parent)?.kind != Kind::Directory => {
+            Err(Error::not_found(format!("/{parent} is not a directory")))
+        }
         _ => Ok(()),
     }
 }
@@ -46,7 +48,11 @@ fn from_version(uri: &Uri, condition: Condition, change: impl Fn(&Home, &str, Co
     }
     loop {
         let found = Error::optional(home.stat(&path))?;
-        match change(&home, &path, found.map_or(Condition::Absent, |found| Condition::Matches(found.version.unwrap_or_default()))) {
+        match change(
+            &home,
+            &path,
+            found.map_or(Condition::Absent, |found| Condition::Matches(found.version.unwrap_or_default())),
+        ) {
             // A teammate came first. The call's deadline bounds the rounds.
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {}
             outcome => return outcome,
@@ -92,14 +98,17 @@ impl Resolve for Homes {
 
 impl Write for Homes {
     fn write(&mut self, _caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()> {
-        let write = |home: &Home, path: &str, condition| require_parent(home, path).and_then(|()| home.write(path, &content.data, condition).map(drop));
+        let write = |home: &Home, path: &str, condition| {
+            require_parent(home, path).and_then(|()| home.write(path, &content.data, condition).map(drop))
+        };
         from_version(uri, condition, write).map(|()| stir(uri))
     }
 }
 
 impl Delete for Homes {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
-        from_version(uri, Condition::Any, |home, path, condition| home.delete(path, condition, recursive)).map(|()| stir(uri))
+        from_version(uri, Condition::Any, |home, path, condition| home.delete(path, condition, recursive))
+            .map(|()| stir(uri))
     }
 }
 
@@ -134,7 +143,11 @@ impl Watch for Homes {
     fn poll(&mut self, _reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
         let ((home, root), mut listing) = (locate(&scope.root), Listing::new(scope));
         let own = Error::optional(home.stat(&root))?;
-        let inside = own.iter().filter(|own| own.kind == Kind::Directory).map(|_| Error::optional(home.list(&root, scope.recursive))).next();
+        let inside = own
+            .iter()
+            .filter(|own| own.kind == Kind::Directory)
+            .map(|_| Error::optional(home.list(&root, scope.recursive)))
+            .next();
         for found in own.into_iter().chain(inside.transpose()?.flatten().unwrap_or_default()) {
             listing.add(found.path[root.len()..].trim_start_matches('/'), (found.version, found.modified));
         }

@@ -3,8 +3,8 @@
 mod tree;
 
 use alcove_guest::{
-    Caller, Change, ChangeKind, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, List, Metadata,
-    Mkdir, MoveTo, Read, Resolve, Result, Uri, Watch, Write, announce,
+    Caller, Change, ChangeKind, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, List,
+    Metadata, Mkdir, MoveTo, Read, Resolve, Result, Uri, Watch, Write, announce,
 };
 
 use self::tree::{Node, Tree};

@@ -8,7 +8,9 @@ pub fn of(table: Table) -> Description {
     let clearable = |title: &str| json!({ "type": ["string", "null"], "title": title });
     let texts = |title: &str| json!({ "type": "array", "title": title, "items": { "type": "string" } });
     let describe = |title, summary, required: &[&str], properties: Value| {
-        Description::records(title).summary(summary).manifest(json!({ "type": "object", "required": required, "properties": properties }))
+        Description::records(title)
+            .summary(summary)
+            .manifest(json!({ "type": "object", "required": required, "properties": properties }))
     };
     match table {
         Table::User => {
@@ -21,7 +23,8 @@ pub fn of(table: Table) -> Description {
             describe("People", "Who may sign in.", &["id"], properties)
         }
         Table::Team => {
-            let granted = json!({ "type": "object", "properties": { "reads": texts("Reads"), "writes": texts("Writes") } });
+            let granted =
+                json!({ "type": "object", "properties": { "reads": texts("Reads"), "writes": texts("Writes") } });
             let properties = json!({
                 "id": text("Id"), "title": text("Title"), "name": clearable("Name"), "account": clearable("Account"),
                 "keepsIndex": { "type": "boolean", "title": "Keeps an index" },
@@ -29,7 +32,14 @@ pub fn of(table: Table) -> Description {
             });
             describe("Teams", "Groups of people.", &["id"], properties)
         }
-        Table::Project => describe("Projects", "What teams work on.", &["id"], json!({ "id": text("Id"), "title": text("Title") })),
-        Table::Role => describe("Roles", "Named sets of grants.", &["id", "grants"], json!({ "id": text("Id"), "grants": texts("Grants") })),
+        Table::Project => {
+            describe("Projects", "What teams work on.", &["id"], json!({ "id": text("Id"), "title": text("Title") }))
+        }
+        Table::Role => describe(
+            "Roles",
+            "Named sets of grants.",
+            &["id", "grants"],
+            json!({ "id": text("Id"), "grants": texts("Grants") }),
+        ),
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use alcove_guest::poll::Listing;
 use alcove_guest::records::{Edit, content, id_in, metadata, missing};
 use alcove_guest::{
-    Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, List, Metadata, Progress, Read, Resolve, Result, Scope,
-    Uri, Watch, Write, announce,
+    Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, List, Metadata, Progress, Read,
+    Resolve, Result, Scope, Uri, Watch, Write, announce,
 };
 use serde_json::Value;
 
@@ -63,7 +63,11 @@ impl List for People {
 
 impl Resolve for People {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        if uri.is_root() { Ok(Metadata::directory()) } else { fetch(uri).map(|(record, etag)| metadata(&record, &etag)) }
+        if uri.is_root() {
+            Ok(Metadata::directory())
+        } else {
+            fetch(uri).map(|(record, etag)| metadata(&record, &etag))
+        }
     }
 }
 
@@ -79,7 +83,10 @@ impl Write for People {
 
 impl Delete for People {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, _recursive: bool) -> Result<()> {
-        people::remove(table(uri.scheme())?, id_in(uri)?.ok_or_else(|| Error::invalid("the root of a scheme cannot be deleted"))?)?;
+        people::remove(
+            table(uri.scheme())?,
+            id_in(uri)?.ok_or_else(|| Error::invalid("the root of a scheme cannot be deleted"))?,
+        )?;
         announce(Change::deleted(uri));
         Ok(())
     }

@@ -56,13 +56,26 @@ alcove_guest::export!(
 );
 
 fn one_of(field: &str, value: &str, choices: &[&str]) -> Result<()> {
-    choices.contains(&value).then_some(()).ok_or_else(|| Error::invalid(format!("{field} is one of {}, not {value:?}", choices.join(", "))))
+    choices
+        .contains(&value)
+        .then_some(())
+        .ok_or_else(|| Error::invalid(format!("{field} is one of {}, not {value:?}", choices.join(", "))))
 }
 
 /// A whole day counts from, or up to, `time_of_day`.
 fn instant(text: Option<&String>, time_of_day: Time) -> Result<Option<Timestamp>> {
-    let day = |text: &str| text.parse::<Date>().ok().filter(|_| text.len() == 10).and_then(|day| Offset::UTC.to_timestamp(day.to_datetime(time_of_day)).ok());
-    let parse = |text: &String| text.parse().ok().or_else(|| day(text)).ok_or_else(|| Error::invalid(format!("{text:?} is neither an ISO instant nor a day")));
+    let day = |text: &str| {
+        text.parse::<Date>()
+            .ok()
+            .filter(|_| text.len() == 10)
+            .and_then(|day| Offset::UTC.to_timestamp(day.to_datetime(time_of_day)).ok())
+    };
+    let parse = |text: &String| {
+        text.parse()
+            .ok()
+            .or_else(|| day(text))
+            .ok_or_else(|| Error::invalid(format!("{text:?} is neither an ISO instant nor a day")))
+    };
     text.map(parse).transpose()
 }
 
@@ -95,7 +108,11 @@ impl Record for Policy {
         one_of("effect", &self.effect, &EFFECTS)?;
         self.patterns.keys().try_for_each(|matched| one_of("a type in match", matched, types))?;
         for limit in &self.limits {
-            one_of("measure", &limit.measure, measures).and(one_of("period", &limit.period, &PERIODS)).and(one_of("pool", &limit.pool, &SHARING))?;
+            one_of("measure", &limit.measure, measures).and(one_of("period", &limit.period, &PERIODS)).and(one_of(
+                "pool",
+                &limit.pool,
+                &SHARING,
+            ))?;
             if limit.amount.as_f64().is_none_or(|amount| amount < 0.0) {
                 return Err(Error::invalid("amount is at least 0"));
             }

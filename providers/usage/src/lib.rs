@@ -3,7 +3,10 @@
 mod period;
 
 use alcove_guest::records::content;
-use alcove_guest::{Authorize, Caller, Content, Describe, Description, Entry, Error, List, Metadata, Operation, Read, Resolve, Result, Uri};
+use alcove_guest::{
+    Authorize, Caller, Content, Describe, Description, Entry, Error, List, Metadata, Operation, Read, Resolve, Result,
+    Uri,
+};
 use serde_json::{Value, json};
 
 use self::alcove::private::ledger;
@@ -35,7 +38,11 @@ fn locate<'a>(reader: &Caller, uri: &'a Uri) -> Result<(&'a str, Option<&'a str>
         return Err(Error::not_found(format!("{uri} is not a pool, such as user:<id> or team:<id>")));
     }
     if !may_see(reader, uri, pool) {
-        return Err(Error::denied(format!("{} may not {}:read here", reader.person().unwrap_or_default(), uri.scheme())));
+        return Err(Error::denied(format!(
+            "{} may not {}:read here",
+            reader.person().unwrap_or_default(),
+            uri.scheme()
+        )));
     }
     match uri.segments() {
         [] => Ok((pool, None)),
@@ -46,8 +53,12 @@ fn locate<'a>(reader: &Caller, uri: &'a Uri) -> Result<(&'a str, Option<&'a str>
 
 fn total(pool: &str, days: &Days) -> Result<Value> {
     // Sums of fractions pick up noise in their last digits.
-    let number = |amount: f64| if amount.fract() == 0.0 { json!(amount as i64) } else { json!((amount * 1e9).round() / 1e9) };
-    Ok(ledger::total(pool, &days.first, &days.last)?.into_iter().map(|(measure, amount)| (measure, number(amount))).collect())
+    let number =
+        |amount: f64| if amount.fract() == 0.0 { json!(amount as i64) } else { json!((amount * 1e9).round() / 1e9) };
+    Ok(ledger::total(pool, &days.first, &days.last)?
+        .into_iter()
+        .map(|(measure, amount)| (measure, number(amount)))
+        .collect())
 }
 
 impl Read for Usage {
@@ -57,7 +68,8 @@ impl Read for Usage {
         let days = |leaf| Days::of(leaf, today, uri.parameters());
         Ok(content(&match leaf {
             None => {
-                let ((kind, name), total) = (pool.split_once(':').unwrap_or_default(), |leaf| total(pool, &days(leaf)?));
+                let ((kind, name), total) =
+                    (pool.split_once(':').unwrap_or_default(), |leaf| total(pool, &days(leaf)?));
                 json!({ "pool": pool, "kind": kind, "name": name, "day": total("day")?, "week": total("week")?, "month": total("month")? })
             }
             Some(leaf @ "records") => {
@@ -73,7 +85,11 @@ impl Read for Usage {
 impl List for Usage {
     fn list(&mut self, reader: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
         if uri.is_root() {
-            return Ok(ledger::pools()?.into_iter().filter(|pool| may_see(reader, uri, pool)).map(Entry::directory).collect());
+            return Ok(ledger::pools()?
+                .into_iter()
+                .filter(|pool| may_see(reader, uri, pool))
+                .map(Entry::directory)
+                .collect());
         }
         match locate(reader, uri)? {
             (_, None) => Ok(LEAVES.map(Entry::file).into()),

@@ -21,7 +21,11 @@ impl Days {
             let end = match (leaf, name.as_str()) {
                 ("range" | "records", "from") => &mut first,
                 ("range" | "records", "until") => &mut last,
-                _ => return Err(Error::invalid(format!("{leaf} takes no {name:?}: only range and records take from and until"))),
+                _ => {
+                    return Err(Error::invalid(format!(
+                        "{leaf} takes no {name:?}: only range and records take from and until"
+                    )));
+                }
             };
             if !text.is_empty() {
                 let day = text.split('T').next().unwrap_or_default().parse();

@@ -32,7 +32,8 @@ impl Member {
     }
 
     pub fn metadata(&self) -> Metadata {
-        let mut metadata = if let Self::File { size, .. } = self { Metadata::file(*size) } else { Metadata::directory() };
+        let mut metadata =
+            if let Self::File { size, .. } = self { Metadata::file(*size) } else { Metadata::directory() };
         metadata.etag = self.etag();
         metadata
     }

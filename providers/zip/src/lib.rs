@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use alcove_guest::poll::Listing;
 use alcove_guest::{
-    Caller, Content, Describe, Description, Entry, Error, Kind, List, Metadata, Progress, Read, Resolve, Result, Scope, Uri,
-    Watch,
+    Caller, Content, Describe, Description, Entry, Error, Kind, List, Metadata, Progress, Read, Resolve, Result, Scope,
+    Uri, Watch,
 };
 
 use self::archive::Archive;
@@ -31,7 +31,9 @@ enum Place {
 }
 
 fn is_archive(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["zip", "jar", "whl", "epub"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+    path.extension().is_some_and(|extension| {
+        ["zip", "jar", "whl", "epub"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    })
 }
 
 fn locate(uri: &Uri) -> Result<Place> {
@@ -92,7 +94,11 @@ impl Zip {
                 if descend && let Ok(archive) = self.open(&file) {
                     let members = archive.below(&inner).filter(|(name, _)| scope.recursive || !name.contains('/'));
                     members.for_each(|(name, member)| listing.add(child(name), member.etag()));
-                    archive.find(&inner).iter().filter(|_| !inner.is_empty()).for_each(|own| listing.add(way, own.etag()));
+                    archive
+                        .find(&inner)
+                        .iter()
+                        .filter(|_| !inner.is_empty())
+                        .for_each(|own| listing.add(way, own.etag()));
                 }
             }
             None => {}

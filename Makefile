@@ -1,0 +1,55 @@
+# Each target does its own set-up. `docs/development.md` says what they are for.
+
+BUILD := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+DEMO := $(BUILD)/demo
+DIST := alcove-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
+
+.PHONY: run test lint interop bench soak fuzz dist build release guests wasm-target
+
+run: build
+	mkdir -p "$(DEMO)/archives"
+	git archive --format=zip --output="$(DEMO)/archives/alcove.zip" HEAD README.md docs
+	cp runtime/examples/demo.toml "$(DEMO)/alcove.toml"
+	"$(BUILD)/debug/alcove" serve --config "$(DEMO)/alcove.toml" $(ARGS)
+
+test: wasm-target
+	cargo test --locked --workspace
+	cargo run --locked --example in_process
+	cargo run --locked --example mounted
+
+lint: wasm-target
+	tests/lint
+
+interop: build guests
+	ALCOVE_BUILD="$(BUILD)" tests/interop/run $(ARGS)
+
+bench: release guests
+	ALCOVE_BUILD="$(BUILD)" tests/load/run bench $(ARGS)
+
+soak: release guests
+	ALCOVE_BUILD="$(BUILD)" tests/load/run soak $(ARGS)
+
+fuzz: wasm-target
+	tests/fuzz/run $(ARGS)
+
+dist: release
+	rm -rf "$(BUILD)/dist" && mkdir -p "$(BUILD)/dist/$(DIST)/bin" "$(BUILD)/dist/$(DIST)/completions"
+	cp -r README.md docs "$(BUILD)/dist/$(DIST)"
+	cd "$(BUILD)/dist/$(DIST)" && for program in alcove alcovectl; do \
+		install -s "$(BUILD)/release/$$program" bin && \
+		for shell in bash zsh fish; do bin/$$program completions $$shell > completions/$$program.$$shell || exit; done || exit; \
+	done
+	tar -C "$(BUILD)/dist" -czf "$(BUILD)/dist/$(DIST).tar.gz" $(DIST)
+	@echo "$(BUILD)/dist/$(DIST).tar.gz"
+
+build: wasm-target
+	cargo build --locked --workspace
+
+release: wasm-target
+	cargo build --locked --release --package alcove
+
+guests: wasm-target
+	cargo build --locked --package rogue --package sloppy --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

@@ -1,0 +1,23 @@
+use serde::{Deserialize, Serialize};
+
+use crate::resource::{Error, Result, Uri};
+
+/// The parts of a team's folder that a member is granted. `.` is all of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Folders {
+    pub reads: Vec<String>,
+    pub writes: Vec<String>,
+}
+
+impl Folders {
+    pub fn check(&self) -> Result<()> {
+        let is_folder = |folder: &str| folder == "." || folder.split('/').all(|name| Uri::is_name(name.as_bytes()));
+        match self.reads.iter().chain(&self.writes).find(|folder| !is_folder(folder)) {
+            Some(folder) => {
+                Err(Error::invalid(format!("{folder:?} is not a folder: write \".\" or a path such as \"notes\"")))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The one way from `object_store` to the network, and the credential's way into it.
+
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http_body_util::{BodyExt, Limited};
+use object_store::azure::AzureCredential;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
+};
+use object_store::gcp::GcpCredential;
+use object_store::{ClientOptions, CredentialProvider};
+use url::{Origin, Url};
+
+use crate::bridge::Held;
+use crate::resource::Error;
+
+const MAX_ERROR_BODY: usize = 64 * 1024;
+
+/// Reaches the configured origin and no other, so that no metadata service is ever asked.
+#[derive(Clone, Debug)]
+pub(super) struct Transport {
+    pub client: reqwest::Client,
+    pub origin: Origin,
+}
+
+impl HttpConnector for Transport {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
+    }
+}
+
+#[async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if !Url::parse(&request.uri().to_string()).is_ok_and(|url| url.origin() == self.origin) {
+            return Err(HttpError::new(HttpErrorKind::Unknown, Error::failed("the request is not for the bucket")));
+        }
+        let response = HttpService::call(&self.client, request).await?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        // An error's text may quote the request and its credential, so only its code is kept.
+        let (head, body) = response.into_parts();
+        let body = Limited::new(body, MAX_ERROR_BODY).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let body = String::from_utf8_lossy(&body);
+        let code =
+            body.split_once("<Code>").map_or("", |(_, rest)| rest).chars().take_while(char::is_ascii_alphanumeric);
+        Ok(HttpResponse::from_parts(head, code.take(64).collect::<String>().into()))
+    }
+}
+
+pub(super) struct Bearer<C>(Held, fn(String) -> C);
+
+pub(super) fn for_azure(held: Held) -> Arc<Bearer<AzureCredential>> {
+    Arc::new(Bearer(held, AzureCredential::BearerToken))
+}
+
+pub(super) fn for_gcs(held: Held) -> Arc<Bearer<GcpCredential>> {
+    Arc::new(Bearer(held, |bearer| GcpCredential { bearer }))
+}
+
+impl<C> Debug for Bearer<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Bearer")
+    }
+}
+
+#[async_trait]
+impl<C> CredentialProvider for Bearer<C> {
+    type Credential = C;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<C>> {
+        let token = self
+            .0
+            .token()
+            .await
+            .map_err(|error| object_store::Error::Generic { store: "credential", source: error.into() })?;
+        Ok(Arc::new(self.1(token)))
+    }
+}

@@ -1,0 +1,186 @@
+//! From who is asking to what they reach.
+
+use std::fmt::{self, Display};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::objects::Objects;
+use super::quota::Quotas;
+use super::{Reach, Storage, TeamFolder, Teams, format};
+use crate::access::{Folders, Users};
+use crate::resource::{Caller, Error, Limits, Operation, Result, Size, Uri, blocking};
+
+/// Every Home and team folder of one store.
+#[derive(Clone)]
+pub struct Homes {
+    pub(super) objects: Arc<dyn Objects>,
+    pub(super) quotas: Arc<Quotas>,
+    pub(super) limits: Arc<Limits>,
+    directory: Directory,
+}
+
+/// Who says what teams there are.
+#[derive(Clone)]
+enum Directory {
+    /// Any name is a team, and no person is on one.
+    Nobody,
+    Users(Arc<Users>),
+    Embedder(Arc<dyn Teams>),
+}
+
+#[derive(Clone)]
+pub(crate) enum Owner {
+    Operator,
+    Person(String),
+    Provider(String),
+    Team(String),
+}
+
+impl Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operator => f.write_str("operator"),
+            Self::Person(id) => write!(f, "user-{id}"),
+            Self::Provider(scheme) => write!(f, "provider-{scheme}"),
+            Self::Team(id) => write!(f, "team-{id}"),
+        }
+    }
+}
+
+/// A call of the bridge, as far as a person's `home:` grants go.
+#[derive(Clone, Copy)]
+pub(crate) enum Act {
+    Read,
+    Stat,
+    List,
+    Write,
+    Delete,
+    Mkdir,
+    Move,
+    Copy,
+}
+
+impl Act {
+    pub fn changes(self) -> bool {
+        !matches!(self, Self::Read | Self::Stat | Self::List)
+    }
+
+    /// Any one of these will do. Most operations must look before they act, and a watch lists.
+    fn granted_by(self) -> &'static [Operation] {
+        use Operation::{Copy, Delete, Get, List, Mkdir, Move, Put, Resolve, Watch};
+        match self {
+            Self::Read => &[Get],
+            Self::Stat => &[Resolve, Get, List, Watch, Put, Delete, Move, Copy],
+            Self::List => &[List, Watch],
+            Self::Write => &[Put],
+            Self::Delete => &[Delete],
+            Self::Mkdir => &[Mkdir],
+            Self::Move => &[Move],
+            Self::Copy => &[Copy],
+        }
+    }
+}
+
+impl Homes {
+    /// Opens a store, and refuses one that ignores conditions, has a newer format, or was
+    /// encrypted with another password.
+    pub async fn open(storage: impl Into<Storage>) -> Result<Self> {
+        let objects = storage.into().0;
+        objects.probe().await?;
+        format::check(&*objects).await?;
+        Ok(Self { objects, quotas: Arc::default(), limits: Arc::default(), directory: Directory::Nobody })
+    }
+
+    /// Takes teams from `teams` instead of the host's users file.
+    pub fn with_teams(self, teams: impl Teams) -> Self {
+        Self { directory: Directory::Embedder(Arc::new(teams)), ..self }
+    }
+
+    pub(crate) fn for_host(mut self, limits: &Limits, users: Option<Arc<Users>>) -> Self {
+        if let (Directory::Nobody, Some(users)) = (&self.directory, users) {
+            self.directory = Directory::Users(users);
+        }
+        Self { limits: Arc::new(limits.clone()), ..self }
+    }
+
+    pub(crate) fn directory(&self) -> Option<&Path> {
+        self.objects.directory()
+    }
+
+    pub(crate) async fn keeps_files_of(&self, owner: &Owner) -> Result<bool> {
+        check_id(&owner.to_string())?;
+        Ok(self.objects.list(&owner.to_string(), true, 1).await?.len() > 0)
+    }
+
+    pub(crate) fn home(&self, owner: Owner, quota: Size) -> Reach {
+        Reach::new(self.clone(), &owner, quota, None)
+    }
+
+    pub(crate) async fn for_caller(&self, caller: &Caller, team: Option<&str>, act: Act) -> Result<Reach> {
+        let operations = act.granted_by();
+        if !operations.iter().any(|operation| caller.can("home", operation.word())) {
+            return Err(Error::denied(format!(
+                "{} may not home:{} here",
+                caller.id().unwrap_or_default(),
+                operations[0].word()
+            )));
+        }
+        self.for_person(caller.id(), team).await
+    }
+
+    pub(super) async fn for_person(&self, person: Option<&str>, team: Option<&str>) -> Result<Reach> {
+        person.into_iter().try_for_each(check_id)?;
+        match team {
+            Some(team) => Ok(self.in_team(self.team(person, team).await?)),
+            None => {
+                Ok(self
+                    .home(person.map_or(Owner::Operator, |id| Owner::Person(id.to_owned())), self.limits.person_home))
+            }
+        }
+    }
+
+    pub(crate) async fn team_of_provider(&self, team: &str, granted: &Folders) -> Result<Reach> {
+        Ok(self.in_team(TeamFolder { folders: granted.clone(), ..self.team(None, team).await? }))
+    }
+
+    fn in_team(&self, folder: TeamFolder) -> Reach {
+        Reach::new(self.clone(), &Owner::Team(folder.id.clone()), self.limits.team_folder, Some(folder))
+    }
+
+    /// As it is at this very call.
+    async fn team(&self, person: Option<&str>, team: &str) -> Result<TeamFolder> {
+        let (account, name) = team.split_once('/').map_or((None, team), |(account, name)| (Some(account), name));
+        let found = match &self.directory {
+            Directory::Nobody => (person.is_none() && account.is_none()).then(|| TeamFolder::new(name).writes(".")),
+            Directory::Users(users) => {
+                let roster = users.current().await?;
+                roster.team_folder(person, account, name).map(|(id, keeps_index, folders)| TeamFolder {
+                    id: id.to_owned(),
+                    folders,
+                    keeps_index,
+                })
+            }
+            Directory::Embedder(teams) => {
+                let (teams, person, team) = (teams.clone(), person.map(str::to_owned), team.to_owned());
+                blocking(move || Ok(teams.team(person.as_deref(), &team))).await?
+            }
+        };
+        let folder = found.ok_or_else(|| Error::denied(format!("no folder of a team {team:?} is granted")))?;
+        check_id(&folder.id).map(|()| folder)
+    }
+
+    pub(super) fn team_changed(&self, id: &str, path: &str) {
+        if let Directory::Embedder(teams) = &self.directory {
+            teams.team_changed(id, path);
+        }
+    }
+}
+
+/// An id is one part of a key.
+fn check_id(id: &str) -> Result<()> {
+    if Uri::is_name(id.as_bytes()) && !id.contains(char::is_control) {
+        Ok(())
+    } else {
+        Err(Error::invalid(format!("{id:?} is not an id")))
+    }
+}

@@ -1,0 +1,102 @@
+//! What a store of objects must do.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::resource::{Condition, Error, Result};
+
+/// S3's limit, which holds for every store so that Homes can move between them.
+pub(super) const MAX_KEY: usize = 1024;
+/// Most disks' limit.
+pub(super) const MAX_PART: usize = 255;
+
+pub(crate) struct Object {
+    pub data: Vec<u8>,
+    pub version: String,
+}
+
+pub(super) struct Stored {
+    pub key: String,
+    pub size: u64,
+    /// Some buckets give none in a listing.
+    pub version: Option<String>,
+    pub modified_ns: Option<u64>,
+}
+
+/// In no order.
+#[derive(Default)]
+pub(super) struct Found {
+    pub objects: Vec<Stored>,
+    /// With no slash at the end, and only in a listing that is not recursive.
+    pub folders: Vec<String>,
+}
+
+impl Found {
+    pub fn len(&self) -> usize {
+        self.objects.len() + self.folders.len()
+    }
+}
+
+/// Keys are `/`-separated, with no empty part. A failed condition is `Exists` or `Conflict`.
+#[async_trait]
+pub(super) trait Objects: Send + Sync {
+    /// Refuses an object of more than `largest` bytes without fetching it.
+    async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>>;
+    async fn head(&self, key: &str) -> Result<Option<Stored>>;
+    /// Gives the new version.
+    async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String>;
+    /// An object that is not there is no error, whatever the version.
+    async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
+    /// What is in `folder`, which is empty for the top. May stop once it has `enough`.
+    async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found>;
+
+    /// Checks, at start-up, that the store keeps the promises above.
+    async fn probe(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where it is on this machine, which makes it one of the daemon's own files.
+    fn directory(&self) -> Option<&Path> {
+        None
+    }
+}
+
+/// Where Homes are kept: a [`DirStore`](super::DirStore), a [`Bucket`](super::Bucket), or a
+/// [`Crypt`](super::Crypt) over either.
+#[derive(Clone)]
+pub struct Storage(pub(super) Arc<dyn Objects>);
+
+macro_rules! storage_from {
+    ($($store:ty),*) => {$(
+        impl From<$store> for Storage {
+            fn from(store: $store) -> Self {
+                Self(Arc::new(store))
+            }
+        }
+    )*};
+}
+
+storage_from!(super::DirStore, super::Bucket, super::Crypt);
+
+pub(super) fn check_key(key: &str) -> Result<()> {
+    if key.len() > MAX_KEY || key.split('/').any(|part| part.len() > MAX_PART) {
+        return Err(Error::invalid(format!(
+            "the name is too long: as stored, a name may have {MAX_PART} bytes and a path {MAX_KEY}"
+        )));
+    }
+    Ok(())
+}
+
+pub(super) fn check_size(size: u64, largest: u64) -> Result<()> {
+    if size > largest {
+        return Err(Error::invalid(format!("it has {size} bytes, too many to read (limits.resource)")));
+    }
+    Ok(())
+}
+
+/// `folder/name`, where the top is the empty folder.
+pub(super) fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}

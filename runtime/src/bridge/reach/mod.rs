@@ -1,0 +1,243 @@
+//! One Home or team folder as a tree of files, over a flat store.
+
+mod index;
+mod rearrange;
+
+use super::objects::{Object, Stored, join};
+use super::quota::{Amount, Cap};
+use super::team::{Need, team_allows};
+use super::{Homes, Owner, TeamFolder};
+use crate::resource::{Condition, Error, Kind, Result, Size, Uri, blocking};
+
+/// An empty object of this name keeps its directory.
+const MARKER: &str = ".alcove-dir";
+
+pub(crate) struct Info {
+    pub path: String,
+    pub kind: Kind,
+    pub size: u64,
+    pub version: Option<String>,
+    pub modified_ns: Option<u64>,
+}
+
+impl Info {
+    fn directory(path: &str) -> Self {
+        Self { path: path.to_owned(), kind: Kind::Directory, size: 0, version: None, modified_ns: None }
+    }
+
+    fn file(path: &str, object: &Stored) -> Self {
+        Self {
+            path: path.to_owned(),
+            kind: Kind::File,
+            size: object.size,
+            version: object.version.clone(),
+            modified_ns: object.modified_ns,
+        }
+    }
+}
+
+/// What one call may reach. Every method begins with [`Reach::allow`].
+pub(crate) struct Reach {
+    homes: Homes,
+    team: Option<TeamFolder>,
+    /// The folders of the store that hold the files and the index.
+    files: String,
+    index: String,
+    quota: Size,
+    owner: Owner,
+}
+
+fn missing(path: &str) -> Error {
+    Error::not_found(format!("/{path} is not there"))
+}
+
+fn is_path(path: &str) -> bool {
+    path.is_empty()
+        || path
+            .split('/')
+            .all(|name| Uri::is_name(name.as_bytes()) && name != MARKER && !name.contains(char::is_control))
+}
+
+/// The folders above `path`, from the top down, without the top itself.
+fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
+}
+
+impl Reach {
+    pub(super) fn new(homes: Homes, owner: &Owner, quota: Size, team: Option<TeamFolder>) -> Self {
+        Self {
+            homes,
+            team,
+            files: format!("{owner}/home"),
+            index: format!("{owner}/index"),
+            quota,
+            owner: owner.clone(),
+        }
+    }
+
+    fn allow(&self, need: Need) -> Result<()> {
+        if let Need::See(path) | Need::Read(path) | Need::Write(path) = need
+            && !(is_path(path) && path.len() <= super::objects::MAX_KEY)
+        {
+            return Err(Error::invalid(format!(
+                "{path:?} is not a path: it is too long, or a name is empty, . or .., {MARKER}, or holds a control character"
+            )));
+        }
+        if self.team.as_ref().is_none_or(|team| team_allows(team, need)) { Ok(()) } else { need.refuse() }
+    }
+
+    fn key(&self, path: &str) -> String {
+        join(&self.files, path)
+    }
+
+    /// A Home's quota covers its index too; a team's index has its own.
+    fn cap(&self, of_index: bool) -> Cap {
+        let (folder, limit, key) = match self.owner {
+            Owner::Team(_) if of_index => (self.index.clone(), self.homes.limits.team_index, "limits.team_index"),
+            Owner::Team(_) => (self.files.clone(), self.quota, "limits.team_folder"),
+            Owner::Provider(_) => (self.owner.to_string(), self.quota, "limits.home"),
+            Owner::Person(_) | Owner::Operator => (self.owner.to_string(), self.quota, "limits.person_home"),
+        };
+        Cap { folder, limit, key }
+    }
+
+    fn require_version(&self, condition: &Condition) -> Result<()> {
+        if self.team.is_some() && *condition == Condition::Any {
+            return Err(Error::invalid("a team's file is changed only from the version that was read"));
+        }
+        Ok(())
+    }
+
+    fn changed(&self, path: &str) {
+        self.team.iter().for_each(|team| self.homes.team_changed(&team.id, path));
+    }
+
+    pub async fn read(&self, path: &str) -> Result<Object> {
+        self.allow(Need::Read(path))?;
+        self.homes.objects.get(&self.key(path), self.homes.limits.resource.0).await?.ok_or_else(|| missing(path))
+    }
+
+    pub async fn stat(&self, path: &str) -> Result<Info> {
+        self.allow(Need::See(path))?;
+        if self.allow(Need::Read(path)).is_err() {
+            return Ok(Info::directory(path));
+        }
+        self.look(path).await?.ok_or_else(|| missing(path))
+    }
+
+    /// The top is always there, and so is each folder that a member is granted.
+    async fn look(&self, path: &str) -> Result<Option<Info>> {
+        if !path.is_empty()
+            && let Some(object) = self.homes.objects.head(&self.key(path)).await?
+        {
+            return Ok(Some(Info::file(path, &object)));
+        }
+        Ok((self.is_given(path) || self.has_children(path).await?).then(|| Info::directory(path)))
+    }
+
+    fn granted_folders(&self) -> impl Iterator<Item = &str> {
+        self.team
+            .iter()
+            .flat_map(|team| team.folders.reads.iter().chain(&team.folders.writes))
+            .map(String::as_str)
+            .filter(|folder| *folder != ".")
+    }
+
+    fn is_given(&self, path: &str) -> bool {
+        path.is_empty() || self.granted_folders().any(|granted| super::team::holds(path, granted))
+    }
+
+    async fn has_children(&self, path: &str) -> Result<bool> {
+        Ok(self.homes.objects.list(&self.key(path), true, 1).await?.len() > 0)
+    }
+
+    /// A bucket would keep a file and a folder of one name side by side, and list only one.
+    async fn require_no_file_above(&self, path: &str) -> Result<()> {
+        for folder in ancestors(path) {
+            if self.homes.objects.head(&self.key(folder)).await?.is_some() {
+                return Err(Error::exists(format!("/{folder} is a file")));
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn write(&self, path: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
+        self.allow(Need::Write(path))?;
+        self.require_version(&condition)?;
+        let old =
+            match self.look(path).await? {
+                Some(old) if old.kind == Kind::Directory => {
+                    condition.check(format_args!("/{path}"), Some(""))?;
+                    return Err(Error::denied(format!("/{path} is a directory")));
+                }
+                Some(old) => Some(old.size),
+                None => self.require_no_file_above(path).await.map(|()| None).map_err(|error| {
+                    if error.is(crate::ErrorKind::Exists) { Error::not_found(error) } else { error }
+                })?,
+            };
+        let version = self
+            .store(&self.key(path), data, condition, old, false)
+            .await
+            .map_err(|error| error.context(format_args!("/{path}")))?;
+        self.changed(path);
+        Ok(version)
+    }
+
+    /// `old` is the size of what it replaces.
+    async fn store(
+        &self,
+        key: &str,
+        data: Vec<u8>,
+        condition: Condition,
+        old: Option<u64>,
+        of_index: bool,
+    ) -> Result<String> {
+        self.homes.limits.check_resource("it", data.len() as u64)?;
+        let growth =
+            Amount { bytes: (data.len() as u64).saturating_sub(old.unwrap_or(0)), objects: old.is_none().into() };
+        let _room = self.homes.quotas.reserve(&*self.homes.objects, &self.cap(of_index), growth).await?;
+        self.homes.objects.put(key, data, condition).await
+    }
+
+    /// Sorted, with the directories that files only imply.
+    pub async fn list(&self, folder: &str, recursive: bool) -> Result<Vec<Info>> {
+        self.allow(Need::See(folder))?;
+        let limit = self.homes.limits.entries;
+        let mut found = self.homes.objects.list(&self.key(folder), recursive, limit.saturating_add(2)).await?;
+        if found.len() > limit.saturating_add(1) {
+            return Err(Error::failed(format!("/{folder} has more than {limit} entries (limits.entries)")));
+        }
+        if found.len() == 0 && !self.is_given(folder) {
+            return Err(Error::not_found(format!("/{folder} is not a directory")));
+        }
+        found.folders.extend(
+            self.granted_folders()
+                .filter(|granted| super::team::holds(folder, granted))
+                .map(|granted| self.key(granted)),
+        );
+        let (team, top, start) =
+            (self.team.clone(), self.files.len() + 1, if folder.is_empty() { 0 } else { folder.len() + 1 });
+        blocking(move || {
+            let allows = |need| team.as_ref().is_none_or(|team| team_allows(team, need));
+            let listed =
+                |path: &str| path.len() > start && (recursive || !path[start..].contains('/')) && is_path(path);
+            let files = found.objects.iter().filter_map(|object| Some((object.key.get(top..)?, object)));
+            let folders = found.folders.iter().filter_map(|key| key.get(top..));
+            let implied = files.clone().map(|(path, _)| path).chain(folders.clone()).flat_map(ancestors);
+            let folders: std::collections::HashSet<&str> = implied.chain(folders).collect();
+            let mut entries: Vec<_> = folders
+                .into_iter()
+                .filter(|path| listed(path) && allows(Need::See(path)))
+                .map(Info::directory)
+                .collect();
+            entries.extend(
+                files
+                    .filter(|(path, _)| listed(path) && allows(Need::Read(path)))
+                    .map(|(path, object)| Info::file(path, object)),
+            );
+            entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+            Ok(entries)
+        })
+        .await
+    }
+}

@@ -1,0 +1,227 @@
+//! The bridge's calls as JSON, for sandboxes that are not components.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Act, Homes, Info, Object, Reach};
+use crate::resource::{Allowance, Caller, Charged, Condition, Error, Kind, Result, blocking};
+
+/// Every field that any call has. A tagged enum would first copy the whole call, whatever its size.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    action: Action,
+    team: Option<String>,
+    path: Option<String>,
+    folder: Option<String>,
+    name: Option<String>,
+    engine: Option<String>,
+    source: Option<String>,
+    destination: Option<String>,
+    data: Option<String>,
+    #[serde(rename = "if")]
+    condition: Option<If>,
+    recursive: Option<bool>,
+    fail_if_exists: Option<bool>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Action {
+    Read,
+    Stat,
+    Write,
+    Delete,
+    Mkdir,
+    Rename,
+    Copy,
+    List,
+    IndexGet,
+    IndexPut,
+    IndexList,
+    IndexDelete,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum If {
+    Any,
+    Absent,
+    Version(String),
+}
+
+/// A call whose fields are those that its action takes.
+struct Call {
+    action: Action,
+    act: Act,
+    team: Option<String>,
+    /// The path, folder, name, engine or source.
+    subject: String,
+    destination: String,
+    data: Vec<u8>,
+    condition: Condition,
+    recursive: Option<bool>,
+    fail_if_exists: bool,
+}
+
+impl Action {
+    /// What it counts as, the fields that it needs, and the one that it may add.
+    fn form(self) -> (Act, &'static [&'static str], &'static str) {
+        match self {
+            Self::Read => (Act::Read, &["path"], ""),
+            Self::Stat => (Act::Stat, &["path"], ""),
+            Self::Write => (Act::Write, &["path", "data", "if"], ""),
+            Self::Delete => (Act::Delete, &["path", "if"], "recursive"),
+            Self::Mkdir => (Act::Mkdir, &["path"], ""),
+            Self::Rename => (Act::Move, &["source", "destination"], "fail_if_exists"),
+            Self::Copy => (Act::Copy, &["source", "destination"], "fail_if_exists"),
+            Self::List => (Act::List, &["folder"], "recursive"),
+            Self::IndexGet => (Act::Read, &["name"], ""),
+            Self::IndexPut => (Act::Write, &["name", "data", "if"], ""),
+            Self::IndexList => (Act::List, &["engine"], ""),
+            Self::IndexDelete => (Act::Delete, &["name", "if"], ""),
+        }
+    }
+}
+
+impl Call {
+    fn parse(text: &[u8]) -> Result<Self> {
+        let given: Fields =
+            serde_json::from_slice(text).map_err(|error| Error::invalid(format!("the call is not valid: {error}")))?;
+        let (act, needed, optional) = given.action.form();
+        for (field, is_given) in [
+            ("path", given.path.is_some()),
+            ("folder", given.folder.is_some()),
+            ("name", given.name.is_some()),
+            ("engine", given.engine.is_some()),
+            ("source", given.source.is_some()),
+            ("destination", given.destination.is_some()),
+            ("data", given.data.is_some()),
+            ("if", given.condition.is_some()),
+            ("recursive", given.recursive.is_some()),
+            ("fail_if_exists", given.fail_if_exists.is_some()),
+        ] {
+            if is_given != needed.contains(&field) && field != optional {
+                return Err(Error::invalid(format!(
+                    "{} field `{field}` for this action",
+                    if is_given { "unknown" } else { "missing" }
+                )));
+            }
+        }
+        let folder = given.folder.map(|folder| folder.strip_suffix('/').unwrap_or(&folder).to_owned());
+        Ok(Self {
+            action: given.action,
+            act,
+            team: given.team,
+            subject: given.path.or(folder).or(given.name).or(given.engine).or(given.source).unwrap_or_default(),
+            destination: given.destination.unwrap_or_default(),
+            data: STANDARD
+                .decode(given.data.unwrap_or_default())
+                .map_err(|error| Error::invalid(format!("data is not base64: {error}")))?,
+            condition: match given.condition {
+                Some(If::Version(version)) => Condition::Matches(version),
+                Some(If::Absent) => Condition::Absent,
+                Some(If::Any) | None => Condition::Any,
+            },
+            recursive: given.recursive,
+            fail_if_exists: given.fail_if_exists.unwrap_or(false),
+        })
+    }
+
+    async fn perform(self, reach: &Reach) -> Result<Answer> {
+        let Self { subject, destination, data, condition, recursive, fail_if_exists, .. } = self;
+        let (done, version) =
+            (|()| Answer::Plain(json!({})), |version: String| Answer::Plain(json!({ "version": version })));
+        let deleted = |outcome| Error::optional(outcome).map(|_: Option<()>| Answer::Plain(json!({ "deleted": true })));
+        match self.action {
+            Action::Read => Error::optional(reach.read(&subject).await).map(Answer::Object),
+            Action::Stat => Error::optional(reach.stat(&subject).await)
+                .map(|found| found.map_or(Answer::Object(None), |info| Answer::Plain(entry(&info)))),
+            Action::Write => reach.write(&subject, data, condition).await.map(version),
+            Action::Delete => deleted(reach.delete(&subject, condition, recursive.unwrap_or(false)).await),
+            Action::Mkdir => reach.mkdir(&subject).await.map(done),
+            Action::Rename => reach.rename(&subject, &destination, fail_if_exists).await.map(done),
+            Action::Copy => reach.copy(&subject, &destination, fail_if_exists).await.map(done),
+            Action::List => {
+                let mut entries =
+                    Error::optional(reach.list(&subject, recursive.unwrap_or(true)).await)?.unwrap_or_default();
+                entries.retain(|entry| entry.kind == Kind::File || recursive.is_some());
+                Ok(Answer::Entries(entries))
+            }
+            Action::IndexGet => Error::optional(reach.index_get(&subject).await).map(Answer::Object),
+            Action::IndexPut => reach.index_put(&subject, data, condition).await.map(version),
+            Action::IndexList => reach.index_list(&subject).await.map(Answer::Entries),
+            Action::IndexDelete => deleted(reach.index_delete(&subject, condition).await),
+        }
+    }
+}
+
+enum Answer {
+    Plain(Value),
+    Object(Option<Object>),
+    Entries(Vec<Info>),
+}
+
+fn entry(info: &Info) -> Value {
+    json!({ "path": info.path, "kind": info.kind.word(), "size": info.size, "version": info.version, "modified": info.modified_ns.unwrap_or(0) })
+}
+
+impl Answer {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Object(Some(object)) => object.data.len() / 3 * 4,
+            Self::Entries(entries) => entries.iter().map(|entry| entry.path.len() + 128).sum(),
+            _ => 0,
+        }
+    }
+
+    fn encode(self) -> Vec<u8> {
+        match self {
+            Self::Plain(answer) => answer.to_string().into(),
+            Self::Object(None) => json!({ "missing": true }).to_string().into(),
+            Self::Object(Some(object)) => {
+                let mut text = format!("{{\"version\":{},\"data\":\"", Value::from(object.version));
+                STANDARD.encode_string(object.data, &mut text);
+                (text + "\"}").into()
+            }
+            Self::Entries(entries) => format!(
+                "{{\"files\":[{}]}}",
+                entries.iter().map(|info| entry(info).to_string()).collect::<Vec<_>>().join(",")
+            )
+            .into(),
+        }
+    }
+}
+
+/// Answers one JSON call for the Home and teams of `person`, whom you have signed in yourself: no
+/// `home:` grant is checked. `docs/files-bridge.md` lists the calls.
+pub async fn serve(homes: &Homes, person: &str, call: Vec<u8>) -> Result<Vec<u8>> {
+    let call = blocking(move || Call::parse(&call)).await?;
+    let reach = homes.for_person(Some(person), call.team.as_deref()).await?;
+    let answer = call.perform(&reach).await?;
+    blocking(move || Ok(answer.encode())).await
+}
+
+/// The same under the caller's grants, and within the budget. Also gives what the call changed, if anything.
+pub(crate) async fn serve_caller(
+    homes: &Homes,
+    caller: &Caller,
+    allowance: &Allowance,
+    call: bytes::Bytes,
+) -> (Option<String>, Result<Charged<Vec<u8>>>) {
+    let call = match blocking(move || Call::parse(&call)).await {
+        Ok(call) => call,
+        Err(error) => return (None, Err(error)),
+    };
+    let changed =
+        call.act.changes().then(|| format!("home://{}/{}", call.team.as_deref().unwrap_or_default(), call.subject));
+    let answer = async {
+        let reach = homes.for_caller(caller, call.team.as_deref(), call.act).await?;
+        let answer = call.perform(&reach).await?;
+        let lease = allowance.try_take(answer.weight())?;
+        blocking(move || Ok(Charged { value: answer.encode(), lease })).await
+    };
+    (changed, answer.await)
+}

@@ -1,0 +1,37 @@
+//! The log, on stderr. `ALCOVE_LOG` filters it.
+
+use clap::ValueEnum;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::EnvFilter;
+
+/// If stderr is not read, lines past these are dropped and the daemon goes on.
+const BUFFERED_LINES: usize = 16_384;
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+fn filter(default: &str) -> EnvFilter {
+    EnvFilter::try_from_env("ALCOVE_LOG").unwrap_or_else(|_| EnvFilter::new(default))
+}
+
+/// Dropping the result writes out what is buffered.
+pub(super) fn start(format: Format) -> WorkerGuard {
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
+    let log = tracing_subscriber::fmt().with_writer(writer).with_ansi(false);
+    match format {
+        // A span for each call would only repeat what the lines say.
+        Format::Text => log.with_env_filter(filter("warn,alcove=info,alcove::call=off")).init(),
+        Format::Json => log.json().with_span_list(false).with_env_filter(filter("warn,alcove=info")).init(),
+    }
+    guard
+}
+
+/// For the commands that are not the daemon.
+pub(super) fn start_quietly() {
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).without_time().with_target(false);
+    log.with_env_filter(filter("warn")).init();
+}

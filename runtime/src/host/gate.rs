@@ -1,0 +1,59 @@
+//! The one gate: who is calling, and whether they may.
+
+use std::fmt::Display;
+
+use super::Host;
+use crate::access::Who;
+use crate::resource::{Call, Caller, Error, Group, Operation, Result, Uri};
+
+impl Host {
+    pub(crate) fn has_users(&self) -> bool {
+        self.0.services.users.is_some()
+    }
+
+    /// The person whose token this is.
+    pub(crate) async fn identify(&self, token: &str) -> Option<Who> {
+        self.0.services.users.as_ref()?.current().await.ok()?.sign_in(token)
+    }
+
+    /// Who they are at this moment.
+    pub(crate) async fn caller(&self, who: &Who) -> Result<Caller> {
+        match (who, &self.0.services.users) {
+            (Who::Operator, _) => Ok(Caller::Operator),
+            (Who::Person { id, token }, Some(users)) => {
+                let roster = users
+                    .current()
+                    .await
+                    .map_err(|_| Error::sign_in("the users file cannot be used; the daemon's log says why"))?;
+                roster.caller(id, *token).ok_or_else(|| Error::sign_in(format!("{id} is no longer signed in")))
+            }
+            _ => Err(Error::sign_in("sign in first")),
+        }
+    }
+
+    /// Every call passes here before it reaches `file:`, a provider or a client.
+    pub(crate) async fn admit(&self, call: &Call, operation: Operation, uri: &Uri) -> Result<()> {
+        let Some(person) = call.caller.person() else { return Ok(()) };
+        let is_own_record =
+            || operation == Operation::Get && uri.scheme() == "user" && uri.names().eq([person.id().as_bytes()]);
+        if person.can(uri.scheme(), operation.word()) || is_own_record() {
+            return Ok(());
+        }
+        if operation.group() == Group::Read
+            && let Some(scheme) = self.scheme(uri)
+            && scheme.store.authorize(call, uri, operation).await
+        {
+            return Ok(());
+        }
+        Err(Error::denied(format!("{} may not {}:{} here", person.id(), uri.scheme(), operation.word())))
+    }
+
+    /// One line for each write and each refusal. `code` is 0 for success.
+    pub(crate) fn audit(&self, who: &dyn Display, operation: &str, is_write: bool, uri: &dyn Display, code: i32) {
+        let is_refusal = [crate::ErrorKind::Denied, crate::ErrorKind::SignIn].iter().any(|kind| kind.code() == code);
+        if self.0.audits && (is_write || is_refusal) {
+            let (who, uri) = (who.to_string(), uri.to_string());
+            tracing::info!(target: "alcove::audit", who, operation, uri, code, "{}", if is_refusal { "refused" } else { "write" });
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Calling a host in process.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Host, Reply, Request};
+use crate::access::Who;
+use crate::resource::{Allowance, Call, ChangeKind, Content, Entry, Error, Inbox, Metadata, Result, Write};
+use crate::watch::{Batch, Sink, Subscription};
+
+/// Calls made as one caller, through the same gate and limits as a client's.
+#[derive(Clone)]
+pub struct Session {
+    host: Host,
+    who: Who,
+    allowance: Allowance,
+}
+
+impl Host {
+    /// A session as the operator, whom no grant limits.
+    pub fn operator(&self) -> Session {
+        self.session(Who::Operator)
+    }
+
+    /// A session as a person of the users file, whom you have signed in yourself. Their grants are
+    /// looked up at each call.
+    pub fn person(&self, id: &str) -> Session {
+        self.session(Who::Person { id: id.into(), token: None })
+    }
+
+    fn session(&self, who: Who) -> Session {
+        Session { host: self.clone(), who, allowance: self.0.budget.allowance() }
+    }
+}
+
+fn mismatch<T>() -> Result<T> {
+    Err(Error::failed("the reply is not of the request's kind"))
+}
+
+impl Session {
+    async fn call(&self, request: Request) -> Result<Reply> {
+        let call = Call::new(self.host.caller(&self.who).await?, self.allowance.clone());
+        self.host.0.tasks.track_future(self.host.perform(&call, request)).await
+    }
+
+    /// A whole resource.
+    pub async fn read(&self, uri: &str) -> Result<Content> {
+        if let Reply::Content(content) = self.call(Request::Read(self.host.settle(uri)?)).await? {
+            Ok(content.value)
+        } else {
+            mismatch()
+        }
+    }
+
+    /// One directory: directories first, then by name.
+    pub async fn list(&self, uri: &str) -> Result<Vec<Entry>> {
+        if let Reply::Entries(entries) = self.call(Request::List(self.host.settle(uri)?)).await? {
+            Ok(entries.value)
+        } else {
+            mismatch()
+        }
+    }
+
+    /// What a URI is.
+    pub async fn resolve(&self, uri: &str, follow_links: bool) -> Result<Metadata> {
+        let request = Request::Resolve { uri: self.host.settle(uri)?, follow_links };
+        if let Reply::Metadata(metadata) = self.call(request).await? { Ok(metadata) } else { mismatch() }
+    }
+
+    /// Writes, splices or creates a resource.
+    pub async fn write(&self, uri: &str, write: Write) -> Result<()> {
+        self.call(Request::Write { uri: self.host.settle(uri)?, write }).await.map(drop)
+    }
+
+    /// Removes a file, or a directory when `recursive`.
+    pub async fn delete(&self, uri: &str, recursive: bool) -> Result<()> {
+        self.call(Request::Delete { uri: self.host.settle(uri)?, recursive }).await.map(drop)
+    }
+
+    /// Makes a directory and the parents that it needs.
+    pub async fn mkdir(&self, uri: &str) -> Result<()> {
+        self.call(Request::Mkdir(self.host.settle(uri)?)).await.map(drop)
+    }
+
+    /// Moves within one scheme.
+    pub async fn rename(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+        let (source, destination) = (self.host.settle(source)?, self.host.settle(destination)?);
+        self.call(Request::Move { source, destination, fail_if_exists }).await.map(drop)
+    }
+
+    /// Copies within one scheme.
+    pub async fn copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+        let (source, destination) = (self.host.settle(source)?, self.host.settle(destination)?);
+        self.call(Request::Copy { source, destination, fail_if_exists }).await.map(drop)
+    }
+
+    /// Watches a URI and its children, or all below it when `recursive`, until the result is dropped.
+    pub async fn watch(&self, uri: &str, recursive: bool) -> Result<Watch> {
+        let (host, target) = (&self.host, self.host.watch_target(uri.to_owned(), recursive, Vec::new(), Vec::new())?);
+        let source = host.watch_source(target.scope.clone(), self.allowance.clone(), ());
+        let feed = source.open(host.caller(&self.who).await?).await?;
+        let ticket = host.0.watches.create(self.who.clone(), target, source, feed, std::future::pending::<()>());
+        let inbox = Arc::new(Inbox::default());
+        let subscription = host.0.watches.join(&[ticket], &(inbox.clone() as Arc<dyn Sink>), None, |_| false);
+        Ok(Watch { root: uri.to_owned(), inbox, _subscription: subscription })
+    }
+}
+
+impl Sink for Inbox<Arc<Batch>> {
+    fn deliver(&self, batch: &Arc<Batch>) {
+        self.push(batch.clone(), batch.items.len());
+    }
+}
+
+/// One entry of a watch's batch.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Changed {
+    /// Under the root as it was given.
+    pub uri: String,
+    /// What happened to it.
+    #[serde(rename = "type")]
+    pub kind: ChangeKind,
+}
+
+/// An open watch.
+pub struct Watch {
+    root: String,
+    inbox: Arc<Inbox<Arc<Batch>>>,
+    _subscription: Vec<Subscription>,
+}
+
+impl Watch {
+    /// Waits for changes, and gives all that have come, oldest first. It is safe to cancel.
+    pub async fn next(&mut self) -> Vec<Changed> {
+        self.inbox.stirred().await;
+        let (batches, lost) = self.inbox.take();
+        let changes =
+            batches.iter().flat_map(|batch| serde_json::from_str::<Vec<Changed>>(&batch.items).unwrap_or_default());
+        changes.chain(lost.then(|| Changed { uri: self.root.clone(), kind: ChangeKind::Updated })).collect()
+    }
+}

@@ -1,0 +1,76 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use super::{Error, Result, Uri};
+
+/// Globs are compiled, and held for as long as their watch lives.
+const MAX_GLOBS: usize = 256;
+const MAX_GLOB_BYTES: usize = 8 * 1024;
+
+/// What a watch is about.
+pub(crate) struct Scope {
+    pub root: Uri,
+    pub recursive: bool,
+    pub filter: Filter,
+}
+
+impl Scope {
+    /// The way from the root to `uri`, if the watch reaches that far.
+    pub fn reach(&self, uri: &Uri) -> Option<Vec<u8>> {
+        uri.below(&self.root).filter(|way| self.recursive || !way.contains(&b'/'))
+    }
+}
+
+/// A watch's includes and excludes, over paths from its root.
+#[derive(Default)]
+pub(crate) struct Filter {
+    includes: GlobSet,
+    excludes: GlobSet,
+    /// The directories under which an exclude matches everything.
+    pruned: GlobSet,
+}
+
+impl Filter {
+    pub fn new(includes: &[String], excludes: &[String]) -> Result<Self> {
+        let all = || includes.iter().chain(excludes);
+        if all().count() > MAX_GLOBS || all().map(String::len).sum::<usize>() > MAX_GLOB_BYTES {
+            return Err(Error::invalid(format!(
+                "a watch takes at most {MAX_GLOBS} globs, of {MAX_GLOB_BYTES} bytes together"
+            )));
+        }
+        Ok(Self {
+            includes: compile(includes.iter().map(String::as_str))?,
+            excludes: compile(excludes.iter().map(String::as_str))?,
+            pruned: compile(excludes.iter().filter_map(|glob| glob.strip_suffix("/**")))?,
+        })
+    }
+
+    pub fn includes(&self, way: &[u8]) -> bool {
+        self.includes.is_empty() || self.includes.is_match(OsStr::from_bytes(way))
+    }
+
+    pub fn excludes(&self, way: &[u8]) -> bool {
+        self.excludes.is_match(OsStr::from_bytes(way))
+    }
+
+    pub fn prunes(&self, directory: &Path) -> bool {
+        self.pruned.is_match(directory)
+    }
+}
+
+fn compile<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        let bad = |why: &dyn std::fmt::Display| Error::invalid(format!("the glob \"{pattern}\" is not valid: {why}"));
+        // The library follows nested braces by recursion.
+        if pattern.matches('{').count() > 32 {
+            return Err(bad(&"it has more than 32 groups"));
+        }
+        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
+        set.add(glob.map_err(|error| bad(error.kind()))?);
+    }
+    set.build().map_err(Error::invalid)
+}

@@ -1,0 +1,37 @@
+//! The `files` import in a build without the bridge: still linked, and always refused.
+
+use crate::access::Table;
+use crate::resource::Result;
+use crate::sandbox::Services;
+use crate::sandbox::abi::files::{self, Info, Object, Place};
+use crate::sandbox::abi::types::{Condition, Error};
+use crate::sandbox::guest::Guest;
+
+pub(super) async fn has_home(_: &Services, _: Table, _: &str) -> Result<bool> {
+    Ok(false)
+}
+
+macro_rules! refuse {
+    ($($name:ident($($argument:ty),*) -> $answer:ty;)*) => {$(
+        async fn $name(&mut self, _: Place, _: String, $(_: $argument),*) -> Result<$answer, Error> {
+            Err(Error::Denied("this Alcove was built without the files-bridge feature".to_owned()))
+        }
+    )*};
+}
+
+impl files::Host for Guest {
+    refuse! {
+        read() -> Object;
+        stat() -> Info;
+        write(Vec<u8>, Condition) -> String;
+        delete(Condition, bool) -> ();
+        mkdir() -> ();
+        rename(String, bool) -> ();
+        copy(String, bool) -> ();
+        list(bool) -> Vec<Info>;
+        index_get() -> Object;
+        index_put(Vec<u8>, Condition) -> String;
+        index_list() -> Vec<Info>;
+        index_delete(Condition) -> ();
+    }
+}

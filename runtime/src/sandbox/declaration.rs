@@ -1,0 +1,78 @@
+//! The plugin's own section, which is read without running any of its code.
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use wasmparser::{Parser, Payload};
+
+use super::Ask;
+use crate::resource::{Error, Result};
+
+const SECTION: &str = "alcove:plugin";
+const VERSION: u32 = 1;
+const MAX_SECTION: usize = 16 * 1024;
+const MAX_SCHEMES: usize = 16;
+
+/// Unknown keys are left for later versions: they can grant nothing.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(crate) struct Declaration {
+    version: u32,
+    #[serde(default)]
+    pub schemes: Vec<String>,
+    #[serde(default)]
+    pub stateless: bool,
+    #[serde(default)]
+    pub asks: Vec<Ask>,
+}
+
+pub(crate) fn sha256(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+pub(crate) fn check_pin(pin: &str, digest: &str) -> Result<()> {
+    if pin.trim_start_matches("sha256:").eq_ignore_ascii_case(digest) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("its sha256 is {digest}, not {pin}: fetch it again, or change the pin")))
+}
+
+impl Declaration {
+    /// Also refuses what is no component at all.
+    pub fn of(component: &[u8]) -> Result<Self> {
+        const BUILD: &str = "build it with `cargo build --target wasm32-wasip2` or `cargo component build`";
+        if Parser::is_core_wasm(component) {
+            return Err(Error::invalid(format!("it is a core module, not a component: {BUILD}")));
+        }
+        if !Parser::is_component(component) {
+            return Err(Error::invalid(format!("it is not a WebAssembly component: {BUILD}")));
+        }
+        for payload in Parser::new(0).parse_all(component) {
+            if let Payload::CustomSection(section) = payload.map_err(damaged)?
+                && section.name() == SECTION
+            {
+                return Self::parse(section.data()).map_err(|error| error.context(format!("its {SECTION} section")));
+            }
+        }
+        Ok(Self::default())
+    }
+
+    fn parse(section: &[u8]) -> Result<Self> {
+        if section.len() > MAX_SECTION {
+            return Err(Error::invalid(format!("it is larger than {MAX_SECTION} bytes")));
+        }
+        let declared: Self = toml::from_slice(section).map_err(|error| Error::invalid(error.message()))?;
+        if declared.version != VERSION {
+            let version = declared.version;
+            return Err(Error::invalid(format!(
+                "it has version {version}, and this Alcove reads {VERSION}: upgrade Alcove"
+            )));
+        }
+        if declared.schemes.len() > MAX_SCHEMES {
+            return Err(Error::invalid(format!("it declares more than {MAX_SCHEMES} schemes")));
+        }
+        Ok(declared)
+    }
+}
+
+pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("it is damaged ({cause}): build or fetch it again"))
+}

@@ -1,0 +1,146 @@
+//! A guest's JSON Schema runs in the host, so its cost is bounded before it is used.
+
+use jsonschema::{PatternOptions, Validator};
+use serde_json::Value;
+
+use super::ProviderLimits;
+use crate::resource::{Error, Result};
+
+/// Nodes of the schema with every `$ref` written out. Checking a body costs at most this many
+/// passes over it.
+const MAX_EXPANDED: usize = 4096;
+const MAX_BODY: usize = 256 * 1024;
+/// For each compiled pattern.
+const MAX_REGEX: usize = 256 * 1024;
+const MAX_PATTERNS: usize = 64;
+/// These escape the count of nodes: by a target that is chosen later, or by checking twice.
+const UNBOUNDED: [&str; 4] = ["$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems"];
+
+pub(super) struct Manifest {
+    pub schema: Value,
+    validator: Validator,
+}
+
+struct Walk<'a> {
+    root: &'a Value,
+    deepest: usize,
+    nodes: usize,
+    patterns: usize,
+}
+
+impl Manifest {
+    pub fn new(text: &str, limits: &ProviderLimits) -> Result<Self> {
+        let refuse = |why: String| Error::invalid(format!("its manifest {why}"));
+        if text.len() > limits.manifest.bytes() {
+            return Err(refuse(format!("is larger than {} (limits.manifest)", limits.manifest)));
+        }
+        let schema: Value = serde_json::from_str(text).map_err(|error| refuse(format!("is not JSON: {error}")))?;
+        Walk { root: &schema, deepest: limits.manifest_depth.min(128), nodes: 0, patterns: 0 }
+            .visit(&schema, 1)
+            .map_err(refuse)?;
+        let linear = PatternOptions::regex().size_limit(MAX_REGEX).dfa_size_limit(MAX_REGEX);
+        let validator = jsonschema::options().with_pattern_options(linear).build(&schema);
+        Ok(Self {
+            validator: validator.map_err(|error| refuse(format!("is not a usable JSON Schema: {error}")))?,
+            schema,
+        })
+    }
+
+    /// Blocks.
+    pub fn check(&self, body: &[u8]) -> Result<()> {
+        if body.len() > MAX_BODY {
+            return Err(Error::invalid(format!("a write to a scheme's root may be {MAX_BODY} bytes at most")));
+        }
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
+        let body: Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
+            .map_err(|error| Error::invalid(format!("a write to a scheme's root must be JSON: {error}")))?;
+        self.validator.validate(&body).map_err(|error| {
+            Error::invalid(format!(
+                "the body does not fit the scheme's manifest at \"{}\": {error}",
+                error.instance_path()
+            ))
+        })
+    }
+}
+
+impl Walk<'_> {
+    /// A cycle shows as endless depth.
+    fn visit(&mut self, node: &Value, depth: usize) -> Result<(), String> {
+        self.nodes += 1;
+        if depth > self.deepest {
+            return Err(format!("is more than {} deep, or has a $ref cycle (limits.manifest_depth)", self.deepest));
+        }
+        if self.nodes > MAX_EXPANDED || self.patterns > MAX_PATTERNS {
+            return Err(format!("expands to more than {MAX_EXPANDED} nodes or {MAX_PATTERNS} patterns"));
+        }
+        for item in node.as_array().into_iter().flatten() {
+            self.visit(item, depth + 1)?;
+        }
+        for (key, value) in node.as_object().into_iter().flatten() {
+            match (key.as_str(), value) {
+                ("$ref", Value::String(target)) => {
+                    let local = target.strip_prefix('#').filter(|pointer| !pointer.contains('%'));
+                    let found = local.and_then(|pointer| self.root.pointer(pointer));
+                    self.visit(
+                        found.ok_or_else(|| format!("has the $ref {target:?}, which is no pointer into itself"))?,
+                        depth + 1,
+                    )?;
+                }
+                // It would change what the pointers under it mean.
+                ("$id" | "id", Value::String(_))
+                    if depth > 1 && (key == "$id" || self.root.get("$schema").is_some_and(is_draft_4)) =>
+                {
+                    return Err(format!("has a nested {key}"));
+                }
+                (key, _) if UNBOUNDED.contains(&key) => return Err(format!("uses {key}, whose cost has no bound")),
+                ("pattern", Value::String(_)) => self.patterns += 1,
+                ("patternProperties", Value::Object(patterns)) => self.patterns += patterns.len(),
+                _ => {}
+            }
+            self.visit(value, depth + 1)?;
+        }
+        Ok(())
+    }
+}
+
+fn is_draft_4(dialect: &Value) -> bool {
+    dialect.as_str().is_some_and(|dialect| dialect.contains("draft-04"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn manifest(schema: Value) -> Result<Manifest> {
+        Manifest::new(&schema.to_string(), &ProviderLimits::default())
+    }
+
+    #[test]
+    fn a_costly_schema_is_refused_with_its_cause() {
+        let doubling = (0..12)
+            .map(|n| (format!("d{n}"), json!({"allOf": vec![json!({"$ref": format!("#/$defs/d{}", n + 1)}); 8]})));
+        let doubling: serde_json::Map<_, _> = doubling.skip(5).chain([("d12".to_owned(), json!({}))]).collect();
+        for (schema, cause) in [
+            (json!({"description": "x".repeat(70_000)}), "limits.manifest"),
+            ((0..40).fold(json!({}), |inner, _| json!({"not": inner})), "deep"),
+            (json!({"$ref": "#"}), "cycle"),
+            (json!({"$defs": doubling}), "expands"),
+            (json!({"$ref": "other.json"}), "no pointer"),
+            (json!({"$dynamicRef": "#a"}), "no bound"),
+            (json!({"items": {"$id": "inner"}}), "nested"),
+            (json!({"pattern": "(a)\\1"}), "not a usable"),
+        ] {
+            let error = manifest(schema).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_pattern_that_would_backtrack_is_matched_all_the_same() {
+        let manifest = manifest(json!({"type": "string", "pattern": "^(a+)+$"})).unwrap();
+        assert!(manifest.check(json!("a".repeat(5000)).to_string().as_bytes()).is_ok());
+        assert!(manifest.check(json!("a".repeat(5000) + "b").to_string().as_bytes()).is_err());
+    }
+}

@@ -1,0 +1,50 @@
+"""Notes, kept in this provider's own Home. A refusal by the Home goes on to the client."""
+
+from wit_world import exports
+from wit_world.exports import lister, reader, resolver
+from wit_world.imports import files
+from wit_world.imports.types import Caller, Condition, Kind, Uri
+
+HOME = files.Place(files.Owner.PROVIDER, None)
+
+
+def path_of(uri: Uri) -> str:
+    return "/".join(name for name in [uri.authority, *uri.path] if name)
+
+
+class Reader(exports.Reader):
+    def read(self, caller: Caller, uri: Uri) -> reader.Content:
+        with caller:
+            return reader.Content(files.read(HOME, path_of(uri)).data, None)
+
+
+class Lister(exports.Lister):
+    def list(self, caller: Caller, uri: Uri) -> list[lister.Entry]:
+        with caller:
+            notes = files.list(HOME, path_of(uri), False)
+            return [lister.Entry(note.path.split("/")[-1], note.kind) for note in notes]
+
+
+class Resolver(exports.Resolver):
+    def resolve(
+        self, caller: Caller, uri: Uri, follow_symlinks: bool
+    ) -> resolver.Metadata:
+        with caller:
+            note = files.stat(HOME, path_of(uri))
+            size = note.size if note.kind == Kind.FILE else None
+            return resolver.Metadata(
+                None, note.kind, size, note.modified_ms, None, None, note.version
+            )
+
+
+class Writer(exports.Writer):
+    def write(
+        self,
+        caller: Caller,
+        uri: Uri,
+        data: bytes,
+        content_type: str | None,
+        condition: Condition,
+    ) -> None:
+        with caller:
+            files.write(HOME, path_of(uri), data, condition)

@@ -1,0 +1,70 @@
+//! Notes, kept in this provider's own Home.
+
+use alcove_guest::files::Home;
+use alcove_guest::{
+    Caller, Change, Condition, Content, Describe, Description, Entry, List, Metadata, Read,
+    Resolve, Result, Uri, Watch, Write, announce,
+};
+
+#[derive(Default)]
+struct Notes;
+
+alcove_guest::export!(
+    Notes: Read, List, Resolve, Write, Describe, Watch;
+    schemes = ["my-scheme"], stateless, asks = ["home"]
+);
+
+impl Read for Notes {
+    fn read(&mut self, _: &Caller, uri: &Uri) -> Result<Content> {
+        Ok(Home::own().read(&uri.path())?.data.into())
+    }
+}
+
+impl List for Notes {
+    fn list(&mut self, _: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
+        let notes = Home::own().list(&uri.path(), false)?;
+        Ok(notes.into_iter().map(Entry::from).collect())
+    }
+}
+
+impl Resolve for Notes {
+    fn resolve(&mut self, _: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
+        Ok(Home::own().stat(&uri.path())?.into())
+    }
+}
+
+impl Write for Notes {
+    fn write(&mut self, _: &Caller, uri: &Uri, note: Content, condition: Condition) -> Result<()> {
+        let change = match Home::own().stat(&uri.path()) {
+            Ok(_) => Change::updated(uri),
+            Err(_) => Change::added(uri),
+        };
+        Home::own().write(&uri.path(), &note.data, condition)?;
+        announce(change);
+        Ok(())
+    }
+}
+
+impl Describe for Notes {
+    fn describe(&mut self, _scheme: &str) -> Description {
+        Description::tree("Notes").summary("Notes that outlast the daemon.")
+    }
+}
+
+// Every change is announced and every reader may see it, so the defaults do.
+impl Watch for Notes {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use alcove_guest::testing;
+
+    #[test]
+    fn a_note_is_kept_and_announced() -> Result<()> {
+        let (ana, uri) = (testing::person("ana"), "my-scheme:///todo".parse()?);
+        Notes.write(&ana, &uri, "milk".into(), Condition::Absent)?;
+        assert_eq!(Notes.read(&ana, &uri)?.data, b"milk");
+        assert_eq!(testing::announced(), [Change::added(&uri)]);
+        Ok(())
+    }
+}
