@@ -1,0 +1,166 @@
+"""The programs under test, and a small client of the Agent Host Protocol."""
+
+import base64
+import json
+import os
+import socket
+import subprocess
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+from websockets.sync.client import connect
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ["ALCOVE_BUILD"])
+TOOLS = BUILD / "interop"
+ALCOVE = BUILD / "debug/alcove"
+ALCOVECTL = BUILD / "debug/alcovectl"
+GUESTS = BUILD / "guests/wasm32-wasip2/guest"
+
+# Only a hang should reach it, even on a busy machine.
+PATIENCE = 180
+
+INVALID, FAILED, NOT_FOUND, DENIED, EXISTS, CONFLICT = -32602, -32603, -32008, -32009, -32010, -32011
+
+T = TypeVar("T")
+
+
+def environment(**extra: object) -> dict[str, str]:
+    """This process's own, less whatever would point Alcove at the user's daemon or files."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ALCOVE_")}
+    return inherited | {name: str(value) for name, value in extra.items()}
+
+
+def run(*command: object, check: bool = True, **options: Any) -> subprocess.CompletedProcess[Any]:
+    options = {"text": True, "timeout": PATIENCE, "env": environment()} | options
+    done = subprocess.run([str(word) for word in command], capture_output=True, **options)
+    assert not check or done.returncode == 0, f"{command} ended with {done.returncode}:\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def eventually(attempt: Callable[[], T], what: str) -> T:
+    """The first true value that `attempt` gives."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := attempt()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+class Refused(Exception):
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(f"{message} ({code})")
+        self.code, self.message, self.data = code, message, data
+
+
+class Client:
+    """One connection, for one thread."""
+
+    def __init__(self, url: str) -> None:
+        self.resources = ExitStack()
+        self.socket = self.resources.enter_context(connect(url, max_size=None, proxy=None, open_timeout=PATIENCE))
+        self.notifications: deque[Any] = deque()
+        self.last_id = 0
+        self.greeting = self.call("initialize", protocolVersions=["1.0.0"], clientId=f"interop-{self.socket.id}")
+
+    def close(self) -> None:
+        self.resources.close()
+
+    def call(self, method: str, **params: Any) -> Any:
+        self.last_id += 1
+        params = {"channel": "ahp-root://"} | params
+        self.socket.send(json.dumps({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}))
+        while "method" in (message := json.loads(self.socket.recv(PATIENCE))):
+            self.notifications.append(message)
+        assert message["id"] == self.last_id
+        if "error" in message:
+            raise Refused(**message["error"])
+        return message["result"]
+
+    def read(self, uri: str) -> bytes:
+        answer = self.call("resourceRead", uri=uri)
+        return base64.b64decode(answer["data"]) if answer["encoding"] == "base64" else answer["data"].encode()
+
+    def write(self, uri: str, data: bytes, **options: Any) -> None:
+        self.call("resourceWrite", uri=uri, data=base64.b64encode(data).decode(), encoding="base64", **options)
+
+    def names(self, uri: str) -> list[str]:
+        return [entry["name"] for entry in self.call("resourceList", uri=uri)["entries"]]
+
+    def watch(self, uri: str, **options: Any) -> None:
+        self.call("subscribe", channel=self.call("createResourceWatch", uri=uri, **options)["channel"])
+
+    def await_change(self, kind: str, uri: str) -> None:
+        """Passes over everything that a watch reports before it."""
+        while True:
+            message = self.notifications.popleft() if self.notifications else json.loads(self.socket.recv(PATIENCE))
+            if {"type": kind, "uri": uri} in message["params"].get("action", {}).get("changes", {}).get("items", []):
+                return
+
+
+class Daemon:
+    """`alcove serve` on a free loopback port, with its config, data and log in `folder`."""
+
+    def __init__(self, folder: Path, config: str = "", *flags: object, **variables: object) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder, self.flags = folder, [str(flag) for flag in flags]
+        self.config, self.data_dir, self.log_file = folder / "alcove.toml", folder / "data", folder / "log"
+        self.config.write_text(config)
+        self.env = environment(ALCOVE_CONFIG=self.config, ALCOVE_DATA_DIR=self.data_dir, **variables)
+        self.process: subprocess.Popen[str] | None = None
+        self.clients: list[Client] = []
+
+    @property
+    def log(self) -> str:
+        return self.log_file.read_text() if self.log_file.exists() else ""
+
+    def start(self) -> "Daemon":
+        command = [str(ALCOVE), "serve", "--port", "0", *self.flags]
+        with self.log_file.open("a") as log:
+            self.process = subprocess.Popen(
+                command, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, stderr=log, text=True
+            )
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        assert line.startswith("alcove is listening on "), f"the daemon did not start:\n{line}{self.log}"
+        self.address, self.token = line.split()[-1], (self.data_dir / "token").read_text().strip()
+        self.url = f"{self.address}/?tkn={self.token}"
+        return self
+
+    def connect(self, token: str | None = None) -> Client:
+        self.clients.append(client := Client(f"{self.address}/?tkn={token or self.token}"))
+        return client
+
+    def alcove(self, *arguments: object, **options: Any) -> subprocess.CompletedProcess[Any]:
+        """Another command, with this daemon's config and data. The daemon need not be running."""
+        return run(ALCOVE, *arguments, **{"env": self.env, "cwd": self.folder} | options)
+
+    def ctl(self, *arguments: object, **options: Any) -> subprocess.CompletedProcess[Any]:
+        return run(ALCOVECTL, *arguments, **{"env": self.env, "cwd": self.folder} | options)
+
+    def suite(self, root: str, *flags: object) -> list[dict[str, str]]:
+        """The verdicts of the behaviour suite."""
+        done = self.alcove("suite", self.url, root, *flags, check=False)
+        assert done.stdout, done.stderr
+        return list(json.loads(done.stdout))
+
+    def stop(self) -> None:
+        """Waits for it to end, so that the log is whole."""
+        while self.clients:
+            self.clients.pop().close()
+        if self.process:
+            process, self.process = self.process, None
+            process.terminate()
+            try:
+                process.communicate(timeout=PATIENCE)
+            finally:
+                process.kill()
