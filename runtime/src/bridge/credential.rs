@@ -70,6 +70,11 @@ fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
+/// `object_store` panics on a secret that does not.
+pub(super) fn fits_a_header(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 /// A client that follows no redirect and no proxy. With `ca_file` it trusts those certificates too.
 pub(super) fn client(ca_file: Option<&Path>) -> Result<reqwest::Client> {
     let mut builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
@@ -108,6 +113,9 @@ impl Held {
 
     fn hold(secret: StoreSecret, file: Option<PathBuf>, ca_file: Option<&Path>) -> Result<Self> {
         secure_url("the credential's refresh_url", &secret.refresh_url)?;
+        if !fits_a_header(&secret.token) {
+            return Err(Error::invalid("the credential's token must be plain ASCII"));
+        }
         let refresh_at = now() + (secret.expires as f64 - now()) * 2.0 / 3.0;
         let state = State { secret, refresh_at, retry_wait: FIRST_RETRY, last_failure: None, ended: false, figures: 0 };
         let holder =
@@ -215,8 +223,7 @@ impl Holder {
         }
         let body = Limited::new(hyper::Response::from(response).into_body(), MAX_ANSWER).collect().await;
         let answer = body.ok().and_then(|body| serde_json::from_slice::<Answer>(&body.to_bytes()).ok());
-        let usable =
-            |answer: &Answer| answer.expires_in > 0 && answer.access_token.bytes().all(|byte| byte.is_ascii_graphic());
+        let usable = |answer: &Answer| answer.expires_in > 0 && fits_a_header(&answer.access_token);
         answer.filter(usable).ok_or_else(|| failed(&"its answer has no usable access_token and expires_in"))
     }
 

@@ -2,14 +2,13 @@
 
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-use tempfile::NamedTempFile;
 
 use super::objects::{Found, Object, Objects, Stored, check_key, check_size, join};
 use crate::file::{is_local, open_cached, read_cached};
@@ -59,7 +58,9 @@ impl DirStore {
     }
 
     fn replace(&self, path: &Path, data: &[u8], condition: &Condition) -> io::Result<Result<String>> {
-        let mut draft = NamedTempFile::new_in(self.root.join(DRAFTS))?;
+        // `NamedTempFile::new_in` would put the path in its error.
+        let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
+        let mut draft = tempfile::Builder::new().make_in(self.root.join(DRAFTS), create)?;
         draft.as_file_mut().write_all(data)?;
         // The kernel's own times are too coarse to tell two versions apart.
         draft.as_file().set_modified(SystemTime::now())?;

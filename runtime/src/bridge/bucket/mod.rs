@@ -18,7 +18,7 @@ use url::Url;
 
 use self::transport::Transport;
 use super::Held;
-use super::credential::{client, read_secrets};
+use super::credential::{client, fits_a_header, read_secrets};
 use crate::resource::{Error, Result, secure_url};
 
 trait Backend: ObjectStore + PaginatedListStore {}
@@ -33,7 +33,7 @@ enum Cloud {
 
 /// Homes in a cloud's bucket. Its URL ends in the bucket's or container's name.
 ///
-/// It uses only the credential that it is given, follows no redirect, and repeats no request.
+/// It uses only the credential that it is given, follows no redirect, and repeats no write.
 /// With `ca_file` it trusts those certificates beside the system's.
 pub struct Bucket {
     backend: Box<dyn Backend>,
@@ -68,15 +68,7 @@ impl Bucket {
         let pair: KeyPair = read_secrets(key_file, "access_key_id, secret_access_key and perhaps session_token")?;
         let keys =
             AwsCredential { key_id: pair.access_key_id, secret_key: pair.secret_access_key, token: pair.session_token };
-        if !keys
-            .token
-            .iter()
-            .chain([&keys.key_id])
-            .map(String::as_str)
-            .chain([region])
-            .flat_map(str::bytes)
-            .all(|byte| byte.is_ascii_graphic())
-        {
+        if !keys.token.iter().chain([&keys.key_id]).map(String::as_str).chain([region]).all(fits_a_header) {
             return Err(Error::invalid("the region, the key's id and the session token must be plain ASCII"));
         }
         Self::new(url, Cloud::S3 { keys: Arc::new(keys), region: region.to_owned() }, ca_file)
@@ -84,13 +76,13 @@ impl Bucket {
 
     fn new(url: &str, cloud: Cloud, ca_file: Option<&Path>) -> Result<Self> {
         let url = secure_url("the bucket's url", url.trim_end_matches('/'))?;
-        let is_bare =
-            url.path().len() > 1 && url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
+        // Errors quote the URL, so it must have no place for a secret.
+        let is_bare = url.path().len() > 1 && url.as_str() == url.origin().ascii_serialization() + url.path();
         let parts = url.as_str().rsplit_once('/').filter(|_| is_bare);
-        let (endpoint, name) =
-            parts.ok_or_else(|| Error::invalid("the bucket's url must end in its name, with no query"))?;
+        let (endpoint, name) = parts
+            .ok_or_else(|| Error::invalid("the bucket's url must end in its name, with no user, password or query"))?;
         let transport = Transport { client: client(ca_file)?, origin: url.origin() };
-        // A write that landed would come back from a second try as a conflict.
+        // Its retries would take in conditional writes.
         let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
         let backend: object_store::Result<Box<dyn Backend>> = match &cloud {
             // The account's name counts only in a shared key's signature.

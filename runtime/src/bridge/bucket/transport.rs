@@ -2,9 +2,11 @@
 
 use std::fmt::{self, Debug};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use http_body_util::{BodyExt, Limited};
+use hyper::StatusCode;
 use object_store::azure::AzureCredential;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -17,12 +19,30 @@ use crate::bridge::Held;
 use crate::resource::Error;
 
 const MAX_ERROR_BODY: usize = 64 * 1024;
+/// Clouds shed load and close idle connections as a matter of course. An outage must still show quickly.
+const PAUSES_BEFORE_REREADING: [Duration; 2] = [Duration::from_millis(25), Duration::from_millis(200)];
 
 /// Reaches the configured origin and no other, so that no metadata service is ever asked.
 #[derive(Clone, Debug)]
 pub(super) struct Transport {
     pub client: reqwest::Client,
     pub origin: Origin,
+}
+
+impl Transport {
+    /// Only a read is repeated: a write that landed would come back from a second try as a conflict.
+    async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let is_passing = |status: StatusCode| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
+        for pause in PAUSES_BEFORE_REREADING.into_iter().filter(|_| request.method().is_safe()) {
+            match HttpService::call(&self.client, request.clone()).await {
+                Ok(response) if is_passing(response.status()) => {}
+                Err(error) if error.kind() != HttpErrorKind::Timeout => {}
+                outcome => return outcome,
+            }
+            tokio::time::sleep(pause).await;
+        }
+        HttpService::call(&self.client, request).await
+    }
 }
 
 impl HttpConnector for Transport {
@@ -37,7 +57,7 @@ impl HttpService for Transport {
         if !Url::parse(&request.uri().to_string()).is_ok_and(|url| url.origin() == self.origin) {
             return Err(HttpError::new(HttpErrorKind::Unknown, Error::failed("the request is not for the bucket")));
         }
-        let response = HttpService::call(&self.client, request).await?;
+        let response = self.send(request).await?;
         if response.status().is_success() {
             return Ok(response);
         }
