@@ -7,7 +7,7 @@ use wasmparser::{Parser, Payload};
 use super::Ask;
 use crate::resource::{Error, Result};
 
-const SECTION: &str = "alcove:plugin";
+pub(super) const SECTION: &str = "alcove:plugin";
 const VERSION: u32 = 1;
 const MAX_SECTION: usize = 16 * 1024;
 const MAX_SCHEMES: usize = 16;
@@ -45,14 +45,17 @@ impl Declaration {
         if !Parser::is_component(component) {
             return Err(Error::invalid(format!("it is not a WebAssembly component: {BUILD}")));
         }
+        // The last counts, so that one which is appended replaces what the compiler wrote.
+        let mut last = None;
         for payload in Parser::new(0).parse_all(component) {
             if let Payload::CustomSection(section) = payload.map_err(damaged)?
                 && section.name() == SECTION
             {
-                return Self::parse(section.data()).map_err(|error| error.context(format!("its {SECTION} section")));
+                last = Some(section.data());
             }
         }
-        Ok(Self::default())
+        last.map_or_else(|| Ok(Self::default()), Self::parse)
+            .map_err(|error| error.context(format!("its {SECTION} section")))
     }
 
     fn parse(section: &[u8]) -> Result<Self> {

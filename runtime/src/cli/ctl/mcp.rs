@@ -171,7 +171,9 @@ impl ServerHandler for Mcp {
                 let sink = sink.clone();
                 async move { sink.notify_resource_updated(uri).await }
             };
-            following.push(self.follow(&uri, tell).await?);
+            following.push(self.follow(&uri, tell.clone()).await?);
+            // The client was acknowledged before the watch was open, and may have missed a change.
+            let _ = tell(uri).await;
         }
         context.cancelled().await;
         Ok(())

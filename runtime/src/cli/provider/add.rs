@@ -66,7 +66,9 @@ impl Add {
         entries.set(index, source, &served, &found.sha256, &granted)?;
         write_private(&stored, &wasm)?;
         entries.save()?;
-        let (done, next) = if old.is_some() && granted.is_empty() {
+        // A reload finds an entry by the schemes that it names, and changes no grant.
+        let reloads = |old: &Plugin| old.0.scheme == served && old.0.source.file().is_some() && granted.is_empty();
+        let (done, next) = if old.as_ref().is_some_and(reloads) {
             ("upgraded in", "send the daemon SIGHUP")
         } else {
             ("written to", "start the daemon again")

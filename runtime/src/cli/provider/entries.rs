@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
+use toml_edit::{Array, ArrayOfTables, Decor, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
 
 use crate::Plugin;
 use crate::cli::config::Config;
@@ -45,25 +45,38 @@ impl Entries {
         let index = self
             .serving(scheme)
             .ok_or_else(|| Error::not_found(format!("no plugin in {} serves {scheme}:", self.file.display())))?;
-        let comments = match &mut self.document["plugins"] {
-            Item::ArrayOfTables(tables) => {
-                tables.remove(index).decor().prefix().and_then(|text| text.as_str()).map(str::to_owned)
-            }
-            other => other.as_array_mut().map(|entries| entries.remove(index)).and(None),
+        let Item::ArrayOfTables(tables) = &mut self.document["plugins"] else {
+            return self.document["plugins"]
+                .as_array_mut()
+                .map(|entries| _ = entries.remove(index))
+                .ok_or_else(shape_error);
         };
-        // What stood above it may be about the whole file.
-        if let Some(comments) = comments.filter(|text| text.contains('#')) {
-            self.document.set_trailing(format!("{}{comments}", self.document.trailing().as_str().unwrap_or_default()));
-        }
+        // The comments above it may be about the whole file, so they stay where they are. They belong
+        // to its header, which is therefore marked and cut out of the text.
+        let (table, mark) = (tables.get_mut(index).ok_or_else(shape_error)?, format!("#{}", uuid::Uuid::new_v4()));
+        let comments = table.decor().prefix().and_then(|text| text.as_str()).unwrap_or_default().trim_end();
+        *table.decor_mut() =
+            Decor::new(if comments.is_empty() { String::new() } else { format!("{comments}\n") }, &mark);
+        table.clear();
+        let text: String =
+            self.document.to_string().split_inclusive('\n').filter(|line| !line.contains(&mark)).collect();
+        self.document = text.parse().map_err(Error::invalid)?;
         Ok(())
     }
 
     /// The entry at `index`, or a new one.
     fn entry(&mut self, index: Option<usize>) -> Option<&mut dyn TableLike> {
         let index = index.unwrap_or(self.plugins.len());
+        // In a file of comments alone, they stay on top.
+        let mut table = Table::new();
+        if self.document.is_empty() {
+            let comments = self.document.trailing().as_str().unwrap_or_default().trim_end();
+            table.decor_mut().set_prefix(if comments.is_empty() { String::new() } else { format!("{comments}\n\n") });
+            self.document.set_trailing("");
+        }
         match self.document.entry("plugins").or_insert(Item::ArrayOfTables(ArrayOfTables::new())) {
             Item::ArrayOfTables(tables) => {
-                tables.extend((index == tables.len()).then(Table::new));
+                tables.extend((index == tables.len()).then_some(table));
                 Some(tables.get_mut(index)?)
             }
             other => {

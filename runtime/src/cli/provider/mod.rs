@@ -2,6 +2,7 @@
 
 mod add;
 mod check;
+mod declare;
 mod entries;
 mod scaffold;
 mod transfer;
@@ -26,6 +27,8 @@ pub(super) enum Command {
         #[arg(long, value_enum, default_value_t)]
         lang: scaffold::Language,
     },
+    /// Add its schemes and requests to a component that was built without the Rust SDK
+    Declare(declare::Declare),
     /// Show what a component is and what it asks for, running none of it
     Inspect {
         file: String,
@@ -75,6 +78,7 @@ impl Command {
             Self::Inspect { file, json } => {
                 (if json { output::json } else { output::fields })(&json!(inspect(&file.into())?.1))
             }
+            Self::Declare(declare) => declare.run(),
             Self::Check(check) => check.run().await,
             Self::Push { file, reference } => {
                 output::line(transfer::push(inspect(&file.into())?.0.into(), &reference).await?)

@@ -43,12 +43,20 @@ impl Language {
                 templates!(
                     "app.py" <= "python/app.py",
                     "README.md" <= "python/README.md",
+                    "plugin.toml" <= "plugin.toml",
                     "wit/world.wit" <= "world.wit"
                 ),
                 "my-scheme.wasm",
             ),
             Self::Js => (
-                templates!("app.js" <= "js/app.js", "README.md" <= "js/README.md", "wit/world.wit" <= "world.wit"),
+                templates!(
+                    "app.js" <= "js/app.js",
+                    "README.md" <= "js/README.md",
+                    "package.json" <= "js/package.json",
+                    "jsconfig.json" <= "js/jsconfig.json",
+                    "plugin.toml" <= "plugin.toml",
+                    "wit/world.wit" <= "world.wit"
+                ),
                 "my-scheme.wasm",
             ),
         }

@@ -35,7 +35,11 @@ fn registry(text: &str) -> Result<(WasmClient, Reference, RegistryAuth)> {
 }
 
 fn failed(reference: &Reference, error: impl std::fmt::Display) -> Error {
-    Error::failed(format!("the registry {} failed: {error:#}", reference.registry()))
+    let cause = format!("{error:#}");
+    let wants_login =
+        ["not authorized", "unauthorized", "authentication"].iter().any(|words| cause.to_lowercase().contains(words));
+    let advice = if wants_login { "; set ALCOVE_REGISTRY_USER and ALCOVE_REGISTRY_PASSWORD" } else { "" };
+    Error::failed(format!("the registry {} failed: {cause}{advice}", reference.registry()))
 }
 
 /// Gives the command that installs it.
