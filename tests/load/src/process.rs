@@ -1,0 +1,69 @@
+//! What the kernel says of a process, and what may be done to one.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit, setrlimit};
+
+use crate::Result;
+
+#[derive(Clone, Copy)]
+pub struct Process(pub u32);
+
+impl Process {
+    /// Resident bytes.
+    pub fn memory(self) -> Result<f64> {
+        self.status("VmRSS:")
+    }
+
+    pub fn peak_memory(self) -> Result<f64> {
+        self.status("VmHWM:")
+    }
+
+    fn status(self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0))?;
+        let size = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("the process has ended")?;
+        Ok(size.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
+    }
+
+    pub fn descriptors(self) -> Result<f64> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.0))?.count() as f64)
+    }
+
+    pub fn kernel_watches(self) -> Result<f64> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", self.0))?.flatten();
+        let details = descriptors.filter_map(|entry| fs::read_to_string(entry.path()).ok());
+        Ok(details.map(|text| text.matches("inotify wd:").count()).sum::<usize>() as f64)
+    }
+
+    pub fn signal(self, signal: Signal) -> Result {
+        Ok(kill_process(self.pid()?, signal)?)
+    }
+
+    pub fn limit_descriptors(self, most: u64) -> Result {
+        prlimit(Some(self.pid()?), Resource::Nofile, Rlimit { current: Some(most), maximum: Some(most) })?;
+        Ok(())
+    }
+
+    fn pid(self) -> Result<Pid> {
+        Ok(Pid::from_raw(self.0.try_into()?).ok_or("0 is not a process")?)
+    }
+}
+
+pub fn allow_many_descriptors() -> Result {
+    let most = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?)
+}
+
+/// The first reading that is at most `goal`, or the last one if none is in time.
+pub fn settle(goal: f64, mut reading: impl FnMut() -> Result<f64>) -> Result<f64> {
+    // Longer than an idle thread of the daemon lives.
+    let deadline = Instant::now() + Duration::from_secs(15);
+    loop {
+        let value = reading()?;
+        if value <= goal || Instant::now() > deadline {
+            return Ok(value);
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
