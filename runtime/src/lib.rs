@@ -40,6 +40,9 @@ mod rpc;
 #[doc(hidden)]
 pub mod cli;
 
+#[cfg(all(any(test, fuzzing), feature = "files-bridge"))]
+pub mod fuzz;
+
 pub use host::{Builder, Changed, Files, Host, Session, Watch};
 pub use resource::{ChangeKind, Content, Entry, Error, ErrorKind, Kind, Limits, Metadata, Result, Write, WriteMode};
 pub use sandbox::Plugin;

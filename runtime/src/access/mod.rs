@@ -2,6 +2,8 @@
 
 mod edit;
 mod folders;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod grant;
 mod model;
 mod roster;

@@ -14,6 +14,8 @@ mod credential;
 mod crypt;
 mod dir_store;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod homes;
 mod objects;
 mod quota;

@@ -6,6 +6,8 @@ mod connection;
 #[cfg(feature = "files-bridge")]
 mod files;
 mod frames;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod handshake;
 mod http;
 mod listener;

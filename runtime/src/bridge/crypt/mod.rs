@@ -1,6 +1,8 @@
 //! rclone's crypt format, over any store.
 
 mod blocks;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 pub(super) mod names;
 
 use std::path::Path;
