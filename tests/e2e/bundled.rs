@@ -1,0 +1,76 @@
+//! `builtin:mem` and `builtin:zip`.
+
+use std::io::{Cursor, Write};
+
+use zip::write::SimpleFileOptions;
+
+use crate::support::*;
+
+const ZIP: &str = "[[plugins]]
+source = 'builtin:zip'
+allow.dirs = [{ host = '$WORK', guest = '/archives' }]
+limits.memory = '32MiB'";
+
+fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in members {
+        zip.start_file(name, SimpleFileOptions::default()).unwrap();
+        zip.write_all(content).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
+#[tokio::test]
+async fn mem_refuses_a_write_before_it_runs_out_and_keeps_what_it_has() {
+    let daemon = Daemon::start("plugins = [{ source = 'builtin:mem', limits.memory = '8MiB' }]");
+    let (client, data, mut count) = (daemon.operator().await, "x".repeat(300_000), 0);
+    client.write("mem:///huge", data.repeat(30)).await.fails(INVALID, "limits.memory");
+    while client.write(&format!("mem:///{count}"), &data).await.is_ok() {
+        count += 1;
+    }
+    client.write("mem:///more", &data).await.fails(FAILED, "full");
+    assert!(count > 3 && client.list("mem:///").await.unwrap().len() == count);
+    assert!(client.read("mem:///0").await.unwrap() == data);
+    client.delete("mem:///0", false).await.unwrap();
+    client.write("mem:///more", &data).await.unwrap();
+}
+
+#[tokio::test]
+async fn zip_browses_an_archive_and_passes_the_suite() {
+    let daemon = Daemon::start(ZIP);
+    let client = daemon.operator().await;
+    daemon.put("a.zip", archive(&[("docs/x é.txt", b"inside"), ("top", b""), ("../escape", b"")]));
+    daemon.put("notes.txt", "");
+    assert_eq!(client.list("zip:///").await.unwrap(), ["a.zip/"]);
+    assert_eq!(client.list("zip:///a.zip").await.unwrap(), ["docs/", "top"]);
+    assert_eq!(client.read("zip:///a.zip/docs/x%20%C3%A9.txt").await.unwrap(), "inside");
+    client.read("zip:///notes.txt").await.fails(NOT_FOUND, "");
+    client.write("zip:///a.zip/top", "").await.fails(UNSUPPORTED, "put");
+    let verdicts = daemon.run(&format!("alcove suite {} zip:///", daemon.url(&daemon.token())));
+    assert!(verdicts.contains("\"pass\"") && !verdicts.contains("\"fail\""), "{verdicts}");
+}
+
+#[tokio::test]
+async fn zip_survives_a_damaged_archive_and_a_bomb() {
+    let daemon = Daemon::start(ZIP);
+    let (client, mut good) = (daemon.operator().await, archive(&[("f", "some text, ".repeat(50).as_bytes())]));
+    daemon.put("good.zip", &good);
+    daemon.put("cut.zip", &good[..good.len() / 2]);
+    good[40] ^= 0xff;
+    daemon.put("flipped.zip", &good);
+    daemon.put("bomb.zip", archive(&[("f", &vec![0; 9 << 20])]));
+    client.list("zip:///cut.zip").await.fails(FAILED, "cut.zip");
+    client.read("zip:///flipped.zip/f").await.fails(FAILED, "flipped.zip");
+    client.read("zip:///bomb.zip/f").await.fails(INVALID, "inflates");
+    assert_eq!(client.read("zip:///good.zip/f").await.unwrap().len(), 550);
+}
+
+#[tokio::test]
+async fn zip_polls_for_archives_that_change() {
+    let daemon = Daemon::start(ZIP);
+    let (client, _) = (daemon.operator().await, daemon.put("a.zip", archive(&[("kept", b"1"), ("gone", b"")])));
+    let mut watch = client.watch("zip:///").await;
+    daemon.put("next", archive(&[("kept", b"2"), ("new", b"")]));
+    std::fs::rename(daemon.path("next"), daemon.path("a.zip")).unwrap();
+    watch.until(&["updated a.zip/kept", "deleted a.zip/gone", "added a.zip/new"]).await;
+}

@@ -1,0 +1,100 @@
+//! `file:`: listing, deleting, moving and copying.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::PathBuf;
+
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_listing_has_directories_first_and_a_limit() {
+    let daemon = Daemon::start("limits.file_entries = 5");
+    let client = daemon.operator().await;
+    ["b", "A", ".hidden", "z/f", "C/f"].iter().for_each(|name| _ = daemon.put(name, ""));
+    assert_eq!(client.list(&daemon.uri("")).await.unwrap(), ["C/", "z/", ".hidden", "A", "b"]);
+    client.list(&daemon.put("more", "")).await.fails(NOT_FOUND, "");
+    client.list(&daemon.uri("")).await.fails(INVALID, "limits.file_entries");
+}
+
+#[tokio::test]
+async fn a_request_is_answered_by_the_host() {
+    let daemon = Daemon::start("plugins = ['builtin:mem']");
+    let client = daemon.operator().await;
+    for uri in ["file:///none", "mem:///none"] {
+        assert_eq!(client.call("resourceRequest", json!({ "uri": uri, "write": true })).await.unwrap(), json!({}));
+    }
+    client.on("resourceRequest", "other://x").await.fails(DENIED, "mediate");
+    client.rename(&daemon.put("f", ""), "mem:///f").await.fails(INVALID, "cross");
+    client.copy(&daemon.uri("f"), "other://f").await.fails(UNSUPPORTED, "other");
+}
+
+#[tokio::test]
+async fn no_copy_or_move_destroys_its_source() {
+    let daemon = Daemon::start("");
+    let (client, file, directory) = (daemon.operator().await, daemon.put("d/f", "kept"), daemon.uri("d"));
+    daemon.link("alias", "d");
+    for inside in ["d/sub", "alias/sub"] {
+        client.copy(&directory, &daemon.uri(inside)).await.fails(INVALID, "itself");
+        client.rename(&directory, &daemon.uri(inside)).await.fails(INVALID, "itself");
+    }
+    fs::hard_link(daemon.path("d/f"), daemon.path("twin")).unwrap();
+    for same in ["d/f", "alias/f", "twin"] {
+        client.copy(&file, &daemon.uri(same)).await.fails(INVALID, "itself");
+    }
+    client.rename(&daemon.link("link", "d/f"), &file).await.fails(INVALID, "destroy");
+    assert_eq!(client.list(&directory).await.unwrap(), ["f"]);
+    client.copy(&directory, &daemon.uri("d2")).await.unwrap();
+    assert_eq!([daemon.text("d/f"), daemon.text("d2/f")], ["kept", "kept"]);
+}
+
+#[tokio::test]
+async fn a_link_is_deleted_and_moved_as_itself() {
+    let daemon = Daemon::start("");
+    let (client, _) = (daemon.operator().await, daemon.put("d/f", "kept"));
+    client.rename(&daemon.link("link", "d"), &daemon.uri("moved")).await.unwrap();
+    assert_eq!(fs::read_link(daemon.path("moved")).unwrap(), PathBuf::from("d"));
+    client.delete(&daemon.uri("moved"), true).await.unwrap();
+    client.delete(&daemon.link("again", "d"), false).await.unwrap();
+    client.delete(&daemon.link("dangling", "none"), false).await.unwrap();
+    assert_eq!(client.list(&daemon.uri("")).await.unwrap(), ["d/"]);
+    assert_eq!(daemon.text("d/f"), "kept");
+}
+
+#[tokio::test]
+async fn a_move_to_another_filesystem_is_whole_or_not_at_all() {
+    let site = Site::new();
+    let daemon =
+        site.serve_unshared(&["--map-root-user", "--mount"], "mkdir small && mount -t tmpfs -o size=64k none small");
+    let (client, _) = (daemon.operator().await, daemon.put("d/run", "#!/bin/sh"));
+    fs::set_permissions(daemon.path("d/run"), Permissions::from_mode(0o751)).unwrap();
+    daemon.link("d/link", "run");
+    daemon.put("d/large", [0; 100_000]);
+
+    client.rename(&daemon.uri("d"), &daemon.uri("small/d")).await.fails(FAILED, "No space");
+    assert_eq!(client.list(&daemon.uri("d")).await.unwrap(), ["large", "link", "run"]);
+    assert!(client.list(&daemon.uri("small")).await.unwrap().is_empty());
+
+    fs::remove_file(daemon.path("d/large")).unwrap();
+    client.rename(&daemon.uri("d"), &daemon.uri("small/d")).await.unwrap();
+    let moved = PathBuf::from(format!("/proc/{}/root{}", daemon.pid(), daemon.path("small/d").display()));
+    assert_eq!(moved.join("run").metadata().unwrap().mode() & 0o777, 0o751);
+    assert_eq!(fs::read_link(moved.join("link")).unwrap(), PathBuf::from("run"));
+    assert!(!daemon.has("d"));
+}
+
+#[tokio::test]
+async fn one_of_racing_moves_or_copies_wins() {
+    let daemon = Daemon::start("");
+    for method in ["resourceMove", "resourceCopy"] {
+        let race = async |racer: usize| {
+            let (client, source) = (daemon.operator().await, daemon.put(&racer.to_string(), racer.to_string()));
+            let params = json!({ "source": source, "destination": daemon.uri(method), "failIfExists": true });
+            client.call(method, params).await.code()
+        };
+        let codes = join_all((0..8).map(race)).await;
+        assert_eq!(codes.iter().filter(|&&code| code == EXISTS).count(), 7, "{codes:?}");
+        assert_eq!(daemon.text(method), codes.iter().position(|&code| code == 0).unwrap().to_string());
+    }
+}

@@ -1,0 +1,58 @@
+//! `usage:`, and the ledger under it.
+
+use std::fs;
+use std::io::Write;
+
+use crate::support::*;
+
+fn metered() -> Daemon {
+    let users = json!([
+        { "id": "ana", "roles": ["scratch"], "memberships": ["web"], "primary": "web" },
+        { "id": "bo", "roles": ["peek"] },
+    ]);
+    let roles = json!({ "scratch": ["mem:*"], "peek": ["usage:get"] });
+    Daemon::with_users(
+        json!({ "roles": roles, "teams": [{ "id": "web" }], "users": users }),
+        "plugins = ['builtin:mem']",
+    )
+}
+
+#[tokio::test]
+async fn calls_are_charged_to_the_caller_and_their_team_and_shown_to_them_alone() {
+    let mut daemon = metered();
+    let ana = daemon.person("ana").await;
+    ana.write("mem:///f", "12345").await.unwrap();
+    ana.read("mem:///f").await.unwrap();
+    assert!(daemon.stop().await.success());
+    assert_eq!(daemon.run("alcove usage"), "team:web\nuser:ana\n");
+    assert_has(&daemon.run("alcove usage team:web"), "calls 2  bytes 10");
+
+    let daemon = daemon.serve(&[]);
+    let (ana, bo) = (daemon.person("ana").await, daemon.person("bo").await);
+    let records = ana.record("usage://team%3Aweb/records").await.unwrap();
+    let record = records.as_array().unwrap().iter().find(|record| record["scheme"] == "mem").unwrap();
+    assert!(record["kind"] == "provider" && record["guestMs"].is_number(), "{record}");
+    assert_eq!(ana.list("usage://").await.unwrap(), ["team:web/", "user:ana/"]);
+    assert_eq!(ana.record("usage://user:ana/range?from=2001-01-01&until=2001-12-31").await.unwrap(), json!({}));
+    ana.read("usage://user:ana/range?from=soon").await.fails(INVALID, "");
+    ana.read("usage://user:ana/year").await.fails(NOT_FOUND, "");
+    ana.read("usage://user:bo").await.fails(DENIED, "usage:get");
+    bo.read("usage://user:ana").await.fails(DENIED, "usage:read");
+    assert!(!bo.list("usage://").await.unwrap().contains(&"user:ana/".to_owned()));
+}
+
+#[tokio::test]
+async fn a_torn_last_line_loses_only_itself() {
+    let mut daemon = metered();
+    daemon.person("ana").await.write("mem:///f", "123").await.unwrap();
+    daemon.stop().await;
+    let mut files = fs::read_dir(daemon.own("data/usage")).unwrap().map(|entry| entry.unwrap().path());
+    let ledger = files.find(|path| path.extension().is_some_and(|extension| extension == "jsonl")).unwrap();
+    fs::File::options().append(true).open(ledger).unwrap().write_all(br#"{"kind":"provider","by"#).unwrap();
+
+    let daemon = daemon.serve(&[]);
+    let operator = daemon.operator().await;
+    daemon.person("ana").await.write("mem:///f", "1234").await.unwrap();
+    let bytes = async || operator.record("usage://user:ana/range?from=2020-01-01").await.unwrap()["bytes"].take();
+    eventually("both writes are counted", async || bytes().await == 7).await;
+}
