@@ -5,6 +5,8 @@ import pytest
 
 from harness import Daemon
 
+pytest_plugins = ["stores"]
+
 
 @pytest.fixture
 def daemon(tmp_path):

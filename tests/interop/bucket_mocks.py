@@ -1,0 +1,173 @@
+"""Servers of our own: a token service, and a bucket that can be told to misbehave."""
+
+import base64
+import itertools
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from email.message import Message
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+from xml.sax.saxutils import escape
+
+# Every secret of these tests holds it, so one search finds any leak.
+SECRET = "s3cr3t"
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict[str, str]
+    headers: Message
+    body: bytes
+
+
+@dataclass
+class Reply:
+    status: int
+    body: bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def serve(self):
+        url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        request = Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, body)
+        self.server.requests.append(request)
+        reply = (self.server.instead or self.server.answer)(request)
+        if reply is None:
+            self.close_connection = True
+            return
+        self.send_response(reply.status)
+        for name, value in (reply.headers | {"Content-Length": len(reply.body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else reply.body)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+
+    def log_message(self, *_):
+        pass
+
+
+class Mock(ThreadingHTTPServer):
+    """Keeps each request. `instead` stands in for `answer`; a reply of None hangs up."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url, self.requests, self.instead = f"http://127.0.0.1:{self.server_port}", [], None
+        self.lock = threading.Lock()
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def answer(self, request):
+        return Reply(404)
+
+
+class TokenService(Mock):
+    """RFC 6749, section 6. A refresh token works once."""
+
+    def __init__(self):
+        super().__init__()
+        self.life, self.headroom = 3600, None
+        self.grants, self.tokens, self.refreshed_at = set(), {}, []
+        self.numbers = itertools.count()
+
+    def mint(self, life=None):
+        """Azurite reads a token's claims and ignores its signature."""
+        now, number = time.time(), next(self.numbers)
+        expires = int(now) + 1 + (life or self.life)
+        claims = {"iat": int(now) - 60, "nbf": int(now) - 60, "exp": expires}
+        claims |= {"iss": "https://sts.windows.net/test/", "aud": "https://storage.azure.com"}
+        parts = [base64.urlsafe_b64encode(json.dumps(part).encode()) for part in ({"alg": "RS256"}, claims)]
+        token = ".".join([*(part.decode().rstrip("=") for part in parts), f"{SECRET}{number:06}"])
+        self.tokens[token] = expires
+        return token
+
+    def grant(self):
+        self.grants.add(grant := f"{SECRET} &=+{next(self.numbers)}")
+        return {"refresh_token": grant} | ({} if self.headroom is None else {"headroom_bytes": self.headroom})
+
+    def credential(self):
+        token = self.mint()
+        return {"token": token, "expires": self.tokens[token], "refresh_url": f"{self.url}/token"} | self.grant()
+
+    def answer(self, request):
+        form = dict(parse_qsl(request.body.decode()))
+        is_form = request.method == "POST" and request.headers["Content-Type"] == "application/x-www-form-urlencoded"
+        with self.lock:
+            if not is_form or form.get("grant_type") != "refresh_token" or form["refresh_token"] not in self.grants:
+                return Reply(400, b'{"error": "invalid_grant"}')
+            self.grants.remove(form["refresh_token"])
+            self.refreshed_at.append(time.time())
+            answer = {"access_token": self.mint(), "token_type": "Bearer", "expires_in": self.life} | self.grant()
+        return Reply(200, json.dumps(answer).encode())
+
+
+class MockGcs(Mock):
+    """The part of Google Cloud Storage's XML API that Alcove uses, for one bucket at `/homes`."""
+
+    # So small that most listings take several pages.
+    PAGE = 7
+
+    def __init__(self, tokens):
+        super().__init__()
+        self.tokens, self.objects, self.generations = tokens, {}, itertools.count(1)
+        self.ignores = lambda method, wanted: False
+
+    def answer(self, request):
+        if self.tokens.tokens.get(request.headers["Authorization"].removeprefix("Bearer "), 0) <= time.time():
+            return Reply(401)
+        key = request.path.removeprefix("/homes").removeprefix("/")
+        with self.lock:
+            return self.act(request, key) if key else self.list(request.query)
+
+    def act(self, request, key):
+        data, generation, modified = self.objects.get(key, (None, "0", 0))
+        wanted = request.headers.get("x-goog-if-generation-match", generation)
+        if data is None and request.method != "PUT":
+            return Reply(404)
+        if wanted != generation and not self.ignores(request.method, wanted):
+            return Reply(412)
+        if request.method == "DELETE":
+            del self.objects[key]
+            return Reply(204)
+        if request.method == "PUT":
+            data, generation, modified = b"", str(next(self.generations)), time.time()
+            self.objects[key] = (request.body, generation, modified)
+        headers = {"x-goog-generation": generation, "ETag": f'"tag-{generation}"'}
+        return Reply(200, data, headers | {"Last-Modified": formatdate(modified, usegmt=True)})
+
+    def list(self, query):
+        prefix, entries = query.get("prefix", ""), {}
+        for key, (data, generation, modified) in self.objects.items():
+            name, slash, _ = key.removeprefix(prefix).partition("/")
+            if not key.startswith(prefix):
+                continue
+            if slash and "delimiter" in query:
+                folder = f"{prefix}{name}/"
+                entries[folder] = f"<CommonPrefixes><Prefix>{escape(folder)}</Prefix></CommonPrefixes>"
+            else:
+                when = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(modified)) + f".{int(modified % 1 * 1000):03}Z"
+                entries[key] = (
+                    f"<Contents><Key>{escape(key)}</Key><Size>{len(data)}</Size>"
+                    f'<LastModified>{when}</LastModified><ETag>"tag-{generation}"</ETag></Contents>'
+                )
+        after = bytes.fromhex(query.get("continuation-token", "")).decode()
+        left = sorted(name for name in entries if name > after)
+        page = left[: min(self.PAGE, int(query.get("max-keys", self.PAGE)))]
+        body = "".join(sorted(entries[name] for name in page))
+        if len(page) < len(left):
+            body += f"<NextContinuationToken>{page[-1].encode().hex()}</NextContinuationToken>"
+        return Reply(200, f"<ListBucketResult>{body}</ListBucketResult>".encode())

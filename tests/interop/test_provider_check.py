@@ -1,0 +1,99 @@
+"""`alcove provider inspect`, `declare` and `check`."""
+
+import hashlib
+import json
+import zipfile
+
+import pytest
+
+from authoring import ROGUE, SLOPPY, check, declare, inspect
+from harness import ALCOVE, run
+
+
+def refusal(*arguments):
+    done = run(ALCOVE, "provider", *arguments, check=False)
+    assert done.returncode == 1
+    return done.stderr
+
+
+def test_inspect_shows_what_a_component_is():
+    wasm, found = SLOPPY.read_bytes(), inspect(SLOPPY)
+    assert (found["size"], found["sha256"]) == (len(wasm), hashlib.sha256(wasm).hexdigest())
+    assert (found["schemes"], found["asks"], found["abi"]) == (["sloppy"], ["home"], "0.1.0")
+    assert set(found["operations"]) == {"get", "list", "resolve", "put", "watch"}
+    assert "http" not in found["imports"]
+    assert {"files", "http", "dirs", "sockets (never granted)"} <= set(inspect(ROGUE)["imports"])
+    rows = dict(line.split(maxsplit=1) for line in run(ALCOVE, "provider", "inspect", SLOPPY).stdout.splitlines())
+    assert rows.keys() == found.keys() and rows["sha256"] == found["sha256"]
+
+
+@pytest.mark.parametrize("command", ["inspect", "check"])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda: b"<html>", "not a WebAssembly component"),
+        (lambda: b"\0asm\1\0\0\0", "a core module"),
+        (lambda: b"\0asm\x0d\0\1\0", "does not export alcove:provider/reader"),
+        (lambda: SLOPPY.read_bytes()[:5000], "damaged"),
+        (lambda: SLOPPY.read_bytes().replace(b"@0.1.0", b"@0.9.0"), "version 0.9.0"),
+    ],
+)
+def test_what_is_no_provider_is_refused_with_its_cause(tmp_path, command, content, cause):
+    (tmp_path / "bad.wasm").write_bytes(content())
+    assert cause in refusal(command, tmp_path / "bad.wasm")
+
+
+def test_declare_replaces_the_declaration(tmp_path):
+    asks = ["team:web", *(f"http:https://api-{number}.example.com" for number in range(8))]
+    found = inspect(declare(SLOPPY, tmp_path / "other.wasm", "neat", *asks))
+    assert (found["schemes"], found["asks"]) == (["neat"], asks)
+
+
+@pytest.mark.parametrize(("text", "cause"), [('version = 1\nasks = ["root"]', '"root"'), ("version = 2", "version 2")])
+def test_declare_writes_nothing_of_a_bad_declaration(tmp_path, text, cause):
+    (tmp_path / "plugin.toml").write_text(text)
+    assert cause in refusal("declare", SLOPPY, tmp_path / "plugin.toml", "-o", tmp_path / "out.wasm")
+    assert not (tmp_path / "out.wasm").exists()
+
+
+def test_check_skips_what_a_sound_provider_does_not_export():
+    outcomes = check(SLOPPY)
+    assert not outcomes["fail"] and "a_watch_reports_each_change" in outcomes["pass"]
+    assert outcomes["skipped"]["a_deleted_file_is_gone"] == "it has no delete"
+
+
+@pytest.mark.parametrize(
+    ("fault", "case", "reason"),
+    [
+        ("ignores-conditions", "create_only_leaves_what_is_there", "ignores the condition"),
+        ("lists-a-ghost", "what_is_listed_can_be_read", "a-ghost cannot be read"),
+        ("announces-nothing", "a_watch_reports_each_change", "announce it"),
+    ],
+)
+def test_check_catches_a_fault(tmp_path, fault, case, reason):
+    (tmp_path / "alcove.toml").write_text(f'[[plugins]]\nsource = "{SLOPPY}"\nconfig.fault = "{fault}"\n')
+    assert reason in check(SLOPPY, "--config", tmp_path / "alcove.toml")["fail"][case]
+
+
+def test_check_reads_the_samples_of_a_read_only_provider(tmp_path):
+    (tmp_path / "archives").mkdir()
+    with zipfile.ZipFile(tmp_path / "archives/a.zip", "w") as archive:
+        archive.writestr("docs/x.txt", "x")
+    config = tmp_path / "alcove.toml"
+    config.write_text('[[plugins]]\nsource = "builtin:zip"\nallow.dirs = [{ host = "archives", guest = "/archives" }]')
+
+    outcomes = check("builtin:zip", "--config", config, "--sample", "zip:///a.zip/docs/x.txt")
+    assert not outcomes["fail"] and {"each_sample_is_read", "what_is_listed_can_be_read"} <= outcomes["pass"].keys()
+    assert outcomes["skipped"]["bytes_come_back_as_written"] == "it has no put"
+    outcomes = check("builtin:zip", "--config", config, "--sample", "zip:///a.zip/none")
+    assert list(outcomes["fail"]) == ["each_sample_is_read"]
+    assert "not of its schemes" in refusal("check", "builtin:zip", "--sample", "mem:///a")
+
+
+def test_check_knows_a_scheme_of_records():
+    record = {"scope": "all", "kind": "model", "effect": "allow", "match": {"model": ["*"]}}
+    outcomes = check("builtin:policy", "--record", json.dumps(record))
+    assert not outcomes["fail"] and list(outcomes["skipped"]) == ["each_sample_is_read"]
+    assert "a_record_comes_back_as_json" in outcomes["pass"] and "bytes_come_back_as_written" not in outcomes["pass"]
+    outcomes = check("builtin:policy")
+    assert not outcomes["fail"] and "--record" in outcomes["skipped"]["a_record_comes_back_as_json"]
