@@ -147,6 +147,12 @@ impl Deref for InTeam {
     }
 }
 
+impl From<InTeam> for Home {
+    fn from(team: InTeam) -> Self {
+        team.0
+    }
+}
+
 impl From<Info> for Entry {
     fn from(info: Info) -> Self {
         Self::new(info.path.rsplit('/').next().unwrap_or_default(), info.kind)

@@ -32,16 +32,32 @@ fn missing(path: &str) -> Error {
     Error::NotFound(format!("{path} is not there"))
 }
 
+fn check_path(path: &str) -> Result<(), Error> {
+    if !path.is_empty() && path.split('/').any(|name| matches!(name, "" | "." | "..")) {
+        return Err(Error::Invalid(format!("{path:?} is not a path: a name is empty, . or ..")));
+    }
+    Ok(())
+}
+
+fn require_version(place: &Place, condition: &Condition) -> Result<(), Error> {
+    if place.team.is_some() && matches!(condition, Condition::Any) {
+        return Err(Error::Invalid("a team's file is changed only from the version that was read".to_owned()));
+    }
+    Ok(())
+}
+
 fn check(place: &Place, path: &str, condition: &Condition) -> Result<(), Error> {
     let version = stat(place, path).ok().map(|found| found.version.unwrap_or_default());
     Ok(crate::Condition::from(condition.clone()).check(version.as_deref())?)
 }
 
 pub fn read(place: &Place, path: &str) -> Result<Object, Error> {
+    check_path(path)?;
     with_tree(place, |tree| tree.get(path).cloned().flatten()).ok_or_else(|| missing(path))
 }
 
 pub fn stat(place: &Place, path: &str) -> Result<Info, Error> {
+    check_path(path)?;
     let found = with_tree(place, |tree| tree.get(path).cloned()).ok_or_else(|| missing(path))?;
     let kind = if found.is_some() { Kind::File } else { Kind::Directory };
     let size = found.as_ref().map_or(0, |file| file.data.len() as u64);
@@ -49,6 +65,12 @@ pub fn stat(place: &Place, path: &str) -> Result<Info, Error> {
 }
 
 pub fn write(place: &Place, path: &str, data: &[u8], condition: &Condition) -> Result<String, Error> {
+    require_version(place, condition)?;
+    store(place, path, data, condition)
+}
+
+fn store(place: &Place, path: &str, data: &[u8], condition: &Condition) -> Result<String, Error> {
+    check_path(path)?;
     check(place, path, condition)?;
     if stat(place, path).is_ok_and(|found| found.kind == Kind::Directory) {
         return Err(Error::Denied(format!("{path} is a directory")));
@@ -61,6 +83,13 @@ pub fn write(place: &Place, path: &str, data: &[u8], condition: &Condition) -> R
 }
 
 pub fn delete(place: &Place, path: &str, condition: &Condition, recursive: bool) -> Result<(), Error> {
+    if stat(place, path)?.kind == Kind::File {
+        require_version(place, condition)?;
+    }
+    remove(place, path, condition, recursive)
+}
+
+fn remove(place: &Place, path: &str, condition: &Condition, recursive: bool) -> Result<(), Error> {
     if stat(place, path)?.kind == Kind::Directory && (!recursive || path.is_empty()) {
         return Err(Error::Denied(format!("{path} is a directory")));
     }
@@ -70,6 +99,7 @@ pub fn delete(place: &Place, path: &str, condition: &Condition, recursive: bool)
 }
 
 pub fn mkdir(place: &Place, path: &str) -> Result<(), Error> {
+    check_path(path)?;
     for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]) {
         if with_tree(place, |tree| tree.entry(folder.to_owned()).or_default().is_some()) {
             return Err(Error::Exists(format!("{folder} is a file")));
@@ -86,7 +116,7 @@ pub fn copy(place: &Place, source: &str, destination: &str, fail_if_exists: bool
     check(place, destination, if fail_if_exists { &Condition::Absent } else { &Condition::Any })?;
     for (path, found) in with_tree(place, |tree| tree.clone()) {
         match (below(&path, source), found) {
-            (Some(way), Some(file)) => drop(write(place, &format!("{destination}{way}"), &file.data, &Condition::Any)?),
+            (Some(way), Some(file)) => drop(store(place, &format!("{destination}{way}"), &file.data, &Condition::Any)?),
             (Some(way), None) => mkdir(place, &format!("{destination}{way}"))?,
             (None, _) => {}
         }
@@ -95,8 +125,11 @@ pub fn copy(place: &Place, source: &str, destination: &str, fail_if_exists: bool
 }
 
 pub fn rename(place: &Place, source: &str, destination: &str, fail_if_exists: bool) -> Result<(), Error> {
+    if !fail_if_exists && list(place, destination, false).is_ok_and(|inside| !inside.is_empty()) {
+        return Err(Error::Denied(format!("{destination} is a directory that is not empty")));
+    }
     copy(place, source, destination, fail_if_exists)?;
-    delete(place, source, &Condition::Any, true)
+    remove(place, source, &Condition::Any, true)
 }
 
 pub fn list(place: &Place, folder: &str, recursive: bool) -> Result<Vec<Info>, Error> {
@@ -113,7 +146,7 @@ pub fn index_get(place: &Place, name: &str) -> Result<Object, Error> {
 }
 
 pub fn index_put(place: &Place, name: &str, data: &[u8], condition: &Condition) -> Result<String, Error> {
-    write(&index_of(place), name, data, condition)
+    store(&index_of(place), name, data, condition)
 }
 
 pub fn index_list(place: &Place, engine: &str) -> Result<Vec<Info>, Error> {
@@ -121,7 +154,7 @@ pub fn index_list(place: &Place, engine: &str) -> Result<Vec<Info>, Error> {
 }
 
 pub fn index_delete(place: &Place, name: &str, condition: &Condition) -> Result<(), Error> {
-    match delete(&index_of(place), name, condition, false) {
+    match remove(&index_of(place), name, condition, false) {
         Err(Error::NotFound(_)) => Ok(()),
         other => other,
     }

@@ -28,6 +28,7 @@
 //!
 //! The functions here are its rules, for a provider that keeps its records elsewhere.
 
+mod claims;
 mod provider;
 mod shelf;
 

@@ -63,15 +63,10 @@ pub struct Save<'a, R> {
 }
 
 impl<R: Record> Save<'_, R> {
-    /// Reads every other record, with its id.
-    pub fn others(&self) -> Result<Vec<(String, R)>> {
-        let mut others = Vec::new();
-        for (id, _) in shelf::all()?.into_iter().filter(|(id, _)| id != self.id) {
-            if let Some(fields) = shelf::find(&id)?.and_then(|kept| kept.fields) {
-                others.push((id, shelf::typed(&fields)?));
-            }
-        }
-        Ok(others)
+    /// Reserves `value` for this record for as long as the record exists, and is false if another
+    /// has it. Of two that race, one wins. Call it last: after a failed save it stays taken for a minute.
+    pub fn claim(&self, value: &str) -> Result<bool> {
+        super::claims::claim(value, self.id)
     }
 }
 
@@ -123,8 +118,11 @@ impl<R: Record> Records<R> {
         edit.condition.check(version.as_deref())?;
         let mut record: R = shelf::typed(&edit.merged_into(old.clone().unwrap_or_default()))?;
         record.before_save(&Save { id: &edit.id, caller, old: old.as_ref().map(shelf::typed).transpose()? })?;
-        match shelf::store(&edit.id, &record, version.map_or(Condition::Absent, Condition::Matches)) {
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => return Ok(false),
+        match shelf::store(&edit.id, &record, version.clone().map_or(Condition::Absent, Condition::Matches)) {
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {
+                // With the version unmoved, the store refuses for a reason that will not pass.
+                return if shelf::find(&edit.id)?.map(|kept| kept.version) == version { Err(error) } else { Ok(false) };
+            }
             stored => stored?,
         }
         announce(if old.is_some() { Change::updated(uri) } else { Change::added(uri) });

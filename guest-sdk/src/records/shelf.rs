@@ -7,6 +7,8 @@ use crate::files::{Home, Info};
 use crate::{Condition, Error, Result};
 
 const FOLDER: &str = "records";
+/// A listing may read them all.
+const MAX_RECORD: usize = 256 * 1024;
 
 pub(super) struct Kept {
     /// None for a retired id.
@@ -34,6 +36,9 @@ pub(super) fn all() -> Result<Vec<(String, Info)>> {
 
 pub(super) fn store(id: &str, record: &impl Record, condition: Condition) -> Result<()> {
     let data = serde_json::to_vec_pretty(record).map_err(Error::other)?;
+    if data.len() > MAX_RECORD {
+        return Err(Error::invalid(format!("a record may be {MAX_RECORD} bytes at most")));
+    }
     Home::own().write(&path(id), &data, condition).map(drop)
 }
 

@@ -94,9 +94,6 @@ impl Bot {
         self.workspace.get_or_insert_with(|| {
             format!("{}/{}", config["root"].as_str().unwrap_or("bots").trim_end_matches('/'), save.id)
         });
-        if save.others()?.iter().any(|(_, other)| other.workspace == self.workspace) {
-            return Err(Error::invalid("another bot has that workspace"));
-        }
         Ok(())
     }
 }
@@ -144,6 +141,9 @@ impl Record for Bot {
         let now = format!("{:.3}", Timestamp::now());
         self.created_at.get_or_insert_with(|| now.clone());
         self.updated_at = Some(now);
+        if save.old.is_none() && !save.claim(self.workspace.as_deref().unwrap_or_default())? {
+            return Err(Error::invalid("another bot has that workspace"));
+        }
         Ok(())
     }
 

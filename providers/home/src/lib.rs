@@ -23,9 +23,9 @@ alcove_guest::export!(
 
 fn locate(uri: &Uri) -> (Home, String) {
     let home = match uri.authority().split_once('@') {
-        Some((team, account)) => Home::clone(&Home::of_caller().in_team(&format!("{account}/{team}"))),
+        Some((team, account)) => Home::of_caller().in_team(&format!("{account}/{team}")).into(),
         None if uri.authority().is_empty() => Home::of_caller(),
-        None => Home::clone(&Home::of_caller().in_team(uri.authority())),
+        None => Home::of_caller().in_team(uri.authority()).into(),
     };
     (home, uri.segments().join("/"))
 }
@@ -46,15 +46,17 @@ fn from_version(uri: &Uri, condition: Condition, change: impl Fn(&Home, &str, Co
     if uri.authority().is_empty() || condition != Condition::Any {
         return change(&home, &path, condition);
     }
-    loop {
+    let current = || {
         let found = Error::optional(home.stat(&path))?;
-        match change(
-            &home,
-            &path,
-            found.map_or(Condition::Absent, |found| Condition::Matches(found.version.unwrap_or_default())),
-        ) {
-            // A teammate came first. The call's deadline bounds the rounds.
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {}
+        Ok::<_, Error>(found.map_or(Condition::Absent, |found| Condition::Matches(found.version.unwrap_or_default())))
+    };
+    let mut tried = current()?;
+    loop {
+        match change(&home, &path, tried.clone()) {
+            // A teammate came first, if the version has moved. The call's deadline bounds the rounds.
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {
+                tried = Some(current()?).filter(|now| *now != tried).ok_or(error)?;
+            }
             outcome => return outcome,
         }
     }

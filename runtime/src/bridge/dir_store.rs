@@ -85,7 +85,8 @@ impl DirStore {
             match lost.error.kind() {
                 ErrorKind::NotFound if draft.path().exists() => make_folder(parent).or_else(gone)?,
                 // Another writer came first, or a crash left an empty folder.
-                ErrorKind::AlreadyExists if open(path)?.is_some() || fs::remove_dir(path).or_else(gone).is_ok() => {}
+                ErrorKind::AlreadyExists if open(path)?.is_some() || fs::remove_dir(path).is_ok() || !path.exists() => {
+                }
                 ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {
                     return Ok(Err(Error::denied("a file and a directory cannot have one name")));
                 }
@@ -117,7 +118,10 @@ impl DirStore {
                 match entry.metadata().map(Some).or_else(gone)? {
                     Some(file) if file.is_file() => found.objects.push(stored(key, &file)),
                     Some(file) if file.is_dir() && recursive => waiting.push(key),
-                    Some(file) if file.is_dir() => found.folders.push(key),
+                    // A crash may leave a folder with no object in it.
+                    Some(file) if file.is_dir() && self.walk(key.clone(), true, 1)?.len() > 0 => {
+                        found.folders.push(key)
+                    }
                     _ => {}
                 }
                 if found.len() >= enough {

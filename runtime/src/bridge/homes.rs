@@ -4,11 +4,15 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
+
 use super::objects::Objects;
 use super::quota::Quotas;
 use super::{Reach, Storage, TeamFolder, Teams, format};
 use crate::access::{Folders, Users};
 use crate::resource::{Caller, Error, Limits, Operation, Result, Size, Uri, blocking};
+
+const READERS: usize = 8;
 
 /// Every Home and team folder of one store.
 #[derive(Clone)]
@@ -16,6 +20,8 @@ pub struct Homes {
     pub(super) objects: Arc<dyn Objects>,
     pub(super) quotas: Arc<Quotas>,
     pub(super) limits: Arc<Limits>,
+    /// Turns at reading for a call over HTTP, whose size is known only afterwards.
+    pub(super) readers: Arc<Semaphore>,
     directory: Directory,
 }
 
@@ -88,7 +94,8 @@ impl Homes {
         let objects = storage.into().0;
         objects.probe().await?;
         format::check(&*objects).await?;
-        Ok(Self { objects, quotas: Arc::default(), limits: Arc::default(), directory: Directory::Nobody })
+        let readers = Arc::new(Semaphore::new(READERS));
+        Ok(Self { objects, quotas: Arc::default(), limits: Arc::default(), readers, directory: Directory::Nobody })
     }
 
     /// Takes teams from `teams` instead of the host's users file.

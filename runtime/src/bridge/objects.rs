@@ -1,5 +1,6 @@
 //! What a store of objects must do.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -89,6 +90,14 @@ pub(super) fn check_key(key: &str) -> Result<()> {
     Ok(())
 }
 
+/// For a caller's text, before any message quotes it.
+pub(crate) fn check_length(text: &str) -> Result<()> {
+    if text.len() > MAX_KEY {
+        return Err(Error::invalid(format!("the name is too long: a path or a team may have {MAX_KEY} bytes")));
+    }
+    Ok(())
+}
+
 pub(super) fn check_size(size: u64, largest: u64) -> Result<()> {
     if size > largest {
         return Err(Error::invalid(format!("it has {size} bytes, too many to read (limits.resource)")));
@@ -99,4 +108,14 @@ pub(super) fn check_size(size: u64, largest: u64) -> Result<()> {
 /// `folder/name`, where the top is the empty folder.
 pub(super) fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}
+
+/// The folders above `path`, from the top down, without the top itself.
+pub(super) fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end])
+}
+
+/// Stops at the first that is there, whose own ancestors are added in its turn.
+pub(super) fn add_ancestors<'a>(folders: &mut HashSet<&'a str>, path: &'a str) {
+    ancestors(path).rev().find(|folder| !folders.insert(folder));
 }

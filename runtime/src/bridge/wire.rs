@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Act, Homes, Info, Object, Reach};
+use super::{Act, Homes, Info, Object, Reach, check_length};
 use crate::resource::{Allowance, Caller, Charged, Condition, Error, Kind, Result, blocking};
 
 /// Every field that any call has. A tagged enum would first copy the whole call, whatever its size.
@@ -110,6 +110,9 @@ impl Call {
                 )));
             }
         }
+        let names =
+            [&given.team, &given.path, &given.folder, &given.name, &given.engine, &given.source, &given.destination];
+        names.into_iter().flatten().try_for_each(|name| check_length(name))?;
         let folder = given.folder.map(|folder| folder.strip_suffix('/').unwrap_or(&folder).to_owned());
         Ok(Self {
             action: given.action,
@@ -130,7 +133,17 @@ impl Call {
         })
     }
 
-    async fn perform(self, reach: &Reach) -> Result<Answer> {
+    /// As the audit log names what it changes.
+    fn uris(&self) -> String {
+        let uri = |path: &str| format!("home://{}/{path}", self.team.as_deref().unwrap_or_default());
+        match self.action {
+            Action::Rename | Action::Copy => format!("{} {}", uri(&self.subject), uri(&self.destination)),
+            Action::IndexPut | Action::IndexDelete => format!("{}?index={}", uri(""), self.subject),
+            _ => uri(&self.subject),
+        }
+    }
+
+    async fn perform(self, reach: Reach) -> Result<Answer> {
         let Self { subject, destination, data, condition, recursive, fail_if_exists, .. } = self;
         let (done, version) =
             (|()| Answer::Plain(json!({})), |version: String| Answer::Plain(json!({ "version": version })));
@@ -196,11 +209,12 @@ impl Answer {
 }
 
 /// Answers one JSON call for the Home and teams of `person`, whom you have signed in yourself: no
-/// `home:` grant is checked. `docs/files-bridge.md` lists the calls.
+/// `home:` grant is checked. [`Host::homes`](crate::Host::homes) has a host's limits and teams.
+/// `docs/files-bridge.md` lists the calls.
 pub async fn serve(homes: &Homes, person: &str, call: Vec<u8>) -> Result<Vec<u8>> {
     let call = blocking(move || Call::parse(&call)).await?;
     let reach = homes.for_person(Some(person), call.team.as_deref()).await?;
-    let answer = call.perform(&reach).await?;
+    let answer = call.perform(reach).await?;
     blocking(move || Ok(answer.encode())).await
 }
 
@@ -215,11 +229,11 @@ pub(crate) async fn serve_caller(
         Ok(call) => call,
         Err(error) => return (None, Err(error)),
     };
-    let changed =
-        call.act.changes().then(|| format!("home://{}/{}", call.team.as_deref().unwrap_or_default(), call.subject));
+    let changed = call.act.changes().then(|| call.uris());
     let answer = async {
         let reach = homes.for_caller(caller, call.team.as_deref(), call.act).await?;
-        let answer = call.perform(&reach).await?;
+        let _turn = if call.act.changes() { None } else { homes.readers.acquire().await.ok() };
+        let answer = call.perform(reach).await?;
         let lease = allowance.try_take(answer.weight())?;
         blocking(move || Ok(Charged { value: answer.encode(), lease })).await
     };

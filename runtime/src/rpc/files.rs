@@ -14,7 +14,9 @@ use crate::bridge::serve_caller;
 use crate::resource::{Allowance, Charged, Error, ErrorKind, Lease, Limits, Result};
 
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
-    let (status, body) = match server.host.0.tasks.track_future(answer(&server, request)).await {
+    // In a task of its own: a write lands, and must be audited, even if its client hangs up.
+    let answering = server.host.0.tasks.clone().spawn(async move { answer(&server, request).await });
+    let (status, body) = match answering.await.map_err(Error::failed).flatten() {
         Ok(answer) => (StatusCode::OK, Bytes::from_owner(Paid(answer))),
         Err(error) => {
             let status = match error.kind() {
@@ -48,7 +50,7 @@ async fn answer(server: &Server, request: Request) -> Result<Charged<Vec<u8>>> {
     let (host, (request, body)) = (&server.host, request.into_parts());
     let caller =
         host.caller(&server.identify(&request).await.map_err(|(_, why)| Error::sign_in(why.trim_end()))?).await?;
-    let homes = host.0.services.homes.as_ref().ok_or_else(|| Error::unsupported("this host keeps no Homes"))?;
+    let homes = host.homes().ok_or_else(|| Error::unsupported("this host keeps no Homes"))?;
     let (allowance, limits) = (host.0.budget.allowance(), host.limits());
     let slow = |_| Error::failed(format!("the call took longer than {} to arrive (limits.stall)", limits.stall));
     let call = tokio::time::timeout(limits.stall.0, receive(body, &allowance, limits)).await.map_err(slow)??;

@@ -67,7 +67,13 @@ impl HttpService for Transport {
         let body = String::from_utf8_lossy(&body);
         let code =
             body.split_once("<Code>").map_or("", |(_, rest)| rest).chars().take_while(char::is_ascii_alphanumeric);
-        Ok(HttpResponse::from_parts(head, code.take(64).collect::<String>().into()))
+        let code: String = code.take(64).collect();
+        // Its 404 would pass for a file that is not there.
+        if code == "NoSuchBucket" || head.headers.get("x-ms-error-code").is_some_and(|code| code == "ContainerNotFound")
+        {
+            return Err(HttpError::new(HttpErrorKind::Unknown, Error::failed("there is no such bucket (404)")));
+        }
+        Ok(HttpResponse::from_parts(head, code.into()))
     }
 }
 

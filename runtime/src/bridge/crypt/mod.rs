@@ -41,6 +41,15 @@ impl Crypt {
     }
 }
 
+/// Leaves out the names that are not ours.
+fn decrypted(names: &Names, found: Found) -> Found {
+    let open = |object: Stored| {
+        Some(Stored { key: names.decrypt(&object.key)?, size: blocks::plain_size(object.size), ..object })
+    };
+    let folders = found.folders.iter().filter_map(|folder| names.decrypt(folder)).collect();
+    Found { objects: found.objects.into_iter().filter_map(open).collect(), folders }
+}
+
 #[async_trait]
 impl Objects for Crypt {
     async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>> {
@@ -77,16 +86,17 @@ impl Objects for Crypt {
     }
 
     async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
-        let (found, names) =
-            (self.inner.list(&self.names.encrypt(folder)?, recursive, enough).await?, self.names.clone());
-        blocking(move || {
-            let open = |object: Stored| {
-                Some(Stored { key: names.decrypt(&object.key)?, size: blocks::plain_size(object.size), ..object })
-            };
-            let folders = found.folders.iter().filter_map(|folder| names.decrypt(folder)).collect();
-            Ok(Found { objects: found.objects.into_iter().filter_map(open).collect(), folders })
-        })
-        .await
+        let (folder, mut asked) = (self.names.encrypt(folder)?, enough);
+        loop {
+            let (stored, names) = (self.inner.list(&folder, recursive, asked).await?, self.names.clone());
+            let is_all = stored.len() < asked;
+            let found = blocking(move || Ok(decrypted(&names, stored))).await?;
+            if is_all || found.len() >= enough {
+                return Ok(found);
+            }
+            // Some were another program's.
+            asked = asked.saturating_mul(2);
+        }
     }
 
     /// With a wrong password every Home would look empty.

@@ -1,11 +1,12 @@
 //! The index that is kept beside a Home or a team's folder.
 
 use super::{Info, Reach, missing};
-use crate::bridge::objects::{Object, join};
+use crate::bridge::objects::{Object, check_length, join};
 use crate::bridge::team::Need;
 use crate::resource::{Condition, Error, Result};
 
 fn check_parts(name: &str, count: usize) -> Result<()> {
+    check_length(name)?;
     let is_part = |part: &str| {
         (1..=128).contains(&part.len())
             && !part.starts_with('.')

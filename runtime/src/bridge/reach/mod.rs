@@ -3,7 +3,9 @@
 mod index;
 mod rearrange;
 
-use super::objects::{Object, Stored, join};
+use std::collections::HashSet;
+
+use super::objects::{Object, Stored, add_ancestors, ancestors, check_length, join};
 use super::quota::{Amount, Cap};
 use super::team::{Need, team_allows};
 use super::{Homes, Owner, TeamFolder};
@@ -44,6 +46,8 @@ pub(crate) struct Reach {
     files: String,
     index: String,
     quota: Size,
+    /// Room past the quota, for the copy that a move makes first.
+    lent: u64,
     owner: Owner,
 }
 
@@ -58,11 +62,6 @@ fn is_path(path: &str) -> bool {
             .all(|name| Uri::is_name(name.as_bytes()) && name != MARKER && !name.contains(char::is_control))
 }
 
-/// The folders above `path`, from the top down, without the top itself.
-fn ancestors(path: &str) -> impl DoubleEndedIterator<Item = &str> {
-    path.match_indices('/').map(|(end, _)| &path[..end])
-}
-
 impl Reach {
     pub(super) fn new(homes: Homes, owner: &Owner, quota: Size, team: Option<TeamFolder>) -> Self {
         Self {
@@ -71,16 +70,17 @@ impl Reach {
             files: format!("{owner}/home"),
             index: format!("{owner}/index"),
             quota,
+            lent: 0,
             owner: owner.clone(),
         }
     }
 
     fn allow(&self, need: Need) -> Result<()> {
         if let Need::See(path) | Need::Read(path) | Need::Write(path) = need
-            && !(is_path(path) && path.len() <= super::objects::MAX_KEY)
+            && !check_length(path).map(|()| is_path(path))?
         {
             return Err(Error::invalid(format!(
-                "{path:?} is not a path: it is too long, or a name is empty, . or .., {MARKER}, or holds a control character"
+                "{path:?} is not a path: a name is empty, . or .., {MARKER}, or holds a control character"
             )));
         }
         if self.team.as_ref().is_none_or(|team| team_allows(team, need)) { Ok(()) } else { need.refuse() }
@@ -98,7 +98,7 @@ impl Reach {
             Owner::Provider(_) => (self.owner.to_string(), self.quota, "limits.home"),
             Owner::Person(_) | Owner::Operator => (self.owner.to_string(), self.quota, "limits.person_home"),
         };
-        Cap { folder, limit, key }
+        Cap { folder, limit, lent: self.lent, key }
     }
 
     fn require_version(&self, condition: &Condition) -> Result<()> {
@@ -193,9 +193,10 @@ impl Reach {
         of_index: bool,
     ) -> Result<String> {
         self.homes.limits.check_resource("it", data.len() as u64)?;
-        let growth =
-            Amount { bytes: (data.len() as u64).saturating_sub(old.unwrap_or(0)), objects: old.is_none().into() };
-        let _room = self.homes.quotas.reserve(&*self.homes.objects, &self.cap(of_index), growth).await?;
+        // Each folder on the way may be new too.
+        let names = if old.is_none() { key.matches('/').count() as u64 } else { 0 };
+        let growth = Amount { bytes: (data.len() as u64).saturating_sub(old.unwrap_or(0)), names };
+        let _room = self.homes.quotas.reserve(&self.homes.objects, &self.cap(of_index), growth).await?;
         self.homes.objects.put(key, data, condition).await
     }
 
@@ -204,8 +205,9 @@ impl Reach {
         self.allow(Need::See(folder))?;
         let limit = self.homes.limits.entries;
         let mut found = self.homes.objects.list(&self.key(folder), recursive, limit.saturating_add(2)).await?;
+        let too_many = Error::failed(format!("/{folder} has more than {limit} entries (limits.entries)"));
         if found.len() > limit.saturating_add(1) {
-            return Err(Error::failed(format!("/{folder} has more than {limit} entries (limits.entries)")));
+            return Err(too_many);
         }
         if found.len() == 0 && !self.is_given(folder) {
             return Err(Error::not_found(format!("/{folder} is not a directory")));
@@ -223,8 +225,13 @@ impl Reach {
                 |path: &str| path.len() > start && (recursive || !path[start..].contains('/')) && is_path(path);
             let files = found.objects.iter().filter_map(|object| Some((object.key.get(top..)?, object)));
             let folders = found.folders.iter().filter_map(|key| key.get(top..));
-            let implied = files.clone().map(|(path, _)| path).chain(folders.clone()).flat_map(ancestors);
-            let folders: std::collections::HashSet<&str> = implied.chain(folders).collect();
+            let mut folders: HashSet<&str> = folders.collect();
+            for path in folders.clone().into_iter().chain(files.clone().map(|(path, _)| path)) {
+                add_ancestors(&mut folders, path);
+                if folders.len() > limit.saturating_add(start) {
+                    return Err(too_many);
+                }
+            }
             let mut entries: Vec<_> = folders
                 .into_iter()
                 .filter(|path| listed(path) && allows(Need::See(path)))

@@ -3,8 +3,8 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::{Info, MARKER, Reach, ancestors, missing};
-use crate::bridge::objects::{Stored, join};
+use super::{Info, MARKER, Reach, missing};
+use crate::bridge::objects::{Stored, ancestors, join};
 use crate::bridge::team::{Need, holds};
 use crate::resource::{Condition, Error, ErrorKind, Kind, Result};
 
@@ -63,7 +63,20 @@ impl Reach {
         removed
     }
 
-    pub async fn delete(&self, path: &str, condition: Condition, recursive: bool) -> Result<()> {
+    /// Runs to its end, or to the end of its undoing, even if the caller's deadline passes first.
+    async fn long_job<F>(self, job: impl FnOnce(Self) -> F) -> Result<()>
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (turn, job) = (self.homes.quotas.turn_for_long_job(&self.cap(false)).await?, job(self));
+        let running = tokio::spawn(async move {
+            let _turn = turn;
+            job.await
+        });
+        running.await.map_err(Error::failed)?
+    }
+
+    pub async fn delete(self, path: &str, condition: Condition, recursive: bool) -> Result<()> {
         self.allow(Need::Write(path))?;
         let found = self.look(path).await?.ok_or_else(|| missing(path))?;
         match found.kind {
@@ -76,36 +89,48 @@ impl Reach {
         let guarded = self.team.is_some() || condition != Condition::Any;
         let versions =
             self.parts(&found).await?.into_iter().map(|part| (part.key, part.version.filter(|_| guarded))).collect();
+        if found.kind == Kind::File {
+            return self.take_away(path, versions).await;
+        }
+        self.long_job(async move |reach| reach.take_away(&found.path, versions).await).await
+    }
+
+    async fn take_away(&self, path: &str, versions: Vec<Version>) -> Result<()> {
         self.keep_parent(path).await?;
         let removed = self.remove_all(versions).await;
         self.changed(path);
         removed
     }
 
-    pub async fn copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+    pub async fn copy(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
         self.allow(Need::Read(source))?;
         self.allow(Need::Write(destination))?;
-        self.duplicate(source, destination, fail_if_exists, true).await.map(drop)
+        let (source, destination) = (source.to_owned(), destination.to_owned());
+        self.long_job(async move |mut reach| {
+            reach.duplicate(&source, &destination, fail_if_exists, true).await.map(drop)
+        })
+        .await
     }
 
     /// Removes only what was copied, as it was copied, and only once all of it has been.
-    pub async fn rename(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+    pub async fn rename(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
         self.allow(Need::Write(source))?;
         self.allow(Need::Write(destination))?;
-        let copied = self.duplicate(source, destination, fail_if_exists, false).await?;
-        self.keep_parent(source).await?;
-        let removed = self.remove_all(copied).await;
-        self.changed(source);
-        removed
+        let (source, destination) = (source.to_owned(), destination.to_owned());
+        self.long_job(async move |mut reach| {
+            let copied = reach.duplicate(&source, &destination, fail_if_exists, false).await?;
+            reach.take_away(&source, copied).await
+        })
+        .await
     }
 
     /// Gives the versions that were read. After a failure it takes back the objects that it made.
     async fn duplicate(
-        &self,
+        &mut self,
         source: &str,
         destination: &str,
         fail_if_exists: bool,
-        merges: bool,
+        is_copy: bool,
     ) -> Result<Vec<Version>> {
         let found = self.look(source).await?.ok_or_else(|| missing(source))?;
         let old = self.look(destination).await?;
@@ -120,17 +145,30 @@ impl Reach {
             Some(old) if old.kind != found.kind => {
                 return Err(Error::denied("a file and a directory cannot replace each other"));
             }
-            Some(old) if old.kind == Kind::Directory && !merges && !self.list(destination, false).await?.is_empty() => {
+            Some(old)
+                if old.kind == Kind::Directory && !is_copy && !self.list(destination, false).await?.is_empty() =>
+            {
                 return Err(Error::denied(format!("/{destination} is a directory that is not empty")));
             }
             Some(_) => {}
         }
         let parts = self.parts(&found).await?;
+        self.lent = if is_copy { 0 } else { parts.iter().map(|part| part.size).sum() };
+        self.copy_parts(parts, source, destination, old.is_none()).await
+    }
+
+    async fn copy_parts(
+        &self,
+        parts: Vec<Stored>,
+        source: &str,
+        destination: &str,
+        is_new: bool,
+    ) -> Result<Vec<Version>> {
         let at_once = if parts.iter().all(|part| part.size <= SMALL) { AT_ONCE } else { 1 };
         let (start, made, failed) = (self.key(source).len(), Mutex::new(Vec::new()), std::sync::OnceLock::new());
         let copy = |part: Stored| {
             let path = format!("{destination}{}", &part.key[start..]);
-            let (made, failed, is_new) = (&made, &failed, old.is_none());
+            let (made, failed) = (&made, &failed);
             // Those under way are left to finish, so that all that was made is known.
             async move {
                 failed
