@@ -9,7 +9,7 @@ async fn main() -> alcove::Result<()> {
 
     let mut watch = session.watch("mem:///", true).await?;
     session.write("mem:///greeting", Write::new("hello").create_only()).await?;
-    for change in watch.next().await {
+    for change in watch.next().await.unwrap_or_default() {
         let content = session.read(&change.uri).await?;
         println!("{:?} {}: {}", change.kind, change.uri, String::from_utf8_lossy(&content.data));
     }

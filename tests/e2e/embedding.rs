@@ -27,7 +27,7 @@ async fn a_session_passes_the_gate_and_can_be_charged() {
     let (ana, file) = (host.person("ana"), site.put("f", "ac"));
     let mut watch = ana.watch(&site.uri(""), false).await.unwrap();
     ana.write(&file, Write::new("b").splice(WriteMode::Insert, 1)).await.unwrap();
-    assert_eq!((site.text("f").as_str(), watch.next().await[0].kind), ("abc", ChangeKind::Updated));
+    assert_eq!((site.text("f").as_str(), watch.next().await.unwrap()[0].kind), ("abc", ChangeKind::Updated));
     assert_eq!(ana.list("user://").await.unwrap_err().kind(), ErrorKind::Denied);
     assert_eq!(host.person("bo").read(&file).await.unwrap_err().kind(), ErrorKind::SignIn);
 

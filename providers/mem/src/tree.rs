@@ -61,7 +61,8 @@ impl Node {
     }
 
     fn size(&self) -> usize {
-        if let Self::File(file) = self { file.content.data.len() } else { 0 }
+        let Self::File(file) = self else { return 0 };
+        file.content.data.len() + file.content.content_type.as_ref().map_or(0, String::len)
     }
 }
 
@@ -121,7 +122,8 @@ impl Tree {
             match (self.nodes.get(path), node) {
                 (None, _) => added += cost(path),
                 (Some(Node::Directory), Node::Directory) => {}
-                (Some(old @ Node::File(_)), Node::File(_)) => grows |= node.size() > old.size(),
+                // What it replaces may be shared with a copy, and then is not freed.
+                (Some(Node::File(_)), Node::File(_)) => grows |= node.size() > 0,
                 _ => return Err(Error::denied(format!("/{path}: a file and a directory cannot replace each other"))),
             }
         }

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 64;
 
 pub struct Archive {
     path: PathBuf,
-    stamp: (u64, SystemTime),
+    stamp: Stamp,
     zip: ZipArchive<BufReader<File>>,
     /// By path, with the directories that the archive only implies.
     members: BTreeMap<String, Member>,
@@ -39,10 +39,12 @@ impl Member {
     }
 }
 
-/// Changes when the file does.
-pub fn stamp(path: &Path) -> Result<(u64, SystemTime)> {
+type Stamp = (u64, SystemTime, Option<SystemTime>);
+
+/// Changes when the file does. On WASI, `created` is the time of its last change of status.
+pub fn stamp(path: &Path) -> Result<Stamp> {
     let file = fs::metadata(path)?;
-    Ok((file.len(), file.modified()?))
+    Ok((file.len(), file.modified()?, file.created().ok()))
 }
 
 fn damaged(path: &Path, cause: impl std::fmt::Display) -> Error {

@@ -3,6 +3,7 @@
 mod archive;
 
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -28,6 +29,12 @@ enum Place {
     Folder(PathBuf),
     /// An archive, and a path in it.
     Inside(PathBuf, String),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    Archives,
+    Members,
 }
 
 fn is_archive(path: &Path) -> bool {
@@ -75,23 +82,31 @@ impl Zip {
         Ok(self.0.insert(kept.map_or_else(|| Archive::open(path), Ok)?))
     }
 
+    fn listing(&mut self, scope: &Scope, depth: Depth) -> Result<Listing> {
+        let mut listing = Listing::new(scope);
+        self.survey(scope, "", depth, &mut listing).map(|()| listing)
+    }
+
     /// An archive has a version of its own, so that one which is replaced is reported as updated.
-    fn survey(&mut self, scope: &Scope, way: &str, listing: &mut Listing) -> Result<()> {
+    fn survey(&mut self, scope: &Scope, way: &str, depth: Depth, listing: &mut Listing) -> Result<()> {
         let descend = scope.recursive || way.is_empty();
         let child = |name: &str| if way.is_empty() { name.to_owned() } else { format!("{way}/{name}") };
         match Error::optional(locate(&scope.root.join(way)))? {
             Some(Place::Folder(folder)) => {
                 listing.add(way, ());
                 for name in if descend { browsable(&folder)? } else { Vec::new() } {
-                    self.survey(scope, &child(&name), listing)?;
+                    self.survey(scope, &child(&name), depth, listing)?;
                 }
             }
             Some(Place::Inside(file, inner)) => {
-                if inner.is_empty() {
+                if inner.is_empty() || depth == Depth::Archives {
                     listing.add(way, archive::stamp(&file).ok());
                 }
                 // One that is still being written has no members yet.
-                if descend && let Ok(archive) = self.open(&file) {
+                if descend
+                    && depth == Depth::Members
+                    && let Ok(archive) = self.open(&file)
+                {
                     let members = archive.below(&inner).filter(|(name, _)| scope.recursive || !name.contains('/'));
                     members.for_each(|(name, member)| listing.add(child(name), member.etag()));
                     archive
@@ -149,8 +164,18 @@ impl Describe for Zip {
 
 impl Watch for Zip {
     fn poll(&mut self, _reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
-        let mut listing = Listing::new(scope);
-        self.survey(scope, "", &mut listing)?;
-        Ok(listing.since(cursor, POLL))
+        // The cursor begins with a digest of the archives' stamps, so that a quiet poll opens none.
+        let mut digest = DefaultHasher::new();
+        self.listing(scope, Depth::Archives)?.since(None, POLL).cursor.hash(&mut digest);
+        let (digest, before) = (digest.finish().to_le_bytes(), cursor.and_then(<[u8]>::split_first_chunk));
+        let mut progress = Progress::default();
+        match before {
+            Some((same, members)) if *same == digest => {
+                (progress.cursor, progress.poll_again) = (members.to_vec(), Some(POLL))
+            }
+            _ => progress = self.listing(scope, Depth::Members)?.since(before.map(|(_, members)| members), POLL),
+        }
+        progress.cursor.splice(..0, digest);
+        Ok(progress)
     }
 }

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use crate::resource::{Error, Result, Uri};
 
 /// The parts of a team's folder that a member is granted. `.` is all of it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Folders {
     pub reads: Vec<String>,
@@ -19,5 +19,21 @@ impl Folders {
             }
             None => Ok(()),
         }
+    }
+}
+
+/// The same in the users file, which keeps the fields that we do not know.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Share {
+    reads: Vec<String>,
+    writes: Vec<String>,
+    #[serde(flatten)]
+    unknown: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Share {
+    pub fn folders(&self) -> Folders {
+        Folders { reads: self.reads.clone(), writes: self.writes.clone() }
     }
 }

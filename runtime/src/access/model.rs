@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Folders;
+use super::folders::Share;
 use crate::resource::{Error, Result};
 
 pub(super) type Fields = Map<String, Value>;
@@ -75,7 +75,7 @@ pub(super) struct Team {
     #[serde(rename = "keepsIndex", skip_serializing_if = "Option::is_none")]
     pub keeps_index: Option<bool>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub folders: BTreeMap<String, Folders>,
+    pub folders: BTreeMap<String, Share>,
     #[serde(flatten)]
     unknown: Fields,
 }
@@ -145,7 +145,7 @@ impl UsersFile {
                     "{name:?} cannot be a team's name: it holds an @, or its account has it already"
                 )));
             }
-            team.folders.values().try_for_each(Folders::check)?;
+            team.folders.values().try_for_each(|share| share.folders().check())?;
         }
         Ok(())
     }

@@ -170,7 +170,7 @@ impl Roster {
         let folders = match member {
             None => super::Folders { reads: Vec::new(), writes: vec![".".to_owned()] },
             Some(user) if user.memberships.iter().any(|held| team_of(held) == team.id) => {
-                team.folders.get(&user.id)?.clone()
+                team.folders.get(&user.id)?.folders()
             }
             Some(_) => return None,
         };

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::grant::Grant;
 use super::model::UsersFile;
 use super::roster::Roster;
-use crate::resource::{Error, OwnFiles, Result, blocking, read_text, real_path, replace_file};
+use crate::resource::{Error, OwnFiles, Result, blocking, keep_owner, read_text, real_path, replace_file};
 
 /// A file changed this recently could change again in place, and keep its times.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -100,7 +100,8 @@ impl Users {
     ) -> Result<T> {
         let (_turn, users) = (self.writing.lock().await, self.clone());
         blocking(move || {
-            let _lock = lock(&users.beside("lock"))?;
+            let lock = lock(&users.beside("lock"))?;
+            keep_owner(&lock, &users.path);
             let mut file = read(&users.path)?;
             let outcome = change(&mut file)?;
             let text = serde_json::to_string_pretty(&file).map_err(Error::failed)? + "\n";

@@ -1,7 +1,9 @@
 //! The log, on stderr. `ALCOVE_LOG` filters it.
 
+use std::time::Duration;
+
 use clap::ValueEnum;
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
 /// If stderr is not read, lines past these are dropped and the daemon goes on.
@@ -21,6 +23,7 @@ fn filter(default: &str) -> EnvFilter {
 /// Dropping the result writes out what is buffered.
 pub(super) fn start(format: Format) -> WorkerGuard {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
+    tokio::spawn(own_up_to_gaps(writer.error_counter()));
     let log = tracing_subscriber::fmt().with_writer(writer).with_ansi(false);
     match format {
         // A span for each call would only repeat what the lines say.
@@ -28,6 +31,19 @@ pub(super) fn start(format: Format) -> WorkerGuard {
         Format::Json => log.json().with_span_list(false).with_env_filter(filter("warn,alcove=info")).init(),
     }
     guard
+}
+
+/// Audit lines may be among them.
+async fn own_up_to_gaps(counter: ErrorCounter) {
+    let mut told = 0;
+    loop {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        let dropped = counter.dropped_lines();
+        if dropped > told {
+            tracing::warn!("{} lines of this log were dropped, since it was read too slowly", dropped - told);
+        }
+        told = dropped;
+    }
 }
 
 /// For the commands that are not the daemon.

@@ -1,17 +1,20 @@
 //! Any AHP host, through the official client.
 
+use std::sync::Arc;
+
 use ahp::{Client, ClientConfig, ClientError, SessionSubscription, SubscriptionEvent};
 use ahp_ws::WebSocketTransport;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 use tungstenite::protocol::WebSocketConfig;
 use url::Url;
 
-use crate::resource::{Error, ErrorKind, Result, Uri};
+use crate::resource::{Error, ErrorKind, Inbox, Result, Uri};
 use crate::rpc::ROOT_CHANNEL;
-use crate::{Changed, Content, Entry, Kind};
+use crate::{ChangeKind, Changed, Content, Entry, Kind};
 
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 /// The client drops, with no word, the batches that wait past this many.
@@ -26,7 +29,11 @@ pub(super) struct Remote {
 
 pub(super) struct RemoteWatch {
     client: Client,
-    subscription: SessionSubscription,
+    channel: String,
+    root: String,
+    inbox: Arc<Inbox<Changed>>,
+    /// Takes batches as they come, so that a slow reader is told when some were lost.
+    draining: AbortOnDropHandle<()>,
 }
 
 fn failure(error: ClientError) -> Error {
@@ -121,10 +128,13 @@ impl Remote {
     }
 
     pub async fn watch(&self, params: Value) -> Result<RemoteWatch> {
+        let root = params["uri"].as_str().unwrap_or_default().to_owned();
         let channel =
             self.call("createResourceWatch", params).await?["channel"].as_str().unwrap_or_default().to_owned();
-        let (_, subscription) = self.client.subscribe(channel).await.map_err(failure)?;
-        Ok(RemoteWatch { client: self.client.clone(), subscription })
+        let (_, subscription) = self.client.subscribe(channel.clone()).await.map_err(failure)?;
+        let inbox = Arc::new(Inbox::default());
+        let draining = AbortOnDropHandle::new(tokio::spawn(drain(subscription, inbox.clone())));
+        Ok(RemoteWatch { client: self.client.clone(), channel, root, inbox, draining })
     }
 
     pub async fn is_connected(&self) -> bool {
@@ -132,20 +142,31 @@ impl Remote {
     }
 }
 
+async fn drain(mut subscription: SessionSubscription, inbox: Arc<Inbox<Changed>>) {
+    while let Some(event) = subscription.recv().await {
+        let SubscriptionEvent::Action(envelope) = event else { continue };
+        for change in Vec::<Changed>::deserialize(&json!(envelope.action)["changes"]["items"]).unwrap_or_default() {
+            let bytes = change.uri.len();
+            inbox.push(change, bytes);
+        }
+    }
+}
+
 impl RemoteWatch {
     /// None once the connection has ended.
     pub async fn next(&mut self) -> Option<Vec<Changed>> {
-        loop {
-            if let SubscriptionEvent::Action(envelope) = self.subscription.recv().await? {
-                return Some(Vec::deserialize(&json!(envelope.action)["changes"]["items"]).unwrap_or_default());
-            }
+        if !self.draining.is_finished() {
+            tokio::select! { () = self.inbox.stirred() => {}, _ = &mut self.draining => {} }
         }
+        let (mut changes, lost) = self.inbox.take();
+        changes.extend(lost.then(|| Changed { uri: self.root.clone(), kind: ChangeKind::Updated }));
+        Some(changes).filter(|changes| !changes.is_empty())
     }
 }
 
 impl Drop for RemoteWatch {
     fn drop(&mut self) {
-        let (client, channel) = (self.client.clone(), self.subscription.uri().to_owned());
+        let (client, channel) = (self.client.clone(), self.channel.clone());
         tokio::runtime::Handle::try_current()
             .into_iter()
             .next()

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::IoSliceMut;
 use std::path::Path;
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstatfs, openat2};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxFlags, fstatfs, makedev, openat2, statx};
 use rustix::io::{ReadWriteFlags, preadv2};
 
 /// Copying more than this would keep other connections waiting.
@@ -27,6 +27,25 @@ pub(crate) fn is_local(file: &File) -> bool {
 /// None unless every name on the way is cached.
 pub(crate) fn open_cached(path: &Path, flags: OFlags, resolve: ResolveFlags) -> Option<File> {
     openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve | ResolveFlags::CACHED).ok().map(File::from)
+}
+
+pub(super) struct Glance {
+    pub id: super::disk::FileId,
+    pub is_file: bool,
+    pub links: u32,
+    pub size: u64,
+}
+
+/// What the kernel already knows of a file. A plain `stat` may ask a network filesystem's server.
+pub(super) fn glance(file: &File) -> Option<Glance> {
+    let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::NLINK | StatxFlags::SIZE;
+    let found = statx(file, c"", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, wanted).ok()?;
+    Some(Glance {
+        id: (makedev(found.stx_dev_major, found.stx_dev_minor), found.stx_ino),
+        is_file: FileType::from_raw_mode(found.stx_mode.into()).is_file(),
+        links: found.stx_nlink,
+        size: found.stx_size,
+    })
 }
 
 /// None unless the file is small, cached, and has just `size` bytes.

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File, FileTimes, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink};
@@ -5,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 
-use super::disk::{Visit, id_of, look, open_regular, require_regular, sync, sync_parent};
+use super::disk::{FileId, Visit, id_of, lock_for_copy, look, open_regular, require_regular, sync, sync_parent};
 use super::tree::{Item, inventory};
 use super::write::{create, reserve};
-use crate::resource::{Condition, Error, Result};
+use crate::resource::{Charged, Condition, Error, Result};
 
 pub(super) fn copy(visit: &Visit, source: &Path, destination: &Path, fail_if_exists: bool) -> Result<()> {
     let (from, to) = (visit.follow(source)?, visit.aim(destination)?);
@@ -21,11 +22,12 @@ pub(super) fn copy(visit: &Visit, source: &Path, destination: &Path, fail_if_exi
         check_absent()?;
         return Err(onto_itself(&from));
     }
-    let _names = visit.lock_names(&from, &to);
+    let _names = lock_for_copy(&visit.disk.names, from.clone(), to.clone());
     check_absent()?;
-    let items = inventory(visit, &from)?;
+    let Charged { value: items, lease: _lease } = inventory(visit, &from)?;
+    let sources = items.iter().map(|item| id_of(&item.found)).collect();
     for item in &items {
-        check_target(visit, item, &from, &item.under(&to))?;
+        check_target(visit, item, &from, &sources, &item.under(&to))?;
     }
     reproduce(visit, &items, &from, &to, Fidelity::Content)
 }
@@ -34,13 +36,14 @@ fn onto_itself(source: &Path) -> Error {
     Error::invalid(format!("{} cannot be copied onto or into itself", source.display()))
 }
 
-fn check_target(visit: &Visit, item: &Item, from: &Path, target: &Path) -> Result<()> {
+fn check_target(visit: &Visit, item: &Item, from: &Path, sources: &HashSet<FileId>, target: &Path) -> Result<()> {
     visit.check(target)?;
     if target.starts_with(from) {
         return Err(onto_itself(from));
     }
     match look(target)? {
-        Some(there) if id_of(&there) == id_of(&item.found) => Err(onto_itself(&item.under(from))),
+        // It may be a hard link to any file of the source.
+        Some(there) if sources.contains(&id_of(&there)) => Err(onto_itself(&item.under(from))),
         Some(there) if item.found.is_file() => require_regular(target, &there).and(visit.check_file(target, &there)),
         Some(there) if there.file_type() != item.found.file_type() => {
             Err(Error::denied(format!("{} is in the way, and is of another kind", target.display())))
@@ -106,16 +109,15 @@ fn copy_file(visit: &Visit, source: &Path, target: &Path, is_new: bool) -> Resul
     let pour = |mut output: &File| {
         io::copy(&mut (&input).take(Some(size()?).filter(|&size| size > 0).unwrap_or(limit)), &mut output)
     };
+    let lock = |target| lock_for_copy(&visit.disk.contents, id_of(&found), target);
     if is_new {
-        let _source = visit.lock_content(id_of(&found));
-        return create(visit, target, 0o600, |output| pour(output).map(drop));
+        return create(target, 0o600, lock, |output| pour(output).map(drop));
     }
     let (output, old) = open_regular(target, OFlags::WRONLY, 0)?;
-    let (a, b) = (id_of(&found), id_of(&old));
-    if a == b {
+    if id_of(&found) == id_of(&old) {
         return Err(onto_itself(source));
     }
-    let _contents = [visit.lock_content(a.min(b)), visit.lock_content(a.max(b))];
+    let _contents = lock(id_of(&old));
     let replace = || {
         reserve(&output, 0, size()?, old.len())?;
         output.set_len(pour(&output)?)?;

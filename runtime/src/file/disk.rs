@@ -1,15 +1,16 @@
 //! What every operation does first: find the real path, check it, and lock it.
 
 use std::fs::{self, File, Metadata};
+use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use rustix::fs::{Mode, OFlags};
-use tokio::sync::{OwnedRwLockWriteGuard, RwLock};
+use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
-use crate::resource::{Error, Limits, Locks, OwnFiles, Result, real_path};
+use crate::resource::{Allowance, Error, Limits, Locks, OwnFiles, Result, real_path};
 
 /// Device and inode.
 pub(super) type FileId = (u64, u64);
@@ -42,6 +43,7 @@ pub(super) struct Visit {
     pub disk: Arc<Disk>,
     /// A person, to whom the daemon's own files are closed.
     pub guarded: bool,
+    pub allowance: Allowance,
 }
 
 impl Visit {
@@ -94,6 +96,20 @@ impl Visit {
     pub fn lock_names(&self, a: &Path, b: &Path) -> [OwnedRwLockWriteGuard<()>; 2] {
         [self.lock_name(a.min(b)), self.lock_name(a.max(b))]
     }
+}
+
+/// Shares `source` with readers and takes `target` alone, in the order of their keys. The two must differ.
+pub(super) fn lock_for_copy<K: Hash + Ord>(locks: &Locks<K>, source: K, target: K) -> impl Sized + use<K> {
+    if source < target {
+        (shared(locks.of(source)), exclusive(locks.of(target)))
+    } else {
+        let target = exclusive(locks.of(target));
+        (shared(locks.of(source)), target)
+    }
+}
+
+fn shared(lock: Arc<RwLock<()>>) -> OwnedRwLockReadGuard<()> {
+    tokio::runtime::Handle::current().block_on(lock.read_owned())
 }
 
 fn exclusive(lock: Arc<RwLock<()>>) -> OwnedRwLockWriteGuard<()> {

@@ -4,12 +4,12 @@ use std::path::Path;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, statat};
 
 use super::disk::Visit;
-use crate::resource::{Allowance, Charged, Entry, Error, Kind, Lease, Result, sort_entries};
+use crate::resource::{Charged, Entry, Error, Kind, Lease, Result, sort_entries};
 
 /// The budget is drawn on in steps of this many bytes, not for each entry.
-const STEP: usize = 256 * 1024;
+pub(super) const STEP: usize = 256 * 1024;
 
-pub(super) fn list(visit: &Visit, path: &Path, allowance: &Allowance) -> Result<Charged<Vec<Entry>>> {
+pub(super) fn list(visit: &Visit, path: &Path) -> Result<Charged<Vec<Entry>>> {
     let real = visit.follow(path)?;
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let directory = rustix::fs::open(&real, flags, Mode::empty()).map_err(Error::at(path))?;
@@ -38,11 +38,11 @@ pub(super) fn list(visit: &Visit, path: &Path, allowance: &Allowance) -> Result<
         let entry = Entry { name: name.to_string_lossy().into_owned(), kind };
         unpaid += entry.weight();
         if unpaid >= STEP {
-            lease.absorb(allowance.try_take(std::mem::take(&mut unpaid))?);
+            lease.absorb(visit.allowance.try_take(std::mem::take(&mut unpaid))?);
         }
         entries.push(entry);
     }
-    lease.absorb(allowance.try_take(unpaid)?);
+    lease.absorb(visit.allowance.try_take(unpaid)?);
     sort_entries(&mut entries);
     Ok(Charged { value: entries, lease })
 }

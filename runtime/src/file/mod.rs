@@ -49,7 +49,7 @@ impl FileStore {
     }
 
     fn visit(&self, call: &Call) -> Visit {
-        Visit { disk: self.disk.clone(), guarded: call.caller.person().is_some() }
+        Visit { disk: self.disk.clone(), guarded: call.caller.person().is_some(), allowance: call.allowance.clone() }
     }
 
     async fn off_runtime<T: Send + 'static>(
@@ -71,16 +71,15 @@ impl Store for FileStore {
 
     async fn read(&self, call: &Call, uri: &Uri) -> Result<Charged<Content>> {
         let visit = self.visit(call);
-        let data = match read::from_cache(&visit, uri.as_path(), &call.allowance) {
+        let data = match read::from_cache(&visit, uri.as_path()) {
             Some(data) => data,
-            None => read::from_disk(visit, uri.as_path().to_owned(), &call.allowance).await?,
+            None => read::from_disk(visit, uri.as_path().to_owned()).await?,
         };
         Ok(Charged { value: Content { data: data.value, content_type: None }, lease: data.lease })
     }
 
     async fn list(&self, call: &Call, uri: &Uri) -> Result<Charged<Vec<Entry>>> {
-        let allowance = call.allowance.clone();
-        self.off_runtime(call, uri, move |visit, path| list::list(visit, &path, &allowance)).await
+        self.off_runtime(call, uri, |visit, path| list::list(visit, &path)).await
     }
 
     async fn resolve(&self, call: &Call, uri: &Uri, follow_links: bool) -> Result<Metadata> {

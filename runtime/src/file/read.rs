@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{OFlags, ResolveFlags};
 
-use super::cached::{MAX_INLINE, is_local, open_cached, read_cached};
+use super::cached::{MAX_INLINE, glance, is_local, open_cached, read_cached};
 use super::disk::{Visit, id_of, open_regular, require_regular};
-use crate::resource::{Allowance, Charged, Error, Lease, Result, blocking};
+use crate::resource::{Charged, Error, Lease, Result, blocking};
 
 /// The list of local devices is searched at every read.
 const MAX_DEVICES: usize = 64;
 
 /// A small file that the kernel can give without waiting. A hop to another thread would cost more
 /// than the whole read. Anything out of the ordinary is None, and left to [`from_disk`].
-pub(super) fn from_cache(visit: &Visit, path: &Path, allowance: &Allowance) -> Option<Charged<Vec<u8>>> {
+pub(super) fn from_cache(visit: &Visit, path: &Path) -> Option<Charged<Vec<u8>>> {
     if visit.hides(path) {
         return None;
     }
@@ -24,23 +24,19 @@ pub(super) fn from_cache(visit: &Visit, path: &Path, allowance: &Allowance) -> O
 
     // O_PATH first, because merely opening a device or a pipe has effects.
     let handle = open(OFlags::PATH)?;
-    let seen = handle.metadata().ok()?;
-    if !seen.is_file() || (visit.guarded && seen.nlink() > 1) || !visit.disk.local_devices.load().contains(&seen.dev())
-    {
+    let seen = glance(&handle)?;
+    if !seen.is_file || (visit.guarded && seen.links > 1) || !visit.disk.local_devices.load().contains(&seen.id.0) {
         return None;
     }
     // An empty file may be one that a write has only just made.
-    if !(1..=MAX_INLINE.min(visit.disk.limits.resource.0)).contains(&seen.len()) {
+    if !(1..=MAX_INLINE.min(visit.disk.limits.resource.0)).contains(&seen.size) {
         return None;
     }
-    let _content = visit.disk.contents.of(id_of(&seen)).try_read_owned().ok()?;
+    let _content = visit.disk.contents.of(seen.id).try_read_owned().ok()?;
     let file = open(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
-    let opened = file.metadata().ok()?;
-    if id_of(&opened) != id_of(&seen) || opened.len() != seen.len() {
-        return None;
-    }
-    let lease = allowance.try_take(opened.len() as usize).ok()?;
-    Some(Charged { value: read_cached(&file, opened.len())?, lease })
+    let opened = glance(&file).filter(|opened| (opened.id, opened.size) == (seen.id, seen.size))?;
+    let lease = visit.allowance.try_take(opened.size as usize).ok()?;
+    Some(Charged { value: read_cached(&file, opened.size)?, lease })
 }
 
 enum Attempt {
@@ -48,19 +44,19 @@ enum Attempt {
     NeedsRoom(usize),
 }
 
-pub(super) async fn from_disk(visit: Visit, path: PathBuf, allowance: &Allowance) -> Result<Charged<Vec<u8>>> {
+pub(super) async fn from_disk(visit: Visit, path: PathBuf) -> Result<Charged<Vec<u8>>> {
     let mut paid = Charged { value: 0, lease: Lease::default() };
     loop {
-        let (visit, path, for_attempt) = (visit.clone(), path.clone(), allowance.clone());
-        match blocking(move || attempt(&visit, &path, &for_attempt, paid)).await? {
+        let (visitor, path) = (visit.clone(), path.clone());
+        match blocking(move || attempt(&visitor, &path, paid)).await? {
             Attempt::Read(data) => return Ok(data),
             // Waited for here, where it takes no thread and holds no lock.
-            Attempt::NeedsRoom(size) => paid = Charged { value: size, lease: allowance.take(size).await? },
+            Attempt::NeedsRoom(size) => paid = Charged { value: size, lease: visit.allowance.take(size).await? },
         }
     }
 }
 
-fn attempt(visit: &Visit, path: &Path, allowance: &Allowance, paid: Charged<usize>) -> Result<Attempt> {
+fn attempt(visit: &Visit, path: &Path, paid: Charged<usize>) -> Result<Attempt> {
     let real = visit.follow(path)?;
     let name = visit.disk.names.of(real.clone());
     let _name = name.blocking_read();
@@ -79,7 +75,7 @@ fn attempt(visit: &Visit, path: &Path, allowance: &Allowance, paid: Charged<usiz
     let size = file.metadata().map_err(Error::at(path))?.len();
     limits.check_resource(path.display(), size)?;
     let (size, mut lease) = (size as usize, paid.lease);
-    match allowance.try_take(size.saturating_sub(paid.value)) {
+    match visit.allowance.try_take(size.saturating_sub(paid.value)) {
         Ok(more) => lease.absorb(more),
         Err(_) if paid.value == 0 => return Ok(Attempt::NeedsRoom(size)),
         Err(refusal) => return Err(refusal),
@@ -88,7 +84,7 @@ fn attempt(visit: &Visit, path: &Path, allowance: &Allowance, paid: Charged<usiz
     let mut data = Vec::with_capacity(size);
     file.take(limits.resource.0.saturating_add(1)).read_to_end(&mut data).map_err(Error::at(path))?;
     limits.check_resource(path.display(), data.len() as u64)?;
-    lease.absorb(allowance.try_take(data.len().saturating_sub(size))?);
+    lease.absorb(visit.allowance.try_take(data.len().saturating_sub(size))?);
     Ok(Attempt::Read(Charged { value: data, lease }))
 }
 

@@ -1,6 +1,7 @@
 //! Making, removing and moving names. A link is always acted on itself.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::fs::{Access, CWD, RenameFlags, access, renameat_with};
@@ -9,7 +10,7 @@ use rustix::io::Errno;
 use super::copy::{Fidelity, reproduce};
 use super::disk::{Visit, id_of, look, sync_parent};
 use super::tree::{Item, check_depth, inventory};
-use crate::resource::{Condition, Error, Result, real_path};
+use crate::resource::{Charged, Condition, Error, Result, real_path};
 
 pub(super) fn mkdir(visit: &Visit, path: &Path) -> Result<()> {
     let real = real_path(path);
@@ -68,10 +69,14 @@ pub(super) fn rename(visit: &Visit, source: &Path, destination: &Path, fail_if_e
             )));
         }
     }
+    let are_one = there.is_some_and(|there| id_of(&there) == id_of(&moving));
+    let one_file = || Error::invalid(format!("{} and {} are one file", source.display(), destination.display()));
+    // The kernel would do nothing, and call it success. With one link, the names differ only in case.
+    if are_one && !moving.is_dir() && moving.nlink() > 1 {
+        return Err(one_file());
+    }
     match replace(&from, &to, fail_if_exists) {
-        Err(Errno::XDEV) if there.is_some_and(|there| id_of(&there) == id_of(&moving)) => {
-            return Err(Error::invalid(format!("{} and {} are one file", source.display(), destination.display())));
-        }
+        Err(Errno::XDEV) if are_one => return Err(one_file()),
         Err(Errno::XDEV) => move_across(visit, &from, &to, fail_if_exists)?,
         outcome => outcome.map_err(Error::at(destination))?,
     }
@@ -92,7 +97,7 @@ fn replace(from: &Path, to: &Path, fail_if_exists: bool) -> Result<(), Errno> {
 
 /// Builds the whole copy beside the destination, so that a failure leaves both ends as they were.
 fn move_across(visit: &Visit, from: &Path, to: &Path, fail_if_exists: bool) -> Result<()> {
-    let items = inventory(visit, from)?;
+    let Charged { value: items, lease: _lease } = inventory(visit, from)?;
     let directories = items.iter().filter(|item| item.found.is_dir()).map(|item| item.under(from));
     for directory in directories.chain(from.parent().map(Path::to_owned)) {
         access(&directory, Access::WRITE_OK).map_err(Error::at(&directory))?;

@@ -4,7 +4,8 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use super::disk::Visit;
-use crate::resource::{Error, Result};
+use super::list::STEP;
+use crate::resource::{Charged, Error, Lease, Result};
 
 pub(super) struct Item {
     /// From the tree's top, which itself has the empty path.
@@ -21,10 +22,10 @@ impl Item {
 }
 
 /// `top` and all below it, parents first. Links are not followed.
-pub(super) fn inventory(visit: &Visit, top: &Path) -> Result<Vec<Item>> {
+pub(super) fn inventory(visit: &Visit, top: &Path) -> Result<Charged<Vec<Item>>> {
     let limit = visit.disk.limits.file_entries;
     let mut items = vec![Item { way: PathBuf::new(), found: fs::symlink_metadata(top).map_err(Error::at(top))? }];
-    let mut next = 0;
+    let (mut next, mut lease, mut unpaid) = (0, Lease::default(), 0);
     while let Some(item) = items.get(next) {
         next += 1;
         let (path, way) = (item.under(top), item.way.clone());
@@ -41,10 +42,15 @@ pub(super) fn inventory(visit: &Visit, top: &Path) -> Result<Vec<Item>> {
                 return Err(Error::invalid(format!("{top} holds more than {limit} entries (limits.file_entries)")));
             }
             let entry = entry.map_err(Error::at(&path))?;
+            // With room for the list of what is made of it.
+            unpaid += 2 * (size_of::<Item>() + path.as_os_str().len());
+            if unpaid >= STEP {
+                lease.absorb(visit.allowance.try_take(std::mem::take(&mut unpaid))?);
+            }
             items.push(Item { way: way.join(entry.file_name()), found: entry.metadata().map_err(Error::at(&path))? });
         }
     }
-    Ok(items)
+    Ok(Charged { value: items, lease })
 }
 
 /// `remove_dir_all` recurses once for each level, so a tree too deep for a path to name is refused.

@@ -8,7 +8,7 @@ use std::path::Path;
 use rustix::fs::{FallocateFlags, OFlags, fallocate};
 use rustix::io::Errno;
 
-use super::disk::{Visit, id_of, look, open_regular, require_regular, sync, sync_parent};
+use super::disk::{FileId, Visit, id_of, look, open_regular, require_regular, sync, sync_parent};
 use super::resolve::etag;
 use crate::resource::{Error, ErrorKind, Result, Write, WriteMode};
 
@@ -17,7 +17,7 @@ pub(super) fn write(visit: &Visit, path: &Path, write: Write) -> Result<()> {
     let _name = visit.lock_name(&real);
     if look(&real)?.is_none() {
         write.check(path.display(), None)?;
-        match create(visit, &real, 0o666, |file| file.write_all_at(&write.data, 0)) {
+        match create(&real, 0o666, |made| visit.lock_content(made), |file| file.write_all_at(&write.data, 0)) {
             // Another program made it first.
             Err(error) if error.is(ErrorKind::Exists) && !write.create_only => {}
             outcome => return outcome,
@@ -27,9 +27,14 @@ pub(super) fn write(visit: &Visit, path: &Path, write: Write) -> Result<()> {
 }
 
 /// Makes a file and fills it, or leaves nothing. The caller holds the lock on its name.
-pub(super) fn create(visit: &Visit, real: &Path, mode: u32, fill: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+pub(super) fn create<Guard>(
+    real: &Path,
+    mode: u32,
+    lock: impl FnOnce(FileId) -> Guard,
+    fill: impl FnOnce(&File) -> io::Result<()>,
+) -> Result<()> {
     let (file, made) = open_regular(real, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?;
-    let _content = visit.lock_content(id_of(&made));
+    let _content = lock(id_of(&made));
     if let Err(error) = fill(&file).and_then(|()| sync(&file)) {
         let _ = fs::remove_file(real);
         return Err(Error::io(real.display(), error));
@@ -58,6 +63,7 @@ fn change(visit: &Visit, real: &Path, mut write: Write) -> Result<()> {
     let (before, after) = write.kept(old.len());
     let size = before + write.data.len() as u64 + after;
     visit.disk.limits.check_resource(real.display(), size)?;
+    let _tail = visit.allowance.try_take(after as usize)?;
     let mut rewrite = || {
         let tail = write.data.len();
         write.data.resize(tail + after as usize, 0);
@@ -71,7 +77,10 @@ fn change(visit: &Visit, real: &Path, mut write: Write) -> Result<()> {
 
 /// Claims the blocks from `start` to `end` without changing a byte, where the filesystem can.
 pub(super) fn reserve(file: &File, start: u64, end: u64, old_size: u64) -> io::Result<()> {
-    match fallocate(file, FallocateFlags::KEEP_SIZE, start, end - start) {
+    let claim = |flags| fallocate(file, FallocateFlags::KEEP_SIZE | flags, start, end - start);
+    // Blocks that a copy shares need room of their own too.
+    let claimed = claim(FallocateFlags::UNSHARE_RANGE);
+    match if claimed == Err(Errno::OPNOTSUPP) { claim(FallocateFlags::empty()) } else { claimed } {
         Err(full @ (Errno::NOSPC | Errno::DQUOT | Errno::FBIG)) => {
             // Gives back what it did get.
             let _ = file.set_len(file.metadata().map_or(old_size, |now| now.len()));

@@ -104,7 +104,7 @@ impl Builder {
     pub async fn build(mut self) -> Result<Host> {
         let services = Arc::new(self.services().await?);
         let (mut schemes, mut by_name, mut providers) = (Vec::new(), HashMap::new(), Vec::<Arc<Provider>>::new());
-        let mut add = |name: String, store: Arc<dyn Store>, meter: Option<Meter>| {
+        let mut add = |name: String, store: Arc<dyn Store>, meter: Option<Arc<Meter>>| {
             by_name.insert(name.to_ascii_lowercase(), schemes.len());
             schemes.push(Scheme { name, store, meter, metrics: Default::default() });
         };
@@ -114,14 +114,15 @@ impl Builder {
         let (meters, mut served_by) = (services.ledger.is_some() && !self.tuning.is_bare, HashMap::new());
         for plugin in self.implied_plugins(&services).into_iter().chain(self.plugins) {
             let provider = Provider::load(plugin, services.clone()).await?;
-            for (scheme, store) in provider.stores() {
+            for (index, scheme) in provider.schemes().iter().enumerate() {
                 if let Some(other) = served_by.insert(scheme.to_ascii_lowercase(), provider.source().to_string()) {
                     return Err(Error::invalid(format!(
                         "the plugins {other} and {} both serve {scheme}: remove one, or give it another `scheme`",
                         provider.source()
                     )));
                 }
-                add(scheme, store, meters.then(Meter::default));
+                let meter = meters.then(Arc::default);
+                add(scheme.clone(), provider.store(index, meter.clone()), meter);
             }
             providers.push(provider);
         }

@@ -142,7 +142,7 @@ impl Host {
                 Ok(_) => sent,
                 Err(_) => 0,
             };
-            meter.charge(&call.caller, bytes as u64, call.guest_micros.load(Relaxed));
+            meter.charge(&call.caller, 1, bytes as u64, call.guest_micros.load(Relaxed));
         }
         reply
     }

@@ -52,7 +52,7 @@ pub(crate) struct Scheme {
     name: String,
     store: Arc<dyn Store>,
     /// None for `file:`, and where there is no ledger.
-    meter: Option<Meter>,
+    meter: Option<Arc<Meter>>,
     metrics: SchemeMetrics,
 }
 
@@ -60,6 +60,12 @@ impl Host {
     /// Starts from nothing: no `file:`, no plugin and no people.
     pub fn builder() -> Builder {
         Builder::default()
+    }
+
+    /// Its Homes, with its limits and its users file, for [`bridge::serve`](crate::bridge::serve).
+    #[cfg(feature = "files-bridge")]
+    pub fn homes(&self) -> Option<&crate::bridge::Homes> {
+        self.0.services.homes.as_ref()
     }
 
     pub(crate) fn limits(&self) -> &crate::Limits {

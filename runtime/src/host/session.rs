@@ -103,7 +103,7 @@ impl Session {
         let ticket = host.0.watches.create(self.who.clone(), target, source, feed, std::future::pending::<()>());
         let inbox = Arc::new(Inbox::default());
         let subscription = host.0.watches.join(&[ticket], &(inbox.clone() as Arc<dyn Sink>), None, |_| false);
-        Ok(Watch { root: uri.to_owned(), inbox, _subscription: subscription })
+        Ok(Watch { root: uri.to_owned(), inbox, stopping: host.0.stopping.clone(), _subscription: subscription })
     }
 }
 
@@ -128,16 +128,18 @@ pub struct Changed {
 pub struct Watch {
     root: String,
     inbox: Arc<Inbox<Arc<Batch>>>,
+    stopping: tokio_util::sync::CancellationToken,
     _subscription: Vec<Subscription>,
 }
 
 impl Watch {
     /// Waits for changes, and gives all that have come, oldest first. It is safe to cancel.
-    pub async fn next(&mut self) -> Vec<Changed> {
-        self.inbox.stirred().await;
+    /// `None` once the watch has ended, as it does when the host shuts down.
+    pub async fn next(&mut self) -> Option<Vec<Changed>> {
+        self.stopping.run_until_cancelled(self.inbox.stirred()).await?;
         let (batches, lost) = self.inbox.take();
         let changes =
             batches.iter().flat_map(|batch| serde_json::from_str::<Vec<Changed>>(&batch.items).unwrap_or_default());
-        changes.chain(lost.then(|| Changed { uri: self.root.clone(), kind: ChangeKind::Updated })).collect()
+        Some(changes.chain(lost.then(|| Changed { uri: self.root.clone(), kind: ChangeKind::Updated })).collect())
     }
 }

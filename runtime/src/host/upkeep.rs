@@ -34,10 +34,15 @@ impl Host {
                         .iter()
                         .flat_map(|scheme| scheme.meter.iter().flat_map(|meter| meter.drain(&scheme.name))),
                 );
-                let (ledger, records) = (ledger.clone(), unsaved.clone());
-                match if records.is_empty() { Ok(()) } else { blocking(move || ledger.append(&records)).await } {
-                    Ok(()) => unsaved.clear(),
-                    Err(error) => tracing::error!("cannot append to the usage ledger: {error}"),
+                // A month at a time, since each has its own file and is saved whole or not at all.
+                let month = |record: &Value| record["at"].as_str().and_then(|at| at.get(..7)).map(str::to_owned);
+                while let Some(records) = { unsaved.chunk_by(|a, b| month(a) == month(b)).next().map(<[_]>::to_vec) } {
+                    let (ledger, count) = (ledger.clone(), records.len());
+                    if let Err(error) = blocking(move || ledger.append(&records)).await {
+                        tracing::error!("cannot append to the usage ledger: {error}");
+                        break;
+                    }
+                    unsaved.drain(..count);
                 }
                 unsaved.truncate(MAX_UNSAVED);
                 if is_last {

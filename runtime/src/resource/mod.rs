@@ -31,7 +31,7 @@ pub(crate) use own_files::{OwnFiles, real_path};
 pub(crate) use scope::{Filter, Scope};
 pub(crate) use secure_url::secure_url;
 pub(crate) use store::{Call, Description, Shape, Store, blocking};
-pub(crate) use text::{printable, read_secret, read_text, replace_file, shortened};
+pub(crate) use text::{keep_owner, printable, read_secret, read_text, replace_file, shortened};
 pub(crate) use uri::Uri;
 pub(crate) use write::Condition;
 pub use write::{Write, WriteMode};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
 use super::{Error, Result};
@@ -42,6 +42,7 @@ pub(crate) fn replace_file(path: &Path, draft: &Path, content: &[u8]) -> Result<
     let replace = || {
         let _ = fs::remove_file(draft);
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(draft)?;
+        keep_owner(&file, path);
         file.write_all(content)?;
         file.sync_all()?;
         fs::rename(draft, path)?;
@@ -51,6 +52,11 @@ pub(crate) fn replace_file(path: &Path, draft: &Path, content: &[u8]) -> Result<
         let _ = fs::remove_file(draft);
         Error::io(path.display(), error)
     })
+}
+
+/// So that a command run as root does not take a file from the daemon. Only root can, or needs to.
+pub(crate) fn keep_owner(new: &File, old: &Path) {
+    let _ = fs::metadata(old).and_then(|old| fchown(new, Some(old.uid()), Some(old.gid())));
 }
 
 /// Escapes whatever a terminal or a log reader would act on.

@@ -9,8 +9,10 @@ use super::connection::Connection;
 use crate::access::Who;
 use crate::resource::Uri;
 
-/// Ids with no connection that are remembered, for `reconnect` and for their owners.
+/// Ids with no connection that are remembered, for `reconnect` and for their owners. They are
+/// counted for each owner, so that nobody can push out another's.
 const MAX_ABSENT: usize = 16_384;
+const MAX_ABSENT_OF_A_PERSON: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Clients(Mutex<Known>);
@@ -18,8 +20,8 @@ pub(super) struct Clients(Mutex<Known>);
 #[derive(Default)]
 struct Known {
     by_id: HashMap<String, Client>,
-    /// The longest gone first, each with the number of that departure.
-    absent: VecDeque<(String, u64)>,
+    /// By owner: the longest gone first, each with the number of that departure.
+    absent: HashMap<String, VecDeque<(String, u64)>>,
     departures: u64,
 }
 
@@ -27,7 +29,7 @@ struct Known {
 struct Client {
     /// Who first signed in under it.
     owner: Option<Who>,
-    /// The oldest first.
+    /// The one that answers first.
     connections: Vec<Weak<Connection>>,
     last_departure: u64,
 }
@@ -64,20 +66,26 @@ impl Clients {
         is_open
     }
 
-    pub fn join(&self, id: &str, connection: &Arc<Connection>) {
-        self.0.lock().by_id.entry(id.to_owned()).or_default().connections.push(Arc::downgrade(connection));
+    /// The oldest connection answers for an id, unless another resumes it: the old one may be dead
+    /// and not know it yet.
+    pub fn join(&self, id: &str, connection: &Arc<Connection>, resumes: bool) {
+        let mut known = self.0.lock();
+        let connections = &mut known.by_id.entry(id.to_owned()).or_default().connections;
+        connections.insert(if resumes { 0 } else { connections.len() }, Arc::downgrade(connection));
     }
 
     pub fn leave(&self, id: &str, connection: &Connection) {
         let known = &mut *self.0.lock();
+        let Some(client) = known.by_id.get_mut(id) else { return };
         known.departures += 1;
-        if let Some(client) = known.by_id.get_mut(id) {
-            client.connections.retain(|other| !std::ptr::eq(other.as_ptr(), connection));
-            client.last_departure = known.departures;
-            known.absent.push_back((id.to_owned(), known.departures));
-        }
-        if known.absent.len() > MAX_ABSENT
-            && let Some((id, departure)) = known.absent.pop_front()
+        client.connections.retain(|other| !std::ptr::eq(other.as_ptr(), connection));
+        client.last_departure = known.departures;
+        let owner = client.owner.as_ref().unwrap_or(&Who::Nobody);
+        let most = if matches!(owner, Who::Person { .. }) { MAX_ABSENT_OF_A_PERSON } else { MAX_ABSENT };
+        let absent = known.absent.entry(owner.to_string()).or_default();
+        absent.push_back((id.to_owned(), known.departures));
+        if absent.len() > most
+            && let Some((id, departure)) = absent.pop_front()
             && known
                 .by_id
                 .get(&id)
@@ -87,16 +95,21 @@ impl Clients {
         }
     }
 
-    /// The connection that answers for `<scheme>://<clientId>/...`.
-    pub fn publisher(&self, uri: &Uri) -> Option<Arc<Connection>> {
-        if Uri::is_hosts_own(uri.scheme()) || is_anonymous(uri.authority()) {
-            return None;
+    /// The connection that answers for `<scheme>://<clientId>/...`. It must be signed in still.
+    pub async fn publisher(&self, uri: &Uri) -> Option<Arc<Connection>> {
+        for connection in self.candidates(uri) {
+            if connection.is_signed_in().await {
+                return Some(connection);
+            }
         }
+        None
+    }
+
+    fn candidates(&self, uri: &Uri) -> Vec<Arc<Connection>> {
         let known = self.0.lock();
-        let client = known.by_id.get(uri.authority())?;
-        let answers = |connection: &Arc<Connection>| {
-            Some(connection.who()).is_some_and(|who| who != Who::Nobody && client.is_open_to(&who))
-        };
-        client.connections.iter().filter_map(Weak::upgrade).find(answers)
+        let may_publish = !Uri::is_hosts_own(uri.scheme()) && !is_anonymous(uri.authority());
+        let Some(client) = known.by_id.get(uri.authority()).filter(|_| may_publish) else { return Vec::new() };
+        let connections = client.connections.iter().filter_map(Weak::upgrade);
+        connections.filter(|connection| client.is_open_to(&connection.who())).collect()
     }
 }

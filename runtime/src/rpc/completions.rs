@@ -59,7 +59,9 @@ impl Connection {
         };
         let (folder, prefix) = (folder.to_owned(), prefix.to_lowercase());
         blocking(move || {
-            let matching = entries.value.iter().filter(|entry| entry.name.to_lowercase().starts_with(&prefix)).take(MAX_ITEMS);
+            // A name that was not UTF-8 has lost the bytes that its URI needs.
+            let whole = entries.value.iter().filter(|entry| !entry.name.contains(char::REPLACEMENT_CHARACTER));
+            let matching = whole.filter(|entry| entry.name.to_lowercase().starts_with(&prefix)).take(MAX_ITEMS);
             let item = |entry: &crate::Entry| {
                 let label = format!("{folder}{}{}", entry.name, if entry.kind == Kind::Directory { "/" } else { "" });
                 let attachment = json!({ "type": "resource", "uri": directory.join(entry.name.as_ref()).to_string(), "label": label });

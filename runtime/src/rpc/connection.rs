@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use futures_util::future::{FusedFuture, FutureExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -31,6 +32,8 @@ pub(super) const LARGE: usize = 256 * 1024;
 const MAX_PARAMS: usize = 1 << 20;
 /// How long a busy connection keeps its thread, and its answers, before it gives way.
 const SLICE: Duration = Duration::from_micros(100);
+/// How long the peer has to close too. Closing on unread input would reset the connection, and lose the last answers.
+const LINGER: Duration = Duration::from_secs(1);
 const MAX_CALLS: usize = 1 << 20;
 
 pub(super) struct Connection {
@@ -86,18 +89,24 @@ pub(super) async fn serve(server: Arc<Server>, who: Who, resource: String, socke
     });
     let _leaving = Leaving(&connection);
     let _closing = AbortOnDropHandle::new(tokio::spawn(connection.clone().close_at_shutdown()));
-    let mut reading = pin!(async {
-        outbox.close(connection.read(&mut frames).await);
-        std::future::pending::<()>().await;
-    });
+    let mut reading = pin!(
+        async {
+            outbox.close(connection.read(&mut frames).await);
+            frames.discard_the_rest().await;
+        }
+        .fuse()
+    );
     let mut writing = pin!(outbox.write_to(output, limits.stall.0));
     // One task does both, so an answer that is ready at once costs no wake-up.
-    let _ = poll_fn(|context| {
+    let sent = poll_fn(|context| {
         outbox.hush();
         let _ = reading.as_mut().poll(context);
         writing.as_mut().poll(context)
     })
     .await;
+    if sent.is_ok() && !reading.is_terminated() {
+        let _ = tokio::time::timeout(LINGER, reading).await;
+    }
 }
 
 /// Releases all that a connection holds, however its task ends.
@@ -122,6 +131,10 @@ impl Connection {
 
     pub fn who(&self) -> Who {
         self.identity.lock().0.clone()
+    }
+
+    pub async fn is_signed_in(&self) -> bool {
+        self.host().caller(&self.who()).await.is_ok()
     }
 
     pub fn refuse(&self, id: &str, failure: Failure) {
@@ -151,6 +164,10 @@ impl Connection {
     async fn close_at_shutdown(self: Arc<Self>) {
         self.host().0.stopping.cancelled().await;
         let _idle = self.calls.acquire_many(self.host().limits().calls.min(MAX_CALLS) as u32).await;
+        // Another client's call may be waiting for this one's answer.
+        while self.relay.is_awaited() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
         self.outbox.close(CloseCode::Away);
     }
 
@@ -182,8 +199,8 @@ impl Connection {
 
     fn refuse_unread(&self, error: Error, ends: &[u8]) -> Option<CloseCode> {
         match id_in_ends(ends) {
-            Some((id, true)) => self.refuse(&id.to_string(), error.into()),
-            Some((id, false)) => self.relay.settle(id, Err(error)),
+            Some((id, true)) => self.refuse(&id, error.into()),
+            Some((id, false)) => self.relay.settle(id.parse().ok()?, Err(error)),
             None => return Some(CloseCode::Size),
         }
         None

@@ -96,6 +96,10 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         }
     }
 
+    pub async fn discard_the_rest(&mut self) {
+        let _ = tokio::io::copy_buf(&mut self.socket, &mut tokio::io::sink()).await;
+    }
+
     async fn header(&mut self, length: &mut u64) -> Result<FrameHeader, CloseCode> {
         let mut bytes = [0; 14];
         self.fill(&mut bytes[..2]).await?;

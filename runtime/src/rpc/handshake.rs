@@ -96,7 +96,7 @@ impl Connection {
                 return None;
             }
         };
-        if let Err(failure) = self.enter(params.client_id.unwrap_or_else(|| "anonymous".to_owned())) {
+        if let Err(failure) = self.enter(params.client_id.unwrap_or_else(|| "anonymous".to_owned()), false) {
             owed.settle(Err(failure));
             return None;
         }
@@ -127,7 +127,7 @@ impl Connection {
         let resumed = message.params().and_then(|params: Reconnect| {
             require_root_channel(params.channel.as_deref())?;
             let is_theirs =
-                self.server.clients.knows(&params.client_id) && self.enter(params.client_id.clone()).is_ok();
+                self.server.clients.knows(&params.client_id) && self.enter(params.client_id.clone(), true).is_ok();
             is_theirs
                 .then_some(params)
                 .ok_or_else(|| Error::not_found("this host does not know that client: send initialize"))
@@ -157,14 +157,14 @@ impl Connection {
         .await;
     }
 
-    fn enter(self: &Arc<Self>, id: String) -> Result<(), Failure> {
+    fn enter(self: &Arc<Self>, id: String, resumes: bool) -> Result<(), Failure> {
         if id.len() > MAX_CLIENT_ID {
             return Err(Error::invalid(format!("a client id may be {MAX_CLIENT_ID} bytes long at most")).into());
         }
         if !self.server.clients.claim(&id, &self.who()) {
             return Err(taken(&id));
         }
-        self.server.clients.join(self.client_id.get_or_init(|| id), self);
+        self.server.clients.join(self.client_id.get_or_init(|| id), self, resumes);
         Ok(())
     }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::net::sockopt;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -24,6 +25,8 @@ const SPARE_SOCKETS: usize = 256;
 /// A socket is closed after this many stalls' time unless it has become a WebSocket, since a client
 /// that never reads its answer would keep it for ever.
 const STALLS: u32 = 4;
+/// A peer that vanished without a word would otherwise keep its place and its watches for ever.
+const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(crate) fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let no_pem = |file: &Path, what: &str| Error::invalid(format!("{} holds no PEM {what}", file.display()));
@@ -54,7 +57,11 @@ pub(crate) async fn listen(listener: TcpListener, router: Router, tls: Option<Tl
                 continue;
             }
         };
-        let (router, tls, _) = (router.clone(), tls.clone(), socket.set_nodelay(true));
+        let (router, tls) = (router.clone(), tls.clone());
+        let _ = socket.set_nodelay(true);
+        let _ = sockopt::set_socket_keepalive(&socket, true)
+            .and_then(|()| sockopt::set_tcp_keepidle(&socket, KEEPALIVE))
+            .and_then(|()| sockopt::set_tcp_keepintvl(&socket, KEEPALIVE / 4));
         tokio::spawn(async move {
             let _place = place;
             match tls {

@@ -93,9 +93,6 @@ impl Message {
                 &format_args!("not a JSON-RPC message: {error}"),
             )
         })?;
-        let is_id = |id: &str| {
-            id.len() <= MAX_ID && id.starts_with(|first: char| first.is_ascii_digit() || "-\"".contains(first))
-        };
         if !text.trim_start().starts_with('{') || envelope.id.is_some_and(|id| !is_id(id.get())) {
             return Err(refuse(
                 "null",
@@ -154,14 +151,19 @@ impl Message {
     }
 }
 
-/// The numeric id in the two ends of a message that was too large to keep, and whether it is a request's.
-pub(super) fn id_in_ends(ends: &[u8]) -> Option<(u64, bool)> {
+/// The id in the two ends of a message that was too large to keep, and whether it is a request's.
+pub(super) fn id_in_ends(ends: &[u8]) -> Option<(String, bool)> {
     let ends = String::from_utf8_lossy(ends);
-    // Inside a string the quotes would be escaped.
-    let number_after = |rest: &str| {
-        rest.trim_start().strip_prefix(':')?.trim_start().split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-    };
-    Some((ends.split("\"id\"").skip(1).find_map(number_after)?, ends.contains("\"method\"")))
+    // The envelope's own fields stand before its one inner object opens, or after it closes.
+    let inside = ends.trim().strip_prefix('{')?.strip_suffix('}')?;
+    let outer = [inside.split('{').next()?, inside.rsplit('}').next()?].join(",");
+    let value = outer.split_once("\"id\"")?.1.trim_start().strip_prefix(':')?;
+    let id = Value::deserialize(&mut serde_json::Deserializer::from_str(value)).ok()?.to_string();
+    is_id(&id).then(|| (id, outer.contains("\"method\"")))
+}
+
+fn is_id(id: &str) -> bool {
+    id.len() <= MAX_ID && id.starts_with(|first: char| first.is_ascii_digit() || "-\"".contains(first))
 }
 
 /// The text of a successful answer up to its result, after which comes a `}`.
@@ -181,4 +183,19 @@ pub(super) fn refusal(id: &str, error: impl Display) -> String {
 
 pub(super) fn notification(method: &str, params: &str) -> String {
     format!(r#"{{"jsonrpc":"2.0","method":"{method}","params":{params}}}"#)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_envelopes_own_id_counts() {
+        for (ends, found) in [
+            (r#"{"id":3,"method":"m","params":{"data":"aazz"}}"#, Some(("3", true))),
+            (r#"{"params":{"_meta":{"id":7},"data":"aazz"},"method":"m","id": "x"}"#, Some(("\"x\"", true))),
+            (r#"{"id":4,"result":{"method":"m","data":"aazz"}}"#, Some(("4", false))),
+            (r#"{"method":"m","params":{"id":7}}"#, None),
+        ] {
+            assert_eq!(super::id_in_ends(ends.as_bytes()), found.map(|(id, is_request)| (id.to_owned(), is_request)));
+        }
+    }
 }

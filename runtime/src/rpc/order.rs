@@ -31,9 +31,10 @@ impl Order {
         let meets =
             |write: &&Arc<Pending>| write.places.iter().any(|written| places().any(|place| place.overlaps(written)));
         let earlier = writes.iter().filter(meets).cloned().collect();
+        let written = places().skip(usize::from(matches!(request, Request::Copy { .. })));
         let own = request
             .changes()
-            .then(|| Arc::new(Pending { places: places().cloned().collect(), done: CancellationToken::new() }));
+            .then(|| Arc::new(Pending { places: written.cloned().collect(), done: CancellationToken::new() }));
         writes.extend(own.clone());
         Turn { earlier, own: own.map(|own| (own, Self(self.0.clone()))) }
     }

@@ -164,7 +164,7 @@ impl Outbox {
             write(&mut socket, &mut buffer, stall).await?;
             tokio::time::timeout(stall, socket.flush()).await??;
             if closing.is_some() {
-                return Ok(());
+                return tokio::time::timeout(stall, socket.shutdown()).await?;
             }
             buffer.shrink_to(KEPT);
         }

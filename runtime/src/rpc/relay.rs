@@ -46,6 +46,10 @@ impl Relay {
         self.waiting.lock().remove(&id).map(|waiting| waiting.send(answer));
     }
 
+    pub fn is_awaited(&self) -> bool {
+        self.waiting.lock().values().any(|caller| !caller.is_closed())
+    }
+
     /// False if `channel` is no watch that this client was asked for.
     pub fn report(&self, channel: &str, action: &Value) -> bool {
         let Some(inboxes) =
@@ -55,8 +59,11 @@ impl Relay {
         };
         match Vec::<Reported>::deserialize(&action["changes"]["items"]) {
             Ok(items) => {
-                for (uri, item) in items.iter().filter_map(|item| Some((Uri::parse(&item.uri).ok()?, item))) {
-                    inboxes.iter().for_each(|inbox| inbox.push(Change::new(uri.clone(), item.kind), item.uri.len()));
+                for item in items {
+                    let change = Uri::parse(&item.uri).map(|uri| Change::new(uri, item.kind));
+                    for inbox in &inboxes {
+                        change.clone().map_or_else(|_| inbox.lose(), |change| inbox.push(change, item.uri.len()));
+                    }
                 }
             }
             Err(_) => inboxes.iter().for_each(|inbox| inbox.lose()),
@@ -73,6 +80,9 @@ impl Relay {
 impl Connection {
     /// Sends a request to this client, and gives its successful answer.
     async fn ask(&self, method: &str, params: Vec<u8>) -> Result<Message, Failure> {
+        if !self.is_signed_in().await {
+            return Err(Error::failed("the client that publishes it is no longer signed in").into());
+        }
         let (id, (sender, answer)) = (self.relay.last_id.fetch_add(1, Relaxed) + 1, oneshot::channel());
         let (lease, patience) = (self.allowance.try_take(params.len())?, self.host().limits().relay);
         {

@@ -11,7 +11,9 @@ use super::params::{Decoded, decode};
 use super::payload::{Encoding, Payload};
 use crate::access::Who;
 use crate::host::{Reply, Request};
-use crate::resource::{Call, Caller, Charged, Content, Entry, Error, Lease, Metadata, Operation, Result, blocking};
+use crate::resource::{
+    Call, Caller, Charged, Content, Entry, Error, Lease, Metadata, Operation, Result, Uri, blocking,
+};
 
 /// Longer listings are encoded off the runtime.
 const SHORT_LISTING: usize = 2048;
@@ -78,17 +80,19 @@ impl Connection {
     }
 
     /// The client that serves a request which no scheme of the host's does.
-    fn publisher(&self, request: &Request) -> Result<Option<Arc<Connection>>> {
-        let publisher = |uri| if self.host().scheme(uri).is_some() { None } else { self.server.clients.publisher(uri) };
-        let (source, owner) = (request.uri(), publisher(request.uri()));
+    async fn publisher(&self, request: &Request) -> Result<Option<Arc<Connection>>> {
+        let is_served = |uri: &Uri| self.host().scheme(uri).is_some();
+        let publisher = async |uri: &Uri| if is_served(uri) { None } else { self.server.clients.publisher(uri).await };
+        let (source, owner) = (request.uri(), publisher(request.uri()).await);
         let Some(destination) = request.destination() else { return Ok(owner) };
-        let is_answered = |uri| self.host().scheme(uri).is_some() || publisher(uri).is_some();
-        if !is_answered(source) || !is_answered(destination) {
-            let unserved = if is_answered(source) { destination } else { source };
-            return Err(Error::unsupported(format!("nothing serves {unserved}")));
+        let other_owner = publisher(destination).await;
+        for (uri, owner) in [(source, &owner), (destination, &other_owner)] {
+            if !is_served(uri) && owner.is_none() {
+                return Err(Error::unsupported(format!("nothing serves {uri}")));
+            }
         }
         let is_one_client = source.scheme() == destination.scheme() && source.authority() == destination.authority();
-        if (owner.is_some() || publisher(destination).is_some()) && !is_one_client {
+        if (owner.is_some() || other_owner.is_some()) && !is_one_client {
             return Err(Error::invalid("a move or a copy stays within one scheme of one client"));
         }
         Ok(owner)
@@ -102,7 +106,7 @@ impl Connection {
         mut message: Message,
     ) -> Result<Outcome, Failure> {
         let Decoded { request, wants_base64, watched } = decoded;
-        let (host, owner) = (self.host(), self.publisher(&request)?);
+        let (host, owner) = (self.host(), self.publisher(&request).await?);
         let place = watched.as_ref().map(|_| self.subscriptions.place_for_watch()).transpose()?;
         // The rarer ways are boxed, to keep the state of a plain read small.
         if let Some(owner) = owner {

@@ -1,7 +1,8 @@
 //! What all guests of a process share: the engine, its clock, and the threads for slow calls.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ const NICENESS: i32 = 10;
 static SHARED: LazyLock<Result<Shared>> = LazyLock::new(|| Shared::new().map_err(Error::failed));
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 static USED: AtomicBool = AtomicBool::new(false);
+static TICKS: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Shared {
     pub engine: Engine,
@@ -36,6 +38,11 @@ pub(super) fn shared() -> Result<&'static Shared> {
     SHARED.as_ref().map_err(Error::clone)
 }
 
+/// The engine's epoch, which it does not tell.
+pub(super) fn ticks() -> u64 {
+    TICKS.load(Relaxed)
+}
+
 pub(super) fn new_engine() -> wasmtime::Result<Engine> {
     // What Rust, Python and JavaScript guests use; every other proposal is attack surface.
     let needed =
@@ -43,6 +50,8 @@ pub(super) fn new_engine() -> wasmtime::Result<Engine> {
     let mut config = Config::new();
     config.wasm_features(WasmFeatures::all(), false).wasm_features(needed, true);
     config.concurrency_support(false).epoch_interruption(true);
+    // Or two bytes of data, far apart, would compile to megabytes.
+    config.memory_guaranteed_dense_image_size(0);
     Engine::new(&config)
 }
 
@@ -94,6 +103,7 @@ fn tick(engine: &Engine) {
         for _ in 0..IDLE_TICKS {
             thread::sleep(TICK);
             engine.increment_epoch();
+            TICKS.fetch_add(1, Relaxed);
         }
     }
 }

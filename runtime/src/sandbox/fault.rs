@@ -5,6 +5,8 @@ use wasmtime::{Trap, WasmBacktrace};
 
 use super::ProviderLimits;
 
+const MAX_NAME: usize = 512;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     Panic,
@@ -79,12 +81,8 @@ fn panic_in(stderr: &str) -> Option<String> {
     Some(message.lines().take_while(|line| !line.starts_with("note: run with")).collect::<Vec<_>>().join(" "))
 }
 
-/// Only the backtrace's own text has the names demangled.
+/// The names are the guest's. Wasmtime's own text would expand C++ ones, without any bound.
 fn named_frames(backtrace: &WasmBacktrace) -> Vec<String> {
-    let text = backtrace.to_string();
-    text.lines()
-        .filter_map(|line| line.split_once('!'))
-        .map(|(_, name)| name.to_owned())
-        .filter(|name| !name.starts_with("<wasm function"))
-        .collect()
+    let name = |name: &str| format!("{:#}", rustc_demangle::demangle(&name[..name.floor_char_boundary(MAX_NAME)]));
+    backtrace.frames().iter().filter_map(|frame| frame.func_name()).map(name).collect()
 }

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::abi::{lent_caller, lift_uri, types, watcher};
 use super::instance::export_call;
+use super::memory::Meter;
 use super::store::ComponentStore;
 use crate::resource::{Allowance, Call, Caller, Change, ChangeKind, Error, Feed, Group, Inbox, Result, Scope, Uri};
 
@@ -43,6 +44,7 @@ impl Announcements {
 
 struct Listener {
     scope: Arc<Scope>,
+    reader: Option<String>,
     inbox: Inbox<Arc<Announcements>>,
 }
 
@@ -63,7 +65,8 @@ impl Audience {
         self.0.lock().retain(|listener| listener.upgrade().inspect(|listener| act(listener)).is_some());
     }
 
-    pub fn tell(&self, news: Announcements) {
+    /// `owner_of` a root is the one reader whom news under it concerns, if there is just one.
+    pub fn tell<'a>(&self, news: Announcements, owner_of: impl Fn(&Uri) -> Option<&'a str>) {
         if news.overflowed {
             return self.lose_track();
         }
@@ -72,7 +75,9 @@ impl Audience {
         }
         let news = Arc::new(news);
         self.each(|listener| {
-            if news.changes.len() > FEW || news.changes.iter().any(|(uri, _)| uri.overlaps(&listener.scope.root)) {
+            let root = &listener.scope.root;
+            let is_theirs = owner_of(root).is_none_or(|owner| listener.reader.as_deref() == Some(owner));
+            if is_theirs && (news.changes.len() > FEW || news.changes.iter().any(|(uri, _)| uri.overlaps(root))) {
                 listener.inbox.push(news.clone(), news.bytes);
             }
         });
@@ -88,7 +93,8 @@ pub(super) struct ProviderFeed {
     store: ComponentStore,
     listener: Arc<Listener>,
     allowance: Allowance,
-    cursor: Option<Vec<u8>>,
+    /// It counts as the provider's memory.
+    cursor: Option<(Vec<u8>, Meter)>,
     /// None where every change is announced.
     next_poll: Option<Instant>,
     last_poll: Instant,
@@ -98,7 +104,8 @@ pub(super) struct ProviderFeed {
 
 impl ProviderFeed {
     pub async fn open(store: ComponentStore, call: &Call, scope: Arc<Scope>) -> Result<Self> {
-        let listener = Arc::new(Listener { scope, inbox: Inbox::default() });
+        let listener =
+            Arc::new(Listener { scope, reader: call.caller.id().map(str::to_owned), inbox: Inbox::default() });
         store.provider.lasting.audience.join(&listener);
         let allowance = call.allowance.clone();
         let mut feed = Self {
@@ -122,7 +129,7 @@ impl ProviderFeed {
     }
 
     async fn poll(&mut self, call: &Call) -> Result<Vec<Change>> {
-        let (scope, cursor) = (self.scope()?, self.cursor.take());
+        let (scope, cursor) = (self.scope()?, self.cursor.take().map(|(cursor, _)| cursor));
         let work = export_call!(watcher.call_poll(lent_caller(), &scope, cursor.as_deref()));
         let progress = self.store.ask(call, Group::Read, work).await?;
         let (scheme, limits) = (&self.store.scheme, &self.store.provider.grants.limits);
@@ -132,10 +139,13 @@ impl ProviderFeed {
                 limits.cursor
             )));
         }
+        let mut paid = self.store.provider.build.load().pool.meter();
+        paid.charge(progress.cursor.len())
+            .map_err(|limit| Error::failed(format!("the {scheme}: provider's cursors would pass {limit}")))?;
         self.last_poll = Instant::now();
         let wait = |millis: u32| Duration::from_millis(millis.into()).max(limits.shortest_poll.0);
         self.next_poll = progress.poll_again_ms.map(|millis| self.last_poll + wait(millis));
-        self.cursor = Some(progress.cursor);
+        self.cursor = Some((progress.cursor, paid));
         Ok(self.lift(&progress.changes))
     }
 
@@ -197,6 +207,7 @@ impl Feed for ProviderFeed {
             (self.resting_until, lost) = (Some(Instant::now() + RETRY), true);
             Vec::new()
         });
+        self.store.charge_time(&call);
         changes.extend(lost.then(|| Change::rescan(&self.listener.scope.root)));
         changes
     }

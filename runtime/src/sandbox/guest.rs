@@ -10,7 +10,7 @@ use super::abi::{host, types};
 use super::capability::{Grants, Outbound};
 use super::feed::Announcements;
 use super::log::Output;
-use super::memory::{MemoryBudget, Meter};
+use super::memory::Meter;
 use crate::resource::{Caller, Group, Result};
 
 /// The call that an instance is serving.
@@ -27,6 +27,8 @@ pub(super) struct Guest {
     pub errand: Option<Errand>,
     pub announced: Announcements,
     pub meter: Meter,
+    /// In ticks of the engine's clock.
+    pub gave_way_at: u64,
     pub stdout: Output,
     pub stderr: Output,
     table: ResourceTable,
@@ -36,7 +38,7 @@ pub(super) struct Guest {
 }
 
 impl Guest {
-    pub fn new(grants: Arc<Grants>, memory: Arc<MemoryBudget>) -> Result<Self> {
+    pub fn new(grants: Arc<Grants>, meter: Meter) -> Result<Self> {
         let limits = &grants.limits;
         let (stdout, stderr) = (Output::new(grants.log.clone()), Output::new(grants.log.clone()));
         let mut wasi = WasiCtx::builder();
@@ -51,7 +53,8 @@ impl Guest {
         Ok(Self {
             errand: None,
             announced: Announcements::default(),
-            meter: Meter::new(memory, grants.services.memory.clone(), limits.table_elements),
+            meter,
+            gave_way_at: 0,
             stdout,
             stderr,
             table,

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use wasmtime::Store;
 use wasmtime::component::InstancePre;
-use wasmtime::{Store, UpdateDeadline};
 
 use super::abi::{Exports, Indices};
 use super::capability::Grants;
 use super::fault::{Cause, Fault};
 use super::guest::{Errand, Guest};
-use super::memory::MemoryBudget;
+use super::memory::Meter;
+use super::turns;
 
 /// What a guest may hand over at once beyond the largest resource: a listing, a cursor, changes.
 const HANDOVER_SLACK: usize = 16 << 20;
@@ -59,18 +60,17 @@ impl Instance {
         linked: &InstancePre<Guest>,
         indices: &Indices,
         grants: Arc<Grants>,
-        memory: Arc<MemoryBudget>,
+        meter: Meter,
     ) -> Result<Self, Fault> {
         let handover =
             grants.services.limits.resource.bytes().max(grants.limits.cursor.bytes()).saturating_add(HANDOVER_SLACK);
         let handles = grants.limits.handles;
-        let guest = Guest::new(grants, memory).map_err(|error| Fault::new(Cause::Trap, format!("failed: {error}")))?;
+        let guest = Guest::new(grants, meter).map_err(|error| Fault::new(Cause::Trap, format!("failed: {error}")))?;
         let mut store = Store::new(linked.engine(), guest);
         store.limiter(|guest| &mut guest.meter);
         store.set_hostcall_fuel(handover);
         store.set_max_component_handles(handles.saturating_mul(4));
-        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-        store.set_epoch_deadline(1);
+        turns::install(&mut store);
         let instance = linked.instantiate_async(&mut store).await;
         let exports = instance.and_then(|instance| indices.load(&mut store, &instance));
         Ok(Self { exports: conclude(store.data_mut(), exports)?, store })
@@ -79,7 +79,7 @@ impl Instance {
     /// After a fault the instance must be dropped.
     pub async fn serve<T>(&mut self, errand: Errand, work: impl Work<T>) -> Result<T, Fault> {
         self.store.data_mut().errand = Some(errand);
-        self.store.set_epoch_deadline(1);
+        turns::begin(&mut self.store);
         let outcome = work(&self.exports, &mut self.store).await;
         conclude(self.store.data_mut(), outcome)
     }

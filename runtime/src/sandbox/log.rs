@@ -37,9 +37,10 @@ impl Log {
         Arc::new(Self { scheme: scheme.to_owned(), per_second, second })
     }
 
-    pub fn line(&self, level: Level, text: &str) {
+    /// False if it was dropped.
+    pub fn line(&self, level: Level, text: &str) -> bool {
         if self.is_spent() {
-            return;
+            return false;
         }
         let (scheme, text) = (&self.scheme, printable(&text[..text.floor_char_boundary(MAX_LINE)]));
         let spent = {
@@ -56,6 +57,7 @@ impl Log {
             Level::Warn => tracing::warn!(target: "alcove::guest", scheme, "{text}"),
             Level::Error => tracing::error!(target: "alcove::guest", scheme, "{text}"),
         }
+        spent <= self.per_second.bytes()
     }
 
     fn is_spent(&self) -> bool {

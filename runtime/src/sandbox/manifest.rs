@@ -1,10 +1,12 @@
 //! A guest's JSON Schema runs in the host, so its cost is bounded before it is used.
 
+use std::sync::Arc;
+
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
 use super::ProviderLimits;
-use crate::resource::{Error, Result};
+use crate::resource::{Error, Result, blocking};
 
 /// Nodes of the schema with every `$ref` written out. Checking a body costs at most this many
 /// passes over it.
@@ -19,6 +21,7 @@ const UNBOUNDED: [&str; 4] = ["$dynamicRef", "$recursiveRef", "unevaluatedProper
 pub(super) struct Manifest {
     pub schema: Value,
     validator: Validator,
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 struct Walk<'a> {
@@ -43,11 +46,21 @@ impl Manifest {
         Ok(Self {
             validator: validator.map_err(|error| refuse(format!("is not a usable JSON Schema: {error}")))?,
             schema,
+            turn: Arc::default(),
         })
     }
 
-    /// Blocks.
-    pub fn check(&self, body: &[u8]) -> Result<()> {
+    /// One body at a time, so that slow patterns hold one blocking thread and no more.
+    pub async fn check_in_turn(self: Arc<Self>, body: Vec<u8>) -> Result<Vec<u8>> {
+        let turn = self.turn.clone().lock_owned().await;
+        blocking(move || {
+            let _turn = turn;
+            self.check(&body).map(|()| body)
+        })
+        .await
+    }
+
+    fn check(&self, body: &[u8]) -> Result<()> {
         if body.len() > MAX_BODY {
             return Err(Error::invalid(format!("a write to a scheme's root may be {MAX_BODY} bytes at most")));
         }
@@ -87,8 +100,8 @@ impl Walk<'_> {
                     )?;
                 }
                 // It would change what the pointers under it mean.
-                ("$id" | "id", Value::String(_))
-                    if depth > 1 && (key == "$id" || self.root.get("$schema").is_some_and(is_draft_4)) =>
+                ("$id" | "$schema" | "id", Value::String(_))
+                    if depth > 1 && (key != "id" || self.root.get("$schema").is_some_and(is_draft_4)) =>
                 {
                     return Err(format!("has a nested {key}"));
                 }
@@ -130,6 +143,7 @@ mod tests {
             (json!({"$ref": "other.json"}), "no pointer"),
             (json!({"$dynamicRef": "#a"}), "no bound"),
             (json!({"items": {"$id": "inner"}}), "nested"),
+            (json!({"items": {"$schema": "http://json-schema.org/draft-04/schema#", "id": "inner"}}), "nested"),
             (json!({"pattern": "(a)\\1"}), "not a usable"),
         ] {
             let error = manifest(schema).err().unwrap().to_string();

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use wasmtime::ResourceLimiter;
 
+use super::footprint::Footprint;
 use crate::resource::Size;
 
 /// A component is made of several core instances, each of which may bring these.
@@ -39,6 +40,7 @@ pub(super) struct Meter {
     provider: Arc<MemoryBudget>,
     all_guests: Arc<MemoryBudget>,
     table_elements: usize,
+    core_instances: usize,
     pub held: usize,
     /// The limit that growth last ran into, in the call under way.
     pub refused: Option<String>,
@@ -46,7 +48,18 @@ pub(super) struct Meter {
 
 impl Meter {
     pub fn new(provider: Arc<MemoryBudget>, all_guests: Arc<MemoryBudget>, table_elements: usize) -> Self {
-        Self { provider, all_guests, table_elements, held: 0, refused: None }
+        Self { provider, all_guests, table_elements, core_instances: 0, held: 0, refused: None }
+    }
+
+    pub fn admit(&mut self, footprint: Footprint) -> Result<(), String> {
+        self.core_instances = footprint.core_instances;
+        self.charge(footprint.bytes)
+    }
+
+    /// For what the host holds on a guest's behalf. The error is the limit that it would pass.
+    pub fn charge(&mut self, bytes: usize) -> Result<(), String> {
+        self.grow(bytes);
+        self.refused.take().map_or(Ok(()), Err)
     }
 
     fn grow(&mut self, bytes: usize) -> bool {
@@ -80,7 +93,7 @@ impl ResourceLimiter for Meter {
     }
 
     fn instances(&self) -> usize {
-        4 * MAX_PARTS
+        self.core_instances
     }
 
     fn tables(&self) -> usize {

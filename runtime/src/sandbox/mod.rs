@@ -8,6 +8,7 @@ mod declaration;
 mod engine;
 mod fault;
 mod feed;
+mod footprint;
 mod guest;
 mod inspect;
 mod instance;
@@ -20,6 +21,7 @@ mod pool;
 mod provider;
 mod splice;
 mod store;
+mod turns;
 
 use std::sync::Arc;
 

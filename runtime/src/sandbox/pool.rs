@@ -16,10 +16,11 @@ use super::capability::Grants;
 use super::engine::{self, TICK};
 use super::fault::{Cause, Fault};
 use super::feed::Audience;
+use super::footprint::Footprint;
 use super::guest::{Errand, Guest};
 use super::instance::{Instance, Work};
-use super::memory::MemoryBudget;
-use crate::resource::{Error, Result, printable};
+use super::memory::{MemoryBudget, Meter};
+use crate::resource::{Caller, Error, Result, Uri, printable};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -38,6 +39,7 @@ pub(super) struct Pool {
     pub indices: Indices,
     pub memory: Arc<MemoryBudget>,
     linked: InstancePre<Guest>,
+    footprint: Footprint,
     grants: Arc<Grants>,
     lasting: Arc<Lasting>,
     size: usize,
@@ -71,6 +73,7 @@ impl Drop for Waiter<'_> {
 impl Pool {
     pub fn new(
         linked: InstancePre<Guest>,
+        footprint: Footprint,
         grants: Arc<Grants>,
         lasting: Arc<Lasting>,
         size: usize,
@@ -83,6 +86,7 @@ impl Pool {
             indices,
             memory: MemoryBudget::new(grants.limits.memory),
             linked,
+            footprint,
             grants,
             lasting,
             size,
@@ -91,6 +95,16 @@ impl Pool {
             waiting: AtomicUsize::new(0),
             state: Mutex::default(),
         }))
+    }
+
+    pub fn meter(&self) -> Meter {
+        Meter::new(self.memory.clone(), self.grants.services.memory.clone(), self.grants.limits.table_elements)
+    }
+
+    /// The person whose own thing `uri` names, since the provider keeps nothing that callers share.
+    pub fn owner_of<'a>(&self, uri: &Uri, caller: &'a Caller) -> Option<&'a str> {
+        let keeps_nothing = self.size > 1 || self.fresh_per_call;
+        caller.id().filter(|_| keeps_nothing && uri.authority().is_empty() && self.grants.reaches_only_callers_home())
     }
 
     /// Once it has begun, the work runs to its end or its deadline, whatever becomes of the caller.
@@ -143,13 +157,14 @@ impl Pool {
             Some(instance) => instance,
             None => self.start(deadline).await?,
         };
+        let caller = errand.caller.clone();
         let outcome = tokio::time::timeout_at(deadline, instance.serve(errand, work)).await;
         let value = outcome.unwrap_or_else(|_| Err(Fault::timeout(limits))).map_err(|fault| {
             self.lasting.audience.lose_track();
             self.report(fault, "")
         })?;
         let guest = instance.guest();
-        self.lasting.audience.tell(std::mem::take(&mut guest.announced));
+        self.lasting.audience.tell(std::mem::take(&mut guest.announced), |root| self.owner_of(root, &caller));
         // Memory never shrinks, so in a pool one swollen instance would starve the rest.
         let swollen =
             self.size > 1 && guest.meter.held > (limits.memory.bytes() / self.size).max(limits.memory.bytes() / 8);
@@ -161,7 +176,11 @@ impl Pool {
 
     async fn start(&self, deadline: tokio::time::Instant) -> Result<Instance> {
         self.check_backoff()?;
-        let starting = Instance::start(&self.linked, &self.indices, self.grants.clone(), self.memory.clone());
+        let starting = async {
+            let mut meter = self.meter();
+            meter.admit(self.footprint).map_err(|limit| Fault::new(Cause::Memory, format!("passed {limit}")))?;
+            Instance::start(&self.linked, &self.indices, self.grants.clone(), meter).await
+        };
         let started = tokio::time::timeout_at(deadline, starting).await;
         let started = started.unwrap_or_else(|_| Err(Fault::timeout(&self.grants.limits)));
         let started = started.map_err(|fault| self.report(fault, "could not start: it "));
@@ -187,7 +206,7 @@ impl Pool {
         self.lasting.faults[fault.cause as usize].fetch_add(1, Relaxed);
         let message = format!("the {}: provider {when}{}", self.grants.name, printable(&fault.what));
         self.grants.log.line(Level::Error, &message);
-        fault.frames.iter().for_each(|frame| self.grants.log.line(Level::Error, &format!("    at {frame}")));
+        fault.frames.iter().for_each(|frame| _ = self.grants.log.line(Level::Error, &format!("    at {frame}")));
         Error::failed(message)
     }
 }

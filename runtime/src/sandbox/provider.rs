@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::abi::{self, INTERFACES, describer};
 use super::capability::Grants;
 use super::declaration::Declaration;
+use super::footprint::Footprint;
 use super::guest::Errand;
 use super::instance::{as_work, export_call};
 use super::manifest::Manifest;
@@ -19,7 +20,10 @@ use super::pool::{Lasting, Pool};
 use super::store::ComponentStore;
 use super::{Cause, Plugin, Services, Source, bundled, engine, sha256};
 use crate::access;
-use crate::resource::{Caller, Description, Error, Operation, Result, Shape, Store, Uri, blocking, shortened};
+use crate::resource::{
+    Caller, Description, Error, Operation, Result, Shape, Store, Uri, blocking, real_path, shortened,
+};
+use crate::usage::Meter;
 
 const STATELESS_INSTANCES: usize = 8;
 const MAX_SCHEME: usize = 64;
@@ -29,6 +33,8 @@ const MAX_SUMMARY: usize = 1024;
 
 pub(crate) struct Provider {
     settings: Mutex<Settings>,
+    /// Or the slower of two reloads would have the last word.
+    reloading: tokio::sync::Mutex<()>,
     /// As written.
     schemes: Vec<String>,
     pub(super) grants: Arc<Grants>,
@@ -54,6 +60,7 @@ struct Candidate {
     wasm: Bytes,
     digest: String,
     declared: Declaration,
+    footprint: Footprint,
     schemes: Vec<String>,
 }
 
@@ -68,6 +75,7 @@ impl Provider {
             let build = Build::new(candidate, &settings, &grants, &lasting).await?;
             Ok(Arc::new(Self {
                 settings: Mutex::new(settings),
+                reloading: Default::default(),
                 schemes,
                 grants,
                 lasting,
@@ -80,6 +88,7 @@ impl Provider {
     /// Loads the file again if it has changed, and says whether it had. On an error the old build
     /// goes on serving.
     pub async fn reload(&self) -> Result<bool> {
+        let _turn = self.reloading.lock().await;
         let settings = self.settings.lock().clone();
         let reload = async {
             let grants = self.grants.clone();
@@ -90,6 +99,11 @@ impl Provider {
             }
             if candidate.schemes != self.schemes {
                 return Err(Error::invalid("it now declares other schemes, which takes a restart"));
+            }
+            let services = &self.grants.services;
+            let is_exposed = settings.source.file().is_some_and(|file| !services.own_files.covers(&real_path(file)));
+            if is_exposed && services.users.is_some() && settings.sha256.is_none() {
+                return Err(Error::invalid("people could overwrite this new file: pin it with `sha256`, or restart"));
             }
             self.build.store(Arc::new(Build::new(candidate, &settings, &self.grants, &self.lasting).await?));
             self.lasting.audience.lose_track();
@@ -128,11 +142,15 @@ impl Provider {
         &self.grants.name
     }
 
-    /// Each scheme as written, with its store.
-    pub fn stores(self: &Arc<Self>) -> impl Iterator<Item = (String, Arc<dyn Store>)> {
-        self.schemes.iter().enumerate().map(|(index, scheme)| {
-            (scheme.clone(), Arc::new(ComponentStore::new(self.clone(), scheme.clone(), index)) as Arc<dyn Store>)
-        })
+    /// As written.
+    pub fn schemes(&self) -> &[String] {
+        &self.schemes
+    }
+
+    /// The store of one of [`Self::schemes`]. It charges `meter` for the time that its watches take.
+    pub fn store(self: &Arc<Self>, index: usize, meter: Option<Arc<Meter>>) -> Arc<dyn Store> {
+        let scheme = self.schemes[index].clone();
+        Arc::new(ComponentStore { provider: self.clone(), scheme, index, meter, writers: Arc::default() })
     }
 
     pub fn memory_used(&self) -> usize {
@@ -153,7 +171,7 @@ impl Candidate {
             settings.sha256.iter().try_for_each(|pin| super::check_pin(pin, &digest))?;
             let declared = Declaration::of(&wasm)?;
             let schemes = choose_schemes(&settings, &declared)?;
-            Ok(Self { wasm, digest, declared, schemes })
+            Ok(Self { footprint: Footprint::of(&wasm)?, wasm, digest, declared, schemes })
         })
         .await
     }
@@ -198,7 +216,7 @@ impl Build {
         grants: &Arc<Grants>,
         lasting: &Arc<Lasting>,
     ) -> Result<Self> {
-        let Candidate { wasm, digest, declared, schemes } = candidate;
+        let Candidate { wasm, digest, declared, footprint, schemes } = candidate;
         let shared = engine::shared()?;
         let component = grants.services.compiler.compile(wasm, &digest, &settings.limits).await?;
         abi::version(component.component_type().exports(&shared.engine).map(|(name, _)| name))?;
@@ -209,7 +227,7 @@ impl Build {
         let size = settings.instances.map_or(default_size, |count| count.get().into());
         let is_outside = !matches!(settings.source, Source::Builtin(_));
         let fresh_per_call = settings.fresh_per_call.unwrap_or(is_outside && settings.allow.caller_home);
-        let pool = Pool::new(linked, grants.clone(), lasting.clone(), size, fresh_per_call)?;
+        let pool = Pool::new(linked, footprint, grants.clone(), lasting.clone(), size, fresh_per_call)?;
         declared.asks.iter().filter(|ask| !settings.allow.covers(ask)).for_each(|ask| grants.note_unmet(ask));
 
         let mut faces = Vec::new();

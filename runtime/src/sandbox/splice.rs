@@ -9,7 +9,6 @@ use super::instance::export_call;
 use super::store::ComponentStore;
 use crate::resource::{
     Call, Condition, Error, ErrorKind, Group, Kind, Metadata, Operation, Result, Shape, Size, Store, Uri, Write,
-    blocking,
 };
 
 const LONGEST_PAUSE_MS: u64 = 128;
@@ -33,7 +32,8 @@ impl ComponentStore {
         }
         let limit = self.provider.grants.limits.timeout;
         let busy = || Error::failed(format!("{uri} was being written by others for {limit} (limits.timeout)"));
-        let _turn = timeout(limit.0, self.writers.of(uri.clone()).write_owned()).await.map_err(|_| busy())?;
+        let owner = self.provider.build.load().pool.owner_of(uri, &call.caller).map(str::to_owned);
+        let _turn = timeout(limit.0, self.writers.of((uri.clone(), owner)).write_owned()).await.map_err(|_| busy())?;
         if is_plain {
             return self.store(call, uri, write.data, write.content_type, Condition::Any).await;
         }
@@ -72,7 +72,9 @@ impl ComponentStore {
         };
         let manifest = self.provider.build.load().faces[self.index].manifest.clone();
         if let Some(manifest) = manifest {
-            write.data = blocking(move || manifest.check(&write.data).map(|()| write.data)).await?;
+            let limit = self.provider.grants.limits.timeout;
+            let slow = |_| Error::failed(format!("the manifest of {root} took {limit} to check (limits.timeout)"));
+            write.data = timeout(limit.0, manifest.check_in_turn(write.data)).await.map_err(slow)??;
         }
         self.store(call, root, write.data, write.content_type, condition).await
     }

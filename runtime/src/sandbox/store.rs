@@ -15,6 +15,7 @@ use crate::resource::{
     Call, Charged, Content, Description, Entry, Error, Feed, Group, Kind, Locks, Metadata, Operation, Result, Scope,
     Store, Uri, Write, blocking, shortened, sort_entries,
 };
+use crate::usage::Meter;
 
 /// For an etag or a media type.
 const MAX_LABEL: usize = 1024;
@@ -29,12 +30,15 @@ pub(super) struct ComponentStore {
     pub scheme: String,
     /// Among the provider's schemes.
     pub index: usize,
-    pub writers: Arc<Locks<Uri>>,
+    pub meter: Option<Arc<Meter>>,
+    /// By URI, and by person where it names another thing for each.
+    pub writers: Arc<Locks<(Uri, Option<String>)>>,
 }
 
 impl ComponentStore {
-    pub fn new(provider: Arc<Provider>, scheme: String, index: usize) -> Self {
-        Self { provider, scheme, index, writers: Arc::default() }
+    /// For guest time that is part of no answered call.
+    pub fn charge_time(&self, call: &Call) {
+        self.meter.iter().for_each(|meter| meter.charge(&call.caller, 0, 0, call.guest_micros.swap(0, Relaxed)));
     }
 
     pub fn lower(&self, uri: &Uri) -> Result<types::Uri> {
@@ -82,7 +86,9 @@ impl Store for ComponentStore {
         let asked = self.provider.build.load().pool.indices.has("authorizer");
         let (true, Ok(target)) = (asked, self.lower(uri)) else { return false };
         let answer = self.run(call, None, export_call!(authorizer.call_authorize(lent_caller(), &target, operation)));
-        answer.await.unwrap_or(false)
+        let opens = answer.await.unwrap_or(false);
+        self.charge_time(call);
+        opens
     }
 
     async fn read(&self, call: &Call, uri: &Uri) -> Result<Charged<Content>> {

@@ -30,12 +30,13 @@ struct Sum {
 pub(crate) struct Meter(Mutex<HashMap<Payer, Sum>>);
 
 impl Meter {
-    pub fn charge(&self, caller: &Caller, bytes: u64, guest_micros: u64) {
+    pub fn charge(&self, caller: &Caller, calls: u64, bytes: u64, guest_micros: u64) {
         let primary = caller.person().and_then(|person| person.primary());
         let payer = (caller.id().map(str::to_owned), primary.map(str::to_owned));
         let mut sums = self.0.lock();
         let sum = sums.entry(payer).or_default();
-        *sum = Sum { calls: sum.calls + 1, bytes: sum.bytes + bytes, guest_micros: sum.guest_micros + guest_micros };
+        *sum =
+            Sum { calls: sum.calls + calls, bytes: sum.bytes + bytes, guest_micros: sum.guest_micros + guest_micros };
     }
 
     /// Starts afresh, and gives a record for each payer.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
-pub use self::client::{Answer, Client, Fails};
+pub use self::client::{Client, Fails};
 pub use self::daemon::Daemon;
 pub use self::guests::{Wat, guest};
 pub use self::http::Upstream;

@@ -14,6 +14,8 @@ use crate::resource::{Error, Inbox, Result};
 
 /// Directories asked for at a time. Between two lots, other watches get their turn.
 const LOT: usize = 512;
+/// Each watch keeps its own record of a directory, so their sum is bounded too: by this many times the limit.
+const OVERLAP: usize = 5;
 
 /// Something happened to this real path.
 #[derive(Clone)]
@@ -63,6 +65,7 @@ pub(in crate::file) struct Watcher {
 struct Kernel {
     instance: Option<RecommendedWatcher>,
     holders: HashMap<Arc<Path>, usize>,
+    holds: usize,
 }
 
 impl Watcher {
@@ -88,6 +91,7 @@ impl Watcher {
                 *kernel.holders.entry(directory).or_default() += 1;
             }
             drop(routes);
+            kernel.holds += lot.len();
             outcome =
                 outcome.and_then(|()| self.ask_kernel(&mut kernel, lot.iter().map(|path| interest.directory(path))));
         }
@@ -96,10 +100,10 @@ impl Watcher {
 
     /// Asks even for a directory that is held already: its name may now be another's.
     fn ask_kernel<'a>(&self, kernel: &mut Kernel, directories: impl Iterator<Item = &'a Path>) -> Result<()> {
-        if kernel.holders.len() > self.limit {
+        if kernel.holders.len() > self.limit || kernel.holds / OVERLAP > self.limit {
             let limit = self.limit;
             return Err(Error::failed(format!(
-                "more than {limit} directories would be watched (limits.watched_directories); exclude some"
+                "more than {limit} directories would be watched, or {OVERLAP} times as many by all watches in sum (limits.watched_directories); exclude some"
             )));
         }
         let instance = match &mut kernel.instance {
@@ -144,6 +148,7 @@ impl Watcher {
                 }
             }
             drop(all_routes);
+            kernel.holds = kernel.holds.saturating_sub(lot.len());
             if kernel.holders.is_empty() {
                 *kernel = Kernel::default();
                 *self.routes.write() = Default::default();

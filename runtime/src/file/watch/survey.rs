@@ -46,6 +46,8 @@ pub(super) struct Survey {
     root_exists: bool,
     anchors: BTreeSet<Arc<Path>>,
     directories: BTreeSet<Arc<Path>>,
+    /// Those of them that could not be read, and are tried again when they are touched.
+    closed: BTreeSet<Arc<Path>>,
     began: SystemTime,
     announced: BTreeSet<Arc<Path>>,
     complete: bool,
@@ -54,9 +56,9 @@ pub(super) struct Survey {
 impl Survey {
     pub fn start(visit: Visit, watcher: Arc<Watcher>, scope: Arc<Scope>, listener: Listener) -> Result<Self> {
         let root = visit.follow(scope.root.as_path())?;
-        if root.is_dir() {
-            fs::read_dir(&root).map_err(Error::at(&root))?;
-        }
+        // The kernel watches only a directory that can be read.
+        let holder = root.parent().filter(|_| !root.is_dir()).unwrap_or(&root);
+        fs::read_dir(holder).map_err(Error::at(holder))?;
         let mut survey = Self {
             visit,
             watcher,
@@ -66,6 +68,7 @@ impl Survey {
             root_exists: true,
             anchors: BTreeSet::new(),
             directories: BTreeSet::new(),
+            closed: BTreeSet::new(),
             began: birth_clock(),
             announced: BTreeSet::new(),
             complete: true,
@@ -137,7 +140,8 @@ impl Survey {
         // A directory that was replaced is reported gone first, or its old children would seem to live on.
         for (path, marks) in &window {
             if (marks.displaced() || (way_changed && *path == self.root)) && self.release(path) {
-                self.report_gone(path, !marks.removed, changes);
+                let mut within = window.range::<PathBuf, _>(path..).take_while(|(other, _)| other.starts_with(path));
+                self.report_gone(path, !marks.removed || within.any(|(_, marks)| marks.moved_away), changes);
             }
         }
         if way_changed {
@@ -149,9 +153,11 @@ impl Survey {
             window.retain(|path, _| path.starts_with(&self.root));
             window.insert(self.root.clone(), Marks::APPEARED);
         }
-        let arrivals: Vec<_> =
-            window.iter().filter(|(_, marks)| marks.displaced()).map(|(path, _)| path.clone()).collect();
-        for path in arrivals {
+        let arrivals = window.iter().filter(|(path, marks)| marks.displaced() || self.closed.contains(path.as_path()));
+        for path in arrivals.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
+            if self.closed.contains(path.as_path()) {
+                self.release(&path);
+            }
             self.descend(path, &mut |found| {
                 if window.len() <= MAX_CHANGES {
                     window.insert(found.path(), Marks::APPEARED);
@@ -217,7 +223,11 @@ impl Survey {
             for directory in level {
                 let entries = match fs::read_dir(&directory).map_err(Error::at(&directory)) {
                     Err(error) if error.is(crate::ErrorKind::Failed) => return Err(error),
-                    entries => entries.into_iter().flatten().flatten(),
+                    Err(_) => {
+                        self.closed.insert(directory);
+                        continue;
+                    }
+                    Ok(entries) => entries.flatten(),
                 };
                 for entry in entries {
                     found(&entry);
@@ -233,6 +243,7 @@ impl Survey {
 
     /// Stops watching `top` and below. Answers whether it was a watched directory.
     fn release(&mut self, top: &Path) -> bool {
+        take_subtree(&mut self.closed, top);
         let released = take_subtree(&mut self.directories, top);
         self.watcher.ignore(&self.listener, Interest::Children, &released);
         !released.is_empty()

@@ -23,6 +23,7 @@ pub(super) async fn has_home(services: &Services, table: Table, id: &str) -> Res
 impl Guest {
     async fn reach(&mut self, place: Place, act: Act) -> Result<Reach> {
         let (grants, team) = (&self.grants, place.team.as_deref());
+        team.into_iter().try_for_each(bridge::check_length)?;
         let ask = match (place.owner, team) {
             (files::Owner::Caller, _) => Ask::CallerHome,
             (files::Owner::Provider, Some(team)) => Ask::Team(team.to_owned()),

@@ -14,7 +14,7 @@ use wasmtime_wasi_http::{Error as HttpError, RequestOptions, WasiBody, WasiHttpH
 
 use super::address::{PrivateAddress, PublicOnly};
 use super::{Ask, Grants};
-use crate::resource::{Error, Result, blocking, read_secret};
+use crate::resource::{Error, Result, blocking, read_secret, secure_url};
 use crate::sandbox::ProviderLimits;
 
 type Pending<T> = Box<dyn Future<Output = Result<T, HttpError>> + Send>;
@@ -41,6 +41,20 @@ pub(super) fn origin(text: &str) -> Result<String> {
     Ok(url.origin().ascii_serialization())
 }
 
+/// The `http` line that grants `wanted` too. It replaces the one there is, since TOML takes a key once.
+pub(super) fn line_adding(entries: &[HttpEntry], wanted: &str, private: bool) -> String {
+    let is_wanted = |entry: &HttpEntry| origin(&entry.origin).is_ok_and(|given| given == wanted);
+    let new = (!entries.iter().any(is_wanted)).then(|| HttpEntry { origin: wanted.into(), bearer_file: None, private });
+    let written = |entry: &HttpEntry| {
+        let quoted = |text: &str| serde_json::Value::from(text);
+        let bearer =
+            entry.bearer_file.iter().map(|file| format!(", bearer_file = {}", quoted(&file.to_string_lossy())));
+        let private = if entry.private || (private && is_wanted(entry)) { ", private = true" } else { "" };
+        format!("{{ origin = {}{}{private} }}", quoted(&entry.origin), bearer.collect::<String>())
+    };
+    format!("http = [{}]", entries.iter().chain(&new).map(written).collect::<Vec<_>>().join(", "))
+}
+
 pub(super) struct HttpGrant {
     origins: Vec<Destination>,
     requests: Arc<Semaphore>,
@@ -59,6 +73,9 @@ impl HttpGrant {
     pub fn new(entries: &[HttpEntry], limits: &ProviderLimits) -> Result<Self> {
         let destination = |entry: &HttpEntry| {
             let origin = origin(&entry.origin)?;
+            if entry.bearer_file.is_some() && !entry.private {
+                secure_url(&format!("without `private = true`, {origin}, which gets a bearer,"), &origin)?;
+            }
             // An origin that is an address needs no exception: it is never resolved.
             let is_localhost = Url::parse(&origin).is_ok_and(|url| url.domain() == Some("localhost"));
             let (may_be_private, bearer_file) = (entry.private || is_localhost, entry.bearer_file.clone());
@@ -119,10 +136,10 @@ impl WasiHttpHooks for Outbound {
         });
         let patience = asked.unwrap_or(grants.limits.timeout.0).min(grants.limits.timeout.0);
         Box::new(async move {
-            let response = tokio::time::timeout(patience, send(&grants, request))
-                .await
-                .map_err(|_| HttpError::HttpResponseTimeout)??;
-            Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
+            // A name's look-up cannot be cancelled, so giving up on a request must not free its turn.
+            let sending = tokio::spawn(async move { send(&grants, request).await });
+            let response = tokio::time::timeout(patience, sending).await.ok().and_then(Result::ok);
+            Ok((response.ok_or(HttpError::HttpResponseTimeout)??, Box::new(async { Ok(()) }) as Pending<()>))
         })
     }
 
@@ -157,7 +174,7 @@ async fn send(grants: &Grants, request: Request<WasiBody>) -> Result<Response<Wa
     let sending = client.request(head.method, url).headers(head.headers).body(body).timeout(grants.limits.timeout.0);
     let response = sending.send().await.map_err(|error| {
         if has_cause::<PrivateAddress>(&error) {
-            let line = format!("http = [{{ origin = \"{origin}\", private = true }}]");
+            let line = line_adding(&grants.allow.http, &origin, true);
             grants.advise(format!("it was denied {origin}, which resolves to a private address"), &line);
             return HttpError::DestinationIpProhibited;
         }

@@ -27,10 +27,11 @@ use super::log::Log;
 use super::plugin::Settings;
 use super::{ProviderLimits, Services, Source};
 use crate::access::Folders;
-use crate::resource::{Error, Result};
+use crate::resource::{Error, Result, shortened};
 
 /// A guest chooses what it is denied, and so how many different denials there are.
 const MAX_REMEMBERED: usize = 256;
+const MAX_DENIAL: usize = 1024;
 
 /// The `[plugins.allow]` table.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -110,12 +111,21 @@ impl Grants {
         self.http.reread_secrets()
     }
 
+    pub fn reaches_only_callers_home(&self) -> bool {
+        let Allow { home, caller_home, teams, dirs, env: _, http } = &self.allow;
+        *caller_home && !home && teams.is_empty() && dirs.is_empty() && http.is_empty()
+    }
+
+    fn line_for(&self, ask: &Ask) -> String {
+        if let Ask::Http(origin) = ask { http::line_adding(&self.allow.http, origin, false) } else { ask.config_line() }
+    }
+
     pub fn note_unmet(&self, ask: &Ask) {
-        self.advise(format!("it asks for {ask}, which is not granted"), &ask.config_line());
+        self.advise(format!("it asks for {ask}, which is not granted"), &self.line_for(ask));
     }
 
     fn deny(&self, ask: &Ask) -> Error {
-        self.advise(format!("it was denied {ask}"), &ask.config_line());
+        self.advise(format!("it was denied {ask}"), &self.line_for(ask));
         Error::denied(format!(
             "the {}: provider is not granted {ask}; the daemon's log says how to allow it",
             self.name
@@ -128,8 +138,10 @@ impl Grants {
         if denied.len() >= MAX_REMEMBERED {
             denied.clear();
         }
-        if denied.insert(denial.clone()) {
-            self.log.line(Level::Warn, &format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`"));
+        let advice = || format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`");
+        let key = shortened(denial.clone(), MAX_DENIAL);
+        if !denied.contains(&key) && self.log.line(Level::Warn, &advice()) {
+            denied.insert(key);
         }
     }
 

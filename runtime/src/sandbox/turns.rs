@@ -1,0 +1,36 @@
+//! Makes a running guest give way, so that its deadline can end it and others get their turn.
+
+use async_trait::async_trait;
+use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline};
+
+use super::engine::ticks;
+use super::guest::Guest;
+
+pub(super) fn install(store: &mut Store<Guest>) {
+    store.epoch_deadline_callback(|mut store| {
+        store.data_mut().gave_way_at = ticks();
+        Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+    });
+    store.call_hook_async(AfterHostCalls);
+    begin(store);
+}
+
+pub(super) fn begin(store: &mut Store<Guest>) {
+    store.set_epoch_deadline(1);
+    store.data_mut().gave_way_at = ticks();
+}
+
+/// Code looks at the epoch only in loops and on entering a function, and a straight run of host
+/// calls has neither.
+struct AfterHostCalls;
+
+#[async_trait]
+impl CallHookHandler<Guest> for AfterHostCalls {
+    async fn handle_call_event(&self, mut store: StoreContextMut<'_, Guest>, event: CallHook) -> wasmtime::Result<()> {
+        if matches!(event, CallHook::ReturningFromHost) && ticks() > store.data().gave_way_at + 1 {
+            tokio::task::yield_now().await;
+            store.data_mut().gave_way_at = ticks();
+        }
+        Ok(())
+    }
+}
