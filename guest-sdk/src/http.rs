@@ -109,9 +109,11 @@ impl Request {
                 Ok(chunk) => body.extend(chunk),
                 Err(StreamError::Closed) => return Ok(Response { status: response.status(), headers, body }),
                 Err(StreamError::LastOperationFailed(error)) => {
-                    return Err(
-                        wasip2::http::types::http_error_code(&error).map_or_else(lost, |code| self.failure(code))
-                    );
+                    // Wasmtime gives no `http_error_code` for a body's error, only its text.
+                    return Err(self.failure(match error.to_debug_string() {
+                        cause if cause.contains("body size") => ErrorCode::HttpResponseBodySize(None),
+                        cause => ErrorCode::InternalError(Some(cause)),
+                    }));
                 }
             }
         }

@@ -43,7 +43,8 @@ async fn each_home_has_its_quota() {
     ana.write("home:///b", &half).await.fails(FAILED, "limits.person_home");
     ana.copy("home:///a", "home:///b").await.fails(FAILED, "limits.person_home");
     bo.write("home:///a", &half).await.unwrap();
-    ana.delete("home:///a", false).await.unwrap();
+    ana.rename("home:///a", "home:///moved").await.unwrap();
+    ana.delete("home:///moved", false).await.unwrap();
     ana.write("home:///b", &half).await.unwrap();
 }
 
@@ -76,4 +77,15 @@ async fn the_bridge_answers_over_http_for_the_bearer() {
     let listing =
         daemon.run(&format!(r#"alcovectl --url {} bridge {{"action":"list","folder":""}}"#, daemon.url("ana")));
     assert_eq!(serde_json::from_str::<Value>(&listing).unwrap()["files"][0]["path"], "d/f");
+}
+
+#[tokio::test]
+async fn folders_count_as_entries() {
+    let daemon = homes("limits.entries = 100");
+    for top in ["a", "b"] {
+        let write = json!({ "action": "write", "path": format!("{top}{}", "/d".repeat(80)), "data": "", "if": "any" });
+        assert_eq!(daemon.http("/v1/files", "ana", Some(write)).await.0, 200);
+    }
+    let list = json!({ "action": "list", "folder": "", "recursive": true });
+    assert_has(&daemon.http("/v1/files", "ana", Some(list)).await.1, "limits.entries");
 }

@@ -32,7 +32,22 @@ async fn mem_refuses_a_write_before_it_runs_out_and_keeps_what_it_has() {
     assert!(count > 3 && client.list("mem:///").await.unwrap().len() == count);
     assert!(client.read("mem:///0").await.unwrap() == data);
     client.delete("mem:///0", false).await.unwrap();
+    client.delete("mem:///1", false).await.unwrap();
     client.write("mem:///more", &data).await.unwrap();
+}
+
+#[tokio::test]
+async fn mem_counts_the_overwriting_of_a_copy() {
+    let daemon = Daemon::start("plugins = [{ source = 'builtin:mem', limits.memory = '8MiB' }]");
+    let (client, data) = (daemon.operator().await, "x".repeat(1 << 20));
+    let copies: Vec<_> = (0..9).map(|index| format!("mem:///{index}")).collect();
+    client.write("mem:///original", &data).await.unwrap();
+    for copy in &copies {
+        client.copy("mem:///original", copy).await.unwrap();
+    }
+    let overwritten = futures_util::future::join_all(copies.iter().map(|copy| client.write(copy, &data))).await;
+    overwritten.into_iter().find(Result::is_err).unwrap().fails(FAILED, "full");
+    assert_eq!(client.list("mem:///").await.unwrap().len(), 10);
 }
 
 #[tokio::test]

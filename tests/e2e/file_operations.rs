@@ -98,3 +98,24 @@ async fn one_of_racing_moves_or_copies_wins() {
         assert_eq!(daemon.text(method), codes.iter().position(|&code| code == 0).unwrap().to_string());
     }
 }
+
+#[tokio::test]
+async fn a_hard_link_leads_no_copy_or_move_back_to_its_source() {
+    let daemon = Daemon::start("");
+    let client = daemon.operator().await;
+    for (name, content) in [("src/a", "new"), ("src/b", "old"), ("snap/other", "")] {
+        daemon.put(name, content);
+    }
+    fs::hard_link(daemon.path("src/b"), daemon.path("snap/a")).unwrap();
+    client.copy(&daemon.uri("src"), &daemon.uri("snap")).await.fails(INVALID, "itself");
+    client.rename(&daemon.uri("src/b"), &daemon.uri("snap/a")).await.fails(INVALID, "one file");
+    assert_eq!(daemon.text("src/b"), "old");
+}
+
+#[tokio::test]
+async fn the_tail_that_a_splice_shifts_is_in_flight() {
+    let daemon = Daemon::start("limits.in_flight = '1MiB'");
+    let (client, file) = (daemon.operator().await, daemon.put("f", vec![b'x'; 2 << 20]));
+    client.write_with(&file, "y", json!({ "mode": "insert" })).await.fails(FAILED, "limits.in_flight");
+    client.write_with(&file, "y", json!({ "mode": "append" })).await.unwrap();
+}

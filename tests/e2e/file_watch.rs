@@ -157,3 +157,26 @@ async fn a_thousand_watches_share_the_kernels_resources() {
     client.ahp.shutdown().await;
     eventually("the kernel's watches are given back", async || daemon.kernel_watches() == 0).await;
 }
+
+#[tokio::test]
+async fn includes_do_not_hide_a_tree_that_left_a_removed_directory() {
+    let daemon = Daemon::start("limits.watch_window = '500ms'");
+    let (client, _) = (daemon.operator().await, daemon.put("d/sub/x.rs", ""));
+    let mut watch = client.watch_with(&daemon.uri(""), json!({ "includes": { "items": ["**/*.rs"] } })).await;
+    fs::rename(daemon.path("d/sub"), daemon.path("sub")).unwrap();
+    fs::remove_dir(daemon.path("d")).unwrap();
+    assert!(watch.batch().await.iter().any(|change| ["deleted d", "deleted d/sub"].contains(&change.as_str())));
+}
+
+#[tokio::test]
+async fn a_directory_is_watched_once_it_is_opened_up() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let daemon = Site::new().serve_unshared(&["--map-user=1000", "--map-group=1000"], "mkdir -m 0 closed");
+    let client = daemon.operator().await;
+    let mut watch = client.watch(&daemon.uri("")).await;
+    fs::set_permissions(daemon.path("closed"), fs::Permissions::from_mode(0o755)).unwrap();
+    watch.until(&["updated closed"]).await;
+    daemon.put("closed/f", "");
+    watch.until(&["added closed/f"]).await;
+}

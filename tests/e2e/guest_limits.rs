@@ -37,7 +37,7 @@ async fn a_panic_explains_itself_and_costs_only_its_instance() {
     let message = client.read("rogue://boom").await.unwrap_err().message;
     ["rogue:", "the fuse was lit", "rogue/src/lib.rs:"].iter().for_each(|part| assert_has(&message, part));
     assert_eq!(client.read("rogue://calls").await.unwrap(), "1");
-    daemon.logged("at <rogue::Rogue as alcove_guest").await;
+    daemon.logged("at rogue::light_the_fuse").await;
 }
 
 #[tokio::test]
@@ -51,6 +51,7 @@ async fn each_passed_limit_is_named() {
         ("recurse", FAILED, "stack"),
         ("handles?300", FAILED, "limits.handles"),
         ("random?70000", FAILED, "limits.random"),
+        ("long-team?1000000", INVALID, "too long"),
         ("bytes?2000000", INVALID, "limits.resource"),
         ("bytes?30000000", FAILED, "limits.resource"),
     ] {
@@ -58,7 +59,7 @@ async fn each_passed_limit_is_named() {
         assert_eq!(client.read("rogue://ok").await.unwrap(), "ok", "after {deed}");
     }
     client.list("rogue://?101").await.fails(FAILED, "limits.entries");
-    client.create_watch("rogue://cursor", json!({})).await.fails(FAILED, "limits.cursor");
+    client.create_watch("rogue://cursor-9", json!({})).await.fails(FAILED, "limits.cursor");
     assert_eq!(client.read("rogue://handles?200").await.unwrap(), "200");
 }
 
@@ -91,6 +92,33 @@ async fn a_table_cannot_grow_without_bound() {
     Wat { module: "(table 1 funcref)", read, ..Wat::default() }.save(&site, "table");
     let daemon = site.configure("plugins = ['table.wasm']").serve(&[]);
     daemon.operator().await.read("table://x").await.fails(FAILED, "limits.table_elements");
+}
+
+#[tokio::test]
+async fn a_straight_run_of_host_calls_has_the_deadline_too() {
+    let site = Site::new();
+    // With no loop and no function, nothing in it looks at the clock. It would run for many minutes.
+    let read = "(call $log (i32.const 0) (i32.const 0) (i32.const 16000000))".repeat(20_000);
+    Wat { read: &format!("(drop (memory.grow (i32.const 250))) {read}"), ..Wat::default() }.save(&site, "talker");
+    let daemon = site.configure("plugins = [{ source = 'talker.wasm', limits.timeout = '1s' }]").serve(&[]);
+    daemon.operator().await.read("talker://x").await.fails(FAILED, "limits.timeout");
+}
+
+#[test]
+fn globals_count_as_memory() {
+    let site = Site::new();
+    Wat { module: &"(global (mut i64) (i64.const 0))".repeat(20_000), ..Wat::default() }.save(&site, "globals");
+    site.configure("plugins = [{ source = 'globals.wasm', limits.memory = '1MiB' }]");
+    assert_has(&site.refusal("alcove serve --check"), "limits.memory");
+}
+
+#[tokio::test]
+async fn cursors_count_as_memory() {
+    let daemon = rogue("limits.memory = '16MiB'");
+    let client = daemon.operator().await;
+    let watches = join_all((0..8).map(|_| client.create_watch("rogue://cursor-2", json!({})))).await;
+    assert!(watches[0].is_ok());
+    watches.into_iter().find(Result::is_err).unwrap().fails(FAILED, "limits.memory");
 }
 
 #[test]

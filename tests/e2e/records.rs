@@ -57,3 +57,15 @@ async fn records_are_validated_and_outlast_the_daemon() {
     let daemon = daemon.serve(&[]);
     assert_eq!(daemon.operator().await.record("policy://p").await.unwrap(), merged(policy, json!({ "id": "p" })));
 }
+
+#[tokio::test]
+async fn of_bots_that_race_for_a_workspace_one_gets_it() {
+    let daemon = studio();
+    let (ana, bot) = (daemon.person("ana").await, json!({ "name": "A", "workspace": "w" }));
+    let uris: Vec<_> = (0..8).map(|index| format!("bot://b{index}")).collect();
+    let made = futures_util::future::join_all(uris.iter().map(|uri| ana.write(uri, &bot))).await;
+    made.iter().filter(|made| made.is_err()).for_each(|made| made.clone().fails(INVALID, "workspace"));
+    let [winner] = &ana.list("bot://").await.unwrap()[..] else { panic!("{made:?}") };
+    ana.delete(&format!("bot://{winner}"), false).await.unwrap();
+    ana.write("bot://heir", &bot).await.unwrap();
+}

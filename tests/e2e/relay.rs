@@ -105,3 +105,36 @@ async fn a_published_watch_carries_the_owners_changes_alone() {
     owner.ahp.shutdown().await;
     assert_eq!(watch.batch().await, ["deleted ."]);
 }
+
+#[tokio::test]
+async fn a_person_who_is_removed_answers_for_nothing() {
+    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana" }] }), "");
+    let (owner, client) = (Client::named(&daemon.url("ana"), "ed").await, daemon.operator().await);
+    owner.ahp.set_resource_request_handlers(ResourceRequestHandlers::new().on_resource_read(async |_| Ok(text("a"))));
+    assert_eq!(client.read("v://ed/a").await.unwrap(), "a");
+    daemon.set_users(json!({ "users": [] }));
+    client.read("v://ed/a").await.fails(UNSUPPORTED, "v:");
+}
+
+#[tokio::test]
+async fn a_client_that_reconnects_takes_over_from_its_silent_socket() {
+    let daemon = Daemon::start("");
+    let url = daemon.url(&daemon.token());
+    let (_silent, owner) = (Raw::named(&url, "ed").await, Client::open(&url).await);
+    owner.ahp.set_resource_request_handlers(ResourceRequestHandlers::new().on_resource_read(async |_| Ok(text("a"))));
+    owner.call("reconnect", json!({ "clientId": "ed", "lastSeenServerSeq": 0, "subscriptions": [] })).await.unwrap();
+    assert_eq!(daemon.operator().await.read("v://ed/a").await.unwrap(), "a");
+}
+
+#[tokio::test]
+async fn a_relayed_call_finishes_before_the_daemon_stops() {
+    let daemon = Daemon::start("");
+    let (mut owner, client) = (Raw::named(&daemon.url(&daemon.token()), "ed").await, daemon.operator().await);
+    let answer = async {
+        let id = owner.next().await.unwrap()["id"].take();
+        daemon.signal(rustix::process::Signal::TERM);
+        daemon.logged("stopping").await;
+        owner.send(json!({ "jsonrpc": "2.0", "id": id, "result": text("late") })).await;
+    };
+    assert_eq!(tokio::join!(client.read("v://ed/a"), answer).0.unwrap(), "late");
+}

@@ -33,17 +33,28 @@ impl Mem {
     }
 
     /// What a copy of `source` at `destination` is made of.
-    fn duplicate(&mut self, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<Vec<(String, Node)>> {
+    fn duplicate(
+        &mut self,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+        is_move: bool,
+    ) -> Result<Vec<(String, Node)>> {
         let (from, to) = (source.path(), destination.path());
         self.0.find(&from)?;
+        self.0.require_parent(&to)?;
         if fail_if_exists && self.0.find(&to).is_ok() {
             return Err(Error::exists(format!("{destination} already exists")));
         }
-        if tree::holds(&from, &to) || tree::holds(&to, &from) {
-            return Err(Error::invalid(format!("one of {source} and {destination} holds the other")));
+        let into_itself = || Error::invalid(format!("{source} cannot go onto or into itself, or onto the root"));
+        if to.is_empty() || tree::holds(&from, &to) {
+            return Err(into_itself());
         }
-        self.0.require_parent(&to)?;
-        self.0.duplicate(&from, &to)
+        let nodes = self.0.duplicate(&from, &to)?;
+        if is_move && self.0.children(&to).is_ok_and(|children| !children.is_empty()) {
+            return Err(Error::denied(format!("{destination} is a directory that is not empty")));
+        }
+        if nodes.iter().any(|(path, _)| tree::holds(&from, path)) { Err(into_itself()) } else { Ok(nodes) }
     }
 }
 
@@ -106,10 +117,10 @@ impl Mkdir for Mem {
 
 impl MoveTo for Mem {
     fn move_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
-        let nodes = self.duplicate(source, destination, fail_if_exists)?;
-        if self.0.children(&destination.path()).is_ok_and(|children| !children.is_empty()) {
-            return Err(Error::denied(format!("{destination} is a directory that is not empty")));
+        if source.path() == destination.path() && !fail_if_exists {
+            return self.0.find(&source.path()).map(drop);
         }
+        let nodes = self.duplicate(source, destination, fail_if_exists, true)?;
         self.store(destination, nodes)?;
         self.remove(source);
         Ok(())
@@ -118,7 +129,7 @@ impl MoveTo for Mem {
 
 impl CopyTo for Mem {
     fn copy_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
-        let nodes = self.duplicate(source, destination, fail_if_exists)?;
+        let nodes = self.duplicate(source, destination, fail_if_exists, false)?;
         self.store(destination, nodes)
     }
 }

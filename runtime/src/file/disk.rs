@@ -79,7 +79,8 @@ impl Visit {
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
             return Err(Error::denied("the root directory cannot be changed"));
         };
-        let real = self.follow(parent)?.join(name);
+        // The empty name adds a slash, which only a directory takes.
+        let real = self.follow(&parent.join(""))?.join(name);
         self.check(&real)?;
         Ok(real)
     }

@@ -47,23 +47,33 @@ impl Wat<'_> {
               (import "alcove:provider/types@0.1.0" (instance $types (export "caller" (type (sub resource)))))
               (alias export $types "caller" (type $caller))
               (core func $release (canon resource.drop $caller))
+              (import "alcove:provider/host@0.1.0" (instance $host
+                (type $levels (enum "debug" "info" "warn" "error"))
+                (export "level" (type $level (eq $levels)))
+                (export "log" (func (param "level" $level) (param "message" string)))))
+              (core module $heap (memory (export "memory") 1))
+              (core instance $heap (instantiate $heap))
+              (alias core export $heap "memory" (core memory $memory))
+              (core func $log (canon lower (func $host "log") (memory $memory)))
               (core module $main
                 (import "host" "release" (func $release (param i32)))
-                (memory (export "memory") 1)
+                (import "host" "log" (func $log (param i32 i32 i32)))
+                (import "host" "memory" (memory 1))
                 {module}
                 (func (export "realloc") (param i32 i32 i32 i32) (result i32) (i32.const 1024))
                 (func (export "read") (param i32 i32 i32 i32 i32 i32 i32 i32 i32 i32) (result i32)
                   {read}
                   (call $release (local.get 0))
                   (i32.const 0)))
-              (core instance $main (instantiate $main (with "host" (instance (export "release" (func $release))))))
+              (core instance $main (instantiate $main (with "host" (instance
+                (export "release" (func $release)) (export "log" (func $log)) (export "memory" (memory $memory))))))
               {component}
               (type $uri (record (field "scheme" string) (field "authority" string) (field "path" (list string))
                 (field "query" (option string))))
               (type $content (record (field "data" {data}) (field "content-type" (option string))))
               (type $error (variant {errors}))
               (func $read (param "caller" (borrow $caller)) (param "uri" $uri) (result (result $content (error $error)))
-                (canon lift (core func $main "read") (memory (core memory $main "memory"))
+                (canon lift (core func $main "read") (memory $memory)
                   (realloc (core func $main "realloc"))))
               (instance $reader (export "uri" (type $uri)) (export "content" (type $content))
                 (export "error" (type $error)) (export "read" (func $read)))

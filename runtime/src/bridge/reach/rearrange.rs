@@ -137,8 +137,12 @@ impl Reach {
         if fail_if_exists && old.is_some() {
             return Err(Error::exists(format!("/{destination} already exists")));
         }
-        if holds(source, destination) || holds(destination, source) {
-            return Err(Error::invalid(format!("one of /{source} and /{destination} holds the other")));
+        if source == destination && !is_copy {
+            return Ok(Vec::new());
+        }
+        let into_itself = || Error::invalid(format!("/{source} cannot go onto or into itself, or onto the top"));
+        if destination.is_empty() || holds(source, destination) {
+            return Err(into_itself());
         }
         match &old {
             None => self.require_no_file_above(destination).await?,
@@ -153,6 +157,10 @@ impl Reach {
             Some(_) => {}
         }
         let parts = self.parts(&found).await?;
+        let start = self.key(source).len();
+        if parts.iter().any(|part| holds(source, &format!("{destination}{}", &part.key[start..]))) {
+            return Err(into_itself());
+        }
         self.lent = if is_copy { 0 } else { parts.iter().map(|part| part.size).sum() };
         self.copy_parts(parts, source, destination, old.is_none()).await
     }

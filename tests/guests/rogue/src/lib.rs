@@ -21,6 +21,11 @@ struct Rogue {
 
 alcove_guest::export!(Rogue: Read, List, Write, Describe, Authorize, Watch; schemes = ["rogue"]);
 
+#[inline(never)]
+fn light_the_fuse() -> String {
+    panic!("the fuse was lit")
+}
+
 fn recurse(depth: u64) -> u64 {
     if black_box(depth) == u64::MAX { 0 } else { black_box(recurse(depth + 1)) + 1 }
 }
@@ -62,7 +67,7 @@ impl Read for Rogue {
                 std::thread::sleep(Duration::from_millis(number as u64));
                 self.calls.to_string()
             }
-            "boom" => panic!("the fuse was lit"),
+            "boom" => light_the_fuse(),
             "recurse" => recurse(0).to_string(),
             "hoard" => {
                 self.hoard.push(black_box(vec![1; number << 20]));
@@ -90,6 +95,7 @@ impl Read for Rogue {
             "people" => alcove::private::people::versions(alcove::private::people::Table::User)?.len().to_string(),
             "own-home" => Home::own().write("f", &vec![0; number], Condition::Any)?,
             "team" => Home::own().in_team("web").write(argument, b"x", Condition::Absent)?,
+            "long-team" => Home::own().in_team(&"x".repeat(number)).write("f", b"x", Condition::Absent)?,
             "read-home" => String::from_utf8_lossy(&Home::of_caller().read(argument)?.data).into_owned(),
             "write-home" => Home::of_caller().write(argument, b"x", Condition::Any)?,
             "announce" => {
@@ -144,8 +150,8 @@ impl Authorize for Rogue {
 
 impl Watch for Rogue {
     fn poll(&mut self, _reader: &Caller, scope: &Scope, _cursor: Option<&[u8]>) -> Result<Progress> {
-        let mut progress = Progress::default();
-        progress.cursor = vec![0; if scope.root.authority() == "cursor" { 9 << 20 } else { 0 }];
+        let (mut progress, mebibytes) = (Progress::default(), scope.root.authority().strip_prefix("cursor-"));
+        progress.cursor = vec![0; mebibytes.map_or(0, |count| count.parse().unwrap()) << 20];
         Ok(progress)
     }
 
