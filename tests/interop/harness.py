@@ -115,6 +115,10 @@ class Daemon:
         self.folder, self.flags = folder, [str(flag) for flag in flags]
         self.config, self.data_dir, self.log_file = folder / "alcove.toml", folder / "data", folder / "log"
         self.config.write_text(config)
+        # Shared, so that each component is compiled once.
+        for directory in (self.data_dir, TOOLS / "compiled"):
+            directory.mkdir(exist_ok=True)
+        (self.data_dir / "compiled").symlink_to(TOOLS / "compiled")
         self.env = environment(ALCOVE_CONFIG=self.config, ALCOVE_DATA_DIR=self.data_dir, **variables)
         self.process: subprocess.Popen[str] | None = None
         self.clients: list[Client] = []

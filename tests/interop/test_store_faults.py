@@ -158,7 +158,7 @@ def test_a_bucket_that_cannot_be_used_stops_the_start(homes, s3, azure):
         table = {key: value for key, value in (store.table | table).items() if value}
         return refusal_to_start(homes(Store(store.name, table, credential or store.credential)))
 
-    assert "NoSuchBucket" in refusal_of(s3, url=f"{s3.table['url']}-missing")
+    assert "no such bucket" in refusal_of(s3, url=f"{s3.table['url']}-missing")
     assert "SignatureDoesNotMatch" in refusal_of(s3, lambda: s3.credential() | {"secret_access_key": f"not-{SECRET}"})
     assert "no user, password or query" in refusal_of(s3, url=s3.table["url"].replace("//", f"//:{SECRET}@"))
     assert "certificate" in refusal_of(azure, ca_file=None)

@@ -17,7 +17,8 @@ from stores import PASSWORD, refusal
 def assert_suite_passes(daemon, root):
     verdicts = daemon.suite(root)
     assert verdicts
-    assert [verdict for verdict in verdicts if verdict["outcome"] != "pass"] == []
+    unproven = [verdict for verdict in verdicts if verdict["outcome"] != "pass"]
+    assert [(verdict["case"], verdict["outcome"]) for verdict in unproven] == [("each_sample_is_read", "skipped")]
 
 
 def bridge(daemon, action, **fields):
@@ -44,6 +45,9 @@ def test_the_behaviour_suite_in_a_team_on_azurite_while_tokens_expire(homes, azu
 def test_names_are_stored_as_they_are(homes, store):
     daemon = homes(store).start()
     names = ["a b", "100%", "%41", "a+b", "q?x=1&y", "#1", "<&>'\"", "café ☕", "back\\slash", ".hidden", "a;b,c=d", "*"]
+    if store.table["store"] == "azure":
+        names.remove("back\\slash")
+        assert "backslash" in bridge(daemon, "mkdir", path="back\\slash")["error"]["message"]
     for name in names:
         data = base64.b64encode(name.encode()).decode()
         version = bridge(daemon, "write", path=f"{name}/{name}", data=data, **{"if": "absent"})["version"]

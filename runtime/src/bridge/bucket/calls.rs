@@ -18,12 +18,6 @@ use crate::resource::{Condition, Error, Result, Uri};
 const AZURE_VERSION: &str = "2023-11-03";
 const PAGE: usize = 1000;
 
-/// `Path::from` would escape characters, and other programs would see another name.
-fn path(key: &str) -> Result<Path> {
-    check_key(key)?;
-    Path::parse(key).map_err(Error::invalid)
-}
-
 fn failure(error: impl std::error::Error) -> Error {
     Error::caused_by(&error).context("the bucket of Homes failed")
 }
@@ -42,6 +36,15 @@ fn quoted(version: &str) -> Result<String> {
 }
 
 impl Bucket {
+    /// `Path::from` would escape characters, and other programs would see another name.
+    fn path(&self, key: &str) -> Result<Path> {
+        check_key(key)?;
+        if key.contains('\\') && matches!(self.cloud, Cloud::Azure(_)) {
+            return Err(Error::invalid("a name cannot hold a backslash, which Azure takes for a slash"));
+        }
+        Path::parse(key).map_err(Error::invalid)
+    }
+
     fn version(&self, e_tag: Option<String>, generation: Option<String>) -> Option<String> {
         if matches!(self.cloud, Cloud::Gcs(_)) { generation } else { e_tag.map(|tag| tag.trim_matches('"').to_owned()) }
     }
@@ -57,7 +60,7 @@ impl Bucket {
     }
 
     async fn fetch(&self, key: &str, head: bool) -> Result<Option<GetResult>> {
-        match self.backend.get_opts(&path(key)?, GetOptions { head, ..GetOptions::default() }).await {
+        match self.backend.get_opts(&self.path(key)?, GetOptions { head, ..GetOptions::default() }).await {
             Err(CloudError::NotFound { .. }) => Ok(None),
             fetched => fetched.map(Some).map_err(failure),
         }
@@ -87,7 +90,7 @@ impl Bucket {
                 _ => return Ok(Err(changed())),
             },
         };
-        match self.backend.put_opts(&path(key)?, data.into(), mode.into()).await {
+        match self.backend.put_opts(&self.path(key)?, data.into(), mode.into()).await {
             Ok(put) => {
                 self.version(put.e_tag, put.version).map(Ok).ok_or_else(|| Error::failed("the bucket gave no version"))
             }
@@ -121,7 +124,7 @@ impl Objects for Bucket {
 
     /// The outer error of `send` is an unknown outcome, for which no room is given back.
     async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
-        check_key(key)?;
+        self.path(key)?;
         let (Cloud::Azure(held) | Cloud::Gcs(held)) = &self.cloud else {
             return self.send(key, data, condition).await?;
         };
@@ -132,7 +135,8 @@ impl Objects for Bucket {
 
     /// `object_store` has no conditional delete.
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
-        let mut request = Request::delete(format!("{}/{}", self.url, Uri::encode_path(path(key)?.as_ref().as_bytes())));
+        let mut request =
+            Request::delete(format!("{}/{}", self.url, Uri::encode_path(self.path(key)?.as_ref().as_bytes())));
         if let Some(version) = version {
             if !self.check_first(key, version).await? {
                 return Ok(());
@@ -162,7 +166,7 @@ impl Objects for Bucket {
     }
 
     async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
-        check_key(folder)?;
+        self.path(folder)?;
         let (prefix, mut found, mut page_token) = (format!("{folder}/"), Found::default(), None);
         loop {
             let delimiter = (!recursive).then_some("/".into());

@@ -81,7 +81,11 @@ impl Bucket {
         let parts = url.as_str().rsplit_once('/').filter(|_| is_bare);
         let (endpoint, name) = parts
             .ok_or_else(|| Error::invalid("the bucket's url must end in its name, with no user, password or query"))?;
-        let transport = Transport { client: client(ca_file)?, origin: url.origin() };
+        let transport = Transport {
+            client: client(ca_file)?,
+            origin: url.origin(),
+            closes_after_conditions: matches!(cloud, Cloud::S3 { .. }),
+        };
         // Its retries would take in conditional writes.
         let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
         let backend: object_store::Result<Box<dyn Backend>> = match &cloud {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http_body_util::{BodyExt, Limited};
 use hyper::StatusCode;
+use hyper::header::{CONNECTION, HeaderValue, IF_MATCH, IF_NONE_MATCH};
 use object_store::azure::AzureCredential;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -27,11 +28,18 @@ const PAUSES_BEFORE_REREADING: [Duration; 2] = [Duration::from_millis(25), Durat
 pub(super) struct Transport {
     pub client: reqwest::Client,
     pub origin: Origin,
+    /// MinIO hangs up after it refuses a condition, without saying so, which would fail the next write.
+    pub closes_after_conditions: bool,
 }
 
 impl Transport {
     /// Only a read is repeated: a write that landed would come back from a second try as a conflict.
-    async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+    async fn send(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if self.closes_after_conditions
+            && [IF_MATCH, IF_NONE_MATCH].iter().any(|name| request.headers().contains_key(name))
+        {
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         let is_passing = |status: StatusCode| status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
         for pause in PAUSES_BEFORE_REREADING.into_iter().filter(|_| request.method().is_safe()) {
             match HttpService::call(&self.client, request.clone()).await {
