@@ -1,6 +1,7 @@
 # Each target does its own set-up. `docs/development.md` says what they are for.
 
 BUILD := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+PROFILE := release
 DEMO := $(BUILD)/demo
 DIST := alcove-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
@@ -26,8 +27,8 @@ interop: build guests
 bench: release guests
 	ALCOVE_BUILD="$(BUILD)" tests/load/run bench $(ARGS)
 
-soak: release guests
-	ALCOVE_BUILD="$(BUILD)" tests/load/run soak $(ARGS)
+soak: $(if $(filter debug,$(PROFILE)),build,release) guests
+	ALCOVE_BUILD="$(BUILD)" ALCOVE_PROFILE="$(PROFILE)" tests/load/run soak $(ARGS)
 
 fuzz: wasm-target
 	tests/fuzz/run $(ARGS)

@@ -1,3 +1,6 @@
+#[global_allocator]
+static ALLOCATOR: alcove::cli::Allocator = alcove::cli::Allocator;
+
 fn main() -> std::process::ExitCode {
     alcove::cli::alcove()
 }

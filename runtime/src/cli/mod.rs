@@ -5,6 +5,7 @@ mod ctl;
 mod data_dir;
 mod homes;
 mod log;
+mod memory;
 mod output;
 mod people;
 mod provider;
@@ -17,6 +18,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+pub use self::memory::Allocator;
 use crate::access::Table;
 use crate::resource::{Error, Result};
 

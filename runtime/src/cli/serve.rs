@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::config::Places;
 use super::data_dir::{Address, token_in};
-use super::{log, output};
+use super::{log, memory, output};
 use crate::resource::{Error, Result, Uri, printable};
 use crate::{Builder, Files, Host, Plugin, rpc};
 
@@ -115,6 +115,7 @@ impl Serve {
 
         tokio::select! {
             () = stop() => tracing::info!("stopping once the calls under way have finished"),
+            () = memory::give_back_what_is_free() => {}
             () = self.reload_at(hangups, &host) => {}
             () = host.follow_plugin_files(), if self.reload => {}
         }

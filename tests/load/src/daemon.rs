@@ -15,21 +15,24 @@ use crate::{Result, ensure};
 const TOKEN: &str = "load";
 const LOG_LINES_SHOWN: usize = 20;
 
-/// Cargo's target directory.
-pub struct Build(pub PathBuf);
+pub struct Build {
+    /// Cargo's target directory.
+    pub directory: PathBuf,
+    pub profile: String,
+}
 
 impl Build {
     /// The misbehaving guest. Each edition has its own digest, and so is compiled apart.
     pub fn rogue(&self, edition: u8) -> Result<Vec<u8>> {
-        let path = self.0.join("guests/wasm32-wasip2/guest/rogue.wasm");
+        let path = self.directory.join("guests/wasm32-wasip2/guest/rogue.wasm");
         let component = fs::read(&path).map_err(|error| format!("{}: {error}; run `make guests`", path.display()))?;
         let custom_section = [0, 3, 1, b'e', edition];
         Ok([&component[..], &custom_section].concat())
     }
 
     pub fn site(&self, config: &str) -> Result<Site> {
-        let program = self.0.join("release/alcove");
-        ensure!(program.exists(), "there is no {}: run `make release`", program.display());
+        let program = self.directory.join(&self.profile).join("alcove");
+        ensure!(program.exists(), "there is no {}: build it first", program.display());
         let site = Site { program: program.canonicalize()?, root: TempDir::with_prefix("alcove-load-")? };
         site.put("alcove.toml", config.as_bytes())?;
         Ok(site)

@@ -29,9 +29,12 @@ macro_rules! ensure {
 
 #[derive(Parser)]
 struct Arguments {
-    /// Cargo's target directory, with a release build and the test guests in it
+    /// Cargo's target directory, with the daemon and the test guests in it
     #[arg(long, env = "ALCOVE_BUILD", value_name = "DIR")]
     build: PathBuf,
+    /// The folder in it that has the daemon
+    #[arg(long, env = "ALCOVE_PROFILE", default_value = "release")]
+    profile: String,
     #[command(subcommand)]
     command: Command,
 }
@@ -45,8 +48,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { build, command } = Arguments::parse();
-    let build = daemon::Build(build);
+    let Arguments { build, profile, command } = Arguments::parse();
+    let build = daemon::Build { directory: build, profile };
     let outcome = process::allow_many_descriptors().and_then(|()| match command {
         Command::Bench(options) => bench::run(&build, options),
         Command::Soak(options) => soak::run(&build, options),

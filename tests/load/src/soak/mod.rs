@@ -61,7 +61,7 @@ struct Rest {
 }
 
 impl Rest {
-    /// For what the allocator keeps, instances that stay warm, and what was stored in `mem:`.
+    /// For what the allocator keeps. Instances that stay warm are counted apart.
     const KEPT: f64 = (64 * MIB) as f64;
 
     fn of(daemon: &Daemon) -> Result<Self> {
@@ -77,7 +77,7 @@ impl Rest {
         table.add("kernel watches afterwards", Count(settle(0.0, || process.kernel_watches())?), none);
         let left = settle(self.descriptors, || process.descriptors())?;
         table.add("descriptors afterwards", Count(left), Target::AtMost(Count(self.descriptors)));
-        let most = self.memory + Self::KEPT;
+        let most = self.memory + Self::KEPT + daemon.metric("alcove_guest_memory_bytes")?.unwrap_or_default();
         let (left, before) = (settle(most, || process.memory())?, Some((Bytes(self.memory), "before")));
         table.compare("memory afterwards", Bytes(left), before, Target::AtMost(Bytes(most)));
         table.add("panics in the daemon's log", Count(daemon.panics()?), none);
