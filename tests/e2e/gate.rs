@@ -18,7 +18,9 @@ const WRITES: [(&str, &str); 6] = [
 ];
 
 /// A role, its grant unless it is built in, and the schemes and operations that it must open.
-fn roles() -> Vec<(String, Option<String>, Vec<&'static str>, Vec<&'static str>)> {
+type Role = (String, Option<String>, Vec<&'static str>, Vec<&'static str>);
+
+fn roles() -> Vec<Role> {
     let (reads, writes) = (READS.map(|(word, _)| word).to_vec(), WRITES.map(|(word, _)| word).to_vec());
     let (all, schemes) = ([reads.clone(), writes.clone()].concat(), vec!["file", "mem", "pub"]);
     let mut roles = vec![

@@ -43,7 +43,9 @@ struct Reported {
 
 impl Relay {
     pub fn settle(&self, id: u64, answer: Result<Message>) {
-        self.waiting.lock().remove(&id).map(|waiting| waiting.send(answer));
+        if let Some(caller) = self.waiting.lock().remove(&id) {
+            let _ = caller.send(answer);
+        }
     }
 
     pub fn is_awaited(&self) -> bool {

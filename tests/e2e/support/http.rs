@@ -26,7 +26,10 @@ impl Upstream {
             match head.uri.path() {
                 "/redirect" => Redirect::to("/elsewhere").into_response(),
                 "/large" => "x".repeat(5000).into_response(),
-                "/slow" => tokio::time::sleep(Duration::from_secs(1)).await.into_response(),
+                "/slow" => {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    "late".into_response()
+                }
                 _ => "hello".into_response(),
             }
         };

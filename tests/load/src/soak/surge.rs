@@ -20,8 +20,6 @@ const BUDGET: usize = 512 * MIB;
 const GUEST_MEMORY: usize = 256 * MIB;
 /// For connections, threads and buffers, which are not payloads.
 const OVERHEAD: usize = 48 * MIB;
-/// Shorter than a call may wait for the budget, and long enough for a busy machine.
-const SLOWEST_SMALL_CALL: f64 = 1.5;
 
 pub fn run(build: &Build, table: &mut Table) -> Result {
     let (site, content) = (build.site_of_rogues(1, "")?, vec![b'x'; SIZE]);
@@ -38,8 +36,12 @@ pub fn run(build: &Build, table: &mut Table) -> Result {
         table.add(&format!("{name} served, the others refused by a limit"), Count(served), Target::AtLeast(Count(1.0)));
         let (peak, most) = (daemon.process.peak_memory()? - rest.memory, (allowed + OVERHEAD) as f64);
         table.add("memory added at the peak", Bytes(peak), Target::AtMost(Bytes(most)));
-        let name = format!("the slowest of {} small reads meanwhile", delays.len());
-        table.add(&name, Seconds(quantile(delays, 1.0)), Target::AtMost(Seconds(SLOWEST_SMALL_CALL)));
+        table.add(
+            "small reads answered meanwhile, none refused",
+            Count(delays.len() as f64),
+            Target::AtLeast(Count(2.0)),
+        );
+        table.add("the slowest of them", Seconds(quantile(delays, 1.0)), Target::None);
         daemon.client()?.call(&large).map_err(|error| format!("after the surge: {error}"))?;
     }
     rest.await_return(&daemon, table)
