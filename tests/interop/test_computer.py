@@ -16,7 +16,12 @@ UNSUPPORTED = -32601
 class Exporter(Program):
     def command(self):
         collectors = [f"--collector.{name}" for name in ["disable-defaults", "cpu", "filesystem", "loadavg", "meminfo"]]
-        return ["prometheus-node-exporter", f"--web.listen-address=127.0.0.1:{self.port}", *collectors, "--collector.uname"]
+        return [
+            "prometheus-node-exporter",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+            *collectors,
+            "--collector.uname",
+        ]
 
     def is_ready(self):
         return self.request("GET", "/metrics")[0] == 200

@@ -44,7 +44,20 @@ def test_the_behaviour_suite_in_a_team_on_azurite_while_tokens_expire(homes, azu
 
 def test_names_are_stored_as_they_are(homes, store):
     daemon = homes(store).start()
-    names = ["a b", "100%", "%41", "a+b", "q?x=1&y", "#1", "<&>'\"", "café ☕", "back\\slash", ".hidden", "a;b,c=d", "*"]
+    names = [
+        "a b",
+        "100%",
+        "%41",
+        "a+b",
+        "q?x=1&y",
+        "#1",
+        "<&>'\"",
+        "café ☕",
+        "back\\slash",
+        ".hidden",
+        "a;b,c=d",
+        "*",
+    ]
     if store.table["store"] == "azure":
         names.remove("back\\slash")
         assert "backslash" in bridge(daemon, "mkdir", path="back\\slash")["error"]["message"]
