@@ -205,7 +205,9 @@ impl Provider {
         } else {
             return Ok(());
         };
-        Err(Error::invalid(format!("the scheme {scheme:?} {why}: give the plugin one with `scheme` or SCHEME=SOURCE")))
+        Err(Error::invalid(format!(
+            "the scheme {scheme:?} {why}: give the plugin one with `scheme` in the config, --plugin SCHEME=SOURCE, or `provider add --scheme`"
+        )))
     }
 }
 

@@ -14,27 +14,24 @@ def path_of(uri: Uri) -> str:
 
 class Reader(exports.Reader):
     def read(self, caller: Caller, uri: Uri) -> reader.Content:
-        with caller:
-            return reader.Content(files.read(HOME, path_of(uri)).data, None)
+        return reader.Content(files.read(HOME, path_of(uri)).data, None)
 
 
 class Lister(exports.Lister):
     def list(self, caller: Caller, uri: Uri) -> list[lister.Entry]:
-        with caller:
-            notes = files.list(HOME, path_of(uri), False)
-            return [lister.Entry(note.path.split("/")[-1], note.kind) for note in notes]
+        notes = files.list(HOME, path_of(uri), False)
+        return [lister.Entry(note.path.split("/")[-1], note.kind) for note in notes]
 
 
 class Resolver(exports.Resolver):
     def resolve(
         self, caller: Caller, uri: Uri, follow_symlinks: bool
     ) -> resolver.Metadata:
-        with caller:
-            note = files.stat(HOME, path_of(uri))
-            size = note.size if note.kind == Kind.FILE else None
-            return resolver.Metadata(
-                None, note.kind, size, note.modified_ms, None, None, note.version
-            )
+        note = files.stat(HOME, path_of(uri))
+        size = note.size if note.kind == Kind.FILE else None
+        return resolver.Metadata(
+            None, note.kind, size, note.modified_ms, None, None, note.version
+        )
 
 
 class Writer(exports.Writer):
@@ -46,5 +43,4 @@ class Writer(exports.Writer):
         content_type: str | None,
         condition: Condition,
     ) -> None:
-        with caller:
-            files.write(HOME, path_of(uri), data, condition)
+        files.write(HOME, path_of(uri), data, condition)
