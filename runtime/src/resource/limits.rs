@@ -38,7 +38,8 @@ impl Display for Size {
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        ByteSize::deserialize(deserializer).map(|size| Self(size.0))
+        let advice = |_| serde::de::Error::custom("expected a size, such as \"64MiB\", \"64 MB\" or a number of bytes");
+        ByteSize::deserialize(deserializer).map(|size| Self(size.0)).map_err(advice)
     }
 }
 
