@@ -13,7 +13,7 @@ fn a_config_is_read_as_people_save_it() {
     for (config, causes) in [
         ("\r\n[[plugins]]\r\nsource = 'builtin:mem'\r\nlimits.memroy = 1", ["line 4", "memroy"]),
         ("\npath = []", ["line 2", "`path`"]),
-        ("limits.resource = 'lots'", ["line 1", "lots"]),
+        ("limits.resource = 'lots'", ["line 1", "a size"]),
         ("limits.stall = '0s'", ["line 1", "10s"]),
         ("paths = ['none']", ["none", "not a directory"]),
     ] {
