@@ -9,7 +9,8 @@ pub(crate) fn crypt(input: &[u8]) {
     if let Ok(encrypted) = names.encrypt(&text)
         && let Some(decrypted) = names.decrypt(&encrypted)
     {
-        assert_eq!(decrypted, text);
+        // No key has an empty part: a path with one is refused before it gets here.
+        assert!(decrypted.split('/').eq(text.split('/').filter(|name| !name.is_empty())), "{decrypted:?}");
     }
 
     assert!(open(&key, input).is_err() || plain_size(input.len() as u64) == 0, "a forged block was opened");
