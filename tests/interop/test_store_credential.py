@@ -50,10 +50,14 @@ def test_a_rotated_refresh_token_survives_a_restart(homes, azure, tokens):
     assert len(tokens.refreshed_at) == len(tokens.requests) == 2
 
 
-def test_calls_that_find_it_expired_share_one_refresh(homes, gcs, tokens):
-    tokens.life = 3
+def test_calls_near_its_end_wait_for_one_refresh(homes, gcs, mock_gcs, tokens):
+    tokens.life = 18
     daemon = homes(gcs).start()
     clients = [daemon.connect() for _ in range(8)]
+
+    def answer_from_afar(request):
+        time.sleep(0.1)
+        return mock_gcs.answer(request)
 
     def answer_after_expiry(request):
         tokens.life = 3600
@@ -64,7 +68,7 @@ def test_calls_that_find_it_expired_share_one_refresh(homes, gcs, tokens):
         while saved(daemon)["expires"] < time.time() + 60:
             assert client.names("home:///") == []
 
-    tokens.instead = answer_after_expiry
+    tokens.instead, mock_gcs.instead = answer_after_expiry, answer_from_afar
     with ThreadPoolExecutor(len(clients)) as pool:
         list(pool.map(list_until_refreshed, clients))
     assert len({request.body for request in tokens.requests}) == len(tokens.requests)

@@ -16,6 +16,7 @@ const MAX_ANSWER: usize = 64 * 1024;
 /// In seconds, as all times here are.
 const FIRST_RETRY: f64 = 0.25;
 const LONGEST_RETRY: f64 = 8.0;
+const LONGEST_MARGIN: f64 = 30.0;
 
 /// What a bridge is handed in place of the cloud's own sign-in. It deserializes from
 /// `{"token", "expires", "refresh_url", "refresh_token", "headroom_bytes"?}`.
@@ -45,6 +46,8 @@ struct Holder {
 struct State {
     secret: StoreSecret,
     refresh_at: f64,
+    /// From then on, the token could expire on its way to the bucket.
+    doubtful_at: f64,
     retry_wait: f64,
     last_failure: Option<Error>,
     ended: bool,
@@ -68,6 +71,11 @@ pub(super) struct Reserved {
 
 fn now() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+/// When a token is due for its refresh, and when calls begin to wait for that.
+fn milestones(issued: f64, life: f64) -> (f64, f64) {
+    (issued + life * 2.0 / 3.0, issued + life - (life / 6.0).min(LONGEST_MARGIN))
 }
 
 /// `object_store` panics on a secret that does not.
@@ -116,17 +124,18 @@ impl Held {
         if !fits_a_header(&secret.token) {
             return Err(Error::invalid("the credential's token must be plain ASCII"));
         }
-        let refresh_at = now() + (secret.expires as f64 - now()) * 2.0 / 3.0;
-        let state = State { secret, refresh_at, retry_wait: FIRST_RETRY, last_failure: None, ended: false, figures: 0 };
+        let (refresh_at, doubtful_at) = milestones(now(), secret.expires as f64 - now());
+        let (retry_wait, last_failure) = (FIRST_RETRY, None);
+        let state = State { secret, refresh_at, doubtful_at, retry_wait, last_failure, ended: false, figures: 0 };
         let holder =
             Arc::new(Holder { file, client: client(ca_file)?, state: Mutex::new(state), refreshing: Arc::default() });
         tokio::runtime::Handle::try_current().map_err(Error::invalid)?.spawn(keep_fresh(Arc::downgrade(&holder)));
         Ok(Self(holder))
     }
 
-    /// The access token. It waits for a refresh only once the old one has expired.
+    /// The access token. It waits for a refresh only once the old one is about to expire.
     pub(super) async fn token(&self) -> Result<String> {
-        if !self.0.state.lock().is_valid() {
+        if now() >= self.0.state.lock().doubtful_at {
             self.0.clone().refresh().await;
         }
         let state = self.0.state.lock();
@@ -233,7 +242,8 @@ impl Holder {
         state.secret.refresh_token = answer.refresh_token.unwrap_or_else(|| state.secret.refresh_token.clone());
         state.secret.headroom_bytes = answer.headroom_bytes.or(state.secret.headroom_bytes);
         state.figures += u64::from(answer.headroom_bytes.is_some());
-        (state.refresh_at, state.retry_wait, state.last_failure) = (asked + life * 2.0 / 3.0, FIRST_RETRY, None);
+        (state.refresh_at, state.doubtful_at) = milestones(asked, life);
+        (state.retry_wait, state.last_failure) = (FIRST_RETRY, None);
         state.secret.clone()
     }
 
