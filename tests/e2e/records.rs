@@ -1,5 +1,8 @@
 //! `bot:` and `policy:`.
 
+use std::fs;
+use std::time::{Duration, SystemTime};
+
 use crate::support::*;
 
 fn studio() -> Daemon {
@@ -68,4 +71,25 @@ async fn of_bots_that_race_for_a_workspace_one_gets_it() {
     let [winner] = &ana.list("bot://").await.unwrap()[..] else { panic!("{made:?}") };
     ana.delete(&format!("bot://{winner}"), false).await.unwrap();
     ana.write("bot://heir", &bot).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_workspace_of_a_bot_that_was_never_stored_is_taken_for_a_minute_from_each_try() {
+    let daemon = studio();
+    let (ana, home) = (daemon.person("ana").await, daemon.own("data/homes/provider-bot/home"));
+    let make = async |id: &str| ana.write(&format!("bot://{id}"), json!({ "name": "A", "workspace": "w" })).await;
+    let fail_to_store = async || {
+        make("first").await.unwrap();
+        fs::remove_file(home.join("records/first.json")).unwrap();
+    };
+    let let_two_minutes_pass = || {
+        let claim = fs::read_dir(home.join("claims")).unwrap().next().unwrap().unwrap().path();
+        fs::File::open(claim).unwrap().set_modified(SystemTime::now() - Duration::from_secs(120)).unwrap();
+    };
+    fail_to_store().await;
+    let_two_minutes_pass();
+    fail_to_store().await;
+    make("rival").await.fails(INVALID, "workspace");
+    let_two_minutes_pass();
+    make("rival").await.unwrap();
 }

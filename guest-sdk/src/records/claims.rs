@@ -1,9 +1,9 @@
-//! Values that only one record may have: `claims/<digest>` holds the id of the one that has it.
+//! Values that only one record may have: `claims/<digest>` holds `<when> <id>` of the one that has it.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::shelf;
-use crate::files::Home;
+use crate::files::{Home, Object};
 use crate::{Condition, Error, ErrorKind, Result};
 
 /// A record is stored after its claim, so a young claim stands without one.
@@ -19,16 +19,23 @@ pub(super) fn claim(value: &str, id: &str) -> Result<bool> {
     let path = path(value);
     let condition = match Error::optional(Home::own().read(&path))? {
         None => Condition::Absent,
-        Some(held) if held.data == id.as_bytes() => return Ok(true),
-        Some(held) if has_lapsed(&path, &String::from_utf8_lossy(&held.data))? => Condition::Matches(held.version),
+        Some(held) if holder(&held) == id && shelf::find(id)?.is_some() => return Ok(true),
+        // Its own claim from a failed save is made anew, since it may be about to lapse.
+        Some(held) if holder(&held) == id || has_lapsed(&path, holder(&held))? => Condition::Matches(held.version),
         Some(_) => return Ok(false),
     };
-    match Home::own().write(&path, id.as_bytes(), condition) {
+    // With the time, since S3 gives the same bytes the same version.
+    let claim = format!("{} {id}", UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
+    match Home::own().write(&path, claim.as_bytes(), condition) {
         Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {
-            Ok(Home::own().read(&path)?.data == id.as_bytes())
+            Ok(holder(&Home::own().read(&path)?) == id)
         }
         written => written.map(|_| true),
     }
+}
+
+fn holder(claim: &Object) -> &str {
+    str::from_utf8(&claim.data).ok().and_then(|claim| claim.split_once(' ')).map_or("", |(_, id)| id)
 }
 
 fn has_lapsed(path: &str, holder: &str) -> Result<bool> {
