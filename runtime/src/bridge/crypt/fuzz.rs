@@ -14,7 +14,7 @@ pub(crate) fn crypt(input: &[u8]) {
     }
 
     assert!(open(&key, input).is_err() || plain_size(input.len() as u64) == 0, "a forged block was opened");
-    let mut sealed = seal(&key, &Nonce::default(), input);
+    let mut sealed = seal(&key, &Nonce::default(), input).unwrap();
     assert_eq!(
         (stored_size(input.len() as u64), plain_size(sealed.len() as u64)),
         (sealed.len() as u64, input.len() as u64)

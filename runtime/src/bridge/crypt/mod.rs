@@ -78,7 +78,7 @@ impl Objects for Crypt {
         }
         let (name, key, mut nonce) = (self.names.encrypt(key)?, self.key, blocks::Nonce::default());
         getrandom::fill(&mut nonce).map_err(Error::failed)?;
-        self.inner.put(&name, blocking(move || Ok(blocks::seal(&key, &nonce, &data))).await?, condition).await
+        self.inner.put(&name, blocking(move || blocks::seal(&key, &nonce, &data)).await?, condition).await
     }
 
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
@@ -158,7 +158,7 @@ mod tests {
         let key = crypt(None).key;
         let hello = "52434c4f4e4500008afbfd36d218554296dbdf3fec159823a7645aa561a3234b6e03907c26047d052d396c1c48183ac57c67a5444a11";
         assert_eq!(blocks::open(&key, &hex::decode(hello).unwrap()).unwrap(), b"hello\n");
-        let wrapped = sha2::Sha256::digest(blocks::seal(&key, &[0xff; 24], &[0; 65_537]));
+        let wrapped = sha2::Sha256::digest(blocks::seal(&key, &[0xff; 24], &[0; 65_537]).unwrap());
         assert_eq!(hex::encode(wrapped), "f4cb7538e49a2bbe2de85e17ffd285955b3553f9b8c07f8fbacc4c64a0ecb556");
         for (plain, stored) in [(0, 32), (1, 49), (65_536, 65_584), (65_537, 65_601), (4_194_304, 4_195_360)] {
             assert_eq!((blocks::stored_size(plain), blocks::plain_size(stored)), (stored, plain));
