@@ -5,7 +5,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -14,6 +16,8 @@ use super::record::{Record, Total};
 
 /// A longer line is no record.
 pub(super) const MAX_LINE: u64 = 64 * 1024;
+const SMALLEST_SHARE: u64 = 256 * 1024;
+const MAX_SHARES: u64 = 4;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -44,47 +48,88 @@ impl Index {
             .into_iter()
             .filter(|path| path.is_file() && path.extension().is_some_and(|extension| extension == "jsonl"))
         {
-            self.files.entry(path.clone()).or_default().catch_up(File::open(path)?, zone)?;
+            self.files.entry(path.clone()).or_default().catch_up(&path, zone)?;
         }
         Ok(())
     }
 }
 
 impl FileIndex {
-    fn catch_up(&mut self, mut file: File, zone: &TimeZone) -> io::Result<()> {
-        let found = file.metadata()?;
+    fn catch_up(&mut self, path: &Path, zone: &TimeZone) -> io::Result<()> {
+        let found = path.metadata()?;
         if found.ino() != self.inode || found.len() < self.read_up_to {
             *self = Self { inode: found.ino(), ..Self::default() };
         }
-        file.seek(SeekFrom::Start(self.read_up_to))?;
-        let (mut lines, mut line) = (BufReader::with_capacity(256 * 1024, file), Vec::new());
+        let shares = shares(path, self.read_up_to..found.len())?;
+        let parts = thread::scope(|scope| {
+            let start = |share: &Range<u64>| {
+                let share = share.clone();
+                thread::Builder::new().spawn_scoped(scope, move || Self::of_lines(path, share, zone))
+            };
+            let helpers = shares[1..].iter().map(start).collect::<io::Result<Vec<_>>>()?;
+            let others = helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            [Self::of_lines(path, shares[0].clone(), zone)].into_iter().chain(others).collect::<io::Result<Vec<_>>>()
+        })?;
+        for part in parts {
+            self.read_up_to = part.read_up_to;
+            for (pool, days) in &part.pools {
+                days.iter().for_each(|(date, day)| self.add(pool, *date, day));
+            }
+        }
+        Ok(())
+    }
+
+    fn of_lines(path: &Path, share: Range<u64>, zone: &TimeZone) -> io::Result<Self> {
+        let mut part = Self { read_up_to: share.start, ..Self::default() };
+        let (mut lines, mut line) = (reader(path, share)?, Vec::new());
         loop {
             line.clear();
             let length = lines.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? as u64;
-            let extent = self.read_up_to..self.read_up_to + length;
-            match parse(&line) {
-                Some(record) => self.add(&record, extent, zone),
+            match parse(&line).and_then(|record| Some((record.at()?, record))) {
+                Some((at, record)) => {
+                    let day = Day { total: record.total(), extent: part.read_up_to..part.read_up_to + length };
+                    let date = zone.to_datetime(at).date();
+                    record.pools.iter().for_each(|pool| part.add(&pool.0, date, &day));
+                }
                 // The end, or a line that is still being written.
-                None if length < MAX_LINE && !line.ends_with(b"\n") => return Ok(()),
+                None if length < MAX_LINE && !line.ends_with(b"\n") => return Ok(part),
                 None => {}
             }
-            self.read_up_to += length;
+            part.read_up_to += length;
         }
     }
 
-    fn add(&mut self, record: &Record, extent: Range<u64>, zone: &TimeZone) {
-        let Some(date) = record.at().map(|at| zone.to_datetime(at).date()) else { return };
-        let total = record.total();
-        for pool in &record.pools {
-            let days = match self.pools.get_mut(&*pool.0) {
-                Some(days) => days,
-                None => self.pools.entry(pool.0.to_string()).or_default(),
-            };
-            let day = days.entry(date).or_insert_with(|| Day { total: Total::default(), extent: extent.clone() });
-            day.total.add(&total);
-            day.extent.end = extent.end;
+    /// `more` comes later in the file than all before it.
+    fn add(&mut self, pool: &str, date: Date, more: &Day) {
+        let days = match self.pools.get_mut(pool) {
+            Some(days) => days,
+            None => self.pools.entry(pool.to_owned()).or_default(),
+        };
+        let day = days.entry(date).or_insert_with(|| Day { total: Total::default(), extent: more.extent.clone() });
+        day.total.add(&more.total);
+        day.extent.end = more.extent.end;
+    }
+}
+
+/// Cuts `unread` between lines, into a share for each thread that is worth starting.
+fn shares(path: &Path, unread: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+    let size = unread.end - unread.start;
+    let count = (size / SMALLEST_SHARE).clamp(1, MAX_SHARES);
+    let (mut shares, mut start) = (Vec::new(), unread.start);
+    for near in (1..count).map(|index| unread.start + size / count * index) {
+        let end = near + reader(path, near..unread.end)?.skip_until(b'\n')? as u64;
+        if start < end && end < unread.end {
+            shares.push(std::mem::replace(&mut start, end)..end);
         }
     }
+    shares.push(start..unread.end);
+    Ok(shares)
+}
+
+fn reader(path: &Path, extent: Range<u64>) -> io::Result<impl BufRead> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(extent.start))?;
+    Ok(BufReader::with_capacity(256 * 1024, file.take(extent.end - extent.start)))
 }
 
 pub(super) fn parse(line: &[u8]) -> Option<Record<'_>> {
