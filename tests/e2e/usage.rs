@@ -56,3 +56,32 @@ async fn a_torn_last_line_loses_only_itself() {
     let bytes = async || operator.record("usage://user:ana/range?from=2020-01-01").await.unwrap()["bytes"].take();
     eventually("both writes are counted", async || bytes().await == 7).await;
 }
+
+#[tokio::test]
+async fn what_the_disk_refuses_is_appended_once_it_can_be() {
+    let daemon = metered();
+    let (operator, ledger) = (daemon.operator().await, daemon.own("data/usage"));
+    fs::write(&ledger, "in the way").unwrap();
+    daemon.person("ana").await.write("mem:///f", "123").await.unwrap();
+    eventually("an append has failed", async || daemon.log().contains("cannot append to the usage ledger")).await;
+    fs::remove_file(&ledger).unwrap();
+    let bytes = async || operator.record("usage://user:ana/range?from=2020-01-01").await.unwrap()["bytes"].take();
+    eventually("the write is counted", async || bytes().await == 3).await;
+}
+
+#[tokio::test]
+async fn a_long_ledger_counts_each_line_once() {
+    let daemon = metered();
+    let line = |index: u64| {
+        let at = format!("2021-03-{:02}T00:00:00Z", 1 + index / 1000);
+        format!("{}\r\n", json!({ "kind": "model", "at": at, "pools": ["user:ana"], "bytes": index }))
+    };
+    let lines: String = (0..20_000).map(line).collect();
+    fs::create_dir_all(daemon.own("data/usage")).unwrap();
+    fs::write(daemon.own("data/usage/2021-03-model.jsonl"), format!("\u{feff}{}", lines.trim_end())).unwrap();
+    let operator = daemon.operator().await;
+    for _ in 0..2 {
+        let total = operator.record("usage://user:ana/range?from=2021-01-01&until=2021-12-31").await.unwrap();
+        assert_eq!(total, json!({ "calls": 20_000, "bytes": (0..20_000).sum::<u64>() }));
+    }
+}

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use tracing::Instrument;
@@ -142,7 +141,7 @@ impl Host {
                 Ok(_) => sent,
                 Err(_) => 0,
             };
-            meter.charge(&call.caller, 1, bytes as u64, call.guest_micros.load(Relaxed));
+            meter.charge_call(&call.caller, bytes as u64);
         }
         reply
     }

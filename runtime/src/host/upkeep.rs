@@ -5,13 +5,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Host;
+use super::{Host, Scheme};
 use crate::resource::{Error, Result, blocking};
 use crate::sandbox::Provider;
 
 const APPEND_EVERY: Duration = Duration::from_secs(3);
-/// Records that a failing disk has refused are kept up to this many.
-const MAX_UNSAVED: usize = 100_000;
 
 impl Host {
     pub(super) fn keep_ledger(&self) {
@@ -21,7 +19,6 @@ impl Host {
         let indexing = ledger.clone();
         std::thread::spawn(move || indexing.pools().map(drop));
         self.0.tasks.spawn(async move {
-            let mut unsaved = Vec::new();
             loop {
                 let is_last = tokio::time::timeout(APPEND_EVERY, stopping.cancelled()).await.is_ok();
                 // The calls under way are charged too; this task is the one that remains.
@@ -29,22 +26,11 @@ impl Host {
                     tokio::time::sleep(Duration::from_millis(5)).await;
                 }
                 let Some(host) = host.upgrade() else { return };
-                unsaved.extend(
-                    host.schemes
-                        .iter()
-                        .flat_map(|scheme| scheme.meter.iter().flat_map(|meter| meter.drain(&scheme.name))),
-                );
-                // A month at a time, since each has its own file and is saved whole or not at all.
-                let month = |record: &Value| record["at"].as_str().and_then(|at| at.get(..7)).map(str::to_owned);
-                while let Some(records) = { unsaved.chunk_by(|a, b| month(a) == month(b)).next().map(<[_]>::to_vec) } {
-                    let (ledger, count) = (ledger.clone(), records.len());
-                    if let Err(error) = blocking(move || ledger.append(&records)).await {
-                        tracing::error!("cannot append to the usage ledger: {error}");
-                        break;
-                    }
-                    unsaved.drain(..count);
+                let drain = |scheme: &Scheme| scheme.meter.as_ref().map(|meter| meter.drain(&scheme.name));
+                let (ledger, records) = (ledger.clone(), host.schemes.iter().filter_map(drain).flatten().collect());
+                if let Err(error) = blocking(move || ledger.append_or_keep(records)).await {
+                    tracing::error!("cannot append to the usage ledger: {error}");
                 }
-                unsaved.truncate(MAX_UNSAVED);
                 if is_last {
                     return;
                 }
@@ -59,7 +45,7 @@ impl Host {
     pub async fn charge(&self, record: Value) -> Result<()> {
         let ledger =
             self.0.services.ledger.clone().ok_or_else(|| Error::unsupported("this host has no usage ledger"))?;
-        blocking(move || ledger.append(&[record])).await
+        blocking(move || ledger.append(record)).await
     }
 
     /// Loads again each plugin whose file has changed. One that does not load goes on serving as it

@@ -1,5 +1,4 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 use async_trait::async_trait;
 
@@ -11,13 +10,11 @@ use super::{
 pub(crate) struct Call {
     pub caller: Caller,
     pub allowance: Allowance,
-    /// How long guests ran for it.
-    pub guest_micros: AtomicU64,
 }
 
 impl Call {
     pub fn new(caller: Caller, allowance: Allowance) -> Self {
-        Self { caller, allowance, guest_micros: AtomicU64::new(0) }
+        Self { caller, allowance }
     }
 }
 

@@ -207,7 +207,6 @@ impl Feed for ProviderFeed {
             (self.resting_until, lost) = (Some(Instant::now() + RETRY), true);
             Vec::new()
         });
-        self.store.charge_time(&call);
         changes.extend(lost.then(|| Change::rescan(&self.listener.scope.root)));
         changes
     }

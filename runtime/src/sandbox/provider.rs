@@ -147,7 +147,7 @@ impl Provider {
         &self.schemes
     }
 
-    /// The store of one of [`Self::schemes`]. It charges `meter` for the time that its watches take.
+    /// The store of one of [`Self::schemes`]. It charges `meter` for the time that its guests run.
     pub fn store(self: &Arc<Self>, index: usize, meter: Option<Arc<Meter>>) -> Arc<dyn Store> {
         let scheme = self.schemes[index].clone();
         Arc::new(ComponentStore { provider: self.clone(), scheme, index, meter, writers: Arc::default() })

@@ -1,7 +1,6 @@
 //! One scheme of a provider, as a store. Nothing that the guest answers is taken on trust.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -36,11 +35,6 @@ pub(super) struct ComponentStore {
 }
 
 impl ComponentStore {
-    /// For guest time that is part of no answered call.
-    pub fn charge_time(&self, call: &Call) {
-        self.meter.iter().for_each(|meter| meter.charge(&call.caller, 0, 0, call.guest_micros.swap(0, Relaxed)));
-    }
-
     pub fn lower(&self, uri: &Uri) -> Result<types::Uri> {
         lower_uri(&self.scheme, uri)
     }
@@ -48,7 +42,7 @@ impl ComponentStore {
     async fn run<T: Send + 'static>(&self, call: &Call, group: Option<Group>, work: impl Work<T>) -> Result<T> {
         let pool = self.provider.build.load().pool.clone();
         let (outcome, ran) = pool.run(Errand { caller: call.caller.clone(), group }, work).await;
-        call.guest_micros.fetch_add(ran.as_micros() as u64, Relaxed);
+        self.meter.iter().for_each(|meter| meter.charge_time(&call.caller, ran));
         outcome
     }
 
@@ -86,9 +80,7 @@ impl Store for ComponentStore {
         let asked = self.provider.build.load().pool.indices.has("authorizer");
         let (true, Ok(target)) = (asked, self.lower(uri)) else { return false };
         let answer = self.run(call, None, export_call!(authorizer.call_authorize(lent_caller(), &target, operation)));
-        let opens = answer.await.unwrap_or(false);
-        self.charge_time(call);
-        opens
+        answer.await.unwrap_or(false)
     }
 
     async fn read(&self, call: &Call, uri: &Uri) -> Result<Charged<Content>> {

@@ -18,15 +18,20 @@ use super::index::{Day, Index, MAX_LINE, parse};
 use super::record::Total;
 use crate::resource::{Error, Result};
 
+/// How many bytes are kept for a file that cannot be written.
+const MAX_UNSAVED: usize = 16 << 20;
+
 pub(crate) struct Ledger {
     directory: PathBuf,
     zone: TimeZone,
     index: Mutex<Index>,
+    /// Lines by the name of their file.
+    unsaved: Mutex<BTreeMap<String, String>>,
 }
 
 impl Ledger {
     pub fn new(directory: PathBuf, zone: TimeZone) -> Self {
-        Self { directory, zone, index: Mutex::default() }
+        Self { directory, zone, index: Mutex::default(), unsaved: Mutex::default() }
     }
 
     pub fn today(&self) -> Date {
@@ -34,32 +39,34 @@ impl Ledger {
     }
 
     /// A record without `at` is of now.
-    pub fn append(&self, records: &[Value]) -> Result<()> {
-        let mut files = BTreeMap::<String, String>::new();
+    pub fn append(&self, record: Value) -> Result<()> {
+        let (name, line) = file_and_line(record)?;
+        self.write(&name, &line)
+    }
+
+    /// What the disk refuses is kept, and goes with the next of these calls.
+    pub fn append_or_keep(&self, records: Vec<Value>) -> Result<()> {
+        let (mut unsaved, mut outcome) = (self.unsaved.lock(), Ok(()));
         for record in records {
-            let mut record =
-                record.as_object().cloned().ok_or_else(|| Error::invalid("a usage record is a JSON object"))?;
-            record.entry("at").or_insert_with(|| format!("{:.3}", Timestamp::now()).into());
-            let line = format!("{}\n", Value::from(record));
-            let record =
-                parse(line.as_bytes()).filter(|record| is_kind(&record.kind) && (line.len() as u64) < MAX_LINE);
-            let name =
-                record.and_then(|record| Some(format!("{}-{}.jsonl", record.at()?.strftime("%Y-%m"), record.kind)));
-            let name = name.ok_or_else(|| {
-                Error::invalid("a usage record has a `kind` in a-z, a list of `pools`, and numbers as its measures")
-            })?;
-            files.entry(name).or_default().push_str(&line);
+            match file_and_line(record) {
+                Ok((name, line)) => unsaved.entry(name).or_default().push_str(&line),
+                Err(error) => outcome = Err(error),
+            }
         }
-        for (name, lines) in files {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&self.directory)
-                .map_err(Error::at(&self.directory))?;
-            let path = self.directory.join(name);
-            append(&path, &lines).map_err(Error::at(&path))?;
-        }
-        Ok(())
+        unsaved.retain(|name, lines| {
+            let Err(error) = self.write(name, lines) else { return false };
+            outcome = Err(error);
+            let kept = &lines[..lines.floor_char_boundary(MAX_UNSAVED)];
+            lines.truncate(kept.rfind('\n').map_or(0, |last| last + 1));
+            true
+        });
+        outcome
+    }
+
+    fn write(&self, name: &str, lines: &str) -> Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory).map_err(Error::at(&self.directory))?;
+        let path = self.directory.join(name);
+        append(&path, lines).map_err(Error::at(&path))
     }
 
     fn index(&self) -> Result<MutexGuard<'_, Index>> {
@@ -114,6 +121,17 @@ impl Ledger {
         found.sort_by_key(|(at, _)| Reverse(*at));
         Ok(found.into_iter().take(most).map(|(_, line)| line).collect())
     }
+}
+
+fn file_and_line(record: Value) -> Result<(String, String)> {
+    let Value::Object(mut record) = record else { return Err(Error::invalid("a usage record is a JSON object")) };
+    record.entry("at").or_insert_with(|| format!("{:.3}", Timestamp::now()).into());
+    let line = format!("{}\n", Value::from(record));
+    let record = parse(line.as_bytes()).filter(|record| is_kind(&record.kind) && (line.len() as u64) < MAX_LINE);
+    let name = record.and_then(|record| Some(format!("{}-{}.jsonl", record.at()?.strftime("%Y-%m"), record.kind)));
+    name.map(|name| (name, line)).ok_or_else(|| {
+        Error::invalid("a usage record has a `kind` in a-z, a list of `pools`, and numbers as its measures")
+    })
 }
 
 fn is_kind(kind: &str) -> bool {

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 use crate::resource::Caller;
@@ -22,7 +23,7 @@ type Payer = (Option<String>, Option<String>);
 struct Sum {
     calls: u64,
     bytes: u64,
-    guest_micros: u64,
+    guest_time: Duration,
 }
 
 /// One scheme's.
@@ -30,13 +31,19 @@ struct Sum {
 pub(crate) struct Meter(Mutex<HashMap<Payer, Sum>>);
 
 impl Meter {
-    pub fn charge(&self, caller: &Caller, calls: u64, bytes: u64, guest_micros: u64) {
+    pub fn charge_call(&self, caller: &Caller, bytes: u64) {
+        let sum = &mut *self.sum_of(caller);
+        (sum.calls, sum.bytes) = (sum.calls + 1, sum.bytes + bytes);
+    }
+
+    pub fn charge_time(&self, caller: &Caller, guest_time: Duration) {
+        self.sum_of(caller).guest_time += guest_time;
+    }
+
+    fn sum_of(&self, caller: &Caller) -> MappedMutexGuard<'_, Sum> {
         let primary = caller.person().and_then(|person| person.primary());
         let payer = (caller.id().map(str::to_owned), primary.map(str::to_owned));
-        let mut sums = self.0.lock();
-        let sum = sums.entry(payer).or_default();
-        *sum =
-            Sum { calls: sum.calls + calls, bytes: sum.bytes + bytes, guest_micros: sum.guest_micros + guest_micros };
+        MutexGuard::map(self.0.lock(), |sums| sums.entry(payer).or_default())
     }
 
     /// Starts afresh, and gives a record for each payer.
@@ -46,7 +53,7 @@ impl Meter {
             let owner = principal(person.as_deref());
             let mut record = json!({
                 "kind": "provider", "at": at, "source": "provider", "owner": owner, "scheme": scheme,
-                "calls": sum.calls, "bytes": sum.bytes, "guestMs": sum.guest_micros as f64 / 1000.0,
+                "calls": sum.calls, "bytes": sum.bytes, "guestMs": sum.guest_time.as_micros() as f64 / 1000.0,
             });
             let mut pools = vec![owner];
             if let Some(primary) = primary {
