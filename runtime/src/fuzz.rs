@@ -31,9 +31,7 @@ fn section(input: &[u8]) {
     use crate::sandbox::{Declaration, Inspection, Source};
 
     let _ = Inspection::of(&Source::File("fuzz.wasm".into()), input);
-    let body = [&[Inspection::SECTION.len() as u8], Inspection::SECTION.as_bytes(), input].concat();
-    let length = [0, 7, 14].map(|shift| (body.len() >> shift) as u8 & 0x7f | u8::from(shift < 14) << 7);
-    let Ok(declared) = Declaration::of(&[b"\0asm\x0d\0\x01\0\0", &length[..], &body].concat()) else { return };
+    let Ok(declared) = Declaration::of(&Declaration::append_to(b"\0asm\x0d\0\x01\0", input)) else { return };
     for line in declared.asks.iter().map(|ask| ask.config_line()) {
         assert!(line.lines().count() == 1 && line.parse::<toml::Table>().is_ok_and(|table| table.len() == 1), "{line}");
     }

@@ -4,10 +4,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, RawDir, statat};
 
 use super::disk::Visit;
-use crate::resource::{Charged, Entry, Error, Kind, Lease, Result, sort_entries};
-
-/// The budget is drawn on in steps of this many bytes, not for each entry.
-pub(super) const STEP: usize = 256 * 1024;
+use crate::resource::{Charged, Entry, Error, Kind, Result, sort_entries};
 
 pub(super) fn list(visit: &Visit, path: &Path) -> Result<Charged<Vec<Entry>>> {
     let real = visit.follow(path)?;
@@ -15,7 +12,7 @@ pub(super) fn list(visit: &Visit, path: &Path) -> Result<Charged<Vec<Entry>>> {
     let directory = rustix::fs::open(&real, flags, Mode::empty()).map_err(Error::at(path))?;
     let mut buffer = vec![MaybeUninit::uninit(); 64 * 1024];
     let mut found = RawDir::new(&directory, &mut buffer);
-    let (mut entries, mut lease, mut unpaid) = (Vec::new(), Lease::default(), 0);
+    let (mut entries, mut tab) = (Vec::new(), visit.allowance.tab());
     let limit = visit.disk.limits.file_entries;
 
     while let Some(entry) = found.next() {
@@ -36,13 +33,10 @@ pub(super) fn list(visit: &Visit, path: &Path) -> Result<Charged<Vec<Entry>>> {
         };
         let kind = if file_type.is_dir() { Kind::Directory } else { Kind::File };
         let entry = Entry { name: name.to_string_lossy().into_owned(), kind };
-        unpaid += entry.weight();
-        if unpaid >= STEP {
-            lease.absorb(visit.allowance.try_take(std::mem::take(&mut unpaid))?);
-        }
+        tab.add(entry.weight())?;
         entries.push(entry);
     }
-    lease.absorb(visit.allowance.try_take(unpaid)?);
+    let lease = tab.close()?;
     sort_entries(&mut entries);
     Ok(Charged { value: entries, lease })
 }

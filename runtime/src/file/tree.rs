@@ -4,8 +4,7 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use super::disk::Visit;
-use super::list::STEP;
-use crate::resource::{Charged, Error, Lease, Result};
+use crate::resource::{Charged, Error, Result};
 
 pub(super) struct Item {
     /// From the tree's top, which itself has the empty path.
@@ -25,7 +24,7 @@ impl Item {
 pub(super) fn inventory(visit: &Visit, top: &Path) -> Result<Charged<Vec<Item>>> {
     let limit = visit.disk.limits.file_entries;
     let mut items = vec![Item { way: PathBuf::new(), found: fs::symlink_metadata(top).map_err(Error::at(top))? }];
-    let (mut next, mut lease, mut unpaid) = (0, Lease::default(), 0);
+    let (mut next, mut tab) = (0, visit.allowance.tab());
     while let Some(item) = items.get(next) {
         next += 1;
         let (path, way) = (item.under(top), item.way.clone());
@@ -43,14 +42,11 @@ pub(super) fn inventory(visit: &Visit, top: &Path) -> Result<Charged<Vec<Item>>>
             }
             let entry = entry.map_err(Error::at(&path))?;
             // With room for the list of what is made of it.
-            unpaid += 2 * (size_of::<Item>() + path.as_os_str().len());
-            if unpaid >= STEP {
-                lease.absorb(visit.allowance.try_take(std::mem::take(&mut unpaid))?);
-            }
+            tab.add(2 * (size_of::<Item>() + path.as_os_str().len()))?;
             items.push(Item { way: way.join(entry.file_name()), found: entry.metadata().map_err(Error::at(&path))? });
         }
     }
-    Ok(Charged { value: items, lease })
+    Ok(Charged { value: items, lease: tab.close()? })
 }
 
 /// `remove_dir_all` recurses once for each level, so a tree too deep for a path to name is refused.

@@ -11,6 +11,7 @@ use super::{Error, Limits, Result, Size};
 const OWN_BYTES: usize = 64 * 1024;
 /// A burst is usually over within this time; a longer wait would be no quick refusal.
 const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_UNPAID: usize = 256 * 1024;
 
 pub(crate) struct Budget {
     shared: Arc<Semaphore>,
@@ -78,7 +79,33 @@ impl Lease {
     }
 }
 
+/// A lease that grows by many small amounts, and draws on the budget only now and then.
+pub(crate) struct Tab<'a> {
+    allowance: &'a Allowance,
+    lease: Lease,
+    unpaid: usize,
+}
+
+impl Tab<'_> {
+    pub fn add(&mut self, bytes: usize) -> Result<()> {
+        self.unpaid += bytes;
+        if self.unpaid >= MAX_UNPAID { self.pay() } else { Ok(()) }
+    }
+
+    pub fn close(mut self) -> Result<Lease> {
+        self.pay().map(|()| self.lease)
+    }
+
+    fn pay(&mut self) -> Result<()> {
+        self.allowance.try_take(std::mem::take(&mut self.unpaid)).map(|more| self.lease.absorb(more))
+    }
+}
+
 impl Allowance {
+    pub fn tab(&self) -> Tab<'_> {
+        Tab { allowance: self, lease: Lease::default(), unpaid: 0 }
+    }
+
     pub fn try_take(&self, bytes: usize) -> Result<Lease> {
         let count = u32::try_from(bytes).map_err(|_| self.refusal())?;
         let take = |pool: &Arc<Semaphore>| pool.clone().try_acquire_many_owned(count).map_err(|_| self.refusal());

@@ -7,7 +7,8 @@ use wasmparser::{Parser, Payload};
 use super::Ask;
 use crate::resource::{Error, Result};
 
-pub(super) const SECTION: &str = "alcove:plugin";
+const SECTION: &str = "alcove:plugin";
+const CUSTOM_SECTION_ID: u8 = 0;
 const VERSION: u32 = 1;
 const MAX_SECTION: usize = 16 * 1024;
 const MAX_SCHEMES: usize = 16;
@@ -58,6 +59,12 @@ impl Declaration {
             .map_err(|error| error.context(format!("its {SECTION} section")))
     }
 
+    /// The component with this as its section.
+    pub fn append_to(component: &[u8], section: &[u8]) -> Vec<u8> {
+        let named = [&with_length(SECTION.as_bytes()), section].concat();
+        [component, &[CUSTOM_SECTION_ID], &with_length(&named)].concat()
+    }
+
     fn parse(section: &[u8]) -> Result<Self> {
         if section.len() > MAX_SECTION {
             return Err(Error::invalid(format!("it is larger than {MAX_SECTION} bytes")));
@@ -78,4 +85,16 @@ impl Declaration {
 
 pub(super) fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("it is damaged ({cause}): build or fetch it again"))
+}
+
+/// Behind their length, in LEB128.
+fn with_length(bytes: &[u8]) -> Vec<u8> {
+    let (mut rest, mut encoded) = (bytes.len(), Vec::new());
+    while rest >= 0x80 {
+        encoded.push(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    encoded.push(rest as u8);
+    encoded.extend(bytes);
+    encoded
 }

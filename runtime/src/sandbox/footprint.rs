@@ -11,7 +11,7 @@ const SPARE_CORE_INSTANCES: usize = 8;
 /// The most that one global, import, export or element takes.
 const ITEM_BYTES: usize = 48;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Footprint {
     /// How many it may make.
     pub core_instances: usize,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use wasmparser::{Parser, Payload};
 
 use super::abi::{self, INTERFACES, PACKAGE};
-use super::declaration::{Declaration, SECTION, damaged};
+use super::declaration::{Declaration, damaged};
 use super::{Ask, Source, sha256};
 use crate::resource::{Operations, Result};
 
@@ -24,9 +24,6 @@ pub(crate) struct Inspection {
 }
 
 impl Inspection {
-    /// The name of the custom section that declares a plugin.
-    pub const SECTION: &str = SECTION;
-
     pub fn of(source: &Source, component: &[u8]) -> Result<Self> {
         let Declaration { schemes, stateless, asks, .. } = Declaration::of(component)?;
         let (imports, exports) = names(component)?;

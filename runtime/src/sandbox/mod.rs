@@ -27,9 +27,7 @@ use std::sync::Arc;
 
 pub(crate) use self::capability::{Ask, Mount};
 pub(crate) use self::compile::{Compiler, compile_for_parent};
-#[cfg(any(test, fuzzing))]
-pub(crate) use self::declaration::Declaration;
-pub(crate) use self::declaration::{check_pin, sha256};
+pub(crate) use self::declaration::{Declaration, check_pin, sha256};
 pub(crate) use self::fault::Cause;
 pub(crate) use self::inspect::Inspection;
 pub(crate) use self::limits::ProviderLimits;

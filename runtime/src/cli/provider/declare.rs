@@ -6,9 +6,7 @@ use clap::Args;
 
 use crate::cli::output;
 use crate::resource::{Error, Result, read_text};
-use crate::sandbox::{Inspection, Source};
-
-const CUSTOM_SECTION_ID: u8 = 0;
+use crate::sandbox::{Declaration, Inspection, Source};
 
 #[derive(Args)]
 pub(in crate::cli) struct Declare {
@@ -24,25 +22,10 @@ pub(in crate::cli) struct Declare {
 impl Declare {
     pub fn run(self) -> Result<()> {
         let (wasm, _) = super::inspect(&self.file.into())?;
-        let section = with_length(
-            &[&with_length(Inspection::SECTION.as_bytes()), read_text(&self.declaration)?.as_bytes()].concat(),
-        );
-        let wasm = [&wasm[..], &[CUSTOM_SECTION_ID], &section].concat();
+        let wasm = Declaration::append_to(&wasm, read_text(&self.declaration)?.as_bytes());
         let found = Inspection::of(&Source::File(self.output.clone()), &wasm)
             .map_err(|error| error.context(self.declaration.display()))?;
         std::fs::write(&self.output, wasm).map_err(Error::at(&self.output))?;
         output::line(format!("wrote {}, which serves {}", self.output.display(), found.schemes.join(", ")))
     }
-}
-
-/// Behind their length, in LEB128.
-fn with_length(bytes: &[u8]) -> Vec<u8> {
-    let (mut rest, mut encoded) = (bytes.len(), Vec::new());
-    while rest >= 0x80 {
-        encoded.push(rest as u8 | 0x80);
-        rest >>= 7;
-    }
-    encoded.push(rest as u8);
-    encoded.extend(bytes);
-    encoded
 }

@@ -2,6 +2,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
+use super::http::{HttpEntry, line_adding};
 use crate::resource::Error;
 
 const MAX_ASK: usize = 512;
@@ -19,8 +20,12 @@ pub(crate) enum Ask {
 }
 
 impl Ask {
-    /// What grants it, under `[plugins.allow]`.
+    /// What grants it, under an empty `[plugins.allow]`.
     pub fn config_line(&self) -> String {
+        self.line_beside(&[])
+    }
+
+    pub(super) fn line_beside(&self, origins: &[HttpEntry]) -> String {
         // TOML's basic strings read JSON's.
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         match self {
@@ -31,7 +36,7 @@ impl Ask {
                 format!("dirs = [{{ host = {0}, guest = {0}, write = {write} }}]", quoted(guest))
             }
             Self::Env(name) => format!("env.{} = \"VALUE\"", quoted(name)),
-            Self::Http(origin) => format!("http = [{{ origin = {} }}]", quoted(origin)),
+            Self::Http(origin) => line_adding(origins, origin, false),
         }
     }
 }

@@ -116,16 +116,12 @@ impl Grants {
         *caller_home && !home && teams.is_empty() && dirs.is_empty() && http.is_empty()
     }
 
-    fn line_for(&self, ask: &Ask) -> String {
-        if let Ask::Http(origin) = ask { http::line_adding(&self.allow.http, origin, false) } else { ask.config_line() }
-    }
-
     pub fn note_unmet(&self, ask: &Ask) {
-        self.advise(format!("it asks for {ask}, which is not granted"), &self.line_for(ask));
+        self.advise(format!("it asks for {ask}, which is not granted"), &ask.line_beside(&self.allow.http));
     }
 
     fn deny(&self, ask: &Ask) -> Error {
-        self.advise(format!("it was denied {ask}"), &self.line_for(ask));
+        self.advise(format!("it was denied {ask}"), &ask.line_beside(&self.allow.http));
         Error::denied(format!(
             "the {}: provider is not granted {ask}; the daemon's log says how to allow it",
             self.name
