@@ -31,10 +31,18 @@ pub(super) struct FileIndex {
     pub pools: HashMap<String, BTreeMap<Date, Day>>,
 }
 
+#[derive(Clone)]
 pub(super) struct Day {
     pub total: Total,
     /// The bytes of the file that hold all of these records.
     pub extent: Range<u64>,
+}
+
+impl Day {
+    fn add(&mut self, later: &Self) {
+        self.total.add(&later.total);
+        self.extent.end = later.extent.end;
+    }
 }
 
 impl Index {
@@ -64,32 +72,46 @@ impl FileIndex {
         let parts = thread::scope(|scope| {
             let start = |share: &Range<u64>| {
                 let share = share.clone();
-                thread::Builder::new().spawn_scoped(scope, move || Self::of_lines(path, share, zone))
+                thread::Builder::new().spawn_scoped(scope, move || Part::of_lines(path, share, zone))
             };
             let helpers = shares[1..].iter().map(start).collect::<io::Result<Vec<_>>>()?;
             let others = helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
-            [Self::of_lines(path, shares[0].clone(), zone)].into_iter().chain(others).collect::<io::Result<Vec<_>>>()
+            [Part::of_lines(path, shares[0].clone(), zone)].into_iter().chain(others).collect::<io::Result<Vec<_>>>()
         })?;
         for part in parts {
             self.read_up_to = part.read_up_to;
-            for (pool, days) in &part.pools {
-                days.iter().for_each(|(date, day)| self.add(pool, *date, day));
+            for (date, pools) in part.days {
+                for (pool, day) in pools {
+                    self.pools.entry(pool).or_default().entry(date).and_modify(|known| known.add(&day)).or_insert(day);
+                }
             }
         }
         Ok(())
     }
+}
 
+/// What some lines add. It goes by day first, since lines do, which keeps the sums in the processor's cache.
+struct Part {
+    days: BTreeMap<Date, HashMap<String, Day>>,
+    read_up_to: u64,
+}
+
+impl Part {
     fn of_lines(path: &Path, share: Range<u64>, zone: &TimeZone) -> io::Result<Self> {
-        let mut part = Self { read_up_to: share.start, ..Self::default() };
+        let mut part = Self { days: BTreeMap::new(), read_up_to: share.start };
         let (mut lines, mut line) = (reader(path, share)?, Vec::new());
+        // The records of one append share their time.
+        let (mut at, mut date) = (String::new(), None);
         loop {
             line.clear();
             let length = lines.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? as u64;
-            match parse(&line).and_then(|record| Some((record.at()?, record))) {
-                Some((at, record)) => {
-                    let day = Day { total: record.total(), extent: part.read_up_to..part.read_up_to + length };
-                    let date = zone.to_datetime(at).date();
-                    record.pools.iter().for_each(|pool| part.add(&pool.0, date, &day));
+            match &parse(&line) {
+                Some(record) => {
+                    if record.at != at {
+                        (*record.at).clone_into(&mut at);
+                        date = record.at().map(|at| zone.to_datetime(at).date());
+                    }
+                    date.into_iter().for_each(|date| part.add(record, date, length));
                 }
                 // The end, or a line that is still being written.
                 None if length < MAX_LINE && !line.ends_with(b"\n") => return Ok(part),
@@ -99,15 +121,15 @@ impl FileIndex {
         }
     }
 
-    /// `more` comes later in the file than all before it.
-    fn add(&mut self, pool: &str, date: Date, more: &Day) {
-        let days = match self.pools.get_mut(pool) {
-            Some(days) => days,
-            None => self.pools.entry(pool.to_owned()).or_default(),
-        };
-        let day = days.entry(date).or_insert_with(|| Day { total: Total::default(), extent: more.extent.clone() });
-        day.total.add(&more.total);
-        day.extent.end = more.extent.end;
+    fn add(&mut self, record: &Record, date: Date, length: u64) {
+        let pools = self.days.entry(date).or_default();
+        let day = Day { total: record.total(), extent: self.read_up_to..self.read_up_to + length };
+        for pool in &record.pools {
+            match pools.get_mut(&*pool.0) {
+                Some(known) => known.add(&day),
+                None => _ = pools.insert(pool.0.to_string(), day.clone()),
+            }
+        }
     }
 }
 

@@ -12,7 +12,7 @@ pub(super) struct Record<'a> {
     #[serde(borrow)]
     pub kind: Cow<'a, str>,
     #[serde(borrow)]
-    at: Cow<'a, str>,
+    pub at: Cow<'a, str>,
     #[serde(borrow)]
     pub pools: Vec<Pool<'a>>,
     calls: Option<f64>,
