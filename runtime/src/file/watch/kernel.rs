@@ -73,6 +73,12 @@ impl Watcher {
         Self { routes: Arc::default(), kernel: Mutex::default(), limit }
     }
 
+    /// Lets what happened before now go to the older watches alone. The thread that delivers events
+    /// takes them and requests in turn, so an empty request waits for that.
+    pub(super) fn pass_old_events(&self) {
+        self.kernel.lock().instance.iter_mut().for_each(|instance| _ = instance.update_paths(Vec::new()));
+    }
+
     /// Each path is to be given back with [`Self::ignore`], even after an error.
     pub(super) fn listen(&self, listener: &Listener, interest: Interest, paths: &[Arc<Path>]) -> Result<()> {
         let mut outcome = Ok(());

@@ -59,6 +59,8 @@ impl Survey {
         // The kernel watches only a directory that can be read.
         let holder = root.parent().filter(|_| !root.is_dir()).unwrap_or(&root);
         fs::read_dir(holder).map_err(Error::at(holder))?;
+        // Or the making of a root just before would look like its replacement.
+        watcher.pass_old_events();
         let mut survey = Self {
             visit,
             watcher,
