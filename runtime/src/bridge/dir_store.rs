@@ -2,13 +2,14 @@
 
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Read, Write};
+use std::num::NonZero;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{Advice, CWD, Mode, OFlags, ResolveFlags, fadvise, openat2};
 
 use super::objects::{Found, Object, Objects, Stored, check_key, check_size, join};
 use crate::file::{is_local, open_cached, read_cached};
@@ -17,6 +18,7 @@ use crate::resource::{Condition, Error, Result, blocking};
 const DRAFTS: &str = ".drafts";
 /// A draft this old was left by a process that died.
 const ABANDONED: Duration = Duration::from_secs(3600);
+const LARGE: usize = 4 << 20;
 
 /// Homes in a directory: atomic, synced, and safe between processes.
 #[derive(Clone)]
@@ -61,7 +63,7 @@ impl DirStore {
         // `NamedTempFile::new_in` would put the path in its error.
         let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
         let mut draft = tempfile::Builder::new().make_in(self.root.join(DRAFTS), create)?;
-        draft.as_file_mut().write_all(data)?;
+        write_behind(draft.as_file(), data)?;
         // The kernel's own times are too coarse to tell two versions apart.
         draft.as_file().set_modified(SystemTime::now())?;
         draft.as_file().sync_all()?;
@@ -74,10 +76,12 @@ impl DirStore {
             let parent = path.parent().unwrap_or(path);
             let lost = match if old.is_some() { draft.persist(path) } else { draft.persist_noclobber(path) } {
                 Ok(_) => {
-                    return File::open(parent)
-                        .and_then(|parent| parent.sync_all())
-                        .or_else(gone)
-                        .map(|()| Ok(new_version));
+                    File::open(parent).and_then(|parent| parent.sync_all()).or_else(gone)?;
+                    // Closing it frees its blocks, which the caller need not wait for.
+                    if old.as_ref().is_some_and(|(_, found)| found.len() > LARGE as u64) {
+                        tokio::task::spawn_blocking(move || drop(old));
+                    }
+                    return Ok(Ok(new_version));
                 }
                 Err(lost) => lost,
             };
@@ -136,6 +140,17 @@ impl DirStore {
 /// Another process may remove anything at any time.
 fn gone<T: Default>(error: io::Error) -> io::Result<T> {
     if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) { Ok(T::default()) } else { Err(error) }
+}
+
+/// The advice has the disk start on each piece while the next is copied.
+fn write_behind(mut file: &File, data: &[u8]) -> io::Result<()> {
+    for (index, piece) in data.chunks(LARGE).enumerate() {
+        file.write_all(piece)?;
+        if piece.len() == LARGE {
+            let _ = fadvise(file, (index * LARGE) as u64, NonZero::new(LARGE as u64), Advice::DontNeed);
+        }
+    }
+    Ok(())
 }
 
 fn make_folder(folder: &Path) -> io::Result<()> {

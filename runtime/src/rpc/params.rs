@@ -1,9 +1,10 @@
 //! From the params of the ten resource methods to a request.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use base64::Engine;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use super::message::Message;
 use super::payload::BASE64;
@@ -44,6 +45,35 @@ pub(super) fn require_root_channel(channel: Option<&str>) -> Result<()> {
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+/// A string taken as bytes, which skips a slow check that the envelope has passed already.
+/// Only its escapes can make it other than UTF-8.
+struct Data<'a>(Cow<'a, [u8]>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Data<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_bytes(DataVisitor)
+    }
+}
+
+struct DataVisitor;
+
+impl<'de> de::Visitor<'de> for DataVisitor {
+    type Value = Data<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_borrowed_bytes<E: de::Error>(self, plain: &'de [u8]) -> Result<Self::Value, E> {
+        Ok(Data(plain.into()))
+    }
+
+    fn visit_bytes<E: de::Error>(self, unescaped: &[u8]) -> Result<Self::Value, E> {
+        simdutf8::basic::from_utf8(unescaped).map_err(|_| E::custom("half a surrogate pair"))?;
+        Ok(Data(unescaped.to_vec().into()))
+    }
+}
+
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 enum Encoding {
     #[serde(rename = "utf-8")]
@@ -77,7 +107,7 @@ struct Params<'a> {
     source: Option<Text<'a>>,
     destination: Option<Text<'a>>,
     encoding: Option<Encoding>,
-    data: Option<Text<'a>>,
+    data: Option<Data<'a>>,
     content_type: Option<String>,
     mode: Option<GivenMode>,
     position: Option<u64>,
@@ -128,9 +158,9 @@ pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Re
             Request::Watch(watched.insert(target).scope.clone())
         }
         Operation::Put => {
-            let (uri, Text(text)) = (uri()?, required("data", params.data)?);
+            let (uri, Data(text)) = (uri()?, required("data", params.data)?);
             let data = match required("encoding", params.encoding)? {
-                Encoding::Utf8 => text.into_owned().into_bytes(),
+                Encoding::Utf8 => text.into_owned(),
                 Encoding::Base64 => {
                     BASE64.decode(&*text).map_err(|error| Error::invalid(format!("data is not base64: {error}")))?
                 }
