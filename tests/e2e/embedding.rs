@@ -1,5 +1,6 @@
 //! The library, called in process.
 
+use std::error::Error;
 use std::sync::Arc;
 
 use alcove::bridge::{DirStore, Homes, TeamFolder, Teams};
@@ -46,8 +47,11 @@ async fn a_session_passes_the_gate_and_can_be_charged() {
 struct OneTeam(Arc<Mutex<Vec<String>>>);
 
 impl Teams for OneTeam {
-    fn team(&self, person: Option<&str>, team: &str) -> Option<TeamFolder> {
-        ((person, team) == (Some("ana"), "web")).then(|| TeamFolder::new("t1").writes("notes"))
+    fn team(&self, person: Option<&str>, team: &str) -> Result<Option<TeamFolder>, Box<dyn Error + Send + Sync>> {
+        match (person, team) {
+            (Some("cy"), _) => Err("the directory is down".into()),
+            asked => Ok((asked == (Some("ana"), "web")).then(|| TeamFolder::new("t1").writes("notes"))),
+        }
     }
 
     fn team_changed(&self, id: &str, path: &str) {
@@ -65,8 +69,8 @@ async fn the_bridge_is_served_with_no_host_and_tells_of_each_team_write() {
     };
     write("ana", "notes/a").await.unwrap();
     assert_eq!(
-        [write("ana", "b").await, write("bo", "notes/b").await],
-        [Err(ErrorKind::Denied), Err(ErrorKind::Denied)]
+        [write("ana", "b").await, write("bo", "notes/b").await, write("cy", "notes/b").await],
+        [Err(ErrorKind::Denied), Err(ErrorKind::Denied), Err(ErrorKind::Failed)]
     );
     assert_eq!(*teams.0.lock(), ["t1 notes/a"]);
 }

@@ -169,7 +169,8 @@ impl Homes {
             }
             Directory::Embedder(teams) => {
                 let (teams, person, team) = (teams.clone(), person.map(str::to_owned), team.to_owned());
-                blocking(move || Ok(teams.team(person.as_deref(), &team))).await?
+                let failed = |error| Error::failed(format!("the teams cannot be looked up: {error}"));
+                blocking(move || teams.team(person.as_deref(), &team).map_err(failed)).await?
             }
         };
         let folder = found.ok_or_else(|| Error::denied(format!("no folder of a team {team:?} is granted")))?;

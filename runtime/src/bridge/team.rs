@@ -1,5 +1,7 @@
 //! A team's folder, and the one check of what a member may do in it.
 
+use std::error::Error as StdError;
+
 use crate::access::Folders;
 use crate::resource::{Error, Result, Size};
 
@@ -10,8 +12,8 @@ pub const TEAM_INDEX_MAX: u64 = Size::TEAM_INDEX.0;
 pub trait Teams: Send + Sync + 'static {
     /// The folder that `person` reaches as `team`, which is `<name>` or `<account>/<name>`. It is
     /// asked at every call, on a thread that may block. `None` as the person is the operator or a
-    /// provider.
-    fn team(&self, person: Option<&str>, team: &str) -> Option<TeamFolder>;
+    /// provider. An error fails the call, and its caller is shown the message.
+    fn team(&self, person: Option<&str>, team: &str) -> Result<Option<TeamFolder>, Box<dyn StdError + Send + Sync>>;
 
     /// Told of each write to a team's folder, by the team's id. It must not block.
     fn team_changed(&self, _id: &str, _path: &str) {}
