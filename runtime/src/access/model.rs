@@ -25,10 +25,6 @@ impl Table {
     pub fn scheme(self) -> &'static str {
         ["user", "team", "project", "role"][self as usize]
     }
-
-    pub fn from_scheme(scheme: &str) -> Option<Self> {
-        [Self::User, Self::Team, Self::Project, Self::Role].into_iter().find(|table| table.scheme() == scheme)
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

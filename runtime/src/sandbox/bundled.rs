@@ -17,7 +17,8 @@ pub(super) fn component(name: &str) -> Result<&'static [u8]> {
     })
 }
 
-/// Whether a bundled provider serves `scheme`, which is in lower case.
-pub(super) fn serves(scheme: &str) -> bool {
-    crate::access::Table::from_scheme(scheme).is_some() || (scheme != "people" && component(scheme).is_ok())
+/// Whether a bundled provider has `scheme`, which is in lower case. The list never grows, or a plugin
+/// that declares the new name would no longer load.
+pub(super) fn reserves(scheme: &str) -> bool {
+    ["mem", "zip", "computer", "home", "bot", "usage", "policy", "user", "team", "project", "role"].contains(&scheme)
 }

@@ -130,6 +130,10 @@ impl Provider {
             Some(Plugin(entry)) if entry.allow != settings.allow => {
                 tracing::warn!(scheme = self.name(), "what it is granted has changed, which takes a restart");
             }
+            None if settings.source.file().is_some() => tracing::warn!(
+                scheme = self.name(),
+                "its entry is gone, or has a new source and no `scheme` to be known by, which takes a restart"
+            ),
             _ => {}
         }
     }
@@ -200,7 +204,7 @@ impl Provider {
             "is not a letter followed by letters, digits, + - or ."
         } else if Uri::is_hosts_own(scheme) {
             "is the host's own"
-        } else if !vouched_for && (bundled::serves(&lower) || access::is_built_in_subject(&lower)) {
+        } else if !vouched_for && (bundled::reserves(&lower) || access::is_built_in_subject(&lower)) {
             "is reserved unless the operator writes it"
         } else {
             return Ok(());
