@@ -140,9 +140,7 @@ async fn a_change_binds_at_the_next_call_and_the_next_batch() {
     ana.read(&file).await.fails(DENIED, "file:get");
     daemon.put("secret", "");
     all.until(&["added secret"]).await;
-    // By now her own window for that change has closed too.
-    daemon.put("secret too", "");
-    all.until(&["added secret%20too"]).await;
+    daemon.logged("changes are withheld").await;
 
     daemon.set_users(users("member"));
     ana.read(&file).await.unwrap();

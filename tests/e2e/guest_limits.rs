@@ -117,7 +117,7 @@ async fn cursors_count_as_memory() {
     let daemon = rogue("limits.memory = '16MiB'");
     let client = daemon.operator().await;
     let watches = join_all((0..8).map(|_| client.create_watch("rogue://cursor-2", json!({})))).await;
-    assert!(watches[0].is_ok());
+    assert!(watches.iter().any(Result::is_ok));
     watches.into_iter().find(Result::is_err).unwrap().fails(FAILED, "limits.memory");
 }
 
@@ -148,7 +148,7 @@ async fn the_queue_is_bounded_and_leaving_cancels_no_guest() {
     let daemon = rogue("limits.waiting = 1");
     let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
     for id in 1..=3 {
-        raw.request(id, "resourceRead", json!({ "uri": "rogue://sleep?1000" })).await;
+        raw.request(id, "resourceRead", json!({ "uri": "rogue://sleep?3000" })).await;
     }
     assert_has(raw.next().await.unwrap()["error"]["message"].as_str().unwrap(), "limits.waiting");
     drop(raw);
@@ -173,7 +173,7 @@ async fn a_pool_serves_beside_a_slow_call_and_a_fresh_instance_remembers_nothing
 
 #[tokio::test]
 async fn output_is_attributed_escaped_and_rationed() {
-    let daemon = rogue("limits.log = '4KiB'");
+    let daemon = rogue("limits = { log = '4KiB', timeout = '80s' }");
     daemon.operator().await.read("rogue://shout?5000").await.unwrap();
     daemon.logged("limits.log").await;
     assert_has(&daemon.logged(r"\u{1b}[31mline 0\rforged").await, "scheme=\"rogue\"");

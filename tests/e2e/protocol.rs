@@ -198,7 +198,7 @@ async fn a_client_that_reads_nothing_cannot_shut_out_small_calls() {
 async fn sigterm_lets_a_call_under_way_finish() {
     let mut daemon = Daemon::start("plugins = ['$ROGUE']");
     let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
-    raw.request(2, "resourceRead", json!({ "uri": "rogue://sleep?1500" })).await;
+    raw.request(2, "resourceRead", json!({ "uri": "rogue://sleep?4000" })).await;
     assert_eq!(raw.call("ping", json!({})).await["id"], 1);
     assert!(daemon.stop().await.success());
     assert_eq!(raw.next().await.unwrap()["result"]["data"], "1");
@@ -217,4 +217,20 @@ async fn an_at_sign_completes_a_path_in_utf16_offsets() {
     assert_eq!(complete("😀 @src/ma and more", 10).await, json!([item]));
     assert_eq!(complete("@s", 99).await[0]["insertText"], "@src/");
     assert_eq!((complete("a@s", 3).await, complete("@none/", 6).await), (json!([]), json!([])));
+}
+
+#[tokio::test]
+async fn the_data_of_a_write_is_a_json_string_of_whole_characters() {
+    let daemon = Daemon::start("");
+    let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
+    let mut write = async |data: &str| {
+        let params = format!(r#"{{"uri":"{}","encoding":"utf-8","data":{data}}}"#, daemon.uri("f"));
+        raw.send(format!(r#"{{"jsonrpc":"2.0","id":2,"method":"resourceWrite","params":{params}}}"#)).await;
+        raw.next().await.unwrap()["error"]["code"].as_i64()
+    };
+    assert_eq!(write(r#""\ud83d\ude00\n\"""#).await, None);
+    for (data, code) in [(r#""\ud83d""#, -32602), (r#""\ude00a""#, -32602), ("[97]", -32602), ("\"a\nb\"", -32700)] {
+        assert_eq!(write(data).await, Some(code), "{data}");
+    }
+    assert_eq!(daemon.text("f"), "😀\n\"");
 }

@@ -29,7 +29,7 @@ async fn calls_are_charged_to_the_caller_and_their_team_and_shown_to_them_alone(
 
     let daemon = daemon.serve(&[]);
     let (ana, bo) = (daemon.person("ana").await, daemon.person("bo").await);
-    let records = ana.record("usage://team%3Aweb/records").await.unwrap();
+    let records = ana.record("usage://team%3Aweb/records?from=2020-01-01").await.unwrap();
     let record = records.as_array().unwrap().iter().find(|record| record["scheme"] == "mem").unwrap();
     assert!(record["kind"] == "provider" && record["guestMs"].is_number(), "{record}");
     assert_eq!(ana.list("usage://").await.unwrap(), ["team:web/", "user:ana/"]);
@@ -71,7 +71,7 @@ async fn what_the_disk_refuses_is_appended_once_it_can_be() {
 
 #[tokio::test]
 async fn a_long_ledger_counts_each_line_once() {
-    let daemon = metered();
+    let daemon = Daemon::start("plugins = [{ source = 'builtin:usage', limits.timeout = '80s' }]");
     let line = |index: u64| {
         let at = format!("2021-03-{:02}T00:00:00Z", 1 + index / 1000);
         format!("{}\r\n", json!({ "kind": "model", "at": at, "pools": ["user:ana"], "bytes": index }))

@@ -41,6 +41,7 @@ async fn a_subscriber_that_stops_reading_is_told_to_look_again_and_delays_nobody
     idle.call("subscribe", json!({ "channel": watch.channel() })).await;
     // A large answer fills the socket's buffers, whatever their size.
     idle.request(2, "resourceRead", json!({ "uri": daemon.put("large", vec![b'x'; 14 << 20]) })).await;
+    idle.await_first_byte().await;
     for _ in 0..12 {
         client.read("rogue://announce?5000").await.unwrap();
         assert_eq!(watch.batch().await.len(), 5000);

@@ -26,11 +26,11 @@ def scaffold(parent: Path, name: str, *flags: str) -> Path:
     return parent / name
 
 
-def follow_readme(folder: Path) -> str:
+def follow_readme(folder: Path, check_flags: str = "") -> str:
     """Runs the commands of its first block, but for installing tools and serving, and gives their output."""
     block = (folder / "README.md").read_text().split("```sh\n")[1].split("```")[0]
     commands = [line for line in block.splitlines() if not re.match("(pip|npm) install|rustup|alcove serve", line)]
-    return str(shell(folder, "\n".join(commands)).stdout)
+    return str(shell(folder, "\n".join(commands).replace("provider check", f"provider check {check_flags}")).stdout)
 
 
 def inspect(component: object) -> Any:

@@ -17,6 +17,13 @@ def rust(tmp_path_factory):
     return folder, follow_readme(folder)
 
 
+def follow_readme_patiently(folder):
+    """These components hold an interpreter, which a debug build of Alcove compiles for a minute or more."""
+    with (folder / "alcove.toml").open("a") as config:
+        config.write('[plugins.limits]\ncompile_time = "20min"\n')
+    return follow_readme(folder, "--config alcove.toml")
+
+
 def assert_keeps_notes(served, scheme):
     served.ctl("put", f"{scheme}:///todo", input="milk\n")
     assert served.ctl("cat", f"{scheme}:///todo").stdout == "milk\n"
@@ -83,7 +90,7 @@ def test_a_rebuild_takes_over_and_its_panic_explains_itself(rust, daemon, tmp_pa
 
 def test_componentize_py_builds_the_python_scaffold(tmp_path, daemon):
     folder = scaffold(tmp_path, "py-notes", "--lang", "python")
-    assert "py-notes: 10 passed, 0 failed" in follow_readme(folder)
+    assert "py-notes: 10 passed, 0 failed" in follow_readme_patiently(folder)
     assert inspect(folder / "py-notes.wasm")["asks"] == ["home"]
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "py-notes")
 
@@ -91,7 +98,7 @@ def test_componentize_py_builds_the_python_scaffold(tmp_path, daemon):
 def test_jco_builds_the_javascript_scaffold(tmp_path, daemon):
     folder = scaffold(tmp_path, "js-notes", "--lang", "js")
     (folder / "node_modules").symlink_to(AUTHORING / "node_modules")
-    assert "js-notes: 10 passed, 0 failed" in follow_readme(folder)
+    assert "js-notes: 10 passed, 0 failed" in follow_readme_patiently(folder)
     assert inspect(folder / "js-notes.wasm")["asks"] == ["home"]
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "js-notes")
 

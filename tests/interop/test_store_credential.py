@@ -29,11 +29,11 @@ def with_credential(store, **fields):
 
 
 def test_it_is_refreshed_once_two_thirds_of_its_life_have_passed(homes, gcs, tokens):
-    tokens.life = 6
+    tokens.life = 12
     homes(with_credential(gcs, expires=0)).start()
     eventually(lambda: len(tokens.refreshed_at) >= 2, "a second refresh")
     # Its life runs from when the daemon asked, a little before the service answered.
-    assert tokens.refreshed_at[1] - tokens.refreshed_at[0] > 3
+    assert tokens.refreshed_at[1] - tokens.refreshed_at[0] > 6
 
 
 def test_a_rotated_refresh_token_survives_a_restart(homes, azure, tokens):
@@ -51,7 +51,7 @@ def test_a_rotated_refresh_token_survives_a_restart(homes, azure, tokens):
 
 
 def test_calls_near_its_end_wait_for_one_refresh(homes, gcs, mock_gcs, tokens):
-    tokens.life = 18
+    tokens.life = 15
     daemon = homes(gcs).start()
     clients = [daemon.connect() for _ in range(8)]
 
@@ -61,7 +61,7 @@ def test_calls_near_its_end_wait_for_one_refresh(homes, gcs, mock_gcs, tokens):
 
     def answer_after_expiry(request):
         tokens.life = 3600
-        time.sleep(max(0, saved(daemon)["expires"] + 0.5 - time.time()))
+        time.sleep(max(0, saved(daemon)["expires"] + 0.1 - time.time()))
         return tokens.answer(request)
 
     def list_until_refreshed(client):
@@ -134,7 +134,7 @@ def test_a_write_past_its_room_is_refused_before_it_is_sent(homes, gcs, mock_gcs
 
 
 def test_a_full_bucket_on_azurite_has_room_again_when_a_refresh_says_so(homes, azure, tokens):
-    tokens.life, tokens.headroom = 6, 0
+    tokens.life, tokens.headroom = 12, 0
     client = homes(azure, PASSWORD).start().connect()
     # As stored, with crypt's header and tag.
     assert "the bucket is full: the write needs 148 bytes" in refusal(client.write, "home:///a", bytes(100))

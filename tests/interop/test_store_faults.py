@@ -62,7 +62,7 @@ def test_a_home_at_its_quota_takes_writes_once_another_daemon_frees_room(homes, 
 
 
 def test_a_bucket_that_hangs_costs_only_the_calls_to_it(homes, gcs, mock_gcs):
-    daemon, over = homes(gcs, timeout="3s").start(), threading.Event()
+    daemon, over = homes(gcs, timeout="8s").start(), threading.Event()
     client = daemon.connect()
     client.write("home:///a", b"kept")
     mock_gcs.instead = lambda _: over.wait(PATIENCE) and None

@@ -31,7 +31,7 @@ def test_the_behaviour_suite(homes, store, password):
 
 
 def test_the_behaviour_suite_in_a_team_on_azurite_while_tokens_expire(homes, azure, azurite, tokens):
-    tokens.life = 6
+    tokens.life = 15
     daemon = homes(azure).start()
 
     def count_expired():

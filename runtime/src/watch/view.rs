@@ -53,7 +53,9 @@ impl View {
                 }
                 sleep(if was_refused { RETRY } else { watches.window() }).await;
                 let Ok(reader) = source.admit(&ours.who).await else {
-                    was_refused = true;
+                    if !std::mem::replace(&mut was_refused, true) {
+                        tracing::info!(root = %target.scope.root, "changes are withheld from a subscriber");
+                    }
                     continue;
                 };
                 let mut changes = feed.take(&reader).await;

@@ -28,6 +28,11 @@ impl Raw {
         self.send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })).await;
     }
 
+    /// Leaves it unread.
+    pub async fn await_first_byte(&self) {
+        tokio::time::timeout(PATIENCE, self.0.get_ref().get_ref().peek(&mut [0])).await.expect("nothing came").unwrap();
+    }
+
     /// None once it is closed.
     pub async fn next(&mut self) -> Option<Value> {
         match tokio::time::timeout(PATIENCE, self.0.next()).await.expect("nothing came")? {
