@@ -180,3 +180,18 @@ async fn a_directory_is_watched_once_it_is_opened_up() {
     daemon.put("closed/f", "");
     watch.until(&["added closed/f"]).await;
 }
+
+#[tokio::test]
+async fn a_root_made_just_before_its_watch_is_not_reported() {
+    let daemon = Daemon::start("limits.watch_window = '1ms'");
+    let client = daemon.operator().await;
+    let _parent = client.watch(&daemon.uri("")).await;
+    for name in (0..40).map(|index| index.to_string()) {
+        // A backlog, so that the root's event is still on its way.
+        (0..100).for_each(|index| _ = daemon.put(&format!("noise-{index}"), &name));
+        fs::create_dir(daemon.path(&name)).unwrap();
+        let mut watch = client.watch(&daemon.uri(&name)).await;
+        fs::create_dir(daemon.path(&format!("{name}/new"))).unwrap();
+        assert_eq!(watch.batch().await, ["added new"]);
+    }
+}

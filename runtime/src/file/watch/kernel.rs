@@ -73,10 +73,12 @@ impl Watcher {
         Self { routes: Arc::default(), kernel: Mutex::default(), limit }
     }
 
-    /// Lets what happened before now go to the older watches alone. The thread that delivers events
-    /// takes them and requests in turn, so an empty request waits for that.
+    /// Lets what happened before now go to the older watches alone. At a request, `notify` takes the
+    /// kernel's events, answers, and then delivers them; so the answer to a second comes after that.
     pub(super) fn pass_old_events(&self) {
-        self.kernel.lock().instance.iter_mut().for_each(|instance| _ = instance.update_paths(Vec::new()));
+        if let Some(instance) = &mut self.kernel.lock().instance {
+            (0..2).for_each(|_| _ = instance.update_paths(Vec::new()));
+        }
     }
 
     /// Each path is to be given back with [`Self::ignore`], even after an error.
