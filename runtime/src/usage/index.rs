@@ -68,6 +68,9 @@ impl FileIndex {
         if found.ino() != self.inode || found.len() < self.read_up_to {
             *self = Self { inode: found.ino(), ..Self::default() };
         }
+        if found.len() == self.read_up_to {
+            return Ok(());
+        }
         let shares = shares(path, self.read_up_to..found.len())?;
         let parts = thread::scope(|scope| {
             let start = |share: &Range<u64>| {
