@@ -205,10 +205,9 @@ impl Reach {
         self.allow(Need::See(folder))?;
         let limit = self.homes.limits.entries;
         let mut found = self.homes.objects.list(&self.key(folder), recursive, limit.saturating_add(2)).await?;
-        let too_many =
-            move |path: &str| Error::failed(format!("/{path} has more than {limit} entries (limits.entries)"));
+        let too_many = Error::failed(format!("/{folder} has more than {limit} entries (limits.entries)"));
         if found.len() > limit.saturating_add(1) {
-            return Err(too_many(folder));
+            return Err(too_many);
         }
         if found.len() == 0 && !self.is_given(folder) {
             return Err(Error::not_found(format!("/{folder} is not a directory")));
@@ -220,7 +219,6 @@ impl Reach {
         );
         let (team, top, start) =
             (self.team.clone(), self.files.len() + 1, if folder.is_empty() { 0 } else { folder.len() + 1 });
-        let folder = folder.to_owned();
         blocking(move || {
             let allows = |need| team.as_ref().is_none_or(|team| team_allows(team, need));
             let listed =
@@ -231,7 +229,7 @@ impl Reach {
             for path in folders.clone().into_iter().chain(files.clone().map(|(path, _)| path)) {
                 add_ancestors(&mut folders, path);
                 if folders.len() > limit.saturating_add(start) {
-                    return Err(too_many(&folder));
+                    return Err(too_many);
                 }
             }
             let mut entries: Vec<_> = folders
