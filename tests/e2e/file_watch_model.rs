@@ -36,12 +36,11 @@ fn change_at_random(root: &Path, random: &mut fastrand::Rng) {
 
 #[tokio::test]
 async fn following_the_batches_gives_the_tree_on_the_disk() {
-    const SEEDS: std::ops::Range<u64> = 0..8;
     let daemon = Daemon::start("limits.watch_window = '5ms'");
     let client = daemon.operator().await;
-    SEEDS.for_each(|seed| fs::create_dir(daemon.path(&seed.to_string())).unwrap());
-    for seed in SEEDS {
+    for seed in 0..8 {
         let (root, mut random) = (daemon.path(&seed.to_string()), fastrand::Rng::with_seed(seed));
+        fs::create_dir(&root).unwrap();
         let (mut watch, mut followed) = (client.watch(&daemon.uri(&seed.to_string())).await, Tree::new());
         for round in 0..12 {
             for _ in 0..random.usize(1..40) {

@@ -17,6 +17,10 @@ fn metered() -> Daemon {
     )
 }
 
+async fn bytes_of_ana(reader: &Client) -> Value {
+    reader.record("usage://user:ana/range?from=2020-01-01").await.unwrap()["bytes"].take()
+}
+
 #[tokio::test]
 async fn calls_are_charged_to_the_caller_and_their_team_and_shown_to_them_alone() {
     let mut daemon = metered();
@@ -53,8 +57,7 @@ async fn a_torn_last_line_loses_only_itself() {
     let daemon = daemon.serve(&[]);
     let operator = daemon.operator().await;
     daemon.person("ana").await.write("mem:///f", "1234").await.unwrap();
-    let bytes = async || operator.record("usage://user:ana/range?from=2020-01-01").await.unwrap()["bytes"].take();
-    eventually("both writes are counted", async || bytes().await == 7).await;
+    eventually("both writes are counted", async || bytes_of_ana(&operator).await == 7).await;
 }
 
 #[tokio::test]
@@ -63,10 +66,9 @@ async fn what_the_disk_refuses_is_appended_once_it_can_be() {
     let (operator, ledger) = (daemon.operator().await, daemon.own("data/usage"));
     fs::write(&ledger, "in the way").unwrap();
     daemon.person("ana").await.write("mem:///f", "123").await.unwrap();
-    eventually("an append has failed", async || daemon.log().contains("cannot append to the usage ledger")).await;
+    daemon.logged("cannot append to the usage ledger").await;
     fs::remove_file(&ledger).unwrap();
-    let bytes = async || operator.record("usage://user:ana/range?from=2020-01-01").await.unwrap()["bytes"].take();
-    eventually("the write is counted", async || bytes().await == 3).await;
+    eventually("the write is counted", async || bytes_of_ana(&operator).await == 3).await;
 }
 
 #[tokio::test]
