@@ -7,7 +7,7 @@ import pytest
 
 from bucket_mocks import SECRET, Mock, Reply
 from bucket_servers import Minio
-from harness import NOT_FOUND, PATIENCE
+from harness import INVALID, NOT_FOUND, PATIENCE
 from stores import Store, refusal, refusal_to_start
 
 
@@ -37,6 +37,26 @@ def test_a_full_bucket_on_minio_is_an_error_until_it_has_room(homes, s3, minio):
     minio.set_quota(s3.name, 0)
     client.write("home:///a", bytes(8192))
     assert client.read("home:///a") == bytes(8192)
+
+
+def test_a_daemon_starts_on_a_full_bucket_and_can_free_room(homes, s3, minio):
+    homes(s3).start().connect().write("home:///a", b"small")
+    minio.set_quota(s3.name, 1)
+    client = homes(s3).start().connect()
+    assert "QuotaExceeded" in refusal(client.write, "home:///b", b"new")
+    assert client.read("home:///a") == b"small"
+    client.call("resourceDelete", uri="home:///a")
+    minio.set_quota(s3.name, 0)
+    client.write("home:///b", b"new")
+    assert client.names("home:///") == ["b"]
+
+
+def test_a_bucket_that_was_full_at_the_start_is_probed_before_its_first_write(homes, gcs, mock_gcs):
+    mock_gcs.instead = lambda request: Reply(507) if request.method == "PUT" else mock_gcs.answer(request)
+    client = homes(gcs).start().connect()
+    mock_gcs.instead, mock_gcs.ignores = None, lambda method, wanted: wanted != "0"
+    assert "a stale If-Match" in refusal(client.write, "home:///a", b"new", code=INVALID)
+    assert mock_gcs.objects == {}
 
 
 def test_a_disk_that_cuts_a_write_short_keeps_the_old_content(homes, directory, tmp_path):

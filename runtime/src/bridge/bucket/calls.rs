@@ -1,7 +1,5 @@
 //! The store's calls, as a bucket takes them.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use async_trait::async_trait;
 use hyper::header::{AUTHORIZATION, IF_MATCH};
 use hyper::{Request, StatusCode};
@@ -66,10 +64,8 @@ impl Bucket {
         }
     }
 
+    /// False if nothing is there, and a conflict if another version is.
     async fn check_first(&self, key: &str, version: &str) -> Result<bool> {
-        if !self.checks_first.load(Relaxed) {
-            return Ok(true);
-        }
         let found = self.head(key).await?;
         found.map_or(
             Ok(false),
@@ -81,12 +77,11 @@ impl Bucket {
         let mode = match &condition {
             Condition::Any => PutMode::Overwrite,
             Condition::Absent => PutMode::Create,
-            Condition::Matches(version) => match (self.check_first(key, version).await, quoted(version)) {
+            Condition::Matches(version) => match quoted(version) {
                 // To GCS, generation 0 means "absent".
-                (Ok(true), Ok(tag)) if version != "0" => {
+                Ok(tag) if version != "0" => {
                     PutMode::Update(UpdateVersion { e_tag: Some(tag), version: Some(version.clone()) })
                 }
-                (Err(error), _) => return Ok(Err(error)),
                 _ => return Ok(Err(changed())),
             },
         };
@@ -106,25 +101,9 @@ impl Bucket {
             Err(unknown) => Err(failure(unknown)),
         }
     }
-}
-
-#[async_trait]
-impl Objects for Bucket {
-    async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>> {
-        let Some(fetched) = self.fetch(key, false).await? else { return Ok(None) };
-        check_size(fetched.meta.size, largest)?;
-        let version =
-            self.stored(fetched.meta.clone()).version.ok_or_else(|| Error::failed("the bucket gave no version"))?;
-        Ok(Some(Object { data: fetched.bytes().await.map_err(failure)?.into(), version }))
-    }
-
-    async fn head(&self, key: &str) -> Result<Option<Stored>> {
-        Ok(self.fetch(key, true).await?.map(|fetched| self.stored(fetched.meta)))
-    }
 
     /// The outer error of `send` is an unknown outcome, for which no room is given back.
-    async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
-        self.path(key)?;
+    pub(super) async fn put_within_headroom(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
         let (Cloud::Azure(held) | Cloud::Gcs(held)) = &self.cloud else {
             return self.send(key, data, condition).await?;
         };
@@ -134,13 +113,10 @@ impl Objects for Bucket {
     }
 
     /// `object_store` has no conditional delete.
-    async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
+    pub(super) async fn send_delete(&self, key: &str, version: Option<&str>) -> Result<()> {
         let mut request =
             Request::delete(format!("{}/{}", self.url, Uri::encode_path(self.path(key)?.as_ref().as_bytes())));
         if let Some(version) = version {
-            if !self.check_first(key, version).await? {
-                return Ok(());
-            }
             request = match (&self.cloud, quoted(version)?) {
                 (Cloud::Gcs(_), _) => request.header("x-goog-if-generation-match", version),
                 (_, tag) => request.header(IF_MATCH, tag),
@@ -164,6 +140,43 @@ impl Objects for Bucket {
             status => Err(Error::failed(format!("the bucket of Homes answered a delete with {status}"))),
         }
     }
+}
+
+#[async_trait]
+impl Objects for Bucket {
+    async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>> {
+        let Some(fetched) = self.fetch(key, false).await? else { return Ok(None) };
+        check_size(fetched.meta.size, largest)?;
+        let version =
+            self.stored(fetched.meta.clone()).version.ok_or_else(|| Error::failed("the bucket gave no version"))?;
+        Ok(Some(Object { data: fetched.bytes().await.map_err(failure)?.into(), version }))
+    }
+
+    async fn head(&self, key: &str) -> Result<Option<Stored>> {
+        Ok(self.fetch(key, true).await?.map(|fetched| self.stored(fetched.meta)))
+    }
+
+    async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
+        self.path(key)?;
+        if self.has_gaps().await?
+            && let Condition::Matches(version) = &condition
+            && !self.check_first(key, version).await?
+        {
+            return Err(changed());
+        }
+        self.put_within_headroom(key, data, condition).await
+    }
+
+    /// It does not wait for the probe, which a full bucket cannot pass.
+    async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
+        if let Some(version) = version
+            && self.has_gaps.get() != Some(&false)
+            && !self.check_first(key, version).await?
+        {
+            return Ok(());
+        }
+        self.send_delete(key, version).await
+    }
 
     async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
         self.path(folder)?;
@@ -184,6 +197,6 @@ impl Objects for Bucket {
     }
 
     async fn probe(&self) -> Result<()> {
-        self.try_conditions().await
+        self.probe_at_start().await
     }
 }

@@ -6,7 +6,6 @@ mod transport;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use object_store::aws::{AmazonS3Builder, AwsCredential};
 use object_store::azure::MicrosoftAzureBuilder;
@@ -14,6 +13,7 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::list::PaginatedListStore;
 use object_store::{ObjectStore, RetryConfig, StaticCredentialProvider};
 use serde::Deserialize;
+use tokio::sync::OnceCell;
 use url::Url;
 
 use self::transport::Transport;
@@ -40,8 +40,8 @@ pub struct Bucket {
     cloud: Cloud,
     url: Url,
     transport: Transport,
-    /// The probe found a condition that the server ignores, so we look before we act.
-    checks_first: AtomicBool,
+    /// Whether the probe found a condition that the server ignores, so that we must look before we act.
+    has_gaps: OnceCell<bool>,
 }
 
 #[derive(Deserialize)]
@@ -121,12 +121,6 @@ impl Bucket {
                 .build()
                 .map(|store| Box::new(store) as _),
         };
-        Ok(Self {
-            backend: backend.map_err(Error::invalid)?,
-            cloud,
-            url,
-            transport,
-            checks_first: AtomicBool::new(false),
-        })
+        Ok(Self { backend: backend.map_err(Error::invalid)?, cloud, url, transport, has_gaps: OnceCell::new() })
     }
 }
