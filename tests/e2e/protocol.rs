@@ -234,3 +234,37 @@ async fn the_data_of_a_write_is_a_json_string_of_whole_characters() {
     }
     assert_eq!(daemon.text("f"), "😀\n\"");
 }
+
+#[tokio::test]
+async fn a_client_that_reads_nothing_while_it_sends_is_still_read() {
+    let daemon = Daemon::start("");
+    let (large, small) = (daemon.put("large", vec![b'x'; 32 << 20]), daemon.put("small", vec![b'x'; 30_000]));
+    let mut raw = Raw::named(&daemon.url(&daemon.token()), "busy").await;
+    raw.request(0, "resourceRead", json!({ "uri": large })).await;
+    raw.await_first_byte().await;
+    for id in 1..200 {
+        raw.request(id, "resourceRead", json!({ "uri": small })).await;
+    }
+    for (id, name) in [(200, "first"), (201, "second")] {
+        let write = json!({ "uri": daemon.uri(name), "encoding": "utf-8", "data": "x".repeat(16 << 20) });
+        raw.request(id, "resourceWrite", write).await;
+    }
+    for _ in 0..202 {
+        assert!(raw.next().await.unwrap()["error"].is_null());
+    }
+}
+
+#[tokio::test]
+async fn a_later_write_to_the_source_of_a_copy_waits_for_it() {
+    let daemon = Daemon::start("");
+    let files: Vec<_> = (0..100).map(|index| daemon.put(&format!("d/{index}"), "old")).collect();
+    let mut raw = Raw::named(&daemon.url(&daemon.token()), "hasty").await;
+    raw.request(1000, "resourceCopy", json!({ "source": daemon.uri("d"), "destination": daemon.uri("backup") })).await;
+    for (id, file) in (0..).zip(&files) {
+        raw.request(id, "resourceDelete", json!({ "uri": file })).await;
+    }
+    for _ in 0..=files.len() {
+        assert_eq!(raw.next().await.unwrap()["result"], json!({}));
+    }
+    assert!((0..100).all(|index| daemon.text(&format!("backup/{index}")) == "old"));
+}

@@ -13,7 +13,9 @@ use crate::resource::Uri;
 pub(super) struct Order(Arc<Mutex<Vec<Arc<Pending>>>>);
 
 struct Pending {
-    places: Vec<Uri>,
+    written: Vec<Uri>,
+    /// A copy's source, which a later write must not change under it.
+    copied: Option<Uri>,
     done: CancellationToken,
 }
 
@@ -27,14 +29,18 @@ impl Order {
     /// Must be called in the order in which the requests came.
     pub fn enter(&self, request: &Request) -> Turn {
         let places = || [request.uri()].into_iter().chain(request.destination());
+        let own = request.changes().then(|| {
+            let copied = matches!(request, Request::Copy { .. }).then(|| request.uri().clone());
+            let written = places().skip(usize::from(copied.is_some())).cloned().collect();
+            Arc::new(Pending { written, copied, done: CancellationToken::new() })
+        });
+        let must_wait = |write: &&Arc<Pending>| {
+            let changes = |source: &Uri| own.iter().flat_map(|own| &own.written).any(|place| place.overlaps(source));
+            write.written.iter().any(|written| places().any(|place| place.overlaps(written)))
+                || write.copied.as_ref().is_some_and(changes)
+        };
         let mut writes = self.0.lock();
-        let meets =
-            |write: &&Arc<Pending>| write.places.iter().any(|written| places().any(|place| place.overlaps(written)));
-        let earlier = writes.iter().filter(meets).cloned().collect();
-        let written = places().skip(usize::from(matches!(request, Request::Copy { .. })));
-        let own = request
-            .changes()
-            .then(|| Arc::new(Pending { places: written.cloned().collect(), done: CancellationToken::new() }));
+        let earlier = writes.iter().filter(must_wait).cloned().collect();
         writes.extend(own.clone());
         Turn { earlier, own: own.map(|own| (own, Self(self.0.clone()))) }
     }

@@ -19,8 +19,11 @@ use crate::resource::{Allowance, Lease};
 use crate::watch::{Batch, Sink};
 
 const SMALL: usize = 32 * 1024;
-/// Past this much unsent, no more requests are read.
+/// Past this much unsent that the peer has asked for, no more is read from it.
 const BACKLOG: usize = 256 * 1024;
+/// What an answer whose payload is paid for adds to that backlog. A peer may read nothing while it
+/// sends, as the official client does, so a full window of such answers must not stop the reading.
+const PAID_ANSWER: usize = 512;
 /// Past this much unsent, a watch's batches give way to one that says to look again.
 const ACTION_BACKLOG: usize = 1 << 20;
 /// Under the official Rust client's limit for one frame.
@@ -38,6 +41,7 @@ pub(super) struct Outbox {
 struct Queue {
     small: Vec<u8>,
     small_lease: Lease,
+    backlog: usize,
     large: VecDeque<Large>,
     /// What each channel owes a subscriber who fell behind.
     owed: HashMap<Arc<str>, Batch>,
@@ -82,11 +86,28 @@ impl Outbox {
 
     /// These are sent in order.
     pub fn send(&self, message: &str) {
-        self.change(|queue| frame(&mut queue.small, TEXT, message.as_bytes()));
+        self.send_unpaid(TEXT, message.as_bytes());
+    }
+
+    fn send_unpaid(&self, opcode: OpCode, payload: &[u8]) {
+        self.change(|queue| {
+            let before = queue.small.len();
+            frame(&mut queue.small, opcode, payload);
+            queue.backlog += queue.small.len() - before;
+        });
+    }
+
+    pub fn answer_in_parts(&self, head: String, body: Payload, tail: &'static str, lease: Lease) {
+        self.send_parts(head, body, tail, lease, PAID_ANSWER);
+    }
+
+    /// The peer did not ask for it, so it is no reason to stop reading from the peer.
+    pub fn request_in_parts(&self, head: String, body: Payload, tail: &'static str, lease: Lease) {
+        self.send_parts(head, body, tail, lease, 0);
     }
 
     /// `lease` must be of this connection's allowance.
-    pub fn send_parts(&self, head: String, body: Payload, tail: &'static str, lease: Lease) {
+    fn send_parts(&self, head: String, body: Payload, tail: &'static str, lease: Lease, backlog: usize) {
         let length = head.len() + body.lengths.iter().sum::<usize>() + tail.len();
         self.change(|queue| {
             if length > SMALL {
@@ -96,12 +117,13 @@ impl Outbox {
             queue.small.extend_from_slice(head.as_bytes());
             (0..body.lengths.len()).for_each(|index| body.encode_piece(index, &mut queue.small));
             queue.small.extend_from_slice(tail.as_bytes());
+            queue.backlog += backlog;
             queue.small_lease.absorb(lease);
         });
     }
 
     pub fn pong(&self, payload: &[u8]) {
-        self.change(|queue| frame(&mut queue.small, OpCode::Control(Control::Pong), payload));
+        self.send_unpaid(OpCode::Control(Control::Pong), payload);
     }
 
     /// What is queued is still sent.
@@ -119,12 +141,8 @@ impl Outbox {
         self.queue.lock().writer = None;
     }
 
-    pub fn backlog(&self) -> usize {
-        self.queue.lock().small.len()
-    }
-
     pub async fn has_room(&self) {
-        while self.backlog() > BACKLOG {
+        while self.queue.lock().backlog > BACKLOG {
             self.drained.notified().await;
         }
     }
@@ -133,7 +151,7 @@ impl Outbox {
     pub async fn write_to(&self, mut socket: impl AsyncWrite + Unpin, stall: Duration) -> io::Result<()> {
         let mut buffer = Vec::new();
         loop {
-            let (_lease, large, closing) = poll_fn(|context| {
+            let (_lease, backlog, large, closing) = poll_fn(|context| {
                 let queue = &mut *self.queue.lock();
                 let mut owed: Vec<_> = queue.owed.drain().map(|(_, batch)| batch).collect();
                 owed.sort_by_key(|batch| batch.seq);
@@ -147,12 +165,13 @@ impl Outbox {
                 std::mem::swap(&mut buffer, &mut queue.small);
                 Poll::Ready((
                     std::mem::take(&mut queue.small_lease),
+                    std::mem::take(&mut queue.backlog),
                     queue.large.pop_front(),
                     queue.closing.filter(|_| queue.large.is_empty()),
                 ))
             })
             .await;
-            if buffer.len() > BACKLOG {
+            if backlog > BACKLOG {
                 self.drained.notify_one();
             }
             if let Some(large) = large {

@@ -94,7 +94,7 @@ impl Connection {
             }
             waiting.insert(id, sender);
         }
-        self.outbox.send_parts(
+        self.outbox.request_in_parts(
             format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":"#),
             Payload::verbatim(params),
             "}",

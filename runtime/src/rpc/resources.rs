@@ -63,7 +63,7 @@ impl Connection {
             let (connection, call) = (&owed.connection, Call::new(caller, owed.connection.allowance.clone()));
             match connection.route(who, &call, decoded, message).await {
                 Ok(Outcome::Parts(head, body, tail, lease)) => {
-                    connection.outbox.send_parts(answer_head(&owed.id) + &head, body, tail, lease)
+                    connection.outbox.answer_in_parts(answer_head(&owed.id) + &head, body, tail, lease)
                 }
                 Ok(Outcome::Small(result)) => owed.settle(Ok(result)),
                 Err(failure) => owed.settle(Err(failure)),
