@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jsonschema::{PatternOptions, Validator};
+use jsonschema::{Keyword, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 use super::ProviderLimits;
@@ -17,10 +17,14 @@ const MAX_REGEX: usize = 256 * 1024;
 const MAX_PATTERNS: usize = 64;
 /// These escape the count of nodes: by a target that is chosen later, or by checking twice.
 const UNBOUNDED: [&str; 4] = ["$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems"];
+/// Their errors hold a copy of the body for each way in which each branch fails.
+const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
 
 pub(super) struct Manifest {
     pub schema: Value,
     validator: Validator,
+    /// For a schema with choices: one that passes over them, to find the words for a refusal.
+    explainer: Option<Validator>,
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -29,6 +33,28 @@ struct Walk<'a> {
     deepest: usize,
     nodes: usize,
     patterns: usize,
+    has_choices: bool,
+}
+
+struct PassedOver;
+
+impl<'i> Keyword<'i> for PassedOver {
+    fn validate(&self, _: &'i Value) -> Result<(), ValidationError<'i>> {
+        Ok(())
+    }
+
+    fn is_valid(&self, _: &'i Value) -> bool {
+        true
+    }
+}
+
+fn validator(schema: &Value, passing_over: &[&str]) -> Result<Validator, String> {
+    let linear = PatternOptions::regex().size_limit(MAX_REGEX).dfa_size_limit(MAX_REGEX);
+    let mut options = jsonschema::options().with_pattern_options(linear);
+    for keyword in passing_over {
+        options = options.with_keyword(*keyword, |_, _, _| Ok(Box::new(PassedOver)));
+    }
+    options.build(schema).map_err(|error| format!("is not a usable JSON Schema: {error}"))
 }
 
 impl Manifest {
@@ -38,13 +64,12 @@ impl Manifest {
             return Err(refuse(format!("is larger than {} (limits.manifest)", limits.manifest)));
         }
         let schema: Value = serde_json::from_str(text).map_err(|error| refuse(format!("is not JSON: {error}")))?;
-        Walk { root: &schema, deepest: limits.manifest_depth.min(128), nodes: 0, patterns: 0 }
-            .visit(&schema, 1)
-            .map_err(refuse)?;
-        let linear = PatternOptions::regex().size_limit(MAX_REGEX).dfa_size_limit(MAX_REGEX);
-        let validator = jsonschema::options().with_pattern_options(linear).build(&schema);
+        let deepest = limits.manifest_depth.min(128);
+        let mut walk = Walk { root: &schema, deepest, nodes: 0, patterns: 0, has_choices: false };
+        walk.visit(&schema, 1).map_err(refuse)?;
         Ok(Self {
-            validator: validator.map_err(|error| refuse(format!("is not a usable JSON Schema: {error}")))?,
+            validator: validator(&schema, &[]).map_err(refuse)?,
+            explainer: walk.has_choices.then(|| validator(&schema, &CHOICES)).transpose().map_err(refuse)?,
             schema,
             turn: Arc::default(),
         })
@@ -67,12 +92,14 @@ impl Manifest {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
         let body: Value = serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
             .map_err(|error| Error::invalid(format!("a write to a scheme's root must be JSON: {error}")))?;
-        self.validator.validate(&body).map_err(|error| {
-            Error::invalid(format!(
-                "the body does not fit the scheme's manifest at \"{}\": {error}",
-                error.instance_path()
-            ))
-        })
+        if self.validator.is_valid(&body) {
+            return Ok(());
+        }
+        let why = match self.explainer.as_ref().unwrap_or(&self.validator).validate(&body) {
+            Err(error) => format!("at \"{}\": {error}", error.instance_path()),
+            Ok(()) => "in one of its anyOf or oneOf".to_owned(),
+        };
+        Err(Error::invalid(format!("the body does not fit the scheme's manifest {why}")))
     }
 }
 
@@ -106,6 +133,7 @@ impl Walk<'_> {
                     return Err(format!("has a nested {key}"));
                 }
                 (key, _) if UNBOUNDED.contains(&key) => return Err(format!("uses {key}, whose cost has no bound")),
+                (key, _) if CHOICES.contains(&key) => self.has_choices = true,
                 ("pattern", Value::String(_)) => self.patterns += 1,
                 ("patternProperties", Value::Object(patterns)) => self.patterns += patterns.len(),
                 _ => {}
@@ -148,6 +176,18 @@ mod tests {
         ] {
             let error = manifest(schema).err().unwrap().to_string();
             assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn choices_are_enforced_without_an_error_for_each_branch() {
+        for keyword in CHOICES {
+            let branches = [vec![json!(false); 4000], vec![json!({"required": ["b"]})]].concat();
+            let manifest = manifest(json!({"required": ["a"], keyword: branches})).unwrap();
+            let refusal = |body: Value| manifest.check(body.to_string().as_bytes()).unwrap_err().to_string();
+            assert!(refusal(json!({"a": vec![0; 1000]})).ends_with("anyOf or oneOf"));
+            assert!(refusal(json!({"b": 1})).contains("\"a\" is a required property"));
+            assert!(manifest.check(br#"{"a": 1, "b": 1}"#).is_ok());
         }
     }
 
