@@ -64,8 +64,11 @@ impl Request {
         if !IN_HOST {
             return Err(Error::unsupported("HTTP needs the host"));
         }
-        let request =
-            self.outgoing().ok_or_else(|| Error::invalid(format!("cannot make a request of {}", self.url)))?;
+        if self.parts().1.contains('@') {
+            return Err(Error::invalid(format!("a URL of {} cannot hold a login: use bearer_file", self.origin())));
+        }
+        let unfit = || Error::invalid(format!("cannot make a request of {}: check its URL and headers", self.origin()));
+        let request = self.outgoing().ok_or_else(unfit)?;
         let body = request.body().map_err(|()| lost())?;
         let pending = outgoing_handler::handle(request, None).map_err(|code| self.failure(code))?;
         // Where sending fails, the response says why.
@@ -78,9 +81,21 @@ impl Request {
         self.receive(&response.map_err(|code| self.failure(code))?)
     }
 
-    fn outgoing(&self) -> Option<OutgoingRequest> {
-        let (scheme, rest) = self.url.split_once("://")?;
+    /// Its scheme, authority, and path with query.
+    fn parts(&self) -> (&str, &str, &str) {
+        let (scheme, rest) = self.url.split_once("://").unwrap_or(("", &self.url));
         let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        (scheme, authority, path)
+    }
+
+    /// Errors reach clients, and the rest of a URL may hold a secret.
+    fn origin(&self) -> String {
+        let (scheme, authority, _) = self.parts();
+        format!("{scheme}://{}", authority.rsplit('@').next().unwrap_or_default())
+    }
+
+    fn outgoing(&self) -> Option<OutgoingRequest> {
+        let (scheme, authority, path) = self.parts();
         let mut headers = self.headers.clone();
         if !self.body.is_empty() {
             headers.push(("content-length".to_owned(), self.body.len().to_string().into()));
@@ -120,15 +135,20 @@ impl Request {
     }
 
     fn failure(&self, code: ErrorCode) -> Error {
-        let url = &self.url;
+        let origin = self.origin();
         match code {
-            ErrorCode::HttpRequestDenied => Error::denied(format!("{url} is not granted (allow.http)")),
-            ErrorCode::DestinationIpProhibited => Error::denied(format!("{url} is at a private address (allow.http)")),
-            ErrorCode::HttpResponseBodySize(_) | ErrorCode::HttpRequestBodySize(_) => {
-                Error::other(format!("{url}: the body is too large (limits.http_body)"))
+            ErrorCode::HttpRequestDenied => Error::denied(format!("{origin} is not granted (allow.http)")),
+            ErrorCode::DestinationIpProhibited => {
+                Error::denied(format!("{origin} is at a private address (allow.http)"))
             }
-            ErrorCode::InternalError(Some(cause)) => Error::other(format!("{url}: {cause}")),
-            other => Error::other(format!("{url}: {other}")),
+            ErrorCode::HttpResponseBodySize(_) | ErrorCode::HttpRequestBodySize(_) => {
+                Error::other(format!("{origin}: the body is too large (limits.http_body)"))
+            }
+            ErrorCode::ConnectionLimitReached => {
+                Error::other(format!("{origin}: too many requests are under way (limits.http_requests)"))
+            }
+            ErrorCode::InternalError(Some(cause)) => Error::other(format!("{origin}: {cause}")),
+            other => Error::other(format!("{origin}: {other}")),
         }
     }
 }

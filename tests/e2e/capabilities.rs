@@ -49,6 +49,7 @@ async fn the_line_that_a_denial_logs_allows_it() {
 async fn a_mount_has_no_way_out() {
     let site = Site::new();
     ["secret", "ro/f", "rw/f"].iter().for_each(|path| _ = site.put(path, "kept"));
+    site.run("mkfifo ro/pipe");
     site.link("ro/relative", "../secret");
     site.link("rw/absolute", site.path("secret"));
     let mounts = "dirs = [{ host = '$WORK/ro', guest = '/ro' }, { host = '$WORK/rw', guest = '/rw', write = true }]";
@@ -56,11 +57,23 @@ async fn a_mount_has_no_way_out() {
     let client = daemon.operator().await;
     assert_eq!(client.read("rogue://cat?/ro/f").await.unwrap(), "kept");
     client.read("rogue://touch?/rw/new").await.unwrap();
+    client.read("rogue://cat?/ro/pipe").await.fails(DENIED, "");
     let reads = ["cat?/ro/../secret", "cat?/ro/relative", "cat?/rw/absolute"];
     for deed in reads.iter().chain(&["touch?/rw/absolute", "touch?/ro/new", "truncate?/ro/f", "link?/ro/f"]) {
         assert_ne!(client.read(&format!("rogue://{deed}")).await.code(), 0, "{deed}");
     }
     assert_eq!([site.text("secret"), site.text("ro/f"), site.text("rw/new")], ["kept", "kept", "touched"]);
+}
+
+#[tokio::test]
+async fn a_listing_of_a_mount_is_complete_and_never_held_whole() {
+    let site = Site::new();
+    (0..1024).for_each(|index| _ = site.put(&format!("rw/{index:0200}"), ""));
+    let allow = "dirs = [{ host = '$WORK/rw', guest = '/rw', write = true }]\n[plugins.limits]\ntimeout = '60s'";
+    let daemon = site.configure(&rogue(allow)).serve(&[]);
+    let held: usize = daemon.operator().await.read("rogue://list-what-is-gone").await.unwrap().parse().unwrap();
+    assert!(held < 512, "{held}");
+    assert_eq!(fs::read_dir(site.path("rw")).unwrap().count(), 0);
 }
 
 #[test]
@@ -98,6 +111,9 @@ async fn the_bearer_goes_to_its_origin_alone_and_no_redirect_is_followed() {
     assert_eq!(get(format!("{}/redirect", trusted.origin)).await.unwrap(), "303 ");
     assert_eq!(get(format!("{}/b", plain.origin)).await.unwrap(), "200 hello");
     get(other.origin.clone()).await.fails(DENIED, "");
+    for url in [trusted.origin.replace("//", "//ana:private@"), format!("{}/?key=private", other.origin)] {
+        assert!(!get(url).await.unwrap_err().message.contains("private"));
+    }
     get(trusted.origin.replace("127.0.0.1", "localhost")).await.fails(DENIED, "");
     client.read(&format!("rogue://trace?{}", trusted.origin)).await.fails(DENIED, "");
     assert_eq!(trusted.requests(), ["/a Bearer s3cret", "/redirect Bearer s3cret"]);

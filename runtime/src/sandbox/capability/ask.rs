@@ -2,7 +2,8 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::http::{HttpEntry, line_adding};
+use super::http::line_adding;
+use super::{Allow, Mount};
 use crate::resource::Error;
 
 const MAX_ASK: usize = 512;
@@ -22,10 +23,11 @@ pub(crate) enum Ask {
 impl Ask {
     /// What grants it, under an empty `[plugins.allow]`.
     pub fn config_line(&self) -> String {
-        self.line_beside(&[])
+        self.line_beside(&Allow::default())
     }
 
-    pub(super) fn line_beside(&self, origins: &[HttpEntry]) -> String {
+    /// A list is given whole, to replace the one there is, since TOML takes a key once.
+    pub fn line_beside(&self, allow: &Allow) -> String {
         // TOML's basic strings read JSON's.
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         match self {
@@ -33,10 +35,19 @@ impl Ask {
             Self::CallerHome => "caller_home = true".to_owned(),
             Self::Team(name) => format!("teams.{} = {{ reads = [\".\"], writes = [\".\"] }}", quoted(name)),
             Self::Dir { guest, write } => {
-                format!("dirs = [{{ host = {0}, guest = {0}, write = {write} }}]", quoted(guest))
+                let mut mounts = allow.dirs.clone();
+                match mounts.iter_mut().find(|mount| mount.guest == *guest) {
+                    Some(mount) => mount.write |= write,
+                    None => mounts.push(Mount { host: guest.into(), guest: guest.clone(), write: *write }),
+                }
+                let written = |Mount { host, guest, write }: &Mount| {
+                    let (host, guest) = (quoted(&host.to_string_lossy()), quoted(guest));
+                    format!("{{ host = {host}, guest = {guest}, write = {write} }}")
+                };
+                format!("dirs = [{}]", mounts.iter().map(written).collect::<Vec<_>>().join(", "))
             }
             Self::Env(name) => format!("env.{} = \"VALUE\"", quoted(name)),
-            Self::Http(origin) => line_adding(origins, origin, false),
+            Self::Http(origin) => line_adding(&allow.http, origin, false),
         }
     }
 }

@@ -7,11 +7,20 @@ use serde::Deserialize;
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
+use wasmtime_wasi::p2::bindings::filesystem::types::{
+    DescriptorFlags, DescriptorType, ErrorCode, HostDescriptor, OpenFlags, PathFlags,
+};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
 use super::Ask;
 use crate::resource::{Error, OwnFiles, Result};
 use crate::sandbox::guest::Guest;
+
+/// The version that `wasmtime-wasi` links. Tests fail when it moves on.
+const FILESYSTEM: &str = "wasi:filesystem/types@0.2.12";
+
+pub(super) type Answer<T> = wasmtime::Result<(Result<T, ErrorCode>,)>;
+type Opening = (Resource<Descriptor>, PathFlags, String, OpenFlags, DescriptorFlags);
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -51,9 +60,28 @@ impl Mount {
     }
 }
 
-/// Replaces WASI's list of mounts with one that explains why it is empty.
+/// Opening a pipe would hold a thread until somebody writes to it, however soon the call times out.
+async fn open_unless_special(guest: &mut Guest, opening: Opening) -> Answer<Resource<Descriptor>> {
+    use DescriptorType::{Directory, RegularFile, SymbolicLink};
+    let ((folder, links, path, how, access), mut wasi) = (opening, guest.filesystem());
+    let found = wasi.stat_at(Resource::new_borrow(folder.rep()), links, path.clone()).await;
+    if found.is_ok_and(|found| !matches!(found.type_, Directory | RegularFile | SymbolicLink)) {
+        return Ok((Err(ErrorCode::NotPermitted),));
+    }
+    Ok((match wasi.open_at(folder, links, path, how, access).await {
+        Ok(opened) => Ok(opened),
+        Err(error) => Err(error.downcast()?),
+    },))
+}
+
+/// Replaces WASI's opening and listing, and its list of mounts with one that explains why it is empty.
 pub(in crate::sandbox) fn link_over_wasi(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
-    preopens::add_to_linker::<_, HasSelf<_>>(linker.allow_shadowing(true), |guest| guest)
+    let mut types = linker.allow_shadowing(true).instance(FILESYSTEM)?;
+    super::listing::link(&mut types)?;
+    types.func_wrap_async("[method]descriptor.open-at", |mut store, opening| {
+        Box::new(async move { open_unless_special(store.data_mut(), opening).await })
+    })?;
+    preopens::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
 }
 
 impl preopens::Host for Guest {

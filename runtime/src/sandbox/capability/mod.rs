@@ -7,6 +7,7 @@ mod dirs;
 mod files;
 mod http;
 mod ledger;
+mod listing;
 mod people;
 
 use std::collections::{BTreeMap, HashSet};
@@ -57,6 +58,16 @@ impl Allow {
                 self.http.iter().any(|entry| http::origin(&entry.origin).is_ok_and(|given| given == *origin))
             }
         }
+    }
+
+    /// All that it grants.
+    pub fn asks(&self) -> Vec<Ask> {
+        let homes = [self.home.then_some(Ask::Home), self.caller_home.then_some(Ask::CallerHome)];
+        let teams = self.teams.keys().cloned().map(Ask::Team);
+        let dirs = self.dirs.iter().map(|mount| Ask::Dir { guest: mount.guest.clone(), write: mount.write });
+        let origins = self.http.iter().filter_map(|entry| http::origin(&entry.origin).ok()).map(Ask::Http);
+        let variables = self.env.keys().cloned().map(Ask::Env);
+        homes.into_iter().flatten().chain(teams).chain(dirs).chain(variables).chain(origins).collect()
     }
 
     pub fn needs_homes(&self) -> bool {
@@ -117,11 +128,11 @@ impl Grants {
     }
 
     pub fn note_unmet(&self, ask: &Ask) {
-        self.advise(format!("it asks for {ask}, which is not granted"), &ask.line_beside(&self.allow.http));
+        self.advise(format!("it asks for {ask}, which is not granted"), &ask.line_beside(&self.allow));
     }
 
     fn deny(&self, ask: &Ask) -> Error {
-        self.advise(format!("it was denied {ask}"), &ask.line_beside(&self.allow.http));
+        self.advise(format!("it was denied {ask}"), &ask.line_beside(&self.allow));
         Error::denied(format!(
             "the {}: provider is not granted {ask}; the daemon's log says how to allow it",
             self.name

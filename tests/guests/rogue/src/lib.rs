@@ -48,6 +48,15 @@ fn flood(authority: &str, count: usize) -> usize {
     pending.iter().filter(|response| matches!(response.get(), Some(Ok(Err(ErrorCode::ConnectionLimitReached))))).count()
 }
 
+/// Opens a listing of its first mount, empties the mount, and gives how many entries the listing still has.
+fn list_what_is_gone() -> Result<usize> {
+    let (mount, path) = &wasip2::filesystem::preopens::get_directories()[0];
+    let listing = mount.read_directory().unwrap();
+    let paths = std::fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.iter().try_for_each(std::fs::remove_file)?;
+    Ok(std::iter::from_fn(|| listing.read_directory_entry().unwrap()).count())
+}
+
 impl Read for Rogue {
     fn read(&mut self, caller: &Caller, uri: &Uri) -> Result<Content> {
         self.calls += 1;
@@ -83,6 +92,7 @@ impl Read for Rogue {
             }
             "env" => format!("{:?}", std::env::vars().collect::<Vec<_>>()),
             "cat" => std::fs::read_to_string(argument)?,
+            "list-what-is-gone" => list_what_is_gone()?.to_string(),
             "touch" => std::fs::write(argument, "touched").map(done)?,
             "truncate" => std::fs::File::options().write(true).truncate(true).open(argument).map(drop).map(done)?,
             "link" => std::fs::hard_link(argument, "/rw/linked").map(done)?,
