@@ -48,6 +48,15 @@ impl Uri {
         self.query.as_deref()
     }
 
+    /// This URI, or "invalid" if it has a query. Use it where you take none: or else a write to
+    /// `x:///why?.md` replaces `why`.
+    pub fn refuse_query(&self) -> Result<&Self> {
+        match self.query {
+            Some(_) => Err(Error::invalid(format!("{self} has a query: write ? as %3F in a name"))),
+            None => Ok(self),
+        }
+    }
+
     /// The query's names and values, percent-decoded.
     pub fn parameters(&self) -> Vec<(String, String)> {
         let query = self.query().unwrap_or_default();

@@ -89,3 +89,29 @@ async fn zip_polls_for_archives_that_change() {
     std::fs::rename(daemon.path("next"), daemon.path("a.zip")).unwrap();
     watch.until(&["updated a.zip/kept", "deleted a.zip/gone", "added a.zip/new"]).await;
 }
+
+#[tokio::test]
+async fn a_question_mark_in_a_name_does_not_reach_another_resource() {
+    let bot = "{ source = 'builtin:bot', allow.home = true }";
+    let home = "{ source = 'builtin:home', allow.caller_home = true }";
+    let daemon = Daemon::start(&format!("plugins = ['builtin:mem', {home}, {bot}]"));
+    let client = daemon.operator().await;
+    for uri in ["mem:///why", "home:///why", "bot://why"] {
+        client.write(uri, json!({ "name": "kept" })).await.unwrap();
+        client.write(&format!("{uri}?.md"), json!({ "name": "lost" })).await.fails(INVALID, "%3F");
+        client.delete(&format!("{uri}?"), true).await.fails(INVALID, "%3F");
+        assert_eq!(client.record(uri).await.unwrap()["name"], "kept");
+    }
+    client.read("bot://Why").await.fails(INVALID, "slug");
+}
+
+#[tokio::test]
+async fn zip_says_that_a_folder_is_closed_and_watches_the_rest() {
+    let daemon =
+        Site::new().configure(ZIP).serve_unshared(&["--map-user=1000", "--map-group=1000"], "mkdir -m 0 closed");
+    let client = daemon.operator().await;
+    client.read("zip:///closed/a.zip/x").await.fails(DENIED, "");
+    let mut watch = client.watch("zip:///").await;
+    daemon.put("a.zip", archive(&[("x", b"")]));
+    watch.until(&["added a.zip/x"]).await;
+}

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from authoring import AUTHORING, check, follow_readme, inspect, scaffold, shell
-from harness import ALCOVE, EXISTS, FAILED, NOT_FOUND, Refused, eventually, run
+from harness import ALCOVE, EXISTS, FAILED, INVALID, NOT_FOUND, Refused, eventually, run
 
 BUILD = "cargo build --release --target wasm32-wasip2"
 COMPONENT = "target/wasm32-wasip2/release/my_notes.wasm"
@@ -32,6 +32,7 @@ def assert_keeps_notes(served, scheme):
     for code, call in [
         (NOT_FOUND, lambda: client.read(f"{scheme}:///none")),
         (EXISTS, lambda: client.write(f"{scheme}:///todo", b"eggs", createOnly=True)),
+        (INVALID, lambda: client.write(f"{scheme}:///todo?.md", b"eggs")),
     ]:
         with pytest.raises(Refused) as refusal:
             call()

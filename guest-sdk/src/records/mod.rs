@@ -40,9 +40,9 @@ use crate::{Condition, Content, Error, Metadata, Result, Uri};
 /// The fields of a record.
 pub type Fields = Map<String, Value>;
 
-/// The id in `<scheme>://<id>`, or `None` for the root. Anything deeper is "not found".
+/// The id in `<scheme>://<id>`, or `None` for the root. Anything deeper is "not found", and a query is "invalid".
 pub fn id_in(uri: &Uri) -> Result<Option<&str>> {
-    if !uri.segments().is_empty() {
+    if !uri.refuse_query()?.segments().is_empty() {
         return Err(missing(uri));
     }
     Ok(Some(uri.authority()).filter(|id| !id.is_empty()))

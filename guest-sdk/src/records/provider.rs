@@ -64,7 +64,8 @@ pub struct Save<'a, R> {
 
 impl<R: Record> Save<'_, R> {
     /// Reserves `value` for this record for as long as the record exists, and is false if another
-    /// has it. Of two that race, one wins. Call it last: after a failed save it stays taken for a minute.
+    /// has it. Of two that race, one wins. Call it last: after a failed save it stays taken for a
+    /// minute, and for as long as a later record of that id exists.
     pub fn claim(&self, value: &str) -> Result<bool> {
         super::claims::claim(value, self.id)
     }
@@ -81,7 +82,8 @@ impl<R> Default for Records<R> {
 
 impl<R: Record> Records<R> {
     fn fetch(uri: &Uri) -> Result<(Fields, String)> {
-        let id = id_in(uri)?.filter(|id| R::check_id(id).is_ok()).ok_or_else(|| missing(uri))?;
+        let id = id_in(uri)?.ok_or_else(|| missing(uri))?;
+        R::check_id(id)?;
         shelf::find(id)?.and_then(|kept| Some((kept.fields?, kept.version))).ok_or_else(|| missing(uri))
     }
 

@@ -21,13 +21,13 @@ alcove_guest::export!(
     schemes = ["home"], stateless, asks = ["caller_home"]
 );
 
-fn locate(uri: &Uri) -> (Home, String) {
+fn locate(uri: &Uri) -> Result<(Home, String)> {
     let home = match uri.authority().split_once('@') {
         Some((team, account)) => Home::of_caller().in_team(&format!("{account}/{team}")).into(),
         None if uri.authority().is_empty() => Home::of_caller(),
         None => Home::of_caller().in_team(uri.authority()).into(),
     };
-    (home, uri.segments().join("/"))
+    Ok((home, uri.refuse_query()?.segments().join("/")))
 }
 
 /// The bridge would make the parents; a resource's must be there.
@@ -42,7 +42,7 @@ fn require_parent(home: &Home, path: &str) -> Result<()> {
 
 /// A team's file is changed only from a version: without one from the client, the one that is there.
 fn from_version(uri: &Uri, condition: Condition, change: impl Fn(&Home, &str, Condition) -> Result<()>) -> Result<()> {
-    let (home, path) = locate(uri);
+    let (home, path) = locate(uri)?;
     if uri.authority().is_empty() || condition != Condition::Any {
         return change(&home, &path, condition);
     }
@@ -67,7 +67,7 @@ fn ends(source: &Uri, destination: &Uri) -> Result<(Home, String, String)> {
     if source.authority() != destination.authority() {
         return Err(Error::invalid("a move or a copy stays within one Home or one team's folder"));
     }
-    let ((home, from), (_, to)) = (locate(source), locate(destination));
+    let ((home, from), (_, to)) = (locate(source)?, locate(destination)?);
     home.stat(&from)?;
     require_parent(&home, &to).map(|()| (home, from, to))
 }
@@ -79,21 +79,21 @@ fn stir(uri: &Uri) {
 
 impl Read for Homes {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        let (home, path) = locate(uri);
+        let (home, path) = locate(uri)?;
         Ok(home.read(&path)?.data.into())
     }
 }
 
 impl List for Homes {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        let (home, path) = locate(uri);
+        let (home, path) = locate(uri)?;
         Ok(home.list(&path, false)?.into_iter().map(Entry::from).collect())
     }
 }
 
 impl Resolve for Homes {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        let (home, path) = locate(uri);
+        let (home, path) = locate(uri)?;
         Ok(home.stat(&path)?.into())
     }
 }
@@ -116,7 +116,7 @@ impl Delete for Homes {
 
 impl Mkdir for Homes {
     fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
-        let (home, path) = locate(uri);
+        let (home, path) = locate(uri)?;
         home.mkdir(&path).map(|()| stir(uri))
     }
 }
@@ -143,7 +143,7 @@ impl Describe for Homes {
 
 impl Watch for Homes {
     fn poll(&mut self, _reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
-        let ((home, root), mut listing) = (locate(&scope.root), Listing::new(scope));
+        let ((home, root), mut listing) = (locate(&scope.root)?, Listing::new(scope));
         let own = Error::optional(home.stat(&root))?;
         let inside = own
             .iter()

@@ -17,6 +17,10 @@ alcove_guest::export!(
     schemes = ["mem"]
 );
 
+fn path_of(uri: &Uri) -> Result<String> {
+    uri.refuse_query().map(Uri::path)
+}
+
 fn tell(uri: &Uri, path: &str, kind: ChangeKind) {
     announce(Change::new(Uri::root(uri.scheme()).join(path), kind));
 }
@@ -40,7 +44,7 @@ impl Mem {
         fail_if_exists: bool,
         is_move: bool,
     ) -> Result<Vec<(String, Node)>> {
-        let (from, to) = (source.path(), destination.path());
+        let (from, to) = (path_of(source)?, path_of(destination)?);
         self.0.find(&from)?;
         self.0.require_parent(&to)?;
         if fail_if_exists && self.0.find(&to).is_ok() {
@@ -60,7 +64,7 @@ impl Mem {
 
 impl Read for Mem {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        match self.0.find(&uri.path())? {
+        match self.0.find(&path_of(uri)?)? {
             Node::File(file) => file.content(),
             Node::Directory => Err(Error::not_found(format!("{uri} is a directory; list it instead"))),
         }
@@ -69,19 +73,19 @@ impl Read for Mem {
 
 impl List for Mem {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        self.0.children(&uri.path())
+        self.0.children(&path_of(uri)?)
     }
 }
 
 impl Resolve for Mem {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        Ok(self.0.find(&uri.path())?.metadata())
+        Ok(self.0.find(&path_of(uri)?)?.metadata())
     }
 }
 
 impl Write for Mem {
     fn write(&mut self, _caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()> {
-        let path = uri.path();
+        let path = path_of(uri)?;
         self.0.require_parent(&path)?;
         condition.check(self.0.find(&path).ok().map(|old| old.metadata().etag.unwrap_or_default()).as_deref())?;
         let file = self.0.new_file(&path, content);
@@ -91,7 +95,7 @@ impl Write for Mem {
 
 impl Delete for Mem {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
-        match self.0.find(&uri.path())? {
+        match self.0.find(&path_of(uri)?)? {
             Node::Directory if uri.is_root() => return Err(Error::denied("the root cannot be deleted")),
             Node::Directory if !recursive => return Err(Error::denied(format!("{uri} is a directory"))),
             _ => self.remove(uri),
@@ -102,7 +106,7 @@ impl Delete for Mem {
 
 impl Mkdir for Mem {
     fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
-        let path = uri.path();
+        let path = path_of(uri)?;
         let mut missing = Vec::new();
         for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path.as_str()]) {
             match self.0.find(folder) {
@@ -117,7 +121,7 @@ impl Mkdir for Mem {
 
 impl MoveTo for Mem {
     fn move_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
-        if source.path() == destination.path() && !fail_if_exists {
+        if path_of(source)? == path_of(destination)? && !fail_if_exists {
             return self.0.find(&source.path()).map(drop);
         }
         let nodes = self.duplicate(source, destination, fail_if_exists, true)?;

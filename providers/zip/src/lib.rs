@@ -2,15 +2,15 @@
 
 mod archive;
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
 use alcove_guest::poll::Listing;
 use alcove_guest::{
-    Caller, Content, Describe, Description, Entry, Error, Kind, List, Metadata, Progress, Read, Resolve, Result, Scope,
-    Uri, Watch,
+    Caller, Content, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata, Progress, Read, Resolve,
+    Result, Scope, Uri, Watch,
 };
 
 use self::archive::Archive;
@@ -48,7 +48,7 @@ fn locate(uri: &Uri) -> Result<Place> {
     if !real.is_dir() {
         return Err(Error::denied(format!("no directory is mounted at {MOUNT}: grant one under allow.dirs")));
     }
-    let path = uri.path();
+    let path = uri.refuse_query()?.path();
     let mut names = path.split('/').filter(|name| !name.is_empty());
     while let Some(name) = names.next() {
         real.push(name);
@@ -57,6 +57,7 @@ fn locate(uri: &Uri) -> Result<Place> {
             Ok(found) if found.is_file() && is_archive(&real) => {
                 return Ok(Place::Inside(real, names.collect::<Vec<_>>().join("/")));
             }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error.into()),
             _ => return Err(Error::not_found(format!("{uri}: {name} is neither a directory nor an archive"))),
         }
     }
@@ -95,7 +96,11 @@ impl Zip {
             Some(Place::Folder(folder)) => {
                 listing.add(way, ());
                 for name in if descend { browsable(&folder)? } else { Vec::new() } {
-                    self.survey(scope, &child(&name), depth, listing)?;
+                    match self.survey(scope, &child(&name), depth, listing) {
+                        // Such as `lost+found`, or a folder that has just gone.
+                        Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::NotFound) => {}
+                        surveyed => surveyed?,
+                    }
                 }
             }
             Some(Place::Inside(file, inner)) => {

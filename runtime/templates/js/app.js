@@ -6,7 +6,10 @@ import * as files from "alcove:provider/files@0.1.0";
 const HOME = { owner: "provider" };
 
 /** @param {import("alcove:provider/types@0.1.0").Uri} uri */
-const pathOf = (uri) => [uri.authority, ...uri.path].filter(Boolean).join("/");
+function pathOf(uri) {
+  if (uri.query !== undefined) throw { tag: "invalid", val: "write ? as %3F in a name" };
+  return [uri.authority, ...uri.path].filter(Boolean).join("/");
+}
 
 /** @type {typeof import("alcove:provider/reader@0.1.0")} */
 export const reader = {

@@ -1,14 +1,17 @@
 """Notes, kept in this provider's own Home. A refusal by the Home goes on to the client."""
 
+from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import lister, reader, resolver
 from wit_world.imports import files
-from wit_world.imports.types import Caller, Condition, Kind, Uri
+from wit_world.imports.types import Caller, Condition, Error_Invalid, Kind, Uri
 
 HOME = files.Place(files.Owner.PROVIDER, None)
 
 
 def path_of(uri: Uri) -> str:
+    if uri.query is not None:
+        raise Err(Error_Invalid("write ? as %3F in a name"))
     return "/".join(name for name in [uri.authority, *uri.path] if name)
 
 

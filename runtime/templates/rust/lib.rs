@@ -35,11 +35,12 @@ impl Resolve for Notes {
 
 impl Write for Notes {
     fn write(&mut self, _: &Caller, uri: &Uri, note: Content, condition: Condition) -> Result<()> {
-        let change = match Home::own().stat(&uri.path()) {
+        let path = uri.refuse_query()?.path();
+        let change = match Home::own().stat(&path) {
             Ok(_) => Change::updated(uri),
             Err(_) => Change::added(uri),
         };
-        Home::own().write(&uri.path(), &note.data, condition)?;
+        Home::own().write(&path, &note.data, condition)?;
         announce(change);
         Ok(())
     }
