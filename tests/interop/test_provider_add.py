@@ -158,7 +158,20 @@ def test_a_yes_grants_all_but_what_only_the_operator_can_fill_in(site, tmp_path)
         "teams": {"web": {"reads": ["."], "writes": ["."]}},
         "http": [{"origin": "https://api.example.com"}],
     }
+    site.config.write_text(site.config.read_text() + 'teams."ops" = { reads = ["."] }\nenv."KEY" = "VALUE"\n')
+    assert sorted(entry(site)["allow"]["teams"]) == ["ops", "web"]
     assert "2 plugins load" in site.alcove("serve", "--check").stdout
+
+
+def test_the_line_for_a_second_directory_keeps_the_first(site, notes, tmp_path_factory):
+    provider(site, "add", notes, "--yes")
+    first = {"host": str(tmp_path_factory.mktemp("first")), "guest": "/first", "write": True}
+    mount = f'dirs = [{{ host = "{first["host"]}", guest = "/first", write = true }}]\n'
+    site.config.write_text(site.config.read_text() + mount)
+    printed = provider(site, "add", declare(SLOPPY, notes, "notes", "dir:/second"), "--yes").stdout
+    assert "keeps home without asking" in printed and "keeps dir-write:/first without asking" in printed
+    line = printed.split("put under its allow: ")[1].splitlines()[0]
+    assert tomllib.loads(line)["dirs"] == [first, {"host": "/second", "guest": "/second", "write": False}]
 
 
 def test_an_upgrade_that_asks_for_more_waits_while_the_old_one_serves(site, notes, tmp_path):

@@ -94,7 +94,7 @@ impl Source {
             }
         };
         if bytes.len() > limit.bytes() {
-            return Err(Error::invalid(format!("it is larger than {limit}: raise its limits.component to load it")));
+            return Err(Error::invalid(format!("it is larger than {limit} (limits.component)")));
         }
         Ok(bytes)
     }

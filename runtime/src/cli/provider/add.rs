@@ -50,13 +50,14 @@ impl Add {
             served = if self.scheme.is_empty() { kept } else { served };
         }
         let mut trial = served.iter().fold(Plugin::from_bytes(&self.source, wasm.clone()), Plugin::scheme);
-        old.iter().for_each(|old| (trial.0.limits, trial.0.config) = (old.0.limits.clone(), old.0.config.clone()));
-        // With nothing granted; what it asks for is shown below, not logged.
+        old.iter().for_each(|old| lend_what_reads(old, &mut trial));
+        // What it asks for is shown below, not logged.
         let quiet = tracing::subscriber::NoSubscriber::new();
         tracing::instrument::WithSubscriber::with_subscriber(self.places.bare_host(&Config::default(), trial), quiet)
             .await?;
 
         output::line(format!("{}: {} bytes, sha256 {}", served.join(", "), found.size, found.sha256))?;
+        output::lines(old.iter().map(|old| format!("  replaces {}, and takes over its grants", old.0.source)))?;
         let granted = self.consent(&found, old.as_ref())?;
         let stored = std::path::absolute(self.places.data_dir()?.0.join(format!("plugins/{}.wasm", found.sha256)))
             .map_err(Error::failed)?;
@@ -107,6 +108,9 @@ impl Add {
         output::lines(
             before.iter().filter(|ask| !found.asks.contains(ask)).map(|ask| format!("  no longer asks for {ask}")),
         )?;
+        let allow = old.map(|old| old.0.allow.clone()).unwrap_or_default();
+        let unasked = allow.asks().into_iter().filter(|ask| !found.asks.contains(ask));
+        output::lines(unasked.map(|ask| format!("  keeps {ask} without asking, until you take it out of its allow")))?;
         let wanted: Vec<_> =
             found.asks.iter().filter(|ask| !is_granted(ask) && (self.yes || !before.contains(ask))).collect();
         if wanted.is_empty() {
@@ -121,12 +125,18 @@ impl Add {
         // Which directory, and which value, only the operator can say.
         let (granted, left): (Vec<_>, Vec<_>) =
             wanted.into_iter().partition(|ask| agreed && !matches!(ask, Ask::Dir { .. } | Ask::Env(_)));
-        output::lines(
-            left.iter()
-                .map(|ask| format!("  not granted: {ask}; to grant it, put under its allow: {}", ask.config_line())),
-        )?;
+        output::lines(left.iter().map(|ask| {
+            format!("  not granted: {ask}; to grant it, put under its allow: {}", ask.line_beside(&allow))
+        }))?;
         Ok(granted)
     }
+}
+
+/// An upgrade may need these to start. It gets no way to change or send anything before consent.
+fn lend_what_reads(Plugin(old): &Plugin, Plugin(trial): &mut Plugin) {
+    (trial.limits, trial.config) = (old.limits.clone(), old.config.clone());
+    (trial.allow.env, trial.allow.dirs) = (old.allow.env.clone(), old.allow.dirs.clone());
+    trial.allow.dirs.iter_mut().for_each(|mount| mount.write = false);
 }
 
 fn ask_terminal() -> Result<bool> {

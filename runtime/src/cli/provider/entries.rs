@@ -100,6 +100,9 @@ impl Entries {
         sha256: &str,
         granted: &[&Ask],
     ) -> Result<()> {
+        // The log's advice is to add lines under `[plugins.allow]`, which an inline table would clash with.
+        let has_headers = self.document.get("plugins").is_none_or(Item::is_array_of_tables);
+        let no_grants = || if has_headers { Table::new().into() } else { value(InlineTable::new()) };
         let entry = self.entry(index).ok_or_else(shape_error)?;
         let scheme = if let [one] = schemes { Value::from(one) } else { schemes.iter().collect() };
         for (key, mut new) in [("source", Value::from(source)), ("scheme", scheme), ("sha256", sha256.into())] {
@@ -108,11 +111,7 @@ impl Entries {
             *slot = value(new);
         }
         for ask in granted {
-            let allow = entry
-                .entry("allow")
-                .or_insert(value(InlineTable::new()))
-                .as_table_like_mut()
-                .ok_or_else(shape_error)?;
+            let allow = entry.entry("allow").or_insert_with(no_grants).as_table_like_mut().ok_or_else(shape_error)?;
             let line: DocumentMut = ask.config_line().parse().map_err(Error::invalid)?;
             line.iter().try_for_each(|(key, addition)| merge(allow, key, addition)).ok_or_else(shape_error)?;
         }
@@ -145,7 +144,9 @@ fn merge(table: &mut dyn TableLike, key: &str, addition: &Item) -> Option<()> {
             list => list.as_array_mut()?.extend(items.iter().cloned()),
         }
     } else if let Some(inner) = addition.as_table_like() {
-        let target = table.entry(key).or_insert(value(InlineTable::new())).as_table_like_mut()?;
+        let mut empty = InlineTable::new();
+        empty.set_dotted(inner.is_dotted());
+        let target = table.entry(key).or_insert(value(empty)).as_table_like_mut()?;
         inner.iter().try_for_each(|(key, addition)| merge(target, key, addition))?;
     } else {
         table.insert(key, addition.clone());
