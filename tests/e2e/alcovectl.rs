@@ -26,6 +26,18 @@ fn the_verbs_take_paths_and_uris_and_keep_bytes() {
 }
 
 #[test]
+fn a_path_means_what_it_does_to_the_shell() {
+    let daemon = Daemon::start("");
+    for (path, text) in [("notes", "top"), ("releases/notes", "inner"), ("releases/v2/f", "")] {
+        daemon.put(path, text);
+    }
+    daemon.link("current", "releases/v2");
+    assert_eq!(daemon.run("alcovectl cat current/../notes"), "inner");
+    daemon.run("alcovectl rm releases/../current");
+    assert!(!daemon.has("current") && daemon.has("releases/v2/f"));
+}
+
+#[test]
 fn a_name_cannot_act_on_the_terminal() {
     let daemon = Daemon::start("");
     daemon.put("\u{1b}[2Jx\ny", "");

@@ -16,7 +16,7 @@ use serde_json::json;
 use self::endpoint::Endpoint;
 use super::output;
 use super::remote::Remote;
-use crate::resource::{Error, Result, Uri};
+use crate::resource::{Error, Result, Uri, real_path};
 
 #[derive(Parser)]
 #[command(name = "alcovectl", version, about = "Reaches the resources of an Agent Host Protocol host", after_help = EXAMPLES)]
@@ -133,7 +133,13 @@ fn resource(text: &str) -> Result<String> {
     if text.split_once(':').is_some_and(|(scheme, _)| Uri::is_scheme(scheme)) {
         return Ok(text.to_owned());
     }
-    let path = std::path::absolute(text).map_err(Error::at(Path::new(text)))?;
+    let mut path = std::path::absolute(text).map_err(Error::at(Path::new(text)))?;
+    // After a link, `..` leads elsewhere on the disk than it does in a URI.
+    if let Some(upward) = path.ancestors().find(|ancestor| ancestor.ends_with("..")) {
+        let mut real = real_path(upward);
+        real.extend(path.iter().skip(upward.iter().count()));
+        path = real;
+    }
     Ok(format!("file://{}", Uri::encode_path(path.as_os_str().as_encoded_bytes())))
 }
 
