@@ -31,7 +31,7 @@ fn commands_list_add_and_remove_with_no_daemon() {
     ] {
         site.run(&format!("alcove {line}"));
     }
-    assert_eq!(site.run("alcove user list"), "ana  (reader)  file:get  of web:site\n");
+    assert_eq!(site.run("alcove user list"), "ana  (reader)  file:get  trusted  of web:site\n");
     assert_eq!(site.run("alcove team list"), "web  Web\n");
     assert_eq!(
         serde_json::from_str::<Value>(&site.run("alcove project list --json")).unwrap(),

@@ -100,6 +100,9 @@ fn describe(table: Table, record: &Value) -> String {
         Table::User => vec![
             Some(format!("({})", field("roles").unwrap_or_else(|| "no roles".to_owned()))),
             field("grants").or(Some("nothing".to_owned())),
+            Some(if record["trusted"] == true { "trusted" } else { "sign-in" }.to_owned()),
+            field("issuer"),
+            field("rolesFrom").map(|claim| format!("rolesFrom={claim}")),
             field("memberships").map(|memberships| format!("of {memberships}")),
             field("primary").map(|primary| format!("primary {primary}")),
         ],
