@@ -71,6 +71,11 @@ impl Act {
         !matches!(self, Self::Read | Self::Stat | Self::List)
     }
 
+    /// The operation that it amounts to.
+    pub fn word(self) -> &'static str {
+        self.granted_by()[0].word()
+    }
+
     /// Any one of these will do. Most operations must look before they act, and a watch lists.
     fn granted_by(self) -> &'static [Operation] {
         use Operation::{Copy, Delete, Get, List, Mkdir, Move, Put, Resolve, Watch};
@@ -124,13 +129,8 @@ impl Homes {
     }
 
     pub(crate) async fn for_caller(&self, caller: &Caller, team: Option<&str>, act: Act) -> Result<Reach> {
-        let operations = act.granted_by();
-        if !operations.iter().any(|operation| caller.can("home", operation.word())) {
-            return Err(Error::denied(format!(
-                "{} may not home:{} here",
-                caller.id().unwrap_or_default(),
-                operations[0].word()
-            )));
+        if !act.granted_by().iter().any(|operation| caller.can("home", operation.word())) {
+            return Err(Error::denied(format!("{} may not home:{} here", caller.id().unwrap_or_default(), act.word())));
         }
         self.for_person(caller.id(), team).await
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Act, Homes, Info, Object, Reach, check_length};
-use crate::resource::{Allowance, Caller, Charged, Condition, Error, Kind, Result, blocking};
+use crate::resource::{Allowance, Caller, Charged, Condition, Error, Kind, Result, Uri, blocking};
 
 /// Every field that any call has. A tagged enum would first copy the whole call, whatever its size.
 #[derive(Deserialize)]
@@ -133,12 +133,16 @@ impl Call {
         })
     }
 
-    /// As the audit log names what it changes.
+    /// As the audit log names what it is aimed at.
     fn uris(&self) -> String {
-        let uri = |path: &str| format!("home://{}/{path}", self.team.as_deref().unwrap_or_default());
+        let team = self.team.as_deref().unwrap_or_default();
+        let team = team.split_once('/').map_or(team.to_owned(), |(account, name)| format!("{name}@{account}"));
+        let uri = |path: &str| format!("home://{team}/{}", Uri::encode_path(path.as_bytes()));
         match self.action {
             Action::Rename | Action::Copy => format!("{} {}", uri(&self.subject), uri(&self.destination)),
-            Action::IndexPut | Action::IndexDelete => format!("{}?index={}", uri(""), self.subject),
+            Action::IndexGet | Action::IndexPut | Action::IndexList | Action::IndexDelete => {
+                format!("{}?index={}", uri(""), self.subject)
+            }
             _ => uri(&self.subject),
         }
     }
@@ -218,18 +222,19 @@ pub async fn serve(homes: &Homes, person: &str, call: Vec<u8>) -> Result<Vec<u8>
     blocking(move || Ok(answer.encode())).await
 }
 
-/// The same under the caller's grants, and within the budget. Also gives what the call changed, if anything.
+/// The same under the caller's grants, and within the budget. Also gives what a well-formed call asked
+/// for, and of which URIs.
 pub(crate) async fn serve_caller(
     homes: &Homes,
     caller: &Caller,
     allowance: &Allowance,
     call: bytes::Bytes,
-) -> (Option<String>, Result<Charged<Vec<u8>>>) {
+) -> (Option<(Act, String)>, Result<Charged<Vec<u8>>>) {
     let call = match blocking(move || Call::parse(&call)).await {
         Ok(call) => call,
         Err(error) => return (None, Err(error)),
     };
-    let changed = call.act.changes().then(|| call.uris());
+    let asked = (call.act, call.uris());
     let answer = async {
         let reach = homes.for_caller(caller, call.team.as_deref(), call.act).await?;
         let _turn = if call.act.changes() { None } else { homes.readers.acquire().await.ok() };
@@ -237,5 +242,5 @@ pub(crate) async fn serve_caller(
         let lease = allowance.try_take(answer.weight())?;
         blocking(move || Ok(Charged { value: answer.encode(), lease })).await
     };
-    (changed, answer.await)
+    (Some(asked), answer.await)
 }

@@ -54,9 +54,9 @@ async fn answer(server: &Server, request: Request) -> Result<Charged<Vec<u8>>> {
     let (allowance, limits) = (host.0.budget.allowance(), host.limits());
     let slow = |_| Error::failed(format!("the call took longer than {} to arrive (limits.stall)", limits.stall));
     let call = tokio::time::timeout(limits.stall.0, receive(body, &allowance, limits)).await.map_err(slow)??;
-    let (changed, answer) = serve_caller(homes, &caller, &allowance, call.value.into()).await;
+    let (asked, answer) = serve_caller(homes, &caller, &allowance, call.value.into()).await;
     let code = answer.as_ref().err().map_or(0, |error| error.kind().code());
-    host.audit(&caller, "files", changed.is_some(), &changed.as_deref().unwrap_or("home://"), code);
+    asked.into_iter().for_each(|(act, uris)| host.audit(&caller, act.word(), act.changes(), &uris, code));
     answer
 }
 

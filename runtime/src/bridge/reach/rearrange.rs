@@ -34,10 +34,10 @@ impl Reach {
         let Some(marker) = ancestors(path).next_back().map(|parent| self.key(&join(parent, MARKER))) else {
             return Ok(());
         };
-        if self.homes.objects.head(&marker).await?.is_none()
+        // Neither a full store nor a marker whose key is too long may keep a file from being deleted.
+        if matches!(self.homes.objects.head(&marker).await, Ok(None))
             && let Err(error) = self.homes.objects.put(&marker, Vec::new(), Condition::Any).await
         {
-            // A full store must still let files be deleted.
             tracing::debug!("cannot keep a directory: {error}");
         }
         Ok(())
