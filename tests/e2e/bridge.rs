@@ -3,9 +3,9 @@
 use crate::support::*;
 
 fn homes(config: &str) -> Daemon {
-    let roles = json!({ "reader": ["home:read", "rogue:*"] });
-    let users =
-        [("ana", "admin"), ("bo", "admin"), ("cy", "reader")].map(|(id, role)| json!({ "id": id, "roles": [role] }));
+    let roles = json!({ "reader": ["home:read", "rogue:*"], "writer": ["home:put", "rogue:*"] });
+    let users = [("ana", "admin"), ("bo", "admin"), ("cy", "reader"), ("di", "writer")]
+        .map(|(id, role)| json!({ "id": id, "roles": [role] }));
     let rogue = "{ source = '$ROGUE', allow = { home = true, caller_home = true }, limits.home = 1000 }";
     let plugins = format!("plugins = [{{ source = 'builtin:home', allow.caller_home = true }}, {rogue}]");
     Daemon::with_users(json!({ "roles": roles, "users": users }), &format!("{plugins}\n{config}"))
@@ -88,4 +88,35 @@ async fn folders_count_as_entries() {
     }
     let list = json!({ "action": "list", "folder": "", "recursive": true });
     assert_has(&daemon.http("/v1/files", "ana", Some(list)).await.1, "limits.entries");
+}
+
+#[tokio::test]
+async fn home_put_alone_appends_and_shows_nothing() {
+    let daemon = homes("");
+    let (di, append) = (daemon.person("di").await, json!({ "mode": "append" }));
+    for line in ["a", "b"] {
+        di.write_with("home:///log", line, append.clone()).await.unwrap();
+    }
+    assert_eq!(std::fs::read(daemon.own("data/homes/user-di/home/log")).unwrap(), b"ab");
+    di.read("home:///log").await.fails(DENIED, "home:get");
+    di.write_with("rogue://read-home?log", "", append).await.fails(DENIED, "home:get");
+}
+
+#[tokio::test]
+async fn a_file_with_the_longest_key_can_be_deleted() {
+    let daemon = homes("");
+    let path = format!("{}/f", vec!["d".repeat(200); 5].join("/"));
+    for call in [json!({ "action": "write", "data": "" }), json!({ "action": "delete" })] {
+        let call = merged(call, json!({ "path": path, "if": "any" }));
+        assert_eq!(daemon.http("/v1/files", "ana", Some(call)).await.0, 200);
+    }
+    daemon.person("ana").await.resolve(&format!("home:///{path}")).await.fails(NOT_FOUND, "");
+}
+
+#[tokio::test]
+async fn a_refusal_over_http_is_audited_with_its_operation_and_uri() {
+    let daemon = homes("");
+    let read = json!({ "action": "read", "team": "acme/web", "path": "a b" });
+    assert_eq!(daemon.http("/v1/files", "di", Some(read)).await.0, 403);
+    assert_has(&daemon.logged("refused").await, r#"operation="get" uri="home://web@acme/a%20b""#);
 }

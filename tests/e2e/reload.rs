@@ -50,3 +50,19 @@ async fn a_changed_file_is_reloaded_unless_it_does_not_load() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_new_source_that_a_guest_could_overwrite_needs_a_pin() {
+    let site = Site::new();
+    install(&site, "lit");
+    let zip = "{ source = 'builtin:zip', allow.dirs = [{ host = '$WORK', guest = '/archives', write = true }] }";
+    let load =
+        |source: &str| site.configure(&format!("plugins = [{zip}, {{ source = '{source}', scheme = 'rogue' }}]"));
+    let daemon = load("rogue.wasm").serve(&[]);
+    install(&site, "new");
+    fs::rename(site.own("rogue.wasm"), site.path("exposed.wasm")).unwrap();
+    load("$WORK/exposed.wasm");
+    daemon.signal(Signal::HUP);
+    daemon.logged("pin it with").await;
+    daemon.operator().await.read("rogue://boom").await.fails(FAILED, "was lit");
+}

@@ -195,6 +195,8 @@ impl Builder {
             limits: self.limits.clone(),
             tests_conditions: self.tuning.tests_conditions,
             own_files,
+            has_other_writers: users.is_some()
+                || self.plugins.iter().flat_map(|plugin| &plugin.0.allow.dirs).any(|mount| mount.write),
             users,
             #[cfg(feature = "files-bridge")]
             homes,

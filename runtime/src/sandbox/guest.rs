@@ -19,6 +19,9 @@ pub(super) struct Errand {
     pub caller: Caller,
     /// None for `authorize` and `describe`, which may not reach the caller's Home.
     pub group: Option<Group>,
+    /// What it reads goes into a write, and not to the caller.
+    #[cfg_attr(not(feature = "files-bridge"), expect(dead_code))]
+    pub is_splice: bool,
 }
 
 pub(super) struct Guest {

@@ -43,6 +43,8 @@ use crate::usage::Ledger;
 pub(crate) struct Services {
     pub limits: Limits,
     pub own_files: OwnFiles,
+    /// Whether a person or a guest can write files, other than those.
+    pub has_other_writers: bool,
     pub compiler: Compiler,
     pub memory: Arc<MemoryBudget>,
     /// Leaves a whole write's conditions to the guest alone, to find out whether it honours them.

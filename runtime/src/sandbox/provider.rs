@@ -102,8 +102,10 @@ impl Provider {
             }
             let services = &self.grants.services;
             let is_exposed = settings.source.file().is_some_and(|file| !services.own_files.covers(&real_path(file)));
-            if is_exposed && services.users.is_some() && settings.sha256.is_none() {
-                return Err(Error::invalid("people could overwrite this new file: pin it with `sha256`, or restart"));
+            if is_exposed && services.has_other_writers && settings.sha256.is_none() {
+                return Err(Error::invalid(
+                    "a person or a plugin could overwrite this new file: pin it with `sha256`, or restart",
+                ));
             }
             self.build.store(Arc::new(Build::new(candidate, &settings, &self.grants, &self.lasting).await?));
             self.lasting.audience.lose_track();
@@ -154,7 +156,14 @@ impl Provider {
     /// The store of one of [`Self::schemes`]. It charges `meter` for the time that its guests run.
     pub fn store(self: &Arc<Self>, index: usize, meter: Option<Arc<Meter>>) -> Arc<dyn Store> {
         let scheme = self.schemes[index].clone();
-        Arc::new(ComponentStore { provider: self.clone(), scheme, index, meter, writers: Arc::default() })
+        Arc::new(ComponentStore {
+            provider: self.clone(),
+            scheme,
+            index,
+            meter,
+            writers: Arc::default(),
+            is_splicing: false,
+        })
     }
 
     pub fn memory_used(&self) -> usize {
@@ -246,7 +255,7 @@ impl Build {
 
 impl Face {
     async fn new(pool: &Arc<Pool>, scheme: String, settings: &Settings) -> Result<Self> {
-        let errand = Errand { caller: Caller::Operator, group: None };
+        let errand = Errand { caller: Caller::Operator, group: None, is_splice: false };
         let exported = INTERFACES.iter().filter(|(_, name)| pool.indices.has(name)).map(|(operation, _)| *operation);
         if !pool.indices.has("describer") {
             // Starting an instance is what checks the signatures.

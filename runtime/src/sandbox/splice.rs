@@ -99,7 +99,8 @@ impl ComponentStore {
     async fn rewrite(&self, call: &Call, uri: &Uri, write: &Write, resolves: bool) -> Result<()> {
         // The version first: what is read after it can only be newer, and then the write fails.
         let condition = if resolves { self.check(uri, write, self.look(call, uri).await?)? } else { Condition::Any };
-        let old = if condition == Condition::Absent { None } else { Error::optional(self.read(call, uri).await)? };
+        let reader = Self { is_splicing: true, ..self.clone() };
+        let old = if condition == Condition::Absent { None } else { Error::optional(reader.read(call, uri).await)? };
         let (data, old_type, _lease) = match old {
             Some(old) => (old.value.data, old.value.content_type, Some(old.lease)),
             None => (Vec::new(), None, None),

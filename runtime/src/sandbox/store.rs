@@ -32,6 +32,8 @@ pub(super) struct ComponentStore {
     pub meter: Option<Arc<Meter>>,
     /// By URI, and by person where it names another thing for each.
     pub writers: Arc<Locks<(Uri, Option<String>)>>,
+    /// Set on the copy that reads the old content for a splice.
+    pub is_splicing: bool,
 }
 
 impl ComponentStore {
@@ -41,7 +43,8 @@ impl ComponentStore {
 
     async fn run<T: Send + 'static>(&self, call: &Call, group: Option<Group>, work: impl Work<T>) -> Result<T> {
         let pool = self.provider.build.load().pool.clone();
-        let (outcome, ran) = pool.run(Errand { caller: call.caller.clone(), group }, work).await;
+        let (outcome, ran) =
+            pool.run(Errand { caller: call.caller.clone(), group, is_splice: self.is_splicing }, work).await;
         self.meter.iter().for_each(|meter| meter.charge_time(&call.caller, ran));
         outcome
     }

@@ -37,7 +37,11 @@ impl Guest {
             (_, Some(Errand { group: Some(Group::Read), .. })) if act.changes() => {
                 Err(Error::denied("the caller's Home cannot be changed while a read is served"))
             }
-            (_, Some(Errand { caller, group: Some(_) })) => homes.for_caller(caller, team, act).await,
+            // `home:put` covers an append. Any other guest could show what it reads.
+            (_, Some(Errand { caller, is_splice: true, .. })) if grants.source.is_builtin("home") => {
+                homes.for_caller(caller, team, Act::Write).await
+            }
+            (_, Some(Errand { caller, group: Some(_), .. })) => homes.for_caller(caller, team, act).await,
             _ => Err(Error::denied("the caller's Home is reached only while an operation is served")),
         }
     }

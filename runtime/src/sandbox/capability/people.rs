@@ -14,7 +14,7 @@ impl Guest {
 
     fn writer(&self) -> Result<Caller> {
         match &self.errand {
-            Some(Errand { caller, group: Some(Group::Write) }) => Ok(caller.clone()),
+            Some(Errand { caller, group: Some(Group::Write), .. }) => Ok(caller.clone()),
             _ => Err(Error::denied("only a write may change the users file")),
         }
     }
