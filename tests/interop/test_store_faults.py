@@ -59,6 +59,11 @@ def test_a_bucket_that_was_full_at_the_start_is_probed_before_its_first_write(ho
     assert mock_gcs.objects == {}
 
 
+def test_a_bucket_that_takes_no_delete_stops_the_start(homes, gcs, mock_gcs):
+    mock_gcs.instead = lambda request: Reply(403) if request.method == "DELETE" else mock_gcs.answer(request)
+    assert "a delete with 403" in refusal_to_start(homes(gcs))
+
+
 def test_a_disk_that_cuts_a_write_short_keeps_the_old_content(homes, directory, tmp_path):
     daemon = homes(directory, log="warn").start()
     client, unlimited = daemon.connect(), resource.RLIM_INFINITY

@@ -18,7 +18,8 @@ impl Bucket {
     pub(super) async fn probe_at_start(&self) -> Result<()> {
         match self.has_gaps().await {
             Err(error) if error.is(ErrorKind::Failed) => {
-                self.list("", false, 1).await.map_err(|_| error.clone())?;
+                let (listed, deleted) = (self.list("", false, 1).await, self.send_delete(PROBE_PREFIX, None).await);
+                listed.and(deleted).map_err(|_| error.clone())?;
                 tracing::warn!("the bucket takes no writes; it will be tested before the first that it takes: {error}");
                 Ok(())
             }
