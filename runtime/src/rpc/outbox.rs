@@ -118,6 +118,14 @@ impl Outbox {
             (0..body.lengths.len()).for_each(|index| body.encode_piece(index, &mut queue.small));
             queue.small.extend_from_slice(tail.as_bytes());
             queue.backlog += backlog;
+            // Escapes can make a text six times as long as what was paid for.
+            let unpaid = length - body.size();
+            if backlog > 0 && unpaid > backlog {
+                match self.allowance.try_take(unpaid) {
+                    Ok(more) => queue.small_lease.absorb(more),
+                    Err(_) => queue.backlog += unpaid,
+                }
+            }
             queue.small_lease.absorb(lease);
         });
     }

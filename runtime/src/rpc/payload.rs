@@ -47,6 +47,11 @@ impl Payload {
         }
     }
 
+    /// Before it is encoded.
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn encode_piece(&self, index: usize, out: &mut Vec<u8>) {
         let (piece, start) = (self.bytes.chunks(PIECE).nth(index).unwrap_or_default(), out.len());
         match self.encoding {
