@@ -49,7 +49,7 @@ async fn the_line_that_a_denial_logs_allows_it() {
 async fn a_mount_has_no_way_out() {
     let site = Site::new();
     ["secret", "ro/f", "rw/f"].iter().for_each(|path| _ = site.put(path, "kept"));
-    site.run("mkfifo ro/pipe");
+    site.run("mkfifo ro/pipe rw/pipe");
     site.link("ro/relative", "../secret");
     site.link("rw/absolute", site.path("secret"));
     let mounts = "dirs = [{ host = '$WORK/ro', guest = '/ro' }, { host = '$WORK/rw', guest = '/rw', write = true }]";
@@ -58,6 +58,8 @@ async fn a_mount_has_no_way_out() {
     assert_eq!(client.read("rogue://cat?/ro/f").await.unwrap(), "kept");
     client.read("rogue://touch?/rw/new").await.unwrap();
     client.read("rogue://cat?/ro/pipe").await.fails(DENIED, "");
+    client.read("rogue://set-times?new").await.unwrap();
+    client.read("rogue://set-times?pipe").await.fails(DENIED, "not-permitted");
     let reads = ["cat?/ro/../secret", "cat?/ro/relative", "cat?/rw/absolute"];
     for deed in reads.iter().chain(&["touch?/rw/absolute", "touch?/ro/new", "truncate?/ro/f", "link?/ro/f"]) {
         assert_ne!(client.read(&format!("rogue://{deed}")).await.code(), 0, "{deed}");

@@ -20,7 +20,7 @@ pub(super) struct Errand {
     /// None for `authorize` and `describe`, which may not reach the caller's Home.
     pub group: Option<Group>,
     /// What it reads goes into a write, and not to the caller.
-    #[cfg_attr(not(feature = "files-bridge"), expect(dead_code))]
+    #[cfg_attr(not(feature = "files-bridge"), expect(dead_code, reason = "only the bridge asks"))]
     pub is_splice: bool,
 }
 

@@ -19,6 +19,8 @@ const MAX_PATTERNS: usize = 64;
 const UNBOUNDED: [&str; 4] = ["$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems"];
 /// Their errors hold a copy of the body for each way in which each branch fails.
 const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
+/// With a choice under them passed over, these would blame what is valid.
+const CONDITIONS: [&str; 3] = ["not", "if", "contains"];
 
 pub(super) struct Manifest {
     pub schema: Value,
@@ -69,7 +71,11 @@ impl Manifest {
         walk.visit(&schema, 1).map_err(refuse)?;
         Ok(Self {
             validator: validator(&schema, &[]).map_err(refuse)?,
-            explainer: walk.has_choices.then(|| validator(&schema, &CHOICES)).transpose().map_err(refuse)?,
+            explainer: walk
+                .has_choices
+                .then(|| validator(&schema, &[&CHOICES[..], &CONDITIONS].concat()))
+                .transpose()
+                .map_err(refuse)?,
             schema,
             turn: Arc::default(),
         })
@@ -97,7 +103,7 @@ impl Manifest {
         }
         let why = match self.explainer.as_ref().unwrap_or(&self.validator).validate(&body) {
             Err(error) => format!("at \"{}\": {error}", error.instance_path()),
-            Ok(()) => "in one of its anyOf or oneOf".to_owned(),
+            Ok(()) => "in one of its choices or conditions, such as anyOf".to_owned(),
         };
         Err(Error::invalid(format!("the body does not fit the scheme's manifest {why}")))
     }
@@ -183,9 +189,9 @@ mod tests {
     fn choices_are_enforced_without_an_error_for_each_branch() {
         for keyword in CHOICES {
             let branches = [vec![json!(false); 4000], vec![json!({"required": ["b"]})]].concat();
-            let manifest = manifest(json!({"required": ["a"], keyword: branches})).unwrap();
+            let manifest = manifest(json!({"not": {keyword: [false]}, "required": ["a"], keyword: branches})).unwrap();
             let refusal = |body: Value| manifest.check(body.to_string().as_bytes()).unwrap_err().to_string();
-            assert!(refusal(json!({"a": vec![0; 1000]})).ends_with("anyOf or oneOf"));
+            assert!(refusal(json!({"a": vec![0; 1000]})).contains("choices"));
             assert!(refusal(json!({"b": 1})).contains("\"a\" is a required property"));
             assert!(manifest.check(br#"{"a": 1, "b": 1}"#).is_ok());
         }

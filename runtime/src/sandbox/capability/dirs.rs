@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
+use wasmtime_wasi::p2::FsResult;
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
-    DescriptorFlags, DescriptorType, ErrorCode, HostDescriptor, OpenFlags, PathFlags,
+    DescriptorFlags, DescriptorType, ErrorCode, HostDescriptor, NewTimestamp, OpenFlags, PathFlags,
 };
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
@@ -21,6 +22,7 @@ const FILESYSTEM: &str = "wasi:filesystem/types@0.2.12";
 
 pub(super) type Answer<T> = wasmtime::Result<(Result<T, ErrorCode>,)>;
 type Opening = (Resource<Descriptor>, PathFlags, String, OpenFlags, DescriptorFlags);
+type Touching = (Resource<Descriptor>, PathFlags, String, NewTimestamp, NewTimestamp);
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,16 +62,32 @@ impl Mount {
     }
 }
 
-/// Opening a pipe would hold a thread until somebody writes to it, however soon the call times out.
-async fn open_unless_special(guest: &mut Guest, opening: Opening) -> Answer<Resource<Descriptor>> {
+/// Opening a pipe would hold a thread until its other end is opened, however soon the call times out.
+async fn refuse_special(guest: &mut Guest, folder: u32, links: PathFlags, path: &str) -> FsResult<()> {
     use DescriptorType::{Directory, RegularFile, SymbolicLink};
-    let ((folder, links, path, how, access), mut wasi) = (opening, guest.filesystem());
-    let found = wasi.stat_at(Resource::new_borrow(folder.rep()), links, path.clone()).await;
-    if found.is_ok_and(|found| !matches!(found.type_, Directory | RegularFile | SymbolicLink)) {
-        return Ok((Err(ErrorCode::NotPermitted),));
+    match guest.filesystem().stat_at(Resource::new_borrow(folder), links, path.to_owned()).await {
+        Ok(found) if !matches!(found.type_, Directory | RegularFile | SymbolicLink) => {
+            Err(ErrorCode::NotPermitted.into())
+        }
+        _ => Ok(()),
     }
-    Ok((match wasi.open_at(folder, links, path, how, access).await {
-        Ok(opened) => Ok(opened),
+}
+
+async fn open(guest: &mut Guest, (folder, links, path, how, access): Opening) -> FsResult<Resource<Descriptor>> {
+    refuse_special(guest, folder.rep(), links, &path).await?;
+    guest.filesystem().open_at(folder, links, path, how, access).await
+}
+
+/// Wasmtime opens the file for this.
+async fn touch(guest: &mut Guest, (folder, links, path, accessed, modified): Touching) -> FsResult<()> {
+    refuse_special(guest, folder.rep(), links, &path).await?;
+    guest.filesystem().set_times_at(folder, links, path, accessed, modified).await
+}
+
+/// An error that is no code is a trap.
+fn answer<T>(outcome: FsResult<T>) -> Answer<T> {
+    Ok((match outcome {
+        Ok(value) => Ok(value),
         Err(error) => Err(error.downcast()?),
     },))
 }
@@ -79,7 +97,10 @@ pub(in crate::sandbox) fn link_over_wasi(linker: &mut Linker<Guest>) -> wasmtime
     let mut types = linker.allow_shadowing(true).instance(FILESYSTEM)?;
     super::listing::link(&mut types)?;
     types.func_wrap_async("[method]descriptor.open-at", |mut store, opening| {
-        Box::new(async move { open_unless_special(store.data_mut(), opening).await })
+        Box::new(async move { answer(open(store.data_mut(), opening).await) })
+    })?;
+    types.func_wrap_async("[method]descriptor.set-times-at", |mut store, touching| {
+        Box::new(async move { answer(touch(store.data_mut(), touching).await) })
     })?;
     preopens::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
 }

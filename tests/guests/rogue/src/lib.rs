@@ -93,6 +93,11 @@ impl Read for Rogue {
             "env" => format!("{:?}", std::env::vars().collect::<Vec<_>>()),
             "cat" => std::fs::read_to_string(argument)?,
             "list-what-is-gone" => list_what_is_gone()?.to_string(),
+            "set-times" => {
+                use wasip2::filesystem::types::{NewTimestamp::Now, PathFlags};
+                let (mount, _) = wasip2::filesystem::preopens::get_directories().pop().unwrap();
+                mount.set_times_at(PathFlags::SYMLINK_FOLLOW, argument, Now, Now).map(done).map_err(Error::denied)?
+            }
             "touch" => std::fs::write(argument, "touched").map(done)?,
             "truncate" => std::fs::File::options().write(true).truncate(true).open(argument).map(drop).map(done)?,
             "link" => std::fs::hard_link(argument, "/rw/linked").map(done)?,
