@@ -94,6 +94,10 @@ impl<R: Record> Records<R> {
     }
 
     fn is_open(reader: &Caller, uri: &Uri) -> Result<bool> {
+        // A stray file, or an id that an older version allowed, must not fail a listing.
+        if R::check_id(uri.authority()).is_err() {
+            return Ok(false);
+        }
         let Some((fields, _)) = Error::optional(Self::fetch(uri))? else { return Ok(false) };
         Ok(shelf::typed::<R>(&fields)?.opens_to(reader))
     }
