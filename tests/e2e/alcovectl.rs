@@ -33,8 +33,21 @@ fn a_path_means_what_it_does_to_the_shell() {
     }
     daemon.link("current", "releases/v2");
     assert_eq!(daemon.run("alcovectl cat current/../notes"), "inner");
+    daemon.run("alcovectl cp notes current/../v2/");
+    assert_eq!(daemon.text("releases/v2/notes"), "top");
     daemon.run("alcovectl rm releases/../current");
     assert!(!daemon.has("current") && daemon.has("releases/v2/f"));
+}
+
+#[test]
+fn the_root_of_a_scheme_is_a_directory_in_either_spelling() {
+    let daemon = Daemon::start("plugins = [{ source = 'builtin:home', allow.caller_home = true }]");
+    daemon.put("notes/a", "12345");
+    daemon.run("alcovectl cp -r notes home://");
+    daemon.run("alcovectl cp notes/a home://");
+    assert_has(&daemon.run("alcovectl ls -l home://"), " 5  ");
+    daemon.run("alcovectl cp -r home:// back");
+    assert_eq!([daemon.text("back/a"), daemon.text("back/notes/a")], ["12345"; 2]);
 }
 
 #[test]

@@ -122,6 +122,7 @@ async def test_it_writes_and_deletes_only_under_the_flag(host, mode):
         assert [tool.name for tool in (await client.list_tools()).tools][2:] == ["ahp_write", "ahp_delete"]
         await text(client, "ahp_write", uri="mem:///a", text="one")
         await text(client, "ahp_write", uri="mem:///a", text=" two", append=True)
+        assert "takes no `offset`" in await tool_error(client, "ahp_write", uri="mem:///a", text="x", offset=3)
         assert host.connect().read("mem:///a") == b"one two"
         assert await text(client, "ahp_list", uri="mem:///") == "d/\na\n"
         await text(client, "ahp_delete", uri="mem:///a")

@@ -51,6 +51,12 @@ pub(super) fn child(parent: &str, name: &str) -> String {
     format!("{parent}{}{}", if parent.ends_with('/') { "" } else { "/" }, Uri::encode_path(name.as_bytes()))
 }
 
+/// A directory's URI in the form whose children are segments. Those of `home://` would be teams,
+/// and a scheme of records takes this form too.
+pub(super) fn as_folder(uri: &str) -> String {
+    if uri.ends_with("://") { format!("{uri}/") } else { uri.to_owned() }
+}
+
 impl Remote {
     pub async fn connect(url: &Url) -> Result<Self> {
         // The URL itself may hold the token.

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::resource;
 use crate::cli::output;
-use crate::cli::remote::{Remote, child};
+use crate::cli::remote::{Remote, as_folder, child};
 use crate::resource::{Error, ErrorKind, Kind, Result, Uri};
 
 #[derive(Args)]
@@ -23,7 +23,7 @@ impl Ends {
     fn destination(&self) -> String {
         match self.source.trim_end_matches('/').rsplit_once('/') {
             Some((_, name)) if self.destination.ends_with('/') && !matches!(name, "." | "..") => {
-                format!("{}{name}", self.destination)
+                format!("{}{name}", as_folder(&self.destination))
             }
             _ => self.destination.clone(),
         }
@@ -76,7 +76,7 @@ async fn make_tree(remote: &Remote, source: String, destination: String) -> Resu
         }
         above.push(real);
         for entry in remote.list(&source).await? {
-            let (from, to) = (child(&source, &entry.name), child(&destination, &entry.name));
+            let (from, to) = (child(&as_folder(&source), &entry.name), child(&as_folder(&destination), &entry.name));
             if entry.kind == Kind::Directory { waiting.push((from, to, above.clone())) } else { files.push((from, to)) }
         }
         directories.push(destination);

@@ -4,7 +4,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::cli::output::{self, plain};
-use crate::cli::remote::{Remote, child};
+use crate::cli::remote::{Remote, as_folder, child};
 use crate::resource::{Entry, Error, Kind, Result};
 
 const RESOLVES_AT_ONCE: usize = 32;
@@ -12,8 +12,8 @@ const RESOLVES_AT_ONCE: usize = 32;
 pub(super) async fn list(remote: &Remote, uri: &str, long: bool, as_json: bool) -> Result<()> {
     let describe = |entry: Entry| async move {
         // A scheme may have no resolve, and a link no target.
-        let mut found =
-            if long { remote.resolve(&child(uri, &entry.name)).await.ok() } else { None }.unwrap_or_else(|| json!({}));
+        let mut found = if long { remote.resolve(&child(&as_folder(uri), &entry.name)).await.ok() } else { None }
+            .unwrap_or_else(|| json!({}));
         (found["name"], found["type"]) = (entry.name.into(), entry.kind.word().into());
         found
     };

@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Endpoint, listing, tools};
-use crate::cli::remote::{Remote, RemoteWatch, child};
+use crate::cli::remote::{Remote, RemoteWatch, as_folder, child};
 use crate::resource::{Error, ErrorKind, Result};
 
 const RETRY: Duration = Duration::from_millis(500);
@@ -135,8 +135,7 @@ impl ServerHandler for Mcp {
             Ok(content) => tools::contents(uri, &content),
             Err(error) => {
                 let entries = remote.list(uri).await.map_err(|_| refusal(error))?;
-                // The children of a tree's root are segments, and a scheme of records takes that form too.
-                let folder = if uri.ends_with("://") { format!("{uri}/") } else { uri.clone() };
+                let folder = as_folder(uri);
                 json!({ "uri": uri, "mimeType": "text/uri-list", "text": entries.iter().map(|entry| child(&folder, &entry.name) + "\r\n").collect::<String>() })
             }
         };

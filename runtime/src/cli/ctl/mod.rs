@@ -138,6 +138,7 @@ fn resource(text: &str) -> Result<String> {
     if let Some(upward) = path.ancestors().find(|ancestor| ancestor.ends_with("..")) {
         let mut real = real_path(upward);
         real.extend(path.iter().skip(upward.iter().count()));
+        real.extend(text.ends_with('/').then_some(""));
         path = real;
     }
     Ok(format!("file://{}", Uri::encode_path(path.as_os_str().as_encoded_bytes())))

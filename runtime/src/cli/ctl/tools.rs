@@ -40,7 +40,6 @@ pub(super) fn offered(may_write: bool) -> Vec<Value> {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Arguments {
     uri: String,
     #[serde(default)]
@@ -56,8 +55,19 @@ pub(super) fn text(text: impl Into<String>) -> Value {
     json!({ "type": "text", "text": text.into() })
 }
 
+/// A write that dropped its `offset` would replace the whole resource.
+fn refuse_unknown(name: &str, arguments: &Value) -> Result<()> {
+    let tool = offered(true).into_iter().find(|tool| tool["name"] == name).unwrap_or_default();
+    let mut given = arguments.as_object().into_iter().flatten().map(|(key, _)| key);
+    match given.find(|key| tool["inputSchema"]["properties"].get(key).is_none()) {
+        Some(unknown) => Err(Error::invalid(format!("{name} takes no `{unknown}`"))),
+        None => Ok(()),
+    }
+}
+
 /// The blocks of the tool's answer.
 pub(super) async fn call(remote: &Remote, name: &str, arguments: Value) -> Result<Vec<Value>> {
+    refuse_unknown(name, &arguments)?;
     let Arguments { uri, offset, text: given, append, recursive } =
         serde_json::from_value(arguments).map_err(Error::invalid)?;
     let rest = |unit: &str, end: usize, length: usize| {
