@@ -43,6 +43,15 @@ async fn a_session_passes_the_gate_and_can_be_charged() {
     host.shutdown().await;
 }
 
+#[tokio::test]
+async fn shutdown_waits_for_a_write_whose_future_was_dropped() {
+    let (site, host) = (Site::new(), Host::builder().files(Files::new()).build().await.unwrap());
+    let (session, file) = (host.operator(), site.uri("f"));
+    assert!(futures_util::poll!(Box::pin(session.write(&file, Write::new(vec![b'x'; 8 << 20])))).is_pending());
+    host.shutdown().await;
+    assert_eq!(site.text("f").len(), 8 << 20);
+}
+
 #[derive(Clone, Default)]
 struct OneTeam(Arc<Mutex<Vec<String>>>);
 

@@ -24,6 +24,16 @@ fn a_config_is_read_as_people_save_it() {
     assert_has(&site.refusal("alcove serve --check"), "UTF-8");
 }
 
+#[test]
+fn the_check_refuses_a_bad_log_filter_and_an_empty_token_file() {
+    let site = Site::new();
+    let check = |filter| site.command("alcove", &["serve", "--check"]).env("ALCOVE_LOG", filter).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&check("alcove=dbug").stderr), "ALCOVE_LOG");
+    assert!(check("").status.success());
+    site.put("token", "");
+    assert_has(&site.refusal("alcove serve --check --connection-token-file token"), "one line");
+}
+
 #[tokio::test]
 async fn health_is_open_and_metrics_need_the_token() {
     let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["member"] }] }), "plugins = ['$ROGUE']");
@@ -33,6 +43,7 @@ async fn health_is_open_and_metrics_need_the_token() {
     let _watch = client.watch(&daemon.uri("")).await;
     assert_eq!(daemon.http("/healthz", "", None).await.0, 200);
     assert_eq!([daemon.http("/metrics", "", None).await.0, daemon.http("/metrics", "ana", None).await.0], [401, 403]);
+    daemon.logged(r#"who="user:ana" operation="get" uri="/metrics""#).await;
     for series in [
         r#"alcove_calls_total{scheme="file",operation="get",code="-32008"}"#,
         r#"alcove_call_seconds_bucket{scheme="file",operation="get",le="+Inf"}"#,

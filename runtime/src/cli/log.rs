@@ -6,6 +6,8 @@ use clap::ValueEnum;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 
+use crate::resource::{Error, Result};
+
 /// If stderr is not read, lines past these are dropped and the daemon goes on.
 const BUFFERED_LINES: usize = 16_384;
 
@@ -16,21 +18,24 @@ pub(super) enum Format {
     Json,
 }
 
-fn filter(default: &str) -> EnvFilter {
-    EnvFilter::try_from_env("ALCOVE_LOG").unwrap_or_else(|_| EnvFilter::new(default))
+/// An empty filter, as an unset variable of a compose file gives, would turn the audit off.
+fn filter(default: &str) -> Result<EnvFilter> {
+    let given = std::env::var("ALCOVE_LOG").ok().filter(|given| !given.trim().is_empty());
+    EnvFilter::try_new(given.as_deref().unwrap_or(default))
+        .map_err(|error| Error::invalid(format!("ALCOVE_LOG is not a filter like warn,alcove=debug: {error}")))
 }
 
 /// Dropping the result writes out what is buffered.
-pub(super) fn start(format: Format) -> WorkerGuard {
+pub(super) fn start(format: Format) -> Result<WorkerGuard> {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
     tokio::spawn(own_up_to_gaps(writer.error_counter()));
     let log = tracing_subscriber::fmt().with_writer(writer).with_ansi(false);
     match format {
         // A span for each call would only repeat what the lines say.
-        Format::Text => log.with_env_filter(filter("warn,alcove=info,alcove::call=off")).init(),
-        Format::Json => log.json().with_span_list(false).with_env_filter(filter("warn,alcove=info")).init(),
+        Format::Text => log.with_env_filter(filter("warn,alcove=info,alcove::call=off")?).init(),
+        Format::Json => log.json().with_span_list(false).with_env_filter(filter("warn,alcove=info")?).init(),
     }
-    guard
+    Ok(guard)
 }
 
 /// Audit lines may be among them.
@@ -47,7 +52,8 @@ async fn own_up_to_gaps(counter: ErrorCounter) {
 }
 
 /// For the commands that are not the daemon.
-pub(super) fn start_quietly() {
+pub(super) fn start_quietly() -> Result<()> {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).without_time().with_target(false);
-    log.with_env_filter(filter("warn")).init();
+    log.with_env_filter(filter("warn")?).init();
+    Ok(())
 }

@@ -79,7 +79,9 @@ pub fn alcove() -> ExitCode {
         return crate::sandbox::compile_for_parent(memory, seconds);
     }
     run("alcove", async {
-        let _log = (!matches!(command, Command::Serve(_))).then(log::start_quietly);
+        if !matches!(command, Command::Serve(_)) {
+            log::start_quietly()?;
+        }
         match command {
             Command::Serve(serve) => serve.run().await,
             Command::Provider(command) => command.run().await,

@@ -72,7 +72,7 @@ fn plugin_from_flag(text: &str) -> Plugin {
 
 impl Serve {
     pub async fn run(self) -> Result<()> {
-        let _log = log::start(self.log_format);
+        let _log = log::start(self.log_format)?;
         let listen_for = |kind| signal(kind).map_err(Error::failed);
         let (mut terminate, mut interrupt) =
             (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
@@ -91,6 +91,10 @@ impl Serve {
             .transpose()?;
         let host = tokio::select! { host = self.build() => host?, () = stop() => return Ok(()) };
         if self.check {
+            self.connection_token_file
+                .iter()
+                .filter(|file| file.exists())
+                .try_for_each(|file| token_in(file).map(drop))?;
             return output::line(format!("ok: {} plugins load", host.0.providers.len()));
         }
         let data_dir = self.places.data_dir()?;

@@ -31,6 +31,11 @@ impl Host {
         }
     }
 
+    /// The same, with a refusal audited.
+    pub(crate) async fn caller_for(&self, who: &Who, operation: &str, uri: &(dyn Display + Sync)) -> Result<Caller> {
+        self.caller(who).await.inspect_err(|error| self.audit(who, operation, false, uri, error.kind().code()))
+    }
+
     /// Every call passes here before it reaches `file:`, a provider or a client.
     pub(crate) async fn admit(&self, call: &Call, operation: Operation, uri: &Uri) -> Result<()> {
         let Some(person) = call.caller.person() else { return Ok(()) };

@@ -10,6 +10,8 @@ use crate::resource::{Allowance, Call, ChangeKind, Content, Entry, Error, Inbox,
 use crate::watch::{Batch, Sink, Subscription};
 
 /// Calls made as one caller, through the same gate and limits as a client's.
+///
+/// A change that has begun runs to its end, even if its future is dropped.
 #[derive(Clone)]
 pub struct Session {
     host: Host,
@@ -40,8 +42,12 @@ fn mismatch<T>() -> Result<T> {
 
 impl Session {
     async fn call(&self, request: Request) -> Result<Reply> {
-        let call = Call::new(self.host.caller(&self.who).await?, self.allowance.clone());
-        self.host.0.tasks.track_future(self.host.perform(&call, request)).await
+        let (host, changes) = (self.host.clone(), request.changes());
+        let caller = host.caller_for(&self.who, request.operation().word(), &request).await?;
+        let call = Call::new(caller, self.allowance.clone());
+        let performing = self.host.0.tasks.track_future(async move { host.perform(&call, request).await });
+        // A write lands, and must be audited and waited for, even if this future is dropped.
+        if changes { tokio::spawn(performing).await.map_err(Error::failed)? } else { performing.await }
     }
 
     /// A whole resource.
@@ -99,7 +105,7 @@ impl Session {
     pub async fn watch(&self, uri: &str, recursive: bool) -> Result<Watch> {
         let (host, target) = (&self.host, self.host.watch_target(uri.to_owned(), recursive, Vec::new(), Vec::new())?);
         let source = host.watch_source(target.scope.clone(), self.allowance.clone(), ());
-        let feed = source.open(host.caller(&self.who).await?).await?;
+        let feed = source.open(host.caller_for(&self.who, "watch", &uri).await?).await?;
         let ticket = host.0.watches.create(self.who.clone(), target, source, feed, std::future::pending::<()>());
         let inbox = Arc::new(Inbox::default());
         let subscription = host.0.watches.join(&[ticket], &(inbox.clone() as Arc<dyn Sink>), None, |_| false);

@@ -39,7 +39,7 @@ impl Connection {
     }
 
     async fn completions(&self, message: &Message) -> Result<Vec<Value>> {
-        let call = Call::new(self.host().caller(&self.who()).await?, self.allowance.clone());
+        let call = Call::new(self.host().caller_for(&self.who(), "list", &"file://").await?, self.allowance.clone());
         let params: Params = message.params()?;
         let found = trigger(&params.text, params.offset).filter(|_| params.kind == "userMessage");
         let Some(((typed, start, end), base)) = found.zip(self.host().0.paths.first()) else { return Ok(Vec::new()) };
@@ -52,6 +52,7 @@ impl Connection {
         if let Err(refusal) = self.host().admit(&call, crate::resource::Operation::List, &directory).await
             && refusal.is(ErrorKind::Denied)
         {
+            self.host().audit(&call.caller, "list", false, &directory, refusal.kind().code());
             return Err(refusal);
         }
         let Ok(Reply::Entries(entries)) = self.host().perform(&call, Request::List(directory.clone())).await else {

@@ -48,8 +48,8 @@ impl AsRef<[u8]> for Paid {
 
 async fn answer(server: &Server, request: Request) -> Result<Charged<Vec<u8>>> {
     let (host, (request, body)) = (&server.host, request.into_parts());
-    let caller =
-        host.caller(&server.identify(&request).await.map_err(|(_, why)| Error::sign_in(why.trim_end()))?).await?;
+    let who = server.identify(&request).await.map_err(|(_, why)| Error::sign_in(why.trim_end()))?;
+    let caller = host.caller_for(&who, "connect", &request.uri.path()).await?;
     let homes = host.homes().ok_or_else(|| Error::unsupported("this host keeps no Homes"))?;
     let (allowance, limits) = (host.0.budget.allowance(), host.limits());
     let slow = |_| Error::failed(format!("the call took longer than {} to arrive (limits.stall)", limits.stall));

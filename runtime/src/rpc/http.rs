@@ -15,6 +15,7 @@ use hyper_util::rt::TokioIo;
 use super::{Server, connection};
 use crate::access::{TokenHash, Who};
 use crate::host::Host;
+use crate::resource::ErrorKind;
 
 type Refusal = (StatusCode, &'static str);
 
@@ -56,19 +57,19 @@ impl Server {
             .split_once(' ')
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let given = in_url.as_deref().or(bearer.map(|(_, token)| token.trim())).filter(|token| !token.is_empty());
+        let audit = |why: ErrorKind| self.host.audit(&Who::Nobody, "connect", false, &request.uri.path(), why.code());
         let who = match given {
             Some(token) if self.token == Some(TokenHash::of(token)) => Some(Who::Operator),
             Some(token) => self.host.identify(token).await,
             None if self.token.is_some() => None,
             // A browser sends it, and would otherwise let any page reach the disk.
             None if request.headers.contains_key(header::ORIGIN) => {
+                audit(ErrorKind::Denied);
                 return Err((StatusCode::FORBIDDEN, "a web page needs a token\n"));
             }
             None => Some(if self.host.has_users() { Who::Nobody } else { Who::Operator }),
         };
-        who.ok_or(UNAUTHORIZED).inspect_err(|_| {
-            self.host.audit(&Who::Nobody, "connect", false, &request.uri.path(), crate::ErrorKind::SignIn.code())
-        })
+        who.ok_or(UNAUTHORIZED).inspect_err(|_| audit(ErrorKind::SignIn))
     }
 }
 
@@ -110,7 +111,8 @@ async fn health(State(server): State<Arc<Server>>) -> Refusal {
 
 async fn metrics(State(server): State<Arc<Server>>, request: Request) -> Result<Response, Refusal> {
     let who = server.identify(&request.into_parts().0).await?;
-    if !server.host.caller(&who).await.map_err(|_| UNAUTHORIZED)?.can("metrics", "get") {
+    if !server.host.caller_for(&who, "get", &"/metrics").await.map_err(|_| UNAUTHORIZED)?.can("metrics", "get") {
+        server.host.audit(&who, "get", false, &"/metrics", ErrorKind::Denied.code());
         return Err((StatusCode::FORBIDDEN, "this takes the connection token, or the grant metrics:get\n"));
     }
     let mut text = String::new();
