@@ -23,6 +23,7 @@ mod provider_watch;
 mod records;
 mod relay;
 mod reload;
+mod samples;
 mod team_folders;
 mod usage;
 mod users_file;
