@@ -31,7 +31,7 @@ pub trait Write {
 
 /// `resourceDelete`
 pub trait Delete {
-    /// Removes a file. A directory, even an empty one, is "denied" unless `recursive`.
+    /// Removes a file or an empty directory. Any other directory is "denied" unless `recursive`.
     fn delete(&mut self, caller: &Caller, uri: &Uri, recursive: bool) -> Result<()>;
 }
 

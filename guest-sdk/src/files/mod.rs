@@ -93,7 +93,7 @@ impl Home {
         Ok(bridge::write(&self.0, path, data, &condition.into())?)
     }
 
-    /// Removes a file, or a directory when `recursive`.
+    /// Removes a file or an empty directory, or any directory when `recursive`.
     pub fn delete(&self, path: &str, condition: Condition, recursive: bool) -> Result<()> {
         Ok(bridge::delete(&self.0, path, &condition.into(), recursive)?)
     }
@@ -111,6 +111,29 @@ impl Home {
     /// Copies a file or a tree. No content passes through the guest.
     pub fn copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
         Ok(bridge::copy(&self.0, source, destination, fail_if_exists)?)
+    }
+
+    /// Has the host remove a directory and all in it, once your operation has returned `Ok`. However
+    /// long that takes, it holds no instance and meets no timeout, and the client gets its outcome.
+    /// An operation may defer once. In a native test the work is done at once.
+    pub fn defer_delete(&self, path: &str) -> Result<()> {
+        Ok(bridge::defer_delete(&self.0, path)?)
+    }
+
+    /// [`rename`](Self::rename), left to the host as in [`defer_delete`](Self::defer_delete).
+    pub fn defer_rename(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+        Ok(bridge::defer_rename(&self.0, source, destination, fail_if_exists)?)
+    }
+
+    /// [`copy`](Self::copy), left to the host as in [`defer_delete`](Self::defer_delete).
+    pub fn defer_copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+        Ok(bridge::defer_copy(&self.0, source, destination, fail_if_exists)?)
+    }
+
+    /// For the [`poll`](crate::Watch::poll) that opens a watch whose root is `path`. The host then
+    /// reports each change there that the reader may see, and does not call you for that watch again.
+    pub fn defer_watch(&self, path: &str) -> Result<()> {
+        Ok(bridge::defer_watch(&self.0, path)?)
     }
 
     /// The files and directories in `folder`, or all below it, sorted by path.

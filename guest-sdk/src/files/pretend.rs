@@ -90,8 +90,9 @@ pub fn delete(place: &Place, path: &str, condition: &Condition, recursive: bool)
 }
 
 fn remove(place: &Place, path: &str, condition: &Condition, recursive: bool) -> Result<(), Error> {
-    if stat(place, path)?.kind == Kind::Directory && (!recursive || path.is_empty()) {
-        return Err(Error::Denied(format!("{path} is a directory")));
+    let is_full = stat(place, path)?.kind == Kind::Directory && !list(place, path, false)?.is_empty();
+    if path.is_empty() || (is_full && !recursive) {
+        return Err(Error::Denied(format!("{path} is the top, or a directory that is not empty")));
     }
     check(place, path, condition)?;
     with_tree(place, |tree| tree.retain(|other, _| below(other, path).is_none()));
@@ -130,6 +131,17 @@ pub fn rename(place: &Place, source: &str, destination: &str, fail_if_exists: bo
     }
     copy(place, source, destination, fail_if_exists)?;
     remove(place, source, &Condition::Any, true)
+}
+
+pub use self::{copy as defer_copy, rename as defer_rename};
+
+pub fn defer_delete(place: &Place, path: &str) -> Result<(), Error> {
+    delete(place, path, &Condition::Any, true)
+}
+
+/// A native test has no host to serve the watch, so only the path is checked.
+pub fn defer_watch(_place: &Place, path: &str) -> Result<(), Error> {
+    check_path(path)
 }
 
 pub fn list(place: &Place, folder: &str, recursive: bool) -> Result<Vec<Info>, Error> {

@@ -1,17 +1,11 @@
 //! `home:///<path>` is the caller's Home; `home://<team>/<path>` and `home://<team>@<account>/<path>`
 //! are a team's folder.
 
-use std::time::Duration;
-
 use alcove_guest::files::Home;
-use alcove_guest::poll::Listing;
 use alcove_guest::{
-    Caller, Change, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, ErrorKind, Kind, List,
-    Metadata, Mkdir, MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
+    Caller, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata,
+    Mkdir, MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write,
 };
-
-/// How often a watch looks for what a teammate or another daemon wrote.
-const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Homes;
@@ -72,11 +66,6 @@ fn ends(source: &Uri, destination: &Uri) -> Result<(Home, String, String)> {
     require_parent(&home, &to).map(|()| (home, from, to))
 }
 
-/// Brings the next poll of the watches near `uri` forward.
-fn stir(uri: &Uri) {
-    announce(Change::updated(uri));
-}
-
 impl Read for Homes {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
         let (home, path) = locate(uri)?;
@@ -103,35 +92,38 @@ impl Write for Homes {
         let write = |home: &Home, path: &str, condition| {
             require_parent(home, path).and_then(|()| home.write(path, &content.data, condition).map(drop))
         };
-        from_version(uri, condition, write).map(|()| stir(uri))
+        from_version(uri, condition, write)
     }
 }
 
 impl Delete for Homes {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
-        from_version(uri, Condition::Any, |home, path, condition| home.delete(path, condition, recursive))
-            .map(|()| stir(uri))
+        let (home, path) = locate(uri)?;
+        if recursive && home.stat(&path)?.kind == Kind::Directory {
+            return home.defer_delete(&path);
+        }
+        from_version(uri, Condition::Any, |home, path, condition| home.delete(path, condition, false))
     }
 }
 
 impl Mkdir for Homes {
     fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
         let (home, path) = locate(uri)?;
-        home.mkdir(&path).map(|()| stir(uri))
+        home.mkdir(&path)
     }
 }
 
 impl MoveTo for Homes {
     fn move_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
         let (home, from, to) = ends(source, destination)?;
-        home.rename(&from, &to, fail_if_exists).map(|()| [source, destination].into_iter().for_each(stir))
+        home.defer_rename(&from, &to, fail_if_exists)
     }
 }
 
 impl CopyTo for Homes {
     fn copy_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
         let (home, from, to) = ends(source, destination)?;
-        home.copy(&from, &to, fail_if_exists).map(|()| stir(destination))
+        home.defer_copy(&from, &to, fail_if_exists)
     }
 }
 
@@ -142,22 +134,9 @@ impl Describe for Homes {
 }
 
 impl Watch for Homes {
-    fn poll(&mut self, _reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
-        let ((home, root), mut listing) = (locate(&scope.root)?, Listing::new(scope));
-        let own = Error::optional(home.stat(&root))?;
-        let inside = own
-            .iter()
-            .filter(|own| own.kind == Kind::Directory)
-            .map(|_| Error::optional(home.list(&root, scope.recursive)))
-            .next();
-        for found in own.into_iter().chain(inside.transpose()?.flatten().unwrap_or_default()) {
-            listing.add(found.path[root.len()..].trim_start_matches('/'), (found.version, found.modified));
-        }
-        Ok(listing.since(cursor, POLL))
-    }
-
-    /// An announcement may be of somebody else's Home. The reader's own poll says what they may see.
-    fn narrow(&mut self, _reader: &Caller, _scope: &Scope, _changes: Vec<Change>) -> Result<Vec<Change>> {
-        Ok(Vec::new())
+    fn poll(&mut self, _reader: &Caller, scope: &Scope, _cursor: Option<&[u8]>) -> Result<Progress> {
+        let (home, root) = locate(&scope.root)?;
+        home.defer_watch(&root)?;
+        Ok(Progress::default())
     }
 }

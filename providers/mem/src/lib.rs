@@ -97,7 +97,9 @@ impl Delete for Mem {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
         match self.0.find(&path_of(uri)?)? {
             Node::Directory if uri.is_root() => return Err(Error::denied("the root cannot be deleted")),
-            Node::Directory if !recursive => return Err(Error::denied(format!("{uri} is a directory"))),
+            Node::Directory if !recursive && !self.0.children(&uri.path())?.is_empty() => {
+                return Err(Error::denied(format!("{uri} is a directory that is not empty")));
+            }
             _ => self.remove(uri),
         }
         Ok(())

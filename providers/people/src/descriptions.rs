@@ -26,15 +26,18 @@ pub fn of(table: Table) -> Description {
             let granted =
                 json!({ "type": "object", "properties": { "reads": texts("Reads"), "writes": texts("Writes") } });
             let properties = json!({
-                "id": text("Id"), "title": text("Title"), "name": clearable("Name"), "account": clearable("Account"),
+                "id": text("Id"), "title": clearable("Title"), "name": clearable("Name"), "account": clearable("Account"),
                 "keepsIndex": { "type": "boolean", "title": "Keeps an index" },
                 "folders": { "type": "object", "title": "Folders", "additionalProperties": granted },
             });
             describe("Teams", "Groups of people.", &["id"], properties)
         }
-        Table::Project => {
-            describe("Projects", "What teams work on.", &["id"], json!({ "id": text("Id"), "title": text("Title") }))
-        }
+        Table::Project => describe(
+            "Projects",
+            "What teams work on.",
+            &["id"],
+            json!({ "id": text("Id"), "title": clearable("Title") }),
+        ),
         Table::Role => describe(
             "Roles",
             "Named sets of grants.",

@@ -4,13 +4,13 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-
+use super::changes::Changes;
+use super::jobs::Jobs;
 use super::objects::Objects;
 use super::quota::Quotas;
 use super::{Reach, Storage, TeamFolder, Teams, format};
 use crate::access::{Folders, Users};
-use crate::resource::{Caller, Error, Limits, Operation, Result, Size, Uri, blocking};
+use crate::resource::{Caller, Error, Limits, Operation, Result, Size, Turns, Uri, blocking};
 
 const READERS: usize = 8;
 
@@ -19,9 +19,11 @@ const READERS: usize = 8;
 pub struct Homes {
     pub(super) objects: Arc<dyn Objects>,
     pub(super) quotas: Arc<Quotas>,
+    pub(super) jobs: Arc<Jobs>,
+    pub(super) changes: Arc<Changes>,
     pub(super) limits: Arc<Limits>,
     /// Turns at reading for a call over HTTP, whose size is known only afterwards.
-    pub(super) readers: Arc<Semaphore>,
+    pub(super) readers: Turns,
     directory: Directory,
 }
 
@@ -94,13 +96,21 @@ impl Act {
 
 impl Homes {
     /// Opens a store, and refuses one that ignores conditions, has a newer format, or was
-    /// encrypted with another password.
+    /// encrypted with another password. Work that a crash interrupted is then finished in the background.
     pub async fn open(storage: impl Into<Storage>) -> Result<Self> {
         let objects = storage.into().0;
         objects.probe().await?;
         format::check(&*objects).await?;
-        let readers = Arc::new(Semaphore::new(READERS));
-        Ok(Self { objects, quotas: Arc::default(), limits: Arc::default(), readers, directory: Directory::Nobody })
+        let changes = Changes::new(objects.clone());
+        Ok(Self {
+            jobs: Jobs::start(objects.clone(), changes.clone()),
+            objects,
+            changes,
+            quotas: Arc::default(),
+            limits: Arc::default(),
+            readers: Turns::new(READERS).keep_one_free(),
+            directory: Directory::Nobody,
+        })
     }
 
     /// Takes teams from `teams` instead of the host's users file.
@@ -119,13 +129,17 @@ impl Homes {
         self.objects.directory()
     }
 
+    pub(crate) async fn finish_jobs(&self) {
+        self.jobs.finish().await;
+    }
+
     pub(crate) async fn keeps_files_of(&self, owner: &Owner) -> Result<bool> {
         check_id(&owner.to_string())?;
         Ok(self.objects.list(&owner.to_string(), true, 1).await?.len() > 0)
     }
 
     pub(crate) fn home(&self, owner: Owner, quota: Size) -> Reach {
-        Reach::new(self.clone(), &owner, quota, None)
+        Reach::new(self.clone(), &owner, &owner, quota, None)
     }
 
     pub(crate) async fn for_caller(&self, caller: &Caller, team: Option<&str>, act: Act) -> Result<Reach> {
@@ -137,21 +151,19 @@ impl Homes {
 
     pub(super) async fn for_person(&self, person: Option<&str>, team: Option<&str>) -> Result<Reach> {
         person.into_iter().try_for_each(check_id)?;
+        let asker = person.map_or(Owner::Operator, |id| Owner::Person(id.to_owned()));
         match team {
-            Some(team) => Ok(self.in_team(self.team(person, team).await?)),
-            None => {
-                Ok(self
-                    .home(person.map_or(Owner::Operator, |id| Owner::Person(id.to_owned())), self.limits.person_home))
-            }
+            Some(team) => Ok(self.in_team(&asker, self.team(person, team).await?)),
+            None => Ok(self.home(asker, self.limits.person_home)),
         }
     }
 
-    pub(crate) async fn team_of_provider(&self, team: &str, granted: &Folders) -> Result<Reach> {
-        Ok(self.in_team(TeamFolder { folders: granted.clone(), ..self.team(None, team).await? }))
+    pub(crate) async fn team_of_provider(&self, provider: &Owner, team: &str, granted: &Folders) -> Result<Reach> {
+        Ok(self.in_team(provider, TeamFolder { folders: granted.clone(), ..self.team(None, team).await? }))
     }
 
-    fn in_team(&self, folder: TeamFolder) -> Reach {
-        Reach::new(self.clone(), &Owner::Team(folder.id.clone()), self.limits.team_folder, Some(folder))
+    fn in_team(&self, asker: &Owner, folder: TeamFolder) -> Reach {
+        Reach::new(self.clone(), asker, &Owner::Team(folder.id.clone()), self.limits.team_folder, Some(folder))
     }
 
     /// As it is at this very call.

@@ -10,6 +10,7 @@
 //! ```
 
 mod bucket;
+mod changes;
 mod credential;
 mod crypt;
 mod dir_store;
@@ -17,6 +18,7 @@ mod format;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod homes;
+mod jobs;
 mod objects;
 mod quota;
 mod reach;
@@ -31,7 +33,7 @@ pub use self::homes::Homes;
 pub(crate) use self::homes::{Act, Owner};
 pub use self::objects::Storage;
 pub(crate) use self::objects::{Object, check_length};
-pub(crate) use self::reach::{Info, Reach};
+pub(crate) use self::reach::{HomeWatch, Info, Reach};
 pub use self::team::{TEAM_INDEX_MAX, TeamFolder, Teams};
 pub use self::wire::serve;
 pub(crate) use self::wire::serve_caller;

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
-use crate::resource::{Condition, Error, Result};
+use crate::resource::{Condition, Error, Kind, Result};
 
 /// S3's limit, which holds for every store so that Homes can move between them.
 pub(super) const MAX_KEY: usize = 1024;
@@ -47,11 +48,26 @@ pub(super) trait Objects: Send + Sync {
     async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>>;
     async fn head(&self, key: &str) -> Result<Option<Stored>>;
     /// Gives the new version.
-    async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String>;
+    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String>;
     /// An object that is not there is no error, whatever the version.
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
     /// What is in `folder`, which is empty for the top. May stop once it has `enough`.
     async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found>;
+
+    /// Whether it has [`Self::rename`].
+    fn renames(&self) -> bool {
+        false
+    }
+
+    /// Moves an object or a whole folder in one step. Only an object can be replaced.
+    async fn rename(&self, _from: &str, _to: &str, _kind: Kind, _fail_if_exists: bool) -> Result<()> {
+        Err(Error::unsupported("this store cannot rename"))
+    }
+
+    /// Whether a delete of one version can never remove a newer one.
+    fn deletes_atomically(&self) -> bool {
+        true
+    }
 
     /// Checks, at start-up, that the store keeps the promises above.
     async fn probe(&self) -> Result<()> {

@@ -5,28 +5,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedMutexGuard;
 use tokio::task::JoinHandle;
 
 use super::objects::{Objects, add_ancestors};
 use crate::resource::{Error, Result, Size, blocking};
 
 /// Empty files and folders take room too, and a count lists them all.
-const MAX_NAMES: u64 = 1_000_000;
+pub(super) const MAX_NAMES: u64 = 1_000_000;
 /// How long a count is trusted although other daemons may write.
 const TRUSTED: Duration = Duration::from_secs(60);
 /// How long a refusal is repeated without a new count, unless this daemon has freed something.
 const REPEATED: Duration = Duration::from_secs(2);
-
-/// Moves, copies and deletes of trees at once, for one owner. Each may hold a file in memory.
-const LONG_JOBS: usize = 4;
 
 #[derive(Clone)]
 pub(super) struct Cap {
     /// Everything in this folder of the store counts.
     pub folder: String,
     pub limit: Size,
-    pub lent: u64,
     /// The config key that sets it.
     pub key: &'static str,
 }
@@ -51,16 +47,10 @@ impl Amount {
 #[derive(Default)]
 pub(super) struct Quotas(Mutex<HashMap<String, Arc<Account>>>);
 
+#[derive(Default)]
 struct Account {
     tally: Mutex<Tally>,
     counting: Arc<tokio::sync::Mutex<()>>,
-    long_jobs: Arc<Semaphore>,
-}
-
-impl Default for Account {
-    fn default() -> Self {
-        Self { tally: Mutex::default(), counting: Arc::default(), long_jobs: Arc::new(Semaphore::new(LONG_JOBS)) }
-    }
 }
 
 #[derive(Default)]
@@ -73,14 +63,32 @@ struct Tally {
     may_have_shrunk: bool,
 }
 
-/// Room for a write under way. Dropping it counts the write, whether or not it landed.
-pub(super) struct Room(Arc<Account>, Amount);
+/// Room for writes under way. Dropping it counts them, whether or not they landed.
+pub(super) struct Room {
+    account: Arc<Account>,
+    unspent: Mutex<Amount>,
+}
+
+impl Room {
+    /// Counts one of many files as written. A count during a long copy would otherwise find it twice.
+    pub fn spend(&self, bytes: u64) {
+        self.count_as_written(Amount { bytes, names: 1 });
+    }
+
+    fn count_as_written(&self, most: Amount) {
+        let mut unspent = self.unspent.lock();
+        let spent = Amount { bytes: most.bytes.min(unspent.bytes), names: most.names.min(unspent.names) };
+        *unspent = unspent.minus(spent);
+        let mut tally = self.account.tally.lock();
+        tally.under_way = tally.under_way.minus(spent);
+        tally.written = tally.written.plus(spent);
+        tally.may_have_shrunk = true;
+    }
+}
 
 impl Drop for Room {
     fn drop(&mut self) {
-        let tally = &mut *self.0.tally.lock();
-        (tally.under_way, tally.written, tally.may_have_shrunk) =
-            (tally.under_way.minus(self.1), tally.written.plus(self.1), true);
+        self.count_as_written(Amount { bytes: u64::MAX, names: u64::MAX });
     }
 }
 
@@ -93,14 +101,10 @@ impl Quotas {
         self.account(cap).tally.lock().may_have_shrunk = true;
     }
 
-    pub async fn turn_for_long_job(&self, cap: &Cap) -> Result<OwnedSemaphorePermit> {
-        self.account(cap).long_jobs.clone().acquire_owned().await.map_err(Error::failed)
-    }
-
     /// A write that adds nothing passes even over the limit.
     pub async fn reserve(&self, objects: &Arc<dyn Objects>, cap: &Cap, growth: Amount) -> Result<Room> {
         let account = self.account(cap);
-        let room = |()| Room(account.clone(), growth);
+        let room = |()| Room { account: account.clone(), unspent: Mutex::new(growth) };
         if growth.bytes == 0 && growth.names == 0 {
             return Ok(room(()));
         }
@@ -143,7 +147,7 @@ impl Account {
     fn take(&self, cap: &Cap, growth: Amount) -> Result<()> {
         let mut tally = self.tally.lock();
         let total = tally.counted.plus(tally.written).plus(tally.under_way).plus(growth);
-        if total.bytes > cap.limit.0.saturating_add(cap.lent) || total.names > MAX_NAMES {
+        if total.bytes > cap.limit.0 || total.names > MAX_NAMES {
             return Err(Error::failed(format!(
                 "there is no room: the quota is {} ({}) and {MAX_NAMES} files and folders",
                 cap.limit, cap.key

@@ -237,7 +237,7 @@ pub(crate) async fn serve_caller(
     let asked = (call.act, call.uris());
     let answer = async {
         let reach = homes.for_caller(caller, call.team.as_deref(), call.act).await?;
-        let _turn = if call.act.changes() { None } else { homes.readers.acquire().await.ok() };
+        let _turn = if call.act.changes() { None } else { Some(homes.readers.take(caller.share()).await) };
         let answer = call.perform(reach).await?;
         let lease = allowance.try_take(answer.weight())?;
         blocking(move || Ok(Charged { value: answer.encode(), lease })).await

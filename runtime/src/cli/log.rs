@@ -5,8 +5,11 @@ use std::time::Duration;
 use clap::ValueEnum;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::fmt::FormatFields;
+use tracing_subscriber::fmt::format::debug_fn;
 
-use crate::resource::{Error, Result};
+use crate::resource::{Error, Result, printable};
 
 /// If stderr is not read, lines past these are dropped and the daemon goes on.
 const BUFFERED_LINES: usize = 16_384;
@@ -25,6 +28,20 @@ fn filter(default: &str) -> Result<EnvFilter> {
         .map_err(|error| Error::invalid(format!("ALCOVE_LOG is not a filter like warn,alcove=debug: {error}")))
 }
 
+/// Escapes every field of every event and span, so that nobody's text can end a line or move the cursor.
+fn escaped_fields() -> impl for<'writer> FormatFields<'writer> + Send + Sync + 'static {
+    debug_fn(|writer, field, value| {
+        let text = format!("{value:?}");
+        match field.name() {
+            "message" => writer.write_str(&printable(&text)),
+            // These only repeat where a library's line came from.
+            name if name.starts_with("log.") => Ok(()),
+            name => write!(writer, "{name}={}", printable(&text)),
+        }
+    })
+    .delimited(" ")
+}
+
 /// Dropping the result writes out what is buffered.
 pub(super) fn start(format: Format) -> Result<WorkerGuard> {
     let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
@@ -32,7 +49,9 @@ pub(super) fn start(format: Format) -> Result<WorkerGuard> {
     let log = tracing_subscriber::fmt().with_writer(writer).with_ansi(false);
     match format {
         // A span for each call would only repeat what the lines say.
-        Format::Text => log.with_env_filter(filter("warn,alcove=info,alcove::call=off")?).init(),
+        Format::Text => {
+            log.fmt_fields(escaped_fields()).with_env_filter(filter("warn,alcove=info,alcove::call=off")?).init()
+        }
         Format::Json => log.json().with_span_list(false).with_env_filter(filter("warn,alcove=info")?).init(),
     }
     Ok(guard)
@@ -54,6 +73,6 @@ async fn own_up_to_gaps(counter: ErrorCounter) {
 /// For the commands that are not the daemon.
 pub(super) fn start_quietly() -> Result<()> {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).without_time().with_target(false);
-    log.with_env_filter(filter("warn")?).init();
+    log.fmt_fields(escaped_fields()).with_env_filter(filter("warn")?).init();
     Ok(())
 }

@@ -25,7 +25,7 @@ pub(super) enum Command<New: Args> {
         id: String,
         #[command(flatten)]
         fields: New,
-        /// Change the one that is there, instead of failing
+        /// Change the one that is there, instead of failing; an empty value clears a field
         #[arg(long)]
         update: bool,
         #[command(flatten)]
@@ -112,6 +112,22 @@ fn describe(table: Table, record: &Value) -> String {
     field("id").into_iter().chain(parts.into_iter().flatten()).collect::<Vec<_>>().join("  ")
 }
 
+/// Leaves out the fields whose flags were not given. A flag with an empty value clears its field.
+fn given_fields(mut record: Value) -> Value {
+    if let Some(fields) = record.as_object_mut() {
+        fields.retain(|_, value| !value.is_null() && *value != json!([]));
+        let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
+        for value in fields.values_mut() {
+            match value {
+                Value::Array(items) => items.retain(|item| !is_blank(item)),
+                value if is_blank(value) => *value = Value::Null,
+                _ => {}
+            }
+        }
+    }
+    record
+}
+
 impl<New: Args + Serialize> Command<New> {
     pub async fn run(self, table: Table) -> Result<()> {
         match self {
@@ -130,12 +146,7 @@ impl<New: Args + Serialize> Command<New> {
                 }
             }
             Self::Add { id, fields, update, places } => {
-                let mut fields = json!(fields);
-                fields
-                    .as_object_mut()
-                    .into_iter()
-                    .for_each(|fields| fields.retain(|_, value| !plain(value).is_empty()));
-                let write = Write { create_only: !update, ..Write::new(fields.to_string()) };
+                let write = Write { create_only: !update, ..Write::new(given_fields(json!(fields)).to_string()) };
                 host(&places).await?.operator().write(&uri(table, &id)?, write).await
             }
             Self::Rm { id, places } => host(&places).await?.operator().delete(&uri(table, &id)?, false).await,

@@ -90,7 +90,8 @@ impl Remote {
     }
 
     pub async fn read(&self, uri: &str) -> Result<Content> {
-        let result = self.call("resourceRead", json!({ "uri": uri })).await?;
+        // Left to choose, some hosts answer with text whatever the bytes are.
+        let result = self.call("resourceRead", json!({ "uri": uri, "encoding": "base64" })).await?;
         let text = result["data"].as_str().ok_or_else(|| Error::failed("the host's answer has no data"))?;
         let data =
             if result["encoding"] == "base64" { STANDARD.decode(text).map_err(Error::failed)? } else { text.into() };

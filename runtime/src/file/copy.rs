@@ -1,142 +1,253 @@
-use std::collections::HashSet;
-use std::fs::{self, DirBuilder, File, FileTimes, Permissions};
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, lchown, symlink};
-use std::path::{Path, PathBuf};
+use std::os::fd::AsFd;
+use std::path::Path;
 
-use rustix::fs::OFlags;
+use rustix::fs::{
+    AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, Uid, chownat, fchmod, fchown, futimens,
+    mkdirat, symlinkat,
+};
+use rustix::io::Errno;
 
-use super::disk::{FileId, Visit, id_of, lock_for_copy, look, open_regular, require_regular, sync, sync_parent};
+use super::disk::Visit;
+use super::draft::Drafts;
+use super::journal::{Extent, NewBytes};
+use super::locks::{Access, Attempt, HeldLocks};
+use super::path::{Cursor, FileId, Name, Stat, sync};
+use super::rearrange::rename_name;
 use super::tree::{Item, inventory};
-use super::write::{create, reserve};
-use crate::resource::{Charged, Condition, Error, Result};
+use super::write::reserve;
+use crate::resource::{Condition, Error, Result};
 
-pub(super) fn copy(visit: &Visit, source: &Path, destination: &Path, fail_if_exists: bool) -> Result<()> {
-    let (from, to) = (visit.follow(source)?, visit.aim(destination)?);
-    visit.check_tree(&from)?;
-    let check_absent = || match look(&to)? {
-        Some(_) if fail_if_exists => Condition::Absent.check(destination.display(), Some("")),
-        _ => Ok(()),
-    };
-    if to.starts_with(&from) {
-        check_absent()?;
-        return Err(onto_itself(&from));
+pub(super) fn copy(
+    visit: &Visit,
+    locks: &mut HeldLocks,
+    source: &Path,
+    destination: &Path,
+    fail_if_exists: bool,
+) -> Attempt<()> {
+    let (from, _) = visit.view.follow(source)?;
+    let to = visit.view.aim(destination)?;
+    from.check_tree()?;
+    locks.try_lock(&to, Access::Exclusive)?;
+    locks.try_lock(&from, Access::Shared)?;
+    if fail_if_exists && to.look()?.is_some() {
+        Condition::Absent.check(destination.display(), Some(""))?;
     }
-    let _names = lock_for_copy(&visit.disk.names, from.clone(), to.clone());
-    check_absent()?;
-    let Charged { value: items, lease: _lease } = inventory(visit, &from)?;
-    let sources = items.iter().map(|item| id_of(&item.found)).collect();
-    for item in &items {
-        check_target(visit, item, &from, &sources, &item.under(&to))?;
+    if to.path.starts_with(&from.path) {
+        return Err(onto_itself(&from.path).into());
     }
-    reproduce(visit, &items, &from, &to, Fidelity::Content)
+    let items = inventory(visit, &from)?;
+    let plan = Plan::new(&items.value, &from, &to)?;
+    Ok(plan.carry_out(&mut Copier::new(visit, locks, &from, Fidelity::Content), &to)?)
 }
 
 fn onto_itself(source: &Path) -> Error {
     Error::invalid(format!("{} cannot be copied onto or into itself", source.display()))
 }
 
-fn check_target(visit: &Visit, item: &Item, from: &Path, sources: &HashSet<FileId>, target: &Path) -> Result<()> {
-    visit.check(target)?;
-    if target.starts_with(from) {
-        return Err(onto_itself(from));
-    }
-    match look(target)? {
-        // It may be a hard link to any file of the source.
-        Some(there) if sources.contains(&id_of(&there)) => Err(onto_itself(&item.under(from))),
-        Some(there) if item.found.is_file() => require_regular(target, &there).and(visit.check_file(target, &there)),
-        Some(there) if there.file_type() != item.found.file_type() => {
-            Err(Error::denied(format!("{} is in the way, and is of another kind", target.display())))
+/// What a copy will do, which is worked out before it does any of it.
+#[derive(Default)]
+struct Plan<'a> {
+    new: Vec<NewTree<'a>>,
+    /// Files that exist, and are written in place.
+    overwritten: Vec<&'a Item>,
+}
+
+/// A file, a link or a whole directory that is made as a draft, and then renamed.
+struct NewTree<'a> {
+    /// Its top comes first.
+    items: &'a [Item],
+    replaces_link: bool,
+}
+
+impl<'a> Plan<'a> {
+    fn new(mut items: &'a [Item], from: &Name, to: &Name) -> Result<Self> {
+        let sources: HashSet<FileId> = items.iter().map(|item| item.found.id).collect();
+        let mut targets = Cursor::new(to);
+        let mut plan = Self::default();
+        while let Some(item) = items.first() {
+            let target = targets.name(&item.relative)?;
+            let there = target.look()?;
+            // It may be a hard link to any file of the source.
+            if target.path.starts_with(&from.path) || there.is_some_and(|there| sources.contains(&there.id)) {
+                return Err(onto_itself(&from.path));
+            }
+            let mut count = 1;
+            match there {
+                None => {
+                    count = items.iter().take_while(|below| below.relative.starts_with(&item.relative)).count();
+                    plan.new.push(NewTree { items: &items[..count], replaces_link: false });
+                }
+                Some(there) if item.found.kind.is_file() => {
+                    target.require_regular(&there)?;
+                    target.check_content(&there)?;
+                    plan.overwritten.push(item);
+                }
+                Some(there) if there.kind != item.found.kind => {
+                    let target = target.path.display();
+                    return Err(Error::denied(format!("{target} is in the way, and is of another kind")));
+                }
+                Some(there) if there.kind.is_symlink() => {
+                    plan.new.push(NewTree { items: &items[..1], replaces_link: true });
+                }
+                Some(_) => {}
+            }
+            items = &items[count..];
         }
-        Some(there) if there.is_symlink() => visit.check_tree(target),
-        _ => Ok(()),
+        Ok(plan)
+    }
+
+    fn carry_out(&self, copier: &mut Copier, to: &Name) -> Result<()> {
+        let mut targets = Cursor::new(to);
+        let mut drafts = Drafts::new(&copier.visit.disk.journal);
+        let mut draft_names = Vec::new();
+        for tree in &self.new {
+            let draft = drafts.beside(&targets.name(&tree.items[0].relative)?);
+            copier.make_tree(tree.items, &draft)?;
+            draft_names.push(draft.name);
+        }
+        let mut done = 0;
+        let publish = || {
+            for item in &self.overwritten {
+                copier.overwrite(item, &targets.name(&item.relative)?)?;
+                done += 1;
+            }
+            for (tree, draft) in self.new.iter().zip(draft_names) {
+                let target = targets.name(&tree.items[0].relative)?;
+                rename_name(&target.stand_in(draft), &target, !tree.replaces_link).map_err(Error::at(&target.path))?;
+                done += 1;
+            }
+            Ok::<_, Error>(())
+        };
+        match publish() {
+            Ok(()) => drafts.all_published(),
+            Err(error) if done == 0 => return Err(error),
+            Err(error) => return Err(error.after_partial_change("only a part was copied")),
+        }
+        let mut synced = BTreeSet::new();
+        for top in self.new.iter().map(|tree| &tree.items[0].relative) {
+            if synced.insert(top.parent()) {
+                targets.name(top)?.dir.sync()?;
+            }
+        }
+        Ok(())
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fidelity {
-    /// A copy: new files of the daemon's own, with the source's permissions.
+    /// A copy makes new files of the daemon's own, with the source's permissions.
     Content,
-    /// A move: owners, times and special mode bits too.
+    /// A move keeps owners, times and special mode bits too.
     Exact,
 }
 
-/// Makes the items again under `to`. On a failure, whatever was newly made is taken away.
-pub(super) fn reproduce(visit: &Visit, items: &[Item], from: &Path, to: &Path, fidelity: Fidelity) -> Result<()> {
-    let mut made: Vec<(&Item, PathBuf)> = Vec::new();
-    let mut fill = || {
+pub(super) struct Copier<'a> {
+    visit: &'a Visit,
+    locks: &'a HeldLocks,
+    sources: Cursor,
+    fidelity: Fidelity,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(visit: &'a Visit, locks: &'a HeldLocks, from: &Name, fidelity: Fidelity) -> Self {
+        Self { visit, locks, sources: Cursor::new(from), fidelity }
+    }
+
+    /// Makes the items again at `top`, where nothing is yet. The first item is their top.
+    pub fn make_tree(&mut self, items: &[Item], top: &Name) -> Result<()> {
+        let mut targets = Cursor::new(top);
+        let mut target_of = |item: &Item| {
+            let below_top = item.relative.strip_prefix(&items[0].relative).map_err(Error::failed)?;
+            targets.name(below_top)
+        };
         for item in items {
-            let target = item.under(to);
-            if place(visit, item, &item.under(from), &target)? {
-                made.push((item, target));
+            let target = target_of(item)?;
+            match item.found.kind {
+                FileType::Directory => {
+                    mkdirat(&*target.dir, &target.name, Mode::RWXU).map_err(Error::at(&target.path))?;
+                }
+                FileType::Symlink => self.make_link(item, &target)?,
+                _ => self.make_file(item, &target)?,
             }
         }
-        // Children first: a directory that becomes read-only must be full by then.
-        for (item, target) in made.iter().rev() {
-            finish(item, target, fidelity).map_err(Error::at(target))?;
+        // Children go first, since a directory that becomes read-only must be full by then.
+        for item in items.iter().rev().filter(|item| item.found.kind.is_dir()) {
+            let target = target_of(item)?;
+            let directory = target.open_directory()?;
+            self.set_attributes(&*directory, &item.found).map_err(Error::at(&target.path))?;
+            directory.sync()?;
         }
-        sync_parent(to)
-    };
-    fill().inspect_err(|_| {
-        for (item, target) in made.iter().rev() {
-            let _ = if item.found.is_dir() { fs::remove_dir(target) } else { fs::remove_file(target) };
+        Ok(())
+    }
+
+    fn make_link(&mut self, item: &Item, target: &Name) -> Result<()> {
+        // A link on the way to an own file would redirect the daemon.
+        target.check_tree()?;
+        let text = self.sources.name(&item.relative)?.read_link()?;
+        symlinkat(&text, &*target.dir, &target.name).map_err(Error::at(&target.path))?;
+        if self.fidelity == Fidelity::Exact {
+            let (owner, group) = ownership(&item.found);
+            // Only root may give a link away.
+            let _ = chownat(&*target.dir, &target.name, owner, group, AtFlags::SYMLINK_NOFOLLOW);
         }
-    })
+        Ok(())
+    }
+
+    fn make_file(&mut self, item: &Item, target: &Name) -> Result<()> {
+        let (input, found) = self.sources.name(&item.relative)?.open_file(OFlags::RDONLY)?;
+        let output = target.create_file(0o600)?;
+        let _source = self.locks.block_on_contents(&[(found.id, Access::Shared)]);
+        let fill = || {
+            self.pour(&input, input.metadata()?.len(), &output)?;
+            self.set_attributes(&output, &found)?;
+            sync(&output)
+        };
+        fill().map_err(Error::at(&target.path))
+    }
+
+    fn overwrite(&mut self, item: &Item, target: &Name) -> Result<()> {
+        let source = self.sources.name(&item.relative)?;
+        let (input, found) = source.open_file(OFlags::RDONLY)?;
+        let (output, old) = target.open_file(OFlags::WRONLY)?;
+        if found.id == old.id {
+            return Err(onto_itself(&source.path));
+        }
+        let _contents = self.locks.block_on_contents(&[(found.id, Access::Shared), (old.id, Access::Exclusive)]);
+        let replace = || {
+            let found = Stat::of(&input)?;
+            let extent = Extent { start: 0, end: found.size, old_size: output.metadata()?.len() };
+            reserve(&output, extent)?;
+            let _entry = self.visit.disk.journal.note_rewrite(target, extent, NewBytes::InFile(&source, &found));
+            output.set_len(self.pour(&input, found.size, &output)?)?;
+            sync(&output)
+        };
+        replace().map_err(Error::at(&target.path))
+    }
+
+    /// Copies up to `size`, so that a growing log has an end. A file in /proc claims no size at all.
+    fn pour(&self, input: &File, size: u64, mut output: &File) -> io::Result<u64> {
+        let most = if size > 0 { size } else { self.visit.disk.limits.resource.0 };
+        io::copy(&mut input.take(most), &mut output)
+    }
+
+    fn set_attributes(&self, made: impl AsFd, source: &Stat) -> Result<(), Errno> {
+        let mut kept_bits = 0o777;
+        if self.fidelity == Fidelity::Exact {
+            let (owner, group) = ownership(source);
+            // Only root may give a file away, and a set-id bit must not pass to another owner.
+            if fchown(&made, owner, group).is_ok() {
+                kept_bits = 0o7777;
+            }
+            let unchanged = Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT };
+            futimens(&made, &Timestamps { last_access: unchanged, last_modification: source.modified })?;
+        }
+        fchmod(&made, Mode::from_raw_mode(source.mode & kept_bits))
+    }
 }
 
-/// Answers whether the target is new.
-fn place(visit: &Visit, item: &Item, source: &Path, target: &Path) -> Result<bool> {
-    let is_new = look(target)?.is_none();
-    if item.found.is_file() {
-        copy_file(visit, source, target, is_new)?;
-    } else if item.found.is_symlink() {
-        let text = fs::read_link(source).map_err(Error::at(source))?;
-        if !is_new {
-            fs::remove_file(target).map_err(Error::at(target))?;
-        }
-        symlink(text, target).map_err(Error::at(target))?;
-    } else if is_new {
-        DirBuilder::new().mode(0o700).create(target).map_err(Error::at(target))?;
-    }
-    Ok(is_new)
-}
-
-fn copy_file(visit: &Visit, source: &Path, target: &Path, is_new: bool) -> Result<()> {
-    let (input, found) = open_regular(source, OFlags::RDONLY, 0)?;
-    let limit = visit.disk.limits.resource.0;
-    // Up to the size that it has now, unless it claims none, so that a growing log has an end.
-    let size = || input.metadata().map(|now| now.len());
-    let pour = |mut output: &File| {
-        io::copy(&mut (&input).take(Some(size()?).filter(|&size| size > 0).unwrap_or(limit)), &mut output)
-    };
-    let lock = |target| lock_for_copy(&visit.disk.contents, id_of(&found), target);
-    if is_new {
-        return create(target, 0o600, lock, |output| pour(output).map(drop));
-    }
-    let (output, old) = open_regular(target, OFlags::WRONLY, 0)?;
-    if id_of(&found) == id_of(&old) {
-        return Err(onto_itself(source));
-    }
-    let _contents = lock(id_of(&old));
-    let replace = || {
-        reserve(&output, 0, size()?, old.len())?;
-        output.set_len(pour(&output)?)?;
-        sync(&output)
-    };
-    replace().map_err(Error::at(target))
-}
-
-fn finish(item: &Item, target: &Path, fidelity: Fidelity) -> io::Result<()> {
-    let found = &item.found;
-    // Only root may give a file away, and a set-id bit must not pass to another owner.
-    let same_owner = fidelity == Fidelity::Exact && lchown(target, Some(found.uid()), Some(found.gid())).is_ok();
-    if found.is_symlink() {
-        return Ok(());
-    }
-    let file = File::open(target)?;
-    if fidelity == Fidelity::Exact {
-        file.set_times(FileTimes::new().set_modified(found.modified()?))?;
-    }
-    file.set_permissions(Permissions::from_mode(found.mode() & if same_owner { 0o7777 } else { 0o777 }))?;
-    if found.is_dir() { sync(&file) } else { Ok(()) }
+fn ownership(file: &Stat) -> (Option<Uid>, Option<Gid>) {
+    (Some(Uid::from_raw_unchecked(file.owner)), Some(Gid::from_raw_unchecked(file.group)))
 }

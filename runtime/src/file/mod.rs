@@ -3,7 +3,11 @@
 mod cached;
 mod copy;
 mod disk;
+mod draft;
+mod journal;
 mod list;
+mod locks;
+mod path;
 mod read;
 mod rearrange;
 mod resolve;
@@ -12,13 +16,21 @@ mod watch;
 mod write;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
+use sha2::{Digest, Sha256};
 
 #[cfg(feature = "files-bridge")]
 pub(crate) use self::cached::{is_local, open_cached, read_cached};
-use self::disk::{Disk, Visit};
+use self::disk::{Disk, Visit, Work};
+use self::journal::Journal;
+use self::locks::{Attempt, HeldLocks};
+pub(crate) use self::path::second_mount_of;
+use self::path::{Guard, View};
+use self::rearrange::Outcome;
+#[cfg(feature = "files-bridge")]
+pub(crate) use self::rearrange::rename_at;
 use crate::resource::{
     Call, Charged, Content, Description, Entry, Feed, Limits, Locks, Metadata, Operation, OwnFiles, Result, Scope,
     Store, Uri, Write, blocking,
@@ -27,39 +39,61 @@ use crate::resource::{
 pub(crate) struct FileStore {
     disk: Arc<Disk>,
     description: Arc<Description>,
-    /// Writers of one URI queue here, where waiting takes no thread.
-    turns: Locks<Uri>,
+    /// Writers of one URI queue here, and so need not each find its lock busy on a thread.
+    writers: Locks<Uri>,
     watcher: Arc<watch::Watcher>,
 }
 
+/// A digest that two processes share only if each path means the same file to both: they run on one
+/// boot of one machine, with the same mounts and the same root.
+pub(crate) fn filesystem_view() -> Option<&'static str> {
+    use std::os::unix::fs::MetadataExt;
+    static DIGEST: LazyLock<Option<String>> = LazyLock::new(|| {
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        let mounts = std::fs::read_link("/proc/self/ns/mnt").ok()?;
+        let root = std::fs::metadata("/").ok()?;
+        Some(hex::encode(Sha256::digest(format!("{boot} {} {} {}", mounts.display(), root.dev(), root.ino()))))
+    });
+    DIGEST.as_deref()
+}
+
 impl FileStore {
-    pub fn new(limits: Limits, own: OwnFiles) -> Self {
+    /// Finishes or removes what the last run left half done, by the notes in the directory `journal`.
+    pub async fn open(limits: Limits, own: OwnFiles, journal: Option<PathBuf>) -> Result<Self> {
         let description = Description {
             title: Some("Files".into()),
             summary: Some("The filesystem of the machine that the host runs on.".into()),
             operations: Operation::ALL.into_iter().collect(),
             ..Description::default()
         };
-        Self {
-            watcher: Arc::new(watch::Watcher::new(limits.watched_directories)),
-            disk: Arc::new(Disk::new(limits, own)),
-            description: Arc::new(description),
-            turns: Locks::default(),
-        }
+        let watcher = Arc::new(watch::Watcher::new(limits.watched_directories));
+        let disk = blocking(move || Ok(Disk::new(limits, Guard::new(own), Journal::open(journal)))).await?;
+        Ok(Self { disk: Arc::new(disk), description: Arc::new(description), writers: Locks::default(), watcher })
     }
 
     fn visit(&self, call: &Call) -> Visit {
-        Visit { disk: self.disk.clone(), guarded: call.caller.person().is_some(), allowance: call.allowance.clone() }
+        Visit {
+            disk: self.disk.clone(),
+            view: View { guard: call.caller.person().map(|_| self.disk.guard.clone()) },
+            caller: call.caller.clone(),
+            allowance: call.allowance.clone(),
+        }
     }
 
-    async fn off_runtime<T: Send + 'static>(
+    /// Runs a call that is short work, unless it finds a tree to go through.
+    async fn run_short_or_long(
         &self,
         call: &Call,
-        uri: &Uri,
-        work: impl FnOnce(&Visit, PathBuf) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (visit, path) = (self.visit(call), uri.as_path().to_owned());
-        blocking(move || work(&visit, path)).await
+        attempt: impl Fn(&Visit, &mut HeldLocks, Work) -> Attempt<Outcome> + Clone + Send + 'static,
+    ) -> Result<()> {
+        let visit = self.visit(call);
+        for work in [Work::Short, Work::Long] {
+            let attempt = attempt.clone();
+            if let Outcome::Done = visit.run(work, move |visit, locks| attempt(visit, locks, work)).await? {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -70,47 +104,53 @@ impl Store for FileStore {
     }
 
     async fn read(&self, call: &Call, uri: &Uri) -> Result<Charged<Content>> {
-        let visit = self.visit(call);
-        let data = match read::from_cache(&visit, uri.as_path()) {
-            Some(data) => data,
-            None => read::from_disk(visit, uri.as_path().to_owned()).await?,
-        };
+        let data = read::read(&self.visit(call), uri.as_path()).await?;
         Ok(Charged { value: Content { data: data.value, content_type: None }, lease: data.lease })
     }
 
     async fn list(&self, call: &Call, uri: &Uri) -> Result<Charged<Vec<Entry>>> {
-        self.off_runtime(call, uri, |visit, path| list::list(visit, &path)).await
+        let path = uri.as_path().to_owned();
+        self.visit(call).run(Work::Short, move |visit, _| Ok(list::list(visit, &path)?)).await
     }
 
     async fn resolve(&self, call: &Call, uri: &Uri, follow_links: bool) -> Result<Metadata> {
-        self.off_runtime(call, uri, move |visit, path| resolve::resolve(visit, &path, follow_links)).await
+        let path = uri.as_path().to_owned();
+        self.visit(call).run(Work::Short, move |visit, locks| resolve::resolve(visit, locks, &path, follow_links)).await
     }
 
-    async fn write(&self, call: &Call, uri: &Uri, write: Write) -> Result<()> {
-        let _turn = self.turns.of(uri.clone()).write_owned().await;
-        self.off_runtime(call, uri, move |visit, path| write::write(visit, &path, write)).await
+    async fn write(&self, call: &Call, uri: &Uri, mut write: Write) -> Result<()> {
+        let _first_in_line = self.writers.of(uri.clone()).write_owned().await;
+        let path = uri.as_path().to_owned();
+        self.visit(call).run(Work::Short, move |visit, locks| write::write(visit, locks, &path, &mut write)).await
     }
 
     async fn delete(&self, call: &Call, uri: &Uri, recursive: bool) -> Result<()> {
-        self.off_runtime(call, uri, move |visit, path| rearrange::delete(visit, &path, recursive)).await
+        let path = uri.as_path().to_owned();
+        self.run_short_or_long(call, move |visit, locks, work| rearrange::delete(visit, locks, work, &path, recursive))
+            .await
     }
 
     async fn mkdir(&self, call: &Call, uri: &Uri) -> Result<()> {
-        self.off_runtime(call, uri, |visit, path| rearrange::mkdir(visit, &path)).await
+        let path = uri.as_path().to_owned();
+        self.visit(call).run(Work::Short, move |visit, _| Ok(rearrange::mkdir(visit, &path)?)).await
     }
 
     async fn rename(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+        let from = source.as_path().to_owned();
         let to = destination.as_path().to_owned();
-        self.off_runtime(call, source, move |visit, from| rearrange::rename(visit, &from, &to, fail_if_exists)).await
+        self.run_short_or_long(call, move |visit, locks, work| {
+            rearrange::rename(visit, locks, work, &from, &to, fail_if_exists)
+        })
+        .await
     }
 
     async fn copy(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+        let from = source.as_path().to_owned();
         let to = destination.as_path().to_owned();
-        self.off_runtime(call, source, move |visit, from| copy::copy(visit, &from, &to, fail_if_exists)).await
+        self.visit(call).run(Work::Long, move |visit, locks| copy::copy(visit, locks, &from, &to, fail_if_exists)).await
     }
 
     async fn watch(&self, call: &Call, scope: Arc<Scope>) -> Result<Box<dyn Feed>> {
-        let (visit, watcher) = (self.visit(call), self.watcher.clone());
-        Ok(Box::new(blocking(move || watch::FileFeed::open(visit, watcher, scope)).await?))
+        Ok(Box::new(watch::FileFeed::open(self.visit(call), self.watcher.clone(), scope).await?))
     }
 }

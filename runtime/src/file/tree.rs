@@ -1,63 +1,139 @@
-//! A tree's inventory, taken before anything is changed, so that a refusal changes nothing.
+//! Whole trees. Each is checked before anything is changed, so that a refusal changes nothing.
 
-use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, unlinkat};
+use rustix::io::Errno;
+
 use super::disk::Visit;
+use super::draft::is_draft;
+use super::path::{Cursor, Dir, Name, Stat};
 use crate::resource::{Charged, Error, Result};
 
 pub(super) struct Item {
-    /// From the tree's top, which itself has the empty path.
-    way: PathBuf,
-    pub found: Metadata,
+    /// Its path from the tree's top, which itself has the empty path.
+    pub relative: PathBuf,
+    pub found: Stat,
 }
 
-impl Item {
-    pub fn under(&self, top: &Path) -> PathBuf {
-        let mut path = top.to_owned();
-        path.extend(&self.way);
-        path
-    }
-}
-
-/// `top` and all below it, parents first. Links are not followed.
-pub(super) fn inventory(visit: &Visit, top: &Path) -> Result<Charged<Vec<Item>>> {
+/// `top` and all below it, each directory straight before what it holds. Links are not followed.
+pub(super) fn inventory(visit: &Visit, top: &Name) -> Result<Charged<Vec<Item>>> {
     let limit = visit.disk.limits.file_entries;
-    let mut items = vec![Item { way: PathBuf::new(), found: fs::symlink_metadata(top).map_err(Error::at(top))? }];
-    let (mut next, mut tab) = (0, visit.allowance.tab());
-    while let Some(item) = items.get(next) {
-        next += 1;
-        let (path, way) = (item.under(top), item.way.clone());
-        if !item.found.is_dir() {
-            if !item.found.is_symlink() {
-                super::disk::require_regular(&path, &item.found)?;
-            }
-            visit.check_file(&path, &item.found)?;
-            continue;
+    let mut cursor = Cursor::new(top);
+    let mut tab = visit.allowance.tab();
+    let mut items = Vec::new();
+    let mut pending = vec![copyable(top, PathBuf::new(), top.stat()?)?];
+    while let Some(item) = pending.pop() {
+        if item.found.kind.is_dir() {
+            let directory = cursor.name(&item.relative)?.open_directory()?;
+            directory.check_tree()?;
+            directory.for_each_entry(|entry, _| {
+                let name = directory.name(entry)?;
+                let Some(found) = name.look()?.filter(|_| !is_draft(entry)) else { return Ok(()) };
+                if items.len() + pending.len() >= limit {
+                    let top = top.path.display();
+                    return Err(Error::invalid(format!("{top} holds more than {limit} entries (limits.file_entries)")));
+                }
+                // This leaves room for the list of what is made of it.
+                tab.add(2 * (size_of::<Item>() + name.path.as_os_str().len()))?;
+                pending.push(copyable(&name, item.relative.join(entry), found)?);
+                Ok(())
+            })?;
         }
-        for entry in fs::read_dir(&path).map_err(Error::at(&path))? {
-            if items.len() > limit {
-                let top = top.display();
-                return Err(Error::invalid(format!("{top} holds more than {limit} entries (limits.file_entries)")));
-            }
-            let entry = entry.map_err(Error::at(&path))?;
-            // With room for the list of what is made of it.
-            tab.add(2 * (size_of::<Item>() + path.as_os_str().len()))?;
-            items.push(Item { way: way.join(entry.file_name()), found: entry.metadata().map_err(Error::at(&path))? });
-        }
+        items.push(item);
     }
     Ok(Charged { value: items, lease: tab.close()? })
 }
 
-/// `remove_dir_all` recurses once for each level, so a tree too deep for a path to name is refused.
-pub(super) fn check_depth(top: &Path) -> Result<()> {
-    let mut pending = vec![top.to_owned()];
-    while let Some(directory) = pending.pop() {
-        let Some(entries) = Error::optional(fs::read_dir(&directory).map_err(Error::at(&directory)))? else {
-            continue;
-        };
-        let directories = entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        pending.extend(directories.map(|entry| entry.path()));
+fn copyable(name: &Name, relative: PathBuf, found: Stat) -> Result<Item> {
+    if !found.kind.is_dir() && !found.kind.is_symlink() {
+        name.require_regular(&found)?;
+        name.check_content(&found)?;
+    }
+    Ok(Item { relative, found })
+}
+
+/// Opens the directory `top` and each one below it, parents first. One that has gone meanwhile is passed over.
+pub(super) fn for_each_directory(top: &Name, mut visit: impl FnMut(&Name, &Dir) -> Result<()>) -> Result<()> {
+    let mut cursor = Cursor::new(top);
+    let mut pending = vec![PathBuf::new()];
+    while let Some(relative) = pending.pop() {
+        let Some(name) = Error::optional(cursor.name(&relative))? else { continue };
+        let Some(directory) = Error::optional(name.open_directory())? else { continue };
+        visit(&name, &directory)?;
+        directory.for_each_entry(|entry, listed| {
+            if directory.is_directory(entry, listed) {
+                pending.push(relative.join(entry));
+            }
+            Ok(())
+        })?;
     }
     Ok(())
+}
+
+/// Removes the directory `top` with all that it holds.
+pub(super) fn remove_tree(top: &Name) -> Result<()> {
+    for_each_directory(top, check_removable)?;
+    let mut removal = Removal { cursor: Cursor::new(top), pending: vec![Step::Empty(PathBuf::new())], removed: 0 };
+    removal.run().map_err(|error| match removal.removed {
+        0 => error,
+        removed => error.after_partial_change(format_args!("{removed} entries were deleted, but the rest stay")),
+    })
+}
+
+fn check_removable(name: &Name, directory: &Dir) -> Result<()> {
+    directory.check_tree()?;
+    if directory.stat.mount != name.dir.stat.mount {
+        return Err(Error::failed(format!("{} is a mount point; unmount it first", name.path.display())));
+    }
+    Ok(())
+}
+
+struct Removal {
+    cursor: Cursor,
+    pending: Vec<Step>,
+    removed: usize,
+}
+
+enum Step {
+    Empty(PathBuf),
+    RemoveEmptied(PathBuf),
+}
+
+impl Removal {
+    fn run(&mut self) -> Result<()> {
+        while let Some(step) = self.pending.pop() {
+            // What another program has removed meanwhile needs no removing.
+            Error::optional(match step {
+                Step::Empty(relative) => self.empty(&relative),
+                Step::RemoveEmptied(relative) => {
+                    self.cursor.name(&relative).and_then(|name| self.unlink(&name, AtFlags::REMOVEDIR))
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    fn empty(&mut self, relative: &Path) -> Result<()> {
+        let name = self.cursor.name(relative)?;
+        let directory = name.open_directory()?;
+        check_removable(&name, &directory)?;
+        self.pending.push(Step::RemoveEmptied(relative.to_owned()));
+        directory.for_each_entry(|entry, listed| {
+            if directory.is_directory(entry, listed) {
+                self.pending.push(Step::Empty(relative.join(entry)));
+                return Ok(());
+            }
+            self.unlink(&directory.name(entry)?, AtFlags::empty())
+        })
+    }
+
+    fn unlink(&mut self, name: &Name, flags: AtFlags) -> Result<()> {
+        match unlinkat(&*name.dir, &name.name, flags) {
+            Ok(()) => self.removed += 1,
+            Err(Errno::NOENT) => {}
+            Err(error) => return Err(name.error(error)),
+        }
+        Ok(())
+    }
 }

@@ -42,6 +42,9 @@ impl Host {
         if !providers.is_empty() {
             meta["ahpd.resourceProviders"] = providers.into();
         }
+        if let Some(view) = crate::file::filesystem_view().filter(|_| self.0.by_name.contains_key("file")) {
+            meta["alcove.filesystem"] = view.into();
+        }
         match who {
             Who::Operator if self.has_users() => meta["ahpd.principal"] = principal(None).into(),
             Who::Person { id, .. } => meta["ahpd.principal"] = principal(Some(id)).into(),

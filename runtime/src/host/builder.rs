@@ -109,7 +109,9 @@ impl Builder {
             schemes.push(Scheme { name, store, meter, metrics: Default::default() });
         };
         if self.files.is_some() {
-            add("file".to_owned(), Arc::new(FileStore::new(self.limits.clone(), services.own_files.clone())), None);
+            let journal = self.data_dir.as_ref().map(|data| data.join("journal"));
+            let files = FileStore::open(self.limits.clone(), services.own_files.clone(), journal).await?;
+            add("file".to_owned(), Arc::new(files), None);
         }
         let (meters, mut served_by) = (services.ledger.is_some() && !self.tuning.is_bare, HashMap::new());
         for plugin in self.implied_plugins(&services).into_iter().chain(self.plugins) {
@@ -132,7 +134,7 @@ impl Builder {
             _ => Err(Error::invalid(format!("the path {} is not a directory", path.display()))),
         };
         let host = Host(Arc::new(Core {
-            budget: Budget::new(&self.limits),
+            budget: Budget::new(&self.limits, self.users.is_some()),
             watches: Watches::new(&self.limits),
             paths: paths.into_iter().map(directory).collect::<Result<_>>()?,
             connections: Arc::new(Semaphore::new(self.limits.connections.min(Semaphore::MAX_PERMITS))),

@@ -39,7 +39,10 @@ pub(crate) enum Request {
         fail_if_exists: bool,
     },
     /// `resourceRequest`
-    Ask(Uri),
+    Ask {
+        uri: Uri,
+        write: bool,
+    },
 }
 
 pub(crate) enum Reply {
@@ -62,14 +65,14 @@ impl Request {
             Self::Mkdir(_) => Operation::Mkdir,
             Self::Move { .. } => Operation::Move,
             Self::Copy { .. } => Operation::Copy,
-            Self::Ask(_) => Operation::Request,
+            Self::Ask { .. } => Operation::Request,
         }
     }
 
     /// What it is routed by.
     pub fn uri(&self) -> &Uri {
         match self {
-            Self::Read(uri) | Self::List(uri) | Self::Mkdir(uri) | Self::Ask(uri) => uri,
+            Self::Read(uri) | Self::List(uri) | Self::Mkdir(uri) | Self::Ask { uri, .. } => uri,
             Self::Resolve { uri, .. } | Self::Write { uri, .. } | Self::Delete { uri, .. } => uri,
             Self::Move { source, .. } | Self::Copy { source, .. } => source,
             Self::Watch(scope) => &scope.root,
@@ -85,7 +88,7 @@ impl Request {
     }
 
     pub fn changes(&self) -> bool {
-        self.operation().group() == Group::Write && !matches!(self, Self::Ask(_))
+        self.operation().group() == Group::Write && !matches!(self, Self::Ask { .. })
     }
 }
 
@@ -100,7 +103,7 @@ impl Display for Request {
 impl Host {
     pub(crate) async fn perform(&self, call: &Call, mut request: Request) -> Result<Reply> {
         let (operation, began) = (request.operation(), self.0.keeps_metrics.then(Instant::now));
-        let span = tracing::info_span!(target: "alcove::call", "call", operation = operation.word(), uri = %request, person = call.caller.id());
+        let span = tracing::info_span!(target: "alcove::call", "call", operation = operation.word(), uri = request.to_string(), person = call.caller.id());
         let outcome = self.route(call, &mut request).instrument(span.clone()).await;
         let code = outcome.as_ref().err().map(Error::kind);
         let _entered = span.enter();
@@ -114,8 +117,13 @@ impl Host {
 
     async fn route(&self, call: &Call, request: &mut Request) -> Result<Reply> {
         let (operation, uri) = (request.operation(), request.uri());
-        if operation == Operation::Request {
-            self.scheme(uri).ok_or_else(|| Error::denied(format!("this host does not mediate {}:", uri.scheme())))?;
+        if let Request::Ask { write, .. } = &*request {
+            let not_mediated = || Error::denied(format!("this host does not mediate {}:", uri.scheme()));
+            let scheme = self.scheme(uri).ok_or_else(not_mediated)?;
+            let is_writable = scheme.store.description().operations.iter().any(|has| has.group() == Group::Write);
+            if *write && !is_writable {
+                return Err(Error::denied(format!("the scheme {}: is read-only", scheme.name)));
+            }
             return self.admit(call, operation, uri).await.map(|()| Reply::Done);
         }
         let scheme = self.require_scheme(uri)?;
@@ -167,7 +175,7 @@ impl Scheme {
             Request::Copy { source, destination, fail_if_exists } => {
                 store.copy(call, source, destination, *fail_if_exists).await.map(done)
             }
-            Request::Ask(_) => Ok(Reply::Done),
+            Request::Ask { .. } => Ok(Reply::Done),
         }
     }
 }

@@ -3,8 +3,14 @@
 use std::fmt::Display;
 
 use super::Host;
-use crate::access::Who;
+use crate::access::{Who, is_built_in_subject};
 use crate::resource::{Call, Caller, Error, Group, Operation, Result, Uri};
+use crate::sandbox::is_bundled_scheme;
+
+/// Whether grants name this subject for something other than what a client publishes.
+fn has_another_meaning(subject: &str) -> bool {
+    subject == "metrics" || is_built_in_subject(subject) || is_bundled_scheme(subject)
+}
 
 impl Host {
     pub(crate) fn has_users(&self) -> bool {
@@ -41,7 +47,11 @@ impl Host {
         let Some(person) = call.caller.person() else { return Ok(()) };
         let is_own_record =
             || operation == Operation::Get && uri.scheme() == "user" && uri.names().eq([person.id().as_bytes()]);
-        if person.can(uri.scheme(), operation.word()) || is_own_record() {
+        // A published URI's scheme is the caller's own choice. A grant on `session` or `metrics` was
+        // given for something else, so there only a grant on every scheme counts.
+        let is_borrowed = self.scheme(uri).is_none() && has_another_meaning(uri.scheme());
+        let subject = if is_borrowed { "*" } else { uri.scheme() };
+        if person.can(subject, operation.word()) || is_own_record() {
             return Ok(());
         }
         if operation.group() == Group::Read

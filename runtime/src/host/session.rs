@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Host, Reply, Request};
 use crate::access::Who;
-use crate::resource::{Allowance, Call, ChangeKind, Content, Entry, Error, Inbox, Metadata, Result, Write};
+use crate::resource::{Allowance, Call, ChangeKind, Content, Entry, Error, Inbox, Metadata, Result, Uri, Write};
 use crate::watch::{Batch, Sink, Subscription};
 
 /// Calls made as one caller, through the same gate and limits as a client's.
@@ -32,7 +32,7 @@ impl Host {
     }
 
     fn session(&self, who: Who) -> Session {
-        Session { host: self.clone(), who, allowance: self.0.budget.allowance() }
+        Session { host: self.clone(), allowance: self.0.budget.allowance(&who), who }
     }
 }
 
@@ -71,7 +71,8 @@ impl Session {
     /// What a URI is.
     pub async fn resolve(&self, uri: &str, follow_links: bool) -> Result<Metadata> {
         let request = Request::Resolve { uri: self.host.settle(uri)?, follow_links };
-        if let Reply::Metadata(metadata) = self.call(request).await? { Ok(metadata) } else { mismatch() }
+        let Reply::Metadata(metadata) = self.call(request).await? else { return mismatch() };
+        Ok(Metadata { uri: Uri::as_sent(metadata.uri, uri), ..metadata })
     }
 
     /// Writes, splices or creates a resource.
@@ -79,7 +80,7 @@ impl Session {
         self.call(Request::Write { uri: self.host.settle(uri)?, write }).await.map(drop)
     }
 
-    /// Removes a file, or a directory when `recursive`.
+    /// Removes a file or an empty directory, or any directory when `recursive`.
     pub async fn delete(&self, uri: &str, recursive: bool) -> Result<()> {
         self.call(Request::Delete { uri: self.host.settle(uri)?, recursive }).await.map(drop)
     }

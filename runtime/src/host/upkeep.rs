@@ -58,11 +58,15 @@ impl Host {
         outcome
     }
 
-    /// Lets the calls under way finish, closes every connection, and saves what was metered.
+    /// Lets the calls and the jobs under way finish, closes every connection, and saves what was metered.
     pub async fn shutdown(&self) {
         self.0.stopping.cancel();
         self.0.tasks.close();
         self.0.tasks.wait().await;
+        #[cfg(feature = "files-bridge")]
+        if let Some(homes) = self.homes() {
+            homes.finish_jobs().await;
+        }
     }
 
     /// Reloads a plugin whenever its file has changed and then stood still. Never returns.

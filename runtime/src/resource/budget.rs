@@ -1,8 +1,15 @@
 //! The bound on payload bytes in memory, over all connections.
+//!
+//! A payload is paid for three times: from its connection's share, from its person's, and from the
+//! whole. Each share is half of the whole, so one connection or one person that holds all it can
+//! still leaves room for the others. They are always taken in that order, so somebody who is past
+//! their share waits in their own queue, and never in the one that everybody uses.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Error, Limits, Result, Size};
@@ -13,30 +20,52 @@ const OWN_BYTES: usize = 64 * 1024;
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_UNPAID: usize = 256 * 1024;
 
-pub(crate) struct Budget {
-    shared: Arc<Semaphore>,
+#[derive(Clone)]
+pub(crate) struct Budget(Arc<Shares>);
+
+struct Shares {
+    whole: Arc<Semaphore>,
     limit: Size,
     per_connection: usize,
+    per_person: usize,
+    people: Mutex<HashMap<String, Weak<Semaphore>>>,
 }
 
 impl Budget {
-    pub fn new(limits: &Limits) -> Self {
+    /// Without people the operator is the only payer, and may use the whole.
+    pub fn new(limits: &Limits, has_people: bool) -> Self {
         let total = limits.in_flight.bytes().min(Semaphore::MAX_PERMITS);
-        Self {
-            shared: Arc::new(Semaphore::new(total)),
+        let half = (total / 2).max(limits.message.bytes()).min(total);
+        Self(Arc::new(Shares {
+            whole: Arc::new(Semaphore::new(total)),
             limit: limits.in_flight,
-            // One client that stops reading leaves room for the others.
-            per_connection: (total / 2).max(limits.message.bytes()).min(total),
-        }
+            per_connection: half,
+            per_person: if has_people { half } else { total },
+            people: Mutex::default(),
+        }))
     }
 
-    pub fn allowance(&self) -> Allowance {
+    /// For a new connection of `payer`.
+    pub fn allowance(&self, payer: impl ToString) -> Allowance {
         Allowance(Arc::new(Pools {
             own: Arc::new(Semaphore::new(OWN_BYTES)),
-            share: Arc::new(Semaphore::new(self.per_connection)),
-            shared: self.shared.clone(),
-            limit: self.limit,
+            connection: Arc::new(Semaphore::new(self.0.per_connection)),
+            person: Mutex::new(self.share_of(payer.to_string())),
+            budget: self.clone(),
         }))
+    }
+
+    fn share_of(&self, payer: String) -> Arc<Semaphore> {
+        let mut people = self.0.people.lock();
+        if people.len() == people.capacity() {
+            people.retain(|_, share| share.strong_count() > 0);
+        }
+        let slot = people.entry(payer).or_default();
+        slot.upgrade().unwrap_or_else(|| {
+            let share = Arc::new(Semaphore::new(self.0.per_person));
+            *slot = Arc::downgrade(&share);
+            share
+        })
     }
 }
 
@@ -46,17 +75,19 @@ pub(crate) struct Allowance(Arc<Pools>);
 
 struct Pools {
     own: Arc<Semaphore>,
-    share: Arc<Semaphore>,
-    shared: Arc<Semaphore>,
-    limit: Size,
+    connection: Arc<Semaphore>,
+    /// It changes when somebody signs in on the connection.
+    person: Mutex<Arc<Semaphore>>,
+    budget: Budget,
 }
 
 /// Bytes of the budget, given back when this is dropped.
 #[derive(Default)]
 pub(crate) struct Lease {
+    /// Most leases have only this, and so cost no allocation.
     own: Option<OwnedSemaphorePermit>,
-    share: Option<OwnedSemaphorePermit>,
-    shared: Option<OwnedSemaphorePermit>,
+    /// One permit for each share that it draws on.
+    shares: Vec<OwnedSemaphorePermit>,
 }
 
 /// A payload and the lease that pays for it.
@@ -68,12 +99,15 @@ pub(crate) struct Charged<T> {
 impl Lease {
     /// Both leases must come from one allowance.
     pub fn absorb(&mut self, other: Self) {
-        let pairs = [(&mut self.own, other.own), (&mut self.share, other.share), (&mut self.shared, other.shared)];
-        for (held, more) in pairs {
-            match (held, more) {
-                (Some(held), Some(more)) => held.merge(more),
-                (held @ None, more) => *held = more,
-                (Some(_), None) => {}
+        match (&mut self.own, other.own) {
+            (Some(held), Some(more)) => held.merge(more),
+            (held @ None, more) => *held = more,
+            (Some(_), None) => {}
+        }
+        for more in other.shares {
+            match self.shares.iter_mut().find(|held| Arc::ptr_eq(held.semaphore(), more.semaphore())) {
+                Some(held) => held.merge(more),
+                None => self.shares.push(more),
             }
         }
     }
@@ -102,6 +136,15 @@ impl Tab<'_> {
 }
 
 impl Allowance {
+    /// From now on it draws on the share of `payer`.
+    pub fn pass_to(&self, payer: impl ToString) {
+        *self.0.person.lock() = self.0.budget.share_of(payer.to_string());
+    }
+
+    fn shares(&self) -> [Arc<Semaphore>; 3] {
+        [self.0.connection.clone(), self.0.person.lock().clone(), self.0.budget.0.whole.clone()]
+    }
+
     pub fn tab(&self) -> Tab<'_> {
         Tab { allowance: self, lease: Lease::default(), unpaid: 0 }
     }
@@ -114,7 +157,7 @@ impl Allowance {
         {
             return Ok(Lease { own: Some(own), ..Lease::default() });
         }
-        Ok(Lease { own: None, share: Some(take(&self.0.share)?), shared: Some(take(&self.0.shared)?) })
+        Ok(Lease { own: None, shares: self.shares().iter().map(take).collect::<Result<_>>()? })
     }
 
     pub async fn take(&self, bytes: usize) -> Result<Lease> {
@@ -125,16 +168,20 @@ impl Allowance {
     }
 
     async fn wait_for(&self, bytes: usize) -> Option<Lease> {
-        let count = u32::try_from(bytes).ok().filter(|_| bytes <= self.0.limit.bytes())?;
+        let count = u32::try_from(bytes).ok().filter(|_| bytes <= self.0.budget.0.limit.bytes())?;
         let take = async |pool: &Arc<Semaphore>| pool.clone().acquire_many_owned(count).await.ok();
         if bytes <= OWN_BYTES {
             return Some(Lease { own: take(&self.0.own).await, ..Lease::default() });
         }
-        Some(Lease { own: None, share: take(&self.0.share).await, shared: take(&self.0.shared).await })
+        let mut lease = Lease::default();
+        for share in self.shares() {
+            lease.shares.push(take(&share).await?);
+        }
+        Some(lease)
     }
 
     fn refusal(&self) -> Error {
-        let limit = self.0.limit;
+        let limit = self.0.budget.0.limit;
         Error::failed(format!("too many bytes are in flight: the limit is {limit} (limits.in_flight); try again"))
     }
 }

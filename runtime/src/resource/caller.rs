@@ -30,6 +30,11 @@ impl Caller {
         self.person().map(Identity::id)
     }
 
+    /// Whose share of a scarce thing the call draws on. No person has the operator's, which is empty.
+    pub fn share(&self) -> &str {
+        self.id().unwrap_or_default()
+    }
+
     pub fn can(&self, subject: &str, operation: &str) -> bool {
         self.person().is_none_or(|person| person.can(subject, operation))
     }

@@ -1,3 +1,5 @@
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -44,6 +46,9 @@ pub(crate) trait Feed: Send {
     /// The changes since the last take that `reader` may see, oldest first.
     async fn take(&mut self, reader: &Caller) -> Vec<Change>;
 
+    /// Its reader may not see changes for now, so it should keep none until the next take.
+    fn withhold(&mut self);
+
     /// Whether what it watched has gone for good.
     fn is_over(&self) -> bool {
         false
@@ -60,29 +65,61 @@ struct Waiting<T> {
     items: Vec<T>,
     weight: usize,
     lost: bool,
+    is_withheld: bool,
+}
+
+/// The weight of what waits in all inboxes of this process.
+static TOTAL_WEIGHT: AtomicUsize = AtomicUsize::new(0);
+
+impl<T> Waiting<T> {
+    fn take_items(&mut self) -> Vec<T> {
+        TOTAL_WEIGHT.fetch_sub(std::mem::take(&mut self.weight), Relaxed);
+        std::mem::take(&mut self.items)
+    }
+}
+
+impl<T> Drop for Waiting<T> {
+    fn drop(&mut self) {
+        self.take_items();
+    }
 }
 
 impl<T> Default for Inbox<T> {
     fn default() -> Self {
-        let waiting = Waiting { items: Vec::new(), weight: 0, lost: false };
+        let waiting = Waiting { items: Vec::new(), weight: 0, lost: false, is_withheld: false };
         Self { waiting: Mutex::new(waiting), stirred: Notify::new() }
     }
 }
 
 impl<T> Inbox<T> {
     const MAX_WEIGHT: usize = 8 << 20;
+    const MAX_TOTAL_WEIGHT: usize = 64 << 20;
+    /// An inbox may hold this much however full the others are, so that busy watches do not blind quiet ones.
+    const ASSURED_WEIGHT: usize = 16 << 10;
     /// Counted for every item, so that empty ones are not free.
     const ITEM_WEIGHT: usize = 96;
 
     pub fn push(&self, item: T, bytes: usize) {
         let mut waiting = self.waiting.lock();
-        waiting.weight += bytes + Self::ITEM_WEIGHT;
-        if waiting.weight > Self::MAX_WEIGHT {
+        let weight = bytes + Self::ITEM_WEIGHT;
+        let is_crowded = TOTAL_WEIGHT.load(Relaxed) > Self::MAX_TOTAL_WEIGHT;
+        let limit = if is_crowded { Self::ASSURED_WEIGHT } else { Self::MAX_WEIGHT };
+        if waiting.is_withheld || waiting.weight + weight > limit {
             waiting.lost = true;
         } else {
             waiting.items.push(item);
+            waiting.weight += weight;
+            TOTAL_WEIGHT.fetch_add(weight, Relaxed);
         }
         self.stirred.notify_one();
+    }
+
+    /// Drops what waits, and all that comes before the next take.
+    pub fn withhold(&self) {
+        let mut waiting = self.waiting.lock();
+        waiting.take_items();
+        waiting.lost = true;
+        waiting.is_withheld = true;
     }
 
     /// Records that something changed which nobody can name.
@@ -105,7 +142,7 @@ impl<T> Inbox<T> {
     /// What has come, and whether anything was lost.
     pub fn take(&self) -> (Vec<T>, bool) {
         let mut waiting = self.waiting.lock();
-        waiting.weight = 0;
-        (std::mem::take(&mut waiting.items), std::mem::take(&mut waiting.lost))
+        waiting.is_withheld = false;
+        (waiting.take_items(), std::mem::take(&mut waiting.lost))
     }
 }

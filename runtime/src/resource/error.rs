@@ -75,7 +75,14 @@ impl Error {
     const MAX_MESSAGE: usize = 4096;
 
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
-        let message = super::shortened(message.to_string(), Self::MAX_MESSAGE);
+        let mut message = message.to_string();
+        if message.len() > Self::MAX_MESSAGE {
+            // The cause follows the path or URI that it is about, so both ends are kept.
+            let half = Self::MAX_MESSAGE / 2 - 2;
+            let middle = message.floor_char_boundary(half)..message.ceil_char_boundary(message.len() - half);
+            message.replace_range(middle, "…");
+            message.shrink_to_fit();
+        }
         Self { kind, message }
     }
 
@@ -91,10 +98,10 @@ impl Error {
             Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => ErrorKind::NotFound,
             Some(Errno::EXIST) => ErrorKind::Exists,
             Some(Errno::NAMETOOLONG) => ErrorKind::Invalid,
-            Some(Errno::NOSPC | Errno::DQUOT | Errno::FBIG | Errno::IO)
-            | Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)
-            | None => ErrorKind::Failed,
-            Some(_) => ErrorKind::Denied,
+            Some(Errno::ACCESS | Errno::PERM | Errno::ROFS | Errno::OPNOTSUPP | Errno::INVAL | Errno::XDEV)
+            | Some(Errno::ISDIR | Errno::NOTEMPTY | Errno::NXIO) => ErrorKind::Denied,
+            // A stale handle, a timeout or a busy mount says nothing about what the caller may do.
+            _ => ErrorKind::Failed,
         };
         Self::new(kind, format_args!("{subject}: {error}"))
     }
@@ -118,6 +125,11 @@ impl Error {
 
     pub(crate) fn context(self, subject: impl Display) -> Self {
         Self::new(self.kind, format_args!("{subject}: {}", self.message))
+    }
+
+    /// For a call that had already changed something, and so was not merely refused.
+    pub(crate) fn after_partial_change(self, done: impl Display) -> Self {
+        Self::failed(format_args!("{done}: {}", self.message))
     }
 
     /// What kind of error this is.
@@ -145,3 +157,16 @@ impl Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_of_the_filesystem_is_no_refusal() {
+        for errno in [Errno::STALE, Errno::TIMEDOUT, Errno::BUSY, Errno::NOTCONN] {
+            assert_eq!(Error::io("a", errno).kind(), ErrorKind::Failed, "{errno}");
+        }
+        assert_eq!(Error::io("a", Errno::ACCESS).kind(), ErrorKind::Denied);
+    }
+}

@@ -41,41 +41,38 @@ impl OwnFiles {
         }
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().map(|(path, _)| path.as_path())
+    }
+
+    pub fn links(&self) -> impl Iterator<Item = &Path> {
+        self.links.iter().map(PathBuf::as_path)
+    }
+
     /// Whether the real path is one of them, or inside one.
     pub fn covers(&self, real: &Path) -> bool {
-        // Both are in one form, so bytes can be compared, which is far quicker than components.
-        let bytes = real.as_os_str().as_encoded_bytes();
-        let inside = |own: &PathBuf| {
-            let rest = bytes.strip_prefix(own.as_os_str().as_encoded_bytes());
-            rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
-        };
-        self.paths.iter().any(|(own, _)| inside(own)) || (bytes.starts_with(b"/proc/") && is_own_process(real))
+        self.paths().any(|own| real.starts_with(own))
     }
 
-    /// Whether moving or removing the real path would take one of them along.
-    pub fn held_by(&self, real: &Path) -> bool {
-        let mut all = self.paths.iter().map(|(own, _)| own).chain(&self.links);
-        Path::new("/proc").starts_with(real) || all.any(|own| own.starts_with(real))
-    }
-
-    /// Whether `file` is one of them under another name.
-    pub fn has_hard_link(&self, file: &fs::Metadata) -> bool {
-        let same = |own: &Path| fs::metadata(own).is_ok_and(|own| (own.dev(), own.ino()) == (file.dev(), file.ino()));
+    /// Whether this inode is one of them, or directly inside one.
+    pub fn has_inode(&self, device: u64, inode: u64) -> bool {
+        let same = |own: &Path| fs::metadata(own).is_ok_and(|own| own.dev() == device && own.ino() == inode);
         let among_children =
             |own: &Path| fs::read_dir(own).into_iter().flatten().flatten().any(|entry| same(&entry.path()));
-        file.is_file() && file.nlink() > 1 && self.paths.iter().any(|(own, _)| same(own) || among_children(own))
+        self.paths().any(|own| same(own) || among_children(own))
+    }
+
+    /// Those that a plugin's mount must not show. One that it cannot write may show code and links.
+    pub fn closed_to_mount(&self, writable: bool) -> Self {
+        Self {
+            paths: self.paths.iter().filter(|(_, is_plugin)| writable || !is_plugin).cloned().collect(),
+            links: if writable { self.links.clone() } else { Vec::new() },
+        }
     }
 
     /// The first of them that a mount of the real path would overlap.
-    pub fn overlapped_by(&self, real: &Path, writable: bool) -> Option<&Path> {
-        let guarded = self.paths.iter().filter(|(_, is_plugin)| writable || !is_plugin);
-        let links = self.links.iter().filter(|_| writable);
-        let all = guarded.map(|(own, _)| own).chain(links).map(PathBuf::as_path);
-        all.chain([Path::new("/proc")]).find(|own| own.starts_with(real) || real.starts_with(own))
+    pub fn overlapped_by(&self, real: &Path) -> Option<&Path> {
+        let mut all = self.paths().chain(self.links()).chain([Path::new("/proc")]);
+        all.find(|own| own.starts_with(real) || real.starts_with(own))
     }
-}
-
-/// Each of a process's threads has a directory under `/proc` that shows the same memory.
-fn is_own_process(real: &Path) -> bool {
-    real.iter().nth(2).is_some_and(|id| Path::new("/proc/self/task").join(id).exists())
 }

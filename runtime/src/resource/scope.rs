@@ -24,7 +24,8 @@ impl Scope {
     }
 }
 
-/// A watch's includes and excludes, over paths from its root.
+/// A watch's includes and excludes, over paths from its root. Each is a glob or a plain path, and
+/// one that matches a directory covers all below it.
 #[derive(Default)]
 pub(crate) struct Filter {
     includes: GlobSet,
@@ -49,16 +50,22 @@ impl Filter {
     }
 
     pub fn includes(&self, way: &[u8]) -> bool {
-        self.includes.is_empty() || self.includes.is_match(OsStr::from_bytes(way))
+        self.includes.is_empty() || covers(&self.includes, way)
     }
 
     pub fn excludes(&self, way: &[u8]) -> bool {
-        self.excludes.is_match(OsStr::from_bytes(way))
+        covers(&self.excludes, way)
     }
 
     pub fn prunes(&self, directory: &Path) -> bool {
-        self.pruned.is_match(directory)
+        self.excludes.is_match(directory) || self.pruned.is_match(directory)
     }
+}
+
+/// Whether `globs` match the path or a directory above it.
+fn covers(globs: &GlobSet, path: &[u8]) -> bool {
+    let mut ancestors = Path::new(OsStr::from_bytes(path)).ancestors();
+    !globs.is_empty() && ancestors.any(|ancestor| !ancestor.as_os_str().is_empty() && globs.is_match(ancestor))
 }
 
 fn compile<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
@@ -69,8 +76,13 @@ fn compile<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
         if pattern.matches('{').count() > 32 {
             return Err(bad(&"it has more than 32 groups"));
         }
-        let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
-        set.add(glob.map_err(|error| bad(error.kind()))?);
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        // A path such as `pages/[id]` is also taken letter for letter.
+        let as_path = Some(globset::escape(pattern)).filter(|_| pattern.contains(['[', '{']));
+        for pattern in as_path.as_deref().into_iter().chain([pattern]) {
+            let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+            set.add(glob.map_err(|error| bad(error.kind()))?);
+        }
     }
     set.build().map_err(Error::invalid)
 }

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Allowance, Caller, Charged, Content, Entry, Error, Feed, Metadata, Operation, Operations, Result, Scope, Uri, Write,
@@ -10,11 +11,13 @@ use super::{
 pub(crate) struct Call {
     pub caller: Caller,
     pub allowance: Allowance,
+    /// Set for a call that changes nothing: once its client has gone, it need not wait for its turn.
+    pub client_gone: Option<CancellationToken>,
 }
 
 impl Call {
     pub fn new(caller: Caller, allowance: Allowance) -> Self {
-        Self { caller, allowance }
+        Self { caller, allowance, client_gone: None }
     }
 }
 

@@ -163,6 +163,12 @@ impl Uri {
         self.scheme == other.scheme && self.names().zip(other.names()).all(|(a, b)| a == b)
     }
 
+    /// `sent` if it differs from `canonical` only in what it escapes, since a client compares URIs as text.
+    pub fn as_sent(canonical: String, sent: &str) -> String {
+        let is_same = percent_decode_str(sent).eq(percent_decode_str(&canonical));
+        if is_same { sent.to_owned() } else { canonical }
+    }
+
     pub fn encode_path(path: &[u8]) -> impl Display {
         percent_encode(path, ESCAPED_IN_PATH)
     }

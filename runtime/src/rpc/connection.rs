@@ -71,7 +71,7 @@ impl Owed {
 
 pub(super) async fn serve(server: Arc<Server>, who: Who, resource: String, socket: impl AsyncRead + AsyncWrite) {
     let (host, (input, output)) = (server.host.clone(), tokio::io::split(socket));
-    let (allowance, limits) = (host.0.budget.allowance(), host.limits());
+    let (allowance, limits) = (host.0.budget.allowance(&who), host.limits());
     let outbox = Outbox::new(allowance.clone());
     let mut frames = Frames::new(input, allowance.clone(), outbox.clone(), limits);
     let connection = Arc::new(Connection {

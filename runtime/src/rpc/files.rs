@@ -51,9 +51,8 @@ async fn answer(server: &Server, request: Request) -> Result<Charged<Vec<u8>>> {
     let who = server.identify(&request).await.map_err(|(_, why)| Error::sign_in(why.trim_end()))?;
     let caller = host.caller_for(&who, "connect", &request.uri.path()).await?;
     let homes = host.homes().ok_or_else(|| Error::unsupported("this host keeps no Homes"))?;
-    let (allowance, limits) = (host.0.budget.allowance(), host.limits());
-    let slow = |_| Error::failed(format!("the call took longer than {} to arrive (limits.stall)", limits.stall));
-    let call = tokio::time::timeout(limits.stall.0, receive(body, &allowance, limits)).await.map_err(slow)??;
+    let (allowance, limits) = (host.0.budget.allowance(&who), host.limits());
+    let call = receive(body, &allowance, limits).await?;
     let (asked, answer) = serve_caller(homes, &caller, &allowance, call.value.into()).await;
     let code = answer.as_ref().err().map_or(0, |error| error.kind().code());
     asked.into_iter().for_each(|(act, uris)| host.audit(&caller, act.word(), act.changes(), &uris, code));
@@ -62,7 +61,9 @@ async fn answer(server: &Server, request: Request) -> Result<Charged<Vec<u8>>> {
 
 async fn receive(body: Body, allowance: &Allowance, limits: &Limits) -> Result<Charged<Vec<u8>>> {
     let (mut pieces, mut call) = (body.into_data_stream(), Charged { value: Vec::new(), lease: Lease::default() });
-    while let Some(piece) = pieces.next().await.transpose().map_err(Error::invalid)? {
+    let stalled = |_| Error::failed(format!("no more of the call arrived for {} (limits.stall)", limits.stall));
+    while let Some(piece) = tokio::time::timeout(limits.stall.0, pieces.next()).await.map_err(stalled)? {
+        let piece = piece.map_err(Error::invalid)?;
         if call.value.len() + piece.len() > limits.message.bytes() {
             return Err(Error::invalid(format!(
                 "the call is too large: the limit is {} (limits.message)",

@@ -1,11 +1,12 @@
-//! Messages from a WebSocket. Each frame's length is known before its bytes, so a message is paid
-//! for before it is held, and one that is too large is refused without closing the connection.
+//! Messages from a WebSocket. Bytes are paid for as they arrive, so announcing a large frame holds
+//! nothing. A message that is too large is refused without closing the connection.
 
 use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::time::{Instant, timeout_at};
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
@@ -19,8 +20,8 @@ const FREE: usize = 4096;
 const END: usize = 512;
 /// Reading past more than this would be no quick refusal.
 const MAX_DISCARDED: u64 = 1 << 30;
-/// A large frame may take a second longer for each of these, so that a trickle cannot hold the budget.
-const SLOWEST_BYTES_A_SECOND: u64 = 256 * 1024;
+/// The most that is read before it is paid for.
+const PIECE: usize = 256 * 1024;
 const MAX_CONTROL: u64 = 125;
 
 pub(super) enum Incoming {
@@ -35,6 +36,8 @@ pub(super) struct Frames<R> {
     outbox: Arc<Outbox>,
     largest: Size,
     stall: Duration,
+    /// When the peer is cut off, unless more of its message has come. Pings do not put it off.
+    deadline: Instant,
     has_read: bool,
 }
 
@@ -43,6 +46,7 @@ pub(super) struct Frames<R> {
 struct Partial {
     bytes: Vec<u8>,
     lease: Lease,
+    /// What its frames have announced so far.
     length: u64,
     refusal: Option<Error>,
 }
@@ -50,7 +54,8 @@ struct Partial {
 impl<R: AsyncRead + Unpin> Frames<R> {
     pub fn new(socket: R, allowance: Allowance, outbox: Arc<Outbox>, limits: &Limits) -> Self {
         let socket = BufReader::with_capacity(READ_BUFFER, socket);
-        Self { socket, allowance, outbox, largest: limits.message, stall: limits.stall.0, has_read: false }
+        let deadline = Instant::now();
+        Self { socket, allowance, outbox, largest: limits.message, stall: limits.stall.0, deadline, has_read: false }
     }
 
     /// Whether the next message will need no read from the socket to begin.
@@ -65,34 +70,28 @@ impl<R: AsyncRead + Unpin> Frames<R> {
 
     /// The error is the code to close with.
     pub async fn next(&mut self) -> Result<Incoming, CloseCode> {
-        let (mut message, mut began) = (None::<Partial>, None);
+        let mut message = None::<Partial>;
         loop {
             self.has_read |= !self.has_more();
-            if message.is_none() && self.socket.fill_buf().await.map_err(|_| CloseCode::Away)?.is_empty() {
-                return Err(CloseCode::Away);
+            if message.is_none() {
+                if self.socket.fill_buf().await.map_err(|_| CloseCode::Away)?.is_empty() {
+                    return Err(CloseCode::Away);
+                }
+                self.deadline = Instant::now() + self.stall;
             }
-            let so_far = message.as_ref().map_or(0, |message| message.length);
-            let (stall, mut announced) = (self.stall, 0);
-            let mut deadline = |length: u64| {
-                let allowed = stall + Duration::from_secs(length.min(MAX_DISCARDED) / SLOWEST_BYTES_A_SECOND);
-                *began.get_or_insert_with(tokio::time::Instant::now) + allowed
-            };
-            let header = tokio::time::timeout_at(deadline(so_far), self.header(&mut announced))
-                .await
-                .map_err(|_| CloseCode::Policy)??;
-            let body = self.body(&header, announced, &mut message);
-            tokio::time::timeout_at(deadline(so_far.saturating_add(announced)), body)
-                .await
-                .map_err(|_| CloseCode::Policy)??;
+            let (header, length) = timeout_at(self.deadline, self.header()).await.map_err(|_| CloseCode::Policy)??;
+            self.body(&header, length, &mut message).await?;
             match message.take_if(|_| header.is_final && matches!(header.opcode, OpCode::Data(_))) {
                 Some(Partial { refusal: Some(refusal), bytes, .. }) => return Ok(Incoming::Refused(refusal, bytes)),
                 Some(Partial { bytes, lease, .. }) => return Ok(Incoming::Message(Charged { value: bytes, lease })),
-                None if message.is_none() => began = None,
                 None => {}
             }
             // Control frames and empty fragments cost the sender almost nothing.
             self.outbox.has_room().await;
             tokio::task::consume_budget().await;
+            if message.is_some() && Instant::now() > self.deadline {
+                return Err(CloseCode::Policy);
+            }
         }
     }
 
@@ -100,7 +99,8 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         let _ = tokio::io::copy_buf(&mut self.socket, &mut tokio::io::sink()).await;
     }
 
-    async fn header(&mut self, length: &mut u64) -> Result<FrameHeader, CloseCode> {
+    /// A frame's header, and the length of its payload.
+    async fn header(&mut self) -> Result<(FrameHeader, u64), CloseCode> {
         let mut bytes = [0; 14];
         self.fill(&mut bytes[..2]).await?;
         let end =
@@ -111,10 +111,7 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         }
         self.fill(&mut bytes[2..end]).await?;
         let parsed = FrameHeader::parse(&mut Cursor::new(&bytes[..end])).ok().flatten();
-        let (header, announced) =
-            parsed.filter(|(header, _)| !(header.rsv1 || header.rsv2 || header.rsv3)).ok_or(CloseCode::Protocol)?;
-        *length = announced;
-        Ok(header)
+        parsed.filter(|(header, _)| !(header.rsv1 || header.rsv2 || header.rsv3)).ok_or(CloseCode::Protocol)
     }
 
     async fn fill(&mut self, bytes: &mut [u8]) -> Result<(), CloseCode> {
@@ -122,21 +119,15 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         self.socket.read_exact(bytes).await.map(drop).map_err(|_| CloseCode::Away)
     }
 
-    /// Adds `length` unmasked bytes to `bytes`.
-    async fn append(&mut self, bytes: &mut Vec<u8>, length: usize, mask: [u8; 4]) -> Result<(), CloseCode> {
-        const PIECE: usize = 256 * 1024;
-        bytes.reserve(length);
-        for done in (0..length).step_by(PIECE) {
-            let start = bytes.len();
-            bytes.resize(start + PIECE.min(length - done), 0);
-            self.fill(&mut bytes[start..]).await?;
-            let (words, rest) = bytes[start..].as_chunks_mut();
-            words
-                .iter_mut()
-                .for_each(|word| *word = (u32::from_ne_bytes(*word) ^ u32::from_ne_bytes(mask)).to_ne_bytes());
-            rest.iter_mut().zip(mask).for_each(|(byte, mask)| *byte ^= mask);
+    /// Adds to `bytes` what has arrived, up to `most`, and gives how much that was.
+    async fn read_some(&mut self, bytes: &mut Vec<u8>, most: usize) -> Result<usize, CloseCode> {
+        self.has_read |= !self.has_more();
+        bytes.reserve(most);
+        let mut socket = (&mut self.socket).take(most as u64);
+        match timeout_at(self.deadline, socket.read_buf(bytes)).await.map_err(|_| CloseCode::Policy)? {
+            Ok(count @ 1..) => Ok(count),
+            _ => Err(CloseCode::Away),
         }
-        Ok(())
     }
 
     async fn body(
@@ -148,8 +139,9 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         let mask = header.mask.unwrap_or_default();
         let message = match (header.opcode, message) {
             (OpCode::Control(kind), _) if header.is_final && length <= MAX_CONTROL => {
-                let mut payload = Vec::new();
-                self.append(&mut payload, length as usize, mask).await?;
+                let mut payload = vec![0; length as usize];
+                timeout_at(self.deadline, self.fill(&mut payload)).await.map_err(|_| CloseCode::Policy)??;
+                unmask(&mut payload, mask);
                 if kind == Control::Ping {
                     self.outbox.pong(&payload);
                 }
@@ -161,35 +153,59 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             _ => return Err(CloseCode::Protocol),
         };
         message.length = message.length.saturating_add(length);
-        if message.refusal.is_none() {
-            message.refusal = self.pay(message, length).err();
+        if message.length > self.largest.0 {
+            if message.length > MAX_DISCARDED {
+                return Err(CloseCode::Size);
+            }
+            let limit = self.largest;
+            message.refuse(Error::invalid(format!("the message is too large: the limit is {limit} (limits.message)")));
         }
-        if message.refusal.is_none() {
-            return self.append(&mut message.bytes, length as usize, mask).await;
-        }
-        if message.length > MAX_DISCARDED {
-            return Err(CloseCode::Size);
-        }
-        message.lease = Lease::default();
-        for done in (0..length as usize).step_by(4 * READ_BUFFER) {
-            self.append(&mut message.bytes, (4 * READ_BUFFER).min(length as usize - done), mask).await?;
-            if message.bytes.len() > 2 * END {
-                message.bytes = [&message.bytes[..END], &message.bytes[message.bytes.len() - END..]].concat();
+        self.payload(message, length as usize, mask).await
+    }
+
+    async fn payload(&mut self, message: &mut Partial, length: usize, mut mask: [u8; 4]) -> Result<(), CloseCode> {
+        let mut remaining = length;
+        while remaining > 0 {
+            let start = message.bytes.len();
+            let count = self.read_some(&mut message.bytes, remaining.min(PIECE)).await?;
+            unmask(&mut message.bytes[start..], mask);
+            mask.rotate_left(count % 4);
+            remaining -= count;
+            self.deadline = Instant::now() + self.stall;
+            if message.refusal.is_some() {
+                message.keep_only_ends();
+            } else if message.bytes.len() > FREE {
+                match self.allowance.try_take(count) {
+                    Ok(lease) => message.lease.absorb(lease),
+                    Err(refusal) => message.refuse(refusal),
+                }
             }
         }
         Ok(())
     }
+}
 
-    fn pay(&self, message: &mut Partial, more: u64) -> Result<(), Error> {
-        if message.length > self.largest.0 {
-            return Err(Error::invalid(format!(
-                "the message is too large: the limit is {} (limits.message)",
-                self.largest
-            )));
+impl Partial {
+    /// The rest of it is still read, but is neither kept nor paid for.
+    fn refuse(&mut self, refusal: Error) {
+        self.refusal.get_or_insert(refusal);
+        self.keep_only_ends();
+        self.lease = Lease::default();
+    }
+
+    fn keep_only_ends(&mut self) {
+        if self.bytes.len() > 2 * END {
+            self.bytes = [&self.bytes[..END], &self.bytes[self.bytes.len() - END..]].concat();
         }
-        if message.length > FREE as u64 {
-            message.lease.absorb(self.allowance.try_take(more as usize)?);
-        }
-        Ok(())
+    }
+}
+
+fn unmask(bytes: &mut [u8], mask: [u8; 4]) {
+    let (words, rest) = bytes.as_chunks_mut();
+    for word in words {
+        *word = (u32::from_ne_bytes(*word) ^ u32::from_ne_bytes(mask)).to_ne_bytes();
+    }
+    for (byte, mask) in rest.iter_mut().zip(mask) {
+        *byte ^= mask;
     }
 }

@@ -219,6 +219,7 @@ impl Connection {
 
     /// Subscriptions were admitted for whoever they were before.
     fn assume(&self, who: Who, expiry: Option<AbortOnDropHandle<()>>) {
+        self.allowance.pass_to(&who);
         let (before, _) = std::mem::replace(&mut *self.identity.lock(), (who.clone(), expiry));
         if before != who {
             self.subscriptions.clear();

@@ -65,6 +65,8 @@ pub(super) enum Body {
 #[derive(Deserialize)]
 struct Envelope<'a> {
     #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    #[serde(borrow)]
     id: Option<&'a RawValue>,
     #[serde(borrow)]
     method: Option<&'a RawValue>,
@@ -99,6 +101,14 @@ impl Message {
                 INVALID_REQUEST,
                 &"a message is one object, whose id is a number or a short string",
             ));
+        }
+        let is_version_2 = |version: &RawValue| {
+            version.get() == "\"2.0\"" || serde_json::from_str::<String>(version.get()).is_ok_and(|text| text == "2.0")
+        };
+        if !envelope.jsonrpc.is_some_and(is_version_2) {
+            // The id of an answer is one of ours, and would name a request that the client never made.
+            let id = envelope.id.filter(|_| envelope.result.is_none() && envelope.error.is_none());
+            return Err(refuse(id.map_or("null", RawValue::get), INVALID_REQUEST, &"`jsonrpc` must be \"2.0\""));
         }
         let place = |part: &RawValue| {
             let start = part.get().as_ptr().addr() - text.as_ptr().addr();

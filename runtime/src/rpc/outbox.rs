@@ -235,8 +235,13 @@ impl Large {
 }
 
 async fn write(socket: &mut (impl AsyncWrite + Unpin), buffer: &mut Vec<u8>, stall: Duration) -> io::Result<()> {
-    for piece in buffer.chunks(BACKLOG) {
-        tokio::time::timeout(stall, socket.write_all(piece)).await??;
+    let mut unsent = &buffer[..];
+    // The timeout is for each write, so that a peer which reads slowly but steadily is not cut off.
+    while !unsent.is_empty() {
+        match tokio::time::timeout(stall, socket.write(&unsent[..unsent.len().min(BACKLOG)])).await?? {
+            0 => return Err(io::ErrorKind::WriteZero.into()),
+            sent => unsent = &unsent[sent..],
+        }
     }
     buffer.clear();
     Ok(())

@@ -120,14 +120,15 @@ struct Params<'a> {
     excludes: Option<Globs>,
     #[serde(rename = "read")]
     _read: Option<bool>,
-    #[serde(rename = "write")]
-    _write: Option<bool>,
+    write: Option<bool>,
 }
 
 pub(super) struct Decoded {
     pub request: Request,
     pub wants_base64: bool,
     pub watched: Option<Target>,
+    /// The URI of a resolve, as it was sent.
+    pub resolved: String,
 }
 
 fn required<T>(name: &str, value: Option<T>) -> Result<T> {
@@ -147,7 +148,7 @@ pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Re
         Operation::Resolve => Request::Resolve { uri: uri()?, follow_links: params.follow_symlinks.unwrap_or(true) },
         Operation::Delete => Request::Delete { uri: uri()?, recursive },
         Operation::Mkdir => Request::Mkdir(uri()?),
-        Operation::Request => Request::Ask(uri()?),
+        Operation::Request => Request::Ask { uri: uri()?, write: params.write.unwrap_or(false) },
         Operation::Move => ends().map(|(source, destination)| Request::Move { source, destination, fail_if_exists })?,
         Operation::Copy => ends().map(|(source, destination)| Request::Copy { source, destination, fail_if_exists })?,
         Operation::Watch => {
@@ -171,5 +172,7 @@ pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Re
             Request::Write { uri, write: Write { data, content_type, mode, position, create_only, if_match } }
         }
     };
-    Ok(Decoded { request, wants_base64: params.encoding == Some(Encoding::Base64), watched })
+    let resolved = params.uri.filter(|_| operation == Operation::Resolve).map(|uri| uri.0.into_owned());
+    let wants_base64 = params.encoding == Some(Encoding::Base64);
+    Ok(Decoded { request, wants_base64, watched, resolved: resolved.unwrap_or_default() })
 }

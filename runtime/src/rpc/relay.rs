@@ -238,6 +238,10 @@ impl Feed for PublishedFeed {
         changes
     }
 
+    fn withhold(&mut self) {
+        self.inbox.withhold();
+    }
+
     fn is_over(&self) -> bool {
         self.owner.gone.is_cancelled()
     }

@@ -60,7 +60,9 @@ impl Connection {
         let mut turn = self.order.enter(&decoded.request);
         self.start(async move {
             turn.come().await;
-            let (connection, call) = (&owed.connection, Call::new(caller, owed.connection.allowance.clone()));
+            let connection = &owed.connection;
+            let client_gone = (!decoded.request.changes()).then(|| connection.gone.clone());
+            let call = Call { client_gone, ..Call::new(caller, connection.allowance.clone()) };
             match connection.route(who, &call, decoded, message).await {
                 Ok(Outcome::Parts(head, body, tail, lease)) => {
                     connection.outbox.answer_in_parts(answer_head(&owed.id) + &head, body, tail, lease)
@@ -105,7 +107,7 @@ impl Connection {
         decoded: Decoded,
         mut message: Message,
     ) -> Result<Outcome, Failure> {
-        let Decoded { request, wants_base64, watched } = decoded;
+        let Decoded { request, wants_base64, watched, resolved } = decoded;
         let (host, owner) = (self.host(), self.publisher(&request).await?);
         let place = watched.as_ref().map(|_| self.subscriptions.place_for_watch()).transpose()?;
         // The rarer ways are boxed, to keep the state of a plain read small.
@@ -118,7 +120,7 @@ impl Connection {
             (Reply::Content(content), _) => encode_content(content, wants_base64).await?,
             (Reply::Entries(entries), _) if entries.value.len() <= SHORT_LISTING => encode_entries(entries),
             (Reply::Entries(entries), _) => blocking(move || Ok(encode_entries(entries))).await?,
-            (Reply::Metadata(metadata), _) => Outcome::Small(encode_metadata(metadata)),
+            (Reply::Metadata(metadata), _) => Outcome::Small(encode_metadata(metadata, &resolved)),
             (Reply::Feed(feed), Some(target)) => {
                 let source = host.watch_source(target.scope.clone(), self.allowance.clone(), place);
                 let ticket = host.0.watches.create(who, target, source, feed, self.gone.clone().cancelled_owned());
@@ -157,12 +159,13 @@ fn encode_entries(entries: Charged<Vec<Entry>>) -> Outcome {
     Outcome::Parts("{\"entries\":[".to_owned(), Payload::verbatim(json), "]}}", entries.lease)
 }
 
-fn encode_metadata(found: Metadata) -> Value {
+fn encode_metadata(found: Metadata, sent: &str) -> Value {
     let time = |time: Option<SystemTime>| {
         time.and_then(|time| jiff::Timestamp::try_from(time).ok()).map(|time| format!("{time:.3}"))
     };
     let mut result = json!({
-        "uri": found.uri, "type": found.kind.word(), "size": found.size, "mtime": time(found.modified), "ctime": time(found.created),
+        "uri": Uri::as_sent(found.uri, sent), "type": found.kind.word(), "size": found.size,
+        "mtime": time(found.modified), "ctime": time(found.created),
         "contentType": found.content_type, "etag": found.etag,
     });
     result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));

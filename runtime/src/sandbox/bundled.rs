@@ -19,6 +19,6 @@ pub(super) fn component(name: &str) -> Result<&'static [u8]> {
 
 /// Whether a bundled provider has `scheme`, which is in lower case. The list never grows, or a plugin
 /// that declares the new name would no longer load.
-pub(super) fn reserves(scheme: &str) -> bool {
+pub(crate) fn is_bundled_scheme(scheme: &str) -> bool {
     ["mem", "zip", "computer", "home", "bot", "usage", "policy", "user", "team", "project", "role"].contains(&scheme)
 }

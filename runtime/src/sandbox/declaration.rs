@@ -4,7 +4,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use wasmparser::{Parser, Payload};
 
-use super::Ask;
+use super::{Ask, Source};
 use crate::resource::{Error, Result};
 
 const SECTION: &str = "alcove:plugin";
@@ -21,7 +21,10 @@ pub(crate) struct Declaration {
     pub schemes: Vec<String>,
     #[serde(default)]
     pub stateless: bool,
-    #[serde(default)]
+    /// Once parsed, only the asks that this release does not know are left here.
+    #[serde(default, rename = "asks")]
+    pub unknown_asks: Vec<String>,
+    #[serde(skip)]
     pub asks: Vec<Ask>,
 }
 
@@ -69,7 +72,7 @@ impl Declaration {
         if section.len() > MAX_SECTION {
             return Err(Error::invalid(format!("it is larger than {MAX_SECTION} bytes")));
         }
-        let declared: Self = toml::from_slice(section).map_err(|error| Error::invalid(error.message()))?;
+        let mut declared: Self = toml::from_slice(section).map_err(|error| Error::invalid(error.message()))?;
         if declared.version != VERSION {
             let version = declared.version;
             return Err(Error::invalid(format!(
@@ -79,7 +82,21 @@ impl Declaration {
         if declared.schemes.len() > MAX_SCHEMES {
             return Err(Error::invalid(format!("it declares more than {MAX_SCHEMES} schemes")));
         }
+        for text in std::mem::take(&mut declared.unknown_asks) {
+            match Ask::parse(&text)? {
+                Some(ask) => declared.asks.push(ask),
+                None => declared.unknown_asks.push(text),
+            }
+        }
         Ok(declared)
+    }
+
+    /// The plugin may be built for a later release, and work without what this one cannot grant.
+    pub fn warn_of_unknown_asks(&self, source: &Source) {
+        if !self.unknown_asks.is_empty() {
+            let asks = &self.unknown_asks;
+            tracing::warn!("the plugin {source} asks for {asks:?}, which this Alcove does not know and does not grant");
+        }
     }
 }
 

@@ -8,6 +8,8 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::abi::{lent_caller, lift_uri, types, watcher};
+use super::deferred::{Deferred, Returned};
+use super::guest::Errand;
 use super::instance::export_call;
 use super::memory::Meter;
 use super::store::ComponentStore;
@@ -18,6 +20,9 @@ const MAX_ANNOUNCED_BYTES: usize = 4 << 20;
 const FEW: usize = 16;
 /// The wait after a poll that failed.
 const RETRY: Duration = Duration::from_secs(2);
+/// The wait after a poll is at least this many times as long as the poll took, up to [`LONGEST_REST`].
+const REST_PER_COST: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_secs(30);
 
 /// What one call announced.
 #[derive(Default)]
@@ -103,7 +108,7 @@ pub(super) struct ProviderFeed {
 }
 
 impl ProviderFeed {
-    pub async fn open(store: ComponentStore, call: &Call, scope: Arc<Scope>) -> Result<Self> {
+    pub async fn open(store: ComponentStore, call: &Call, scope: Arc<Scope>) -> Result<Box<dyn Feed>> {
         let listener =
             Arc::new(Listener { scope, reader: call.caller.id().map(str::to_owned), inbox: Inbox::default() });
         store.provider.lasting.audience.join(&listener);
@@ -117,8 +122,15 @@ impl ProviderFeed {
             last_poll: Instant::now(),
             resting_until: None,
         };
-        feed.poll(call).await?;
-        Ok(feed)
+        let began = Instant::now();
+        let progress = match feed.call_poll(call).await? {
+            Returned { deferred: Some(Deferred::Feed(opening)), .. } => return opening.await,
+            returned => returned.finish().await?,
+        };
+        feed.note_progress(call, progress, began)?;
+        // Its reader pays for opening the watch, and not for the time that it stands idle.
+        feed.store.meter = None;
+        Ok(Box::new(feed))
     }
 
     fn scope(&self) -> Result<watcher::Scope> {
@@ -128,10 +140,21 @@ impl ProviderFeed {
         })
     }
 
-    async fn poll(&mut self, call: &Call) -> Result<Vec<Change>> {
-        let (scope, cursor) = (self.scope()?, self.cursor.take().map(|(cursor, _)| cursor));
+    async fn call_poll(&mut self, call: &Call) -> Result<Returned<watcher::Progress>> {
+        let scope = self.scope()?;
+        let cursor = self.cursor.take().map(|(cursor, _)| cursor);
         let work = export_call!(watcher.call_poll(lent_caller(), &scope, cursor.as_deref()));
-        let progress = self.store.ask(call, Group::Read, work).await?;
+        let errand = Errand { watch: Some(self.listener.scope.clone()), ..self.store.errand(call, Some(Group::Read)) };
+        self.store.begin(errand, work).await
+    }
+
+    async fn poll(&mut self, call: &Call) -> Result<Vec<Change>> {
+        let began = Instant::now();
+        let progress = self.call_poll(call).await?.finish().await?;
+        self.note_progress(call, progress, began)
+    }
+
+    fn note_progress(&mut self, call: &Call, progress: watcher::Progress, began: Instant) -> Result<Vec<Change>> {
         let (scheme, limits) = (&self.store.scheme, &self.store.provider.grants.limits);
         if progress.cursor.len() > limits.cursor.bytes() {
             return Err(Error::failed(format!(
@@ -139,11 +162,13 @@ impl ProviderFeed {
                 limits.cursor
             )));
         }
-        let mut paid = self.store.provider.build.load().pool.meter();
-        paid.charge(progress.cursor.len())
+        let pool = self.store.provider.build.load().pool.clone();
+        let mut paid = pool.meter();
+        paid.charge(pool.share_of(&call.caller), progress.cursor.len())
             .map_err(|limit| Error::failed(format!("the {scheme}: provider's cursors would pass {limit}")))?;
         self.last_poll = Instant::now();
-        let wait = |millis: u32| Duration::from_millis(millis.into()).max(limits.shortest_poll.0);
+        let rest = (began.elapsed() * REST_PER_COST).min(LONGEST_REST).max(limits.shortest_poll.0);
+        let wait = |millis: u32| Duration::from_millis(millis.into()).max(rest);
         self.next_poll = progress.poll_again_ms.map(|millis| self.last_poll + wait(millis));
         self.cursor = Some((progress.cursor, paid));
         Ok(self.lift(&progress.changes))
@@ -209,5 +234,10 @@ impl Feed for ProviderFeed {
         });
         changes.extend(lost.then(|| Change::rescan(&self.listener.scope.root)));
         changes
+    }
+
+    fn withhold(&mut self) {
+        self.listener.inbox.withhold();
+        self.cursor = None;
     }
 }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::abi::{host, types};
 use super::capability::{Grants, Outbound};
+use super::deferred::Deferred;
 use super::feed::Announcements;
 use super::log::Output;
 use super::memory::Meter;
-use crate::resource::{Caller, Group, Result};
+use crate::resource::{Caller, Group, Result, Scope};
 
 /// The call that an instance is serving.
 #[derive(Clone)]
@@ -22,13 +25,27 @@ pub(super) struct Errand {
     /// What it reads goes into a write, and not to the caller.
     #[cfg_attr(not(feature = "files-bridge"), expect(dead_code, reason = "only the bridge asks"))]
     pub is_splice: bool,
+    /// The watch that it opens or polls.
+    #[cfg_attr(not(feature = "files-bridge"), expect(dead_code, reason = "only the bridge asks"))]
+    pub watch: Option<Arc<Scope>>,
+    /// Once this is cancelled, the call is not worth starting.
+    pub client_gone: Option<CancellationToken>,
+}
+
+impl Errand {
+    pub fn new(caller: Caller, group: Option<Group>) -> Self {
+        Self { caller, group, is_splice: false, watch: None, client_gone: None }
+    }
 }
 
 pub(super) struct Guest {
     pub grants: Arc<Grants>,
     /// None while it starts.
     pub errand: Option<Errand>,
+    /// When the call under way is stopped.
+    pub deadline: Instant,
     pub announced: Announcements,
+    pub deferred: Option<Deferred>,
     pub meter: Meter,
     /// In ticks of the engine's clock.
     pub gave_way_at: u64,
@@ -55,7 +72,9 @@ impl Guest {
         http.set_field_size_limit(32 * 1024);
         Ok(Self {
             errand: None,
+            deadline: Instant::now(),
             announced: Announcements::default(),
+            deferred: None,
             meter,
             gave_way_at: 0,
             stdout,

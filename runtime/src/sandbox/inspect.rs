@@ -25,7 +25,9 @@ pub(crate) struct Inspection {
 
 impl Inspection {
     pub fn of(source: &Source, component: &[u8]) -> Result<Self> {
-        let Declaration { schemes, stateless, asks, .. } = Declaration::of(component)?;
+        let declared = Declaration::of(component)?;
+        declared.warn_of_unknown_asks(source);
+        let Declaration { schemes, stateless, asks, .. } = declared;
         let (imports, exports) = names(component)?;
         let abi = abi::version(exports.iter().copied())?;
         let exported =

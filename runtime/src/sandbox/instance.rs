@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 use wasmtime::Store;
 use wasmtime::component::InstancePre;
 
@@ -67,7 +68,7 @@ impl Instance {
         let handles = grants.limits.handles;
         let guest = Guest::new(grants, meter).map_err(|error| Fault::new(Cause::Trap, format!("failed: {error}")))?;
         let mut store = Store::new(linked.engine(), guest);
-        store.limiter(|guest| &mut guest.meter);
+        store.limiter_async(|guest| &mut guest.meter);
         store.set_hostcall_fuel(handover);
         store.set_max_component_handles(handles.saturating_mul(4));
         turns::install(&mut store);
@@ -77,7 +78,8 @@ impl Instance {
     }
 
     /// After a fault the instance must be dropped.
-    pub async fn serve<T>(&mut self, errand: Errand, work: impl Work<T>) -> Result<T, Fault> {
+    pub async fn serve<T>(&mut self, errand: Errand, deadline: Instant, work: impl Work<T>) -> Result<T, Fault> {
+        self.store.data_mut().deadline = deadline;
         self.store.data_mut().errand = Some(errand);
         turns::begin(&mut self.store);
         let outcome = work(&self.exports, &mut self.store).await;

@@ -5,6 +5,7 @@ mod bundled;
 mod capability;
 mod compile;
 mod declaration;
+mod deferred;
 mod engine;
 mod fault;
 mod feed;
@@ -25,6 +26,7 @@ mod turns;
 
 use std::sync::Arc;
 
+pub(crate) use self::bundled::is_bundled_scheme;
 pub(crate) use self::capability::{Ask, Mount};
 pub(crate) use self::compile::{Compiler, compile_for_parent};
 pub(crate) use self::declaration::{Declaration, check_pin, sha256};

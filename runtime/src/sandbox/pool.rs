@@ -1,26 +1,26 @@
 //! One build of a component: its instances, and the calls that wait for one.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use wasmtime::component::InstancePre;
 
 use super::abi::Indices;
 use super::abi::host::Level;
 use super::capability::Grants;
+use super::deferred::Returned;
 use super::engine::{self, TICK};
 use super::fault::{Cause, Fault};
 use super::feed::Audience;
 use super::footprint::Footprint;
 use super::guest::{Errand, Guest};
 use super::instance::{Instance, Work};
-use super::memory::{MemoryBudget, Meter};
-use crate::resource::{Caller, Error, Result, Uri, printable};
+use super::memory::{Evict, Meter, ProviderMemory};
+use crate::resource::{Caller, Error, Result, Turn, Turns, Uri, printable};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
@@ -37,15 +37,14 @@ pub(super) struct Lasting {
 
 pub(super) struct Pool {
     pub indices: Indices,
-    pub memory: Arc<MemoryBudget>,
+    pub memory: Arc<ProviderMemory>,
     linked: InstancePre<Guest>,
     footprint: Footprint,
     grants: Arc<Grants>,
     lasting: Arc<Lasting>,
     size: usize,
     fresh_per_call: bool,
-    turns: Arc<Semaphore>,
-    waiting: AtomicUsize,
+    turns: Turns,
     state: Mutex<State>,
 }
 
@@ -62,11 +61,11 @@ struct Backoff {
     error: Error,
 }
 
-struct Waiter<'a>(&'a AtomicUsize);
-
-impl Drop for Waiter<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+impl Evict for Pool {
+    /// A single instance is never idle while a call wants memory, so no provider loses its state to this.
+    fn evict_one(&self) -> bool {
+        let evicted = self.state.lock().idle.pop();
+        evicted.is_some()
     }
 }
 
@@ -82,36 +81,65 @@ impl Pool {
         let indices = Indices::find(&linked).map_err(|error| {
             Error::invalid(format!("an export is incomplete ({error:#}): rebuild it against Alcove's WIT"))
         })?;
-        Ok(Arc::new(Self {
+        let is_shared = size > 1 && grants.services.users.is_some();
+        Ok(Arc::new_cyclic(|pool: &Weak<Self>| Self {
             indices,
-            memory: MemoryBudget::new(grants.limits.memory),
+            memory: ProviderMemory::new(grants.limits.memory, grants.services.memory.clone(), pool.clone()),
             linked,
             footprint,
             grants,
             lasting,
             size,
             fresh_per_call,
-            turns: Arc::new(Semaphore::new(size)),
-            waiting: AtomicUsize::new(0),
+            turns: if is_shared { Turns::new(size).keep_one_free() } else { Turns::new(size) },
             state: Mutex::default(),
         }))
     }
 
     pub fn meter(&self) -> Meter {
-        Meter::new(self.memory.clone(), self.grants.services.memory.clone(), self.grants.limits.table_elements)
+        Meter::new(self.memory.clone(), self.grants.limits.table_elements)
+    }
+
+    /// Whose share of the memory a caller draws on. Without people there is nobody to leave room for.
+    pub fn share_of<'a>(&self, caller: &'a Caller) -> Option<&'a str> {
+        self.grants.services.users.is_some().then(|| caller.share())
+    }
+
+    /// Whether all that the provider serves comes from its caller's Home.
+    fn is_personal(&self) -> bool {
+        let keeps_nothing = self.size > 1 || self.fresh_per_call;
+        keeps_nothing && self.grants.reaches_only_callers_home()
+    }
+
+    /// The locks that a change of `uri` takes, each as the names of a path.
+    ///
+    /// `x://a/b` and `x:///a/b` may be one resource, so both lock the same names. Where each person has
+    /// a tree of their own, so have their locks, and only an authority can name what they share.
+    pub fn lock_paths<'a>(&self, uri: &'a Uri, caller: &'a Caller) -> Vec<Vec<&'a [u8]>> {
+        let under = |top: &'a [u8]| [top].into_iter().chain(uri.names()).collect();
+        // No person's id holds a slash.
+        let shared = under(b"/");
+        match (self.is_personal(), uri.authority()) {
+            (false, _) => vec![shared],
+            (true, "") => vec![under(caller.share().as_bytes())],
+            (true, _) => vec![under(caller.share().as_bytes()), shared],
+        }
     }
 
     /// The person whose own thing `uri` names, since the provider keeps nothing that callers share.
     pub fn owner_of<'a>(&self, uri: &Uri, caller: &'a Caller) -> Option<&'a str> {
-        let keeps_nothing = self.size > 1 || self.fresh_per_call;
-        caller.id().filter(|_| keeps_nothing && uri.authority().is_empty() && self.grants.reaches_only_callers_home())
+        caller.id().filter(|_| self.is_personal() && uri.authority().is_empty())
     }
 
     /// Once it has begun, the work runs to its end or its deadline, whatever becomes of the caller.
     /// Gives how long it ran, too.
-    pub async fn run<T: Send + 'static>(self: Arc<Self>, errand: Errand, work: impl Work<T>) -> (Result<T>, Duration) {
+    pub async fn run<T: Send + 'static>(
+        self: Arc<Self>,
+        errand: Errand,
+        work: impl Work<T>,
+    ) -> (Result<Returned<T>>, Duration) {
         let (shared, turn) = match engine::shared().and_then(|shared| self.check_backoff().map(|()| shared)) {
-            Ok(shared) => (shared, self.turn().await),
+            Ok(shared) => (shared, self.turn(&errand).await),
             Err(error) => return (Err(error), Duration::ZERO),
         };
         let (pool, began) = (self.clone(), Instant::now());
@@ -131,54 +159,67 @@ impl Pool {
         (shared.slow_calls.spawn(task).await.map_err(Error::failed).flatten(), began.elapsed())
     }
 
-    async fn turn(&self) -> Result<OwnedSemaphorePermit> {
-        if let Ok(turn) = self.turns.clone().try_acquire_owned() {
+    async fn turn(&self, errand: &Errand) -> Result<Turn> {
+        let person = errand.caller.share();
+        if let Some(turn) = self.turns.try_take(person) {
             return Ok(turn);
         }
-        let (name, limits) = (&self.grants.name, &self.grants.limits);
-        let (ahead, _waiter) = (self.waiting.fetch_add(1, Relaxed), Waiter(&self.waiting));
-        if ahead >= limits.waiting {
-            return Err(Error::failed(format!(
-                "the {name}: provider has {} calls waiting (limits.waiting)",
-                limits.waiting
-            )));
+        let name = &self.grants.name;
+        let limits = &self.grants.limits;
+        if self.turns.waiting(person) >= limits.waiting {
+            let most = limits.waiting;
+            return Err(Error::failed(format!("the {name}: provider has {most} calls waiting (limits.waiting)")));
         }
-        let turn = timeout(limits.timeout.0, self.turns.clone().acquire_owned()).await.ok().and_then(Result::ok);
-        turn.ok_or_else(|| {
+        let waiting = timeout(limits.timeout.0, self.turns.take(person));
+        let turn = match &errand.client_gone {
+            Some(gone) => {
+                gone.run_until_cancelled(waiting).await.ok_or_else(|| Error::failed("the client has left"))?
+            }
+            None => waiting.await,
+        };
+        turn.map_err(|_| {
             Error::failed(format!("the {name}: provider was busy for {} (limits.timeout)", limits.timeout))
         })
     }
 
-    async fn serve<T>(&self, errand: Errand, work: impl Work<T>) -> Result<T> {
+    async fn serve<T>(&self, errand: Errand, work: impl Work<T>) -> Result<Returned<T>> {
         let limits = &self.grants.limits;
         let deadline = tokio::time::Instant::now() + limits.timeout.0;
+        let caller = errand.caller.clone();
+        // A single instance holds what everybody has stored, which is no one person's.
+        let person = self.share_of(&caller).filter(|_| self.size > 1);
         let idle = self.state.lock().idle.pop();
+        let idle = idle.and_then(|mut instance| instance.guest().meter.begin_call(person).then_some(instance));
         let mut instance = match idle {
             Some(instance) => instance,
-            None => self.start(deadline).await?,
+            None => self.start(person, deadline).await?,
         };
-        let caller = errand.caller.clone();
-        let outcome = tokio::time::timeout_at(deadline, instance.serve(errand, work)).await;
+        let outcome = tokio::time::timeout_at(deadline, instance.serve(errand, deadline, work)).await;
         let value = outcome.unwrap_or_else(|_| Err(Fault::timeout(limits))).map_err(|fault| {
             self.lasting.audience.lose_track();
             self.report(fault, "")
         })?;
         let guest = instance.guest();
+        let deferred = guest.deferred.take();
         self.lasting.audience.tell(std::mem::take(&mut guest.announced), |root| self.owner_of(root, &caller));
         // Memory never shrinks, so in a pool one swollen instance would starve the rest.
         let swollen =
             self.size > 1 && guest.meter.held > (limits.memory.bytes() / self.size).max(limits.memory.bytes() / 8);
         if !self.fresh_per_call && !swollen {
-            self.state.lock().idle.push(instance);
+            // Under the lock, so that a call which waits for memory finds the instance either running or idle.
+            let mut state = self.state.lock();
+            guest.meter.end_call();
+            state.idle.push(instance);
         }
-        Ok(value)
+        Ok(Returned { value, deferred })
     }
 
-    async fn start(&self, deadline: tokio::time::Instant) -> Result<Instance> {
+    async fn start(&self, person: Option<&str>, deadline: tokio::time::Instant) -> Result<Instance> {
         self.check_backoff()?;
         let starting = async {
             let mut meter = self.meter();
-            meter.admit(self.footprint).map_err(|limit| Fault::new(Cause::Memory, format!("passed {limit}")))?;
+            meter.begin_call(person);
+            meter.admit(self.footprint).await.map_err(|limit| Fault::new(Cause::Memory, format!("passed {limit}")))?;
             Instance::start(&self.linked, &self.indices, self.grants.clone(), meter).await
         };
         let started = tokio::time::timeout_at(deadline, starting).await;

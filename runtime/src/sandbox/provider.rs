@@ -213,7 +213,7 @@ impl Provider {
             "is not a letter followed by letters, digits, + - or ."
         } else if Uri::is_hosts_own(scheme) {
             "is the host's own"
-        } else if !vouched_for && (bundled::reserves(&lower) || access::is_built_in_subject(&lower)) {
+        } else if !vouched_for && (bundled::is_bundled_scheme(&lower) || access::is_built_in_subject(&lower)) {
             "is reserved unless the operator writes it"
         } else {
             return Ok(());
@@ -244,6 +244,7 @@ impl Build {
         let fresh_per_call = settings.fresh_per_call.unwrap_or(is_outside && settings.allow.caller_home);
         let pool = Pool::new(linked, footprint, grants.clone(), lasting.clone(), size, fresh_per_call)?;
         declared.asks.iter().filter(|ask| !settings.allow.covers(ask)).for_each(|ask| grants.note_unmet(ask));
+        declared.warn_of_unknown_asks(&settings.source);
 
         let mut faces = Vec::new();
         for scheme in schemes {
@@ -255,7 +256,7 @@ impl Build {
 
 impl Face {
     async fn new(pool: &Arc<Pool>, scheme: String, settings: &Settings) -> Result<Self> {
-        let errand = Errand { caller: Caller::Operator, group: None, is_splice: false };
+        let errand = Errand::new(Caller::Operator, None);
         let exported = INTERFACES.iter().filter(|(_, name)| pool.indices.has(name)).map(|(operation, _)| *operation);
         if !pool.indices.has("describer") {
             // Starting an instance is what checks the signatures.
@@ -263,9 +264,14 @@ impl Face {
             let description = Description { operations: exported.collect(), ..Description::default() };
             return Ok(Self { description: Arc::new(description), manifest: None });
         }
-        let said = pool.clone().run(errand, export_call!(describer.call_describe(&scheme))).await.0?;
+        let said = pool.clone().run(errand, export_call!(describer.call_describe(&scheme))).await.0?.value;
+        // A later release may have more operations, and this one serves none of those anyway.
         if let Some(word) = said.omits.iter().find(|word| Operation::from_word(word).is_none()) {
-            return Err(Error::invalid(format!("its description omits {word:?}, which is no operation")));
+            let word = shortened(word.clone(), MAX_TITLE);
+            tracing::warn!(
+                "the plugin {} omits {word:?}, which is no operation that this Alcove knows",
+                settings.source
+            );
         }
         let limits = settings.limits.clone();
         let manifest = blocking(move || said.manifest.map(|text| Manifest::new(&text, &limits)).transpose()).await?;

@@ -31,9 +31,7 @@ impl ComponentStore {
             )));
         }
         let limit = self.provider.grants.limits.timeout;
-        let busy = || Error::failed(format!("{uri} was being written by others for {limit} (limits.timeout)"));
-        let owner = self.provider.build.load().pool.owner_of(uri, &call.caller).map(str::to_owned);
-        let _turn = timeout(limit.0, self.writers.of((uri.clone(), owner)).write_owned()).await.map_err(|_| busy())?;
+        let _guard = self.lock(call, &[uri]).await?;
         if is_plain {
             return self.store(call, uri, write.data, write.content_type, Condition::Any).await;
         }
@@ -52,11 +50,12 @@ impl ComponentStore {
         let (deadline, mut pause) = (Instant::now() + limit.0, 1);
         loop {
             match self.rewrite(call, uri, &write, resolves).await {
-                Err(error) if is_lost_race(&error) && write.if_match.is_none() && !write.create_only => {}
+                Err(error) if is_lost_race(&error) && write.if_match.is_none() && !write.create_only => {
+                    if Instant::now() >= deadline {
+                        return Err(Error::failed(format!("{}: {error}", self.busy(uri))));
+                    }
+                }
                 outcome => return outcome,
-            }
-            if Instant::now() >= deadline {
-                return Err(busy());
             }
             pause = (pause * 2).min(LONGEST_PAUSE_MS);
             sleep(Duration::from_millis(fastrand::u64(..=pause))).await;

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
+use tokio::time::timeout;
 
 use super::abi::{authorizer::ReadOperation, lent_caller, lift_uri, lower_uri, types};
+use super::deferred::Returned;
 use super::feed::ProviderFeed;
 use super::guest::Errand;
 use super::instance::{Work, export_call};
 use super::provider::Provider;
 use crate::resource::{
-    Call, Charged, Content, Description, Entry, Error, Feed, Group, Kind, Locks, Metadata, Operation, Result, Scope,
-    Store, Uri, Write, blocking, shortened, sort_entries,
+    Call, Charged, Content, Description, Entry, Error, Feed, Group, Kind, Metadata, Operation, Result, Scope, Store,
+    TreeGuard, TreeLocks, Uri, Write, blocking, shortened, sort_entries,
 };
 use crate::usage::Meter;
 
@@ -30,8 +32,8 @@ pub(super) struct ComponentStore {
     /// Among the provider's schemes.
     pub index: usize,
     pub meter: Option<Arc<Meter>>,
-    /// By URI, and by person where it names another thing for each.
-    pub writers: Arc<Locks<(Uri, Option<String>)>>,
+    /// A splice reads and then writes, and no other change may come between the two.
+    pub writers: Arc<TreeLocks>,
     /// Set on the copy that reads the old content for a splice.
     pub is_splicing: bool,
 }
@@ -41,12 +43,29 @@ impl ComponentStore {
         lower_uri(&self.scheme, uri)
     }
 
-    async fn run<T: Send + 'static>(&self, call: &Call, group: Option<Group>, work: impl Work<T>) -> Result<T> {
+    pub fn errand(&self, call: &Call, group: Option<Group>) -> Errand {
+        let client_gone = call.client_gone.clone();
+        Errand { is_splice: self.is_splicing, client_gone, ..Errand::new(call.caller.clone(), group) }
+    }
+
+    async fn run<T: Send + 'static>(&self, errand: Errand, work: impl Work<T>) -> Result<Returned<T>> {
         let pool = self.provider.build.load().pool.clone();
-        let (outcome, ran) =
-            pool.run(Errand { caller: call.caller.clone(), group, is_splice: self.is_splicing }, work).await;
-        self.meter.iter().for_each(|meter| meter.charge_time(&call.caller, ran));
+        let caller = errand.caller.clone();
+        let (outcome, ran) = pool.run(errand, work).await;
+        if let Some(meter) = &self.meter {
+            meter.charge_time(&caller, ran);
+        }
         outcome
+    }
+
+    /// What a guest that refuses has left to the host is dropped.
+    pub async fn begin<T: Send + 'static>(
+        &self,
+        errand: Errand,
+        work: impl Work<Result<T, types::Error>>,
+    ) -> Result<Returned<T>> {
+        let Returned { value, deferred } = self.run(errand, work).await?;
+        Ok(Returned { value: value?, deferred })
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -55,7 +74,27 @@ impl ComponentStore {
         group: Group,
         work: impl Work<Result<T, types::Error>>,
     ) -> Result<T> {
-        Ok(self.run(call, Some(group), work).await??)
+        self.begin(self.errand(call, Some(group)), work).await?.finish().await
+    }
+
+    /// Keeps this daemon's other changes away from `uris`, and from all that is below them.
+    pub async fn lock(&self, call: &Call, uris: &[&Uri]) -> Result<TreeGuard> {
+        let pool = self.provider.build.load().pool.clone();
+        let paths: Vec<_> = uris.iter().flat_map(|uri| pool.lock_paths(uri, &call.caller)).collect();
+        timeout(self.provider.grants.limits.timeout.0, self.writers.lock(&paths)).await.map_err(|_| self.busy(uris[0]))
+    }
+
+    pub fn busy(&self, uri: &Uri) -> Error {
+        let limit = self.provider.grants.limits.timeout;
+        Error::failed(format!("{uri} was being written by others for {limit} (limits.timeout)"))
+    }
+
+    /// A call that changes `uris`. A job that it leaves to the host guards its own trees.
+    async fn change(&self, call: &Call, uris: &[&Uri], work: impl Work<Result<(), types::Error>>) -> Result<()> {
+        let guard = self.lock(call, uris).await?;
+        let returned = self.begin(self.errand(call, Some(Group::Write)), work).await?;
+        drop(guard);
+        returned.finish().await
     }
 
     async fn fetch(&self, call: &Call, uri: &Uri) -> Result<Content> {
@@ -82,8 +121,8 @@ impl Store for ComponentStore {
         };
         let asked = self.provider.build.load().pool.indices.has("authorizer");
         let (true, Ok(target)) = (asked, self.lower(uri)) else { return false };
-        let answer = self.run(call, None, export_call!(authorizer.call_authorize(lent_caller(), &target, operation)));
-        answer.await.unwrap_or(false)
+        let work = export_call!(authorizer.call_authorize(lent_caller(), &target, operation));
+        self.run(self.errand(call, None), work).await.is_ok_and(|returned| returned.value)
     }
 
     async fn read(&self, call: &Call, uri: &Uri) -> Result<Charged<Content>> {
@@ -149,7 +188,7 @@ impl Store for ComponentStore {
 
     async fn delete(&self, call: &Call, uri: &Uri, recursive: bool) -> Result<()> {
         let target = self.lower(uri)?;
-        self.ask(call, Group::Write, export_call!(deleter.call_delete(lent_caller(), &target, recursive))).await
+        self.change(call, &[uri], export_call!(deleter.call_delete(lent_caller(), &target, recursive))).await
     }
 
     async fn mkdir(&self, call: &Call, uri: &Uri) -> Result<()> {
@@ -159,19 +198,25 @@ impl Store for ComponentStore {
 
     async fn rename(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
         let (from, to) = (self.lower(source)?, self.lower(destination)?);
-        self.ask(call, Group::Write, export_call!(mover.call_rename(lent_caller(), &from, &to, fail_if_exists))).await
+        self.change(
+            call,
+            &[source, destination],
+            export_call!(mover.call_rename(lent_caller(), &from, &to, fail_if_exists)),
+        )
+        .await
     }
 
     async fn copy(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
         let (from, to) = (self.lower(source)?, self.lower(destination)?);
-        self.ask(call, Group::Write, export_call!(copier.call_copy(lent_caller(), &from, &to, fail_if_exists))).await
+        self.change(call, &[destination], export_call!(copier.call_copy(lent_caller(), &from, &to, fail_if_exists)))
+            .await
     }
 
     async fn watch(&self, call: &Call, scope: Arc<Scope>) -> Result<Box<dyn Feed>> {
         if self.description().operations.contains(Operation::Resolve) {
             self.resolve(call, &scope.root, true).await?;
         }
-        Ok(Box::new(ProviderFeed::open(self.clone(), call, scope).await?))
+        ProviderFeed::open(self.clone(), call, scope).await
     }
 }
 

@@ -53,6 +53,7 @@ impl View {
                 }
                 sleep(if was_refused { RETRY } else { watches.window() }).await;
                 let Ok(reader) = source.admit(&ours.who).await else {
+                    feed.withhold();
                     if !std::mem::replace(&mut was_refused, true) {
                         tracing::info!(root = %target.scope.root, "changes are withheld from a subscriber");
                     }

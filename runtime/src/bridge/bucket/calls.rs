@@ -1,6 +1,7 @@
 //! The store's calls, as a bucket takes them.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, IF_MATCH};
 use hyper::{Request, StatusCode};
 use object_store::aws::AwsAuthorizer;
@@ -73,7 +74,7 @@ impl Bucket {
         )
     }
 
-    async fn send(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<Result<String>> {
+    async fn send(&self, key: &str, data: Bytes, condition: Condition) -> Result<Result<String>> {
         let mode = match &condition {
             Condition::Any => PutMode::Overwrite,
             Condition::Absent => PutMode::Create,
@@ -103,7 +104,7 @@ impl Bucket {
     }
 
     /// The outer error of `send` is an unknown outcome, for which no room is given back.
-    pub(super) async fn put_within_headroom(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
+    pub(super) async fn put_within_headroom(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
         let (Cloud::Azure(held) | Cloud::Gcs(held)) = &self.cloud else {
             return self.send(key, data, condition).await?;
         };
@@ -156,7 +157,7 @@ impl Objects for Bucket {
         Ok(self.fetch(key, true).await?.map(|fetched| self.stored(fetched.meta)))
     }
 
-    async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
+    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
         self.path(key)?;
         if self.has_gaps().await?
             && let Condition::Matches(version) = &condition
@@ -194,6 +195,10 @@ impl Objects for Bucket {
                 return Ok(found);
             }
         }
+    }
+
+    fn deletes_atomically(&self) -> bool {
+        self.has_gaps.get() == Some(&false)
     }
 
     async fn probe(&self) -> Result<()> {

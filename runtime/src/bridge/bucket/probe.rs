@@ -46,7 +46,8 @@ impl Bucket {
     async fn find_gaps(&self, key: &str) -> Result<Vec<&'static str>> {
         // S3's version is a hash of the content.
         let differs = matches!(self.cloud, super::Cloud::S3 { .. });
-        let put = |round: u8, condition| self.put_within_headroom(key, vec![round; usize::from(differs)], condition);
+        let put =
+            |round: u8, condition| self.put_within_headroom(key, vec![round; usize::from(differs)].into(), condition);
         let unsafe_bucket = |what: &str| {
             Error::invalid(format!("the bucket accepts {what}, so writers would overwrite each other: use another"))
         };

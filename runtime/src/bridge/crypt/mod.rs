@@ -9,12 +9,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 
 use self::names::{Names, has_version_stamp};
 use super::Storage;
 use super::format::is_ours;
 use super::objects::{Found, Object, Objects, Stored};
-use crate::resource::{Condition, Error, Result, blocking};
+use crate::resource::{Condition, Error, Kind, Result, blocking};
 
 const DEFAULT_SALT: &[u8] = b"\xa8\x0d\xf4\x3a\x8f\xbd\x03\x08\xa7\xca\xb8\x3e\x58\x1f\x86\xb1";
 /// Opening less than this costs less than a hop to another thread.
@@ -39,6 +40,13 @@ impl Crypt {
         let names = Names::new(std::array::from_fn(|at| keys[32 + at]), std::array::from_fn(|at| keys[64 + at]));
         Ok(Self { inner: inner.into().0, key: std::array::from_fn(|at| keys[at]), names: Arc::new(names) })
     }
+}
+
+fn check_file_name(key: &str) -> Result<()> {
+    if key.rsplit('/').next().is_some_and(has_version_stamp) {
+        return Err(Error::invalid("under crypt, a file's name cannot hold a stamp like -v2001-02-03-040506-123"));
+    }
+    Ok(())
 }
 
 /// Leaves out the names that are not ours.
@@ -72,13 +80,11 @@ impl Objects for Crypt {
         Ok(found.map(|found| Stored { key: key.to_owned(), size: blocks::plain_size(found.size), ..found }))
     }
 
-    async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
-        if key.rsplit('/').next().is_some_and(has_version_stamp) {
-            return Err(Error::invalid("under crypt, a file's name cannot hold a stamp like -v2001-02-03-040506-123"));
-        }
+    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+        check_file_name(key)?;
         let (name, key, mut nonce) = (self.names.encrypt(key)?, self.key, blocks::Nonce::default());
         getrandom::fill(&mut nonce).map_err(Error::failed)?;
-        self.inner.put(&name, blocking(move || blocks::seal(&key, &nonce, &data)).await?, condition).await
+        self.inner.put(&name, blocking(move || blocks::seal(&key, &nonce, &data)).await?.into(), condition).await
     }
 
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
@@ -97,6 +103,22 @@ impl Objects for Crypt {
             // Some were another program's.
             asked = asked.saturating_mul(2);
         }
+    }
+
+    fn renames(&self) -> bool {
+        self.inner.renames()
+    }
+
+    /// Neither a name nor a content depends on the folder that it is in, so nothing is encrypted again.
+    async fn rename(&self, from: &str, to: &str, kind: Kind, fail_if_exists: bool) -> Result<()> {
+        if kind == Kind::File {
+            check_file_name(to)?;
+        }
+        self.inner.rename(&self.names.encrypt(from)?, &self.names.encrypt(to)?, kind, fail_if_exists).await
+    }
+
+    fn deletes_atomically(&self) -> bool {
+        self.inner.deletes_atomically()
     }
 
     /// With a wrong password every Home would look empty.

@@ -34,7 +34,9 @@ impl Reach {
         self.allow(Need::KeepIndex(name))?;
         let key = self.index_key(name)?;
         let old = self.homes.objects.head(&key).await?;
-        self.store(&key, data, condition, old.map(|old| old.size), true).await.map_err(|error| error.context(name))
+        self.store(&key, data.into(), condition, old.map(|old| old.size), true)
+            .await
+            .map_err(|error| error.context(name))
     }
 
     pub async fn index_list(&self, engine: &str) -> Result<Vec<Info>> {

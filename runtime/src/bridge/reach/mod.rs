@@ -2,17 +2,29 @@
 
 mod index;
 mod rearrange;
+mod transfer;
+mod watch;
 
 use std::collections::HashSet;
 
+use bytes::Bytes;
+
+pub(super) use self::rearrange::keep_parent;
+pub(crate) use self::watch::HomeWatch;
+use super::changes::Event;
 use super::objects::{Object, Stored, add_ancestors, ancestors, check_length, join};
 use super::quota::{Amount, Cap};
 use super::team::{Need, team_allows};
 use super::{Homes, Owner, TeamFolder};
-use crate::resource::{Condition, Error, Kind, Result, Size, Uri, blocking};
+use crate::resource::{Condition, Error, ErrorKind, Kind, Result, Size, TreeGuard, Uri, blocking};
 
 /// An empty object of this name keeps its directory.
-const MARKER: &str = ".alcove-dir";
+pub(super) const MARKER: &str = ".alcove-dir";
+
+/// The folder of the store that holds an owner's files.
+pub(super) fn files_of(owner: &str) -> String {
+    format!("{owner}/home")
+}
 
 pub(crate) struct Info {
     pub path: String,
@@ -39,6 +51,7 @@ impl Info {
 }
 
 /// What one call may reach. Every method begins with [`Reach::allow`].
+#[derive(Clone)]
 pub(crate) struct Reach {
     homes: Homes,
     team: Option<TeamFolder>,
@@ -46,9 +59,9 @@ pub(crate) struct Reach {
     files: String,
     index: String,
     quota: Size,
-    /// Room past the quota, for the copy that a move makes first.
-    lent: u64,
     owner: Owner,
+    /// Whose turn its jobs take.
+    asker: Owner,
 }
 
 fn missing(path: &str) -> Error {
@@ -63,15 +76,15 @@ fn is_path(path: &str) -> bool {
 }
 
 impl Reach {
-    pub(super) fn new(homes: Homes, owner: &Owner, quota: Size, team: Option<TeamFolder>) -> Self {
+    pub(super) fn new(homes: Homes, asker: &Owner, owner: &Owner, quota: Size, team: Option<TeamFolder>) -> Self {
         Self {
             homes,
             team,
-            files: format!("{owner}/home"),
+            files: files_of(&owner.to_string()),
             index: format!("{owner}/index"),
             quota,
-            lent: 0,
             owner: owner.clone(),
+            asker: asker.clone(),
         }
     }
 
@@ -98,7 +111,7 @@ impl Reach {
             Owner::Provider(_) => (self.owner.to_string(), self.quota, "limits.home"),
             Owner::Person(_) | Owner::Operator => (self.owner.to_string(), self.quota, "limits.person_home"),
         };
-        Cap { folder, limit, lent: self.lent, key }
+        Cap { folder, limit, key }
     }
 
     fn require_version(&self, condition: &Condition) -> Result<()> {
@@ -110,6 +123,11 @@ impl Reach {
 
     fn changed(&self, path: &str) {
         self.team.iter().for_each(|team| self.homes.team_changed(&team.id, path));
+    }
+
+    /// Every change that is no job holds this, so that it neither disturbs a job nor races another change.
+    async fn enter(&self, paths: &[&str]) -> Result<TreeGuard> {
+        self.homes.jobs.enter(&self.owner.to_string(), paths).await
     }
 
     pub async fn read(&self, path: &str) -> Result<Object> {
@@ -164,30 +182,60 @@ impl Reach {
     pub async fn write(&self, path: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
         self.allow(Need::Write(path))?;
         self.require_version(&condition)?;
-        let old =
-            match self.look(path).await? {
-                Some(old) if old.kind == Kind::Directory => {
-                    condition.check(format_args!("/{path}"), Some(""))?;
-                    return Err(Error::denied(format!("/{path} is a directory")));
-                }
-                Some(old) => Some(old.size),
-                None => self.require_no_file_above(path).await.map(|()| None).map_err(|error| {
-                    if error.is(crate::ErrorKind::Exists) { Error::not_found(error) } else { error }
-                })?,
-            };
-        let version = self
-            .store(&self.key(path), data, condition, old, false)
-            .await
-            .map_err(|error| error.context(format_args!("/{path}")))?;
+        let _guard = self.enter(&[path]).await?;
+        let old = match self.look(path).await? {
+            Some(old) if old.kind == Kind::Directory => {
+                condition.check(format_args!("/{path}"), Some(""))?;
+                return Err(Error::denied(format!("/{path} is a directory")));
+            }
+            Some(old) => Some(old.size),
+            None => self
+                .require_no_file_above(path)
+                .await
+                .map(|()| None)
+                .map_err(|error| if error.is(ErrorKind::Exists) { Error::not_found(error) } else { error })?,
+        };
+        self.store_file(path, data.into(), condition, old).await
+    }
+
+    /// The caller has [entered](Self::enter) `path`. `old` is the size of what it replaces.
+    async fn store_file(&self, path: &str, data: Bytes, condition: Condition, old: Option<u64>) -> Result<String> {
+        let key = self.key(path);
+        let in_context = |error: Error| error.context(format_args!("/{path}"));
+        let may_be_undone = !self.homes.objects.deletes_atomically();
+        let spare = may_be_undone.then(|| data.clone());
+        let mut version = self.store(&key, data, condition, old, false).await.map_err(in_context)?;
+        if let Some(data) = spare {
+            version = self.store_again_if_lost(path, data).await.map_err(in_context)?.unwrap_or(version);
+        }
+        self.homes.changes.publish(Event::Stored { key, version: Some(version.clone()) });
         self.changed(path);
         Ok(version)
+    }
+
+    /// Another daemon's move may have begun during the write, copied the old content, and then removed
+    /// the new one in its place. Gives the new version if the file had to be written again.
+    async fn store_again_if_lost(&self, path: &str, data: Bytes) -> Result<Option<String>> {
+        let key = self.key(path);
+        let mut version = None;
+        loop {
+            let unconfirmed = |error: Error| error.after_partial_change("it was written, but may not have lasted");
+            self.homes.jobs.outlast(&self.owner.to_string(), path).await.map_err(unconfirmed)?;
+            if self.homes.objects.head(&key).await.map_err(unconfirmed)?.is_some() {
+                return Ok(version);
+            }
+            match self.homes.objects.put(&key, data.clone(), Condition::Absent).await {
+                Err(error) if error.is(ErrorKind::Exists) => {}
+                stored => version = Some(stored.map_err(unconfirmed)?),
+            }
+        }
     }
 
     /// `old` is the size of what it replaces.
     async fn store(
         &self,
         key: &str,
-        data: Vec<u8>,
+        data: Bytes,
         condition: Condition,
         old: Option<u64>,
         of_index: bool,

@@ -1,92 +1,160 @@
-//! `mv` and `cp`. The protocol copies only within a scheme; between two, the bytes pass through here.
+//! `mv` and `cp`. The protocol copies only within a scheme; otherwise the bytes pass through here.
 
 use clap::Args;
-use serde_json::json;
 
-use super::resource;
+use super::endpoint::Endpoint;
+use super::place::Place;
+use super::resource::{Purpose, Resource, shares_our_files};
 use crate::cli::output;
-use crate::cli::remote::{Remote, as_folder, child};
-use crate::resource::{Error, ErrorKind, Kind, Result, Uri};
+use crate::cli::remote::{Remote, as_folder};
+use crate::resource::{Error, ErrorKind, Kind, Result, Uri, printable};
 
 #[derive(Args)]
 pub(super) struct Ends {
-    #[arg(value_parser = resource)]
-    source: String,
-    #[arg(value_parser = resource)]
-    destination: String,
+    #[arg(value_parser = Resource::parse)]
+    source: Resource,
+    #[arg(value_parser = Resource::parse)]
+    destination: Resource,
     /// Fail if the destination is there
     #[arg(short, long)]
     no_clobber: bool,
 }
 
 impl Ends {
-    fn destination(&self) -> String {
-        match self.source.trim_end_matches('/').rsplit_once('/') {
-            Some((_, name)) if self.destination.ends_with('/') && !matches!(name, "." | "..") => {
-                format!("{}{name}", as_folder(&self.destination))
-            }
-            _ => self.destination.clone(),
+    fn destination(&self) -> Resource {
+        let mut destination = self.destination.clone();
+        if let Some((_, name)) = self.source.uri.trim_end_matches('/').rsplit_once('/')
+            && destination.uri.ends_with('/')
+            && !matches!(name, "." | "..")
+        {
+            destination.uri = format!("{}{name}", as_folder(&destination.uri));
         }
+        destination
     }
 
     pub async fn rename(&self, remote: &Remote) -> Result<()> {
-        remote.transfer("resourceMove", &self.source, &self.destination(), self.no_clobber).await
+        let destination = self.destination();
+        let from = self.source.on_host(remote, Purpose::Change).await?;
+        let to = destination.on_host(remote, Purpose::Change).await?;
+        remote.transfer("resourceMove", from, to, self.no_clobber).await
     }
 
-    pub async fn copy(&self, remote: &Remote, recursive: bool) -> Result<()> {
-        let (source, destination) = (self.source.clone(), self.destination());
-        let is_directory = match remote.resolve(&source).await {
-            Err(error) if error.is(ErrorKind::Unsupported) => remote.list(&source).await.is_ok(),
-            found => found?["type"] == Kind::Directory.word(),
-        };
+    pub async fn copy(&self, endpoint: &Endpoint, recursive: bool) -> Result<()> {
+        let remote = endpoint.connect().await?;
+        let destination = self.destination();
+        let from = Place::of(&self.source)?;
+        let to = Place::of(&destination)?;
+        let is_directory = from.is_directory(&remote).await?;
         if is_directory && !recursive {
-            return Err(Error::invalid(format!("{source} is a directory: copy it with -r")));
+            return Err(Error::invalid(format!("{from} is a directory: copy it with -r")));
         }
-        let (from, to) = (Uri::parse(&source)?, Uri::parse(&destination)?);
-        if (from.scheme(), from.authority()) == (to.scheme(), to.authority()) {
-            match remote.transfer("resourceCopy", &source, &destination, self.no_clobber).await {
-                Err(error) if error.is(ErrorKind::Unsupported) => {}
-                outcome => return outcome,
-            }
+        if self.copy_on_host(&remote, &destination).await? {
+            return Ok(());
         }
-        if self.no_clobber && remote.resolve(&destination).await.is_ok() {
-            return Err(Error::exists(format!("{destination} already exists")));
+        if self.no_clobber && to.exists(&remote).await {
+            return Err(Error::exists(format!("{to} already exists")));
         }
-        let files =
-            if is_directory { make_tree(remote, source, destination).await? } else { vec![(source, destination)] };
-        let progress = output::progress(files.len() as u64, "{pos}/{len} files");
-        for (source, destination) in files {
-            remote
-                .write(&destination, &remote.read(&source).await?.data, json!({ "createOnly": self.no_clobber }))
-                .await?;
-            progress.inc(1);
+        let mut copy = Copy { endpoint, remote, no_clobber: self.no_clobber, left_out: 0 };
+        if is_directory { copy.tree(from, to).await } else { copy.file(&from, &to).await }
+    }
+
+    /// Answers whether the host made the copy, which keeps modes and links and has no limit on size.
+    async fn copy_on_host(&self, remote: &Remote, destination: &Resource) -> Result<bool> {
+        let from = Uri::parse(&self.source.uri)?;
+        let to = Uri::parse(&destination.uri)?;
+        let has_local_end = self.source.is_relative || destination.is_relative;
+        let is_one_store = from.scheme() == to.scheme() && from.authority() == to.authority();
+        if !is_one_store || (has_local_end && !shares_our_files(remote)) {
+            return Ok(false);
         }
-        Ok(())
+        match remote.transfer("resourceCopy", &self.source.uri, &destination.uri, self.no_clobber).await {
+            Err(error) if error.is(ErrorKind::Unsupported) => Ok(false),
+            // A person needs no grant for their own files.
+            Err(error) if error.is(ErrorKind::Denied) && has_local_end => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 }
 
-/// Makes the directories once all are listed, and gives the files to copy.
-async fn make_tree(remote: &Remote, source: String, destination: String) -> Result<Vec<(String, String)>> {
-    // With each directory go the real URIs of those above it, since a link can lead back to one.
-    let (mut waiting, mut directories, mut files) = (vec![(source, destination, Vec::new())], Vec::new(), Vec::new());
-    while let Some((source, destination, mut above)) = waiting.pop() {
-        let real = remote.resolve(&source).await.map_or_else(|_| source.as_str().into(), |found| found["uri"].clone());
-        if above.contains(&real) {
-            return Err(Error::invalid(format!("{source} is a link to a directory that holds it")));
-        }
-        above.push(real);
-        for entry in remote.list(&source).await? {
-            let (from, to) = (child(&as_folder(&source), &entry.name), child(&as_folder(&destination), &entry.name));
-            if entry.kind == Kind::Directory { waiting.push((from, to, above.clone())) } else { files.push((from, to)) }
-        }
-        directories.push(destination);
+struct Copy<'a> {
+    endpoint: &'a Endpoint,
+    remote: Remote,
+    no_clobber: bool,
+    left_out: usize,
+}
+
+struct Pair {
+    from: Place,
+    to: Place,
+}
+
+impl Copy<'_> {
+    async fn file(&self, from: &Place, to: &Place) -> Result<()> {
+        to.write(&self.remote, &from.read(&self.remote).await?, self.no_clobber).await
     }
-    for directory in directories {
-        match remote.mkdir(&directory).await {
-            // Such a scheme makes what a write needs, or says so then.
-            Err(error) if error.is(ErrorKind::Unsupported) => {}
-            made => made?,
+
+    async fn tree(&mut self, from: Place, to: Place) -> Result<()> {
+        // All is listed before anything is made, since the destination may lie inside the source.
+        let (directories, files) = self.list_tree(Pair { from, to }).await?;
+        for (index, Pair { from, to }) in directories.iter().enumerate() {
+            match to.mkdir(&self.remote).await {
+                Err(error) if index == 0 => return Err(error),
+                Err(error) => self.leave_out(from, error).await?,
+                Ok(()) => {}
+            }
+        }
+        let progress = output::progress(files.len() as u64, "{pos}/{len} files");
+        for Pair { from, to } in files {
+            if let Err(error) = self.file(&from, &to).await {
+                self.leave_out(&from, error).await?;
+            }
+            progress.inc(1);
+        }
+        match self.left_out {
+            0 => Ok(()),
+            count => Err(Error::failed(format!("all was copied but for the {count} named above"))),
         }
     }
-    Ok(files)
+
+    /// Gives the directories, with the top first, and the files.
+    async fn list_tree(&mut self, top: Pair) -> Result<(Vec<Pair>, Vec<Pair>)> {
+        let mut directories = Vec::new();
+        let mut files = Vec::new();
+        // With each directory go the real places of those above it, since a link can lead back to one.
+        let mut waiting = vec![(top, Vec::new())];
+        while let Some((directory, mut above)) = waiting.pop() {
+            let real = directory.from.real(&self.remote).await;
+            let listed = if above.contains(&real) {
+                Err(Error::invalid("it is a link to a directory that holds it"))
+            } else {
+                directory.from.list(&self.remote).await
+            };
+            let entries = match listed {
+                Ok(entries) => entries,
+                Err(error) if above.is_empty() => return Err(error),
+                Err(error) => {
+                    self.leave_out(&directory.from, error).await?;
+                    continue;
+                }
+            };
+            above.push(real);
+            for (name, kind) in entries {
+                let pair = Pair { from: directory.from.child(&name), to: directory.to.child(&name) };
+                if kind == Kind::Directory { waiting.push((pair, above.clone())) } else { files.push(pair) }
+            }
+            directories.push(directory);
+        }
+        Ok((directories, files))
+    }
+
+    /// Fails only if the host can no longer be reached.
+    async fn leave_out(&mut self, source: &Place, error: Error) -> Result<()> {
+        eprintln!("alcovectl: {}", printable(&format!("left out {source}: {error}")));
+        self.left_out += 1;
+        // A host ends the connection that sends it too large a message.
+        if error.is(ErrorKind::Failed) && !self.remote.is_connected().await {
+            self.remote = self.endpoint.connect().await?;
+        }
+        Ok(())
+    }
 }

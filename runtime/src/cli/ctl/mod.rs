@@ -5,6 +5,8 @@ mod copy;
 mod endpoint;
 mod listing;
 mod mcp;
+mod place;
+mod resource;
 mod tools;
 
 use std::io::Read;
@@ -14,9 +16,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use serde_json::json;
 
 use self::endpoint::Endpoint;
+use self::resource::{Purpose, Resource};
 use super::output;
 use super::remote::Remote;
-use crate::resource::{Error, Result, Uri, real_path};
+use crate::resource::{Error, Result};
 
 #[derive(Parser)]
 #[command(name = "alcovectl", version, about = "Reaches the resources of an Agent Host Protocol host", after_help = EXAMPLES)]
@@ -30,7 +33,7 @@ pub(super) struct Ctl {
     command: Command,
 }
 
-const EXAMPLES: &str = "A resource is a URI or a plain path.
+const EXAMPLES: &str = "A resource is a URI or a plain path. A relative path is always of this machine.
 
 Examples:
   alcovectl ls -l .
@@ -43,21 +46,21 @@ Examples:
 enum Command {
     /// List a directory
     Ls {
-        #[arg(default_value = ".", value_parser = resource)]
-        uri: String,
+        #[arg(default_value = ".", value_parser = Resource::parse)]
+        uri: Resource,
         /// With sizes and times
         #[arg(short)]
         long: bool,
     },
     /// Print resources
     Cat {
-        #[arg(required = true, value_parser = resource)]
-        uris: Vec<String>,
+        #[arg(required = true, value_parser = Resource::parse)]
+        uris: Vec<Resource>,
     },
     /// Write stdin, or a local file, to a resource
     Put {
-        #[arg(value_parser = resource)]
-        uri: String,
+        #[arg(value_parser = Resource::parse)]
+        uri: Resource,
         file: Option<PathBuf>,
         /// Add to its end
         #[arg(long)]
@@ -71,21 +74,21 @@ enum Command {
     },
     /// Show what a resource is
     Stat {
-        #[arg(value_parser = resource)]
-        uri: String,
+        #[arg(value_parser = Resource::parse)]
+        uri: Resource,
         /// Show a link itself
         #[arg(long)]
         no_follow: bool,
     },
     /// Make directories, and their parents
     Mkdir {
-        #[arg(required = true, value_parser = resource)]
-        uris: Vec<String>,
+        #[arg(required = true, value_parser = Resource::parse)]
+        uris: Vec<Resource>,
     },
     /// Remove resources
     Rm {
-        #[arg(required = true, value_parser = resource)]
-        uris: Vec<String>,
+        #[arg(required = true, value_parser = Resource::parse)]
+        uris: Vec<Resource>,
         /// Directories too
         #[arg(short, long)]
         recursive: bool,
@@ -102,8 +105,8 @@ enum Command {
     },
     /// Print changes as they happen
     Watch {
-        #[arg(default_value = ".", value_parser = resource)]
-        uri: String,
+        #[arg(default_value = ".", value_parser = Resource::parse)]
+        uri: Resource,
         /// At any depth
         #[arg(short, long)]
         recursive: bool,
@@ -128,22 +131,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// A URI as it is, or a plain path as a URI. `./a:b` is a path.
-fn resource(text: &str) -> Result<String> {
-    if text.split_once(':').is_some_and(|(scheme, _)| Uri::is_scheme(scheme)) {
-        return Ok(text.to_owned());
-    }
-    let mut path = std::path::absolute(text).map_err(Error::at(Path::new(text)))?;
-    // After a link, `..` leads elsewhere on the disk than it does in a URI.
-    if let Some(upward) = path.ancestors().find(|ancestor| ancestor.ends_with("..")) {
-        let mut real = real_path(upward);
-        real.extend(path.iter().skip(upward.iter().count()));
-        real.extend(text.ends_with('/').then_some(""));
-        path = real;
-    }
-    Ok(format!("file://{}", Uri::encode_path(path.as_os_str().as_encoded_bytes())))
-}
-
 fn input(file: Option<&Path>) -> Result<Vec<u8>> {
     let mut data = Vec::new();
     match file.filter(|file| *file != "-") {
@@ -154,46 +141,80 @@ fn input(file: Option<&Path>) -> Result<Vec<u8>> {
 
 impl Ctl {
     pub async fn run(self) -> Result<()> {
-        let (connect, as_json) = (async || self.endpoint.connect().await, self.json);
+        let as_json = self.json;
         match &self.command {
-            Command::Ls { uri, long } => listing::list(&connect().await?, uri, *long, as_json).await,
+            Command::Ls { uri, long } => {
+                self.on(uri, Purpose::Read, async |remote, uri| listing::list(remote, uri, *long, as_json).await).await
+            }
             Command::Cat { uris } => {
-                each(&connect().await?, uris, async |remote, uri| output::bytes(&remote.read(uri).await?.data)).await
+                self.on_each(uris, Purpose::Read, async |remote, uri| output::bytes(&remote.read(uri).await?.data))
+                    .await
             }
             Command::Put { uri, file, append, create_only, if_match } => {
                 let mut options =
                     json!({ "mode": if *append { "append" } else { "truncate" }, "createOnly": create_only });
-                if_match.iter().for_each(|etag| options["ifMatch"] = etag.as_str().into());
-                connect().await?.write(uri, &input(file.as_deref())?, options).await
+                if let Some(etag) = if_match {
+                    options["ifMatch"] = etag.as_str().into();
+                }
+                let put = async |remote: &Remote, uri: &str| {
+                    remote.write(uri, &input(file.as_deref())?, options.clone()).await
+                };
+                self.on(uri, Purpose::Change, put).await
             }
             Command::Stat { uri, no_follow } => {
-                let found = connect()
-                    .await?
-                    .call("resourceResolve", json!({ "uri": uri, "followSymlinks": !no_follow }))
-                    .await?;
-                if as_json { output::json(&found) } else { output::fields(&found) }
+                let stat = async |remote: &Remote, uri: &str| {
+                    let params = json!({ "uri": uri, "followSymlinks": !no_follow });
+                    let found = remote.call("resourceResolve", params).await?;
+                    if as_json { output::json(&found) } else { output::fields(&found) }
+                };
+                self.on(uri, Purpose::Read, stat).await
             }
-            Command::Mkdir { uris } => each(&connect().await?, uris, async |remote, uri| remote.mkdir(uri).await).await,
+            Command::Mkdir { uris } => {
+                self.on_each(uris, Purpose::Change, async |remote, uri| remote.mkdir(uri).await).await
+            }
             Command::Rm { uris, recursive } => {
-                each(&connect().await?, uris, async |remote, uri| remote.delete(uri, *recursive).await).await
+                self.on_each(uris, Purpose::Change, async |remote, uri| remote.delete(uri, *recursive).await).await
             }
-            Command::Mv(ends) => ends.rename(&connect().await?).await,
-            Command::Cp { ends, recursive } => ends.copy(&connect().await?, *recursive).await,
+            Command::Mv(ends) => ends.rename(&self.endpoint.connect().await?).await,
+            Command::Cp { ends, recursive } => ends.copy(&self.endpoint, *recursive).await,
             Command::Watch { uri, recursive, include, exclude } => {
-                let params = json!({ "uri": uri, "recursive": recursive, "includes": { "items": include }, "excludes": { "items": exclude } });
-                listing::watch(&connect().await?, params, as_json).await
+                let watch = async |remote: &Remote, uri: &str| {
+                    let params = json!({
+                        "uri": uri,
+                        "recursive": recursive,
+                        "includes": { "items": include },
+                        "excludes": { "items": exclude },
+                    });
+                    listing::watch(remote, params, as_json).await
+                };
+                self.on(uri, Purpose::Read, watch).await
             }
-            Command::Schemes => listing::schemes(&connect().await?, as_json),
+            Command::Schemes => listing::schemes(&self.endpoint.connect().await?, as_json),
             Command::Bridge { call } => bridge::run(&self.endpoint, call.clone()).await,
             Command::Mcp { write } => mcp::serve(self.endpoint.clone(), *write).await,
             Command::Completions { shell } => output::completions(*shell, Self::command()),
         }
     }
-}
 
-async fn each(remote: &Remote, uris: &[String], act: impl AsyncFn(&Remote, &str) -> Result<()>) -> Result<()> {
-    for uri in uris {
-        act(remote, uri).await?;
+    async fn on(
+        &self,
+        resource: &Resource,
+        purpose: Purpose,
+        act: impl AsyncFn(&Remote, &str) -> Result<()>,
+    ) -> Result<()> {
+        self.on_each(std::slice::from_ref(resource), purpose, act).await
     }
-    Ok(())
+
+    async fn on_each(
+        &self,
+        resources: &[Resource],
+        purpose: Purpose,
+        act: impl AsyncFn(&Remote, &str) -> Result<()>,
+    ) -> Result<()> {
+        let remote = self.endpoint.connect().await?;
+        for resource in resources {
+            act(&remote, resource.on_host(&remote, purpose).await?).await?;
+        }
+        Ok(())
+    }
 }

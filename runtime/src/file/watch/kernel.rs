@@ -10,6 +10,8 @@ use notify::{
 };
 use parking_lot::{Mutex, RwLock};
 
+use super::inode::InodeWatcher;
+use crate::file::draft::is_draft;
 use crate::resource::{Error, Inbox, Result};
 
 /// Directories asked for at a time. Between two lots, other watches get their turn.
@@ -59,6 +61,7 @@ pub(in crate::file) struct Watcher {
     /// Never taken by the thread that delivers events, which those who hold it wait for.
     kernel: Mutex<Kernel>,
     limit: usize,
+    pub(super) inodes: InodeWatcher,
 }
 
 #[derive(Default)]
@@ -70,7 +73,7 @@ struct Kernel {
 
 impl Watcher {
     pub fn new(limit: usize) -> Self {
-        Self { routes: Arc::default(), kernel: Mutex::default(), limit }
+        Self { routes: Arc::default(), kernel: Mutex::default(), limit, inodes: InodeWatcher::default() }
     }
 
     /// Lets what happened before now go to the older watches alone. At a request, `notify` takes the
@@ -178,7 +181,7 @@ fn is_exhaustion(error: &notify::Error) -> bool {
     }
 }
 
-fn refusal(error: notify::Error) -> Error {
+pub(super) fn refusal(error: impl std::fmt::Display) -> Error {
     Error::failed(format!(
         "the kernel refused a watch ({error}); see fs.inotify.max_user_watches and fs.inotify.max_user_instances"
     ))
@@ -197,7 +200,7 @@ fn deliver(routes: &Routes, event: notify::Result<Event>) {
         EventKind::Remove(_) => Seen::Removed,
         _ => Seen::Touched,
     };
-    for path in event.paths {
+    for path in event.paths.into_iter().filter(|path| !path.file_name().is_some_and(is_draft)) {
         let of_parent = path.parent().and_then(|parent| children.get(parent));
         for listener in of_parent.into_iter().chain(names.get(path.as_path())).flatten() {
             listener.push(Sighting { path: path.clone(), what }, path.as_os_str().len());

@@ -1,6 +1,7 @@
 //! The watch on `file:`. Events only say where to look; the disk says what happened.
 
 mod anchor;
+mod inode;
 mod kernel;
 mod survey;
 
@@ -12,13 +13,14 @@ use async_trait::async_trait;
 use self::kernel::Sighting;
 pub(super) use self::kernel::Watcher;
 use self::survey::Survey;
-use super::disk::Visit;
-use crate::resource::{Caller, Change, Feed, Inbox, Result, Scope, blocking};
+use super::disk::{Visit, Work};
+use crate::resource::{Caller, Change, Feed, Inbox, Result, Scope};
 
 /// How often a watch that cannot cover its whole tree says so, and tries again.
 const RETRY: Duration = Duration::from_secs(5);
 
 pub(super) struct FileFeed {
+    visit: Visit,
     inbox: Arc<Inbox<Sighting>>,
     scope: Arc<Scope>,
     /// Away while a blocking thread works on it.
@@ -26,11 +28,16 @@ pub(super) struct FileFeed {
 }
 
 impl FileFeed {
-    /// Blocks while it walks the tree.
-    pub fn open(visit: Visit, watcher: Arc<Watcher>, scope: Arc<Scope>) -> Result<Self> {
+    pub async fn open(visit: Visit, watcher: Arc<Watcher>, scope: Arc<Scope>) -> Result<Self> {
         let inbox = Arc::new(Inbox::default());
-        let survey = Survey::start(visit, watcher, scope.clone(), inbox.clone())?;
-        Ok(Self { inbox, scope, survey: Some(survey) })
+        let start = {
+            let view = visit.view.clone();
+            let scope = scope.clone();
+            let inbox = inbox.clone();
+            move || Survey::start(view, watcher, scope, inbox)
+        };
+        let survey = visit.on_thread(Work::Watch, start).await?;
+        Ok(Self { visit, inbox, scope, survey: Some(survey) })
     }
 }
 
@@ -46,13 +53,18 @@ impl Feed for FileFeed {
 
     async fn take(&mut self, _reader: &Caller) -> Vec<Change> {
         let (sightings, lost) = self.inbox.take();
-        if let Some(mut survey) = self.survey.take()
-            && let Ok((changes, survey)) = blocking(move || Ok((survey.changes(sightings, lost), survey))).await
-        {
-            self.survey = Some(survey);
-            return changes;
+        if let Some(mut survey) = self.survey.take() {
+            let work = move || Ok((survey.changes(sightings, lost), survey));
+            if let Ok((changes, survey)) = self.visit.on_thread(Work::Watch, work).await {
+                self.survey = Some(survey);
+                return changes;
+            }
         }
         vec![Change::rescan(&self.scope.root)]
+    }
+
+    fn withhold(&mut self) {
+        self.inbox.withhold();
     }
 }
 
@@ -60,7 +72,13 @@ impl Drop for FileFeed {
     fn drop(&mut self) {
         // Giving back the kernel's watches blocks.
         if let (Some(survey), Ok(runtime)) = (self.survey.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn_blocking(move || drop(survey));
+            let visit = self.visit.clone();
+            self.inbox.withhold();
+            let release = move || {
+                drop(survey);
+                Ok(())
+            };
+            runtime.spawn(async move { visit.on_thread(Work::Watch, release).await });
         }
     }
 }

@@ -1,23 +1,28 @@
 //! Keeps one watch's directories watched, and turns sightings into changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
-use rustix::time::{ClockId, clock_gettime};
+use rustix::fs::OFlags;
+use rustix::time::{ClockId, Timespec, clock_gettime};
 
 use super::anchor::anchors;
-use super::kernel::{Interest, Listener, Seen, Sighting, Watcher};
-use crate::file::disk::Visit;
-use crate::resource::{Change, ChangeKind, Error, Result, Scope, real_path};
+use super::inode::InodeWatch;
+use super::kernel::{Interest, Listener, Seen, Sighting, Watcher, refusal};
+use crate::file::draft::is_draft;
+use crate::file::path::{Cursor, Dir, Name, Stat, View};
+use crate::resource::{Change, ChangeKind, Error, ErrorKind, Result, Scope, real_path};
 
 /// Past this many paths in one window, the root is reported instead.
 const MAX_CHANGES: usize = 65_536;
 /// Past this many additions, they are forgotten: at worst, a file saved by rename is `added` again.
 const MAX_ANNOUNCED: usize = 65_536;
+
+/// Past this many own files, most are names that have gone since, and the tree is surveyed afresh.
+const MAX_OWN: usize = 4096;
 
 /// What one window saw of one path.
 #[derive(Clone, Copy, Default)]
@@ -37,7 +42,9 @@ impl Marks {
 }
 
 pub(super) struct Survey {
-    visit: Visit,
+    view: View,
+    /// It is kept only for one window, since the directory that it has open may be moved.
+    cursor: Option<Cursor>,
     watcher: Arc<Watcher>,
     listener: Listener,
     scope: Arc<Scope>,
@@ -48,34 +55,47 @@ pub(super) struct Survey {
     directories: BTreeSet<Arc<Path>>,
     /// Those of them that could not be read, and are tried again when they are touched.
     closed: BTreeSet<Arc<Path>>,
-    began: SystemTime,
+    /// The paths at which this tree shows the daemon's own files, of which a person hears nothing.
+    own: BTreeSet<PathBuf>,
+    /// It is set while the root is a file.
+    root_file: Option<InodeWatch>,
+    /// It is by the clock that the kernel stamps new files with, which lags the fine one.
+    began: Timespec,
     announced: BTreeSet<Arc<Path>>,
     complete: bool,
 }
 
 impl Survey {
-    pub fn start(visit: Visit, watcher: Arc<Watcher>, scope: Arc<Scope>, listener: Listener) -> Result<Self> {
-        let root = visit.follow(scope.root.as_path())?;
+    pub fn start(view: View, watcher: Arc<Watcher>, scope: Arc<Scope>, listener: Listener) -> Result<Self> {
+        let (root, found) = view.follow(scope.root.as_path())?;
+        root.check_content(&found)?;
         // The kernel watches only a directory that can be read.
-        let holder = root.parent().filter(|_| !root.is_dir()).unwrap_or(&root);
-        fs::read_dir(holder).map_err(Error::at(holder))?;
+        if found.kind.is_dir() {
+            root.open_directory()?;
+        } else {
+            root.dir.itself().open_directory()?;
+        }
         // Or the making of a root just before would look like its replacement.
         watcher.pass_old_events();
         let mut survey = Self {
-            visit,
+            view,
+            cursor: None,
             watcher,
             listener,
             scope,
-            root,
+            root: root.path,
             root_exists: true,
             anchors: BTreeSet::new(),
             directories: BTreeSet::new(),
             closed: BTreeSet::new(),
-            began: birth_clock(),
+            own: BTreeSet::new(),
+            root_file: None,
+            began: clock_gettime(ClockId::RealtimeCoarse),
             announced: BTreeSet::new(),
             complete: true,
         };
         survey.renew()?;
+        survey.cursor = None;
         Ok(survey)
     }
 
@@ -98,14 +118,16 @@ impl Survey {
             let kind = if self.root_exists { ChangeKind::Updated } else { ChangeKind::Deleted };
             changes.push(Change::new(self.scope.root.clone(), kind));
         }
+        self.cursor = None;
         changes
     }
 
     /// Watches everything afresh.
     fn renew(&mut self) -> Result<()> {
         self.release(&self.root.clone());
+        self.own.clear();
         self.anchor()?;
-        self.root_exists = self.look(&self.root).is_some();
+        self.root_exists = self.look(&self.root.clone()).is_some();
         self.descend(self.root.clone(), &mut |_| {})
     }
 
@@ -162,11 +184,11 @@ impl Survey {
             }
             self.descend(path, &mut |found| {
                 if window.len() <= MAX_CHANGES {
-                    window.insert(found.path(), Marks::APPEARED);
+                    window.insert(found.to_owned(), Marks::APPEARED);
                 }
             })?;
         }
-        if window.len() > MAX_CHANGES {
+        if window.len() > MAX_CHANGES || self.own.len() > MAX_OWN {
             return Ok(false);
         }
         for (path, marks) in window {
@@ -179,7 +201,7 @@ impl Survey {
         let Some(found) = self.look(path) else {
             return self.report_gone(path, false, changes);
         };
-        let born_since = found.created().map_or(true, |born| born >= self.began);
+        let born_since = found.born.is_none_or(|born| born >= self.began);
         let added = marks.appeared && born_since && self.announced.insert(path.into());
         if self.announced.len() > MAX_ANNOUNCED {
             self.announced.clear();
@@ -197,48 +219,108 @@ impl Survey {
 
     fn change(&self, path: &Path, kind: ChangeKind) -> Option<Change> {
         let way = path.strip_prefix(&self.root).ok()?;
-        (path == self.root || !self.visit.hides(path)).then(|| Change::new(self.scope.root.join(way), kind))
+        (path == self.root || !self.hides(path)).then(|| Change::new(self.scope.root.join(way), kind))
     }
 
-    /// What is at `path`, unless only a link leads there: a directory may have become one.
-    fn look(&self, path: &Path) -> Option<fs::Metadata> {
-        let reached = path == self.root || path.parent().is_some_and(|parent| self.directories.contains(parent));
-        fs::symlink_metadata(path).ok().filter(|_| reached && !self.visit.hides(path))
+    fn hides(&self, path: &Path) -> bool {
+        self.view.guard.as_ref().is_some_and(|guard| {
+            guard.by_path(path).is_own() || path.ancestors().any(|ancestor| self.own.contains(ancestor))
+        })
+    }
+
+    /// Reaches a real path through no link, since a directory may have become one.
+    fn name(&mut self, path: &Path) -> Result<Name> {
+        let cursor = match &mut self.cursor {
+            Some(cursor) => cursor,
+            none => none.insert(Cursor::new(&Dir::root(self.view.guard.as_ref())?.itself())),
+        };
+        cursor.name(path.strip_prefix("/").unwrap_or(path))
+    }
+
+    fn look(&mut self, path: &Path) -> Option<Stat> {
+        let is_watched = path == self.root || path.parent().is_some_and(|parent| self.directories.contains(parent));
+        if !is_watched {
+            return None;
+        }
+        let name = self.name(path).ok()?;
+        name.look().inspect_err(|_| self.note_if_own(&name)).ok()?
+    }
+
+    fn note_if_own(&mut self, name: &Name) {
+        if name.is_own() {
+            self.own.insert(name.path.clone());
+        }
     }
 
     fn enters(&self, directory: &Path) -> bool {
         let wanted = |way: &Path| self.scope.recursive && !self.scope.filter.prunes(way);
-        !self.visit.hides(directory)
+        !self.hides(directory)
             && !self.directories.contains(directory)
             && (directory == self.root || directory.strip_prefix(&self.root).is_ok_and(wanted))
     }
 
     /// Watches `top`, if it is a directory, and those below it. Each is read only once it is
     /// watched, so that nothing falls between the two.
-    fn descend(&mut self, top: PathBuf, found: &mut dyn FnMut(&fs::DirEntry)) -> Result<()> {
-        let is_directory = self.look(&top).is_some_and(|top| top.is_dir());
+    fn descend(&mut self, top: PathBuf, found: &mut dyn FnMut(&Path)) -> Result<()> {
+        let kind = self.look(&top).map(|top| top.kind);
+        if top == self.root {
+            self.root_file = None;
+            if kind.is_some_and(|kind| kind.is_file()) {
+                self.watch_root_file()?;
+            }
+        }
+        let is_directory = kind.is_some_and(|kind| kind.is_dir());
         let mut level: Vec<Arc<Path>> = Vec::from_iter((is_directory && self.enters(&top)).then(|| top.into()));
         while !level.is_empty() {
             self.directories.extend(level.iter().cloned());
             self.watcher.listen(&self.listener, Interest::Children, &level)?;
             let mut next = Vec::new();
-            for directory in level {
-                let entries = match fs::read_dir(&directory).map_err(Error::at(&directory)) {
-                    Err(error) if error.is(crate::ErrorKind::Failed) => return Err(error),
-                    Err(_) => {
-                        self.closed.insert(directory);
-                        continue;
+            for path in level {
+                let Some(directory) = self.open_watched(&path)? else { continue };
+                // One that is removed while it is read is reported by its parent.
+                Error::optional(directory.for_each_entry(|name, listed| {
+                    if !is_draft(name) {
+                        let entry = path.join(name);
+                        found(&entry);
+                        if directory.is_directory(name, listed) && self.enters(&entry) {
+                            next.push(entry.into());
+                        }
                     }
-                    Ok(entries) => entries.flatten(),
-                };
-                for entry in entries {
-                    found(&entry);
-                    if entry.file_type().is_ok_and(|kind| kind.is_dir()) && self.enters(&entry.path()) {
-                        next.push(entry.path().into());
-                    }
-                }
+                    Ok(())
+                }))?;
             }
             level = next;
+        }
+        Ok(())
+    }
+
+    /// None if the directory has gone, or is closed to this reader.
+    fn open_watched(&mut self, path: &Arc<Path>) -> Result<Option<Arc<Dir>>> {
+        let opened = self.name(path).and_then(|name| name.open_directory().inspect_err(|_| self.note_if_own(&name)));
+        match opened {
+            Ok(directory) => {
+                let own_below = self.view.guard.iter().flat_map(|guard| guard.own_below(&directory.standing));
+                self.own.extend(own_below.map(|relative| path.join(relative)));
+                return Ok(Some(directory));
+            }
+            Err(_) if self.own.contains(&**path) => _ = self.release(path),
+            Err(error) if error.is(ErrorKind::Denied) || error.is(ErrorKind::NotFound) => {
+                self.closed.insert(path.clone());
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    fn watch_root_file(&mut self) -> Result<()> {
+        // A file that has gone or cannot be read is still watched through its directory.
+        let Ok((file, _)) = self.name(&self.root.clone()).and_then(|root| root.open_file(OFlags::PATH)) else {
+            return Ok(());
+        };
+        match self.watcher.inodes.watch(&file, self.root.clone(), self.listener.clone()) {
+            Ok(watch) => self.root_file = Some(watch),
+            Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound) => {}
+            Err(error) => return Err(refusal(error)),
         }
         Ok(())
     }
@@ -264,10 +346,4 @@ fn take_subtree(paths: &mut BTreeSet<Arc<Path>>, top: &Path) -> Vec<Arc<Path>> {
     let below: Vec<_> = from_top.take_while(|path| path.starts_with(top)).cloned().collect();
     below.iter().for_each(|path| _ = paths.remove(path));
     below
-}
-
-/// The time by the clock that the kernel stamps new files with, which lags the fine one.
-fn birth_clock() -> SystemTime {
-    let now = clock_gettime(ClockId::RealtimeCoarse);
-    SystemTime::UNIX_EPOCH + Duration::try_from(now).unwrap_or_default()
 }

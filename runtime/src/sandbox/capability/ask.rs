@@ -1,16 +1,16 @@
 use std::fmt::{self, Display};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::http::line_adding;
 use super::{Allow, Mount};
-use crate::resource::Error;
+use crate::resource::{Error, Result, printable};
 
 const MAX_ASK: usize = 512;
 
 /// A capability that a plugin wants. Asking grants nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "String")]
 pub(crate) enum Ask {
     Home,
     CallerHome,
@@ -52,21 +52,25 @@ impl Ask {
     }
 }
 
-impl TryFrom<String> for Ask {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        let plain = text.len() <= MAX_ASK && crate::resource::printable(&text) == text;
-        Ok(match text.split_once(':').filter(|(_, value)| plain && !value.is_empty()) {
-            None if text == "home" => Self::Home,
-            None if text == "caller_home" => Self::CallerHome,
-            Some(("team", name)) => Self::Team(name.to_owned()),
-            Some(("dir", guest)) => Self::Dir { guest: guest.to_owned(), write: false },
-            Some(("dir-write", guest)) => Self::Dir { guest: guest.to_owned(), write: true },
-            Some(("env", name)) => Self::Env(name.to_owned()),
-            Some(("http", origin)) => Self::Http(super::http::origin(origin)?),
-            _ => return Err(Error::invalid(format!("it asks for {text:?}, which this Alcove does not know"))),
-        })
+impl Ask {
+    /// None for a word that this release does not know. A known word with a bad value is an error.
+    pub fn parse(text: &str) -> Result<Option<Self>> {
+        let is_plain = text.len() <= MAX_ASK && printable(text) == text;
+        let (word, value) = text.split_once(':').unwrap_or((text, ""));
+        let value = || match value {
+            value if is_plain && !value.is_empty() => Ok(value.to_owned()),
+            _ => Err(Error::invalid(format!("it asks for {text:?}, whose value is missing or is no plain text"))),
+        };
+        Ok(Some(match word {
+            "home" if word == text => Self::Home,
+            "caller_home" if word == text => Self::CallerHome,
+            "team" => Self::Team(value()?),
+            "dir" => Self::Dir { guest: value()?, write: false },
+            "dir-write" => Self::Dir { guest: value()?, write: true },
+            "env" => Self::Env(value()?),
+            "http" => Self::Http(super::http::origin(&value()?)?),
+            _ => return Ok(None),
+        }))
     }
 }
 

@@ -41,7 +41,12 @@ impl Mount {
         if !self.host.is_dir() {
             return Err(Error::invalid(format!("its mount {given} is not a directory")));
         }
-        match own_files.overlapped_by(&self.host, self.write) {
+        let closed = own_files.closed_to_mount(self.write);
+        let overlap = match closed.overlapped_by(&self.host) {
+            Some(own) => Some(own.to_owned()),
+            None => crate::file::second_mount_of(closed, &self.host)?,
+        };
+        match overlap {
             Some(own) => Err(Error::invalid(format!(
                 "its mount {given} overlaps {}, one of the daemon's own files: mount a directory apart from them",
                 own.display()

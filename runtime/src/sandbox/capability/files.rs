@@ -1,12 +1,17 @@
 //! The files bridge, as an import: whose files a guest's call may reach.
 
-use super::Ask;
+use futures_util::FutureExt;
+use tokio::time::timeout_at;
+
+use super::home_feed::HomeFeed;
+use super::{Ask, Grants};
 use crate::access::Table;
 use crate::bridge::{self, Act, Owner, Reach};
-use crate::resource::{Error, Group, Result};
+use crate::resource::{Error, Feed, Group, Result};
 use crate::sandbox::Services;
 use crate::sandbox::abi::files::{self, Info, Object, Place};
 use crate::sandbox::abi::types::{self, Condition};
+use crate::sandbox::deferred::Deferred;
 use crate::sandbox::guest::{Errand, Guest};
 
 type Answer<T> = Result<T, types::Error>;
@@ -20,30 +25,58 @@ pub(super) async fn has_home(services: &Services, table: Table, id: &str) -> Res
     }
 }
 
-impl Guest {
-    async fn reach(&mut self, place: Place, act: Act) -> Result<Reach> {
-        let (grants, team) = (&self.grants, place.team.as_deref());
+impl Grants {
+    /// `errand` is None while the guest starts.
+    pub(super) async fn reach(&self, errand: Option<&Errand>, place: &Place, act: Act) -> Result<Reach> {
+        let team = place.team.as_deref();
         team.into_iter().try_for_each(bridge::check_length)?;
         let ask = match (place.owner, team) {
             (files::Owner::Caller, _) => Ask::CallerHome,
             (files::Owner::Provider, Some(team)) => Ask::Team(team.to_owned()),
             (files::Owner::Provider, None) => Ask::Home,
         };
-        let homes =
-            grants.services.homes.as_ref().filter(|_| grants.allow.covers(&ask)).ok_or_else(|| grants.deny(&ask))?;
-        match (ask, &self.errand) {
-            (Ask::Team(team), _) => homes.team_of_provider(&team, &grants.allow.teams[&team]).await,
-            (Ask::Home, _) => Ok(homes.home(Owner::Provider(grants.name.to_ascii_lowercase()), grants.limits.home)),
+        let homes = self.services.homes.as_ref().filter(|_| self.allow.covers(&ask)).ok_or_else(|| self.deny(&ask))?;
+        let provider = || Owner::Provider(self.name.to_ascii_lowercase());
+        match (ask, errand) {
+            (Ask::Team(team), _) => homes.team_of_provider(&provider(), &team, &self.allow.teams[&team]).await,
+            (Ask::Home, _) => Ok(homes.home(provider(), self.limits.home)),
             (_, Some(Errand { group: Some(Group::Read), .. })) if act.changes() => {
                 Err(Error::denied("the caller's Home cannot be changed while a read is served"))
             }
             // `home:put` covers an append. Any other guest could show what it reads.
-            (_, Some(Errand { caller, is_splice: true, .. })) if grants.source.is_builtin("home") => {
+            (_, Some(Errand { caller, is_splice: true, .. })) if self.source.is_builtin("home") => {
                 homes.for_caller(caller, team, Act::Write).await
             }
             (_, Some(Errand { caller, group: Some(_), .. })) => homes.for_caller(caller, team, act).await,
             _ => Err(Error::denied("the caller's Home is reached only while an operation is served")),
         }
+    }
+}
+
+impl Guest {
+    async fn reach(&mut self, place: Place, act: Act) -> Result<Reach> {
+        self.grants.reach(self.errand.as_ref(), &place, act).await
+    }
+
+    /// Waits for a job, but leaves the guest a tenth of its time in which to pass on that the job is
+    /// still running. "Timed out" would make its caller think that nothing more will happen.
+    async fn await_job(&mut self, job: impl Future<Output = Result<()>>) -> Answer<()> {
+        let timeout = self.grants.limits.timeout;
+        let still_running = |_| {
+            Error::failed(format!(
+                "it is still running after {timeout} (limits.timeout), and will be finished or undone"
+            ))
+        };
+        Ok(timeout_at(self.deadline - timeout.0 / 10, job).await.map_err(still_running)??)
+    }
+
+    fn defer(&mut self, work: Deferred) -> Answer<()> {
+        let serves_operation = self.errand.as_ref().is_some_and(|errand| errand.group.is_some());
+        if !serves_operation || self.deferred.is_some() {
+            return Err(Error::invalid("only an operation may defer work, and only once").into());
+        }
+        self.deferred = Some(work);
+        Ok(())
     }
 }
 
@@ -61,7 +94,9 @@ impl files::Host for Guest {
     }
 
     async fn delete(&mut self, place: Place, path: String, condition: Condition, recursive: bool) -> Answer<()> {
-        Ok(self.reach(place, Act::Delete).await?.delete(&path, condition.into(), recursive).await?)
+        let reach = self.reach(place, Act::Delete).await?;
+        let deleting = reach.delete(&path, condition.into(), recursive);
+        if recursive { self.await_job(deleting).await } else { Ok(deleting.await?) }
     }
 
     async fn mkdir(&mut self, place: Place, path: String) -> Answer<()> {
@@ -69,11 +104,40 @@ impl files::Host for Guest {
     }
 
     async fn rename(&mut self, place: Place, source: String, destination: String, fail_if_exists: bool) -> Answer<()> {
-        Ok(self.reach(place, Act::Move).await?.rename(&source, &destination, fail_if_exists).await?)
+        let reach = self.reach(place, Act::Move).await?;
+        self.await_job(reach.rename(&source, &destination, fail_if_exists)).await
     }
 
     async fn copy(&mut self, place: Place, source: String, destination: String, fail_if_exists: bool) -> Answer<()> {
-        Ok(self.reach(place, Act::Copy).await?.copy(&source, &destination, fail_if_exists).await?)
+        let reach = self.reach(place, Act::Copy).await?;
+        self.await_job(reach.copy(&source, &destination, fail_if_exists)).await
+    }
+
+    async fn defer_delete(&mut self, place: Place, path: String) -> Answer<()> {
+        let reach = self.reach(place, Act::Delete).await?;
+        self.defer(Deferred::Job(async move { reach.delete(&path, Condition::Any.into(), true).await }.boxed()))
+    }
+
+    async fn defer_rename(&mut self, place: Place, from: String, to: String, fail_if_exists: bool) -> Answer<()> {
+        let reach = self.reach(place, Act::Move).await?;
+        self.defer(Deferred::Job(async move { reach.rename(&from, &to, fail_if_exists).await }.boxed()))
+    }
+
+    async fn defer_copy(&mut self, place: Place, from: String, to: String, fail_if_exists: bool) -> Answer<()> {
+        let reach = self.reach(place, Act::Copy).await?;
+        self.defer(Deferred::Job(async move { reach.copy(&from, &to, fail_if_exists).await }.boxed()))
+    }
+
+    async fn defer_watch(&mut self, place: Place, path: String) -> Answer<()> {
+        let scope = self.errand.as_ref().and_then(|errand| errand.watch.clone());
+        let scope = scope.ok_or_else(|| Error::invalid("a watch is deferred only from `poll`"))?;
+        let reach = self.reach(place.clone(), Act::List).await?;
+        let grants = self.grants.clone();
+        let opening = async move {
+            let watch = reach.watch(&path, scope.recursive).await?;
+            Ok(Box::new(HomeFeed::new(grants, place, scope, watch)) as Box<dyn Feed>)
+        };
+        self.defer(Deferred::Feed(opening.boxed()))
     }
 
     async fn list(&mut self, place: Place, folder: String, recursive: bool) -> Answer<Vec<Info>> {

@@ -5,6 +5,8 @@ mod ask;
 mod dirs;
 #[cfg_attr(not(feature = "files-bridge"), path = "no_files.rs")]
 mod files;
+#[cfg(feature = "files-bridge")]
+mod home_feed;
 mod http;
 mod ledger;
 mod listing;

@@ -28,6 +28,10 @@ impl files::Host for Guest {
         mkdir() -> ();
         rename(String, bool) -> ();
         copy(String, bool) -> ();
+        defer_delete() -> ();
+        defer_rename(String, bool) -> ();
+        defer_copy(String, bool) -> ();
+        defer_watch() -> ();
         list(bool) -> Vec<Info>;
         index_get() -> Object;
         index_put(Vec<u8>, Condition) -> String;

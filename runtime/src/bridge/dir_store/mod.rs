@@ -1,23 +1,26 @@
 //! Objects as plain files. Each is replaced by a rename, under a lock on that one file.
 
+mod rename;
+
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Read, Write};
 use std::num::NonZero;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use rustix::fs::{Advice, CWD, Mode, OFlags, ResolveFlags, fadvise, openat2};
+use tempfile::NamedTempFile;
 
 use super::objects::{Found, Object, Objects, Stored, check_key, check_size, join};
 use crate::file::{is_local, open_cached, read_cached};
-use crate::resource::{Condition, Error, Result, blocking};
+use crate::resource::{Condition, Error, Kind, Result, blocking};
 
+/// Its writer holds a lock on each draft, so one with no lock was left by a process that died.
 const DRAFTS: &str = ".drafts";
-/// A draft this old was left by a process that died.
-const ABANDONED: Duration = Duration::from_secs(3600);
 const LARGE: usize = 4 << 20;
 
 /// Homes in a directory: atomic, synced, and safe between processes.
@@ -32,16 +35,14 @@ impl DirStore {
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
         let drafts = root.as_ref().join(DRAFTS);
         DirBuilder::new().recursive(true).mode(0o700).create(&drafts).map_err(Error::at(&drafts))?;
-        for draft in fs::read_dir(&drafts).map_err(Error::at(&drafts))?.flatten() {
-            if draft
-                .metadata()
-                .and_then(|found| found.modified())
-                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED))
+        let root = fs::canonicalize(&root).map_err(Error::at(root.as_ref()))?;
+        for draft in fs::read_dir(root.join(DRAFTS)).map_err(Error::at(&drafts))?.flatten() {
+            if let Ok(Some((file, _))) = open(&draft.path())
+                && file.try_lock().is_ok()
             {
                 let _ = fs::remove_file(draft.path());
             }
         }
-        let root = fs::canonicalize(&root).map_err(Error::at(root.as_ref()))?;
         Ok(Self { is_local: File::open(&root).is_ok_and(|directory| is_local(&directory)), root: root.into() })
     }
 
@@ -59,10 +60,21 @@ impl DirStore {
         .await
     }
 
-    fn replace(&self, path: &Path, data: &[u8], condition: &Condition) -> io::Result<Result<String>> {
+    fn new_draft(&self) -> io::Result<NamedTempFile> {
         // `NamedTempFile::new_in` would put the path in its error.
         let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
-        let mut draft = tempfile::Builder::new().make_in(self.root.join(DRAFTS), create)?;
+        loop {
+            let draft = tempfile::Builder::new().make_in(self.root.join(DRAFTS), create)?;
+            draft.as_file().lock()?;
+            // A daemon that started just before the lock may have taken it for abandoned.
+            if draft.as_file().metadata()?.nlink() > 0 {
+                return Ok(draft);
+            }
+        }
+    }
+
+    fn replace(&self, path: &Path, data: &[u8], condition: &Condition) -> io::Result<Result<String>> {
+        let mut draft = self.new_draft()?;
         write_behind(draft.as_file(), data)?;
         // The kernel's own times are too coarse to tell two versions apart.
         draft.as_file().set_modified(SystemTime::now())?;
@@ -105,9 +117,14 @@ impl DirStore {
             return Ok(Err(refusal));
         }
         fs::remove_file(path)?;
+        self.prune_above(path).map(Ok)
+    }
+
+    /// Removes the folders that the going of `path` has left empty, and makes that durable.
+    fn prune_above(&self, path: &Path) -> io::Result<()> {
         let remaining =
             path.ancestors().skip(1).find(|folder| **folder == *self.root || fs::remove_dir(folder).is_err());
-        remaining.map_or(Ok(()), |folder| File::open(folder)?.sync_all()).or_else(gone).map(Ok)
+        remaining.map_or(Ok(()), |folder| File::open(folder)?.sync_all()).or_else(gone)
     }
 
     fn walk(&self, top: String, recursive: bool, enough: usize) -> io::Result<Found> {
@@ -199,7 +216,7 @@ impl Objects for DirStore {
     async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>> {
         if self.is_local
             && let Some(file) =
-                open_cached(&self.root.join(key), OFlags::RDONLY | OFlags::NONBLOCK, ResolveFlags::NO_SYMLINKS)
+                open_cached(CWD, &self.root.join(key), OFlags::RDONLY | OFlags::NONBLOCK, ResolveFlags::NO_SYMLINKS)
             && let Some(found) = file.metadata().ok().filter(|found| found.is_file() && found.len() <= largest)
             && let Some(data) = read_cached(&file, found.len())
         {
@@ -222,7 +239,7 @@ impl Objects for DirStore {
         self.at(key, move |_, path| Ok(Ok(open(&path)?.map(|(_, found)| stored(name, &found))))).await
     }
 
-    async fn put(&self, key: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
+    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
         self.at(key, move |store, path| store.replace(&path, &data, &condition)).await
     }
 
@@ -234,6 +251,17 @@ impl Objects for DirStore {
     async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
         let top = folder.to_owned();
         self.at(folder, move |store, _| store.walk(top, recursive, enough).map(Ok)).await
+    }
+
+    fn renames(&self) -> bool {
+        true
+    }
+
+    async fn rename(&self, from: &str, to: &str, kind: Kind, fail_if_exists: bool) -> Result<()> {
+        check_key(to)?;
+        let source = from.to_owned();
+        let destination = to.to_owned();
+        self.at(from, move |store, _| store.rename_now(&source, &destination, kind, fail_if_exists)).await
     }
 
     fn directory(&self) -> Option<&Path> {
