@@ -78,6 +78,22 @@ impl Call {
         call
     }
 
+    pub fn copy(source: &str, destination: &str) -> Self {
+        Self::new("resourceCopy", json!({ "source": source, "destination": destination }))
+    }
+
+    pub fn rename(source: &str, destination: &str) -> Self {
+        Self::new("resourceMove", json!({ "source": source, "destination": destination }))
+    }
+
+    pub fn create_watch(uri: &str) -> Self {
+        Self::new("createResourceWatch", json!({ "uri": uri, "recursive": true }))
+    }
+
+    pub fn subscribe(channel: &Value) -> Self {
+        Self::new("subscribe", json!({ "channel": channel }))
+    }
+
     pub fn message(&self, id: u64) -> String {
         format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{}","params":{}}}"#, self.method, self.params)
     }

@@ -56,6 +56,20 @@ impl Client {
         Ok(self.socket.send(&frames.concat())?)
     }
 
+    /// Waits for whichever answer comes first.
+    pub fn next_answer(&mut self) -> Result<Value> {
+        loop {
+            if let Some(answer) = self.receive()? {
+                return Ok(answer);
+            }
+        }
+    }
+
+    /// The id of the latest call.
+    pub fn last_id(&self) -> u64 {
+        self.last_id
+    }
+
     /// Waits for all that are owed, and gives them in the order of the calls.
     pub fn answers(&mut self) -> Result<Vec<Value>> {
         let mut answers = Vec::new();
@@ -86,9 +100,20 @@ impl Client {
 
     /// Makes a recursive watch, subscribes to it, and gives its channel.
     pub fn watch(&mut self, uri: &str) -> Result<Value> {
-        let channel =
-            self.call(&Call::new("createResourceWatch", json!({ "uri": uri, "recursive": true })))?["channel"].take();
-        self.call(&Call::new("subscribe", json!({ "channel": channel }))).map(|_| channel)
+        let channel = self.call(&Call::create_watch(uri))?["channel"].take();
+        self.call(&Call::subscribe(&channel)).map(|_| channel)
+    }
+
+    /// Makes `count` recursive watches on one URI together, and subscribes to them.
+    pub fn watch_many(&mut self, uri: &str, count: usize) -> Result {
+        let create = Call::create_watch(uri);
+        self.send(&vec![create.clone(); count])?;
+        let mut subscriptions = Vec::new();
+        for answer in self.answers()? {
+            create.check(&answer)?;
+            subscriptions.push(Call::subscribe(&answer["result"]["channel"]));
+        }
+        self.call_all(&subscriptions)
     }
 
     pub fn unsubscribe(&mut self, channel: &Value) -> Result {

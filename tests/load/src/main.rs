@@ -4,6 +4,7 @@ mod bench;
 mod call;
 mod client;
 mod daemon;
+mod fairness;
 mod fixture;
 mod process;
 mod report;

@@ -13,17 +13,33 @@ pub struct Process(pub u32);
 impl Process {
     /// Resident bytes.
     pub fn memory(self) -> Result<f64> {
-        self.status("VmRSS:")
+        Ok(self.status("VmRSS:")? * 1024.0)
     }
 
     pub fn peak_memory(self) -> Result<f64> {
-        self.status("VmHWM:")
+        Ok(self.status("VmHWM:")? * 1024.0)
+    }
+
+    pub fn threads(self) -> Result<f64> {
+        self.status("Threads:")
     }
 
     fn status(self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0))?;
-        let size = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("the process has ended")?;
-        Ok(size.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
+        let value = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("the process has ended")?;
+        Ok(value.trim_end_matches("kB").trim().parse()?)
+    }
+
+    /// The processor time of all its threads so far, in user and kernel mode.
+    pub fn cpu_seconds(self) -> Result<f64> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.0))?;
+        // The program's name may hold spaces, so the fields are counted from its closing bracket.
+        let (_, after_name) = stat.rsplit_once(')').ok_or("the process has ended")?;
+        let fields: Vec<_> = after_name.split_whitespace().collect();
+        let user_ticks: f64 = fields[11].parse()?;
+        let kernel_ticks: f64 = fields[12].parse()?;
+        Ok((user_ticks + kernel_ticks) / TICKS_PER_SECOND)
     }
 
     pub fn descriptors(self) -> Result<f64> {

@@ -11,11 +11,12 @@ pub enum Figure {
     Seconds(f64),
     Bytes(f64),
     Count(f64),
+    Percent(f64),
 }
 
 impl Figure {
     fn value(self) -> f64 {
-        let (Self::Seconds(value) | Self::Bytes(value) | Self::Count(value)) = self;
+        let (Self::Seconds(value) | Self::Bytes(value) | Self::Count(value) | Self::Percent(value)) = self;
         value
     }
 }
@@ -28,6 +29,7 @@ impl Display for Figure {
             Self::Seconds(seconds) => (seconds, "s"),
             Self::Bytes(bytes) => (bytes / f64::from(1 << 20), "MiB"),
             Self::Count(count) => return write!(f, "{count:.0}"),
+            Self::Percent(percent) => return write!(f, "{percent:.1}%"),
         };
         let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
         write!(f, "{value:.decimals$} {unit}")
@@ -50,6 +52,7 @@ pub struct Table {
     rows: Vec<[String; 6]>,
     notes: Vec<String>,
     missed: usize,
+    failed: usize,
 }
 
 impl Table {
@@ -87,6 +90,13 @@ impl Table {
         self.notes.push(note.into());
     }
 
+    /// Runs parts that each print a table of their own, so that one's failure does not stop the rest.
+    pub fn subsections<Part: ValueEnum>(&mut self, chosen: &[Part], run: impl FnMut(&Part, &mut Table) -> Result) {
+        let report = Report::under_headings("###", chosen, run);
+        self.missed += report.missed;
+        self.failed += report.failed;
+    }
+
     fn print(&self) {
         let heading = ["Figure", "Alcove", "Against", "Ratio", "Target", "Verdict"].map(str::to_owned);
         let rows = || [&heading].into_iter().chain(&self.rows);
@@ -111,11 +121,19 @@ pub struct Report {
 
 impl Report {
     /// Runs the parts that were chosen, or all if none was.
-    pub fn of<Part: ValueEnum>(chosen: &[Part], mut run: impl FnMut(&Part, &mut Table) -> Result) -> Self {
+    pub fn of<Part: ValueEnum>(chosen: &[Part], run: impl FnMut(&Part, &mut Table) -> Result) -> Self {
+        Self::under_headings("##", chosen, run)
+    }
+
+    fn under_headings<Part: ValueEnum>(
+        level: &str,
+        chosen: &[Part],
+        mut run: impl FnMut(&Part, &mut Table) -> Result,
+    ) -> Self {
         let mut report = Self::default();
         for part in if chosen.is_empty() { Part::value_variants() } else { chosen } {
             let value = part.to_possible_value().unwrap_or_default();
-            println!("## {}: {}\n", value.get_name(), value.get_help().cloned().unwrap_or_default());
+            println!("{level} {}: {}\n", value.get_name(), value.get_help().cloned().unwrap_or_default());
             report.section(|table| run(part, table));
         }
         report
@@ -129,6 +147,7 @@ impl Report {
             table.note(format!("FAILED: {error}"));
         }
         self.missed += table.missed;
+        self.failed += table.failed;
         table.print();
         println!();
     }

@@ -58,14 +58,24 @@ pub fn text_frame(text: &str) -> Vec<u8> {
     frame(TEXT, text.as_bytes())
 }
 
-fn frame(opcode: u8, payload: &[u8]) -> Vec<u8> {
-    let mut frame = vec![FINAL | opcode];
-    match payload.len() {
-        length @ ..126 => frame.push(MASKED | length as u8),
-        length @ ..65_536 => frame.extend([MASKED | 126].into_iter().chain((length as u16).to_be_bytes())),
-        length => frame.extend([MASKED | 127].into_iter().chain((length as u64).to_be_bytes())),
+/// Announces a text frame of `length` bytes, and holds none of them.
+pub fn text_header(length: usize) -> Vec<u8> {
+    header(TEXT, length)
+}
+
+fn header(opcode: u8, length: usize) -> Vec<u8> {
+    let mut header = vec![FINAL | opcode];
+    match length {
+        ..126 => header.push(MASKED | length as u8),
+        126..65_536 => header.extend([MASKED | 126].into_iter().chain((length as u16).to_be_bytes())),
+        _ => header.extend([MASKED | 127].into_iter().chain((length as u64).to_be_bytes())),
     }
-    frame.extend(MASK);
+    header.extend(MASK);
+    header
+}
+
+fn frame(opcode: u8, payload: &[u8]) -> Vec<u8> {
+    let mut frame = header(opcode, payload.len());
     frame.extend(payload.iter().enumerate().map(|(index, byte)| byte ^ MASK[index % 4]));
     frame
 }
@@ -91,10 +101,27 @@ impl Socket {
         !self.0.buffer().is_empty()
     }
 
+    /// Sets how long the host may be silent, in place of [`PATIENCE`].
+    pub fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
+        self.0.get_ref().set_read_timeout(Some(timeout))
+    }
+
+    /// Drops what the host sends, and says whether it closes the connection before the timeout.
+    pub fn await_close(&mut self) -> bool {
+        loop {
+            if let Err(error) = self.read_message(&mut Vec::new()) {
+                return error.kind() != io::ErrorKind::WouldBlock;
+            }
+        }
+    }
+
     /// Appends the next message to `out`.
     pub fn receive(&mut self, out: &mut Vec<u8>) -> Result {
         self.read_message(out).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => format!("the host was silent for {PATIENCE:?}").into(),
+            io::ErrorKind::WouldBlock => {
+                let timeout = self.0.get_ref().read_timeout().ok().flatten().unwrap_or(PATIENCE);
+                format!("the host was silent for {timeout:?}").into()
+            }
             _ => format!("the connection was lost: {error}").into(),
         })
     }

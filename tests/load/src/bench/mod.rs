@@ -13,6 +13,7 @@ use clap::{Args, ValueEnum};
 
 use self::peer::Peer;
 use crate::daemon::Build;
+use crate::fairness::{self, Mode};
 use crate::process::Process;
 use crate::report::Report;
 use crate::socket::Endpoint;
@@ -28,6 +29,8 @@ pub struct Options {
     /// Its process, for its memory
     #[arg(long, env = "PEER_PID", requires = "peer_url")]
     peer_pid: Option<u32>,
+    #[command(flatten)]
+    fairness: fairness::Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -58,6 +61,8 @@ enum Group {
     Metrics,
     /// Time and memory at ten times the usual sizes
     Scale,
+    /// What one person's load costs another
+    Fairness,
 }
 
 pub fn run(build: &Build, options: Options) -> Result {
@@ -77,6 +82,7 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Crypt => home::crypt(build, table),
         Group::Metrics => observing::overhead(build, table),
         Group::Scale => scale::all(build, table),
+        Group::Fairness => fairness::run(build, Mode::Bench, &options.fairness, table),
     });
     println!("Times are medians, for one call, unless a row says otherwise. Targets missed: {}.", report.missed);
     ensure!(report.failed == 0, "{} of the groups failed", report.failed);

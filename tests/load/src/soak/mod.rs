@@ -11,6 +11,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 
 use crate::daemon::{Build, Daemon};
+use crate::fairness::{self, Mode};
 use crate::fixture::MIB;
 use crate::process::settle;
 use crate::report::Figure::{Bytes, Count};
@@ -21,12 +22,14 @@ use crate::{Result, ensure};
 pub struct Options {
     /// [default: all of them]
     scenarios: Vec<Scenario>,
-    /// How long the crowd stays. The rest takes about half a minute
+    /// How long the crowd stays. The rest takes about two minutes
     #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(15..))]
     seconds: u32,
     /// Decides what each client does, though not how their calls interleave
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    #[command(flatten)]
+    fairness: fairness::Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -39,6 +42,8 @@ enum Scenario {
     Descriptors,
     /// Its disk fills up
     Disk,
+    /// One person's load does not hold up another
+    Fairness,
 }
 
 pub fn run(build: &Build, options: Options) -> Result {
@@ -47,6 +52,7 @@ pub fn run(build: &Build, options: Options) -> Result {
         Scenario::Surge => surge::run(build, table),
         Scenario::Descriptors => exhaustion::descriptors(build, table),
         Scenario::Disk => exhaustion::disk(build, table),
+        Scenario::Fairness => fairness::run(build, Mode::Soak, &options.fairness, table),
     });
     let violations = report.failed + report.missed;
     ensure!(violations == 0, "violations with the seed {}: {violations}", options.seed);
