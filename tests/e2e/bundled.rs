@@ -115,3 +115,11 @@ async fn zip_says_that_a_folder_is_closed_and_watches_the_rest() {
     daemon.put("a.zip", archive(&[("x", b"")]));
     watch.until(&["added a.zip/x"]).await;
 }
+
+#[tokio::test]
+async fn a_request_to_write_on_a_scheme_that_only_reads_is_refused() {
+    let daemon = Daemon::start(ZIP);
+    let client = daemon.operator().await;
+    client.call("resourceRequest", json!({ "uri": "zip:///a.zip", "read": true })).await.unwrap();
+    client.call("resourceRequest", json!({ "uri": "zip:///a.zip", "write": true })).await.fails(DENIED, "zip:");
+}

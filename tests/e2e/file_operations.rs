@@ -119,3 +119,57 @@ async fn the_tail_that_a_splice_shifts_is_in_flight() {
     client.write_with(&file, "y", json!({ "mode": "insert" })).await.fails(FAILED, "limits.in_flight");
     client.write_with(&file, "y", json!({ "mode": "append" })).await.unwrap();
 }
+
+#[tokio::test]
+async fn only_an_empty_directory_is_deleted_without_recursive() {
+    let daemon = Daemon::start("plugins = ['builtin:mem', { source = 'builtin:home', allow.caller_home = true }]");
+    let client = daemon.operator().await;
+    for directory in [daemon.uri("d"), "mem:///d".to_owned(), "home:///d".to_owned()] {
+        let inner = format!("{directory}/inner");
+        client.mkdir(&inner).await.unwrap();
+        client.delete(&directory, false).await.fails(DENIED, "recursive");
+        client.delete(&inner, false).await.unwrap();
+        client.delete(&directory, false).await.unwrap();
+        client.resolve(&directory).await.fails(NOT_FOUND, "");
+    }
+}
+
+#[tokio::test]
+async fn the_delete_of_a_mount_point_fails_and_is_audited_as_a_write() {
+    let mounts = "mkdir -p d/mounted && mount -t tmpfs none d/mounted && echo kept > d/mounted/f && touch d/beside";
+    let daemon = Site::new().serve_unshared(&["--map-root-user", "--mount"], mounts);
+    let client = daemon.operator().await;
+    for path in ["d/mounted", "d"] {
+        client.delete(&daemon.uri(path), true).await.fails(FAILED, "mount point");
+    }
+    assert_has(&daemon.logged("code=-32603").await, "audit: write");
+    assert_eq!(client.read(&daemon.uri("d/mounted/f")).await.unwrap(), "kept\n");
+    assert!(daemon.has("d/beside"));
+}
+
+#[tokio::test]
+async fn resolve_gives_the_uri_back_as_it_was_sent() {
+    let daemon = Daemon::start("");
+    daemon.put("a@b+c,d(1).txt", "");
+    let sent = format!("{}/a@b+c,d(1).txt", daemon.uri(""));
+    assert_eq!(daemon.operator().await.resolve(&sent).await.unwrap()["uri"], sent);
+}
+
+#[tokio::test]
+async fn a_tree_too_deep_for_a_path_is_refused_with_the_cause() {
+    use rustix::fs::{Mode, OFlags, mkdirat, openat};
+    let daemon = Daemon::start("");
+    let client = daemon.operator().await;
+    daemon.put("top/f", "");
+    let name = "n".repeat(200);
+    let mut directory = fs::File::open(daemon.path("top")).unwrap();
+    for _ in 0..25 {
+        mkdirat(&directory, &name, Mode::RWXU).unwrap();
+        directory = openat(&directory, &name, OFlags::RDONLY, Mode::empty()).unwrap().into();
+    }
+    let top = daemon.uri("top");
+    client.create_watch(&top, json!({})).await.fails(INVALID, "too long");
+    client.copy(&top, &daemon.uri("copy")).await.fails(INVALID, "too long");
+    client.delete(&top, true).await.fails(INVALID, "too long");
+    assert!(daemon.has("top/f") && !daemon.has("copy"));
+}

@@ -195,3 +195,42 @@ async fn a_root_made_just_before_its_watch_is_not_reported() {
         assert_eq!(watch.batch().await, ["added new"]);
     }
 }
+
+#[tokio::test]
+async fn a_pattern_that_matches_a_directory_covers_all_below_it() {
+    let daemon = Daemon::start("");
+    let client = daemon.operator().await;
+    daemon.put("node_modules/deep/old", "");
+    daemon.put("src/deep/old", "");
+    let mut without = client.watch_with(&daemon.uri(""), json!({ "excludes": { "items": ["node_modules"] } })).await;
+    let mut only = client.watch_with(&daemon.uri(""), json!({ "includes": { "items": ["src"] } })).await;
+    daemon.put("node_modules/deep/new", "");
+    daemon.put("src/deep/new", "");
+    for watch in [&mut without, &mut only] {
+        assert_eq!(watch.until(&["added src/deep/new"]).await, ["added src/deep/new"]);
+    }
+}
+
+#[tokio::test]
+async fn a_write_through_a_hard_link_elsewhere_is_heard() {
+    let daemon = Daemon::start("");
+    let client = daemon.operator().await;
+    let file = daemon.put("here/f", "old");
+    let mut watch = client.watch(&file).await;
+    fs::create_dir(daemon.path("elsewhere")).unwrap();
+    fs::hard_link(daemon.path("here/f"), daemon.path("elsewhere/twin")).unwrap();
+    daemon.put("elsewhere/twin", "new");
+    assert_eq!(watch.batch().await, ["updated ."]);
+}
+
+#[tokio::test]
+async fn no_draft_is_reported() {
+    let daemon = Daemon::start("");
+    let client = daemon.operator().await;
+    daemon.put("d/f", "x");
+    let mut watch = client.watch(&daemon.uri("")).await;
+    client.write(&daemon.uri("new"), "x").await.unwrap();
+    client.copy(&daemon.uri("d"), &daemon.uri("copy")).await.unwrap();
+    let heard = watch.until(&["added new", "added copy", "added copy/f"]).await;
+    assert!(heard.iter().all(|change| !change.contains(".alcove-")), "{heard:?}");
+}

@@ -154,7 +154,8 @@ async fn the_queue_is_bounded_and_leaving_cancels_no_guest() {
     drop(raw);
     let (client, mut calls) = (daemon.operator().await, String::new());
     eventually("it has room", async || client.read("rogue://calls").await.map(|count| calls = count).is_ok()).await;
-    assert_eq!(calls, "3");
+    // The read that was running went on, and the one that waited was dropped.
+    assert_eq!(calls, "2");
 }
 
 #[tokio::test]

@@ -115,3 +115,60 @@ async fn the_host_tidies_listings_and_checks_writes() {
         client.write_with("rogue://ok", "", condition).await.fails(INVALID, "cannot be checked");
     }
 }
+
+#[tokio::test]
+async fn an_ask_from_a_later_release_is_warned_of_and_not_granted() {
+    let site = Site::new();
+    let component = r#"(@custom "alcove:plugin" "version = 1\nschemes = ['later']\nasks = ['gpu', 'queue:jobs']")"#;
+    Wat { component, ..Wat::default() }.save(&site, "later");
+    let daemon = site.configure("plugins = ['later.wasm']").serve(&[]);
+    assert_has(&daemon.logged("queue:jobs").await, "does not grant");
+    assert_eq!(daemon.operator().await.read("later:///").await.unwrap(), "");
+}
+
+#[tokio::test]
+async fn an_omission_from_a_later_release_is_warned_of() {
+    let site = Site::new();
+    // This SDK has no word of a later release, so the test respells one that it has.
+    let mut wasm = fs::read(guest("sloppy")).unwrap();
+    while let Some(at) = wasm.windows(5).position(|word| word == b"mkdir") {
+        wasm[at..at + 5].copy_from_slice(b"shove");
+    }
+    fs::write(site.own("later.wasm"), wasm).unwrap();
+    let daemon = site.configure("plugins = ['later.wasm']").serve(&[]);
+    daemon.logged("omits \"shove\"").await;
+    daemon.operator().await.write("sloppy:///f", "x").await.unwrap();
+}
+
+#[tokio::test]
+async fn without_etags_appends_under_two_spellings_lose_nothing() {
+    let daemon = serve_without_etags();
+    let append = async |uri: &str| {
+        let client = daemon.operator().await;
+        for _ in 0..200 {
+            client.write_with(uri, "x", json!({ "mode": "append" })).await.unwrap();
+        }
+    };
+    tokio::join!(append("sloppy://a/b"), append("sloppy:///a/b"));
+    assert_eq!(daemon.operator().await.read("sloppy:///a/b").await.unwrap().len(), 400);
+}
+
+#[tokio::test]
+async fn without_etags_an_append_undoes_no_move() {
+    let daemon = serve_without_etags();
+    let appender = daemon.operator().await;
+    let mover = daemon.operator().await;
+    for _ in 0..200 {
+        mover.write("sloppy:///f", "old").await.unwrap();
+        mover.write("sloppy:///draft", "new").await.unwrap();
+        let appends = (0..4).map(|_| appender.write_with("sloppy:///f", "+", json!({ "mode": "append" })));
+        let (_, moved) =
+            tokio::join!(futures_util::future::join_all(appends), mover.rename("sloppy:///draft", "sloppy:///f"));
+        moved.unwrap();
+        assert_eq!(mover.read("sloppy:///f").await.unwrap().trim_end_matches('+'), "new");
+    }
+}
+
+fn serve_without_etags() -> Daemon {
+    Daemon::start(&format!("plugins = [{{ source = {:?}, config.fault = 'has-no-etags' }}]", guest("sloppy")))
+}

@@ -14,6 +14,7 @@ mod file_watch;
 mod file_watch_model;
 mod gate;
 mod guest_limits;
+mod kills;
 mod loading;
 mod operating;
 mod own_files;

@@ -95,3 +95,15 @@ async fn listening_beyond_loopback_without_tls_is_warned_of() {
     let daemon = site.serve_unshared(&["--map-root-user", "--net"], "set -- --host 0.0.0.0");
     daemon.logged("without TLS").await;
 }
+
+#[tokio::test]
+async fn nobodys_text_can_forge_a_line_of_the_log() {
+    let site = Site::new();
+    site.configure("plugins = ['builtin:mem']");
+    let daemon = site.serve_unshared(&[], "export ALCOVE_LOG=info");
+    let forgery = "mem:///a?\u{1b}[2K\nINFO alcove::audit: write who=forged";
+    daemon.operator().await.write(forgery, "x").await.fails(INVALID, "query");
+    daemon.logged("operation=").await;
+    let log = daemon.log();
+    assert!(!log.contains('\u{1b}') && !log.lines().any(|line| line.starts_with("INFO")), "{log}");
+}

@@ -39,3 +39,83 @@ async fn no_route_leads_a_person_to_the_daemons_own_files() {
     daemon.put("public", "");
     assert!(watch.until(&["added work/public"]).await.iter().all(|change| !change.contains("own/data")));
 }
+
+/// Serves with mounts of its own, which `mounts` makes in the work directory.
+fn serve_with_mounts(site: &Site, config: &str, mounts: &str) -> Daemon {
+    site.set_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }));
+    site.configure(&format!("users = 'users.json'\n{config}")).serve_unshared(&["--map-root-user", "--mount"], mounts)
+}
+
+#[tokio::test]
+async fn a_second_mount_leads_nobody_round_the_guard() {
+    let site = Site::new();
+    fs::create_dir_all(site.own("data/deep/er")).unwrap();
+    fs::write(site.own("data/deep/er/secret"), "secret").unwrap();
+    fs::write(site.own("open"), "open").unwrap();
+    let mounts = "mkdir -p m/data m/own m/deep m/proc && touch m/file \
+        && mount --bind ../own/data m/data && mount --bind ../own m/own && mount --bind ../own/data/deep/er m/deep \
+        && mount --bind ../own/data/deep/er/secret m/file && mount --rbind /proc m/proc";
+    let daemon = serve_with_mounts(&site, "", mounts);
+    let ana = daemon.person("ana").await;
+    let operator = daemon.operator().await;
+    // This leaves its directory known to the quick way of reading.
+    assert_eq!(ana.read(&daemon.uri("m/own/open")).await.unwrap(), "open");
+
+    for path in ["data/token", "own/data/token", "own/users.json", "deep/secret", "file", "proc/self/environ"] {
+        let target = daemon.uri(&format!("m/{path}"));
+        operator.read(&target).await.unwrap();
+        ana.read(&target).await.fails(DENIED, "own files");
+        ana.resolve(&target).await.fails(DENIED, "own files");
+        ana.write(&target, "").await.fails(DENIED, "own files");
+        ana.copy(&target, &daemon.uri("copy")).await.fails(DENIED, "own files");
+        ana.delete(&target, false).await.fails(DENIED, "own files");
+    }
+    ana.list(&daemon.uri("m/data")).await.fails(DENIED, "own files");
+    ana.mkdir(&daemon.uri("m/deep/new")).await.fails(DENIED, "own files");
+    ana.write(&daemon.uri("m/own/users.json.draft"), "").await.fails(DENIED, "own files");
+    ana.copy(&daemon.uri("m"), &daemon.uri("copy")).await.fails(DENIED, "own files");
+    assert!(ana.delete(&daemon.uri("m"), true).await.is_err());
+    assert_eq!(fs::read_to_string(site.own("data/deep/er/secret")).unwrap(), "secret");
+
+    let mut watch = ana.watch_with(&daemon.uri("m"), json!({ "excludes": { "items": ["proc"] } })).await;
+    fs::write(site.own("data/deep/er/another"), "").unwrap();
+    fs::write(site.own("data/another"), "").unwrap();
+    site.set_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }));
+    daemon.put("m/public", "");
+    let heard = watch.until(&["added public"]).await;
+    assert!(heard.iter().all(|change| !change.contains("another") && !change.contains("users.json")), "{heard:?}");
+}
+
+#[test]
+fn a_plugin_is_given_no_second_mount_of_them() {
+    let site = Site::new();
+    site.configure("plugins = [{ source = 'builtin:zip', allow.dirs = [{ host = '$WORK', guest = '/data' }] }]");
+    let script = "mkdir inner && mount --bind ../own/data inner && exec \"$0\" serve --check";
+    let unshare = ["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_alcove")];
+    let output = site.command("unshare", &unshare).output().unwrap();
+    assert_has(&String::from_utf8_lossy(&output.stderr), "own files");
+}
+
+#[tokio::test]
+async fn a_directory_that_becomes_a_link_after_the_check_leads_nowhere() {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }), "");
+    let ana = daemon.person("ana").await;
+    // An empty file was never read the quick way, so each read goes through the whole check.
+    let decoy = daemon.put("d/token", "");
+    daemon.link("other", daemon.own("data"));
+    let (stop, stopped) = std::sync::mpsc::channel::<()>();
+    let names = [daemon.path("d"), daemon.path("other")];
+    let swapper = std::thread::spawn(move || {
+        while stopped.try_recv() == Err(std::sync::mpsc::TryRecvError::Empty) {
+            renameat_with(CWD, &names[0], CWD, &names[1], RenameFlags::EXCHANGE).unwrap();
+        }
+    });
+    for _ in 0..100 {
+        for answer in futures_util::future::join_all((0..32).map(|_| ana.read(&decoy))).await {
+            assert_eq!(answer.unwrap_or_default(), "", "the token was read");
+        }
+    }
+    drop(stop);
+    swapper.join().unwrap();
+}

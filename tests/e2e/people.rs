@@ -117,3 +117,22 @@ async fn a_watch_sees_what_a_command_wrote() {
     daemon.run("alcove team add ops");
     watch.until(&["added ops"]).await;
 }
+
+#[test]
+fn an_empty_value_clears_a_field() {
+    let site = Site::new();
+    site.configure("users = 'users.json'");
+    site.run("alcove team add web --title Web");
+    site.run("alcove user add ed --role member --member web --primary web");
+    let record = |table: &str| {
+        let listed: Value = serde_json::from_str(&site.run(&format!("alcove {table} list --json"))).unwrap();
+        listed[0].clone()
+    };
+    site.run("alcove user add ed --update --primary=");
+    assert_eq!(record("user")["memberships"], json!(["web"]));
+    site.run("alcove user add ed --update --member=");
+    assert!(!site.run("alcove user list").contains("web"));
+    assert_eq!(record("user")["roles"], json!(["member"]));
+    site.run("alcove team add web --update --title=");
+    assert_eq!(record("team")["title"], Value::Null);
+}

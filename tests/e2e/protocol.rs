@@ -106,11 +106,11 @@ async fn a_malformed_message_gets_its_error_and_the_connection_stays() {
         (&deep, -32700),
         ("[]", -32600),
         ("7", -32600),
-        (r#"{"id":1}"#, -32600),
-        (r#"{"id":{},"method":"ping"}"#, -32600),
-        (r#"{"id":1,"method":7}"#, -32600),
-        (r#"{"id":1,"method":"resourceRead","params":[]}"#, INVALID),
-        (r#"{"id":1,"method":"resourceRead"}"#, INVALID),
+        (r#"{"jsonrpc":"2.0","id":1}"#, -32600),
+        (r#"{"jsonrpc":"2.0","id":{},"method":"ping"}"#, -32600),
+        (r#"{"jsonrpc":"2.0","id":1,"method":7}"#, -32600),
+        (r#"{"jsonrpc":"2.0","id":1,"method":"resourceRead","params":[]}"#, INVALID),
+        (r#"{"jsonrpc":"2.0","id":1,"method":"resourceRead"}"#, INVALID),
     ] {
         raw.send(text).await;
         assert_eq!(raw.next().await.unwrap()["error"]["code"], code, "{text:.80}");
@@ -122,7 +122,7 @@ async fn a_message_may_come_in_fragments() {
     let daemon = Daemon::start("");
     let mut raw = Raw::open(&daemon.url(&daemon.token())).await;
     for frame in [
-        Frame::message(r#"{"id":5,"met"#, OpCode::Data(Data::Text), false),
+        Frame::message(r#"{"jsonrpc":"2.0","id":5,"met"#, OpCode::Data(Data::Text), false),
         Frame::pong(Vec::new()),
         Frame::message(r#"hod":"ping"}"#, OpCode::Data(Data::Continue), true),
     ] {
@@ -267,4 +267,15 @@ async fn a_later_write_to_the_source_of_a_copy_waits_for_it() {
         assert_eq!(raw.next().await.unwrap()["result"], json!({}));
     }
     assert!((0..100).all(|index| daemon.text(&format!("backup/{index}")) == "old"));
+}
+
+#[tokio::test]
+async fn a_message_must_say_that_it_is_json_rpc_2() {
+    let daemon = Daemon::start("");
+    let mut raw = Raw::named(&daemon.url(&daemon.token()), "old").await;
+    for version in [json!({}), json!({ "jsonrpc": "1.0" }), json!({ "jsonrpc": 2 })] {
+        raw.send(merged(json!({ "id": 7, "method": "ping", "params": {} }), version)).await;
+        assert_eq!(raw.next().await.unwrap()["error"]["code"], -32600);
+    }
+    assert!(raw.call("ping", json!({})).await.get("error").is_none());
 }

@@ -138,3 +138,14 @@ async fn a_relayed_call_finishes_before_the_daemon_stops() {
     };
     assert_eq!(tokio::join!(client.read("v://ed/a"), answer).0.unwrap(), "late");
 }
+
+#[tokio::test]
+async fn a_grant_that_was_meant_for_something_else_reaches_no_client() {
+    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["guest"] }] }), "");
+    let owner = publisher(&daemon, "ed").await;
+    owner.ahp.set_resource_request_handlers(ResourceRequestHandlers::new().on_resource_read(async |_| Ok(text("a"))));
+    let ana = daemon.person("ana").await;
+    for scheme in ["pub", "session"] {
+        ana.read(&format!("{scheme}://ed/f")).await.fails(DENIED, "");
+    }
+}

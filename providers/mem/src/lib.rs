@@ -98,7 +98,9 @@ impl Delete for Mem {
         match self.0.find(&path_of(uri)?)? {
             Node::Directory if uri.is_root() => return Err(Error::denied("the root cannot be deleted")),
             Node::Directory if !recursive && !self.0.children(&uri.path())?.is_empty() => {
-                return Err(Error::denied(format!("{uri} is a directory that is not empty")));
+                return Err(Error::denied(format!(
+                    "{uri} is a directory that is not empty; deleting it needs recursive"
+                )));
             }
             _ => self.remove(uri),
         }

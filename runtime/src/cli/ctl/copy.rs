@@ -151,7 +151,7 @@ impl Copy<'_> {
     async fn leave_out(&mut self, source: &Place, error: Error) -> Result<()> {
         eprintln!("alcovectl: {}", printable(&format!("left out {source}: {error}")));
         self.left_out += 1;
-        // A host ends the connection that sends it too large a message.
+        // A host may end a connection that sends it too large a message.
         if error.is(ErrorKind::Failed) && !self.remote.is_connected().await {
             self.remote = self.endpoint.connect().await?;
         }

@@ -11,7 +11,7 @@ struct Sloppy {
     writes: u64,
 }
 
-alcove_guest::export!(Sloppy: Read, List, Resolve, Write, Watch; schemes = ["sloppy"], asks = ["home"]);
+alcove_guest::export!(Sloppy: Read, List, Resolve, Write, MoveTo, Describe, Watch; schemes = ["sloppy"], asks = ["home"]);
 
 fn has_fault(fault: &str) -> bool {
     serde_json::from_str::<serde_json::Value>(&config()).unwrap()["fault"] == fault
@@ -45,7 +45,9 @@ impl Resolve for Sloppy {
         if uri.is_root() {
             return Ok(Metadata::directory());
         }
-        self.find(uri).map(|(data, write)| Metadata::file(data.len() as u64).with_etag(write.to_string()))
+        let (data, write) = self.find(uri)?;
+        let found = Metadata::file(data.len() as u64);
+        Ok(if has_fault("has-no-etags") { found } else { found.with_etag(write.to_string()) })
     }
 }
 
@@ -61,6 +63,22 @@ impl Write for Sloppy {
             announce(if etag.is_some() { Change::updated(uri) } else { Change::added(uri) });
         }
         Ok(())
+    }
+}
+
+impl MoveTo for Sloppy {
+    fn move_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, _fail_if_exists: bool) -> Result<()> {
+        let file = self.files.remove(&source.path()).ok_or_else(|| Error::not_found(source))?;
+        self.files.insert(destination.path(), file);
+        Ok(())
+    }
+}
+
+impl Describe for Sloppy {
+    /// Its move is too crude for the behaviour suite, and serves only to race with an append.
+    fn describe(&mut self, _scheme: &str) -> Description {
+        let description = Description::tree("Sloppy").omit(Operation::Mkdir);
+        if has_fault("has-no-etags") { description } else { description.omit(Operation::Move) }
     }
 }
 
