@@ -25,6 +25,7 @@ mod records;
 mod relay;
 mod reload;
 mod samples;
+mod samples_cut_off;
 mod team_folders;
 mod usage;
 mod users_file;
