@@ -137,6 +137,9 @@ fn cp_needs_no_grant_for_this_machines_files() {
     daemon.run(&format!("{ctl} cp -r notes home:///"));
     daemon.run(&format!("{ctl} cp -r home:///notes back"));
     assert_eq!(daemon.text("back/a"), "mine");
+    daemon.run("chmod 700 notes notes/a");
+    daemon.run(&format!("{ctl} cp -r notes private"));
+    assert_eq!(daemon.run("stat -c %a private private/a"), "700\n700\n");
 }
 
 #[test]

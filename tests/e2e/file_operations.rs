@@ -171,5 +171,37 @@ async fn a_tree_too_deep_for_a_path_is_refused_with_the_cause() {
     client.create_watch(&top, json!({})).await.fails(INVALID, "too long");
     client.copy(&top, &daemon.uri("copy")).await.fails(INVALID, "too long");
     client.delete(&top, true).await.fails(INVALID, "too long");
-    assert!(daemon.has("top/f") && !daemon.has("copy"));
+    client.mkdir(&daemon.uri(&format!("{name}/").repeat(25))).await.fails(INVALID, "too long");
+    assert_eq!(daemon.run("ls -A"), "top\n");
+    assert!(daemon.has("top/f"));
+}
+
+#[tokio::test]
+async fn a_move_between_filesystems_keeps_a_source_whose_draft_was_deleted() {
+    const FILES: usize = 500;
+    let daemon = Daemon::start("");
+    let client = daemon.operator().await;
+    for index in 0..FILES {
+        daemon.put(&format!("tree/{index}"), "x");
+    }
+    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
+    let children = |directory: &std::path::Path| {
+        fs::read_dir(directory).into_iter().flatten().map(|entry| entry.unwrap().path()).collect::<Vec<_>>()
+    };
+    let destination = elsewhere.path().join("moved");
+    let moving = tokio::spawn({
+        let ends = [daemon.uri("tree"), format!("file://{}", destination.display())];
+        async move { client.rename(&ends[0], &ends[1]).await }
+    });
+    let mut deleted = None;
+    while deleted.is_none() && !moving.is_finished() {
+        let draft = children(elsewhere.path()).into_iter().find(|path| *path != destination);
+        deleted = draft.and_then(|draft| children(&draft).pop()).filter(|file| fs::remove_file(file).is_ok());
+        tokio::task::yield_now().await;
+    }
+    let answer = moving.await.unwrap();
+    assert_eq!(answer.is_ok(), deleted.is_none());
+    for name in (0..FILES).map(|index| index.to_string()) {
+        assert!(daemon.has(&format!("tree/{name}")) || destination.join(&name).exists(), "{name} is lost");
+    }
 }

@@ -167,3 +167,16 @@ async fn a_write_to_a_home_leaves_no_draft() {
     }
     panic!("no kill landed in the middle of the write");
 }
+
+#[tokio::test]
+async fn a_file_that_is_missing_at_one_start_is_finished_at_the_next() {
+    let site = Site::new();
+    let (params, new) = insert_at_the_start(&site);
+    tear(&site, "resourceWrite", params, &new).await;
+    fs::rename(site.path("f"), site.path("away")).unwrap();
+    site.serve(&[]).logged("tried again at the next start").await;
+
+    fs::rename(site.path("away"), site.path("f")).unwrap();
+    let _daemon = site.serve(&[]);
+    assert!(fs::read(site.path("f")).unwrap() == new);
+}

@@ -119,3 +119,19 @@ async fn a_directory_that_becomes_a_link_after_the_check_leads_nowhere() {
     drop(stop);
     swapper.join().unwrap();
 }
+
+#[tokio::test]
+async fn the_source_of_an_own_file_that_is_a_mount_is_closed_too() {
+    let site = Site::new();
+    site.put("volume/usage/old", "secret");
+    let mounts = "cp ../own/users.json volume && mount --bind volume/users.json ../own/users.json \
+        && mkdir ../own/data/usage && mount --bind volume/usage ../own/data/usage";
+    let daemon = serve_with_mounts(&site, "", mounts);
+    let ana = daemon.person("ana").await;
+    for path in ["volume/users.json", "volume/usage/old"] {
+        ana.read(&daemon.uri(path)).await.fails(DENIED, "own files");
+        ana.write(&daemon.uri(path), "").await.fails(DENIED, "own files");
+    }
+    ana.rename(&daemon.uri("volume"), &daemon.uri("moved")).await.fails(DENIED, "own files");
+    ana.write(&daemon.uri("volume/hers"), "").await.unwrap();
+}

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rustix::fs::{
     AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, Uid, chownat, fchmod, fchown, futimens,
-    mkdirat, symlinkat,
+    symlinkat,
 };
 use rustix::io::Errno;
 
@@ -166,16 +166,18 @@ impl<'a> Copier<'a> {
         for item in items {
             let target = target_of(item)?;
             match item.found.kind {
-                FileType::Directory => {
-                    mkdirat(&*target.dir, &target.name, Mode::RWXU).map_err(Error::at(&target.path))?;
-                }
+                FileType::Directory => target.make_directory(Mode::RWXU)?,
                 FileType::Symlink => self.make_link(item, &target)?,
                 _ => self.make_file(item, &target)?,
             }
         }
         // Children go first, since a directory that becomes read-only must be full by then.
-        for item in items.iter().rev().filter(|item| item.found.kind.is_dir()) {
+        for item in items.iter().rev() {
             let target = target_of(item)?;
+            // Another program may have been deleting in the draft.
+            if !target.stat()?.kind.is_dir() {
+                continue;
+            }
             let directory = target.open_directory()?;
             self.set_attributes(&*directory, &item.found).map_err(Error::at(&target.path))?;
             directory.sync()?;

@@ -3,20 +3,21 @@
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode, RenameFlags, accessat, mkdirat, renameat, renameat_with, unlinkat};
+use rustix::fs::{AtFlags, Mode, RenameFlags, accessat, renameat, renameat_with, unlinkat};
 use rustix::io::Errno;
 
 use super::copy::{Copier, Fidelity};
 use super::disk::{Visit, Work};
 use super::draft::Drafts;
 use super::locks::{Access, Attempt, HeldLocks};
-use super::path::{Cursor, Dir, Name, Stat};
+use super::path::{Cursor, Dir, Name, Stat, check_depth};
 use super::tree::{Item, inventory, remove_tree};
 use crate::resource::{Condition, Error, Result, real_path};
 
 pub(super) fn mkdir(visit: &Visit, path: &Path) -> Result<()> {
     // This only finds where the links lead. The walk below follows none, and judges each step.
     let real = real_path(path);
+    check_depth(&real)?;
     let mut dir = Dir::root(visit.view.guard.as_ref())?;
     let mut names = real.strip_prefix("/").unwrap_or(&real).iter();
     while let Some(next) = names.next() {
@@ -24,10 +25,10 @@ pub(super) fn mkdir(visit: &Visit, path: &Path) -> Result<()> {
         let is_directory = || Ok::<_, Error>(name.look()?.is_some_and(|found| found.kind.is_dir()));
         if !is_directory()? {
             name.check_below(names.as_path())?;
-            match mkdirat(&*dir, next, Mode::from_raw_mode(0o777)) {
+            match name.make_directory(Mode::from_raw_mode(0o777)) {
                 Ok(()) => dir.sync()?,
                 Err(_) if is_directory()? => {}
-                Err(error) => return Err(name.error(error)),
+                Err(error) => return Err(error),
             }
         }
         dir = name.enter()?;
@@ -173,7 +174,11 @@ fn move_across(visit: &Visit, locks: &HeldLocks, from: &Name, to: &Name, fail_if
     drafts.all_published();
     to.dir.sync()?;
 
-    let mut remove = |item: &Item| remove_if_unchanged(locks, item, &sources.name(&item.relative)?);
+    let mut copies = Cursor::new(to);
+    let mut remove = |item: &Item| {
+        copies.name(&item.relative)?.stat()?;
+        remove_if_unchanged(locks, item, &sources.name(&item.relative)?)
+    };
     items.value.iter().rev().try_for_each(&mut remove).map_err(|error| {
         let done = format!("all was copied to {}, but some of the source stays", to.path.display());
         if error.is(crate::ErrorKind::Conflict) { error.context(done) } else { error.after_partial_change(done) }

@@ -73,7 +73,7 @@ pub(super) fn for_each_directory(top: &Name, mut visit: impl FnMut(&Name, &Dir) 
 
 /// Removes the directory `top` with all that it holds.
 pub(super) fn remove_tree(top: &Name) -> Result<()> {
-    for_each_directory(top, check_removable)?;
+    for_each_directory(top, |name, directory| check_removable(top, name, directory))?;
     let mut removal = Removal { cursor: Cursor::new(top), pending: vec![Step::Empty(PathBuf::new())], removed: 0 };
     removal.run().map_err(|error| match removal.removed {
         0 => error,
@@ -81,8 +81,11 @@ pub(super) fn remove_tree(top: &Name) -> Result<()> {
     })
 }
 
-fn check_removable(name: &Name, directory: &Dir) -> Result<()> {
+fn check_removable(top: &Name, name: &Name, directory: &Dir) -> Result<()> {
     directory.check_tree()?;
+    if is_draft(&name.name) && name.name != top.name {
+        return Err(Error::conflict(format!("a copy or a move into {} is still running", name.dir.path.display())));
+    }
     if directory.stat.mount != name.dir.stat.mount {
         return Err(Error::failed(format!("{} is a mount point; unmount it first", name.path.display())));
     }
@@ -117,7 +120,7 @@ impl Removal {
     fn empty(&mut self, relative: &Path) -> Result<()> {
         let name = self.cursor.name(relative)?;
         let directory = name.open_directory()?;
-        check_removable(&name, &directory)?;
+        check_removable(self.cursor.top(), &name, &directory)?;
         self.pending.push(Step::RemoveEmptied(relative.to_owned()));
         directory.for_each_entry(|entry, listed| {
             if directory.is_directory(entry, listed) {

@@ -38,7 +38,7 @@ impl Host {
                 providers.insert(scheme.name.clone(), provider);
             }
         }
-        let mut meta = json!({ "ahpd.grants": subjects });
+        let mut meta = json!({ "ahpd.grants": subjects, "alcove.maxResource": self.limits().resource.0 });
         if !providers.is_empty() {
             meta["ahpd.resourceProviders"] = providers.into();
         }

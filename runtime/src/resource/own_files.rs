@@ -41,6 +41,18 @@ impl OwnFiles {
         }
     }
 
+    /// Adds the real paths that `others` gives for each of them.
+    pub fn add_other_paths(&mut self, others: impl Fn(&Path) -> Vec<PathBuf>) {
+        for (path, is_plugin) in self.paths.clone() {
+            for other in others(&path) {
+                let other = (other.components().collect(), is_plugin);
+                if !self.paths.contains(&other) {
+                    self.paths.push(other);
+                }
+            }
+        }
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.paths.iter().map(|(path, _)| path.as_path())
     }

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::endpoint::Endpoint;
 use super::place::Place;
-use super::resource::{Purpose, Resource, shares_our_files};
+use super::resource::{Purpose, Resource};
 use crate::cli::output;
 use crate::cli::remote::{Remote, as_folder};
 use crate::resource::{Error, ErrorKind, Kind, Result, Uri, printable};
@@ -62,15 +62,24 @@ impl Ends {
     async fn copy_on_host(&self, remote: &Remote, destination: &Resource) -> Result<bool> {
         let from = Uri::parse(&self.source.uri)?;
         let to = Uri::parse(&destination.uri)?;
-        let has_local_end = self.source.is_relative || destination.is_relative;
         let is_one_store = from.scheme() == to.scheme() && from.authority() == to.authority();
-        if !is_one_store || (has_local_end && !shares_our_files(remote)) {
+        if !is_one_store
+            || self.source.on_host(remote, Purpose::Read).await.is_err()
+            || destination.on_host(remote, Purpose::Change).await.is_err()
+        {
             return Ok(false);
         }
-        match remote.transfer("resourceCopy", &self.source.uri, &destination.uri, self.no_clobber).await {
+        let source = &self.source.uri;
+        match remote.transfer("resourceCopy", source, &destination.uri, self.no_clobber).await {
             Err(error) if error.is(ErrorKind::Unsupported) => Ok(false),
-            // A person needs no grant for their own files.
-            Err(error) if error.is(ErrorKind::Denied) && has_local_end => Ok(false),
+            // A person needs no grant for their own files. A copy onto itself changes nothing, and
+            // is denied only for want of the grant.
+            Err(error) if error.is(ErrorKind::Denied) && (self.source.is_relative || destination.is_relative) => {
+                match remote.transfer("resourceCopy", source, source, true).await {
+                    Err(probe) if probe.is(ErrorKind::Denied) => Ok(false),
+                    _ => Err(error),
+                }
+            }
             outcome => outcome.map(|()| true),
         }
     }
@@ -90,14 +99,14 @@ struct Pair {
 
 impl Copy<'_> {
     async fn file(&self, from: &Place, to: &Place) -> Result<()> {
-        to.write(&self.remote, &from.read(&self.remote).await?, self.no_clobber).await
+        from.copy_file(&self.remote, to, self.no_clobber).await
     }
 
     async fn tree(&mut self, from: Place, to: Place) -> Result<()> {
         // All is listed before anything is made, since the destination may lie inside the source.
         let (directories, files) = self.list_tree(Pair { from, to }).await?;
         for (index, Pair { from, to }) in directories.iter().enumerate() {
-            match to.mkdir(&self.remote).await {
+            match to.mkdir(&self.remote, from).await {
                 Err(error) if index == 0 => return Err(error),
                 Err(error) => self.leave_out(from, error).await?,
                 Ok(()) => {}

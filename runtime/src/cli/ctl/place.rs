@@ -2,16 +2,16 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
-use std::fs::{self, OpenOptions};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::resource::Resource;
 use crate::cli::remote::{Remote, as_folder};
-use crate::resource::{Error, ErrorKind, Kind, Result, Uri};
+use crate::resource::{Error, ErrorKind, Kind, Result, Size, Uri};
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Place {
@@ -89,9 +89,13 @@ impl Place {
         }
     }
 
-    pub async fn mkdir(&self, remote: &Remote) -> Result<()> {
+    /// A local directory is no more open than a local `source`.
+    pub async fn mkdir(&self, remote: &Remote, source: &Self) -> Result<()> {
         match self {
-            Self::Local(path) => fs::create_dir_all(path).map_err(Error::at(path)),
+            Self::Local(path) => {
+                let mode = source.mode().unwrap_or(0o777) | 0o700;
+                DirBuilder::new().recursive(true).mode(mode).create(path).map_err(Error::at(path))
+            }
             Self::OnHost(uri) => match remote.mkdir(uri).await {
                 // Such a scheme makes what a write needs, or says so then.
                 Err(error) if error.is(ErrorKind::Unsupported) => Ok(()),
@@ -100,29 +104,66 @@ impl Place {
         }
     }
 
-    pub async fn read(&self, remote: &Remote) -> Result<Vec<u8>> {
-        match self {
-            // Reading a pipe or a device might never end.
-            Self::Local(path) if !fs::metadata(path).map_err(Error::at(path))?.is_file() => {
-                Err(Error::denied(format!("{self} is not a regular file")))
+    fn mode(&self) -> Option<u32> {
+        let Self::Local(path) = self else { return None };
+        Some(fs::metadata(path).ok()?.mode() & 0o777)
+    }
+
+    pub async fn copy_file(&self, remote: &Remote, to: &Self, create_only: bool) -> Result<()> {
+        match (self, to) {
+            (Self::Local(source), Self::Local(path)) => {
+                let (mut input, found) = open_regular(source)?;
+                if fs::metadata(path).is_ok_and(|there| there.dev() == found.dev() && there.ino() == found.ino()) {
+                    return Err(Error::invalid(format!("{self} cannot be copied onto itself")));
+                }
+                let mut output = create(path, found.mode() & 0o777, create_only)?;
+                io::copy(&mut input, &mut output).map(drop).map_err(Error::at(path))
             }
-            Self::Local(path) => fs::read(path).map_err(Error::at(path)),
-            Self::OnHost(uri) => Ok(remote.read(uri).await?.data),
+            (Self::OnHost(source), Self::Local(path)) => {
+                let data = remote.read(source).await?.data;
+                create(path, 0o666, create_only)?.write_all(&data).map_err(Error::at(path))
+            }
+            (_, Self::OnHost(uri)) => {
+                remote.write(uri, &self.read(remote).await?, json!({ "createOnly": create_only })).await
+            }
         }
     }
 
-    pub async fn write(&self, remote: &Remote, data: &[u8], create_only: bool) -> Result<()> {
+    async fn read(&self, remote: &Remote) -> Result<Vec<u8>> {
         match self {
-            // The host's `file:` does not write through a link either.
-            Self::Local(path) if path.symlink_metadata().is_ok_and(|there| !there.is_file()) => {
-                Err(Error::denied(format!("{self} is in the way, and is not a regular file")))
-            }
             Self::Local(path) => {
-                let mut options = OpenOptions::new();
-                options.write(true).create(true).truncate(true).create_new(create_only).custom_flags(libc::O_NOFOLLOW);
-                options.open(path).and_then(|mut file| file.write_all(data)).map_err(Error::at(path))
+                let (mut file, found) = open_regular(path)?;
+                // Sending it takes several times its size in memory, so it is refused here already.
+                if let Some(limit) = remote.advertised["alcove.maxResource"].as_u64()
+                    && found.len() > limit
+                {
+                    let limit = Size(limit);
+                    return Err(Error::invalid(format!("{self} is too large: the limit is {limit} (limits.resource)")));
+                }
+                let mut data = Vec::new();
+                file.read_to_end(&mut data).map_err(Error::at(path))?;
+                Ok(data)
             }
-            Self::OnHost(uri) => remote.write(uri, data, json!({ "createOnly": create_only })).await,
+            Self::OnHost(uri) => Ok(remote.read(uri).await?.data),
         }
     }
+}
+
+fn open_regular(path: &Path) -> Result<(File, fs::Metadata)> {
+    let found = fs::metadata(path).map_err(Error::at(path))?;
+    // Reading a pipe or a device might never end.
+    if !found.is_file() {
+        return Err(Error::denied(format!("{} is not a regular file", path.display())));
+    }
+    Ok((File::open(path).map_err(Error::at(path))?, found))
+}
+
+/// Like the host's `file:`, it does not write through a link.
+fn create(path: &Path, mode: u32, create_only: bool) -> Result<File> {
+    if path.symlink_metadata().is_ok_and(|there| !there.is_file()) {
+        return Err(Error::denied(format!("{} is in the way, and is not a regular file", path.display())));
+    }
+    let mut options = File::options();
+    options.write(true).create(true).truncate(true).create_new(create_only);
+    options.mode(mode).custom_flags(libc::O_NOFOLLOW).open(path).map_err(Error::at(path))
 }

@@ -67,7 +67,7 @@ impl Resource {
 }
 
 /// Whether the host is an Alcove that runs on this machine, with the same mounts.
-pub(super) fn shares_our_files(remote: &Remote) -> bool {
+fn shares_our_files(remote: &Remote) -> bool {
     crate::file::filesystem_view().is_some_and(|ours| remote.advertised["alcove.filesystem"] == ours)
 }
 
@@ -77,10 +77,24 @@ fn file_uri(path: &Path) -> String {
 
 /// This is for another kind of host, and for one that has mounts of its own, as a service often does.
 async fn looks_the_same(remote: &Remote, path: &Path, ours: &fs::Metadata) -> bool {
-    let params = json!({ "uri": file_uri(path), "followSymlinks": false });
-    let Ok(theirs) = remote.call("resourceResolve", params).await else { return false };
-    let same_birth = theirs["ctime"].is_null() || ours.created().map_or(true, |born| is_about(&theirs["ctime"], born));
-    same_birth && ours.modified().is_ok_and(|modified| is_about(&theirs["mtime"], modified))
+    let has_same_times = async |ours: &fs::Metadata, follow_links: bool| {
+        let params = json!({ "uri": file_uri(path), "followSymlinks": follow_links });
+        let Ok(theirs) = remote.call("resourceResolve", params).await else { return false };
+        let born = ours.created().ok().filter(|_| !theirs["ctime"].is_null());
+        born.is_none_or(|born| is_about(&theirs["ctime"], born))
+            && ours.modified().is_ok_and(|modified| is_about(&theirs["mtime"], modified))
+    };
+    if ours.is_symlink() {
+        // A link that both see may still lead to different files.
+        let same_target = match fs::metadata(path) {
+            Ok(target) => has_same_times(&target, true).await,
+            Err(_) => remote.resolve(&file_uri(path)).await.is_err(),
+        };
+        if !same_target {
+            return false;
+        }
+    }
+    has_same_times(ours, false).await
 }
 
 /// Hosts give times in milliseconds, which some round and others cut.

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use self::rewrite::Rewrite;
 pub(super) use self::rewrite::{Extent, NewBytes};
-use crate::resource::{Error, Result, Uri};
+use crate::resource::{Error, ErrorKind, Result, Uri};
 
 /// It ends the name of an entry in this format. Any other file is left alone.
 const EXTENSION: &str = "v1";
@@ -44,10 +44,18 @@ impl Journal {
     pub fn open(directory: Option<PathBuf>) -> Self {
         let files = directory.iter().flat_map(fs::read_dir).flatten().flatten().map(|file| file.path());
         for path in files.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION)) {
-            if let Err(error) = recover(&path) {
-                let kept = path.with_extension("kept");
-                tracing::warn!(%error, entry = %kept.display(), "a change that was cut off is left as it is");
-                let _ = fs::rename(&path, kept);
+            match recover(&path) {
+                Ok(()) => {}
+                // Its volume may not be mounted yet.
+                Err(error) if error.is(ErrorKind::NotFound) => {
+                    let entry = path.display();
+                    tracing::warn!(%error, %entry, "a change that was cut off will be tried again at the next start");
+                }
+                Err(error) => {
+                    let kept = path.with_extension("kept");
+                    tracing::warn!(%error, entry = %kept.display(), "a change that was cut off is left as it is");
+                    let _ = fs::rename(&path, kept);
+                }
             }
         }
         Self { directory }
@@ -76,6 +84,10 @@ fn warn_unprotected(error: &io::Error) {
 impl Entry {
     pub fn note_draft(&mut self, draft: &Path) {
         self.append(&Note::Draft(Uri::of_file(draft).to_string()), |_| Ok(()));
+    }
+
+    pub fn leave_for_next_start(&mut self) {
+        self.0 = None;
     }
 
     /// Writes the note as one line, and then whatever `body` writes.

@@ -133,7 +133,7 @@ impl Rewrite {
     /// The checksums begin at `body` in the entry.
     pub(super) fn finish(&self, entry: &File, body: u64) -> Result<()> {
         let Extent { start, end, old_size } = self.extent;
-        let Some((name, target, _)) = Error::optional(open(&self.file, OFlags::RDWR))? else { return Ok(()) };
+        let (name, target, _) = open(&self.file, OFlags::RDWR)?;
         let failure = |error: io::Error| name.error(error);
         let entry_size = entry.metadata().map_err(failure)?.len();
         if start > end.min(old_size) {

@@ -9,7 +9,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -83,11 +83,14 @@ impl Standing {
 
 impl Guard {
     /// It blocks.
-    pub fn new(own: OwnFiles) -> Self {
+    pub fn new(mut own: OwnFiles) -> Self {
+        let mounts = Mounts::open();
+        // An own file may itself be a bind mount, as in a container, and its source is then the same file.
+        own.add_other_paths(|path| mounts.sources_of(path));
         let ends = own.paths().map(|path| (path, End::Closed));
         let ends = ends.chain(own.links().map(|path| (path, End::Link))).chain([(Path::new("/proc"), End::Processes)]);
         let routes = ends.map(|(path, end)| Route { names: path.iter().skip(1).map(Into::into).collect(), end });
-        let mut guard = Self { routes: routes.collect(), own, landmarks: HashMap::new(), mounts: Mounts::open() };
+        let mut guard = Self { routes: routes.collect(), own, landmarks: HashMap::new(), mounts };
         guard.landmarks = guard.find_landmarks();
         guard
     }
@@ -130,6 +133,20 @@ impl Guard {
                 }
                 _ => {}
             }
+        }
+        standing
+    }
+
+    /// Like [`Self::by_name`], but asks the directory itself. The `/proc` of another namespace knows
+    /// this process by another number.
+    pub fn by_name_in(&self, directory: impl AsFd, parent: &Standing, name: &OsStr) -> Standing {
+        let mut standing = self.by_name(parent, name);
+        let is_at_processes = |progress: &Progress| {
+            let route = &self.routes[progress.route];
+            route.end == End::Processes && progress.names_taken == route.names.len()
+        };
+        if parent.on_routes.iter().any(is_at_processes) {
+            standing.is_own |= Stat::at(directory, Path::new("self/task").join(name).as_os_str()).is_ok();
         }
         standing
     }

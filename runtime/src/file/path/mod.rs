@@ -15,7 +15,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 
 pub(super) use self::guard::{Guard, Standing};
-pub(super) use self::name::{Dir, Name, sync};
+pub(super) use self::name::{Dir, Name, check_depth, sync};
 pub(super) use self::stat::{FileId, Stat, system_time};
 use crate::resource::{Error, ErrorKind, OwnFiles, Result};
 
@@ -108,6 +108,10 @@ pub(super) struct Cursor {
 impl Cursor {
     pub fn new(top: &Name) -> Self {
         Self { top: top.clone(), last: None }
+    }
+
+    pub fn top(&self) -> &Name {
+        &self.top
     }
 
     /// The empty path is the top itself.

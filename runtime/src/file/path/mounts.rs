@@ -34,11 +34,22 @@ impl Mounts {
     /// The paths by which other mounts show the top of this one.
     pub fn other_paths_to(&self, mount: u64) -> std::io::Result<Vec<PathBuf>> {
         let table = self.table()?;
-        let Some(this) = table.iter().find(|candidate| candidate.id == mount) else {
-            return Ok(Vec::new());
-        };
-        let siblings = table.iter().filter(|other| other.id != mount && other.filesystem == this.filesystem);
-        Ok(siblings.filter_map(|other| Some(other.point.join(this.root.strip_prefix(&other.root).ok()?))).collect())
+        let this = table.iter().find(|candidate| candidate.id == mount);
+        Ok(this.map(|this| this.other_paths(&table)).unwrap_or_default())
+    }
+
+    /// The paths by which other mounts show `path`, or something that is mounted below it.
+    pub fn sources_of(&self, path: &Path) -> Vec<PathBuf> {
+        let table = self.table().unwrap_or_default();
+        let mut sources = Vec::new();
+        for mount in table.iter() {
+            if let Ok(rest) = path.strip_prefix(&mount.point) {
+                sources.extend(mount.other_paths(&table).iter().map(|other| other.join(rest)));
+            } else if mount.point.starts_with(path) {
+                sources.extend(mount.other_paths(&table));
+            }
+        }
+        sources
     }
 
     pub fn points_below(&self, directory: &Path) -> std::io::Result<Vec<PathBuf>> {
@@ -65,12 +76,17 @@ impl Mounts {
 }
 
 impl Mount {
+    fn other_paths(&self, table: &[Self]) -> Vec<PathBuf> {
+        let siblings = table.iter().filter(|other| other.id != self.id && other.filesystem == self.filesystem);
+        siblings.filter_map(|other| Some(other.point.join(self.root.strip_prefix(&other.root).ok()?))).collect()
+    }
+
     /// The fields are those of `proc_pid_mountinfo(5)`.
     fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
         let [id, _parent, device, root, point, options @ ..] = &fields[..] else { return None };
         let kind = options.iter().skip_while(|field| **field != b"-").nth(1)?;
-        // Each mount of `proc` has a device of its own, although all show the same processes.
+        // Each mount of `proc` has a device of its own, although each may show this process.
         let filesystem = if *kind == b"proc" { kind } else { device };
         Some(Self {
             id: str::from_utf8(id).ok()?.parse().ok()?,

@@ -8,7 +8,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags, openat, openat2, readlinkat};
+use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags, mkdirat, openat, openat2, readlinkat};
 use rustix::io::Errno;
 
 use super::guard::{Guard, Standing};
@@ -67,7 +67,8 @@ impl Dir {
     /// Refuses a name of the daemon's own before it looks, so nobody learns whether that exists.
     pub fn name(self: &Arc<Self>, name: &OsStr) -> Result<Name> {
         let path = self.path.join(name);
-        let by_name = self.guard.as_ref().map(|guard| guard.by_name(&self.standing, name)).unwrap_or_default();
+        let by_name =
+            self.guard.as_ref().map(|guard| guard.by_name_in(&**self, &self.standing, name)).unwrap_or_default();
         refuse_if(by_name.is_own(), &path)?;
         Ok(Name { dir: self.clone(), name: name.to_owned(), path, by_name })
     }
@@ -203,6 +204,11 @@ impl Name {
         Ok(descriptor.into())
     }
 
+    pub fn make_directory(&self, mode: Mode) -> Result<()> {
+        check_depth(&self.path)?;
+        mkdirat(&*self.dir, &self.name, mode).map_err(|error| self.error(error))
+    }
+
     /// Opens a directory to reach the names in it, which needs no right to read it.
     pub fn enter(&self) -> Result<Arc<Dir>> {
         self.directory(TO_PASS_THROUGH)
@@ -214,10 +220,7 @@ impl Name {
     }
 
     fn directory(&self, flags: OFlags) -> Result<Arc<Dir>> {
-        // Descriptors would reach deeper, but a watch, a URI and most programs would not.
-        if self.path.as_os_str().len() >= libc::PATH_MAX as usize {
-            return Err(self.error(Errno::NAMETOOLONG));
-        }
+        check_depth(&self.path)?;
         let (descriptor, stat, standing) = self.open(flags, Mode::empty())?;
         Ok(Arc::new(Dir { descriptor, stat, path: self.path.clone(), guard: self.dir.guard.clone(), standing }))
     }
@@ -230,6 +233,14 @@ impl Name {
         refuse_if(standing.is_own(), &self.path)?;
         Ok((descriptor, stat, standing))
     }
+}
+
+/// Descriptors would reach a deeper directory, but a watch and most programs would not.
+pub(in crate::file) fn check_depth(directory: &Path) -> Result<()> {
+    if directory.as_os_str().len() >= libc::PATH_MAX as usize {
+        return Err(Error::io(directory.display(), Errno::NAMETOOLONG));
+    }
+    Ok(())
 }
 
 fn refuse_if(is_refused: bool, path: &Path) -> Result<()> {
