@@ -27,6 +27,7 @@ mod reload;
 mod samples;
 mod samples_cut_off;
 mod team_folders;
+mod turns;
 mod usage;
 mod users_file;
 mod watch_channels;

@@ -72,3 +72,21 @@ async fn the_index_keeps_its_rules() {
     daemon.operator().await.write("team://web", json!({ "keepsIndex": false })).await.unwrap();
     assert_eq!(status(&daemon, "ana", put("f/manifest.json", 4)).await, 403);
 }
+
+#[tokio::test]
+async fn a_watch_outlives_a_wider_one_whose_tree_grows_too_large() {
+    let daemon =
+        Daemon::start("limits.entries = 20\nplugins = [{ source = 'builtin:home', allow.caller_home = true }]");
+    let client = daemon.operator().await;
+    client.mkdir("home://web/notes").await.unwrap();
+    client.mkdir("home://web/other").await.unwrap();
+    let mut wide = client.watch("home://web/").await;
+    let mut narrow = client.watch("home://web/notes").await;
+    for index in 0..30 {
+        client.write(&format!("home://web/other/{index}"), "").await.unwrap();
+    }
+    wide.until(&["updated ."]).await;
+    narrow.until(&["updated ."]).await;
+    client.write("home://web/notes/new", "").await.unwrap();
+    narrow.until(&["added new"]).await;
+}

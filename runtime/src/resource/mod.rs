@@ -33,7 +33,7 @@ pub(crate) use scope::{Filter, Scope};
 pub(crate) use secure_url::secure_url;
 pub(crate) use store::{Call, Description, Shape, Store, blocking};
 pub(crate) use text::{keep_owner, printable, read_secret, read_text, replace_file, shortened};
-pub(crate) use turns::{Turn, Turns};
+pub(crate) use turns::{Priority, Turn, Turns};
 pub(crate) use uri::Uri;
 pub(crate) use write::Condition;
 pub use write::{Write, WriteMode};

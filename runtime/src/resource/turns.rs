@@ -28,15 +28,25 @@ struct State {
 #[derive(Default)]
 struct Person {
     held: usize,
-    /// By ticket, so that the oldest is first and any of them can be withdrawn.
-    waiting: BTreeMap<u64, oneshot::Sender<()>>,
+    /// By ticket, so that the next is first and any of them can be withdrawn.
+    waiting: BTreeMap<Ticket, oneshot::Sender<()>>,
+}
+
+type Ticket = (Priority, u64);
+
+/// It orders one person's requests, and gives them no more turns than another person gets.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Priority {
+    High,
+    #[default]
+    Normal,
 }
 
 /// A turn, which is given back when this is dropped.
 pub(crate) struct Turn {
     turns: Turns,
     person: String,
-    ticket: u64,
+    ticket: Ticket,
 }
 
 impl Turns {
@@ -78,18 +88,22 @@ impl Turns {
         }
         state.free -= 1;
         state.people.entry(person.to_owned()).or_default().held += 1;
-        Some(self.new_turn(&mut state, person))
+        Some(self.new_turn(&mut state, person, Priority::Normal))
     }
 
     /// It is safe to cancel.
     pub async fn take(&self, person: &str) -> Turn {
+        self.take_with(person, Priority::Normal).await
+    }
+
+    pub async fn take_with(&self, person: &str, priority: Priority) -> Turn {
         if let Some(turn) = self.try_take(person) {
             return turn;
         }
         let (sender, granted) = oneshot::channel();
         let turn = {
             let state = &mut *self.0.lock();
-            let turn = self.new_turn(state, person);
+            let turn = self.new_turn(state, person, priority);
             let waiting = &mut state.people.entry(person.to_owned()).or_default().waiting;
             if waiting.is_empty() {
                 state.line.push_back(person.to_owned());
@@ -103,9 +117,9 @@ impl Turns {
         turn
     }
 
-    fn new_turn(&self, state: &mut State, person: &str) -> Turn {
+    fn new_turn(&self, state: &mut State, person: &str, priority: Priority) -> Turn {
         state.last_ticket += 1;
-        Turn { turns: self.clone(), person: person.to_owned(), ticket: state.last_ticket }
+        Turn { turns: self.clone(), person: person.to_owned(), ticket: (priority, state.last_ticket) }
     }
 }
 

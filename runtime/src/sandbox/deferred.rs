@@ -1,6 +1,8 @@
 //! Work that a guest leaves to the host. It begins once the guest's call has succeeded, so it takes
 //! neither the guest's instance nor its time.
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 
 use crate::resource::{Feed, Result};
@@ -17,6 +19,8 @@ pub(super) enum Deferred {
 pub(super) struct Returned<T> {
     pub value: T,
     pub deferred: Option<Deferred>,
+    /// It leaves out the wait for an instance.
+    pub took: Duration,
 }
 
 impl<T> Returned<T> {

@@ -122,12 +122,13 @@ impl ProviderFeed {
             last_poll: Instant::now(),
             resting_until: None,
         };
-        let began = Instant::now();
-        let progress = match feed.call_poll(call).await? {
+        let returned = feed.call_poll(call).await?;
+        let took = returned.took;
+        let progress = match returned {
             Returned { deferred: Some(Deferred::Feed(opening)), .. } => return opening.await,
             returned => returned.finish().await?,
         };
-        feed.note_progress(call, progress, began)?;
+        feed.note_progress(call, progress, took)?;
         // Its reader pays for opening the watch, and not for the time that it stands idle.
         feed.store.meter = None;
         Ok(Box::new(feed))
@@ -149,12 +150,13 @@ impl ProviderFeed {
     }
 
     async fn poll(&mut self, call: &Call) -> Result<Vec<Change>> {
-        let began = Instant::now();
-        let progress = self.call_poll(call).await?.finish().await?;
-        self.note_progress(call, progress, began)
+        let returned = self.call_poll(call).await?;
+        let took = returned.took;
+        let progress = returned.finish().await?;
+        self.note_progress(call, progress, took)
     }
 
-    fn note_progress(&mut self, call: &Call, progress: watcher::Progress, began: Instant) -> Result<Vec<Change>> {
+    fn note_progress(&mut self, call: &Call, progress: watcher::Progress, took: Duration) -> Result<Vec<Change>> {
         let (scheme, limits) = (&self.store.scheme, &self.store.provider.grants.limits);
         if progress.cursor.len() > limits.cursor.bytes() {
             return Err(Error::failed(format!(
@@ -167,7 +169,7 @@ impl ProviderFeed {
         paid.charge(pool.share_of(&call.caller), progress.cursor.len())
             .map_err(|limit| Error::failed(format!("the {scheme}: provider's cursors would pass {limit}")))?;
         self.last_poll = Instant::now();
-        let rest = (began.elapsed() * REST_PER_COST).min(LONGEST_REST).max(limits.shortest_poll.0);
+        let rest = (took * REST_PER_COST).min(LONGEST_REST).max(limits.shortest_poll.0);
         let wait = |millis: u32| Duration::from_millis(millis.into()).max(rest);
         self.next_poll = progress.poll_again_ms.map(|millis| self.last_poll + wait(millis));
         self.cursor = Some((progress.cursor, paid));

@@ -14,7 +14,7 @@ use super::deferred::Deferred;
 use super::feed::Announcements;
 use super::log::Output;
 use super::memory::Meter;
-use crate::resource::{Caller, Group, Result, Scope};
+use crate::resource::{Caller, Group, Priority, Result, Scope};
 
 /// The call that an instance is serving.
 #[derive(Clone)]
@@ -30,11 +30,12 @@ pub(super) struct Errand {
     pub watch: Option<Arc<Scope>>,
     /// Once this is cancelled, the call is not worth starting.
     pub client_gone: Option<CancellationToken>,
+    pub priority: Priority,
 }
 
 impl Errand {
     pub fn new(caller: Caller, group: Option<Group>) -> Self {
-        Self { caller, group, is_splice: false, watch: None, client_gone: None }
+        Self { caller, group, is_splice: false, watch: None, client_gone: None, priority: Priority::Normal }
     }
 }
 

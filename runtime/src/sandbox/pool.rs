@@ -45,6 +45,8 @@ pub(super) struct Pool {
     size: usize,
     fresh_per_call: bool,
     turns: Turns,
+    /// Turns at holding locks. See [`Self::admit_change`].
+    change_turns: Turns,
     state: Mutex<State>,
 }
 
@@ -92,6 +94,7 @@ impl Pool {
             size,
             fresh_per_call,
             turns: if is_shared { Turns::new(size).keep_one_free() } else { Turns::new(size) },
+            change_turns: Turns::new(usize::MAX).per_person(size.saturating_sub(1).max(1)),
             state: Mutex::default(),
         }))
     }
@@ -139,7 +142,7 @@ impl Pool {
         work: impl Work<T>,
     ) -> (Result<Returned<T>>, Duration) {
         let (shared, turn) = match engine::shared().and_then(|shared| self.check_backoff().map(|()| shared)) {
-            Ok(shared) => (shared, self.turn(&errand).await),
+            Ok(shared) => (shared, self.turn(&self.turns, &errand).await),
             Err(error) => return (Err(error), Duration::ZERO),
         };
         let (pool, began) = (self.clone(), Instant::now());
@@ -159,18 +162,32 @@ impl Pool {
         (shared.slow_calls.spawn(task).await.map_err(Error::failed).flatten(), began.elapsed())
     }
 
-    async fn turn(&self, errand: &Errand) -> Result<Turn> {
+    /// Gives leave to take locks, which others may have to wait for.
+    ///
+    /// A lock must not be held for as long as its holder's own queue lasts. So a change waits out that
+    /// queue here first, and goes to the front of it once it has its locks. A person gets leave for
+    /// only as many changes as they can have instances.
+    pub async fn admit_change(&self, errand: &Errand) -> Result<Option<Turn>> {
+        let Some(person) = self.share_of(&errand.caller) else { return Ok(None) };
+        let leave = self.turn(&self.change_turns, errand).await?;
+        if self.turns.waiting(person) > 0 {
+            drop(self.turn(&self.turns, errand).await?);
+        }
+        Ok(Some(leave))
+    }
+
+    async fn turn(&self, turns: &Turns, errand: &Errand) -> Result<Turn> {
         let person = errand.caller.share();
-        if let Some(turn) = self.turns.try_take(person) {
+        if let Some(turn) = turns.try_take(person) {
             return Ok(turn);
         }
         let name = &self.grants.name;
         let limits = &self.grants.limits;
-        if self.turns.waiting(person) >= limits.waiting {
+        if turns.waiting(person) >= limits.waiting {
             let most = limits.waiting;
             return Err(Error::failed(format!("the {name}: provider has {most} calls waiting (limits.waiting)")));
         }
-        let waiting = timeout(limits.timeout.0, self.turns.take(person));
+        let waiting = timeout(limits.timeout.0, turns.take_with(person, errand.priority));
         let turn = match &errand.client_gone {
             Some(gone) => {
                 gone.run_until_cancelled(waiting).await.ok_or_else(|| Error::failed("the client has left"))?
@@ -194,6 +211,7 @@ impl Pool {
             Some(instance) => instance,
             None => self.start(person, deadline).await?,
         };
+        let began = Instant::now();
         let outcome = tokio::time::timeout_at(deadline, instance.serve(errand, deadline, work)).await;
         let value = outcome.unwrap_or_else(|_| Err(Fault::timeout(limits))).map_err(|fault| {
             self.lasting.audience.lose_track();
@@ -211,7 +229,7 @@ impl Pool {
             guest.meter.end_call();
             state.idle.push(instance);
         }
-        Ok(Returned { value, deferred })
+        Ok(Returned { value, deferred, took: began.elapsed() })
     }
 
     async fn start(&self, person: Option<&str>, deadline: tokio::time::Instant) -> Result<Instance> {

@@ -163,6 +163,7 @@ impl Provider {
             meter,
             writers: Arc::default(),
             is_splicing: false,
+            priority: Default::default(),
         })
     }
 

@@ -12,10 +12,11 @@ use crate::resource::{
 };
 
 const LONGEST_PAUSE_MS: u64 = 128;
+/// A bucket may refuse a write for a rival that has not landed yet, so one version is tried again.
+const MAX_REPEATS: u32 = 2;
 
 impl ComponentStore {
     pub async fn splice(&self, call: &Call, uri: &Uri, write: Write) -> Result<()> {
-        let is_plain = write.is_whole() && !write.create_only && write.if_match.is_none();
         let description = self.description();
         if !write.is_whole() && (uri.is_root() || description.shape == Shape::Records) {
             return Err(Error::invalid(format!("{uri} is written whole: it takes no mode or position")));
@@ -30,9 +31,12 @@ impl ComponentStore {
                 self.scheme
             )));
         }
-        let limit = self.provider.grants.limits.timeout;
-        let _guard = self.lock(call, &[uri]).await?;
-        if is_plain {
+        let locked = self.lock(call, &[uri]).await?;
+        locked.store.write_under_lock(call, uri, write, resolves).await
+    }
+
+    async fn write_under_lock(&self, call: &Call, uri: &Uri, write: Write, resolves: bool) -> Result<()> {
+        if write.is_whole() && !write.create_only && write.if_match.is_none() {
             return self.store(call, uri, write.data, write.content_type, Condition::Any).await;
         }
         if write.is_whole()
@@ -47,9 +51,19 @@ impl ComponentStore {
             return self.store(call, uri, write.data, write.content_type, condition).await;
         }
         // The lock holds only within this daemon.
-        let (deadline, mut pause) = (Instant::now() + limit.0, 1);
+        let deadline = Instant::now() + self.provider.grants.limits.timeout.0;
+        let mut pause = 1;
+        let mut last_tried = None;
+        let mut repeats = 0;
         loop {
-            match self.rewrite(call, uri, &write, resolves).await {
+            // The version comes first. What is read after it can only be newer, and then the write fails.
+            let condition =
+                if resolves { self.check(uri, &write, self.look(call, uri).await?)? } else { Condition::Any };
+            let is_same_version = resolves && last_tried.replace(condition.clone()).as_ref() == Some(&condition);
+            repeats = if is_same_version { repeats + 1 } else { 0 };
+            match self.rewrite(call, uri, &write, condition).await {
+                // If the version stands still, no other writer won: the conflict is of another kind, such as a job.
+                Err(error) if repeats == MAX_REPEATS => return Err(error),
                 Err(error) if is_lost_race(&error) && write.if_match.is_none() && !write.create_only => {
                     if Instant::now() >= deadline {
                         return Err(Error::failed(format!("{}: {error}", self.busy(uri))));
@@ -95,9 +109,7 @@ impl ComponentStore {
         Ok(found.etag.map_or(Condition::Any, Condition::Matches))
     }
 
-    async fn rewrite(&self, call: &Call, uri: &Uri, write: &Write, resolves: bool) -> Result<()> {
-        // The version first: what is read after it can only be newer, and then the write fails.
-        let condition = if resolves { self.check(uri, write, self.look(call, uri).await?)? } else { Condition::Any };
+    async fn rewrite(&self, call: &Call, uri: &Uri, write: &Write, condition: Condition) -> Result<()> {
         let reader = Self { is_splicing: true, ..self.clone() };
         let old = if condition == Condition::Absent { None } else { Error::optional(reader.read(call, uri).await)? };
         let (data, old_type, _lease) = match old {

@@ -13,8 +13,8 @@ use super::guest::Errand;
 use super::instance::{Work, export_call};
 use super::provider::Provider;
 use crate::resource::{
-    Call, Charged, Content, Description, Entry, Error, Feed, Group, Kind, Metadata, Operation, Result, Scope, Store,
-    TreeGuard, TreeLocks, Uri, Write, blocking, shortened, sort_entries,
+    Call, Charged, Content, Description, Entry, Error, Feed, Group, Kind, Metadata, Operation, Priority, Result, Scope,
+    Store, TreeGuard, TreeLocks, Turn, Uri, Write, blocking, shortened, sort_entries,
 };
 use crate::usage::Meter;
 
@@ -36,6 +36,15 @@ pub(super) struct ComponentStore {
     pub writers: Arc<TreeLocks>,
     /// Set on the copy that reads the old content for a splice.
     pub is_splicing: bool,
+    /// It is high on the copy that works under a lock.
+    pub priority: Priority,
+}
+
+/// The store, for the calls of a change that holds its locks.
+pub(super) struct Locked {
+    pub store: ComponentStore,
+    _guard: TreeGuard,
+    _leave: Option<Turn>,
 }
 
 impl ComponentStore {
@@ -45,7 +54,12 @@ impl ComponentStore {
 
     pub fn errand(&self, call: &Call, group: Option<Group>) -> Errand {
         let client_gone = call.client_gone.clone();
-        Errand { is_splice: self.is_splicing, client_gone, ..Errand::new(call.caller.clone(), group) }
+        Errand {
+            is_splice: self.is_splicing,
+            client_gone,
+            priority: self.priority,
+            ..Errand::new(call.caller.clone(), group)
+        }
     }
 
     async fn run<T: Send + 'static>(&self, errand: Errand, work: impl Work<T>) -> Result<Returned<T>> {
@@ -64,8 +78,8 @@ impl ComponentStore {
         errand: Errand,
         work: impl Work<Result<T, types::Error>>,
     ) -> Result<Returned<T>> {
-        let Returned { value, deferred } = self.run(errand, work).await?;
-        Ok(Returned { value: value?, deferred })
+        let Returned { value, deferred, took } = self.run(errand, work).await?;
+        Ok(Returned { value: value?, deferred, took })
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -78,10 +92,14 @@ impl ComponentStore {
     }
 
     /// Keeps this daemon's other changes away from `uris`, and from all that is below them.
-    pub async fn lock(&self, call: &Call, uris: &[&Uri]) -> Result<TreeGuard> {
+    pub async fn lock(&self, call: &Call, uris: &[&Uri]) -> Result<Locked> {
         let pool = self.provider.build.load().pool.clone();
+        let leave = pool.admit_change(&self.errand(call, None)).await?;
         let paths: Vec<_> = uris.iter().flat_map(|uri| pool.lock_paths(uri, &call.caller)).collect();
-        timeout(self.provider.grants.limits.timeout.0, self.writers.lock(&paths)).await.map_err(|_| self.busy(uris[0]))
+        let locking = timeout(self.provider.grants.limits.timeout.0, self.writers.lock(&paths));
+        let guard = locking.await.map_err(|_| self.busy(uris[0]))?;
+        let priority = if leave.is_some() { Priority::High } else { Priority::Normal };
+        Ok(Locked { store: Self { priority, ..self.clone() }, _guard: guard, _leave: leave })
     }
 
     pub fn busy(&self, uri: &Uri) -> Error {
@@ -91,9 +109,9 @@ impl ComponentStore {
 
     /// A call that changes `uris`. A job that it leaves to the host guards its own trees.
     async fn change(&self, call: &Call, uris: &[&Uri], work: impl Work<Result<(), types::Error>>) -> Result<()> {
-        let guard = self.lock(call, uris).await?;
-        let returned = self.begin(self.errand(call, Some(Group::Write)), work).await?;
-        drop(guard);
+        let locked = self.lock(call, uris).await?;
+        let returned = self.begin(locked.store.errand(call, Some(Group::Write)), work).await?;
+        drop(locked);
         returned.finish().await
     }
 

@@ -8,7 +8,7 @@ mod snapshot;
 mod tracker;
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -59,6 +59,8 @@ struct WatchedHome {
     listings: Semaphore,
     /// The size of all of its snapshots.
     bytes: AtomicUsize,
+    /// What it takes to poll each of its trees once, in microseconds.
+    cost: AtomicU64,
 }
 
 /// A watched tree. It lives for as long as a subscription refers to it.
@@ -66,7 +68,7 @@ struct Tree {
     extent: Extent,
     events: mpsc::Sender<Arc<[Event]>>,
     listeners: Arc<Listeners>,
-    /// The outcome of its first listing, once there is one.
+    /// The outcome of its first listing, once there is one. Later it is an error while the tree is too large to keep.
     opened: watch::Receiver<Option<Result<()>>>,
     _tracker: AbortOnDropHandle<()>,
 }
@@ -81,7 +83,7 @@ struct Listener {
 /// One watch's place among the listeners of a tree.
 pub(crate) struct Subscription {
     listener: Arc<Listener>,
-    _tree: Arc<Tree>,
+    tree: Arc<Tree>,
 }
 
 fn owner_of(key: &str) -> &str {
@@ -128,7 +130,7 @@ impl Changes {
         listeners.retain(|listener| listener.strong_count() > 0);
         listeners.push(Arc::downgrade(&listener));
         drop(listeners);
-        Ok(Subscription { listener, _tree: tree })
+        Ok(Subscription { listener, tree })
     }
 
     fn tree_for(&self, extent: &Extent, most_entries: usize) -> Arc<Tree> {
@@ -162,7 +164,12 @@ impl Changes {
             homes.retain(|_, home| home.strong_count() > 0);
         }
         let listings = Semaphore::new(LISTINGS_PER_HOME);
-        let home = Arc::new(WatchedHome { trees: Mutex::default(), listings, bytes: AtomicUsize::new(0) });
+        let home = Arc::new(WatchedHome {
+            trees: Mutex::default(),
+            listings,
+            bytes: AtomicUsize::new(0),
+            cost: AtomicU64::new(0),
+        });
         homes.insert(owner.to_owned(), Arc::downgrade(&home));
         home
     }
@@ -171,6 +178,11 @@ impl Changes {
 impl Subscription {
     pub(super) fn extent(&self) -> &Extent {
         &self.listener.extent
+    }
+
+    /// Whether it shares a wider tree that has grown too large, and so would do better with its own.
+    pub(super) fn should_move(&self) -> bool {
+        matches!(*self.tree.opened.borrow(), Some(Err(_))) && !self.listener.extent.covers(&self.tree.extent)
     }
 
     /// Waits until there is something to take. It is safe to cancel.

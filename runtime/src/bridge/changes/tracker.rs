@@ -11,12 +11,13 @@ use tokio::time::{Instant, sleep_until};
 use super::snapshot::{Difference, Extent, Snapshot};
 use super::{Event, Listeners, WAITING_EVENTS, WatchedHome};
 use crate::bridge::objects::{Found, Objects};
+use crate::bridge::team::holds;
 use crate::resource::{Error, Result, Size, blocking};
 
 /// The pause between polls starts here, and doubles for as long as they find nothing.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// A pause is also this many times as long as the poll before it, so polling takes 1% of the time at most.
+/// A pause is also this many times as long as polling all of the Home's trees takes, which bounds that to 1% of the time.
 const PAUSE_PER_COST: u32 = 100;
 /// One listing that stalled must not silence the watch for hours.
 const LONGEST_PAUSE_FOR_COST: Duration = Duration::from_secs(300);
@@ -34,6 +35,8 @@ pub(super) struct Tracker {
     snapshot: Option<Snapshot>,
     /// What the snapshot counts for in its Home's sum.
     bytes: usize,
+    /// What its last poll counts for in its Home's cost.
+    cost: u64,
 }
 
 #[derive(Clone)]
@@ -73,7 +76,7 @@ impl Tracker {
         most_entries: usize,
         listeners: Arc<Listeners>,
     ) -> Self {
-        Self { lister: Lister { objects, home, extent, most_entries }, listeners, snapshot: None, bytes: 0 }
+        Self { lister: Lister { objects, home, extent, most_entries }, listeners, snapshot: None, bytes: 0, cost: 0 }
     }
 
     pub async fn run(mut self, mut events: mpsc::Receiver<Events>, opened: watch::Sender<Option<Result<()>>>) {
@@ -91,9 +94,14 @@ impl Tracker {
                 Err(error) => Err(error),
             };
             let is_first = opened.borrow().is_none();
-            if is_first {
+            // A listing that merely failed leaves the snapshot as it was.
+            if outcome.is_ok() || self.snapshot.is_none() {
                 opened.send_replace(Some(outcome.clone().map(drop)));
             }
+            if self.snapshot.is_none() {
+                tell_lost(&self.listeners, |_| true);
+            }
+            let cost = self.count_cost(cost);
             pause = match outcome {
                 Ok(found_changes) if found_changes || is_first => SHORTEST_PAUSE,
                 Ok(_) => (pause * 2).min(LONGEST_PAUSE),
@@ -151,7 +159,11 @@ impl Tracker {
     }
 
     async fn apply(&mut self, batches: Vec<Events>) {
-        let Some(mut snapshot) = self.snapshot.take() else { return tell_lost(&self.listeners) };
+        let Some(mut snapshot) = self.snapshot.take() else {
+            let keys = batches.iter().flat_map(|batch| batch.iter()).map(Event::key).collect::<Vec<_>>();
+            let is_near = |extent: &Extent| keys.iter().any(|key| extent.contains(key) || holds(key, &extent.root));
+            return tell_lost(&self.listeners, is_near);
+        };
         let listeners = self.listeners.clone();
         let applying = blocking(move || {
             tell(&listeners, replay(&mut snapshot, &batches));
@@ -170,14 +182,13 @@ impl Tracker {
             let mut new = Snapshot::new(extent, poll.listing);
             // The root and its marker are no entries.
             if listed.max(new.len()) > most_entries.saturating_add(1) {
-                tell_lost(&listeners);
                 return Err(Error::failed(format!("it has more than {most_entries} entries (limits.entries)")));
             }
             replay(&mut new, &poll.meanwhile);
             let differed = match old {
                 Some(old) => tell(&listeners, new.differences_since(&old)),
                 None => {
-                    tell_lost(&listeners);
+                    tell_lost(&listeners, |_| true);
                     true
                 }
             };
@@ -194,6 +205,14 @@ impl Tracker {
         Ok(differed)
     }
 
+    /// Gives the cost of polling all of the Home's trees.
+    fn count_cost(&mut self, cost: Duration) -> Duration {
+        let sum = &self.lister.home.cost;
+        let cost = cost.min(LONGEST_PAUSE_FOR_COST).as_micros() as u64;
+        sum.fetch_sub(std::mem::replace(&mut self.cost, cost), Relaxed);
+        Duration::from_micros(sum.fetch_add(cost, Relaxed) + cost)
+    }
+
     /// Gives the Home's new sum.
     fn count_as(&mut self, bytes: usize) -> usize {
         let sum = &self.lister.home.bytes;
@@ -204,6 +223,7 @@ impl Tracker {
 
 impl Drop for Tracker {
     fn drop(&mut self) {
+        self.count_cost(Duration::ZERO);
         self.count_as(0);
     }
 }
@@ -229,8 +249,10 @@ fn tell(listeners: &Listeners, differences: Vec<Difference>) -> bool {
     !differences.is_empty()
 }
 
-fn tell_lost(listeners: &Listeners) {
+fn tell_lost(listeners: &Listeners, is_concerned: impl Fn(&Extent) -> bool) {
     for listener in listeners.lock().iter().filter_map(Weak::upgrade) {
-        listener.inbox.lose();
+        if is_concerned(&listener.extent) {
+            listener.inbox.lose();
+        }
     }
 }

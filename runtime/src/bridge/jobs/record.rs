@@ -40,6 +40,9 @@ pub(in crate::bridge) struct Record {
     pub(super) is_tree: bool,
     /// Whether the destination had files of its own, which undoing must leave.
     pub(super) merges: bool,
+    /// How many objects the source had. A copy does not claim it, so they may be gone after a crash.
+    #[serde(default)]
+    pub(super) parts: usize,
     /// The size of the largest file that the job may hold in memory.
     pub(super) largest: u64,
     /// Names one daemon's run of the job. A daemon that takes the job over replaces it.
@@ -58,6 +61,7 @@ impl Record {
             step: Step::Checking,
             is_tree: false,
             merges: false,
+            parts: 0,
             largest,
             holder: String::new(),
             serial: 0,

@@ -78,6 +78,7 @@ impl Job {
             stored.is_tree = self.record.is_tree;
             stored.merges = self.record.merges;
             stored.step = self.record.step;
+            stored.parts = plan.parts.len();
         });
         let outcome = match started.await {
             Ok(()) => self.take_steps(plan).await,
@@ -95,6 +96,12 @@ impl Job {
             let mut plan = Plan { parts: self.objects_at(&self.source_key).await?, ..Plan::default() };
             if self.record.merges {
                 plan.existing = self.objects_at(&self.destination_key).await?;
+            }
+            if self.record.action == Action::Copy && plan.parts.len() < self.record.parts {
+                self.undo(&plan).await?;
+                return Ok(Err(Error::conflict(
+                    "the copy was undone, since its source has lost files; copies of those stay, as they may be the last",
+                )));
             }
             self.take_steps(plan).await
         };

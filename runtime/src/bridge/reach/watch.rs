@@ -53,7 +53,7 @@ impl HomeWatch {
     /// than `most` changes, like any that were lost, are reported as the root updated.
     pub async fn take(&mut self, reach: Reach, root: &Uri, most: usize) -> Result<Vec<Change>> {
         let extent = self.subscription.extent().clone();
-        if !reach.is_same_view(&self.reach) {
+        if !reach.is_same_view(&self.reach) || self.subscription.should_move() {
             *self = reach.watch(&self.path, extent.recursive).await?;
             return Ok(vec![Change::rescan(root)]);
         }

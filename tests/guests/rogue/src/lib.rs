@@ -82,6 +82,11 @@ impl Read for Rogue {
                 self.hoard.push(black_box(vec![1; number << 20]));
                 String::new()
             }
+            "hold" => {
+                let held = black_box(vec![1_u8; number << 20]);
+                std::thread::sleep(Duration::from_millis(300));
+                held.len().to_string()
+            }
             "handles" => {
                 black_box((0..number).map(|_| wasip2::cli::stdout::get_stdout()).collect::<Vec<_>>()).len().to_string()
             }
