@@ -133,6 +133,21 @@ def test_a_write_past_its_room_is_refused_before_it_is_sent(homes, gcs, mock_gcs
     assert client.names("home:///") == ["b"]
 
 
+@pytest.mark.parametrize("password", [None, PASSWORD], ids=["plain", "crypt"])
+def test_the_record_of_a_job_takes_none_of_its_room(homes, gcs, password):
+    # There is room for the file and one copy of it, but not for every save of a record as well.
+    client = homes(with_credential(gcs, headroom_bytes=20_550), password).start().connect()
+    client.call("resourceMkdir", uri="home:///from")
+    client.write("home:///from/a", bytes(10_000))
+
+    client.call("resourceMove", source="home:///from", destination="home:///to")
+    assert "undone" in refusal(client.call, "resourceMove", source="home:///to", destination="home:///from")
+    assert client.read("home:///to/a") == bytes(10_000)
+    client.call("resourceDelete", uri="home:///to", recursive=True)
+
+    assert client.names("home:///") == []
+
+
 def test_a_full_bucket_on_azurite_has_room_again_when_a_refresh_says_so(homes, azure, tokens):
     tokens.life, tokens.headroom = 12, 0
     client = homes(azure, PASSWORD).start().connect()

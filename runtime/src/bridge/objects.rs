@@ -54,6 +54,12 @@ pub(super) trait Objects: Send + Sync {
     /// What is in `folder`, which is empty for the top. May stop once it has `enough`.
     async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found>;
 
+    /// As [`Self::put`], for a job's record, which takes none of a credential's headroom. A record is
+    /// small and soon deleted, but it is saved many times, and a job that cannot save it cannot end.
+    async fn put_record(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+        self.put(key, data, condition).await
+    }
+
     /// Whether it has [`Self::rename`].
     fn renames(&self) -> bool {
         false

@@ -74,6 +74,18 @@ impl Bucket {
         )
     }
 
+    /// Refuses a name that the bucket cannot take, and a version that the bucket might not check.
+    async fn check_before_put(&self, key: &str, condition: &Condition) -> Result<()> {
+        self.path(key)?;
+        if self.has_gaps().await?
+            && let Condition::Matches(version) = condition
+            && !self.check_first(key, version).await?
+        {
+            return Err(changed());
+        }
+        Ok(())
+    }
+
     async fn send(&self, key: &str, data: Bytes, condition: Condition) -> Result<Result<String>> {
         let mode = match &condition {
             Condition::Any => PutMode::Overwrite,
@@ -158,14 +170,13 @@ impl Objects for Bucket {
     }
 
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
-        self.path(key)?;
-        if self.has_gaps().await?
-            && let Condition::Matches(version) = &condition
-            && !self.check_first(key, version).await?
-        {
-            return Err(changed());
-        }
+        self.check_before_put(key, &condition).await?;
         self.put_within_headroom(key, data, condition).await
+    }
+
+    async fn put_record(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+        self.check_before_put(key, &condition).await?;
+        self.send(key, data, condition).await?
     }
 
     /// It does not wait for the probe, which a full bucket cannot pass.

@@ -40,6 +40,13 @@ impl Crypt {
         let names = Names::new(std::array::from_fn(|at| keys[32 + at]), std::array::from_fn(|at| keys[64 + at]));
         Ok(Self { inner: inner.into().0, key: std::array::from_fn(|at| keys[at]), names: Arc::new(names) })
     }
+
+    async fn seal(&self, data: Bytes) -> Result<Bytes> {
+        let key = self.key;
+        let mut nonce = blocks::Nonce::default();
+        getrandom::fill(&mut nonce).map_err(Error::failed)?;
+        blocking(move || blocks::seal(&key, &nonce, &data)).await.map(Bytes::from)
+    }
 }
 
 fn check_file_name(key: &str) -> Result<()> {
@@ -82,9 +89,11 @@ impl Objects for Crypt {
 
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
         check_file_name(key)?;
-        let (name, key, mut nonce) = (self.names.encrypt(key)?, self.key, blocks::Nonce::default());
-        getrandom::fill(&mut nonce).map_err(Error::failed)?;
-        self.inner.put(&name, blocking(move || blocks::seal(&key, &nonce, &data)).await?.into(), condition).await
+        self.inner.put(&self.names.encrypt(key)?, self.seal(data).await?, condition).await
+    }
+
+    async fn put_record(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+        self.inner.put_record(&self.names.encrypt(key)?, self.seal(data).await?, condition).await
     }
 
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {

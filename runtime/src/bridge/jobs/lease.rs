@@ -52,7 +52,7 @@ impl Lease {
         record.holder = uuid::Uuid::new_v4().simple().to_string();
         let began = Instant::now();
         let is_new = condition == Condition::Absent;
-        let version = match objects.put(&key, encode(&record)?, condition).await {
+        let version = match objects.put_record(&key, encode(&record)?, condition).await {
             Ok(version) => Some(version),
             // A full store takes no record, and a delete is how room is made in it.
             Err(error) if is_new && record.action == Action::Delete && error.is(ErrorKind::Failed) => {
@@ -120,11 +120,11 @@ impl Shared {
         if let Some(version) = stored.version.clone() {
             stored.record.serial += 1;
             let data = encode(&stored.record)?;
-            let saved = match self.objects.put(&self.key, data.clone(), Condition::Matches(version)).await {
+            let saved = match self.objects.put_record(&self.key, data.clone(), Condition::Matches(version)).await {
                 // An earlier save that seemed to fail may have landed after all.
                 Err(error) if error.is(ErrorKind::Conflict) => {
                     let version = self.version_if_held_by(&stored.record.holder).await?;
-                    self.objects.put(&self.key, data, Condition::Matches(version)).await
+                    self.objects.put_record(&self.key, data, Condition::Matches(version)).await
                 }
                 saved => saved,
             };
