@@ -23,6 +23,8 @@ class Request:
     query: dict[str, str]
     headers: Message
     body: bytes
+    # The path and the query as they were sent, which a signature covers.
+    target: str
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, body)
+        request = Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, body, self.path)
         self.server.requests.append(request)
         reply = (self.server.instead or self.server.answer)(request)
         if reply is None:

@@ -9,6 +9,8 @@ import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
+from urllib.parse import urlencode
+from xml.etree import ElementTree
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -139,6 +141,21 @@ class Minio(Program):
     def make_bucket(self, name):
         assert self.signed("PUT", f"/{name}")[0] == 200
         return f"http://127.0.0.1:{self.port}/{name}"
+
+    def objects(self, bucket: str, prefix: str) -> dict[str, str]:
+        """The MD5 of each object under `prefix`, by the rest of its key."""
+        found = {}
+        query = {"list-type": "2", "prefix": prefix}
+        while True:
+            status, body = self.signed("GET", f"/{bucket}", urlencode(sorted(query.items())))
+            assert status == 200, body
+            page = ElementTree.fromstring(body)
+            for entry in page.iterfind("{*}Contents"):
+                found[entry.findtext("{*}Key").removeprefix(prefix)] = entry.findtext("{*}ETag").strip('"')
+            token = page.findtext("{*}NextContinuationToken")
+            if not token:
+                return found
+            query["continuation-token"] = token
 
     def set_quota(self, name, size):
         """0 lifts it."""

@@ -157,6 +157,12 @@ class Daemon:
         assert done.stdout, done.stderr
         return list(json.loads(done.stdout))
 
+    def kill(self) -> None:
+        """As `kill -9` does. It can be started again."""
+        assert self.process
+        self.process.kill()
+        self.stop()
+
     def stop(self) -> None:
         """Waits for it to end, so that the log is whole."""
         while self.clients:

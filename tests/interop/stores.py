@@ -14,6 +14,11 @@ from harness import FAILED, Refused
 PASSWORD = f"a {SECRET} pässword"
 BUCKET_NAMES = (f"homes-{number}" for number in itertools.count())
 
+# Where a store keeps the operator's files and the records of running jobs, and the object that keeps a directory.
+HOME = "operator/home/"
+JOBS = "alcove-jobs/"
+MARKER = ".alcove-dir"
+
 
 @dataclass
 class Store:

@@ -126,6 +126,7 @@ async def test_it_writes_and_deletes_only_under_the_flag(host, mode):
         assert host.connect().read("mem:///a") == b"one two"
         assert await text(client, "ahp_list", uri="mem:///") == "d/\na\n"
         await text(client, "ahp_delete", uri="mem:///a")
+        await text(client, "ahp_write", uri="mem:///d/b", text="three")
         assert "-32009" in await tool_error(client, "ahp_delete", uri="mem:///d")
         await text(client, "ahp_delete", uri="mem:///d", recursive=True)
     assert host.connect().names("mem:///") == []
