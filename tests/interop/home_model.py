@@ -14,6 +14,7 @@ A content that was there at the start, or whose write was answered, may be missi
 
 import hashlib
 import math
+from collections import deque
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -89,20 +90,21 @@ def carry(call: Call, place: Place) -> Place | None:
 def spread(origins: list[Place], carriers: list[Call]) -> set[Place]:
     """Where any chain of these calls can have put a content."""
     # Trees that move into each other would make ever longer paths, so a chain uses each call that deepens only once.
-    waiting = [(origin, frozenset[Call]()) for origin in origins]
-    seen = set(waiting)
+    waiting = deque((origin, frozenset[Call]()) for origin in origins)
+    seen = {origin: [used] for origin, used in waiting}
     while waiting:
-        place, used = waiting.pop()
+        place, used = waiting.popleft()
         for call in carriers:
             reached = carry(call, place)
             if reached is None or call in used:
                 continue
             deepens = call.target.count("/") > call.source.count("/")
-            chain = (reached, used | {call} if deepens else used)
-            if chain not in seen:
-                seen.add(chain)
-                waiting.append(chain)
-    return {place for place, _ in seen}
+            now_used = used | {call} if deepens else used
+            # A chain that got there with fewer calls used can go wherever this one can.
+            if not any(earlier <= now_used for earlier in seen.setdefault(reached, [])):
+                seen[reached].append(now_used)
+                waiting.append((reached, now_used))
+    return set(seen)
 
 
 def hit_by(call: Call, places: set[Place]) -> set[str]:

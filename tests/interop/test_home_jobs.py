@@ -421,6 +421,40 @@ def test_a_file_that_is_moved_back_while_its_tree_moves_is_not_lost(node, bucket
     assert moved == DONE
 
 
+def test_an_append_into_a_moving_tree_is_told_of_the_job(node, bucket):
+    one = node()
+    bucket.put(tree("src"))
+    hold = one.hold("PUT", f"dst/{LAST}")
+    moving = one.begin(move, "src", "dst")
+    hold.await_arrival()
+
+    def append(client):
+        client.call("resourceWrite", uri=f"home:///src/{FIRST}", data="+", encoding="utf-8", mode="append")
+
+    appended = outcome(append, one.daemon.connect())
+    hold.release()
+
+    assert appended == BUSY
+    assert moving.result(PATIENCE) == DONE
+    assert bucket.files() == tree("dst")
+
+
+def test_a_killed_copy_whose_source_has_gone_is_not_called_finished(node, bucket):
+    one = node()
+    bucket.put(tree("src"))
+    hold = one.hold("PUT", f"dst/{LAST}")
+    one.begin(copy, "src", "dst")
+    hold.await_arrival()
+    eventually(lambda: f"dst/{FIRST}" in bucket.paths(), "the first file to be copied")
+    one.daemon.kill()
+    hold.drop()
+
+    two = node()
+    move(two.daemon.connect(), "src", "elsewhere")
+    eventually(lambda: "its source has lost files" in two.daemon.log, "the copy to be given up")
+    assert bucket.files_in("elsewhere") == tree("elsewhere")
+
+
 def test_b_to_a_while_a_to_b_removes_its_source_leaves_the_file(node, bucket):
     one = node()
     two = node()

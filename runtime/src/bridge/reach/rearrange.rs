@@ -78,7 +78,7 @@ impl Reach {
             return self.remove(path, &self.key(&join(path, MARKER)), None).await;
         }
         if !recursive {
-            return Err(Error::denied(format!("/{path} is a directory that is not empty")));
+            return Err(Error::denied(format!("/{path} is not empty; deleting it needs recursive")));
         }
         drop(guard);
         let jobs = self.homes.jobs.clone();
