@@ -25,7 +25,7 @@ struct Ends {
 }
 
 impl Transfer {
-    fn into_itself(&self) -> Error {
+    fn nested_error(&self) -> Error {
         Error::invalid(format!("/{} cannot go onto or into itself, or onto the top", self.source))
     }
 }
@@ -58,7 +58,11 @@ impl Reach {
         // These change nothing, and must not first claim a whole Home.
         if destination.is_empty() || holds(source, destination) {
             self.find_ends(&transfer).await?;
-            return if *action == Action::Move && source == destination { Ok(()) } else { Err(transfer.into_itself()) };
+            return if *action == Action::Move && source == destination {
+                Ok(())
+            } else {
+                Err(transfer.nested_error())
+            };
         }
         if *action == Action::Move && self.homes.objects.renames() {
             return self.rename_in_one_step(&transfer).await;
@@ -177,7 +181,7 @@ impl Reach {
             let source = &part.key[top..];
             let path = format!("{}{}", transfer.destination, &source[transfer.source.len()..]);
             if holds(&transfer.source, &path) {
-                return Err(transfer.into_itself());
+                return Err(transfer.nested_error());
             }
             if old_folders.contains(path.as_str()) || ancestors(&path).any(|folder| old_sizes.contains_key(folder)) {
                 return Err(other_kind(&path));
