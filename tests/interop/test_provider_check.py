@@ -20,7 +20,7 @@ def test_inspect_shows_what_a_component_is():
     wasm, found = SLOPPY.read_bytes(), inspect(SLOPPY)
     assert (found["size"], found["sha256"]) == (len(wasm), hashlib.sha256(wasm).hexdigest())
     assert (found["schemes"], found["asks"], found["abi"]) == (["sloppy"], ["home"], "0.1.0")
-    assert set(found["operations"]) == {"get", "list", "resolve", "put", "watch"}
+    assert set(found["operations"]) == {"get", "list", "resolve", "put", "move", "watch"}
     assert "http" not in found["imports"]
     assert {"files", "http", "dirs", "sockets (never granted)"} <= set(inspect(ROGUE)["imports"])
     rows = dict(line.split(maxsplit=1) for line in run(ALCOVE, "provider", "inspect", SLOPPY).stdout.splitlines())
