@@ -40,6 +40,32 @@ async fn no_route_leads_a_person_to_the_daemons_own_files() {
     assert!(watch.until(&["added work/public"]).await.iter().all(|change| !change.contains("own/data")));
 }
 
+#[tokio::test]
+async fn a_file_that_a_person_has_read_is_judged_again_when_another_takes_its_place() {
+    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }), "");
+    let ana = daemon.person("ana").await;
+    let [linked, below_link, moved_over] = ["a/token", "b/token", "c/token"].map(|path| daemon.put(path, "open"));
+    for uri in [&linked, &below_link, &moved_over] {
+        // The first read judges the directory, the second the file, and the third relies on that.
+        for _ in 0..3 {
+            assert_eq!(ana.read(uri).await.unwrap(), "open");
+        }
+    }
+
+    fs::remove_file(daemon.path("a/token")).unwrap();
+    fs::hard_link(daemon.own("data/token"), daemon.path("a/token")).unwrap();
+    ana.read(&linked).await.fails(DENIED, "own files");
+    fs::remove_file(daemon.path("a/token")).unwrap();
+
+    fs::remove_dir_all(daemon.path("b")).unwrap();
+    daemon.link("b", daemon.own("data"));
+    ana.read(&below_link).await.fails(DENIED, "own files");
+
+    fs::remove_dir_all(daemon.path("c")).unwrap();
+    fs::rename(daemon.own("data"), daemon.path("c")).unwrap();
+    ana.read(&moved_over).await.fails(DENIED, "own files");
+}
+
 /// Serves with mounts of its own, which `mounts` makes in the work directory.
 fn serve_with_mounts(site: &Site, config: &str, mounts: &str) -> Daemon {
     site.set_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }));

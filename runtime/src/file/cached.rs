@@ -1,14 +1,15 @@
 //! Reading on the runtime's own thread, where the kernel promises not to block.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::IoSliceMut;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use arc_swap::ArcSwap;
-use parking_lot::RwLock;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, fstatfs, openat2};
+use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, Timespec, fstatfs, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
 
 use super::disk::Visit;
@@ -20,8 +21,8 @@ use crate::resource::Charged;
 const MAX_INLINE: u64 = 256 * 1024;
 /// The list of local devices is searched at every read.
 const MAX_DEVICES: usize = 64;
-/// Past this many judged directories, all are forgotten.
-const MAX_DIRECTORIES: usize = 1024;
+/// Past this many judged directories, or files, all are forgotten.
+const MAX_PATHS: usize = 1024;
 
 /// Filesystems on which opening a cached file asks no server and no other process.
 const LOCAL: [u32; 5] = [
@@ -32,19 +33,58 @@ const LOCAL: [u32; 5] = [
     libc::OVERLAYFS_SUPER_MAGIC as u32,
 ];
 
-/// What reads on a thread have learnt, which lets later ones do without.
+/// What earlier reads have learnt, which lets later ones do with less.
 #[derive(Default)]
 pub(super) struct Shortcuts {
     /// Devices whose cached files can be opened without waiting.
     local_devices: ArcSwap<Vec<u64>>,
-    /// Directories that a person's walk has reached, by real path.
-    judged: RwLock<HashMap<PathBuf, Judged>>,
+    /// Directories that a person's walk has reached.
+    directories: ByPath<JudgedDirectory>,
+    /// Files that a person has read in those directories.
+    files: ByPath<JudgedFile>,
 }
 
-struct Judged {
+struct JudgedDirectory {
     id: FileId,
     mount: u64,
     standing: Standing,
+}
+
+/// The change time is in it because an inode may be used again, and because a new link or name moves it.
+#[derive(Clone, Copy, PartialEq)]
+struct JudgedFile {
+    id: FileId,
+    mount: u64,
+    changed: Timespec,
+}
+
+impl JudgedFile {
+    fn of(stat: &Stat) -> Self {
+        Self { id: stat.id, mount: stat.mount, changed: stat.changed }
+    }
+}
+
+/// A bounded map from real paths. Its keys are bytes, which hash faster than a path's components.
+struct ByPath<T>(RwLock<HashMap<OsString, T>>);
+
+impl<T> Default for ByPath<T> {
+    fn default() -> Self {
+        Self(RwLock::default())
+    }
+}
+
+impl<T> ByPath<T> {
+    fn get(&self, path: &Path) -> Option<MappedRwLockReadGuard<'_, T>> {
+        RwLockReadGuard::try_map(self.0.read(), |all| all.get(path.as_os_str())).ok()
+    }
+
+    fn insert(&self, path: &Path, value: T) {
+        let mut all = self.0.write();
+        if all.len() >= MAX_PATHS {
+            all.clear();
+        }
+        all.insert(path.into(), value);
+    }
 }
 
 impl Shortcuts {
@@ -58,55 +98,76 @@ impl Shortcuts {
             self.local_devices.rcu(|known| known.iter().copied().take(MAX_DEVICES).chain([device]).collect::<Vec<_>>());
         }
         if visit.view.guard.is_some() {
-            let mut judged = self.judged.write();
-            if judged.len() >= MAX_DIRECTORIES {
-                judged.clear();
-            }
-            let entry = Judged { id: dir.stat.id, mount: dir.stat.mount, standing: dir.standing.clone() };
-            judged.insert(dir.path.clone(), entry);
+            let judged = JudgedDirectory { id: dir.stat.id, mount: dir.stat.mount, standing: dir.standing.clone() };
+            self.directories.insert(&dir.path, judged);
         }
-    }
-
-    /// Opens the parent of `path`, if it is the very directory that a walk has judged and the name is open.
-    fn open_judged_parent(&self, guard: &Guard, path: &Path) -> Option<File> {
-        let parent_path = path.parent()?;
-        let parent = open_cached(CWD, parent_path, OFlags::PATH, ResolveFlags::NO_SYMLINKS)?;
-        let found = Stat::cached(&parent)?;
-        let all = self.judged.read();
-        let judged = all.get(parent_path).filter(|judged| judged.id == found.id && judged.mount == found.mount)?;
-        (!guard.by_name(&judged.standing, path.file_name()?).is_own()).then_some(parent)
     }
 }
 
 /// Reads a small file that the kernel can give without waiting, since a hop to another thread would
 /// cost more than the whole read. Anything out of the ordinary gives None, and is left to a thread.
 pub(super) fn read(visit: &Visit, path: &Path) -> Option<Charged<Vec<u8>>> {
-    let shortcuts = &visit.disk.shortcuts;
-    let parent = match &visit.view.guard {
-        Some(guard) => Some(shortcuts.open_judged_parent(guard, path)?),
-        None => None,
-    };
-    let open = |flags| match &parent {
-        // Only a link or a mount could lead from a judged directory to something else.
-        Some(parent) => {
-            open_cached(parent, path.file_name()?.as_ref(), flags, ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV)
-        }
-        None => open_cached(CWD, path, flags, ResolveFlags::empty()),
-    };
+    match &visit.view.guard {
+        Some(guard) => read_judged_file(visit, path).or_else(|| read_in_judged_directory(visit, guard, path)),
+        None => SmallFile::find(visit, |flags| open_cached(CWD, path, flags, ResolveFlags::empty()))?.read(visit),
+    }
+}
 
-    // O_PATH comes first, because merely opening a device or a pipe has effects.
-    let handle = open(OFlags::PATH)?;
-    let seen = Stat::cached(&handle)?;
-    let may_be_own = parent.is_some() && seen.links > 1;
-    let is_small = seen.size <= MAX_INLINE.min(visit.disk.limits.resource.0);
-    if !seen.kind.is_file() || may_be_own || !is_small || !shortcuts.local_devices.load().contains(&seen.id.device) {
+/// Reads `path` if it leads to the very file that was judged there, unchanged.
+fn read_judged_file(visit: &Visit, path: &Path) -> Option<Charged<Vec<u8>>> {
+    let judged = *visit.disk.shortcuts.files.get(path)?;
+    let file = SmallFile::find(visit, |flags| open_cached(CWD, path, flags, ResolveFlags::NO_SYMLINKS))?;
+    if JudgedFile::of(&file.stat) != judged {
         return None;
     }
-    let _content = visit.disk.locks.of(Key::Content(seen.id)).try_read_owned().ok()?;
-    let file = open(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
-    let opened = Stat::cached(&file).filter(|opened| opened.id == seen.id && opened.size == seen.size)?;
-    let lease = visit.allowance.try_take(opened.size as usize).ok()?;
-    Some(Charged { value: read_cached(&file, opened.size)?, lease })
+    file.read(visit)
+}
+
+/// Reads `path` if its parent is the very directory that a walk has judged, and its name is open.
+fn read_in_judged_directory(visit: &Visit, guard: &Guard, path: &Path) -> Option<Charged<Vec<u8>>> {
+    let shortcuts = &visit.disk.shortcuts;
+    let (parent_path, name) = (path.parent()?, path.file_name()?);
+    let parent = open_cached(CWD, parent_path, OFlags::PATH, ResolveFlags::NO_SYMLINKS)?;
+    let found = Stat::cached(&parent)?;
+    let is_open = shortcuts.directories.get(parent_path).is_some_and(|judged| {
+        judged.id == found.id && judged.mount == found.mount && !guard.by_name(&judged.standing, name).is_own()
+    });
+    if !is_open {
+        return None;
+    }
+    // Only a link or a mount could lead from a judged directory to something else.
+    let open = |flags| open_cached(&parent, name.as_ref(), flags, ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV);
+    let file = SmallFile::find(visit, open)?;
+    shortcuts.files.insert(path, JudgedFile::of(&file.stat));
+    file.read(visit)
+}
+
+/// A small regular file on a local device, which has not been opened for reading yet.
+struct SmallFile<Open> {
+    open: Open,
+    stat: Stat,
+    /// While this is open, no other file can get the same inode.
+    _held: File,
+}
+
+impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
+    fn find(visit: &Visit, open: Open) -> Option<Self> {
+        // O_PATH comes first, because merely opening a device or a pipe has effects.
+        let held = open(OFlags::PATH)?;
+        let stat = Stat::cached(&held)?;
+        let may_be_own = visit.view.guard.is_some() && stat.links > 1;
+        let is_small = stat.size <= MAX_INLINE.min(visit.disk.limits.resource.0);
+        let is_local = visit.disk.shortcuts.local_devices.load().contains(&stat.id.device);
+        (stat.kind.is_file() && is_small && is_local && !may_be_own).then_some(Self { open, stat, _held: held })
+    }
+
+    fn read(&self, visit: &Visit) -> Option<Charged<Vec<u8>>> {
+        let _content = visit.disk.locks.of(Key::Content(self.stat.id)).try_read_owned().ok()?;
+        let file = (self.open)(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
+        let opened = Stat::cached(&file).filter(|opened| opened.id == self.stat.id && opened.size == self.stat.size)?;
+        let lease = visit.allowance.try_take(opened.size as usize).ok()?;
+        Some(Charged { value: read_cached(&file, opened.size)?, lease })
+    }
 }
 
 /// Blocks on a network filesystem.
