@@ -15,12 +15,16 @@ use super::capability;
 use super::guest::Guest;
 use crate::resource::{Error, Result};
 
-/// The longest that a guest computes before it gives way.
+/// A guest that computes gives way this often.
 pub(super) const TICK: Duration = Duration::from_millis(2);
+/// A call that has run for less than this is not yet taken for a slow one.
+pub(super) const BRIEF: Duration = Duration::from_micros(500);
 /// The clock stops after this many idle ticks, so that an idle daemon does not wake.
 const IDLE_TICKS: u32 = 50;
 /// Slow guests get what the daemon's own threads leave.
 const NICENESS: i32 = 10;
+/// A guest cannot give way within one large copy, so only a free thread lets a small call overtake it.
+const SPARE_THREADS: usize = 2;
 
 static SHARED: LazyLock<Result<Shared>> = LazyLock::new(|| Shared::new().map_err(Error::failed));
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
@@ -64,9 +68,11 @@ impl Shared {
         Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
         capability::link_over_wasi(&mut linker)?;
 
+        let cores = thread::available_parallelism().map_or(1, usize::from);
         let slow_calls = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .thread_name("guest")
+            .worker_threads(cores + SPARE_THREADS)
             // Guests that spin never run out of work, and must not keep timers and new calls waiting.
             .event_interval(1)
             .global_queue_interval(1)

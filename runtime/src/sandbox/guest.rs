@@ -48,6 +48,8 @@ pub(super) struct Guest {
     pub announced: Announcements,
     pub deferred: Option<Deferred>,
     pub meter: Meter,
+    /// When the call under way began to run.
+    pub began: Instant,
     /// In ticks of the engine's clock.
     pub gave_way_at: u64,
     pub stdout: Output,
@@ -77,6 +79,7 @@ impl Guest {
             announced: Announcements::default(),
             deferred: None,
             meter,
+            began: Instant::now(),
             gave_way_at: 0,
             stdout,
             stderr,

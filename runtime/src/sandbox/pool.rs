@@ -13,7 +13,7 @@ use super::abi::Indices;
 use super::abi::host::Level;
 use super::capability::Grants;
 use super::deferred::Returned;
-use super::engine::{self, TICK};
+use super::engine::{self, BRIEF, TICK};
 use super::fault::{Cause, Fault};
 use super::feed::Audience;
 use super::footprint::Footprint;
@@ -152,7 +152,7 @@ impl Pool {
         });
         if self.state.lock().exiled_until.is_none_or(|until| until <= began) {
             let (first, stayed) = (futures_util::poll!(&mut task), began.elapsed());
-            if stayed > 2 * TICK || (first.is_pending() && stayed > TICK / 4) {
+            if stayed > 2 * TICK || (first.is_pending() && stayed > BRIEF) {
                 self.state.lock().exiled_until = Some(began + stayed * EXILE);
             }
             if let Poll::Ready(outcome) = first {

@@ -1,13 +1,18 @@
 //! Makes a running guest give way, so that its deadline can end it and others get their turn.
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline};
 
-use super::engine::ticks;
+use super::engine::{BRIEF, ticks};
 use super::guest::Guest;
 
 pub(super) fn install(store: &mut Store<Guest>) {
     store.epoch_deadline_callback(|mut store| {
+        // A call that gives way goes on among the slow ones. A small call must not, just because it met a tick.
+        if store.data().began.elapsed() < BRIEF {
+            return Ok(UpdateDeadline::Continue(1));
+        }
         store.data_mut().gave_way_at = ticks();
         Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
     });
@@ -17,6 +22,7 @@ pub(super) fn install(store: &mut Store<Guest>) {
 
 pub(super) fn begin(store: &mut Store<Guest>) {
     store.set_epoch_deadline(1);
+    store.data_mut().began = Instant::now();
     store.data_mut().gave_way_at = ticks();
 }
 
