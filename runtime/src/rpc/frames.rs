@@ -22,6 +22,8 @@ const END: usize = 512;
 const MAX_DISCARDED: u64 = 1 << 30;
 /// The most that is read before it is paid for.
 const PIECE: usize = 256 * 1024;
+/// Room is made for the rest of a frame once that is no more than this many times what has come.
+const MAX_AHEAD: usize = 15;
 const MAX_CONTROL: u64 = 125;
 
 pub(super) enum Incoming {
@@ -166,6 +168,7 @@ impl<R: AsyncRead + Unpin> Frames<R> {
     async fn payload(&mut self, message: &mut Partial, length: usize, mut mask: [u8; 4]) -> Result<(), CloseCode> {
         let mut remaining = length;
         while remaining > 0 {
+            message.make_room(remaining);
             let start = message.bytes.len();
             let count = self.read_some(&mut message.bytes, remaining.min(PIECE)).await?;
             unmask(&mut message.bytes[start..], mask);
@@ -186,6 +189,18 @@ impl<R: AsyncRead + Unpin> Frames<R> {
 }
 
 impl Partial {
+    /// Moves to a block with room for `rest` too, since a new block gets huge pages and a grown one does not.
+    fn make_room(&mut self, rest: usize) {
+        let so_far = self.bytes.len();
+        // Each move at least doubles the block, or many fragments would each copy all that came before.
+        let is_due = (so_far..=so_far.saturating_mul(MAX_AHEAD)).contains(&rest);
+        if is_due && self.bytes.capacity() < so_far + rest {
+            let mut whole = Vec::with_capacity(so_far + rest);
+            whole.extend_from_slice(&self.bytes);
+            self.bytes = whole;
+        }
+    }
+
     /// The rest of it is still read, but is neither kept nor paid for.
     fn refuse(&mut self, refusal: Error) {
         self.refusal.get_or_insert(refusal);
