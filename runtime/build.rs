@@ -7,9 +7,14 @@ use std::process::{Command, exit};
 const TARGET: &str = "wasm32-wasip2";
 
 fn main() {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is inside its workspace");
+    let workspace = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("the crate is inside its workspace");
     for input in ["providers", "guest-sdk", "wit", "runtime/wit"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(input).display());
+        println!(
+            "cargo::rerun-if-changed={}",
+            workspace.join(input).display()
+        );
     }
     require_target();
 
@@ -18,29 +23,48 @@ fn main() {
     let guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
     let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
     cargo.current_dir(workspace).args(["build", "--locked"]);
-    for provider in std::fs::read_dir(workspace.join("providers")).expect("the providers can be listed").flatten() {
-        cargo.arg(format!("--package=alcove-{}", provider.file_name().display()));
+    for provider in std::fs::read_dir(workspace.join("providers"))
+        .expect("the providers can be listed")
+        .flatten()
+    {
+        cargo.arg(format!(
+            "--package=alcove-{}",
+            provider.file_name().display()
+        ));
     }
-    cargo.args(["--profile", "guest", "--target", TARGET, "--target-dir"]).arg(&guests);
+    cargo
+        .args(["--profile", "guest", "--target", TARGET, "--target-dir"])
+        .arg(&guests);
     // Meant for the native build.
-    for name in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"] {
+    for name in [
+        "CARGO_ENCODED_RUSTFLAGS",
+        "RUSTFLAGS",
+        "RUSTC_WORKSPACE_WRAPPER",
+        "CARGO_BUILD_BUILD_DIR",
+    ] {
         cargo.env_remove(name);
     }
     if !cargo.status().is_ok_and(|status| status.success()) {
         fail("the bundled providers did not build");
     }
     list_sdk(&workspace.join("guest-sdk"), &out.join("sdk.rs"));
-    println!("cargo::rustc-env=ALCOVE_GUESTS={}", guests.join(TARGET).join("guest").display());
+    println!(
+        "cargo::rustc-env=ALCOVE_GUESTS={}",
+        guests.join(TARGET).join("guest").display()
+    );
 }
 
 /// Writes an array of the SDK's paths and texts, which a new provider carries.
 fn list_sdk(sdk: &Path, list: &Path) {
-    let (mut waiting, mut entries) = (["Cargo.toml", "src", "wit"].map(PathBuf::from).to_vec(), Vec::new());
+    let (mut waiting, mut entries) = (
+        ["Cargo.toml", "src", "wit"].map(PathBuf::from).to_vec(),
+        Vec::new(),
+    );
     while let Some(path) = waiting.pop() {
         match std::fs::read_dir(sdk.join(&path)) {
-            Ok(children) => {
-                waiting.extend(children.map(|child| path.join(child.expect("the SDK can be listed").file_name())))
-            }
+            Ok(children) => waiting.extend(
+                children.map(|child| path.join(child.expect("the SDK can be listed").file_name())),
+            ),
             Err(_) => entries.push(format!("({path:?}, include_str!({:?}))", sdk.join(&path))),
         }
     }
@@ -50,9 +74,15 @@ fn list_sdk(sdk: &Path, list: &Path) {
 
 fn require_target() {
     let rustc = env::var_os("RUSTC").expect("cargo sets RUSTC");
-    let printed = Command::new(rustc).args(["--print", "target-libdir", "--target", TARGET]).output();
-    if !printed.is_ok_and(|printed| Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir()) {
-        fail(&format!("the bundled providers need the {TARGET} target. Add it with: rustup target add {TARGET}"));
+    let printed = Command::new(rustc)
+        .args(["--print", "target-libdir", "--target", TARGET])
+        .output();
+    if !printed
+        .is_ok_and(|printed| Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir())
+    {
+        fail(&format!(
+            "the bundled providers need the {TARGET} target. Add it with: rustup target add {TARGET}"
+        ));
     }
 }
 

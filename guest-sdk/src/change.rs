@@ -30,7 +30,11 @@ pub struct Change {
 impl Change {
     /// A change of any kind.
     pub fn new(uri: Uri, kind: ChangeKind) -> Self {
-        Self { uri, kind, note: None }
+        Self {
+            uri,
+            kind,
+            note: None,
+        }
     }
 
     /// `uri` appeared.
@@ -50,7 +54,10 @@ impl Change {
 
     /// The same, with a note.
     pub fn with_note(self, note: impl Into<String>) -> Self {
-        Self { note: Some(note.into()), ..self }
+        Self {
+            note: Some(note.into()),
+            ..self
+        }
     }
 }
 

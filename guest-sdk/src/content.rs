@@ -15,13 +15,19 @@ pub struct Content {
 impl Content {
     /// Content of a known media type.
     pub fn typed(data: impl Into<Vec<u8>>, content_type: &str) -> Self {
-        Self { data: data.into(), content_type: Some(content_type.to_owned()) }
+        Self {
+            data: data.into(),
+            content_type: Some(content_type.to_owned()),
+        }
     }
 }
 
 impl From<Vec<u8>> for Content {
     fn from(data: Vec<u8>) -> Self {
-        Self { data, content_type: None }
+        Self {
+            data,
+            content_type: None,
+        }
     }
 }
 
@@ -62,7 +68,10 @@ pub struct Entry {
 impl Entry {
     /// An entry of any kind.
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
-        Self { name: name.into(), kind }
+        Self {
+            name: name.into(),
+            kind,
+        }
     }
 
     /// Something to read.
@@ -101,17 +110,32 @@ impl Metadata {
     /// A directory.
     pub fn directory() -> Self {
         let kind = Kind::Directory;
-        Self { uri: None, kind, size: None, modified: None, created: None, content_type: None, etag: None }
+        Self {
+            uri: None,
+            kind,
+            size: None,
+            modified: None,
+            created: None,
+            content_type: None,
+            etag: None,
+        }
     }
 
     /// A file of `size` bytes.
     pub fn file(size: u64) -> Self {
-        Self { kind: Kind::File, size: Some(size), ..Self::directory() }
+        Self {
+            kind: Kind::File,
+            size: Some(size),
+            ..Self::directory()
+        }
     }
 
     /// The same, with an etag.
     pub fn with_etag(self, etag: impl Into<String>) -> Self {
-        Self { etag: Some(etag.into()), ..self }
+        Self {
+            etag: Some(etag.into()),
+            ..self
+        }
     }
 }
 
@@ -132,7 +156,9 @@ impl Condition {
     pub fn check(&self, etag: Option<&str>) -> Result<()> {
         match (self, etag) {
             (Self::Absent, Some(_)) => Err(Error::exists("it already exists")),
-            (Self::Matches(wanted), found) if found != Some(wanted) => Err(Error::conflict("it has changed")),
+            (Self::Matches(wanted), found) if found != Some(wanted) => {
+                Err(Error::conflict("it has changed"))
+            }
             _ => Ok(()),
         }
     }

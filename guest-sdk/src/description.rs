@@ -25,7 +25,9 @@ pub enum Operation {
 impl Operation {
     /// Such as `get`.
     pub fn word(self) -> &'static str {
-        ["get", "list", "resolve", "watch", "put", "delete", "mkdir", "move", "copy"][self as usize]
+        [
+            "get", "list", "resolve", "watch", "put", "delete", "mkdir", "move", "copy",
+        ][self as usize]
     }
 }
 
@@ -42,23 +44,38 @@ pub struct Description {
 impl Description {
     /// A scheme of files and directories.
     pub fn tree(title: &str) -> Self {
-        Self { title: title.to_owned(), summary: None, is_records: false, omits: Vec::new(), manifest: None }
+        Self {
+            title: title.to_owned(),
+            summary: None,
+            is_records: false,
+            omits: Vec::new(),
+            manifest: None,
+        }
     }
 
     /// A scheme addressed as `<scheme>://<id>`. The host reads `<scheme>:/<id>` as the same URI,
     /// and refuses a splice.
     pub fn records(title: &str) -> Self {
-        Self { is_records: true, ..Self::tree(title) }
+        Self {
+            is_records: true,
+            ..Self::tree(title)
+        }
     }
 
     /// One line about it.
     pub fn summary(self, summary: &str) -> Self {
-        Self { summary: Some(summary.to_owned()), ..self }
+        Self {
+            summary: Some(summary.to_owned()),
+            ..self
+        }
     }
 
     /// The JSON Schema that the host holds a write to the scheme's root against.
     pub fn manifest(self, schema: impl ToString) -> Self {
-        Self { manifest: Some(schema.to_string()), ..self }
+        Self {
+            manifest: Some(schema.to_string()),
+            ..self
+        }
     }
 
     /// Leaves out of this scheme an operation that the component exports for another.

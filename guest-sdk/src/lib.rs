@@ -61,5 +61,7 @@ pub use content::{Condition, Content, Entry, Kind, Metadata};
 pub use description::{Description, Operation};
 pub use error::{Error, ErrorKind, Result};
 pub use host::{Level, announce, config, log, memory_limit};
-pub use operations::{Authorize, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Read, Resolve, Watch, Write};
+pub use operations::{
+    Authorize, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Read, Resolve, Watch, Write,
+};
 pub use uri::Uri;

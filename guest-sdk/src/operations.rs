@@ -1,7 +1,8 @@
 //! A trait an operation.
 
 use crate::{
-    Caller, Change, Condition, Content, Description, Entry, Metadata, Operation, Progress, Result, Scope, Uri,
+    Caller, Change, Condition, Content, Description, Entry, Metadata, Operation, Progress, Result,
+    Scope, Uri,
 };
 
 /// `resourceRead`: the one operation that every provider has.
@@ -26,7 +27,13 @@ pub trait Resolve {
 pub trait Write {
     /// Stores the whole content if `condition` holds. The host turns an append or a splice into
     /// a read and such a write.
-    fn write(&mut self, caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()>;
+    fn write(
+        &mut self,
+        caller: &Caller,
+        uri: &Uri,
+        content: Content,
+        condition: Condition,
+    ) -> Result<()>;
 }
 
 /// `resourceDelete`
@@ -44,13 +51,25 @@ pub trait Mkdir {
 /// `resourceMove`
 pub trait MoveTo {
     /// Renames a file or a tree within the scheme.
-    fn move_to(&mut self, caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()>;
+    fn move_to(
+        &mut self,
+        caller: &Caller,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()>;
 }
 
 /// `resourceCopy`
 pub trait CopyTo {
     /// Copies a file, or merges a tree into the destination, within the scheme.
-    fn copy_to(&mut self, caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()>;
+    fn copy_to(
+        &mut self,
+        caller: &Caller,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()>;
 }
 
 /// What clients are told at the handshake.
@@ -72,12 +91,22 @@ pub trait Authorize {
 pub trait Watch {
     /// Opens a watch (no cursor), or looks for changes since the cursor; see [`poll`](crate::poll).
     /// An announcement in the scope brings the next poll forward.
-    fn poll(&mut self, _reader: &Caller, _scope: &Scope, _cursor: Option<&[u8]>) -> Result<Progress> {
+    fn poll(
+        &mut self,
+        _reader: &Caller,
+        _scope: &Scope,
+        _cursor: Option<&[u8]>,
+    ) -> Result<Progress> {
         Ok(Progress::default())
     }
 
     /// Keeps those of the announced changes that this reader may see. By default, all.
-    fn narrow(&mut self, _reader: &Caller, _scope: &Scope, changes: Vec<Change>) -> Result<Vec<Change>> {
+    fn narrow(
+        &mut self,
+        _reader: &Caller,
+        _scope: &Scope,
+        changes: Vec<Change>,
+    ) -> Result<Vec<Change>> {
         Ok(changes)
     }
 }

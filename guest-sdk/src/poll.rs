@@ -30,12 +30,19 @@ pub struct Listing {
 impl Listing {
     /// An empty listing of a tree, in which not even the root exists.
     pub fn new(scope: &Scope) -> Self {
-        Self { root: scope.root.clone(), names_are_ids: false, versions: BTreeMap::new() }
+        Self {
+            root: scope.root.clone(),
+            names_are_ids: false,
+            versions: BTreeMap::new(),
+        }
     }
 
     /// The same for a scheme of records, whose root's children are `<scheme>://<id>`.
     pub fn of_records(scope: &Scope) -> Self {
-        Self { names_are_ids: scope.root.is_root(), ..Self::new(scope) }
+        Self {
+            names_are_ids: scope.root.is_root(),
+            ..Self::new(scope)
+        }
     }
 
     /// Adds what is at `way` from the root (empty for the root itself). It counts as updated
@@ -48,20 +55,34 @@ impl Listing {
 
     /// Lists the scope through the provider's own operations, as `reader`. A file's version is its
     /// etag, size and time.
-    pub fn walk(provider: &mut (impl List + Resolve), reader: &Caller, scope: &Scope) -> Result<Self> {
+    pub fn walk(
+        provider: &mut (impl List + Resolve),
+        reader: &Caller,
+        scope: &Scope,
+    ) -> Result<Self> {
         let mut listing = Self::new(scope);
         let mut waiting = vec![String::new()];
         while let Some(way) = waiting.pop() {
             let uri = scope.root.join(&way);
-            let Some(found) = Error::optional(provider.resolve(reader, &uri, false))? else { continue };
+            let Some(found) = Error::optional(provider.resolve(reader, &uri, false))? else {
+                continue;
+            };
             if found.kind != Kind::Directory {
                 listing.add(way, (found.etag, found.size, found.modified));
                 continue;
             }
             if scope.recursive || way.is_empty() {
                 let entries = Error::optional(provider.list(reader, &uri))?.unwrap_or_default();
-                let folder = if way.is_empty() { String::new() } else { format!("{way}/") };
-                waiting.extend(entries.iter().map(|entry| format!("{folder}{}", entry.name)));
+                let folder = if way.is_empty() {
+                    String::new()
+                } else {
+                    format!("{way}/")
+                };
+                waiting.extend(
+                    entries
+                        .iter()
+                        .map(|entry| format!("{folder}{}", entry.name)),
+                );
             }
             listing.add(way, ());
         }
@@ -72,25 +93,47 @@ impl Listing {
     pub fn since(self, cursor: Option<&[u8]>, again: Duration) -> Progress {
         let mut changes = Vec::new();
         if let Some(before) = cursor.map(decode) {
-            let gone = before.keys().rev().filter(|way| !self.versions.contains_key(**way));
+            let gone = before
+                .keys()
+                .rev()
+                .filter(|way| !self.versions.contains_key(**way));
             changes.extend(gone.map(|way| self.change(way, ChangeKind::Deleted)));
             for (way, version) in &self.versions {
                 match before.get(way.as_str()) {
                     None => changes.push(self.change(way, ChangeKind::Added)),
-                    Some(old) if old != version => changes.push(self.change(way, ChangeKind::Updated)),
+                    Some(old) if old != version => {
+                        changes.push(self.change(way, ChangeKind::Updated))
+                    }
                     Some(_) => {}
                 }
             }
         }
         let mut cursor = Vec::new();
         for (way, version) in &self.versions {
-            cursor.extend(version.to_le_bytes().iter().chain(way.as_bytes()).chain(&[0]));
+            cursor.extend(
+                version
+                    .to_le_bytes()
+                    .iter()
+                    .chain(way.as_bytes())
+                    .chain(&[0]),
+            );
         }
-        Progress { changes, cursor, poll_again: Some(again) }
+        Progress {
+            changes,
+            cursor,
+            poll_again: Some(again),
+        }
     }
 
     fn change(&self, way: &str, kind: ChangeKind) -> Change {
-        Change::new(if self.names_are_ids { self.root.clone().with_authority(way) } else { self.root.join(way) }, kind)
+        Change::new(
+            if self.names_are_ids {
+                self.root.clone().with_authority(way)
+            } else {
+                self.root.join(way)
+            },
+            kind,
+        )
     }
 }
 
@@ -99,7 +142,10 @@ fn decode(mut cursor: &[u8]) -> BTreeMap<&str, u64> {
     while let Some((version, rest)) = cursor.split_first_chunk()
         && let Some(end) = rest.iter().position(|&byte| byte == 0)
     {
-        versions.insert(std::str::from_utf8(&rest[..end]).unwrap_or_default(), u64::from_le_bytes(*version));
+        versions.insert(
+            std::str::from_utf8(&rest[..end]).unwrap_or_default(),
+            u64::from_le_bytes(*version),
+        );
         cursor = &rest[end + 1..];
     }
     versions
@@ -114,14 +160,23 @@ mod tests {
         let scope = Scope::new("x:///d".parse().unwrap(), true);
         let poll = |files: &[(&str, u8)], cursor| {
             let mut listing = Listing::new(&scope);
-            files.iter().for_each(|(way, version)| listing.add(*way, version));
+            files
+                .iter()
+                .for_each(|(way, version)| listing.add(*way, version));
             listing.since(cursor, Duration::ZERO)
         };
         let first = poll(&[("", 0), ("gone", 1), ("edited", 1), ("same", 1)], None);
         assert_eq!(first.changes, []);
-        let second = poll(&[("", 0), ("edited", 2), ("same", 1), ("sub/new", 1)], Some(&first.cursor));
+        let second = poll(
+            &[("", 0), ("edited", 2), ("same", 1), ("sub/new", 1)],
+            Some(&first.cursor),
+        );
         let uri = |way| scope.root.join(way);
-        let wanted = [Change::deleted(&uri("gone")), Change::updated(&uri("edited")), Change::added(&uri("sub/new"))];
+        let wanted = [
+            Change::deleted(&uri("gone")),
+            Change::updated(&uri("edited")),
+            Change::added(&uri("sub/new")),
+        ];
         assert_eq!(second.changes, wanted);
     }
 }

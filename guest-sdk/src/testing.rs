@@ -22,7 +22,11 @@ pub(crate) fn with_stage<T>(act: impl FnOnce(&mut Stage) -> T) -> T {
 
 /// The operator, who holds every grant.
 pub fn operator() -> Caller<'static> {
-    Caller(Source::MadeUp { person: None, memberships: Vec::new(), grants: Vec::new() })
+    Caller(Source::MadeUp {
+        person: None,
+        memberships: Vec::new(),
+        grants: Vec::new(),
+    })
 }
 
 /// A person with no membership and no grant.
@@ -33,7 +37,11 @@ pub fn person(id: &str) -> Caller<'static> {
 /// A person with these memberships, for whom [`Caller::can`] is true of exactly these grants.
 pub fn person_with(id: &str, memberships: &[&str], grants: &[&str]) -> Caller<'static> {
     let owned = |texts: &[&str]| texts.iter().map(|&text| text.to_owned()).collect();
-    Caller(Source::MadeUp { person: Some(id.to_owned()), memberships: owned(memberships), grants: owned(grants) })
+    Caller(Source::MadeUp {
+        person: Some(id.to_owned()),
+        memberships: owned(memberships),
+        grants: owned(grants),
+    })
 }
 
 /// Sets what [`config`](crate::config) gives.

@@ -18,7 +18,12 @@ pub struct Uri {
 impl Uri {
     /// `<scheme>://`
     pub fn root(scheme: &str) -> Self {
-        Self { scheme: scheme.to_owned(), authority: String::new(), segments: Vec::new(), query: None }
+        Self {
+            scheme: scheme.to_owned(),
+            authority: String::new(),
+            segments: Vec::new(),
+            query: None,
+        }
     }
 
     /// The scheme that this URI is served under, which the operator may have chosen.
@@ -40,7 +45,12 @@ impl Uri {
     /// both give `a/b`, and the root gives an empty string.
     pub fn path(&self) -> String {
         let authority = Some(&self.authority).filter(|authority| !authority.is_empty());
-        authority.into_iter().chain(&self.segments).map(String::as_str).collect::<Vec<_>>().join("/")
+        authority
+            .into_iter()
+            .chain(&self.segments)
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join("/")
     }
 
     /// As sent, without the `?`.
@@ -52,7 +62,9 @@ impl Uri {
     /// `x:///why?.md` replaces `why`.
     pub fn refuse_query(&self) -> Result<&Self> {
         match self.query {
-            Some(_) => Err(Error::invalid(format!("{self} has a query: write ? as %3F in a name"))),
+            Some(_) => Err(Error::invalid(format!(
+                "{self} has a query: write ? as %3F in a name"
+            ))),
             None => Ok(self),
         }
     }
@@ -61,9 +73,16 @@ impl Uri {
     pub fn parameters(&self) -> Vec<(String, String)> {
         let query = self.query().unwrap_or_default();
         // VS Code escapes the separators too.
-        let query = if query.contains('=') { query.to_owned() } else { decoded(query) };
+        let query = if query.contains('=') {
+            query.to_owned()
+        } else {
+            decoded(query)
+        };
         let pairs = query.split('&').filter(|pair| !pair.is_empty());
-        pairs.map(|pair| pair.split_once('=').unwrap_or((pair, ""))).map(|(a, b)| (decoded(a), decoded(b))).collect()
+        pairs
+            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+            .map(|(a, b)| (decoded(a), decoded(b)))
+            .collect()
     }
 
     /// Whether it has neither an authority nor a segment.
@@ -73,14 +92,24 @@ impl Uri {
 
     /// This URI with the `/`-separated parts of `path` added, and no query.
     pub fn join(&self, path: &str) -> Self {
-        let mut joined = Self { query: None, ..self.clone() };
-        joined.segments.extend(path.split('/').filter(|part| !part.is_empty()).map(str::to_owned));
+        let mut joined = Self {
+            query: None,
+            ..self.clone()
+        };
+        joined.segments.extend(
+            path.split('/')
+                .filter(|part| !part.is_empty())
+                .map(str::to_owned),
+        );
         joined
     }
 
     /// This URI with another authority.
     pub fn with_authority(self, authority: &str) -> Self {
-        Self { authority: authority.to_owned(), ..self }
+        Self {
+            authority: authority.to_owned(),
+            ..self
+        }
     }
 }
 
@@ -88,7 +117,9 @@ fn decoded(text: &str) -> String {
     let mut parts = text.split('%');
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
     for part in parts {
-        let digits = part.get(..2).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
+        let digits = part
+            .get(..2)
+            .filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
         match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
             Some(byte) => bytes.extend([byte].iter().chain(&part.as_bytes()[2..])),
             None => bytes.extend(b"%".iter().chain(part.as_bytes())),
@@ -102,12 +133,26 @@ impl FromStr for Uri {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (scheme, rest) = text.split_once(':').ok_or_else(|| Error::invalid(format!("{text} has no scheme")))?;
-        let (rest, query) = rest.split_once('?').map_or((rest, None), |(rest, query)| (rest, Some(query.to_owned())));
-        let (authority, path) =
-            rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, "")));
-        let segments = path.split('/').filter(|part| !part.is_empty()).map(decoded).collect();
-        Ok(Self { scheme: scheme.to_owned(), authority: decoded(authority), segments, query })
+        let (scheme, rest) = text
+            .split_once(':')
+            .ok_or_else(|| Error::invalid(format!("{text} has no scheme")))?;
+        let (rest, query) = rest
+            .split_once('?')
+            .map_or((rest, None), |(rest, query)| (rest, Some(query.to_owned())));
+        let (authority, path) = rest.strip_prefix("//").map_or(("", rest), |rest| {
+            rest.split_once('/').unwrap_or((rest, ""))
+        });
+        let segments = path
+            .split('/')
+            .filter(|part| !part.is_empty())
+            .map(decoded)
+            .collect();
+        Ok(Self {
+            scheme: scheme.to_owned(),
+            authority: decoded(authority),
+            segments,
+            query,
+        })
     }
 }
 
@@ -124,7 +169,9 @@ impl Display for Uri {
                 }
             }
         }
-        self.query.iter().try_for_each(|query| write!(f, "?{query}"))
+        self.query
+            .iter()
+            .try_for_each(|query| write!(f, "?{query}"))
     }
 }
 
@@ -134,15 +181,29 @@ mod tests {
 
     #[test]
     fn text_round_trips() {
-        for text in ["x://", "x://a", "x:///a/b%20%C3%A9", "x://team%3Aweb/day?a=1"] {
+        for text in [
+            "x://",
+            "x://a",
+            "x:///a/b%20%C3%A9",
+            "x://team%3Aweb/day?a=1",
+        ] {
             assert_eq!(text.parse::<Uri>().unwrap().to_string(), text);
         }
     }
 
     #[test]
     fn parameters_are_read_in_either_spelling() {
-        let wanted = [("a".to_owned(), "1 2".to_owned()), ("b".to_owned(), String::new())];
-        assert_eq!("x://p?a=1%202&b".parse::<Uri>().unwrap().parameters(), wanted);
-        assert_eq!("x://p?a%3D1%202%26b".parse::<Uri>().unwrap().parameters(), wanted);
+        let wanted = [
+            ("a".to_owned(), "1 2".to_owned()),
+            ("b".to_owned(), String::new()),
+        ];
+        assert_eq!(
+            "x://p?a=1%202&b".parse::<Uri>().unwrap().parameters(),
+            wanted
+        );
+        assert_eq!(
+            "x://p?a%3D1%202%26b".parse::<Uri>().unwrap().parameters(),
+            wanted
+        );
     }
 }

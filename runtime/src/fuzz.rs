@@ -18,7 +18,9 @@ pub fn check(target: &str, input: &[u8]) {
 
 /// What is emitted parses to the same URI, and no part of it leads elsewhere.
 fn uri(text: &str) {
-    let Ok(mut uri) = Uri::parse(text) else { return };
+    let Ok(mut uri) = Uri::parse(text) else {
+        return;
+    };
     assert!(uri.names().all(Uri::is_name));
     assert_eq!(Uri::parse(&uri.to_string()).ok().as_ref(), Some(&uri));
     assert_eq!(uri.below(&uri), Some(Vec::new()));
@@ -31,16 +33,33 @@ fn section(input: &[u8]) {
     use crate::sandbox::{Declaration, Inspection, Source};
 
     let _ = Inspection::of(&Source::File("fuzz.wasm".into()), input);
-    let Ok(declared) = Declaration::of(&Declaration::append_to(b"\0asm\x0d\0\x01\0", input)) else { return };
+    let Ok(declared) = Declaration::of(&Declaration::append_to(b"\0asm\x0d\0\x01\0", input)) else {
+        return;
+    };
     for line in declared.asks.iter().map(|ask| ask.config_line()) {
-        assert!(line.lines().count() == 1 && line.parse::<toml::Table>().is_ok_and(|table| table.len() == 1), "{line}");
+        assert!(
+            line.lines().count() == 1
+                && line
+                    .parse::<toml::Table>()
+                    .is_ok_and(|table| table.len() == 1),
+            "{line}"
+        );
     }
 }
 
 #[test]
 fn every_seed_passes() {
     for target in ["uri", "envelope", "grant", "section", "crypt", "bridge"] {
-        let seeds = std::fs::read_dir(format!("{}/../tests/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        assert!(seeds.map(|seed| check(target, &std::fs::read(seed.unwrap().path()).unwrap())).count() > 0);
+        let seeds = std::fs::read_dir(format!(
+            "{}/../tests/fuzz/seeds/{target}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap();
+        assert!(
+            seeds
+                .map(|seed| check(target, &std::fs::read(seed.unwrap().path()).unwrap()))
+                .count()
+                > 0
+        );
     }
 }

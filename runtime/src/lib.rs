@@ -44,5 +44,7 @@ pub mod cli;
 pub mod fuzz;
 
 pub use host::{Builder, Changed, Files, Host, Session, Watch};
-pub use resource::{ChangeKind, Content, Entry, Error, ErrorKind, Kind, Limits, Metadata, Result, Write, WriteMode};
+pub use resource::{
+    ChangeKind, Content, Entry, Error, ErrorKind, Kind, Limits, Metadata, Result, Write, WriteMode,
+};
 pub use sandbox::Plugin;

@@ -26,7 +26,15 @@ async fn a_deep_tree_made_with_no_pause_is_all_added() {
     let client = daemon.operator().await;
     let mut watch = client.watch(&daemon.uri("")).await;
     daemon.put("a/b/c/d/f", "");
-    watch.until(&["added a", "added a/b", "added a/b/c", "added a/b/c/d", "added a/b/c/d/f"]).await;
+    watch
+        .until(&[
+            "added a",
+            "added a/b",
+            "added a/b/c",
+            "added a/b/c/d",
+            "added a/b/c/d/f",
+        ])
+        .await;
     daemon.put("a/b/c/d/g", "");
     watch.until(&["added a/b/c/d/g"]).await;
 }
@@ -58,19 +66,34 @@ async fn a_root_that_comes_back_is_watched_again() {
     fs::remove_dir_all(daemon.path("up/root")).unwrap();
     daemon.put("up/root/y", "");
     let changes = watch.until(&["deleted .", "added .", "added y"]).await;
-    assert_eq!(changes.iter().rfind(|change| change.ends_with(" .")).unwrap(), "added .");
+    assert_eq!(
+        changes
+            .iter()
+            .rfind(|change| change.ends_with(" ."))
+            .unwrap(),
+        "added ."
+    );
 }
 
 #[tokio::test]
 async fn uris_keep_the_clients_spelling_and_follow_a_rename() {
     let daemon = Daemon::start("");
     let (client, _) = (daemon.operator().await, daemon.put("real/before/f", ""));
-    let spelt = daemon.link("alias", "real").replace("file://", "file://localhost") + "/";
+    let spelt = daemon
+        .link("alias", "real")
+        .replace("file://", "file://localhost")
+        + "/";
     let mut watch = client.watch(&spelt).await;
     fs::rename(daemon.path("real/before"), daemon.path("real/after")).unwrap();
     watch.until(&["deleted before"]).await;
     daemon.put("real/after/g", "");
-    assert!(watch.until(&["added after/g"]).await.iter().all(|change| !change.contains("before")));
+    assert!(
+        watch
+            .until(&["added after/g"])
+            .await
+            .iter()
+            .all(|change| !change.contains("before"))
+    );
 }
 
 #[tokio::test]
@@ -89,7 +112,9 @@ async fn links_are_not_followed_and_reads_are_not_reported() {
 async fn a_watch_that_is_not_recursive_stops_at_the_children() {
     let daemon = Daemon::start("");
     let (client, _) = (daemon.operator().await, daemon.put("d/old", ""));
-    let mut watch = client.watch_with(&daemon.uri(""), json!({ "recursive": false })).await;
+    let mut watch = client
+        .watch_with(&daemon.uri(""), json!({ "recursive": false }))
+        .await;
     daemon.put("d/deep", "");
     daemon.put("f", "");
     assert_eq!(watch.batch().await, ["added f"]);
@@ -99,17 +124,29 @@ async fn a_watch_that_is_not_recursive_stops_at_the_children() {
 async fn globs_filter_and_an_excluded_tree_is_not_watched() {
     let daemon = Daemon::start("");
     let client = daemon.operator().await;
-    (0..2000).for_each(|index| fs::create_dir_all(daemon.path(&format!("app/node_modules/{index}"))).unwrap());
-    let globs =
-        json!({ "includes": { "items": ["**/*.js"] }, "excludes": { "items": ["**/node_modules/**", "*.js"] } });
+    (0..2000).for_each(|index| {
+        fs::create_dir_all(daemon.path(&format!("app/node_modules/{index}"))).unwrap()
+    });
+    let globs = json!({ "includes": { "items": ["**/*.js"] }, "excludes": { "items": ["**/node_modules/**", "*.js"] } });
     let mut watch = client.watch_with(&daemon.uri(""), globs.clone()).await;
-    assert_eq!(watch.snapshot["state"], merged(json!({ "root": daemon.uri(""), "recursive": true }), globs));
+    assert_eq!(
+        watch.snapshot["state"],
+        merged(json!({ "root": daemon.uri(""), "recursive": true }), globs)
+    );
     assert!(daemon.kernel_watches() < 20);
-    ["app/node_modules/7/a.js", "top.js", "app/a.txt", "app/a.js"].iter().for_each(|path| _ = daemon.put(path, ""));
+    ["app/node_modules/7/a.js", "top.js", "app/a.txt", "app/a.js"]
+        .iter()
+        .for_each(|path| _ = daemon.put(path, ""));
     assert_eq!(watch.batch().await, ["added app/a.js"]);
 
-    client.create_watch(&daemon.uri(""), json!({ "excludes": { "items": ["a["] } })).await.fails(INVALID, "a[");
-    client.create_watch(&daemon.uri("none"), json!({})).await.fails(NOT_FOUND, "none");
+    client
+        .create_watch(&daemon.uri(""), json!({ "excludes": { "items": ["a["] } }))
+        .await
+        .fails(INVALID, "a[");
+    client
+        .create_watch(&daemon.uri("none"), json!({}))
+        .await
+        .fails(NOT_FOUND, "none");
 }
 
 #[tokio::test]
@@ -119,7 +156,10 @@ async fn past_the_limit_on_directories_a_watch_is_refused_and_others_go_on() {
     (0..100).for_each(|index| fs::create_dir_all(daemon.path(&format!("large/{index}"))).unwrap());
     let mut watch = client.watch(&daemon.uri("small")).await;
     let before = daemon.kernel_watches();
-    client.create_watch(&daemon.uri("large"), json!({})).await.fails(FAILED, "limits.watched_directories");
+    client
+        .create_watch(&daemon.uri("large"), json!({}))
+        .await
+        .fails(FAILED, "limits.watched_directories");
     assert_eq!(daemon.kernel_watches(), before);
     daemon.put("small/g", "");
     watch.until(&["added g"]).await;
@@ -130,7 +170,11 @@ async fn an_overflow_of_the_kernels_queue_reports_the_root() {
     let daemon = Daemon::start("");
     let client = daemon.operator().await;
     let mut watch = client.watch(&daemon.uri("")).await;
-    let queue: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
+    let queue: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events")
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap();
     daemon.signal(Signal::STOP);
     // Two in turns, since the kernel merges an event with the one before it.
     (0..queue + 4000).for_each(|index| fs::write(daemon.path(["a", "b"][index % 2]), "x").unwrap());
@@ -149,30 +193,50 @@ async fn a_thousand_watches_share_the_kernels_resources() {
         fs::create_dir(daemon.path(&index.to_string())).unwrap();
         watches.push(client.watch(&daemon.uri(&index.to_string())).await);
     }
-    client.create_watch(&daemon.uri(""), json!({})).await.fails(FAILED, "limits.watches");
+    client
+        .create_watch(&daemon.uri(""), json!({}))
+        .await
+        .fails(FAILED, "limits.watches");
     (0..1000).for_each(|index| _ = daemon.put(&format!("{index}/f"), ""));
     for watch in &mut watches {
         watch.until(&["added f"]).await;
     }
     client.ahp.shutdown().await;
-    eventually("the kernel's watches are given back", async || daemon.kernel_watches() == 0).await;
+    eventually("the kernel's watches are given back", async || {
+        daemon.kernel_watches() == 0
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn includes_do_not_hide_a_tree_that_left_a_removed_directory() {
     let daemon = Daemon::start("limits.watch_window = '500ms'");
     let (client, _) = (daemon.operator().await, daemon.put("d/sub/x.rs", ""));
-    let mut watch = client.watch_with(&daemon.uri(""), json!({ "includes": { "items": ["**/*.rs"] } })).await;
+    let mut watch = client
+        .watch_with(
+            &daemon.uri(""),
+            json!({ "includes": { "items": ["**/*.rs"] } }),
+        )
+        .await;
     fs::rename(daemon.path("d/sub"), daemon.path("sub")).unwrap();
     fs::remove_dir(daemon.path("d")).unwrap();
-    assert!(watch.batch().await.iter().any(|change| ["deleted d", "deleted d/sub"].contains(&change.as_str())));
+    assert!(
+        watch
+            .batch()
+            .await
+            .iter()
+            .any(|change| ["deleted d", "deleted d/sub"].contains(&change.as_str()))
+    );
 }
 
 #[tokio::test]
 async fn a_directory_is_watched_once_it_is_opened_up() {
     use std::os::unix::fs::PermissionsExt;
 
-    let daemon = Site::new().serve_unshared(&["--map-user=1000", "--map-group=1000"], "mkdir -m 0 closed");
+    let daemon = Site::new().serve_unshared(
+        &["--map-user=1000", "--map-group=1000"],
+        "mkdir -m 0 closed",
+    );
     let client = daemon.operator().await;
     let mut watch = client.watch(&daemon.uri("")).await;
     fs::set_permissions(daemon.path("closed"), fs::Permissions::from_mode(0o755)).unwrap();
@@ -202,12 +266,22 @@ async fn a_pattern_that_matches_a_directory_covers_all_below_it() {
     let client = daemon.operator().await;
     daemon.put("node_modules/deep/old", "");
     daemon.put("src/deep/old", "");
-    let mut without = client.watch_with(&daemon.uri(""), json!({ "excludes": { "items": ["node_modules"] } })).await;
-    let mut only = client.watch_with(&daemon.uri(""), json!({ "includes": { "items": ["src"] } })).await;
+    let mut without = client
+        .watch_with(
+            &daemon.uri(""),
+            json!({ "excludes": { "items": ["node_modules"] } }),
+        )
+        .await;
+    let mut only = client
+        .watch_with(&daemon.uri(""), json!({ "includes": { "items": ["src"] } }))
+        .await;
     daemon.put("node_modules/deep/new", "");
     daemon.put("src/deep/new", "");
     for watch in [&mut without, &mut only] {
-        assert_eq!(watch.until(&["added src/deep/new"]).await, ["added src/deep/new"]);
+        assert_eq!(
+            watch.until(&["added src/deep/new"]).await,
+            ["added src/deep/new"]
+        );
     }
 }
 
@@ -230,7 +304,15 @@ async fn no_draft_is_reported() {
     daemon.put("d/f", "x");
     let mut watch = client.watch(&daemon.uri("")).await;
     client.write(&daemon.uri("new"), "x").await.unwrap();
-    client.copy(&daemon.uri("d"), &daemon.uri("copy")).await.unwrap();
-    let heard = watch.until(&["added new", "added copy", "added copy/f"]).await;
-    assert!(heard.iter().all(|change| !change.contains(".alcove-")), "{heard:?}");
+    client
+        .copy(&daemon.uri("d"), &daemon.uri("copy"))
+        .await
+        .unwrap();
+    let heard = watch
+        .until(&["added new", "added copy", "added copy/f"])
+        .await;
+    assert!(
+        heard.iter().all(|change| !change.contains(".alcove-")),
+        "{heard:?}"
+    );
 }

@@ -22,8 +22,11 @@ fn on_disk(root: &Path, folder: &str, tree: &mut Tree) {
 
 /// Many of these fail, as a rename onto a full directory does, which is as good as any change.
 fn change_at_random(root: &Path, random: &mut fastrand::Rng) {
-    let mut place =
-        || (0..random.usize(1..=3)).fold(root.to_owned(), |path, _| path.join(["a", "b", "c"][random.usize(..3)]));
+    let mut place = || {
+        (0..random.usize(1..=3)).fold(root.to_owned(), |path, _| {
+            path.join(["a", "b", "c"][random.usize(..3)])
+        })
+    };
     let (path, other) = (place(), place());
     let _ = match random.u8(..8) {
         0 | 1 => fs::create_dir_all(path),
@@ -39,9 +42,15 @@ async fn following_the_batches_gives_the_tree_on_the_disk() {
     let daemon = Daemon::start("limits.watch_window = '5ms'");
     let client = daemon.operator().await;
     for seed in 0..8 {
-        let (root, mut random) = (daemon.path(&seed.to_string()), fastrand::Rng::with_seed(seed));
+        let (root, mut random) = (
+            daemon.path(&seed.to_string()),
+            fastrand::Rng::with_seed(seed),
+        );
         fs::create_dir(&root).unwrap();
-        let (mut watch, mut followed) = (client.watch(&daemon.uri(&seed.to_string())).await, Tree::new());
+        let (mut watch, mut followed) = (
+            client.watch(&daemon.uri(&seed.to_string())).await,
+            Tree::new(),
+        );
         for round in 0..12 {
             for _ in 0..random.usize(1..40) {
                 change_at_random(&root, &mut random);
@@ -51,7 +60,10 @@ async fn following_the_batches_gives_the_tree_on_the_disk() {
             fs::write(root.join(&mark), "").unwrap();
             for change in watch.until(&[&format!("added {mark}")]).await {
                 let (kind, path) = change.split_once(' ').unwrap();
-                assert_ne!(path, ".", "seed {seed}: every change should have been named");
+                assert_ne!(
+                    path, ".",
+                    "seed {seed}: every change should have been named"
+                );
                 if kind == "deleted" {
                     followed.retain(|known, _| !Path::new(known).starts_with(path));
                 } else {

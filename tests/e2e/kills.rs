@@ -57,7 +57,10 @@ async fn assert_finished_at_the_next_start(site: &Site, method: &str, params: Va
     tear(site, method, params, new).await;
 
     let _daemon = site.serve(&[]);
-    assert!(fs::read(site.path("twin")).unwrap() == new, "the file holds neither the old content nor the new");
+    assert!(
+        fs::read(site.path("twin")).unwrap() == new,
+        "the file holds neither the old content nor the new"
+    );
     let file = fs::metadata(site.path("f")).unwrap();
     assert_eq!((file.mode() & 0o777, file.nlink()), (0o640, 2));
     assert_eq!(names_in(&site.own("data/journal")), [""; 0]);
@@ -65,12 +68,15 @@ async fn assert_finished_at_the_next_start(site: &Site, method: &str, params: Va
 
 fn names_in(directory: &Path) -> Vec<String> {
     let entries = fs::read_dir(directory).unwrap();
-    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect()
 }
 
 fn insert_at_the_start(site: &Site) -> (Value, Vec<u8>) {
     let inserted = "SIXTEEN NEW ONES";
-    let params = json!({ "uri": site.uri("f"), "data": inserted, "encoding": "utf-8", "mode": "insert" });
+    let params =
+        json!({ "uri": site.uri("f"), "data": inserted, "encoding": "utf-8", "mode": "insert" });
     (params, [inserted.as_bytes(), &old_content()].concat())
 }
 
@@ -102,7 +108,12 @@ async fn what_was_written_after_the_kill_is_not_overwritten() {
     let site = Site::new();
     let (params, new) = insert_at_the_start(&site);
     tear(&site, "resourceWrite", params, &new).await;
-    File::options().write(true).open(site.path("f")).unwrap().write_all_at(b"by hand", 70_000).unwrap();
+    File::options()
+        .write(true)
+        .open(site.path("f"))
+        .unwrap()
+        .write_all_at(b"by hand", 70_000)
+        .unwrap();
     let edited = fs::read(site.path("f")).unwrap();
 
     let daemon = site.serve(&[]);
@@ -115,7 +126,10 @@ async fn assert_whole_or_absent(site: &Site, method: &str, source: &str, directo
     let params = json!({ "source": site.uri(source), "destination": format!("file://{}/new", directory.display()) });
     for _ in 0..MAX_ROUNDS {
         site.put("tree/large", old_content());
-        kill_during(site.serve(&[]), method, params.clone(), || !names_in(directory).is_empty()).await;
+        kill_during(site.serve(&[]), method, params.clone(), || {
+            !names_in(directory).is_empty()
+        })
+        .await;
 
         drop(site.serve(&[]));
         if names_in(directory).is_empty() {
@@ -124,7 +138,10 @@ async fn assert_whole_or_absent(site: &Site, method: &str, source: &str, directo
         }
         assert_eq!(names_in(directory), ["new"]);
         let made = directory.join(if source == "tree" { "new/large" } else { "new" });
-        assert!(fs::read(&made).is_ok_and(|content| content == old_content()), "{made:?} is not whole");
+        assert!(
+            fs::read(&made).is_ok_and(|content| content == old_content()),
+            "{made:?} is not whole"
+        );
         fs::remove_dir_all(directory).unwrap();
         fs::create_dir(directory).unwrap();
     }
@@ -151,7 +168,8 @@ async fn a_move_between_filesystems_leaves_no_draft() {
 async fn a_write_to_a_home_leaves_no_draft() {
     let site = Site::new();
     site.configure("plugins = [{ source = 'builtin:home', allow.caller_home = true }]");
-    let params = json!({ "uri": "home:///large", "data": "x".repeat(SIZE / 2), "encoding": "utf-8" });
+    let params =
+        json!({ "uri": "home:///large", "data": "x".repeat(SIZE / 2), "encoding": "utf-8" });
     let drafts = site.own("data/homes/.drafts");
     for _ in 0..MAX_ROUNDS {
         let written = site.own("data/homes/operator/home/large");
@@ -174,7 +192,9 @@ async fn a_file_that_is_missing_at_one_start_is_finished_at_the_next() {
     let (params, new) = insert_at_the_start(&site);
     tear(&site, "resourceWrite", params, &new).await;
     fs::rename(site.path("f"), site.path("away")).unwrap();
-    site.serve(&[]).logged("tried again at the next start").await;
+    site.serve(&[])
+        .logged("tried again at the next start")
+        .await;
 
     fs::rename(site.path("away"), site.path("f")).unwrap();
     let _daemon = site.serve(&[]);

@@ -11,7 +11,10 @@ fn a_config_is_read_as_people_save_it() {
     site.configure("\u{feff}paths = ['../work/répertoire']\r\n[limits]\r\nresource = '64MB'\r\nmessage = '64 MiB'");
     site.run("alcove serve --check");
     for (config, causes) in [
-        ("\r\n[[plugins]]\r\nsource = 'builtin:mem'\r\nlimits.memroy = 1", ["line 4", "memroy"]),
+        (
+            "\r\n[[plugins]]\r\nsource = 'builtin:mem'\r\nlimits.memroy = 1",
+            ["line 4", "memroy"],
+        ),
         ("\npath = []", ["line 2", "`path`"]),
         ("limits.resource = 'lots'", ["line 1", "a size"]),
         ("limits.stall = '0s'", ["line 1", "10s"]),
@@ -27,23 +30,45 @@ fn a_config_is_read_as_people_save_it() {
 #[test]
 fn the_check_refuses_a_bad_log_filter_and_an_empty_token_file() {
     let site = Site::new();
-    let check = |filter| site.command("alcove", &["serve", "--check"]).env("ALCOVE_LOG", filter).output().unwrap();
-    assert_has(&String::from_utf8_lossy(&check("alcove=dbug").stderr), "ALCOVE_LOG");
+    let check = |filter| {
+        site.command("alcove", &["serve", "--check"])
+            .env("ALCOVE_LOG", filter)
+            .output()
+            .unwrap()
+    };
+    assert_has(
+        &String::from_utf8_lossy(&check("alcove=dbug").stderr),
+        "ALCOVE_LOG",
+    );
     assert!(check("").status.success());
     site.put("token", "");
-    assert_has(&site.refusal("alcove serve --check --connection-token-file token"), "one line");
+    assert_has(
+        &site.refusal("alcove serve --check --connection-token-file token"),
+        "one line",
+    );
 }
 
 #[tokio::test]
 async fn health_is_open_and_metrics_need_the_token() {
-    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["member"] }] }), "plugins = ['$ROGUE']");
+    let daemon = Daemon::with_users(
+        json!({ "users": [{ "id": "ana", "roles": ["member"] }] }),
+        "plugins = ['$ROGUE']",
+    );
     let client = daemon.operator().await;
     client.read(&daemon.uri("none")).await.unwrap_err();
     client.read("rogue://boom").await.unwrap_err();
     let _watch = client.watch(&daemon.uri("")).await;
     assert_eq!(daemon.http("/healthz", "", None).await.0, 200);
-    assert_eq!([daemon.http("/metrics", "", None).await.0, daemon.http("/metrics", "ana", None).await.0], [401, 403]);
-    daemon.logged(r#"who="user:ana" operation="get" uri="/metrics""#).await;
+    assert_eq!(
+        [
+            daemon.http("/metrics", "", None).await.0,
+            daemon.http("/metrics", "ana", None).await.0
+        ],
+        [401, 403]
+    );
+    daemon
+        .logged(r#"who="user:ana" operation="get" uri="/metrics""#)
+        .await;
     for series in [
         r#"alcove_calls_total{scheme="file",operation="get",code="-32008"}"#,
         r#"alcove_call_seconds_bucket{scheme="file",operation="get",le="+Inf"}"#,
@@ -59,17 +84,34 @@ async fn health_is_open_and_metrics_need_the_token() {
 async fn each_write_and_each_refusal_is_audited_in_its_span() {
     let site = Site::new();
     site.set_users(json!({ "users": [{ "id": "ana", "roles": ["member"] }] }));
-    let daemon = site.configure("users = 'users.json'").serve(&["--log-format", "json"]);
+    let daemon = site
+        .configure("users = 'users.json'")
+        .serve(&["--log-format", "json"]);
     let (ana, file) = (daemon.person("ana").await, daemon.uri("f\nforged"));
     ana.write(&file, "private words").await.unwrap();
     ana.read(&file).await.unwrap();
     ana.list("user://").await.unwrap_err();
     daemon.logged("refused").await;
-    let lines: Vec<Value> = daemon.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let audit: Vec<_> = lines.iter().filter(|line| line["target"] == "alcove::audit").collect();
-    let said: Vec<_> =
-        audit.iter().map(|line| json!(["who", "operation", "uri", "code"].map(|name| &line["fields"][name]))).collect();
-    assert_eq!(said, [json!(["user:ana", "put", file, 0]), json!(["user:ana", "list", "user://", DENIED])]);
+    let lines: Vec<Value> = daemon
+        .log()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let audit: Vec<_> = lines
+        .iter()
+        .filter(|line| line["target"] == "alcove::audit")
+        .collect();
+    let said: Vec<_> = audit
+        .iter()
+        .map(|line| json!(["who", "operation", "uri", "code"].map(|name| &line["fields"][name])))
+        .collect();
+    assert_eq!(
+        said,
+        [
+            json!(["user:ana", "put", file, 0]),
+            json!(["user:ana", "list", "user://", DENIED])
+        ]
+    );
     assert_eq!(audit[0]["span"]["name"], "call");
     assert!(!daemon.log().contains("private words"));
 }
@@ -81,11 +123,22 @@ fn wss_is_served_with_a_certificate() {
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     );
-    assert_has(&site.refusal("alcove serve --check --tls-cert key.pem --tls-key key.pem"), "no PEM certificate");
+    assert_has(
+        &site.refusal("alcove serve --check --tls-cert key.pem --tls-key key.pem"),
+        "no PEM certificate",
+    );
     let daemon = site.serve(&["--tls-cert", "cert.pem", "--tls-key", "key.pem"]);
     assert_has(&daemon.refusal("alcovectl ls"), "certificate");
-    let trusting = daemon.command("alcovectl", &["ls"]).env("SSL_CERT_FILE", "cert.pem").output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&trusting.stdout), "cert.pem\nkey.pem\n", "{trusting:?}");
+    let trusting = daemon
+        .command("alcovectl", &["ls"])
+        .env("SSL_CERT_FILE", "cert.pem")
+        .output()
+        .unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&trusting.stdout),
+        "cert.pem\nkey.pem\n",
+        "{trusting:?}"
+    );
 }
 
 #[tokio::test]
@@ -102,8 +155,16 @@ async fn nobodys_text_can_forge_a_line_of_the_log() {
     site.configure("plugins = ['builtin:mem']");
     let daemon = site.serve_unshared(&[], "export ALCOVE_LOG=info");
     let forgery = "mem:///a?\u{1b}[2K\nINFO alcove::audit: write who=forged";
-    daemon.operator().await.write(forgery, "x").await.fails(INVALID, "query");
+    daemon
+        .operator()
+        .await
+        .write(forgery, "x")
+        .await
+        .fails(INVALID, "query");
     daemon.logged("operation=").await;
     let log = daemon.log();
-    assert!(!log.contains('\u{1b}') && !log.lines().any(|line| line.starts_with("INFO")), "{log}");
+    assert!(
+        !log.contains('\u{1b}') && !log.lines().any(|line| line.starts_with("INFO")),
+        "{log}"
+    );
 }

@@ -6,45 +6,87 @@ use crate::support::*;
 
 #[tokio::test]
 async fn no_route_leads_a_person_to_the_daemons_own_files() {
-    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }), "plugins = ['$ROGUE']");
-    let (ana, operator, mine) = (daemon.person("ana").await, daemon.operator().await, daemon.put("mine", ""));
+    let daemon = Daemon::with_users(
+        json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }),
+        "plugins = ['$ROGUE']",
+    );
+    let (ana, operator, mine) = (
+        daemon.person("ana").await,
+        daemon.operator().await,
+        daemon.put("mine", ""),
+    );
     let uri = |path: std::path::PathBuf| format!("file://{}", path.display());
     fs::hard_link(daemon.own("data/token"), daemon.path("twin")).unwrap();
     let own = ["data/token", "users.json", "alcove.toml"].map(|name| uri(daemon.own(name)));
-    let routes = [daemon.uri("twin"), daemon.link("folder", daemon.own("data")) + "/token"];
-    let of_process = ["self", &daemon.pid().to_string()].map(|id| format!("file:///proc/{id}/environ"));
+    let routes = [
+        daemon.uri("twin"),
+        daemon.link("folder", daemon.own("data")) + "/token",
+    ];
+    let of_process =
+        ["self", &daemon.pid().to_string()].map(|id| format!("file:///proc/{id}/environ"));
     for target in own.iter().chain(&routes).chain(&of_process) {
         // The operator's read comes first, since it leaves the file cached for the quick way.
         operator.read(target).await.unwrap();
         ana.read(target).await.fails(DENIED, "own files");
         ana.resolve(target).await.fails(DENIED, "own files");
         ana.write(target, "").await.fails(DENIED, "own files");
-        ana.copy(target, &daemon.uri("copy")).await.fails(DENIED, "own files");
+        ana.copy(target, &daemon.uri("copy"))
+            .await
+            .fails(DENIED, "own files");
         ana.copy(&mine, target).await.fails(DENIED, "own files");
     }
-    ana.read(&uri(guest("rogue"))).await.fails(DENIED, "own files");
-    ana.read(&daemon.link("link", daemon.own("users.json"))).await.fails(DENIED, "own files");
-    ana.read(&format!("file:///proc/self/root{}", daemon.own("users.json").display())).await.fails(DENIED, "own files");
-    ana.list(&uri(daemon.own("data"))).await.fails(DENIED, "own files");
-    ana.mkdir(&uri(daemon.own("data/new"))).await.fails(DENIED, "own files");
-    ana.create_watch(&uri(daemon.own("data")), json!({})).await.fails(DENIED, "own files");
+    ana.read(&uri(guest("rogue")))
+        .await
+        .fails(DENIED, "own files");
+    ana.read(&daemon.link("link", daemon.own("users.json")))
+        .await
+        .fails(DENIED, "own files");
+    ana.read(&format!(
+        "file:///proc/self/root{}",
+        daemon.own("users.json").display()
+    ))
+    .await
+    .fails(DENIED, "own files");
+    ana.list(&uri(daemon.own("data")))
+        .await
+        .fails(DENIED, "own files");
+    ana.mkdir(&uri(daemon.own("data/new")))
+        .await
+        .fails(DENIED, "own files");
+    ana.create_watch(&uri(daemon.own("data")), json!({}))
+        .await
+        .fails(DENIED, "own files");
     ana.rename(&mine, &own[1]).await.fails(DENIED, "own files");
 
     let parent = uri(daemon.own(""));
-    ana.copy(&parent, &daemon.uri("copy")).await.fails(DENIED, "own files");
-    ana.rename(&parent, &daemon.uri("moved")).await.fails(DENIED, "own files");
+    ana.copy(&parent, &daemon.uri("copy"))
+        .await
+        .fails(DENIED, "own files");
+    ana.rename(&parent, &daemon.uri("moved"))
+        .await
+        .fails(DENIED, "own files");
     ana.delete(&parent, true).await.fails(DENIED, "own files");
     let mut watch = ana.watch(&uri(daemon.root())).await;
     fs::write(daemon.own("data/secret"), "").unwrap();
     daemon.put("public", "");
-    assert!(watch.until(&["added work/public"]).await.iter().all(|change| !change.contains("own/data")));
+    assert!(
+        watch
+            .until(&["added work/public"])
+            .await
+            .iter()
+            .all(|change| !change.contains("own/data"))
+    );
 }
 
 #[tokio::test]
 async fn a_file_that_a_person_has_read_is_judged_again_when_another_takes_its_place() {
-    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }), "");
+    let daemon = Daemon::with_users(
+        json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }),
+        "",
+    );
     let ana = daemon.person("ana").await;
-    let [linked, below_link, moved_over] = ["a/token", "b/token", "c/token"].map(|path| daemon.put(path, "open"));
+    let [linked, below_link, moved_over] =
+        ["a/token", "b/token", "c/token"].map(|path| daemon.put(path, "open"));
     for uri in [&linked, &below_link, &moved_over] {
         // The first read judges the directory, the second the file, and the third relies on that.
         for _ in 0..3 {
@@ -69,7 +111,8 @@ async fn a_file_that_a_person_has_read_is_judged_again_when_another_takes_its_pl
 /// Serves with mounts of its own, which `mounts` makes in the work directory.
 fn serve_with_mounts(site: &Site, config: &str, mounts: &str) -> Daemon {
     site.set_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }));
-    site.configure(&format!("users = 'users.json'\n{config}")).serve_unshared(&["--map-root-user", "--mount"], mounts)
+    site.configure(&format!("users = 'users.json'\n{config}"))
+        .serve_unshared(&["--map-root-user", "--mount"], mounts)
 }
 
 #[tokio::test]
@@ -87,29 +130,59 @@ async fn a_second_mount_leads_nobody_round_the_guard() {
     // This leaves its directory known to the quick way of reading.
     assert_eq!(ana.read(&daemon.uri("m/own/open")).await.unwrap(), "open");
 
-    for path in ["data/token", "own/data/token", "own/users.json", "deep/secret", "file", "proc/self/environ"] {
+    for path in [
+        "data/token",
+        "own/data/token",
+        "own/users.json",
+        "deep/secret",
+        "file",
+        "proc/self/environ",
+    ] {
         let target = daemon.uri(&format!("m/{path}"));
         operator.read(&target).await.unwrap();
         ana.read(&target).await.fails(DENIED, "own files");
         ana.resolve(&target).await.fails(DENIED, "own files");
         ana.write(&target, "").await.fails(DENIED, "own files");
-        ana.copy(&target, &daemon.uri("copy")).await.fails(DENIED, "own files");
+        ana.copy(&target, &daemon.uri("copy"))
+            .await
+            .fails(DENIED, "own files");
         ana.delete(&target, false).await.fails(DENIED, "own files");
     }
-    ana.list(&daemon.uri("m/data")).await.fails(DENIED, "own files");
-    ana.mkdir(&daemon.uri("m/deep/new")).await.fails(DENIED, "own files");
-    ana.write(&daemon.uri("m/own/users.json.draft"), "").await.fails(DENIED, "own files");
-    ana.copy(&daemon.uri("m"), &daemon.uri("copy")).await.fails(DENIED, "own files");
+    ana.list(&daemon.uri("m/data"))
+        .await
+        .fails(DENIED, "own files");
+    ana.mkdir(&daemon.uri("m/deep/new"))
+        .await
+        .fails(DENIED, "own files");
+    ana.write(&daemon.uri("m/own/users.json.draft"), "")
+        .await
+        .fails(DENIED, "own files");
+    ana.copy(&daemon.uri("m"), &daemon.uri("copy"))
+        .await
+        .fails(DENIED, "own files");
     assert!(ana.delete(&daemon.uri("m"), true).await.is_err());
-    assert_eq!(fs::read_to_string(site.own("data/deep/er/secret")).unwrap(), "secret");
+    assert_eq!(
+        fs::read_to_string(site.own("data/deep/er/secret")).unwrap(),
+        "secret"
+    );
 
-    let mut watch = ana.watch_with(&daemon.uri("m"), json!({ "excludes": { "items": ["proc"] } })).await;
+    let mut watch = ana
+        .watch_with(
+            &daemon.uri("m"),
+            json!({ "excludes": { "items": ["proc"] } }),
+        )
+        .await;
     fs::write(site.own("data/deep/er/another"), "").unwrap();
     fs::write(site.own("data/another"), "").unwrap();
     site.set_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }));
     daemon.put("m/public", "");
     let heard = watch.until(&["added public"]).await;
-    assert!(heard.iter().all(|change| !change.contains("another") && !change.contains("users.json")), "{heard:?}");
+    assert!(
+        heard
+            .iter()
+            .all(|change| !change.contains("another") && !change.contains("users.json")),
+        "{heard:?}"
+    );
 }
 
 #[test]
@@ -117,7 +190,14 @@ fn a_plugin_is_given_no_second_mount_of_them() {
     let site = Site::new();
     site.configure("plugins = [{ source = 'builtin:zip', allow.dirs = [{ host = '$WORK', guest = '/data' }] }]");
     let script = "mkdir inner && mount --bind ../own/data inner && exec \"$0\" serve --check";
-    let unshare = ["--map-root-user", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_alcove")];
+    let unshare = [
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_alcove"),
+    ];
     let output = site.command("unshare", &unshare).output().unwrap();
     assert_has(&String::from_utf8_lossy(&output.stderr), "own files");
 }
@@ -125,7 +205,10 @@ fn a_plugin_is_given_no_second_mount_of_them() {
 #[tokio::test]
 async fn a_directory_that_becomes_a_link_after_the_check_leads_nowhere() {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
-    let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }), "");
+    let daemon = Daemon::with_users(
+        json!({ "users": [{ "id": "ana", "roles": ["admin"] }] }),
+        "",
+    );
     let ana = daemon.person("ana").await;
     // An empty file was never read the quick way, so each read goes through the whole check.
     let decoy = daemon.put("d/token", "");
@@ -156,8 +239,12 @@ async fn the_source_of_an_own_file_that_is_a_mount_is_closed_too() {
     let ana = daemon.person("ana").await;
     for path in ["volume/users.json", "volume/usage/old"] {
         ana.read(&daemon.uri(path)).await.fails(DENIED, "own files");
-        ana.write(&daemon.uri(path), "").await.fails(DENIED, "own files");
+        ana.write(&daemon.uri(path), "")
+            .await
+            .fails(DENIED, "own files");
     }
-    ana.rename(&daemon.uri("volume"), &daemon.uri("moved")).await.fails(DENIED, "own files");
+    ana.rename(&daemon.uri("volume"), &daemon.uri("moved"))
+        .await
+        .fails(DENIED, "own files");
     ana.write(&daemon.uri("volume/hers"), "").await.unwrap();
 }

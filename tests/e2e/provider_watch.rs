@@ -6,11 +6,23 @@ use crate::support::*;
 async fn the_host_scopes_and_filters_what_is_announced() {
     let daemon = Daemon::start("plugins = ['builtin:mem']");
     let client = daemon.operator().await;
-    client.create_watch("mem:///d", json!({})).await.fails(NOT_FOUND, "");
+    client
+        .create_watch("mem:///d", json!({}))
+        .await
+        .fails(NOT_FOUND, "");
     client.mkdir("mem:///d/deep").await.unwrap();
-    let mut watch =
-        client.watch_with("MEM:/d/", json!({ "recursive": false, "excludes": { "items": ["*.tmp"] } })).await;
-    for uri in ["mem:///outside", "mem:///d/deep/f", "mem:///d/f.tmp", "mem:///d/f"] {
+    let mut watch = client
+        .watch_with(
+            "MEM:/d/",
+            json!({ "recursive": false, "excludes": { "items": ["*.tmp"] } }),
+        )
+        .await;
+    for uri in [
+        "mem:///outside",
+        "mem:///d/deep/f",
+        "mem:///d/f.tmp",
+        "mem:///d/f",
+    ] {
         client.write(uri, "x").await.unwrap();
     }
     assert_eq!(watch.batch().await, ["added f"]);

@@ -49,7 +49,9 @@ fn copy_samples() -> Site {
 }
 
 fn serve_store(store: &str) -> Daemon {
-    copy_samples().configure(&format!("{USERS_AND_PLUGINS}\n{store}")).serve(&[])
+    copy_samples()
+        .configure(&format!("{USERS_AND_PLUGINS}\n{store}"))
+        .serve(&[])
 }
 
 fn read_json(site: &Site, name: &str) -> Value {
@@ -66,7 +68,10 @@ async fn call_bridge(daemon: &Daemon, token: &str, call: Value) -> Value {
 async fn the_users_file_holds_its_people() {
     let daemon = serve_store(PLAIN);
     let operator = daemon.operator().await;
-    assert_eq!(operator.list("user://").await.unwrap(), ["ana", "bo", "cy", "di"]);
+    assert_eq!(
+        operator.list("user://").await.unwrap(),
+        ["ana", "bo", "cy", "di"]
+    );
     for (id, field, wanted) in [
         ("ana", "roles", json!(["maker"])),
         ("ana", "memberships", json!(["web:site"])),
@@ -91,11 +96,19 @@ async fn the_users_file_holds_its_teams_projects_and_roles() {
     for (uri, field, wanted) in [
         ("team://web", "/title", json!("Web team")),
         ("team://web", "/keepsIndex", json!(true)),
-        ("team://web", "/folders/bo", json!({ "reads": ["docs"], "writes": ["notes"] })),
+        (
+            "team://web",
+            "/folders/bo",
+            json!({ "reads": ["docs"], "writes": ["notes"] }),
+        ),
         ("team://ops", "/name", json!("operations")),
         ("team://ops", "/account", json!("acme")),
         ("project://site", "/title", json!("The site")),
-        ("role://maker", "/grants", json!(["home:*", "bot:write", "notes:*"])),
+        (
+            "role://maker",
+            "/grants",
+            json!(["home:*", "bot:write", "notes:*"]),
+        ),
         ("role://reader", "/grants", json!(["home:read"])),
     ] {
         let record = operator.record(uri).await.unwrap();
@@ -164,38 +177,68 @@ test_both_stores!(
 
 async fn a_person_has_their_home(daemon: &Daemon) {
     let ana = daemon.person(ANA).await;
-    assert_eq!(ana.list("home:///").await.unwrap(), ["empty/", "notes/", "bytes.bin", "nothing.txt"]);
+    assert_eq!(
+        ana.list("home:///").await.unwrap(),
+        ["empty/", "notes/", "bytes.bin", "nothing.txt"]
+    );
     assert_eq!(ana.list("home:///notes").await.unwrap(), ["café list.md"]);
-    assert_eq!(ana.read("home:///notes/caf%C3%A9%20list.md").await.unwrap(), "Buy milk.\n");
+    assert_eq!(
+        ana.read("home:///notes/caf%C3%A9%20list.md").await.unwrap(),
+        "Buy milk.\n"
+    );
     assert_eq!(ana.read("home:///nothing.txt").await.unwrap(), "");
     assert!(ana.list("home:///empty").await.unwrap().is_empty());
 }
 
 async fn a_binary_file_is_whole(daemon: &Daemon) {
     let wanted: Vec<u8> = (0..=250).cycle().take(66_000).collect();
-    let output = daemon.pipe(&format!("alcovectl --url {} cat home:///bytes.bin", daemon.url(ANA)), b"");
-    assert!(output.stdout == wanted, "the bytes differ: {}", String::from_utf8_lossy(&output.stderr));
+    let output = daemon.pipe(
+        &format!("alcovectl --url {} cat home:///bytes.bin", daemon.url(ANA)),
+        b"",
+    );
+    assert!(
+        output.stdout == wanted,
+        "the bytes differ: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let ana = daemon.person(ANA).await;
-    assert_eq!(ana.resolve("home:///bytes.bin").await.unwrap()["size"], 66_000);
+    assert_eq!(
+        ana.resolve("home:///bytes.bin").await.unwrap()["size"],
+        66_000
+    );
 }
 
 async fn the_operator_has_their_home(daemon: &Daemon) {
     let operator = daemon.operator().await;
     assert_eq!(operator.list("home:///").await.unwrap(), ["operator.txt"]);
-    assert_eq!(operator.read("home:///operator.txt").await.unwrap(), "Kept by the operator.\n");
+    assert_eq!(
+        operator.read("home:///operator.txt").await.unwrap(),
+        "Kept by the operator.\n"
+    );
 }
 
 async fn a_team_has_its_folder(daemon: &Daemon) {
     let ana = daemon.person(ANA).await;
     assert_eq!(ana.list("home://web").await.unwrap(), ["docs/", "private/"]);
-    assert_eq!(ana.read("home://web/private/pay.md").await.unwrap(), "Not for Bo.\n");
+    assert_eq!(
+        ana.read("home://web/private/pay.md").await.unwrap(),
+        "Not for Bo.\n"
+    );
 
     let bo = daemon.person(BO).await;
-    assert_eq!(bo.read("home://web/docs/plan.md").await.unwrap(), "Ship it.\n");
-    bo.read("home://web/private/pay.md").await.fails(DENIED, "granted");
+    assert_eq!(
+        bo.read("home://web/docs/plan.md").await.unwrap(),
+        "Ship it.\n"
+    );
+    bo.read("home://web/private/pay.md")
+        .await
+        .fails(DENIED, "granted");
 
     let cy = daemon.person(CY).await;
-    assert_eq!(cy.read("home://operations@acme/runbook.md").await.unwrap(), "Restart it.\n");
+    assert_eq!(
+        cy.read("home://operations@acme/runbook.md").await.unwrap(),
+        "Restart it.\n"
+    );
 }
 
 async fn an_index_has_its_objects(daemon: &Daemon) {
@@ -235,13 +278,18 @@ async fn a_retired_id_stays_retired(daemon: &Daemon) {
     let operator = daemon.operator().await;
     assert_eq!(operator.list("bot://").await.unwrap(), ["ada"]);
     operator.read("bot://gone").await.fails(NOT_FOUND, "");
-    operator.write("bot://gone", json!({ "name": "Again" })).await.fails(EXISTS, "");
+    operator
+        .write("bot://gone", json!({ "name": "Again" }))
+        .await
+        .fails(EXISTS, "");
 }
 
 async fn a_claim_keeps_its_workspace_taken(daemon: &Daemon) {
     let ana = daemon.person(ANA).await;
     let rival = json!({ "name": "Rival", "workspace": "desks/ada" });
-    ana.write("bot://rival", rival).await.fails(INVALID, "workspace");
+    ana.write("bot://rival", rival)
+        .await
+        .fails(INVALID, "workspace");
 }
 
 async fn the_claim_of_a_retired_bot_has_lapsed(daemon: &Daemon) {
@@ -308,7 +356,10 @@ async fn the_ledger_gives_each_pool_its_total() {
         ("team:ops", &of_cy),
         ("root:example", &of_operator),
     ] {
-        let total = operator.record(&usage_uri(pool, "range", LEDGER_DAY)).await.unwrap();
+        let total = operator
+            .record(&usage_uri(pool, "range", LEDGER_DAY))
+            .await
+            .unwrap();
         assert_eq!(&total, wanted, "{pool}");
     }
 }
@@ -329,7 +380,13 @@ async fn the_ledger_gives_its_records_whole() {
         "team": "ops",
         "pools": ["user:cy", "team:ops"],
     }]);
-    assert_eq!(operator.record(&usage_uri("user:cy", "records", LEDGER_DAY)).await.unwrap(), wanted);
+    assert_eq!(
+        operator
+            .record(&usage_uri("user:cy", "records", LEDGER_DAY))
+            .await
+            .unwrap(),
+        wanted
+    );
 }
 
 type Requests = Arc<Mutex<Vec<String>>>;
@@ -374,9 +431,17 @@ impl Mock {
 async fn answer(State(requests): State<Requests>, request: Request) -> (StatusCode, &'static str) {
     let (head, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-    requests.lock().push(format!("{} {:?} {}", head.uri, head.headers, String::from_utf8_lossy(&body)));
+    requests.lock().push(format!(
+        "{} {:?} {}",
+        head.uri,
+        head.headers,
+        String::from_utf8_lossy(&body)
+    ));
     match (head.method.as_str(), head.uri.path()) {
-        ("POST", "/token") => (StatusCode::OK, r#"{"access_token": "dummy-new-token", "expires_in": 3600}"#),
+        ("POST", "/token") => (
+            StatusCode::OK,
+            r#"{"access_token": "dummy-new-token", "expires_in": 3600}"#,
+        ),
         // Each of the three clouds' clients reads this as an empty listing.
         ("GET", "/homes") => (StatusCode::OK, "<Listing><Blobs/></Listing>"),
         // A daemon starts on a bucket that takes no writes, which spares the mock their conditions.
@@ -438,7 +503,10 @@ async fn the_config_finds_its_paths_its_users_and_its_store() {
     let (daemon, _mock) = serve_every_key().await;
     let operator = daemon.operator().await;
     let start = operator.hello["defaultDirectory"].as_str().unwrap();
-    assert_eq!(operator.read(&format!("{start}/hello.txt")).await.unwrap(), "hello\n");
+    assert_eq!(
+        operator.read(&format!("{start}/hello.txt")).await.unwrap(),
+        "hello\n"
+    );
     a_person_has_their_home(&daemon).await;
 }
 
@@ -455,15 +523,24 @@ async fn the_config_names_the_schemes_of_its_plugins() {
 async fn the_config_hands_a_plugin_its_settings() {
     let (daemon, _mock) = serve_every_key().await;
     let operator = daemon.operator().await;
-    operator.write("bot://new", json!({ "name": "New" })).await.unwrap();
-    assert_eq!(operator.record("bot://new").await.unwrap()["workspace"], "workspaces/new");
+    operator
+        .write("bot://new", json!({ "name": "New" }))
+        .await
+        .unwrap();
+    assert_eq!(
+        operator.record("bot://new").await.unwrap()["workspace"],
+        "workspaces/new"
+    );
 }
 
 #[tokio::test]
 async fn the_config_grants_an_origin_with_its_bearer() {
     let (daemon, mock) = serve_every_key().await;
     let operator = daemon.operator().await;
-    operator.read("computer://here/status").await.fails(FAILED, "404");
+    operator
+        .read("computer://here/status")
+        .await
+        .fails(FAILED, "404");
     assert_has(&mock.requests(), "Bearer dummy-bearer");
 }
 
@@ -471,8 +548,14 @@ async fn the_config_grants_an_origin_with_its_bearer() {
 async fn the_config_sets_the_limits_of_the_daemon_and_of_a_plugin() {
     let (daemon, _mock) = serve_every_key().await;
     let operator = daemon.operator().await;
-    operator.write("scratch:///large", "x".repeat(140_000)).await.fails(INVALID, "limits.resource");
-    operator.write("notes:///large", "x".repeat(40_000)).await.fails(FAILED, "limits.home");
+    operator
+        .write("scratch:///large", "x".repeat(140_000))
+        .await
+        .fails(INVALID, "limits.resource");
+    operator
+        .write("notes:///large", "x".repeat(40_000))
+        .await
+        .fails(FAILED, "limits.home");
 }
 
 #[tokio::test]
@@ -480,7 +563,10 @@ async fn the_config_sets_where_days_begin() {
     let (daemon, _mock) = serve_every_key().await;
     let operator = daemon.operator().await;
     // The ledger was written in the morning in UTC, which is the evening before in Honolulu.
-    let total = operator.record(&usage_uri("user:cy", "range", "2026-12-26")).await.unwrap();
+    let total = operator
+        .record(&usage_uri("user:cy", "range", "2026-12-26"))
+        .await
+        .unwrap();
     assert_eq!(total["bytes"], 12);
 }
 
@@ -494,7 +580,12 @@ async fn the_config_turns_metrics_off() {
 #[tokio::test]
 async fn the_config_turns_the_audit_off() {
     let (mut daemon, _mock) = serve_every_key().await;
-    daemon.operator().await.write("scratch:///new", "").await.unwrap();
+    daemon
+        .operator()
+        .await
+        .write("scratch:///new", "")
+        .await
+        .unwrap();
     // The log is complete only once the daemon has ended.
     assert!(daemon.stop().await.success());
     assert!(!daemon.log().contains("alcove::audit"));

@@ -55,25 +55,43 @@ impl From<types::Error> for Error {
 
 impl From<types::Uri> for Uri {
     fn from(uri: types::Uri) -> Self {
-        Self { scheme: uri.scheme, authority: uri.authority, segments: uri.path, query: uri.query }
+        Self {
+            scheme: uri.scheme,
+            authority: uri.authority,
+            segments: uri.path,
+            query: uri.query,
+        }
     }
 }
 
 impl From<Uri> for types::Uri {
     fn from(uri: Uri) -> Self {
-        Self { scheme: uri.scheme, authority: uri.authority, path: uri.segments, query: uri.query }
+        Self {
+            scheme: uri.scheme,
+            authority: uri.authority,
+            path: uri.segments,
+            query: uri.query,
+        }
     }
 }
 
 impl From<types::Change> for Change {
     fn from(change: types::Change) -> Self {
-        Self { uri: change.uri.into(), kind: change.kind.into(), note: change.note }
+        Self {
+            uri: change.uri.into(),
+            kind: change.kind.into(),
+            note: change.note,
+        }
     }
 }
 
 impl From<Change> for types::Change {
     fn from(change: Change) -> Self {
-        Self { uri: change.uri.into(), kind: change.kind.into(), note: change.note }
+        Self {
+            uri: change.uri.into(),
+            kind: change.kind.into(),
+            note: change.note,
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use super::Export;
 use super::convert::{all, caller};
 use super::types::{Caller, Change, Condition, Error, Uri};
 use crate::{
-    Authorize, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation, Read, Resolve, Scope, Watch, Write,
+    Authorize, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation, Read, Resolve,
+    Scope, Watch, Write,
 };
 
 macro_rules! worlds {
@@ -44,14 +45,23 @@ worlds! {
 impl<E: Export<Provider: Read>> reader::Guest for E {
     fn read(who: &Caller, uri: Uri) -> Result<reader::Content, Error> {
         let content = E::with(|provider| provider.read(&caller(who), &uri.into()))?;
-        Ok(reader::Content { data: content.data, content_type: content.content_type })
+        Ok(reader::Content {
+            data: content.data,
+            content_type: content.content_type,
+        })
     }
 }
 
 impl<E: Export<Provider: List>> lister::Guest for E {
     fn list(who: &Caller, uri: Uri) -> Result<Vec<lister::Entry>, Error> {
         let entries = E::with(|provider| provider.list(&caller(who), &uri.into()))?;
-        Ok(entries.into_iter().map(|entry| lister::Entry { name: entry.name, kind: entry.kind.into() }).collect())
+        Ok(entries
+            .into_iter()
+            .map(|entry| lister::Entry {
+                name: entry.name,
+                kind: entry.kind.into(),
+            })
+            .collect())
     }
 }
 
@@ -83,31 +93,41 @@ impl<E: Export<Provider: Write>> writer::Guest for E {
         when: Condition,
     ) -> Result<(), Error> {
         let content = Content { data, content_type };
-        Ok(E::with(|provider| provider.write(&caller(who), &uri.into(), content, when.into()))?)
+        Ok(E::with(|provider| {
+            provider.write(&caller(who), &uri.into(), content, when.into())
+        })?)
     }
 }
 
 impl<E: Export<Provider: Delete>> deleter::Guest for E {
     fn delete(who: &Caller, uri: Uri, recursive: bool) -> Result<(), Error> {
-        Ok(E::with(|provider| provider.delete(&caller(who), &uri.into(), recursive))?)
+        Ok(E::with(|provider| {
+            provider.delete(&caller(who), &uri.into(), recursive)
+        })?)
     }
 }
 
 impl<E: Export<Provider: Mkdir>> directory_maker::Guest for E {
     fn mkdir(who: &Caller, uri: Uri) -> Result<(), Error> {
-        Ok(E::with(|provider| provider.mkdir(&caller(who), &uri.into()))?)
+        Ok(E::with(|provider| {
+            provider.mkdir(&caller(who), &uri.into())
+        })?)
     }
 }
 
 impl<E: Export<Provider: MoveTo>> mover::Guest for E {
     fn rename(who: &Caller, from: Uri, to: Uri, fail_if_exists: bool) -> Result<(), Error> {
-        Ok(E::with(|provider| provider.move_to(&caller(who), &from.into(), &to.into(), fail_if_exists))?)
+        Ok(E::with(|provider| {
+            provider.move_to(&caller(who), &from.into(), &to.into(), fail_if_exists)
+        })?)
     }
 }
 
 impl<E: Export<Provider: CopyTo>> copier::Guest for E {
     fn copy(who: &Caller, from: Uri, to: Uri, fail_if_exists: bool) -> Result<(), Error> {
-        Ok(E::with(|provider| provider.copy_to(&caller(who), &from.into(), &to.into(), fail_if_exists))?)
+        Ok(E::with(|provider| {
+            provider.copy_to(&caller(who), &from.into(), &to.into(), fail_if_exists)
+        })?)
     }
 }
 
@@ -117,8 +137,16 @@ impl<E: Export<Provider: Describe>> describer::Guest for E {
         describer::Description {
             title: given.title,
             summary: given.summary,
-            shape: if given.is_records { describer::Shape::Records } else { describer::Shape::Tree },
-            omits: given.omits.iter().map(|operation| operation.word().to_owned()).collect(),
+            shape: if given.is_records {
+                describer::Shape::Records
+            } else {
+                describer::Shape::Tree
+            },
+            omits: given
+                .omits
+                .iter()
+                .map(|operation| operation.word().to_owned())
+                .collect(),
             manifest: given.manifest,
         }
     }
@@ -137,15 +165,31 @@ impl<E: Export<Provider: Authorize>> authorizer::Guest for E {
 }
 
 impl<E: Export<Provider: Watch>> watcher::Guest for E {
-    fn poll(who: &Caller, scope: watcher::Scope, cursor: Option<Vec<u8>>) -> Result<watcher::Progress, Error> {
+    fn poll(
+        who: &Caller,
+        scope: watcher::Scope,
+        cursor: Option<Vec<u8>>,
+    ) -> Result<watcher::Progress, Error> {
         let scope = Scope::new(scope.root.into(), scope.recursive);
         let progress = E::with(|provider| provider.poll(&caller(who), &scope, cursor.as_deref()))?;
-        let poll_again_ms = progress.poll_again.map(|wait| wait.as_millis().try_into().unwrap_or(u32::MAX));
-        Ok(watcher::Progress { changes: all(progress.changes), cursor: progress.cursor, poll_again_ms })
+        let poll_again_ms = progress
+            .poll_again
+            .map(|wait| wait.as_millis().try_into().unwrap_or(u32::MAX));
+        Ok(watcher::Progress {
+            changes: all(progress.changes),
+            cursor: progress.cursor,
+            poll_again_ms,
+        })
     }
 
-    fn narrow(who: &Caller, scope: watcher::Scope, changes: Vec<Change>) -> Result<Vec<Change>, Error> {
+    fn narrow(
+        who: &Caller,
+        scope: watcher::Scope,
+        changes: Vec<Change>,
+    ) -> Result<Vec<Change>, Error> {
         let scope = Scope::new(scope.root.into(), scope.recursive);
-        Ok(all(E::with(|provider| provider.narrow(&caller(who), &scope, all(changes)))?))
+        Ok(all(E::with(|provider| {
+            provider.narrow(&caller(who), &scope, all(changes))
+        })?))
     }
 }

@@ -64,18 +64,27 @@ pub struct Info {
 impl Home {
     /// The provider's own Home. Needs `home = true`.
     pub fn own() -> Self {
-        Self(Place { owner: Owner::Provider, team: None })
+        Self(Place {
+            owner: Owner::Provider,
+            team: None,
+        })
     }
 
     /// The Home of whoever made the call under way, as far as their `home:` grants go. Needs
     /// `caller_home = true`, and only a write operation may change it.
     pub fn of_caller() -> Self {
-        Self(Place { owner: Owner::Caller, team: None })
+        Self(Place {
+            owner: Owner::Caller,
+            team: None,
+        })
     }
 
     /// The folder of a team that this Home's owner is on: `<name>` or `<account>/<name>`.
     pub fn in_team(&self, team: &str) -> InTeam {
-        InTeam(Self(Place { owner: self.0.owner, team: Some(team.to_owned()) }))
+        InTeam(Self(Place {
+            owner: self.0.owner,
+            team: Some(team.to_owned()),
+        }))
     }
 
     /// A whole file.
@@ -105,7 +114,12 @@ impl Home {
 
     /// Moves a file or a tree. Nothing is removed until all of it has been copied.
     pub fn rename(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        Ok(bridge::rename(&self.0, source, destination, fail_if_exists)?)
+        Ok(bridge::rename(
+            &self.0,
+            source,
+            destination,
+            fail_if_exists,
+        )?)
     }
 
     /// Copies a file or a tree. No content passes through the guest.
@@ -121,13 +135,28 @@ impl Home {
     }
 
     /// [`rename`](Self::rename), left to the host as in [`defer_delete`](Self::defer_delete).
-    pub fn defer_rename(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        Ok(bridge::defer_rename(&self.0, source, destination, fail_if_exists)?)
+    pub fn defer_rename(
+        &self,
+        source: &str,
+        destination: &str,
+        fail_if_exists: bool,
+    ) -> Result<()> {
+        Ok(bridge::defer_rename(
+            &self.0,
+            source,
+            destination,
+            fail_if_exists,
+        )?)
     }
 
     /// [`copy`](Self::copy), left to the host as in [`defer_delete`](Self::defer_delete).
     pub fn defer_copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        Ok(bridge::defer_copy(&self.0, source, destination, fail_if_exists)?)
+        Ok(bridge::defer_copy(
+            &self.0,
+            source,
+            destination,
+            fail_if_exists,
+        )?)
     }
 
     /// For the [`poll`](crate::Watch::poll) that opens a watch whose root is `path`. The host then
@@ -138,7 +167,10 @@ impl Home {
 
     /// The files and directories in `folder`, or all below it, sorted by path.
     pub fn list(&self, folder: &str, recursive: bool) -> Result<Vec<Info>> {
-        Ok(bridge::list(&self.0, folder, recursive)?.into_iter().map(info).collect())
+        Ok(bridge::list(&self.0, folder, recursive)?
+            .into_iter()
+            .map(info)
+            .collect())
     }
 
     /// An object of the index, named `<engine>/<file>`.
@@ -153,7 +185,10 @@ impl Home {
 
     /// The objects of one engine's index.
     pub fn index_list(&self, engine: &str) -> Result<Vec<Info>> {
-        Ok(bridge::index_list(&self.0, engine)?.into_iter().map(info).collect())
+        Ok(bridge::index_list(&self.0, engine)?
+            .into_iter()
+            .map(info)
+            .collect())
     }
 
     /// Removes an object of the index. One that is not there is no error.
@@ -186,16 +221,31 @@ impl From<Info> for Metadata {
     fn from(info: Info) -> Self {
         match info.kind {
             Kind::Directory => Self::directory(),
-            _ => Self { etag: info.version, modified: info.modified, ..Self::file(info.size) },
+            _ => Self {
+                etag: info.version,
+                modified: info.modified,
+                ..Self::file(info.size)
+            },
         }
     }
 }
 
 fn object(found: abi::Object) -> Object {
-    Object { data: found.data, version: found.version }
+    Object {
+        data: found.data,
+        version: found.version,
+    }
 }
 
 fn info(found: abi::Info) -> Info {
-    let modified = found.modified_ms.map(|millis| UNIX_EPOCH + Duration::from_millis(millis));
-    Info { path: found.path, kind: found.kind.into(), size: found.size, version: found.version, modified }
+    let modified = found
+        .modified_ms
+        .map(|millis| UNIX_EPOCH + Duration::from_millis(millis));
+    Info {
+        path: found.path,
+        kind: found.kind.into(),
+        size: found.size,
+        version: found.version,
+        modified,
+    }
 }

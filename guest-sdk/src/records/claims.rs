@@ -12,7 +12,10 @@ const GRACE: Duration = Duration::from_secs(60);
 /// FNV-1a, since the name is stored and the standard hasher may change.
 fn path(value: &str) -> String {
     let step = |digest: u128, byte: u8| (digest ^ u128::from(byte)).wrapping_mul((1 << 88) + 0x13b);
-    format!("claims/{:032x}", value.bytes().fold(0x6c62272e07bb014262b821756295c58d, step))
+    format!(
+        "claims/{:032x}",
+        value.bytes().fold(0x6c62272e07bb014262b821756295c58d, step)
+    )
 }
 
 pub(super) fn claim(value: &str, id: &str) -> Result<bool> {
@@ -21,11 +24,16 @@ pub(super) fn claim(value: &str, id: &str) -> Result<bool> {
         None => Condition::Absent,
         Some(held) if holder(&held) == id && shelf::find(id)?.is_some() => return Ok(true),
         // Its own claim from a failed save is made anew, since it may be about to lapse.
-        Some(held) if holder(&held) == id || has_lapsed(&path, holder(&held))? => Condition::Matches(held.version),
+        Some(held) if holder(&held) == id || has_lapsed(&path, holder(&held))? => {
+            Condition::Matches(held.version)
+        }
         Some(_) => return Ok(false),
     };
     // With the time, since S3 gives the same bytes the same version.
-    let claim = format!("{} {id}", UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
+    let claim = format!(
+        "{} {id}",
+        UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
+    );
     match Home::own().write(&path, claim.as_bytes(), condition) {
         Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {
             Ok(holder(&Home::own().read(&path)?) == id)
@@ -35,14 +43,19 @@ pub(super) fn claim(value: &str, id: &str) -> Result<bool> {
 }
 
 fn holder(claim: &Object) -> &str {
-    str::from_utf8(&claim.data).ok().and_then(|claim| claim.split_once(' ')).map_or("", |(_, id)| id)
+    str::from_utf8(&claim.data)
+        .ok()
+        .and_then(|claim| claim.split_once(' '))
+        .map_or("", |(_, id)| id)
 }
 
 fn has_lapsed(path: &str, holder: &str) -> Result<bool> {
     match shelf::find(holder)? {
         Some(kept) => Ok(kept.fields.is_none()),
-        None => {
-            Ok(Home::own().stat(path)?.modified.and_then(|made| made.elapsed().ok()).is_some_and(|age| age > GRACE))
-        }
+        None => Ok(Home::own()
+            .stat(path)?
+            .modified
+            .and_then(|made| made.elapsed().ok())
+            .is_some_and(|age| age > GRACE)),
     }
 }

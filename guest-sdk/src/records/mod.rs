@@ -61,7 +61,10 @@ pub fn content(record: &Value) -> Content {
 /// A record as a resolve gives it.
 pub fn metadata(record: &Value, etag: &str) -> Metadata {
     let Content { data, content_type } = content(record);
-    Metadata { content_type, ..Metadata::file(data.len() as u64).with_etag(etag) }
+    Metadata {
+        content_type,
+        ..Metadata::file(data.len() as u64).with_etag(etag)
+    }
 }
 
 /// What a write to a record scheme asks for.
@@ -80,19 +83,30 @@ impl Edit {
     /// Reads a write. Its body is a JSON object, or empty.
     pub fn parse(uri: &Uri, body: &[u8], condition: Condition) -> Result<Self> {
         let named = id_in(uri).map_err(Error::invalid)?;
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
+        let body = body
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(body)
+            .trim_ascii();
         let mut fields: Fields = serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
             .map_err(|error| Error::invalid(format!("a record is a JSON object: {error}")))?;
         match (named, fields.shift_remove("id")) {
-            (Some(id), given) if given.as_ref().is_none_or(|given| given == id) => {
-                Ok(Self { id: id.to_owned(), fields, condition })
-            }
+            (Some(id), given) if given.as_ref().is_none_or(|given| given == id) => Ok(Self {
+                id: id.to_owned(),
+                fields,
+                condition,
+            }),
             (Some(id), _) => Err(Error::invalid(format!("the body's id is not {id}"))),
             (None, Some(Value::String(id))) => {
                 condition.check(None)?;
-                Ok(Self { id, fields, condition: Condition::Absent })
+                Ok(Self {
+                    id,
+                    fields,
+                    condition: Condition::Absent,
+                })
             }
-            (None, _) => Err(Error::invalid("a write to the root needs an id in its body")),
+            (None, _) => Err(Error::invalid(
+                "a write to the root needs an id in its body",
+            )),
         }
     }
 

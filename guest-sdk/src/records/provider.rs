@@ -10,8 +10,9 @@ use super::{Edit, Fields, content, id_in, metadata, missing};
 use crate::files::Info;
 use crate::poll::Listing;
 use crate::{
-    Authorize, Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, ErrorKind, List,
-    Metadata, Operation, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
+    Authorize, Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error,
+    ErrorKind, List, Metadata, Operation, Progress, Read, Resolve, Result, Scope, Uri, Watch,
+    Write, announce,
 };
 
 /// How often a watch looks for what another daemon wrote.
@@ -31,7 +32,9 @@ pub trait Record: Serialize + DeserializeOwned {
         if plain && (1..=128).contains(&id.len()) && !id.starts_with('.') {
             return Ok(());
         }
-        Err(Error::invalid(format!("{id:?} is not an id: use up to 128 letters, digits, -, _ and .")))
+        Err(Error::invalid(format!(
+            "{id:?} is not an id: use up to 128 letters, digits, -, _ and ."
+        )))
     }
 
     /// Checks the record, and fills in what is missing, just before it is stored.
@@ -84,13 +87,18 @@ impl<R: Record> Records<R> {
     fn fetch(uri: &Uri) -> Result<(Fields, String)> {
         let id = id_in(uri)?.ok_or_else(|| missing(uri))?;
         R::check_id(id)?;
-        shelf::find(id)?.and_then(|kept| Some((kept.fields?, kept.version))).ok_or_else(|| missing(uri))
+        shelf::find(id)?
+            .and_then(|kept| Some((kept.fields?, kept.version)))
+            .ok_or_else(|| missing(uri))
     }
 
     fn shown(uri: &Uri) -> Result<(Value, String)> {
         let (fields, version) = Self::fetch(uri)?;
         let id = ("id".to_owned(), uri.authority().into());
-        Ok((Value::Object([id].into_iter().chain(fields).collect()), version))
+        Ok((
+            Value::Object([id].into_iter().chain(fields).collect()),
+            version,
+        ))
     }
 
     fn is_open(reader: &Caller, uri: &Uri) -> Result<bool> {
@@ -98,15 +106,23 @@ impl<R: Record> Records<R> {
         if R::check_id(uri.authority()).is_err() {
             return Ok(false);
         }
-        let Some((fields, _)) = Error::optional(Self::fetch(uri))? else { return Ok(false) };
+        let Some((fields, _)) = Error::optional(Self::fetch(uri))? else {
+            return Ok(false);
+        };
         Ok(shelf::typed::<R>(&fields)?.opens_to(reader))
     }
 
     /// The records at or under `uri` that `reader` may see.
     fn visible(reader: &Caller, uri: &Uri, operation: Operation) -> Result<Vec<(String, Info)>> {
-        let (only, sees_all) = (id_in(uri)?, reader.can(&format!("{}:{}", uri.scheme(), operation.word())));
+        let (only, sees_all) = (
+            id_in(uri)?,
+            reader.can(&format!("{}:{}", uri.scheme(), operation.word())),
+        );
         let mut visible = Vec::new();
-        for (id, file) in shelf::all()?.into_iter().filter(|(id, _)| only.is_none_or(|only| only == id)) {
+        for (id, file) in shelf::all()?
+            .into_iter()
+            .filter(|(id, _)| only.is_none_or(|only| only == id))
+        {
             if sees_all || Self::is_open(reader, &uri.clone().with_authority(&id))? {
                 visible.push((id, file));
             }
@@ -117,21 +133,41 @@ impl<R: Record> Records<R> {
     /// False if another writer came first.
     fn try_save(caller: &Caller, uri: &Uri, edit: &Edit) -> Result<bool> {
         let (old, version) = match shelf::find(&edit.id)? {
-            Some(Kept { fields: None, .. }) => return Err(Error::exists(format!("{uri} was deleted for good"))),
+            Some(Kept { fields: None, .. }) => {
+                return Err(Error::exists(format!("{uri} was deleted for good")));
+            }
             Some(Kept { fields, version }) => (fields, Some(version)),
             None => (None, None),
         };
         edit.condition.check(version.as_deref())?;
         let mut record: R = shelf::typed(&edit.merged_into(old.clone().unwrap_or_default()))?;
-        record.before_save(&Save { id: &edit.id, caller, old: old.as_ref().map(shelf::typed).transpose()? })?;
-        match shelf::store(&edit.id, &record, version.clone().map_or(Condition::Absent, Condition::Matches)) {
+        record.before_save(&Save {
+            id: &edit.id,
+            caller,
+            old: old.as_ref().map(shelf::typed).transpose()?,
+        })?;
+        match shelf::store(
+            &edit.id,
+            &record,
+            version
+                .clone()
+                .map_or(Condition::Absent, Condition::Matches),
+        ) {
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {
                 // With the version unmoved, the store refuses for a reason that will not pass.
-                return if shelf::find(&edit.id)?.map(|kept| kept.version) == version { Err(error) } else { Ok(false) };
+                return if shelf::find(&edit.id)?.map(|kept| kept.version) == version {
+                    Err(error)
+                } else {
+                    Ok(false)
+                };
             }
             stored => stored?,
         }
-        announce(if old.is_some() { Change::updated(uri) } else { Change::added(uri) });
+        announce(if old.is_some() {
+            Change::updated(uri)
+        } else {
+            Change::added(uri)
+        });
         Ok(true)
     }
 }
@@ -147,7 +183,10 @@ impl<R: Record> List for Records<R> {
         if !uri.is_root() {
             return Err(Error::not_found(format!("{uri} is not a directory")));
         }
-        Ok(Self::visible(caller, uri, Operation::List)?.into_iter().map(|(id, _)| Entry::file(id)).collect())
+        Ok(Self::visible(caller, uri, Operation::List)?
+            .into_iter()
+            .map(|(id, _)| Entry::file(id))
+            .collect())
     }
 }
 
@@ -161,7 +200,13 @@ impl<R: Record> Resolve for Records<R> {
 }
 
 impl<R: Record> Write for Records<R> {
-    fn write(&mut self, caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()> {
+    fn write(
+        &mut self,
+        caller: &Caller,
+        uri: &Uri,
+        content: Content,
+        condition: Condition,
+    ) -> Result<()> {
         let edit = Edit::parse(uri, &content.data, condition)?;
         R::check_id(&edit.id)?;
         let uri = Uri::root(uri.scheme()).with_authority(&edit.id);
@@ -200,13 +245,25 @@ impl<R: Record> Watch for Records<R> {
     fn poll(&mut self, reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
         let mut listing = Listing::of_records(scope);
         for (id, file) in Self::visible(reader, &scope.root, Operation::Watch)? {
-            listing.add(if scope.root.is_root() { id } else { String::new() }, (file.version, file.modified));
+            listing.add(
+                if scope.root.is_root() {
+                    id
+                } else {
+                    String::new()
+                },
+                (file.version, file.modified),
+            );
         }
         Ok(listing.since(cursor, POLL))
     }
 
     /// The poll that an announcement brings forward reports it, and only once.
-    fn narrow(&mut self, _reader: &Caller, _scope: &Scope, _changes: Vec<Change>) -> Result<Vec<Change>> {
+    fn narrow(
+        &mut self,
+        _reader: &Caller,
+        _scope: &Scope,
+        _changes: Vec<Change>,
+    ) -> Result<Vec<Change>> {
         Ok(Vec::new())
     }
 }

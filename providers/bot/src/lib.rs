@@ -25,8 +25,9 @@ const BODIES: [&str; 15] = [
     "cloud",
     "ghost",
 ];
-const COLORS: [&str; 11] =
-    ["red", "orange", "yellow", "green", "teal", "blue", "purple", "pink", "brown", "grey", "black"];
+const COLORS: [&str; 11] = [
+    "red", "orange", "yellow", "green", "teal", "blue", "purple", "pink", "brown", "grey", "black",
+];
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -62,10 +63,17 @@ alcove_guest::export!(
 );
 
 fn choose(field: &str, value: &mut Option<String>, choices: &[&str], default: usize) -> Result<()> {
-    if choices.contains(&value.get_or_insert_with(|| choices[default % choices.len()].to_owned()).as_str()) {
+    if choices.contains(
+        &value
+            .get_or_insert_with(|| choices[default % choices.len()].to_owned())
+            .as_str(),
+    ) {
         return Ok(());
     }
-    Err(Error::invalid(format!("{field} is one of {}", choices.join(", "))))
+    Err(Error::invalid(format!(
+        "{field} is one of {}",
+        choices.join(", ")
+    )))
 }
 
 impl Bot {
@@ -81,18 +89,36 @@ impl Bot {
         if self.created_at.is_some() || self.updated_at.is_some() {
             return Err(Error::invalid("createdAt and updatedAt cannot be written"));
         }
-        self.owner = self.owner.take().or_else(|| save.caller.person().map(|id| format!("user:{id}")));
+        self.owner = self
+            .owner
+            .take()
+            .or_else(|| save.caller.person().map(|id| format!("user:{id}")));
         if let Some(owner) = &self.owner {
-            if !matches!(owner.split(':').collect::<Vec<_>>()[..], ["user" | "team", _] | ["project", _, _]) {
-                return Err(Error::invalid("owner is user:<id>, team:<id> or project:<team>:<project>"));
+            if !matches!(
+                owner.split(':').collect::<Vec<_>>()[..],
+                ["user" | "team", _] | ["project", _, _]
+            ) {
+                return Err(Error::invalid(
+                    "owner is user:<id>, team:<id> or project:<team>:<project>",
+                ));
             }
             if save.caller.person().is_some() && !save.caller.belongs_to(owner) {
-                return Err(Error::denied(format!("{owner} is neither the maker nor a team or project of theirs")));
+                return Err(Error::denied(format!(
+                    "{owner} is neither the maker nor a team or project of theirs"
+                )));
             }
         }
-        let config: serde_json::Value = serde_json::from_str(&alcove_guest::config()).map_err(Error::other)?;
+        let config: serde_json::Value =
+            serde_json::from_str(&alcove_guest::config()).map_err(Error::other)?;
         self.workspace.get_or_insert_with(|| {
-            format!("{}/{}", config["root"].as_str().unwrap_or("bots").trim_end_matches('/'), save.id)
+            format!(
+                "{}/{}",
+                config["root"]
+                    .as_str()
+                    .unwrap_or("bots")
+                    .trim_end_matches('/'),
+                save.id
+            )
         });
         Ok(())
     }
@@ -116,19 +142,27 @@ impl Record for Bot {
     }
 
     fn check_id(id: &str) -> Result<()> {
-        let plain = id.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
+        let plain = id
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-');
         if plain && id.len() <= 40 && id.starts_with(|first: char| first.is_ascii_lowercase()) {
             return Ok(());
         }
-        Err(Error::invalid(format!("{id:?} is not a slug: a small letter, then up to 39 of a-z, 0-9 and -")))
+        Err(Error::invalid(format!(
+            "{id:?} is not a slug: a small letter, then up to 39 of a-z, 0-9 and -"
+        )))
     }
 
     fn before_save(&mut self, save: &Save<Self>) -> Result<()> {
         match &save.old {
             Some(old) => {
                 old.require_keeper(save.caller)?;
-                if (&self.owner, &self.workspace, &self.created_at) != (&old.owner, &old.workspace, &old.created_at) {
-                    return Err(Error::invalid("a bot's owner, workspace and createdAt cannot change"));
+                if (&self.owner, &self.workspace, &self.created_at)
+                    != (&old.owner, &old.workspace, &old.created_at)
+                {
+                    return Err(Error::invalid(
+                        "a bot's owner, workspace and createdAt cannot change",
+                    ));
                 }
             }
             None => self.begin(save)?,
@@ -136,7 +170,12 @@ impl Record for Bot {
         if self.name.trim().is_empty() {
             return Err(Error::invalid("a bot needs a name"));
         }
-        choose("body", &mut self.body, &BODIES, RandomState::new().hash_one(save.id) as usize)?;
+        choose(
+            "body",
+            &mut self.body,
+            &BODIES,
+            RandomState::new().hash_one(save.id) as usize,
+        )?;
         choose("color", &mut self.color, &COLORS, 0)?;
         let now = format!("{:.3}", Timestamp::now());
         self.created_at.get_or_insert_with(|| now.clone());
@@ -152,6 +191,8 @@ impl Record for Bot {
     }
 
     fn opens_to(&self, reader: &Caller) -> bool {
-        self.owner.as_ref().is_some_and(|owner| reader.belongs_to(owner))
+        self.owner
+            .as_ref()
+            .is_some_and(|owner| reader.belongs_to(owner))
     }
 }

@@ -5,7 +5,9 @@ mod status;
 use std::collections::BTreeMap;
 
 use alcove_guest::http::Request;
-use alcove_guest::{Caller, Content, Describe, Description, Error, Metadata, Read, Resolve, Result, Uri};
+use alcove_guest::{
+    Caller, Content, Describe, Description, Error, Metadata, Read, Resolve, Result, Uri,
+};
 use serde::Deserialize;
 
 const JSON: &str = "application/json";
@@ -29,10 +31,14 @@ fn exporter(uri: &Uri) -> Result<(String, String)> {
     let Config { mut machines } =
         config.map_err(|error| Error::other(format!("the computer plugin's config: {error}")))?;
     let path = uri.path();
-    let name = path.strip_suffix("/status").ok_or_else(|| Error::not_found("read computer://<name>/status"))?;
-    machines
-        .remove_entry(name)
-        .ok_or_else(|| Error::not_found(format!("there is no machine {name} in the plugin's config.machines")))
+    let name = path
+        .strip_suffix("/status")
+        .ok_or_else(|| Error::not_found("read computer://<name>/status"))?;
+    machines.remove_entry(name).ok_or_else(|| {
+        Error::not_found(format!(
+            "there is no machine {name} in the plugin's config.machines"
+        ))
+    })
 }
 
 impl Read for Computer {
@@ -40,9 +46,18 @@ impl Read for Computer {
         let (name, url) = exporter(uri)?;
         let response = Request::get(&url).header("accept", "text/plain").send()?;
         if response.status != 200 {
-            return Err(Error::other(format!("the exporter of {name} answered {}", response.status)));
+            return Err(Error::other(format!(
+                "the exporter of {name} answered {}",
+                response.status
+            )));
         }
-        Ok(Content::typed(format!("{:#}", status::of(&name, &String::from_utf8_lossy(&response.body))?), JSON))
+        Ok(Content::typed(
+            format!(
+                "{:#}",
+                status::of(&name, &String::from_utf8_lossy(&response.body))?
+            ),
+            JSON,
+        ))
     }
 }
 
@@ -58,6 +73,7 @@ impl Resolve for Computer {
 
 impl Describe for Computer {
     fn describe(&mut self, _scheme: &str) -> Description {
-        Description::tree("Computer").summary("The state of each configured machine, at computer://<name>/status.")
+        Description::tree("Computer")
+            .summary("The state of each configured machine, at computer://<name>/status.")
     }
 }

@@ -21,7 +21,11 @@ fn parse(line: &str) -> Option<Sample<'_>> {
             loop {
                 match characters.next()? {
                     '"' => break,
-                    '\\' => text.extend(characters.next().map(|escaped| if escaped == 'n' { '\n' } else { escaped })),
+                    '\\' => text.extend(
+                        characters
+                            .next()
+                            .map(|escaped| if escaped == 'n' { '\n' } else { escaped }),
+                    ),
                     plain => text.push(plain),
                 }
             }
@@ -30,12 +34,20 @@ fn parse(line: &str) -> Option<Sample<'_>> {
         }
         rest = &inside[1..];
     }
-    Some(Sample { name, labels, value: rest.split_whitespace().next()?.parse().ok()? })
+    Some(Sample {
+        name,
+        labels,
+        value: rest.split_whitespace().next()?.parse().ok()?,
+    })
 }
 
 /// What the exporter does not report is `null`.
 pub fn of(machine: &str, metrics: &str) -> Result<Value> {
-    let samples: Vec<_> = metrics.lines().filter(|line| line.starts_with("node_")).filter_map(parse).collect();
+    let samples: Vec<_> = metrics
+        .lines()
+        .filter(|line| line.starts_with("node_"))
+        .filter_map(parse)
+        .collect();
     if samples.is_empty() {
         return Err(Error::other(format!(
             "the URL of {machine} gives no node exporter's metrics; it usually ends in /metrics"
@@ -44,9 +56,14 @@ pub fn of(machine: &str, metrics: &str) -> Result<Value> {
     let all = |name: &'static str| samples.iter().filter(move |sample| sample.name == name);
     let number = |name| all(name).next().map(|sample| sample.value);
     let bytes = |name| number(name).map(|value| value as u64);
-    let uname = |label| all("node_uname_info").next().and_then(|sample| sample.labels.get(label));
+    let uname = |label| {
+        all("node_uname_info")
+            .next()
+            .and_then(|sample| sample.labels.get(label))
+    };
     let disk = |size: &Sample| {
-        let available = all("node_filesystem_avail_bytes").find(|sample| sample.labels == size.labels);
+        let available =
+            all("node_filesystem_avail_bytes").find(|sample| sample.labels == size.labels);
         let label = |name| size.labels.get(name);
         json!({
             "mount": label("mountpoint"), "device": label("device"), "type": label("fstype"),
@@ -67,9 +84,16 @@ pub fn of(machine: &str, metrics: &str) -> Result<Value> {
 mod tests {
     #[test]
     fn a_label_may_hold_anything() {
-        let status = super::of("m", r#"node_filesystem_size_bytes{fstype="x",mountpoint="/a \"},b\\"} 1e+03"#).unwrap();
+        let status = super::of(
+            "m",
+            r#"node_filesystem_size_bytes{fstype="x",mountpoint="/a \"},b\\"} 1e+03"#,
+        )
+        .unwrap();
         assert_eq!(
-            (&status["disks"][0]["mount"], &status["disks"][0]["totalBytes"]),
+            (
+                &status["disks"][0]["mount"],
+                &status["disks"][0]["totalBytes"]
+            ),
             (&r#"/a "},b\"#.into(), &1000.into())
         );
     }

@@ -3,8 +3,8 @@
 
 use alcove_guest::files::Home;
 use alcove_guest::{
-    Caller, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata,
-    Mkdir, MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write,
+    Caller, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, ErrorKind,
+    Kind, List, Metadata, Mkdir, MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write,
 };
 
 #[derive(Default)]
@@ -17,7 +17,9 @@ alcove_guest::export!(
 
 fn locate(uri: &Uri) -> Result<(Home, String)> {
     let home = match uri.authority().split_once('@') {
-        Some((team, account)) => Home::of_caller().in_team(&format!("{account}/{team}")).into(),
+        Some((team, account)) => Home::of_caller()
+            .in_team(&format!("{account}/{team}"))
+            .into(),
         None if uri.authority().is_empty() => Home::of_caller(),
         None => Home::of_caller().in_team(uri.authority()).into(),
     };
@@ -35,14 +37,20 @@ fn require_parent(home: &Home, path: &str) -> Result<()> {
 }
 
 /// A team's file is changed only from a version: without one from the client, the one that is there.
-fn from_version(uri: &Uri, condition: Condition, change: impl Fn(&Home, &str, Condition) -> Result<()>) -> Result<()> {
+fn from_version(
+    uri: &Uri,
+    condition: Condition,
+    change: impl Fn(&Home, &str, Condition) -> Result<()>,
+) -> Result<()> {
     let (home, path) = locate(uri)?;
     if uri.authority().is_empty() || condition != Condition::Any {
         return change(&home, &path, condition);
     }
     let current = || {
         let found = Error::optional(home.stat(&path))?;
-        Ok::<_, Error>(found.map_or(Condition::Absent, |found| Condition::Matches(found.version.unwrap_or_default())))
+        Ok::<_, Error>(found.map_or(Condition::Absent, |found| {
+            Condition::Matches(found.version.unwrap_or_default())
+        }))
     };
     let mut tried = current()?;
     loop {
@@ -59,7 +67,9 @@ fn from_version(uri: &Uri, condition: Condition, change: impl Fn(&Home, &str, Co
 /// The Home that both ends are in, and their paths.
 fn ends(source: &Uri, destination: &Uri) -> Result<(Home, String, String)> {
     if source.authority() != destination.authority() {
-        return Err(Error::invalid("a move or a copy stays within one Home or one team's folder"));
+        return Err(Error::invalid(
+            "a move or a copy stays within one Home or one team's folder",
+        ));
     }
     let ((home, from), (_, to)) = (locate(source)?, locate(destination)?);
     home.stat(&from)?;
@@ -76,7 +86,11 @@ impl Read for Homes {
 impl List for Homes {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
         let (home, path) = locate(uri)?;
-        Ok(home.list(&path, false)?.into_iter().map(Entry::from).collect())
+        Ok(home
+            .list(&path, false)?
+            .into_iter()
+            .map(Entry::from)
+            .collect())
     }
 }
 
@@ -88,9 +102,16 @@ impl Resolve for Homes {
 }
 
 impl Write for Homes {
-    fn write(&mut self, _caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()> {
+    fn write(
+        &mut self,
+        _caller: &Caller,
+        uri: &Uri,
+        content: Content,
+        condition: Condition,
+    ) -> Result<()> {
         let write = |home: &Home, path: &str, condition| {
-            require_parent(home, path).and_then(|()| home.write(path, &content.data, condition).map(drop))
+            require_parent(home, path)
+                .and_then(|()| home.write(path, &content.data, condition).map(drop))
         };
         from_version(uri, condition, write)
     }
@@ -102,7 +123,9 @@ impl Delete for Homes {
         if recursive && home.stat(&path)?.kind == Kind::Directory {
             return home.defer_delete(&path);
         }
-        from_version(uri, Condition::Any, |home, path, condition| home.delete(path, condition, false))
+        from_version(uri, Condition::Any, |home, path, condition| {
+            home.delete(path, condition, false)
+        })
     }
 }
 
@@ -114,14 +137,26 @@ impl Mkdir for Homes {
 }
 
 impl MoveTo for Homes {
-    fn move_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    fn move_to(
+        &mut self,
+        _caller: &Caller,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let (home, from, to) = ends(source, destination)?;
         home.defer_rename(&from, &to, fail_if_exists)
     }
 }
 
 impl CopyTo for Homes {
-    fn copy_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    fn copy_to(
+        &mut self,
+        _caller: &Caller,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let (home, from, to) = ends(source, destination)?;
         home.defer_copy(&from, &to, fail_if_exists)
     }
@@ -129,12 +164,18 @@ impl CopyTo for Homes {
 
 impl Describe for Homes {
     fn describe(&mut self, _scheme: &str) -> Description {
-        Description::tree("Home").summary("Your own files, and your teams' folders at home://<team>/.")
+        Description::tree("Home")
+            .summary("Your own files, and your teams' folders at home://<team>/.")
     }
 }
 
 impl Watch for Homes {
-    fn poll(&mut self, _reader: &Caller, scope: &Scope, _cursor: Option<&[u8]>) -> Result<Progress> {
+    fn poll(
+        &mut self,
+        _reader: &Caller,
+        scope: &Scope,
+        _cursor: Option<&[u8]>,
+    ) -> Result<Progress> {
         let (home, root) = locate(&scope.root)?;
         home.defer_watch(&root)?;
         Ok(Progress::default())

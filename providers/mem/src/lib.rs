@@ -3,8 +3,8 @@
 mod tree;
 
 use alcove_guest::{
-    Caller, Change, ChangeKind, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, List,
-    Metadata, Mkdir, MoveTo, Read, Resolve, Result, Uri, Watch, Write, announce,
+    Caller, Change, ChangeKind, Condition, Content, CopyTo, Delete, Describe, Description, Entry,
+    Error, List, Metadata, Mkdir, MoveTo, Read, Resolve, Result, Uri, Watch, Write, announce,
 };
 
 use self::tree::{Node, Tree};
@@ -28,12 +28,18 @@ fn tell(uri: &Uri, path: &str, kind: ChangeKind) {
 impl Mem {
     /// Stores all of `nodes` or none, and announces them.
     fn store(&mut self, uri: &Uri, nodes: Vec<(String, Node)>) -> Result<()> {
-        self.0.insert_all(nodes)?.into_iter().for_each(|(path, kind)| tell(uri, &path, kind));
+        self.0
+            .insert_all(nodes)?
+            .into_iter()
+            .for_each(|(path, kind)| tell(uri, &path, kind));
         Ok(())
     }
 
     fn remove(&mut self, uri: &Uri) {
-        self.0.remove(&uri.path()).iter().for_each(|path| tell(uri, path, ChangeKind::Deleted));
+        self.0
+            .remove(&uri.path())
+            .iter()
+            .for_each(|path| tell(uri, path, ChangeKind::Deleted));
     }
 
     /// What a copy of `source` at `destination` is made of.
@@ -50,15 +56,30 @@ impl Mem {
         if fail_if_exists && self.0.find(&to).is_ok() {
             return Err(Error::exists(format!("{destination} already exists")));
         }
-        let into_itself = || Error::invalid(format!("{source} cannot go onto or into itself, or onto the root"));
+        let into_itself = || {
+            Error::invalid(format!(
+                "{source} cannot go onto or into itself, or onto the root"
+            ))
+        };
         if to.is_empty() || tree::holds(&from, &to) {
             return Err(into_itself());
         }
         let nodes = self.0.duplicate(&from, &to)?;
-        if is_move && self.0.children(&to).is_ok_and(|children| !children.is_empty()) {
-            return Err(Error::denied(format!("{destination} is a directory that is not empty")));
+        if is_move
+            && self
+                .0
+                .children(&to)
+                .is_ok_and(|children| !children.is_empty())
+        {
+            return Err(Error::denied(format!(
+                "{destination} is a directory that is not empty"
+            )));
         }
-        if nodes.iter().any(|(path, _)| tree::holds(&from, path)) { Err(into_itself()) } else { Ok(nodes) }
+        if nodes.iter().any(|(path, _)| tree::holds(&from, path)) {
+            Err(into_itself())
+        } else {
+            Ok(nodes)
+        }
     }
 }
 
@@ -66,7 +87,9 @@ impl Read for Mem {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
         match self.0.find(&path_of(uri)?)? {
             Node::File(file) => file.content(),
-            Node::Directory => Err(Error::not_found(format!("{uri} is a directory; list it instead"))),
+            Node::Directory => Err(Error::not_found(format!(
+                "{uri} is a directory; list it instead"
+            ))),
         }
     }
 }
@@ -84,10 +107,22 @@ impl Resolve for Mem {
 }
 
 impl Write for Mem {
-    fn write(&mut self, _caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()> {
+    fn write(
+        &mut self,
+        _caller: &Caller,
+        uri: &Uri,
+        content: Content,
+        condition: Condition,
+    ) -> Result<()> {
         let path = path_of(uri)?;
         self.0.require_parent(&path)?;
-        condition.check(self.0.find(&path).ok().map(|old| old.metadata().etag.unwrap_or_default()).as_deref())?;
+        condition.check(
+            self.0
+                .find(&path)
+                .ok()
+                .map(|old| old.metadata().etag.unwrap_or_default())
+                .as_deref(),
+        )?;
         let file = self.0.new_file(&path, content);
         self.store(uri, vec![(path, file)])
     }
@@ -96,7 +131,9 @@ impl Write for Mem {
 impl Delete for Mem {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
         match self.0.find(&path_of(uri)?)? {
-            Node::Directory if uri.is_root() => return Err(Error::denied("the root cannot be deleted")),
+            Node::Directory if uri.is_root() => {
+                return Err(Error::denied("the root cannot be deleted"));
+            }
             Node::Directory if !recursive && !self.0.children(&uri.path())?.is_empty() => {
                 return Err(Error::denied(format!(
                     "{uri} is a directory that is not empty; deleting it needs recursive"
@@ -112,7 +149,11 @@ impl Mkdir for Mem {
     fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
         let path = path_of(uri)?;
         let mut missing = Vec::new();
-        for folder in path.match_indices('/').map(|(end, _)| &path[..end]).chain([path.as_str()]) {
+        for folder in path
+            .match_indices('/')
+            .map(|(end, _)| &path[..end])
+            .chain([path.as_str()])
+        {
             match self.0.find(folder) {
                 Ok(Node::Directory) => {}
                 Ok(Node::File(_)) => return Err(Error::exists(format!("{folder} is a file"))),
@@ -124,7 +165,13 @@ impl Mkdir for Mem {
 }
 
 impl MoveTo for Mem {
-    fn move_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    fn move_to(
+        &mut self,
+        _caller: &Caller,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         if path_of(source)? == path_of(destination)? && !fail_if_exists {
             return self.0.find(&source.path()).map(drop);
         }
@@ -136,7 +183,13 @@ impl MoveTo for Mem {
 }
 
 impl CopyTo for Mem {
-    fn copy_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    fn copy_to(
+        &mut self,
+        _caller: &Caller,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let nodes = self.duplicate(source, destination, fail_if_exists, false)?;
         self.store(destination, nodes)
     }
@@ -158,12 +211,21 @@ mod tests {
 
     #[test]
     fn a_move_announces_both_ends_of_everything() {
-        let (mut mem, caller, uri) = (Mem::default(), testing::operator(), |path| Uri::root("mem").join(path));
+        let (mut mem, caller, uri) = (Mem::default(), testing::operator(), |path| {
+            Uri::root("mem").join(path)
+        });
         mem.mkdir(&caller, &uri("a")).unwrap();
-        mem.write(&caller, &uri("a/f"), "x".into(), Condition::Any).unwrap();
+        mem.write(&caller, &uri("a/f"), "x".into(), Condition::Any)
+            .unwrap();
         testing::announced();
         mem.move_to(&caller, &uri("a"), &uri("b"), false).unwrap();
-        let (added, deleted) = (|path| Change::added(&uri(path)), |path| Change::deleted(&uri(path)));
-        assert_eq!(testing::announced(), [added("b"), added("b/f"), deleted("a/f"), deleted("a")]);
+        let (added, deleted) = (
+            |path| Change::added(&uri(path)),
+            |path| Change::deleted(&uri(path)),
+        );
+        assert_eq!(
+            testing::announced(),
+            [added("b"), added("b/f"), deleted("a/f"), deleted("a")]
+        );
     }
 }

@@ -40,7 +40,11 @@ impl Default for Tree {
     fn default() -> Self {
         // A random start, so that no etag of an earlier instance matches.
         let last_version = RandomState::new().hash_one(()) >> 1;
-        Self { nodes: BTreeMap::from([(String::new(), Node::Directory)]), last_version, working_room: 0 }
+        Self {
+            nodes: BTreeMap::from([(String::new(), Node::Directory)]),
+            last_version,
+            working_room: 0,
+        }
     }
 }
 
@@ -53,8 +57,11 @@ impl File {
 
 impl Node {
     pub fn metadata(&self) -> Metadata {
-        let Self::File(file) = self else { return Metadata::directory() };
-        let mut metadata = Metadata::file(file.content.data.len() as u64).with_etag(format!("\"{:x}\"", file.version));
+        let Self::File(file) = self else {
+            return Metadata::directory();
+        };
+        let mut metadata = Metadata::file(file.content.data.len() as u64)
+            .with_etag(format!("\"{:x}\"", file.version));
         metadata.content_type = file.content.content_type.clone();
         (metadata.created, metadata.modified) = (Some(file.created), Some(file.modified));
         metadata
@@ -68,7 +75,9 @@ impl Node {
 
 impl Tree {
     pub fn find(&self, path: &str) -> Result<&Node> {
-        self.nodes.get(path).ok_or_else(|| Error::not_found(format!("/{path} is not there")))
+        self.nodes
+            .get(path)
+            .ok_or_else(|| Error::not_found(format!("/{path} is not there")))
     }
 
     fn require_directory(&self, path: &str) -> Result<()> {
@@ -79,18 +88,29 @@ impl Tree {
     }
 
     pub fn require_parent(&self, path: &str) -> Result<()> {
-        self.require_directory(checked(path)?.rsplit_once('/').map_or("", |(parent, _)| parent))
+        self.require_directory(
+            checked(path)?
+                .rsplit_once('/')
+                .map_or("", |(parent, _)| parent),
+        )
     }
 
     pub fn children(&self, path: &str) -> Result<Vec<Entry>> {
         self.require_directory(path)?;
-        let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
+        let prefix = if path.is_empty() {
+            String::new()
+        } else {
+            format!("{path}/")
+        };
         let (mut entries, mut from) = (Vec::new(), format!("{prefix}\0"));
         while let Some((path, node)) = self.nodes.range(from..).next()
             && let Some(way) = path.strip_prefix(&prefix)
         {
             // '0' follows '/', so this steps over all that is inside a child.
-            from = way.split_once('/').map_or_else(|| format!("{path}\0"), |(child, _)| format!("{prefix}{child}0"));
+            from = way.split_once('/').map_or_else(
+                || format!("{path}\0"),
+                |(child, _)| format!("{prefix}{child}0"),
+            );
             if !way.contains('/') {
                 entries.push(Entry::new(way, node.metadata().kind));
             }
@@ -100,19 +120,38 @@ impl Tree {
 
     /// `path`, which is not the root, and all inside it.
     fn subtree(&self, path: &str) -> impl Iterator<Item = (&String, &Node)> {
-        self.nodes.get_key_value(path).into_iter().chain(self.nodes.range(format!("{path}/")..format!("{path}0")))
+        self.nodes
+            .get_key_value(path)
+            .into_iter()
+            .chain(self.nodes.range(format!("{path}/")..format!("{path}0")))
     }
 
     pub fn new_file(&mut self, path: &str, content: Content) -> Node {
         let modified = SystemTime::now();
-        let created = self.find(path).ok().and_then(|old| old.metadata().created).unwrap_or(modified);
-        Node::File(File { content: Rc::new(content), version: 0, created, modified })
+        let created = self
+            .find(path)
+            .ok()
+            .and_then(|old| old.metadata().created)
+            .unwrap_or(modified);
+        Node::File(File {
+            content: Rc::new(content),
+            version: 0,
+            created,
+            modified,
+        })
     }
 
     pub fn duplicate(&self, from: &str, to: &str) -> Result<Vec<(String, Node)>> {
-        require_room(2 * self.subtree(from).map(|(path, _)| cost(path) + to.len()).sum::<usize>())?;
+        require_room(
+            2 * self
+                .subtree(from)
+                .map(|(path, _)| cost(path) + to.len())
+                .sum::<usize>(),
+        )?;
         let moved = |path: &str| checked(&format!("{to}{}", &path[from.len()..]));
-        self.subtree(from).map(|(path, node)| Ok((moved(path)?, node.clone()))).collect()
+        self.subtree(from)
+            .map(|(path, node)| Ok((moved(path)?, node.clone())))
+            .collect()
     }
 
     /// Stores all of `nodes` or none, and says what became of each.
@@ -124,7 +163,11 @@ impl Tree {
                 (Some(Node::Directory), Node::Directory) => {}
                 // What it replaces may be shared with a copy, and then is not freed.
                 (Some(Node::File(_)), Node::File(_)) => grows |= node.size() > 0,
-                _ => return Err(Error::denied(format!("/{path}: a file and a directory cannot replace each other"))),
+                _ => {
+                    return Err(Error::denied(format!(
+                        "/{path}: a file and a directory cannot replace each other"
+                    )));
+                }
             }
         }
         if grows || added > 0 {
@@ -169,16 +212,21 @@ fn require_room(bytes: usize) -> Result<()> {
     let mut probe = Vec::<u8>::new();
     let reserved = probe.try_reserve_exact(bytes.saturating_add(SLACK));
     std::hint::black_box(&probe);
-    reserved.map_err(|_| Error::other("the scratch tree is full: delete something, or raise its limits.memory"))
+    reserved.map_err(|_| {
+        Error::other("the scratch tree is full: delete something, or raise its limits.memory")
+    })
 }
 
 pub fn checked(path: &str) -> Result<String> {
     if path.len() > MAX_PATH || path.matches('/').count() >= 256 {
-        return Err(Error::invalid(format!("a path may be {MAX_PATH} bytes long and 256 names deep at most")));
+        return Err(Error::invalid(format!(
+            "a path may be {MAX_PATH} bytes long and 256 names deep at most"
+        )));
     }
     Ok(path.to_owned())
 }
 
 pub fn holds(folder: &str, path: &str) -> bool {
-    path.strip_prefix(folder).is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
+    path.strip_prefix(folder)
+        .is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
 }

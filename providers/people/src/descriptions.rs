@@ -6,7 +6,8 @@ use crate::Table;
 pub fn of(table: Table) -> Description {
     let text = |title: &str| json!({ "type": "string", "title": title });
     let clearable = |title: &str| json!({ "type": ["string", "null"], "title": title });
-    let texts = |title: &str| json!({ "type": "array", "title": title, "items": { "type": "string" } });
+    let texts =
+        |title: &str| json!({ "type": "array", "title": title, "items": { "type": "string" } });
     let describe = |title, summary, required: &[&str], properties: Value| {
         Description::records(title)
             .summary(summary)
@@ -23,8 +24,7 @@ pub fn of(table: Table) -> Description {
             describe("People", "Who may sign in.", &["id"], properties)
         }
         Table::Team => {
-            let granted =
-                json!({ "type": "object", "properties": { "reads": texts("Reads"), "writes": texts("Writes") } });
+            let granted = json!({ "type": "object", "properties": { "reads": texts("Reads"), "writes": texts("Writes") } });
             let properties = json!({
                 "id": text("Id"), "title": clearable("Title"), "name": clearable("Name"), "account": clearable("Account"),
                 "keepsIndex": { "type": "boolean", "title": "Keeps an index" },

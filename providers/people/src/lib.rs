@@ -7,8 +7,8 @@ use std::time::Duration;
 use alcove_guest::poll::Listing;
 use alcove_guest::records::{Edit, content, id_in, metadata, missing};
 use alcove_guest::{
-    Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, List, Metadata, Progress, Read,
-    Resolve, Result, Scope, Uri, Watch, Write, announce,
+    Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, List,
+    Metadata, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
 };
 use serde_json::Value;
 
@@ -37,13 +37,21 @@ fn table(scheme: &str) -> Result<Table> {
         "team" => Ok(Table::Team),
         "project" => Ok(Table::Project),
         "role" => Ok(Table::Role),
-        other => Err(Error::unsupported(format!("builtin:people cannot serve {other}:"))),
+        other => Err(Error::unsupported(format!(
+            "builtin:people cannot serve {other}:"
+        ))),
     }
 }
 
 fn fetch(uri: &Uri) -> Result<(Value, String)> {
-    let row = people::get(table(uri.scheme())?, id_in(uri)?.ok_or_else(|| missing(uri))?)?;
-    Ok((serde_json::from_str(&row.json).map_err(Error::other)?, row.etag))
+    let row = people::get(
+        table(uri.scheme())?,
+        id_in(uri)?.ok_or_else(|| missing(uri))?,
+    )?;
+    Ok((
+        serde_json::from_str(&row.json).map_err(Error::other)?,
+        row.etag,
+    ))
 }
 
 impl Read for People {
@@ -57,7 +65,10 @@ impl List for People {
         if !uri.is_root() {
             return Err(Error::not_found(format!("{uri} is not a directory")));
         }
-        Ok(people::versions(table(uri.scheme())?)?.into_iter().map(|version| Entry::file(version.id)).collect())
+        Ok(people::versions(table(uri.scheme())?)?
+            .into_iter()
+            .map(|version| Entry::file(version.id))
+            .collect())
     }
 }
 
@@ -72,11 +83,31 @@ impl Resolve for People {
 }
 
 impl Write for People {
-    fn write(&mut self, _caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()> {
-        let Edit { id, fields, condition, .. } = Edit::parse(uri, &content.data, condition)?;
-        let is_new = people::put(table(uri.scheme())?, &id, &Value::from(fields).to_string(), &condition.into())?;
+    fn write(
+        &mut self,
+        _caller: &Caller,
+        uri: &Uri,
+        content: Content,
+        condition: Condition,
+    ) -> Result<()> {
+        let Edit {
+            id,
+            fields,
+            condition,
+            ..
+        } = Edit::parse(uri, &content.data, condition)?;
+        let is_new = people::put(
+            table(uri.scheme())?,
+            &id,
+            &Value::from(fields).to_string(),
+            &condition.into(),
+        )?;
         let uri = uri.clone().with_authority(&id);
-        announce(if is_new { Change::added(&uri) } else { Change::updated(&uri) });
+        announce(if is_new {
+            Change::added(&uri)
+        } else {
+            Change::updated(&uri)
+        });
         Ok(())
     }
 }
@@ -112,7 +143,12 @@ impl Watch for People {
     }
 
     /// The poll that an announcement brings forward reports it, and only once.
-    fn narrow(&mut self, _reader: &Caller, _scope: &Scope, _changes: Vec<Change>) -> Result<Vec<Change>> {
+    fn narrow(
+        &mut self,
+        _reader: &Caller,
+        _scope: &Scope,
+        _changes: Vec<Change>,
+    ) -> Result<Vec<Change>> {
         Ok(Vec::new())
     }
 }

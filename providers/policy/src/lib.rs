@@ -13,7 +13,11 @@ use serde_json::{Number, json};
 /// Each kind, with the types that it may match and the measures that it may limit.
 const KINDS: [(&str, &[&str], &[&str]); 3] = [
     ("model", &["model", "proxy"], &["usd", "tokens", "calls"]),
-    ("agent", &["agent", "model", "computer"], &["usd", "tokens", "turns", "hours"]),
+    (
+        "agent",
+        &["agent", "model", "computer"],
+        &["usd", "tokens", "turns", "hours"],
+    ),
     ("computer", &["computer"], &["hours", "sessions"]),
 ];
 const EFFECTS: [&str; 2] = ["allow", "deny"];
@@ -56,10 +60,12 @@ alcove_guest::export!(
 );
 
 fn one_of(field: &str, value: &str, choices: &[&str]) -> Result<()> {
-    choices
-        .contains(&value)
-        .then_some(())
-        .ok_or_else(|| Error::invalid(format!("{field} is one of {}, not {value:?}", choices.join(", "))))
+    choices.contains(&value).then_some(()).ok_or_else(|| {
+        Error::invalid(format!(
+            "{field} is one of {}, not {value:?}",
+            choices.join(", ")
+        ))
+    })
 }
 
 /// A whole day counts from, or up to, `time_of_day`.
@@ -100,25 +106,38 @@ impl Record for Policy {
 
     fn before_save(&mut self, _save: &Save<Self>) -> Result<()> {
         let scope: Vec<_> = self.scope.split(':').collect();
-        if scope.contains(&"") || !matches!(scope[..], ["all"] | ["user" | "team", _] | ["project", _, _]) {
-            return Err(Error::invalid("scope is all, user:<id>, team:<id> or project:<team>:<project>"));
+        if scope.contains(&"")
+            || !matches!(
+                scope[..],
+                ["all"] | ["user" | "team", _] | ["project", _, _]
+            )
+        {
+            return Err(Error::invalid(
+                "scope is all, user:<id>, team:<id> or project:<team>:<project>",
+            ));
         }
         let kind = KINDS.iter().find(|(kind, ..)| *kind == self.kind);
-        let (_, types, measures) = kind.ok_or_else(|| Error::invalid("kind is one of model, agent, computer"))?;
+        let (_, types, measures) =
+            kind.ok_or_else(|| Error::invalid("kind is one of model, agent, computer"))?;
         one_of("effect", &self.effect, &EFFECTS)?;
-        self.patterns.keys().try_for_each(|matched| one_of("a type in match", matched, types))?;
+        self.patterns
+            .keys()
+            .try_for_each(|matched| one_of("a type in match", matched, types))?;
         for limit in &self.limits {
-            one_of("measure", &limit.measure, measures).and(one_of("period", &limit.period, &PERIODS)).and(one_of(
-                "pool",
-                &limit.pool,
-                &SHARING,
-            ))?;
+            one_of("measure", &limit.measure, measures)
+                .and(one_of("period", &limit.period, &PERIODS))
+                .and(one_of("pool", &limit.pool, &SHARING))?;
             if limit.amount.as_f64().is_none_or(|amount| amount < 0.0) {
                 return Err(Error::invalid("amount is at least 0"));
             }
         }
-        match (instant(self.from.as_ref(), Time::MIN)?, instant(self.until.as_ref(), Time::MAX)?) {
-            (Some(from), Some(until)) if from > until => Err(Error::invalid("from is later than until")),
+        match (
+            instant(self.from.as_ref(), Time::MIN)?,
+            instant(self.until.as_ref(), Time::MAX)?,
+        ) {
+            (Some(from), Some(until)) if from > until => {
+                Err(Error::invalid("from is later than until"))
+            }
             _ => Ok(()),
         }
     }

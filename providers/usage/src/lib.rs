@@ -4,8 +4,8 @@ mod period;
 
 use alcove_guest::records::content;
 use alcove_guest::{
-    Authorize, Caller, Content, Describe, Description, Entry, Error, List, Metadata, Operation, Read, Resolve, Result,
-    Uri,
+    Authorize, Caller, Content, Describe, Description, Entry, Error, List, Metadata, Operation,
+    Read, Resolve, Result, Uri,
 };
 use serde_json::{Value, json};
 
@@ -34,8 +34,13 @@ fn may_see(reader: &Caller, uri: &Uri, pool: &str) -> bool {
 /// The pool, and the leaf if one is named.
 fn locate<'a>(reader: &Caller, uri: &'a Uri) -> Result<(&'a str, Option<&'a str>)> {
     let pool = uri.authority();
-    if !matches!(pool.split(':').collect::<Vec<_>>()[..], ["user" | "team" | "root", _] | ["project", _, _]) {
-        return Err(Error::not_found(format!("{uri} is not a pool, such as user:<id> or team:<id>")));
+    if !matches!(
+        pool.split(':').collect::<Vec<_>>()[..],
+        ["user" | "team" | "root", _] | ["project", _, _]
+    ) {
+        return Err(Error::not_found(format!(
+            "{uri} is not a pool, such as user:<id> or team:<id>"
+        )));
     }
     if !may_see(reader, uri, pool) {
         return Err(Error::denied(format!(
@@ -47,14 +52,22 @@ fn locate<'a>(reader: &Caller, uri: &'a Uri) -> Result<(&'a str, Option<&'a str>
     match uri.segments() {
         [] => Ok((pool, None)),
         [leaf] if LEAVES.contains(&leaf.as_str()) => Ok((pool, Some(leaf))),
-        _ => Err(Error::not_found(format!("a pool has only {}", LEAVES.join(", ")))),
+        _ => Err(Error::not_found(format!(
+            "a pool has only {}",
+            LEAVES.join(", ")
+        ))),
     }
 }
 
 fn total(pool: &str, days: &Days) -> Result<Value> {
     // Sums of fractions pick up noise in their last digits.
-    let number =
-        |amount: f64| if amount.fract() == 0.0 { json!(amount as i64) } else { json!((amount * 1e9).round() / 1e9) };
+    let number = |amount: f64| {
+        if amount.fract() == 0.0 {
+            json!(amount as i64)
+        } else {
+            json!((amount * 1e9).round() / 1e9)
+        }
+    };
     Ok(ledger::total(pool, &days.first, &days.last)?
         .into_iter()
         .map(|(measure, amount)| (measure, number(amount)))
@@ -68,14 +81,18 @@ impl Read for Usage {
         let days = |leaf| Days::of(leaf, today, uri.parameters());
         Ok(content(&match leaf {
             None => {
-                let ((kind, name), total) =
-                    (pool.split_once(':').unwrap_or_default(), |leaf| total(pool, &days(leaf)?));
+                let ((kind, name), total) = (pool.split_once(':').unwrap_or_default(), |leaf| {
+                    total(pool, &days(leaf)?)
+                });
                 json!({ "pool": pool, "kind": kind, "name": name, "day": total("day")?, "week": total("week")?, "month": total("month")? })
             }
             Some(leaf @ "records") => {
                 let Days { first, last } = days(leaf)?;
                 let lines = ledger::records(pool, &first, &last, MAX_RECORDS)?;
-                lines.iter().filter_map(|line| serde_json::from_str::<Value>(line).ok()).collect()
+                lines
+                    .iter()
+                    .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+                    .collect()
             }
             Some(leaf) => total(pool, &days(leaf)?)?,
         }))

@@ -29,10 +29,15 @@ impl Days {
             };
             if !text.is_empty() {
                 let day = text.split('T').next().unwrap_or_default().parse();
-                *end = day.map_err(|_| Error::invalid(format!("{name} is not a day such as 2026-01-31")))?;
+                *end = day.map_err(|_| {
+                    Error::invalid(format!("{name} is not a day such as 2026-01-31"))
+                })?;
             }
         }
-        Ok(Self { first: first.to_string(), last: last.to_string() })
+        Ok(Self {
+            first: first.to_string(),
+            last: last.to_string(),
+        })
     }
 }
 
@@ -40,6 +45,11 @@ impl Days {
 mod tests {
     #[test]
     fn a_week_reaches_back_to_monday_across_a_year() {
-        assert_eq!(super::Days::of("week", jiff::civil::date(2027, 1, 3), Vec::new()).unwrap().first, "2026-12-28");
+        assert_eq!(
+            super::Days::of("week", jiff::civil::date(2027, 1, 3), Vec::new())
+                .unwrap()
+                .first,
+            "2026-12-28"
+        );
     }
 }

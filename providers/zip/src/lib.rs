@@ -9,8 +9,8 @@ use std::{fs, io};
 
 use alcove_guest::poll::Listing;
 use alcove_guest::{
-    Caller, Content, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata, Progress, Read, Resolve,
-    Result, Scope, Uri, Watch,
+    Caller, Content, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata,
+    Progress, Read, Resolve, Result, Scope, Uri, Watch,
 };
 
 use self::archive::Archive;
@@ -39,14 +39,18 @@ enum Depth {
 
 fn is_archive(path: &Path) -> bool {
     path.extension().is_some_and(|extension| {
-        ["zip", "jar", "whl", "epub"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        ["zip", "jar", "whl", "epub"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
     })
 }
 
 fn locate(uri: &Uri) -> Result<Place> {
     let mut real = PathBuf::from(MOUNT);
     if !real.is_dir() {
-        return Err(Error::denied(format!("no directory is mounted at {MOUNT}: grant one under allow.dirs")));
+        return Err(Error::denied(format!(
+            "no directory is mounted at {MOUNT}: grant one under allow.dirs"
+        )));
     }
     let path = uri.refuse_query()?.path();
     let mut names = path.split('/').filter(|name| !name.is_empty());
@@ -57,8 +61,14 @@ fn locate(uri: &Uri) -> Result<Place> {
             Ok(found) if found.is_file() && is_archive(&real) => {
                 return Ok(Place::Inside(real, names.collect::<Vec<_>>().join("/")));
             }
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return Err(error.into()),
-            _ => return Err(Error::not_found(format!("{uri}: {name} is neither a directory nor an archive"))),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Err(error.into());
+            }
+            _ => {
+                return Err(Error::not_found(format!(
+                    "{uri}: {name} is neither a directory nor an archive"
+                )));
+            }
         }
     }
     Ok(Place::Folder(real))
@@ -85,20 +95,38 @@ impl Zip {
 
     fn listing(&mut self, scope: &Scope, depth: Depth) -> Result<Listing> {
         let mut listing = Listing::new(scope);
-        self.survey(scope, "", depth, &mut listing).map(|()| listing)
+        self.survey(scope, "", depth, &mut listing)
+            .map(|()| listing)
     }
 
     /// An archive has a version of its own, so that one which is replaced is reported as updated.
-    fn survey(&mut self, scope: &Scope, way: &str, depth: Depth, listing: &mut Listing) -> Result<()> {
+    fn survey(
+        &mut self,
+        scope: &Scope,
+        way: &str,
+        depth: Depth,
+        listing: &mut Listing,
+    ) -> Result<()> {
         let descend = scope.recursive || way.is_empty();
-        let child = |name: &str| if way.is_empty() { name.to_owned() } else { format!("{way}/{name}") };
+        let child = |name: &str| {
+            if way.is_empty() {
+                name.to_owned()
+            } else {
+                format!("{way}/{name}")
+            }
+        };
         match Error::optional(locate(&scope.root.join(way)))? {
             Some(Place::Folder(folder)) => {
                 listing.add(way, ());
-                for name in if descend { browsable(&folder)? } else { Vec::new() } {
+                for name in if descend {
+                    browsable(&folder)?
+                } else {
+                    Vec::new()
+                } {
                     match self.survey(scope, &child(&name), depth, listing) {
                         // Such as `lost+found`, or a folder that has just gone.
-                        Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::NotFound) => {}
+                        Err(error)
+                            if matches!(error.kind(), ErrorKind::Denied | ErrorKind::NotFound) => {}
                         surveyed => surveyed?,
                     }
                 }
@@ -112,7 +140,9 @@ impl Zip {
                     && depth == Depth::Members
                     && let Ok(archive) = self.open(&file)
                 {
-                    let members = archive.below(&inner).filter(|(name, _)| scope.recursive || !name.contains('/'));
+                    let members = archive
+                        .below(&inner)
+                        .filter(|(name, _)| scope.recursive || !name.contains('/'));
                     members.for_each(|(name, member)| listing.add(child(name), member.etag()));
                     archive
                         .find(&inner)
@@ -131,7 +161,9 @@ impl Read for Zip {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
         match locate(uri)? {
             Place::Inside(file, inner) => Ok(self.open(&file)?.read(&inner)?.into()),
-            Place::Folder(_) => Err(Error::not_found(format!("{uri} is a directory; list it instead"))),
+            Place::Folder(_) => Err(Error::not_found(format!(
+                "{uri} is a directory; list it instead"
+            ))),
         }
     }
 }
@@ -139,14 +171,21 @@ impl Read for Zip {
 impl List for Zip {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
         match locate(uri)? {
-            Place::Folder(folder) => Ok(browsable(&folder)?.into_iter().map(Entry::directory).collect()),
+            Place::Folder(folder) => Ok(browsable(&folder)?
+                .into_iter()
+                .map(Entry::directory)
+                .collect()),
             Place::Inside(file, inner) => {
                 let archive = self.open(&file)?;
                 if archive.find(&inner)?.metadata().kind != Kind::Directory {
                     return Err(Error::not_found(format!("{uri} is not a directory")));
                 }
-                let children = archive.below(&inner).filter(|(name, _)| !name.contains('/'));
-                Ok(children.map(|(name, member)| Entry::new(name, member.metadata().kind)).collect())
+                let children = archive
+                    .below(&inner)
+                    .filter(|(name, _)| !name.contains('/'));
+                Ok(children
+                    .map(|(name, member)| Entry::new(name, member.metadata().kind))
+                    .collect())
             }
         }
     }
@@ -155,7 +194,9 @@ impl List for Zip {
 impl Resolve for Zip {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
         match locate(uri)? {
-            Place::Inside(file, inner) if !inner.is_empty() => Ok(self.open(&file)?.find(&inner)?.metadata()),
+            Place::Inside(file, inner) if !inner.is_empty() => {
+                Ok(self.open(&file)?.find(&inner)?.metadata())
+            }
             _ => Ok(Metadata::directory()),
         }
     }
@@ -171,14 +212,24 @@ impl Watch for Zip {
     fn poll(&mut self, _reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
         // The cursor begins with a digest of the archives' stamps, so that a quiet poll opens none.
         let mut digest = DefaultHasher::new();
-        self.listing(scope, Depth::Archives)?.since(None, POLL).cursor.hash(&mut digest);
-        let (digest, before) = (digest.finish().to_le_bytes(), cursor.and_then(<[u8]>::split_first_chunk));
+        self.listing(scope, Depth::Archives)?
+            .since(None, POLL)
+            .cursor
+            .hash(&mut digest);
+        let (digest, before) = (
+            digest.finish().to_le_bytes(),
+            cursor.and_then(<[u8]>::split_first_chunk),
+        );
         let mut progress = Progress::default();
         match before {
             Some((same, members)) if *same == digest => {
                 (progress.cursor, progress.poll_again) = (members.to_vec(), Some(POLL))
             }
-            _ => progress = self.listing(scope, Depth::Members)?.since(before.map(|(_, members)| members), POLL),
+            _ => {
+                progress = self
+                    .listing(scope, Depth::Members)?
+                    .since(before.map(|(_, members)| members), POLL)
+            }
         }
         progress.cursor.splice(..0, digest);
         Ok(progress)

@@ -12,11 +12,18 @@ pub(crate) struct Folders {
 
 impl Folders {
     pub fn check(&self) -> Result<()> {
-        let is_folder = |folder: &str| folder == "." || folder.split('/').all(|name| Uri::is_name(name.as_bytes()));
-        match self.reads.iter().chain(&self.writes).find(|folder| !is_folder(folder)) {
-            Some(folder) => {
-                Err(Error::invalid(format!("{folder:?} is not a folder: write \".\" or a path such as \"notes\"")))
-            }
+        let is_folder = |folder: &str| {
+            folder == "." || folder.split('/').all(|name| Uri::is_name(name.as_bytes()))
+        };
+        match self
+            .reads
+            .iter()
+            .chain(&self.writes)
+            .find(|folder| !is_folder(folder))
+        {
+            Some(folder) => Err(Error::invalid(format!(
+                "{folder:?} is not a folder: write \".\" or a path such as \"notes\""
+            ))),
             None => Ok(()),
         }
     }
@@ -34,6 +41,9 @@ pub(crate) struct Share {
 
 impl Share {
     pub fn folders(&self) -> Folders {
-        Folders { reads: self.reads.clone(), writes: self.writes.clone() }
+        Folders {
+            reads: self.reads.clone(),
+            writes: self.writes.clone(),
+        }
     }
 }

@@ -98,7 +98,10 @@ impl User {
 impl Team {
     /// Its account and its name, which is how a Home reaches it.
     pub fn address(&self) -> (&str, &str) {
-        (self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT), self.name.as_deref().unwrap_or(&self.id))
+        (
+            self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT),
+            self.name.as_deref().unwrap_or(&self.id),
+        )
     }
 }
 
@@ -110,7 +113,10 @@ pub(super) fn team_of(membership: &str) -> &str {
 /// These names become parts of grants, memberships, URIs and storage keys.
 pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
     let forbidden = |c: char| "/:*".contains(c) || c.is_whitespace() || c.is_control();
-    if !(1..=MAX_NAME).contains(&name.len()) || name.contains(forbidden) || matches!(name, "." | "..") {
+    if !(1..=MAX_NAME).contains(&name.len())
+        || name.contains(forbidden)
+        || matches!(name, "." | "..")
+    {
         return Err(Error::invalid(format!(
             "{name:?} cannot be {what}: use up to {MAX_NAME} bytes, with no / : * or white space"
         )));
@@ -123,15 +129,24 @@ impl UsersFile {
     pub(super) fn check_names(&self) -> Result<()> {
         let users = self.users.iter().map(|user| ("a person's id", &user.id));
         let teams = self.teams.iter().map(|team| ("a team's id", &team.id));
-        let projects = self.projects.iter().map(|project| ("a project's id", &project.id));
+        let projects = self
+            .projects
+            .iter()
+            .map(|project| ("a project's id", &project.id));
         let mut seen = std::collections::HashSet::new();
-        for (what, id) in users.chain(teams).chain(projects).chain(self.roles.keys().map(|id| ("a role's id", id))) {
+        for (what, id) in users
+            .chain(teams)
+            .chain(projects)
+            .chain(self.roles.keys().map(|id| ("a role's id", id)))
+        {
             check_name(what, id)?;
             if !seen.insert((what, id.as_str())) {
                 return Err(Error::invalid(format!("{id:?} is {what} twice")));
             }
         }
-        self.users.iter().try_for_each(|user| check_name("an account", user.account()))?;
+        self.users
+            .iter()
+            .try_for_each(|user| check_name("an account", user.account()))?;
         let mut addresses = std::collections::HashSet::new();
         for team in &self.teams {
             let (account, name) = team.address();
@@ -141,7 +156,9 @@ impl UsersFile {
                     "{name:?} cannot be a team's name: it holds an @, or its account has it already"
                 )));
             }
-            team.folders.values().try_for_each(|share| share.folders().check())?;
+            team.folders
+                .values()
+                .try_for_each(|share| share.folders().check())?;
         }
         Ok(())
     }

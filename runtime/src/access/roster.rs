@@ -14,7 +14,14 @@ use crate::resource::{Caller, Error, Identity, Result};
 /// The fields of each table that a read shows and a write may set.
 pub(super) fn public_fields(table: Table) -> &'static [&'static str] {
     match table {
-        Table::User => &["roles", "issuer", "rolesFrom", "memberships", "primary", "account"],
+        Table::User => &[
+            "roles",
+            "issuer",
+            "rolesFrom",
+            "memberships",
+            "primary",
+            "account",
+        ],
         Table::Team => &["title", "name", "account", "keepsIndex", "folders"],
         Table::Project => &["title"],
         Table::Role => &["grants"],
@@ -27,10 +34,27 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    fn new(table: Table, id: &str, stored: Value, derived: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
-        let public = public_fields(table).iter().filter_map(|&name| Some((name, stored.get(name)?.clone())));
-        let shown: Value = [("id", id.into())].into_iter().chain(public).chain(derived).collect();
-        Self { etag: format!("\"{}\"", hex::encode(&Sha256::digest(shown.to_string())[..12])), shown }
+    fn new(
+        table: Table,
+        id: &str,
+        stored: Value,
+        derived: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Self {
+        let public = public_fields(table)
+            .iter()
+            .filter_map(|&name| Some((name, stored.get(name)?.clone())));
+        let shown: Value = [("id", id.into())]
+            .into_iter()
+            .chain(public)
+            .chain(derived)
+            .collect();
+        Self {
+            etag: format!(
+                "\"{}\"",
+                hex::encode(&Sha256::digest(shown.to_string())[..12])
+            ),
+            shown,
+        }
     }
 }
 
@@ -38,15 +62,23 @@ impl UsersFile {
     /// A role in the file overrides the built-in one of its name. Malformed grants count for nothing.
     pub(super) fn role_grants(&self, role: &str) -> BTreeSet<Grant> {
         match self.roles.get(role) {
-            Some(grants) => grants.iter().filter_map(|grant| Grant::parse(grant).ok()).collect(),
-            None => {
-                built_in_role(role).unwrap_or_default().iter().filter_map(|grant| Grant::parse(grant).ok()).collect()
-            }
+            Some(grants) => grants
+                .iter()
+                .filter_map(|grant| Grant::parse(grant).ok())
+                .collect(),
+            None => built_in_role(role)
+                .unwrap_or_default()
+                .iter()
+                .filter_map(|grant| Grant::parse(grant).ok())
+                .collect(),
         }
     }
 
     pub(super) fn grants_of(&self, user: &User) -> BTreeSet<Grant> {
-        user.roles.iter().flat_map(|role| self.role_grants(role)).collect()
+        user.roles
+            .iter()
+            .flat_map(|role| self.role_grants(role))
+            .collect()
     }
 
     pub(super) fn user(&self, id: &str) -> Option<&User> {
@@ -57,21 +89,36 @@ impl UsersFile {
     pub(super) fn stored(&self, table: Table, id: &str) -> Option<Value> {
         match table {
             Table::User => self.user(id).map(|user| json!(user)),
-            Table::Team => self.teams.iter().find(|team| team.id == id).map(|team| json!(team)),
-            Table::Project => self.projects.iter().find(|project| project.id == id).map(|project| json!(project)),
+            Table::Team => self
+                .teams
+                .iter()
+                .find(|team| team.id == id)
+                .map(|team| json!(team)),
+            Table::Project => self
+                .projects
+                .iter()
+                .find(|project| project.id == id)
+                .map(|project| json!(project)),
             Table::Role => self.roles.get(id).map(|grants| json!({ "grants": grants })),
         }
     }
 
     fn user_row(&self, user: &User) -> Row {
         let grants = self.grants_of(user).iter().map(Grant::to_string).collect();
-        Row::new(Table::User, &user.id, json!(user), [("grants", grants), ("trusted", true.into())])
+        Row::new(
+            Table::User,
+            &user.id,
+            json!(user),
+            [("grants", grants), ("trusted", true.into())],
+        )
     }
 
     pub(super) fn row(&self, table: Table, id: &str) -> Option<Row> {
         match table {
             Table::User => self.user(id).map(|user| self.user_row(user)),
-            _ => self.stored(table, id).map(|stored| Row::new(table, id, stored, [])),
+            _ => self
+                .stored(table, id)
+                .map(|stored| Row::new(table, id, stored, [])),
         }
     }
 }
@@ -96,7 +143,9 @@ impl Identity for Person {
     }
 
     fn can(&self, subject: &str, operation: &str) -> bool {
-        self.roles.iter().any(|role| role.iter().any(|grant| grant.covers(subject, operation)))
+        self.roles
+            .iter()
+            .any(|role| role.iter().any(|grant| grant.covers(subject, operation)))
     }
 }
 
@@ -109,34 +158,66 @@ pub(crate) struct Roster {
 
 impl Roster {
     pub(super) fn new(file: UsersFile) -> Self {
-        let names = file.roles.keys().map(String::as_str).chain(built_in_roles());
-        let roles: HashMap<_, _> = names.map(|name| (name, Arc::new(file.role_grants(name)))).collect();
+        let names = file
+            .roles
+            .keys()
+            .map(String::as_str)
+            .chain(built_in_roles());
+        let roles: HashMap<_, _> = names
+            .map(|name| (name, Arc::new(file.role_grants(name))))
+            .collect();
         let person = |user: &User| Person {
             token: user.token.as_deref().and_then(TokenHash::parse),
-            roles: user.roles.iter().filter_map(|name| roles.get(name.as_str()).cloned()).collect(),
+            roles: user
+                .roles
+                .iter()
+                .filter_map(|name| roles.get(name.as_str()).cloned())
+                .collect(),
             user: user.clone(),
         };
-        let people = file.users.iter().map(|user| (user.id.clone(), Arc::new(person(user)))).collect();
-        Self { file, people, versions: Default::default() }
+        let people = file
+            .users
+            .iter()
+            .map(|user| (user.id.clone(), Arc::new(person(user))))
+            .collect();
+        Self {
+            file,
+            people,
+            versions: Default::default(),
+        }
     }
 
     pub fn sign_in(&self, token: &str) -> Option<Who> {
         let token = Some(TokenHash::of(token));
         // No early exit, so that the time says nothing of who matched.
-        let found =
-            self.people.values().fold(None, |found, person| if person.token == token { Some(person) } else { found });
-        found.map(|person| Who::Person { id: person.id().into(), token })
+        let found = self.people.values().fold(None, |found, person| {
+            if person.token == token {
+                Some(person)
+            } else {
+                found
+            }
+        });
+        found.map(|person| Who::Person {
+            id: person.id().into(),
+            token,
+        })
     }
 
     /// None if they are gone, or if `token` is no longer theirs.
     pub fn caller(&self, id: &str, token: Option<TokenHash>) -> Option<Caller> {
-        let person = self.people.get(id).filter(|person| token.is_none() || person.token == token)?;
+        let person = self
+            .people
+            .get(id)
+            .filter(|person| token.is_none() || person.token == token)?;
         Some(Caller::Person(person.clone()))
     }
 
     pub fn row(&self, table: Table, id: &str) -> Result<Row> {
         let row = match table {
-            Table::User => self.people.get(id).map(|person| self.file.user_row(&person.user)),
+            Table::User => self
+                .people
+                .get(id)
+                .map(|person| self.file.user_row(&person.user)),
             _ => self.file.row(table, id),
         };
         row.ok_or_else(|| Error::not_found(format!("there is no {} {id}", table.scheme())))
@@ -146,10 +227,26 @@ impl Roster {
         let file = &self.file;
         let row = |id: &str, stored| (id.to_owned(), Row::new(table, id, stored, []).etag);
         self.versions[table as usize].get_or_init(|| match table {
-            Table::User => file.users.iter().map(|user| (user.id.clone(), file.user_row(user).etag)).collect(),
-            Table::Team => file.teams.iter().map(|team| row(&team.id, json!(team))).collect(),
-            Table::Project => file.projects.iter().map(|project| row(&project.id, json!(project))).collect(),
-            Table::Role => file.roles.iter().map(|(id, grants)| row(id, json!({ "grants": grants }))).collect(),
+            Table::User => file
+                .users
+                .iter()
+                .map(|user| (user.id.clone(), file.user_row(user).etag))
+                .collect(),
+            Table::Team => file
+                .teams
+                .iter()
+                .map(|team| row(&team.id, json!(team)))
+                .collect(),
+            Table::Project => file
+                .projects
+                .iter()
+                .map(|project| row(&project.id, json!(project)))
+                .collect(),
+            Table::Role => file
+                .roles
+                .iter()
+                .map(|(id, grants)| row(id, json!({ "grants": grants })))
+                .collect(),
         })
     }
 
@@ -164,11 +261,20 @@ impl Roster {
     ) -> Option<(&str, bool, super::Folders)> {
         use super::model::{DEFAULT_ACCOUNT, team_of};
 
-        let member = member.map_or(Some(None), |id| self.people.get(id).map(|person| Some(&person.user)))?;
+        let member = member.map_or(Some(None), |id| {
+            self.people.get(id).map(|person| Some(&person.user))
+        })?;
         let account = account.unwrap_or_else(|| member.map_or(DEFAULT_ACCOUNT, User::account));
-        let team = self.file.teams.iter().find(|team| team.address() == (account, name))?;
+        let team = self
+            .file
+            .teams
+            .iter()
+            .find(|team| team.address() == (account, name))?;
         let folders = match member {
-            None => super::Folders { reads: Vec::new(), writes: vec![".".to_owned()] },
+            None => super::Folders {
+                reads: Vec::new(),
+                writes: vec![".".to_owned()],
+            },
             Some(user) if user.memberships.iter().any(|held| team_of(held) == team.id) => {
                 team.folders.get(&user.id)?.folders()
             }

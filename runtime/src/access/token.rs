@@ -21,16 +21,25 @@ impl TokenHash {
     }
 
     fn from_bytes(bytes: [u8; 32]) -> Self {
-        Self(std::array::from_fn(|index| u64::from_be_bytes(bytes.as_chunks().0[index])))
+        Self(std::array::from_fn(|index| {
+            u64::from_be_bytes(bytes.as_chunks().0[index])
+        }))
     }
 
     /// From `sha256:<hex>`.
     pub fn parse(stored: &str) -> Option<Self> {
-        hex::decode(stored.strip_prefix("sha256:")?).ok()?.try_into().ok().map(Self::from_bytes)
+        hex::decode(stored.strip_prefix("sha256:")?)
+            .ok()?
+            .try_into()
+            .ok()
+            .map(Self::from_bytes)
     }
 
     pub fn stored(&self) -> String {
-        format!("sha256:{}", hex::encode(self.0.map(u64::to_be_bytes).as_flattened()))
+        format!(
+            "sha256:{}",
+            hex::encode(self.0.map(u64::to_be_bytes).as_flattened())
+        )
     }
 }
 

@@ -12,7 +12,9 @@ use tokio::sync::Mutex;
 use super::grant::Grant;
 use super::model::UsersFile;
 use super::roster::Roster;
-use crate::resource::{Error, OwnFiles, Result, blocking, keep_owner, read_text, real_path, replace_file};
+use crate::resource::{
+    Error, OwnFiles, Result, blocking, keep_owner, read_text, real_path, replace_file,
+};
 
 /// A file changed this recently could change again in place, and keep its times.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -40,11 +42,18 @@ struct Seen {
 
 impl Users {
     pub fn new(path: PathBuf) -> Arc<Self> {
-        Arc::new(Self { path, seen: ArcSwapOption::empty(), reading: Mutex::default(), writing: Mutex::default() })
+        Arc::new(Self {
+            path,
+            seen: ArcSwapOption::empty(),
+            reading: Mutex::default(),
+            writing: Mutex::default(),
+        })
     }
 
     pub fn add_own_files(&self, own: &mut OwnFiles) {
-        [self.path.clone(), self.beside("lock"), self.beside("draft")].iter().for_each(|path| own.add(path));
+        [self.path.clone(), self.beside("lock"), self.beside("draft")]
+            .iter()
+            .for_each(|path| own.add(path));
     }
 
     fn beside(&self, extension: &str) -> PathBuf {
@@ -53,12 +62,18 @@ impl Users {
 
     fn stamp(&self) -> Stamp {
         let file = fs::metadata(&self.path).ok()?;
-        Some((file.ino(), file.len(), Duration::new(file.ctime() as u64, file.ctime_nsec() as u32)))
+        Some((
+            file.ino(),
+            file.len(),
+            Duration::new(file.ctime() as u64, file.ctime_nsec() as u32),
+        ))
     }
 
     fn if_unchanged(&self) -> Option<Result<Arc<Roster>>> {
         let seen = self.seen.load();
-        let seen = seen.as_ref().filter(|seen| seen.reread_at.is_none_or(|due| Instant::now() < due))?;
+        let seen = seen
+            .as_ref()
+            .filter(|seen| seen.reread_at.is_none_or(|due| Instant::now() < due))?;
         (seen.stamp == self.stamp()).then(|| seen.roster.clone())
     }
 
@@ -76,20 +91,36 @@ impl Users {
 
     fn reread(&self) -> Result<Arc<Roster>> {
         let stamp = self.stamp();
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
         let is_fresh = stamp.is_some_and(|(_, _, changed)| now.abs_diff(changed) < CLOCK_TICK);
         let file = read(&self.path);
-        if self.seen.load().as_ref().is_none_or(|seen| seen.stamp != stamp) {
+        if self
+            .seen
+            .load()
+            .as_ref()
+            .is_none_or(|seen| seen.stamp != stamp)
+        {
             match &file {
                 Ok(file) => warn_of_grants(file),
-                Err(error) => tracing::error!("no person is admitted until this is mended: {:?}", error.to_string()),
+                Err(error) => tracing::error!(
+                    "no person is admitted until this is mended: {:?}",
+                    error.to_string()
+                ),
             }
         }
         // A failure of the machine, such as a lack of descriptors, passes without the file changing.
-        let may_pass = file.as_ref().is_err_and(|error| !error.is(crate::ErrorKind::Invalid));
+        let may_pass = file
+            .as_ref()
+            .is_err_and(|error| !error.is(crate::ErrorKind::Invalid));
         let roster = file.map(|file| Arc::new(Roster::new(file)));
         let reread_at = (is_fresh || may_pass).then(|| Instant::now() + CLOCK_TICK);
-        self.seen.store(Some(Arc::new(Seen { stamp, reread_at, roster: roster.clone() })));
+        self.seen.store(Some(Arc::new(Seen {
+            stamp,
+            reread_at,
+            roster: roster.clone(),
+        })));
         roster
     }
 
@@ -108,7 +139,11 @@ impl Users {
             if text.len() > MAX_FILE {
                 return Err(Error::invalid("the users file would be larger than 32 MiB"));
             }
-            replace_file(&real_path(&users.path), &users.beside("draft"), text.as_bytes())?;
+            replace_file(
+                &real_path(&users.path),
+                &users.beside("draft"),
+                text.as_bytes(),
+            )?;
             users.seen.store(None);
             Ok(outcome)
         })
@@ -118,16 +153,27 @@ impl Users {
 
 /// A file that is not there yet has nobody in it.
 fn read(path: &Path) -> Result<UsersFile> {
-    let Some(text) = Error::optional(read_text(path))? else { return Ok(UsersFile::default()) };
-    let malformed = |cause: String| Error::invalid(format!("the users file {} is malformed: {cause}", path.display()));
-    let file: UsersFile = serde_json::from_str(&text).map_err(|error| malformed(error.to_string()))?;
+    let Some(text) = Error::optional(read_text(path))? else {
+        return Ok(UsersFile::default());
+    };
+    let malformed = |cause: String| {
+        Error::invalid(format!(
+            "the users file {} is malformed: {cause}",
+            path.display()
+        ))
+    };
+    let file: UsersFile =
+        serde_json::from_str(&text).map_err(|error| malformed(error.to_string()))?;
     file.check_names().map_err(|error| {
         // Each such message begins with the name, quoted as the file has it.
         let message = error.to_string();
-        let place = message.split_inclusive('"').nth(1).and_then(|name| text.rfind(&format!("\"{name}")));
-        malformed(
-            place.map_or(message.clone(), |place| format!("{message}, at line {}", text[..place].split('\n').count())),
-        )
+        let place = message
+            .split_inclusive('"')
+            .nth(1)
+            .and_then(|name| text.rfind(&format!("\"{name}")));
+        malformed(place.map_or(message.clone(), |place| {
+            format!("{message}, at line {}", text[..place].split('\n').count())
+        }))
     })?;
     Ok(file)
 }
@@ -141,12 +187,20 @@ fn warn_of_grants(file: &UsersFile) {
 }
 
 fn lock(path: &Path) -> Result<File> {
-    let file =
-        File::options().write(true).create(true).truncate(false).mode(0o600).open(path).map_err(Error::at(path))?;
+    let file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .mode(0o600)
+        .open(path)
+        .map_err(Error::at(path))?;
     let began = Instant::now();
     while let Err(error) = file.try_lock() {
         if began.elapsed() > LOCK_PATIENCE {
-            return Err(Error::failed(format!("cannot lock {}: {error}", path.display())));
+            return Err(Error::failed(format!(
+                "cannot lock {}: {error}",
+                path.display()
+            )));
         }
         std::thread::sleep(Duration::from_millis(2));
     }

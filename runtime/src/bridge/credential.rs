@@ -70,12 +70,18 @@ pub(super) struct Reserved {
 }
 
 fn now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 /// When a token is due for its refresh, and when calls begin to wait for that.
 fn milestones(issued: f64, life: f64) -> (f64, f64) {
-    (issued + life * 2.0 / 3.0, issued + life - (life / 6.0).min(LONGEST_MARGIN))
+    (
+        issued + life * 2.0 / 3.0,
+        issued + life - (life / 6.0).min(LONGEST_MARGIN),
+    )
 }
 
 /// `object_store` panics on a secret that does not.
@@ -85,13 +91,16 @@ pub(super) fn fits_a_header(text: &str) -> bool {
 
 /// A client that follows no redirect and no proxy. With `ca_file` it trusts those certificates too.
 pub(super) fn client(ca_file: Option<&Path>) -> Result<reqwest::Client> {
-    let mut builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    let mut builder = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none());
     if let Some(file) = ca_file {
-        let certificates =
-            reqwest::Certificate::from_pem_bundle(read_text(file)?.as_bytes()).ok().filter(|found| !found.is_empty());
-        builder = builder.tls_certs_merge(
-            certificates.ok_or_else(|| Error::invalid(format!("{} holds no PEM certificate", file.display())))?,
-        );
+        let certificates = reqwest::Certificate::from_pem_bundle(read_text(file)?.as_bytes())
+            .ok()
+            .filter(|found| !found.is_empty());
+        builder = builder.tls_certs_merge(certificates.ok_or_else(|| {
+            Error::invalid(format!("{} holds no PEM certificate", file.display()))
+        })?);
     }
     builder
         .connect_timeout(Duration::from_secs(5))
@@ -103,7 +112,11 @@ pub(super) fn client(ca_file: Option<&Path>) -> Result<reqwest::Client> {
 /// Reads a JSON file of secrets. Its error never quotes a value.
 pub(super) fn read_secrets<T: serde::de::DeserializeOwned>(file: &Path, shape: &str) -> Result<T> {
     serde_json::from_str(&read_text(file)?).map_err(|error| {
-        Error::invalid(format!("{}, line {}: expected JSON with {shape}", file.display(), error.line()))
+        Error::invalid(format!(
+            "{}, line {}: expected JSON with {shape}",
+            file.display(),
+            error.line()
+        ))
     })
 }
 
@@ -115,8 +128,13 @@ impl Held {
 
     /// Holds the secret in a JSON file, and saves each refresh there. Needs a Tokio runtime.
     pub fn from_file(file: &Path, ca_file: Option<&Path>) -> Result<Self> {
-        let shape = "token, expires (a number), refresh_url, refresh_token and perhaps headroom_bytes";
-        Self::hold(read_secrets(file, shape)?, Some(crate::resource::real_path(file)), ca_file)
+        let shape =
+            "token, expires (a number), refresh_url, refresh_token and perhaps headroom_bytes";
+        Self::hold(
+            read_secrets(file, shape)?,
+            Some(crate::resource::real_path(file)),
+            ca_file,
+        )
     }
 
     fn hold(secret: StoreSecret, file: Option<PathBuf>, ca_file: Option<&Path>) -> Result<Self> {
@@ -126,10 +144,24 @@ impl Held {
         }
         let (refresh_at, doubtful_at) = milestones(now(), secret.expires as f64 - now());
         let (retry_wait, last_failure) = (FIRST_RETRY, None);
-        let state = State { secret, refresh_at, doubtful_at, retry_wait, last_failure, ended: false, figures: 0 };
-        let holder =
-            Arc::new(Holder { file, client: client(ca_file)?, state: Mutex::new(state), refreshing: Arc::default() });
-        tokio::runtime::Handle::try_current().map_err(Error::invalid)?.spawn(keep_fresh(Arc::downgrade(&holder)));
+        let state = State {
+            secret,
+            refresh_at,
+            doubtful_at,
+            retry_wait,
+            last_failure,
+            ended: false,
+            figures: 0,
+        };
+        let holder = Arc::new(Holder {
+            file,
+            client: client(ca_file)?,
+            state: Mutex::new(state),
+            refreshing: Arc::default(),
+        });
+        tokio::runtime::Handle::try_current()
+            .map_err(Error::invalid)?
+            .spawn(keep_fresh(Arc::downgrade(&holder)));
         Ok(Self(holder))
     }
 
@@ -142,7 +174,10 @@ impl Held {
         if state.is_valid() {
             return Ok(state.secret.token.clone());
         }
-        Err(state.last_failure.clone().unwrap_or_else(|| Error::failed("the storage credential has expired")))
+        Err(state
+            .last_failure
+            .clone()
+            .unwrap_or_else(|| Error::failed("the storage credential has expired")))
     }
 
     /// Takes room for a write, or refuses it before anything is sent.
@@ -156,14 +191,20 @@ impl Held {
                 ))
             })?;
         }
-        Ok(Reserved { bytes, figure: state.figures })
+        Ok(Reserved {
+            bytes,
+            figure: state.figures,
+        })
     }
 
     /// For a write that certainly stored nothing.
     pub(super) fn refund(&self, reserved: &Reserved) {
         let mut state = self.0.state.lock();
         if state.figures == reserved.figure {
-            state.secret.headroom_bytes = state.secret.headroom_bytes.map(|room| room.saturating_add(reserved.bytes));
+            state.secret.headroom_bytes = state
+                .secret
+                .headroom_bytes
+                .map(|room| room.saturating_add(reserved.bytes));
         }
     }
 }
@@ -176,9 +217,11 @@ impl State {
 
 async fn keep_fresh(holder: Weak<Holder>) {
     loop {
-        let due = holder
-            .upgrade()
-            .and_then(|holder| Some(holder.state.lock()).filter(|state| !state.ended).map(|state| state.refresh_at));
+        let due = holder.upgrade().and_then(|holder| {
+            Some(holder.state.lock())
+                .filter(|state| !state.ended)
+                .map(|state| state.refresh_at)
+        });
         let Some(due) = due else { return };
         // Not for too long, since the machine may sleep and its clock be set.
         tokio::time::sleep(Duration::from_secs_f64((due - now()).clamp(0.01, 60.0))).await;
@@ -204,8 +247,10 @@ impl Holder {
                 Err(error) => {
                     tracing::warn!("{error}");
                     let mut state = self.state.lock();
-                    (state.refresh_at, state.retry_wait) =
-                        (now() + state.retry_wait, (state.retry_wait * 2.0).min(LONGEST_RETRY));
+                    (state.refresh_at, state.retry_wait) = (
+                        now() + state.retry_wait,
+                        (state.retry_wait * 2.0).min(LONGEST_RETRY),
+                    );
                     state.last_failure = Some(error);
                 }
             }
@@ -215,11 +260,22 @@ impl Holder {
 
     /// RFC 6749, section 6.
     async fn ask(&self, secret: &StoreSecret) -> Result<Answer> {
-        let failed =
-            |cause: &dyn std::fmt::Display| Error::failed(format!("cannot refresh the storage credential: {cause}"));
-        let form = [("grant_type", "refresh_token"), ("refresh_token", &secret.refresh_token)];
-        let sending = self.client.post(&secret.refresh_url).form(&form).timeout(REFRESH_TIMEOUT).send();
-        let response = sending.await.map_err(|error| failed(&Error::caused_by(&error.without_url())))?;
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::failed(format!("cannot refresh the storage credential: {cause}"))
+        };
+        let form = [
+            ("grant_type", "refresh_token"),
+            ("refresh_token", &secret.refresh_token),
+        ];
+        let sending = self
+            .client
+            .post(&secret.refresh_url)
+            .form(&form)
+            .timeout(REFRESH_TIMEOUT)
+            .send();
+        let response = sending
+            .await
+            .map_err(|error| failed(&Error::caused_by(&error.without_url())))?;
         match response.status() {
             StatusCode::OK => {}
             status @ (StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED) => {
@@ -230,16 +286,25 @@ impl Holder {
             }
             status => return Err(failed(&status)),
         }
-        let body = Limited::new(hyper::Response::from(response).into_body(), MAX_ANSWER).collect().await;
-        let answer = body.ok().and_then(|body| serde_json::from_slice::<Answer>(&body.to_bytes()).ok());
+        let body = Limited::new(hyper::Response::from(response).into_body(), MAX_ANSWER)
+            .collect()
+            .await;
+        let answer = body
+            .ok()
+            .and_then(|body| serde_json::from_slice::<Answer>(&body.to_bytes()).ok());
         let usable = |answer: &Answer| answer.expires_in > 0 && fits_a_header(&answer.access_token);
-        answer.filter(usable).ok_or_else(|| failed(&"its answer has no usable access_token and expires_in"))
+        answer
+            .filter(usable)
+            .ok_or_else(|| failed(&"its answer has no usable access_token and expires_in"))
     }
 
     fn adopt(&self, answer: Answer, asked: f64) -> StoreSecret {
         let (state, life) = (&mut *self.state.lock(), answer.expires_in as f64);
-        (state.secret.token, state.secret.expires) = (answer.access_token, (asked + life).ceil() as u64);
-        state.secret.refresh_token = answer.refresh_token.unwrap_or_else(|| state.secret.refresh_token.clone());
+        (state.secret.token, state.secret.expires) =
+            (answer.access_token, (asked + life).ceil() as u64);
+        state.secret.refresh_token = answer
+            .refresh_token
+            .unwrap_or_else(|| state.secret.refresh_token.clone());
         state.secret.headroom_bytes = answer.headroom_bytes.or(state.secret.headroom_bytes);
         state.figures += u64::from(answer.headroom_bytes.is_some());
         (state.refresh_at, state.doubtful_at) = milestones(asked, life);
@@ -248,12 +313,18 @@ impl Holder {
     }
 
     async fn save(&self, secret: StoreSecret) {
-        let Some(file) = self.file.clone() else { return };
+        let Some(file) = self.file.clone() else {
+            return;
+        };
         let text = serde_json::json!(secret).to_string();
-        if let Err(error) =
-            blocking(move || replace_file(&file, &file.with_added_extension("draft"), text.as_bytes())).await
+        if let Err(error) = blocking(move || {
+            replace_file(&file, &file.with_added_extension("draft"), text.as_bytes())
+        })
+        .await
         {
-            tracing::error!("cannot save the refreshed storage credential, so a restart may need a new one: {error}");
+            tracing::error!(
+                "cannot save the refreshed storage credential, so a restart may need a new one: {error}"
+            );
         }
     }
 }

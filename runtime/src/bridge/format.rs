@@ -11,12 +11,20 @@ const SAMPLE: usize = 1000;
 
 /// Whether a name at the top is one that Alcove writes.
 pub(super) fn is_ours(name: &str) -> bool {
-    [MARKER, "operator"].contains(&name) || ["user-", "team-", "provider-"].iter().any(|kind| name.starts_with(kind))
+    [MARKER, "operator"].contains(&name)
+        || ["user-", "team-", "provider-"]
+            .iter()
+            .any(|kind| name.starts_with(kind))
 }
 
 pub(super) async fn top_names(objects: &dyn Objects) -> Result<Vec<String>> {
     let found = objects.list("", false, SAMPLE).await?;
-    Ok(found.objects.into_iter().map(|object| object.key).chain(found.folders).collect())
+    Ok(found
+        .objects
+        .into_iter()
+        .map(|object| object.key)
+        .chain(found.folders)
+        .collect())
 }
 
 /// Refuses a store that this release would misread, and marks a new one.
@@ -30,12 +38,23 @@ pub(super) async fn check(objects: &dyn Objects) -> Result<()> {
         }
         return Ok(());
     }
-    if top_names(objects).await?.iter().any(|name| super::crypt::names::decode(name).is_some()) {
-        return Err(Error::invalid("the store of Homes is encrypted: give its password under `crypt`"));
+    if top_names(objects)
+        .await?
+        .iter()
+        .any(|name| super::crypt::names::decode(name).is_some())
+    {
+        return Err(Error::invalid(
+            "the store of Homes is encrypted: give its password under `crypt`",
+        ));
     }
-    match objects.put(MARKER, format!("{VERSION}\n").into(), Condition::Absent).await {
+    match objects
+        .put(MARKER, format!("{VERSION}\n").into(), Condition::Absent)
+        .await
+    {
         // A store that is full can still be read.
-        Err(error) if !error.is(ErrorKind::Exists) => tracing::warn!("cannot mark the store of Homes: {error}"),
+        Err(error) if !error.is(ErrorKind::Exists) => {
+            tracing::warn!("cannot mark the store of Homes: {error}")
+        }
         _ => {}
     }
     Ok(())

@@ -115,14 +115,20 @@ impl Homes {
 
     /// Takes teams from `teams` instead of the host's users file.
     pub fn with_teams(self, teams: impl Teams) -> Self {
-        Self { directory: Directory::Embedder(Arc::new(teams)), ..self }
+        Self {
+            directory: Directory::Embedder(Arc::new(teams)),
+            ..self
+        }
     }
 
     pub(crate) fn for_host(mut self, limits: &Limits, users: Option<Arc<Users>>) -> Self {
         if let (Directory::Nobody, Some(users)) = (&self.directory, users) {
             self.directory = Directory::Users(users);
         }
-        Self { limits: Arc::new(limits.clone()), ..self }
+        Self {
+            limits: Arc::new(limits.clone()),
+            ..self
+        }
     }
 
     pub(crate) fn directory(&self) -> Option<&Path> {
@@ -142,14 +148,31 @@ impl Homes {
         Reach::new(self.clone(), &owner, &owner, quota, None)
     }
 
-    pub(crate) async fn for_caller(&self, caller: &Caller, team: Option<&str>, act: Act) -> Result<Reach> {
-        if !act.granted_by().iter().any(|operation| caller.can("home", operation.word())) {
-            return Err(Error::denied(format!("{} may not home:{} here", caller.id().unwrap_or_default(), act.word())));
+    pub(crate) async fn for_caller(
+        &self,
+        caller: &Caller,
+        team: Option<&str>,
+        act: Act,
+    ) -> Result<Reach> {
+        if !act
+            .granted_by()
+            .iter()
+            .any(|operation| caller.can("home", operation.word()))
+        {
+            return Err(Error::denied(format!(
+                "{} may not home:{} here",
+                caller.id().unwrap_or_default(),
+                act.word()
+            )));
         }
         self.for_person(caller.id(), team).await
     }
 
-    pub(super) async fn for_person(&self, person: Option<&str>, team: Option<&str>) -> Result<Reach> {
+    pub(super) async fn for_person(
+        &self,
+        person: Option<&str>,
+        team: Option<&str>,
+    ) -> Result<Reach> {
         person.into_iter().try_for_each(check_id)?;
         let asker = person.map_or(Owner::Operator, |id| Owner::Person(id.to_owned()));
         match team {
@@ -158,34 +181,60 @@ impl Homes {
         }
     }
 
-    pub(crate) async fn team_of_provider(&self, provider: &Owner, team: &str, granted: &Folders) -> Result<Reach> {
-        Ok(self.in_team(provider, TeamFolder { folders: granted.clone(), ..self.team(None, team).await? }))
+    pub(crate) async fn team_of_provider(
+        &self,
+        provider: &Owner,
+        team: &str,
+        granted: &Folders,
+    ) -> Result<Reach> {
+        Ok(self.in_team(
+            provider,
+            TeamFolder {
+                folders: granted.clone(),
+                ..self.team(None, team).await?
+            },
+        ))
     }
 
     fn in_team(&self, asker: &Owner, folder: TeamFolder) -> Reach {
-        Reach::new(self.clone(), asker, &Owner::Team(folder.id.clone()), self.limits.team_folder, Some(folder))
+        Reach::new(
+            self.clone(),
+            asker,
+            &Owner::Team(folder.id.clone()),
+            self.limits.team_folder,
+            Some(folder),
+        )
     }
 
     /// As it is at this very call.
     async fn team(&self, person: Option<&str>, team: &str) -> Result<TeamFolder> {
-        let (account, name) = team.split_once('/').map_or((None, team), |(account, name)| (Some(account), name));
+        let (account, name) = team
+            .split_once('/')
+            .map_or((None, team), |(account, name)| (Some(account), name));
         let found = match &self.directory {
-            Directory::Nobody => (person.is_none() && account.is_none()).then(|| TeamFolder::new(name).writes(".")),
+            Directory::Nobody => {
+                (person.is_none() && account.is_none()).then(|| TeamFolder::new(name).writes("."))
+            }
             Directory::Users(users) => {
                 let roster = users.current().await?;
-                roster.team_folder(person, account, name).map(|(id, keeps_index, folders)| TeamFolder {
-                    id: id.to_owned(),
-                    folders,
-                    keeps_index,
-                })
+                roster
+                    .team_folder(person, account, name)
+                    .map(|(id, keeps_index, folders)| TeamFolder {
+                        id: id.to_owned(),
+                        folders,
+                        keeps_index,
+                    })
             }
             Directory::Embedder(teams) => {
-                let (teams, person, team) = (teams.clone(), person.map(str::to_owned), team.to_owned());
-                let failed = |error| Error::failed(format!("the teams cannot be looked up: {error}"));
+                let (teams, person, team) =
+                    (teams.clone(), person.map(str::to_owned), team.to_owned());
+                let failed =
+                    |error| Error::failed(format!("the teams cannot be looked up: {error}"));
                 blocking(move || teams.team(person.as_deref(), &team).map_err(failed)).await?
             }
         };
-        let folder = found.ok_or_else(|| Error::denied(format!("no folder of a team {team:?} is granted")))?;
+        let folder = found
+            .ok_or_else(|| Error::denied(format!("no folder of a team {team:?} is granted")))?;
         check_id(&folder.id).map(|()| folder)
     }
 

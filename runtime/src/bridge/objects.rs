@@ -66,7 +66,13 @@ pub(super) trait Objects: Send + Sync {
     }
 
     /// Moves an object or a whole folder in one step. Only an object can be replaced.
-    async fn rename(&self, _from: &str, _to: &str, _kind: Kind, _fail_if_exists: bool) -> Result<()> {
+    async fn rename(
+        &self,
+        _from: &str,
+        _to: &str,
+        _kind: Kind,
+        _fail_if_exists: bool,
+    ) -> Result<()> {
         Err(Error::unsupported("this store cannot rename"))
     }
 
@@ -115,21 +121,29 @@ pub(super) fn check_key(key: &str) -> Result<()> {
 /// For a caller's text, before any message quotes it.
 pub(crate) fn check_length(text: &str) -> Result<()> {
     if text.len() > MAX_KEY {
-        return Err(Error::invalid(format!("the name is too long: a path or a team may have {MAX_KEY} bytes")));
+        return Err(Error::invalid(format!(
+            "the name is too long: a path or a team may have {MAX_KEY} bytes"
+        )));
     }
     Ok(())
 }
 
 pub(super) fn check_size(size: u64, largest: u64) -> Result<()> {
     if size > largest {
-        return Err(Error::invalid(format!("it has {size} bytes, too many to read (limits.resource)")));
+        return Err(Error::invalid(format!(
+            "it has {size} bytes, too many to read (limits.resource)"
+        )));
     }
     Ok(())
 }
 
 /// `folder/name`, where the top is the empty folder.
 pub(super) fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+    if folder.is_empty() || name.is_empty() {
+        format!("{folder}{name}")
+    } else {
+        format!("{folder}/{name}")
+    }
 }
 
 /// The folders above `path`, from the top down, without the top itself.

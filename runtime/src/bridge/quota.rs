@@ -36,11 +36,17 @@ pub(super) struct Amount {
 
 impl Amount {
     fn plus(self, other: Self) -> Self {
-        Self { bytes: self.bytes + other.bytes, names: self.names + other.names }
+        Self {
+            bytes: self.bytes + other.bytes,
+            names: self.names + other.names,
+        }
     }
 
     fn minus(self, other: Self) -> Self {
-        Self { bytes: self.bytes - other.bytes, names: self.names - other.names }
+        Self {
+            bytes: self.bytes - other.bytes,
+            names: self.names - other.names,
+        }
     }
 }
 
@@ -77,7 +83,10 @@ impl Room {
 
     fn count_as_written(&self, most: Amount) {
         let mut unspent = self.unspent.lock();
-        let spent = Amount { bytes: most.bytes.min(unspent.bytes), names: most.names.min(unspent.names) };
+        let spent = Amount {
+            bytes: most.bytes.min(unspent.bytes),
+            names: most.names.min(unspent.names),
+        };
         *unspent = unspent.minus(spent);
         let mut tally = self.account.tally.lock();
         tally.under_way = tally.under_way.minus(spent);
@@ -88,7 +97,10 @@ impl Room {
 
 impl Drop for Room {
     fn drop(&mut self) {
-        self.count_as_written(Amount { bytes: u64::MAX, names: u64::MAX });
+        self.count_as_written(Amount {
+            bytes: u64::MAX,
+            names: u64::MAX,
+        });
     }
 }
 
@@ -102,9 +114,17 @@ impl Quotas {
     }
 
     /// A write that adds nothing passes even over the limit.
-    pub async fn reserve(&self, objects: &Arc<dyn Objects>, cap: &Cap, growth: Amount) -> Result<Room> {
+    pub async fn reserve(
+        &self,
+        objects: &Arc<dyn Objects>,
+        cap: &Cap,
+        growth: Amount,
+    ) -> Result<Room> {
         let account = self.account(cap);
-        let room = |()| Room { account: account.clone(), unspent: Mutex::new(growth) };
+        let room = |()| Room {
+            account: account.clone(),
+            unspent: Mutex::new(growth),
+        };
         if growth.bytes == 0 && growth.names == 0 {
             return Ok(room(()));
         }
@@ -112,7 +132,13 @@ impl Quotas {
         if let Some(age) = age()
             && account.take(cap, growth).is_ok()
         {
-            if let Some(turn) = account.counting.clone().try_lock_owned().ok().filter(|_| age > TRUSTED) {
+            if let Some(turn) = account
+                .counting
+                .clone()
+                .try_lock_owned()
+                .ok()
+                .filter(|_| age > TRUSTED)
+            {
                 account.recount(turn, objects, cap);
             }
             return Ok(room(()));
@@ -124,7 +150,10 @@ impl Quotas {
                 taken => return taken.map(room),
             }
         }
-        account.recount(turn, objects, cap).await.map_err(Error::failed)??;
+        account
+            .recount(turn, objects, cap)
+            .await
+            .map_err(Error::failed)??;
         account.take(cap, growth).map(room)
     }
 }
@@ -146,7 +175,11 @@ impl Account {
 
     fn take(&self, cap: &Cap, growth: Amount) -> Result<()> {
         let mut tally = self.tally.lock();
-        let total = tally.counted.plus(tally.written).plus(tally.under_way).plus(growth);
+        let total = tally
+            .counted
+            .plus(tally.written)
+            .plus(tally.under_way)
+            .plus(growth);
         if total.bytes > cap.limit.0 || total.names > MAX_NAMES {
             return Err(Error::failed(format!(
                 "there is no room: the quota is {} ({}) and {MAX_NAMES} files and folders",
@@ -163,17 +196,26 @@ impl Account {
             tally.may_have_shrunk = false;
             tally.written
         };
-        let found = objects.list(&cap.folder, true, MAX_NAMES as usize).await?.objects;
+        let found = objects
+            .list(&cap.folder, true, MAX_NAMES as usize)
+            .await?
+            .objects;
         let counted = blocking(move || {
             let mut folders = HashSet::new();
-            found.iter().for_each(|object| add_ancestors(&mut folders, &object.key));
+            found
+                .iter()
+                .for_each(|object| add_ancestors(&mut folders, &object.key));
             let bytes = found.iter().map(|object| object.size).sum();
-            Ok(Amount { bytes, names: (found.len() + folders.len()) as u64 })
+            Ok(Amount {
+                bytes,
+                names: (found.len() + folders.len()) as u64,
+            })
         })
         .await?;
         let mut tally = self.tally.lock();
         tally.counted = counted;
-        (tally.counted_at, tally.written) = (Some(Instant::now()), tally.written.minus(written_before));
+        (tally.counted_at, tally.written) =
+            (Some(Instant::now()), tally.written.minus(written_before));
         Ok(())
     }
 }

@@ -13,7 +13,11 @@ pub trait Teams: Send + Sync + 'static {
     /// The folder that `person` reaches as `team`, which is `<name>` or `<account>/<name>`. It is
     /// asked at every call, on a thread that may block. `None` as the person is the operator or a
     /// provider. An error fails the call, and its caller is shown the message.
-    fn team(&self, person: Option<&str>, team: &str) -> Result<Option<TeamFolder>, Box<dyn StdError + Send + Sync>>;
+    fn team(
+        &self,
+        person: Option<&str>,
+        team: &str,
+    ) -> Result<Option<TeamFolder>, Box<dyn StdError + Send + Sync>>;
 
     /// Told of each write to a team's folder, by the team's id. It must not block.
     fn team_changed(&self, _id: &str, _path: &str) {}
@@ -30,7 +34,11 @@ pub struct TeamFolder {
 impl TeamFolder {
     /// The folder of the team with this id, with nothing granted yet.
     pub fn new(id: impl Into<String>) -> Self {
-        Self { id: id.into(), folders: Folders::default(), keeps_index: false }
+        Self {
+            id: id.into(),
+            folders: Folders::default(),
+            keeps_index: false,
+        }
     }
 
     /// Grants reading a folder of it; `.` is all of it.
@@ -47,7 +55,10 @@ impl TeamFolder {
 
     /// Whether a member who writes all of it may change its index. By default not.
     pub fn keeps_index(self, keeps_index: bool) -> Self {
-        Self { keeps_index, ..self }
+        Self {
+            keeps_index,
+            ..self
+        }
     }
 }
 
@@ -64,12 +75,15 @@ pub(super) enum Need<'a> {
 
 /// Whether `path` is `folder` or inside it. The top is the empty path.
 pub(super) fn holds(folder: &str, path: &str) -> bool {
-    path.strip_prefix(folder).is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
+    path.strip_prefix(folder)
+        .is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
 }
 
 pub(super) fn team_allows(team: &TeamFolder, need: Need) -> bool {
     let Folders { reads, writes } = &team.folders;
-    let covers = |granted: &String, path: &str| granted == "." || (!granted.is_empty() && holds(granted, path));
+    let covers = |granted: &String, path: &str| {
+        granted == "." || (!granted.is_empty() && holds(granted, path))
+    };
     let mut readable = reads.iter().chain(writes);
     match need {
         Need::See(path) => readable.any(|granted| covers(granted, path) || holds(path, granted)),
@@ -84,10 +98,12 @@ pub(super) fn team_allows(team: &TeamFolder, need: Need) -> bool {
 
 fn is_index_object(name: &str) -> bool {
     let is_segment = |file: &str| {
-        file.strip_prefix("seg-")
-            .is_some_and(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        file.strip_prefix("seg-").is_some_and(|hash| {
+            hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+        })
     };
-    name.split_once('/').is_some_and(|(_, file)| file == "manifest.json" || is_segment(file))
+    name.split_once('/')
+        .is_some_and(|(_, file)| file == "manifest.json" || is_segment(file))
 }
 
 impl Need<'_> {

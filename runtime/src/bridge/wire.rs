@@ -88,8 +88,8 @@ impl Action {
 
 impl Call {
     fn parse(text: &[u8]) -> Result<Self> {
-        let given: Fields =
-            serde_json::from_slice(text).map_err(|error| Error::invalid(format!("the call is not valid: {error}")))?;
+        let given: Fields = serde_json::from_slice(text)
+            .map_err(|error| Error::invalid(format!("the call is not valid: {error}")))?;
         let (act, needed, optional) = given.action.form();
         for (field, is_given) in [
             ("path", given.path.is_some()),
@@ -110,15 +110,33 @@ impl Call {
                 )));
             }
         }
-        let names =
-            [&given.team, &given.path, &given.folder, &given.name, &given.engine, &given.source, &given.destination];
-        names.into_iter().flatten().try_for_each(|name| check_length(name))?;
-        let folder = given.folder.map(|folder| folder.strip_suffix('/').unwrap_or(&folder).to_owned());
+        let names = [
+            &given.team,
+            &given.path,
+            &given.folder,
+            &given.name,
+            &given.engine,
+            &given.source,
+            &given.destination,
+        ];
+        names
+            .into_iter()
+            .flatten()
+            .try_for_each(|name| check_length(name))?;
+        let folder = given
+            .folder
+            .map(|folder| folder.strip_suffix('/').unwrap_or(&folder).to_owned());
         Ok(Self {
             action: given.action,
             act,
             team: given.team,
-            subject: given.path.or(folder).or(given.name).or(given.engine).or(given.source).unwrap_or_default(),
+            subject: given
+                .path
+                .or(folder)
+                .or(given.name)
+                .or(given.engine)
+                .or(given.source)
+                .unwrap_or_default(),
             destination: given.destination.unwrap_or_default(),
             data: STANDARD
                 .decode(given.data.unwrap_or_default())
@@ -136,10 +154,16 @@ impl Call {
     /// As the audit log names what it is aimed at.
     fn uris(&self) -> String {
         let team = self.team.as_deref().unwrap_or_default();
-        let team = team.split_once('/').map_or(team.to_owned(), |(account, name)| format!("{name}@{account}"));
+        let team = team
+            .split_once('/')
+            .map_or(team.to_owned(), |(account, name)| {
+                format!("{name}@{account}")
+            });
         let uri = |path: &str| format!("home://{team}/{}", Uri::encode_path(path.as_bytes()));
         match self.action {
-            Action::Rename | Action::Copy => format!("{} {}", uri(&self.subject), uri(&self.destination)),
+            Action::Rename | Action::Copy => {
+                format!("{} {}", uri(&self.subject), uri(&self.destination))
+            }
             Action::IndexGet | Action::IndexPut | Action::IndexList | Action::IndexDelete => {
                 format!("{}?index={}", uri(""), self.subject)
             }
@@ -148,27 +172,56 @@ impl Call {
     }
 
     async fn perform(self, reach: Reach) -> Result<Answer> {
-        let Self { subject, destination, data, condition, recursive, fail_if_exists, .. } = self;
-        let (done, version) =
-            (|()| Answer::Plain(json!({})), |version: String| Answer::Plain(json!({ "version": version })));
-        let deleted = |outcome| Error::optional(outcome).map(|_: Option<()>| Answer::Plain(json!({ "deleted": true })));
+        let Self {
+            subject,
+            destination,
+            data,
+            condition,
+            recursive,
+            fail_if_exists,
+            ..
+        } = self;
+        let (done, version) = (
+            |()| Answer::Plain(json!({})),
+            |version: String| Answer::Plain(json!({ "version": version })),
+        );
+        let deleted = |outcome| {
+            Error::optional(outcome).map(|_: Option<()>| Answer::Plain(json!({ "deleted": true })))
+        };
         match self.action {
             Action::Read => Error::optional(reach.read(&subject).await).map(Answer::Object),
-            Action::Stat => Error::optional(reach.stat(&subject).await)
-                .map(|found| found.map_or(Answer::Object(None), |info| Answer::Plain(entry(&info)))),
+            Action::Stat => Error::optional(reach.stat(&subject).await).map(|found| {
+                found.map_or(Answer::Object(None), |info| Answer::Plain(entry(&info)))
+            }),
             Action::Write => reach.write(&subject, data, condition).await.map(version),
-            Action::Delete => deleted(reach.delete(&subject, condition, recursive.unwrap_or(false)).await),
+            Action::Delete => deleted(
+                reach
+                    .delete(&subject, condition, recursive.unwrap_or(false))
+                    .await,
+            ),
             Action::Mkdir => reach.mkdir(&subject).await.map(done),
-            Action::Rename => reach.rename(&subject, &destination, fail_if_exists).await.map(done),
-            Action::Copy => reach.copy(&subject, &destination, fail_if_exists).await.map(done),
+            Action::Rename => reach
+                .rename(&subject, &destination, fail_if_exists)
+                .await
+                .map(done),
+            Action::Copy => reach
+                .copy(&subject, &destination, fail_if_exists)
+                .await
+                .map(done),
             Action::List => {
                 let mut entries =
-                    Error::optional(reach.list(&subject, recursive.unwrap_or(true)).await)?.unwrap_or_default();
+                    Error::optional(reach.list(&subject, recursive.unwrap_or(true)).await)?
+                        .unwrap_or_default();
                 entries.retain(|entry| entry.kind == Kind::File || recursive.is_some());
                 Ok(Answer::Entries(entries))
             }
-            Action::IndexGet => Error::optional(reach.index_get(&subject).await).map(Answer::Object),
-            Action::IndexPut => reach.index_put(&subject, data, condition).await.map(version),
+            Action::IndexGet => {
+                Error::optional(reach.index_get(&subject).await).map(Answer::Object)
+            }
+            Action::IndexPut => reach
+                .index_put(&subject, data, condition)
+                .await
+                .map(version),
             Action::IndexList => reach.index_list(&subject).await.map(Answer::Entries),
             Action::IndexDelete => deleted(reach.index_delete(&subject, condition).await),
         }
@@ -205,7 +258,11 @@ impl Answer {
             }
             Self::Entries(entries) => format!(
                 "{{\"files\":[{}]}}",
-                entries.iter().map(|info| entry(info).to_string()).collect::<Vec<_>>().join(",")
+                entries
+                    .iter()
+                    .map(|info| entry(info).to_string())
+                    .collect::<Vec<_>>()
+                    .join(",")
             )
             .into(),
         }
@@ -236,11 +293,23 @@ pub(crate) async fn serve_caller(
     };
     let asked = (call.act, call.uris());
     let answer = async {
-        let reach = homes.for_caller(caller, call.team.as_deref(), call.act).await?;
-        let _turn = if call.act.changes() { None } else { Some(homes.readers.take(caller.share()).await) };
+        let reach = homes
+            .for_caller(caller, call.team.as_deref(), call.act)
+            .await?;
+        let _turn = if call.act.changes() {
+            None
+        } else {
+            Some(homes.readers.take(caller.share()).await)
+        };
         let answer = call.perform(reach).await?;
         let lease = allowance.try_take(answer.weight())?;
-        blocking(move || Ok(Charged { value: answer.encode(), lease })).await
+        blocking(move || {
+            Ok(Charged {
+                value: answer.encode(),
+                lease,
+            })
+        })
+        .await
     };
     (Some(asked), answer.await)
 }

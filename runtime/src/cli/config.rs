@@ -48,22 +48,40 @@ impl Config {
     pub fn parse(text: &str, file: &Path) -> Result<Self> {
         let mut config: Self = toml::from_str(text).map_err(|error| {
             // The message alone: the line itself may hold a secret.
-            let line =
-                error.span().map_or(1, |span| text.as_bytes()[..span.start].split(|&byte| byte == b'\n').count());
-            Error::invalid(format!("{}, line {line}: {}", file.display(), error.message()))
+            let line = error.span().map_or(1, |span| {
+                text.as_bytes()[..span.start]
+                    .split(|&byte| byte == b'\n')
+                    .count()
+            });
+            Error::invalid(format!(
+                "{}, line {line}: {}",
+                file.display(),
+                error.message()
+            ))
         })?;
         let file = std::path::absolute(file).map_err(Error::at(file))?;
         let folder = file.parent().unwrap_or(&file);
         let homes = config.homes.iter_mut().flat_map(HomesConfig::paths);
-        config.paths.iter_mut().chain(&mut config.users).chain(homes).for_each(|path| *path = folder.join(&path));
-        config.plugins.iter_mut().for_each(|plugin| plugin.anchor(folder));
+        config
+            .paths
+            .iter_mut()
+            .chain(&mut config.users)
+            .chain(homes)
+            .for_each(|path| *path = folder.join(&path));
+        config
+            .plugins
+            .iter_mut()
+            .for_each(|plugin| plugin.anchor(folder));
         Ok(config)
     }
 }
 
 impl Places {
     pub fn config_file(&self) -> Result<PathBuf> {
-        self.config.clone().map_or_else(|| Ok(xdg("XDG_CONFIG_HOME", ".config")?.join("alcove.toml")), Ok)
+        self.config.clone().map_or_else(
+            || Ok(xdg("XDG_CONFIG_HOME", ".config")?.join("alcove.toml")),
+            Ok,
+        )
     }
 
     pub fn data_dir(&self) -> Result<DataDir> {
@@ -72,19 +90,36 @@ impl Places {
 
     /// A flag wins over the file.
     pub fn load(&self) -> Result<Config> {
-        let file = self.config_file().ok().filter(|file| self.config.is_some() || file.exists());
-        let mut config = file.map(|file| Config::parse(&read_text(&file)?, &file)).transpose()?.unwrap_or_default();
+        let file = self
+            .config_file()
+            .ok()
+            .filter(|file| self.config.is_some() || file.exists());
+        let mut config = file
+            .map(|file| Config::parse(&read_text(&file)?, &file))
+            .transpose()?
+            .unwrap_or_default();
         config.users = self.users.clone().or(config.users);
         Ok(config)
     }
 
     /// A host with these places and settings, and no store or plugin yet.
     pub fn builder(&self, config: &Config) -> Result<Builder> {
-        let mut builder = Host::builder().data_dir(self.data_dir()?.0).limits(config.limits.clone());
-        builder = self.config_file().into_iter().fold(builder, Builder::protect);
+        let mut builder = Host::builder()
+            .data_dir(self.data_dir()?.0)
+            .limits(config.limits.clone());
+        builder = self
+            .config_file()
+            .into_iter()
+            .fold(builder, Builder::protect);
         builder = config.users.iter().fold(builder, Builder::users);
-        let zone = config.usage.timezone.as_deref().map(TimeZone::get).transpose();
-        builder.tuning.usage_zone = zone.map_err(|error| Error::invalid(format!("usage.timezone: {error}")))?;
+        let zone = config
+            .usage
+            .timezone
+            .as_deref()
+            .map(TimeZone::get)
+            .transpose();
+        builder.tuning.usage_zone =
+            zone.map_err(|error| Error::invalid(format!("usage.timezone: {error}")))?;
         builder.tuning.compiles_in_child = true;
         builder.tuning.without_metrics = config.metrics == Some(false);
         builder.tuning.without_audit = config.audit == Some(false);

@@ -9,7 +9,10 @@ use crate::resource::{Error, Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-#[cfg_attr(not(feature = "files-bridge"), expect(dead_code, reason = "it is read only to be refused"))]
+#[cfg_attr(
+    not(feature = "files-bridge"),
+    expect(dead_code, reason = "it is read only to be refused")
+)]
 pub(super) struct HomesConfig {
     #[serde(default)]
     store: Store,
@@ -41,14 +44,23 @@ struct CryptConfig {
 impl HomesConfig {
     /// All of them are among the daemon's own files.
     pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let crypt =
-            self.crypt.iter_mut().flat_map(|crypt| [&mut crypt.password_file].into_iter().chain(&mut crypt.salt_file));
-        self.path.iter_mut().chain(&mut self.credential).chain(&mut self.ca_file).chain(crypt)
+        let crypt = self.crypt.iter_mut().flat_map(|crypt| {
+            [&mut crypt.password_file]
+                .into_iter()
+                .chain(&mut crypt.salt_file)
+        });
+        self.path
+            .iter_mut()
+            .chain(&mut self.credential)
+            .chain(&mut self.ca_file)
+            .chain(crypt)
     }
 
     #[cfg(not(feature = "files-bridge"))]
     pub async fn add_to(self, _: Builder, _: &Path) -> Result<Builder> {
-        Err(Error::invalid("[homes] needs an Alcove that was built with the files-bridge feature"))
+        Err(Error::invalid(
+            "[homes] needs an Alcove that was built with the files-bridge feature",
+        ))
     }
 
     #[cfg(feature = "files-bridge")]
@@ -56,8 +68,16 @@ impl HomesConfig {
         let homes = async { crate::bridge::Homes::open(self.storage(data_dir)?).await };
         let homes = homes.await.map_err(|error| error.context("[homes]"))?;
         // A refreshed credential is written there first.
-        let draft = self.credential.as_ref().map(|file| crate::resource::real_path(file).with_added_extension("draft"));
-        Ok(self.paths().map(|path| path.clone()).chain(draft).fold(builder, Builder::protect).homes(homes))
+        let draft = self
+            .credential
+            .as_ref()
+            .map(|file| crate::resource::real_path(file).with_added_extension("draft"));
+        Ok(self
+            .paths()
+            .map(|path| path.clone())
+            .chain(draft)
+            .fold(builder, Builder::protect)
+            .homes(homes))
     }
 
     #[cfg(feature = "files-bridge")]
@@ -74,7 +94,9 @@ impl HomesConfig {
                 DirStore::open(path.clone().unwrap_or_else(|| data_dir.join("homes")))?.into()
             }
             (Store::Dir, ..) => {
-                return Err(Error::invalid("the store \"dir\" takes a path, and no url, credential or ca_file"));
+                return Err(Error::invalid(
+                    "the store \"dir\" takes a path, and no url, credential or ca_file",
+                ));
             }
             (Store::Azure, None, Some(url), Some(file)) => {
                 Bucket::azure(url, Held::from_file(file, ca_file)?, ca_file)?.into()
@@ -82,13 +104,28 @@ impl HomesConfig {
             (Store::Gcs, None, Some(url), Some(file)) => {
                 Bucket::gcs(url, Held::from_file(file, ca_file)?, ca_file)?.into()
             }
-            (Store::S3, None, Some(url), Some(file)) => {
-                Bucket::s3(url, self.region.as_deref().unwrap_or("us-east-1"), file, ca_file)?.into()
+            (Store::S3, None, Some(url), Some(file)) => Bucket::s3(
+                url,
+                self.region.as_deref().unwrap_or("us-east-1"),
+                file,
+                ca_file,
+            )?
+            .into(),
+            _ => {
+                return Err(Error::invalid(
+                    "a bucket takes a url and a credential, and no path",
+                ));
             }
-            _ => return Err(Error::invalid("a bucket takes a url and a credential, and no path")),
         };
-        let Some(crypt) = &self.crypt else { return Ok(storage) };
+        let Some(crypt) = &self.crypt else {
+            return Ok(storage);
+        };
         let salt = crypt.salt_file.as_deref().map(read_secret).transpose()?;
-        Ok(Crypt::new(storage, &read_secret(&crypt.password_file)?, salt.as_deref())?.into())
+        Ok(Crypt::new(
+            storage,
+            &read_secret(&crypt.password_file)?,
+            salt.as_deref(),
+        )?
+        .into())
     }
 }

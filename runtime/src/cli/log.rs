@@ -23,9 +23,14 @@ pub(super) enum Format {
 
 /// An empty filter, as an unset variable of a compose file gives, would turn the audit off.
 fn filter(default: &str) -> Result<EnvFilter> {
-    let given = std::env::var("ALCOVE_LOG").ok().filter(|given| !given.trim().is_empty());
-    EnvFilter::try_new(given.as_deref().unwrap_or(default))
-        .map_err(|error| Error::invalid(format!("ALCOVE_LOG is not a filter like warn,alcove=debug: {error}")))
+    let given = std::env::var("ALCOVE_LOG")
+        .ok()
+        .filter(|given| !given.trim().is_empty());
+    EnvFilter::try_new(given.as_deref().unwrap_or(default)).map_err(|error| {
+        Error::invalid(format!(
+            "ALCOVE_LOG is not a filter like warn,alcove=debug: {error}"
+        ))
+    })
 }
 
 /// Escapes every field of every event and span, so that nobody's text can end a line or move the cursor.
@@ -44,15 +49,24 @@ fn escaped_fields() -> impl for<'writer> FormatFields<'writer> + Send + Sync + '
 
 /// Dropping the result writes out what is buffered.
 pub(super) fn start(format: Format) -> Result<WorkerGuard> {
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(BUFFERED_LINES)
+        .finish(std::io::stderr());
     tokio::spawn(own_up_to_gaps(writer.error_counter()));
-    let log = tracing_subscriber::fmt().with_writer(writer).with_ansi(false);
+    let log = tracing_subscriber::fmt()
+        .with_writer(writer)
+        .with_ansi(false);
     match format {
         // A span for each call would only repeat what the lines say.
-        Format::Text => {
-            log.fmt_fields(escaped_fields()).with_env_filter(filter("warn,alcove=info,alcove::call=off")?).init()
-        }
-        Format::Json => log.json().with_span_list(false).with_env_filter(filter("warn,alcove=info")?).init(),
+        Format::Text => log
+            .fmt_fields(escaped_fields())
+            .with_env_filter(filter("warn,alcove=info,alcove::call=off")?)
+            .init(),
+        Format::Json => log
+            .json()
+            .with_span_list(false)
+            .with_env_filter(filter("warn,alcove=info")?)
+            .init(),
     }
     Ok(guard)
 }
@@ -64,7 +78,10 @@ async fn own_up_to_gaps(counter: ErrorCounter) {
         tokio::time::sleep(Duration::from_secs(10)).await;
         let dropped = counter.dropped_lines();
         if dropped > told {
-            tracing::warn!("{} lines of this log were dropped, since it was read too slowly", dropped - told);
+            tracing::warn!(
+                "{} lines of this log were dropped, since it was read too slowly",
+                dropped - told
+            );
         }
         told = dropped;
     }
@@ -72,7 +89,13 @@ async fn own_up_to_gaps(counter: ErrorCounter) {
 
 /// For the commands that are not the daemon.
 pub(super) fn start_quietly() -> Result<()> {
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_ansi(false).without_time().with_target(false);
-    log.fmt_fields(escaped_fields()).with_env_filter(filter("warn")?).init();
+    let log = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .without_time()
+        .with_target(false);
+    log.fmt_fields(escaped_fields())
+        .with_env_filter(filter("warn")?)
+        .init();
     Ok(())
 }

@@ -10,7 +10,10 @@ const TRIM_EVERY: Duration = Duration::from_secs(5);
 /// than encoding them.
 pub struct Allocator;
 
-#[expect(unsafe_code, reason = "the range is inside the block, and the advice changes none of its bytes")]
+#[expect(
+    unsafe_code,
+    reason = "the range is inside the block, and the advice changes none of its bytes"
+)]
 fn with_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
     if size >= 2 * HUGE_PAGE && !block.is_null() {
         let skipped = block.align_offset(HUGE_PAGE);
@@ -20,7 +23,10 @@ fn with_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
     block
 }
 
-#[expect(unsafe_code, reason = "each call goes to the system's allocator as it came")]
+#[expect(
+    unsafe_code,
+    reason = "each call goes to the system's allocator as it came"
+)]
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         with_huge_pages(unsafe { System.alloc(layout) }, layout.size())

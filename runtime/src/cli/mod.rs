@@ -92,8 +92,16 @@ pub fn alcove() -> ExitCode {
             Command::Usage(usage) => usage.run().await,
             Command::Completions { shell } => output::completions(shell, Alcove::command()),
             Command::Suite { url, root, record } => {
-                let record = record.map(|text| serde_json::from_str(&text)).transpose().map_err(Error::invalid)?;
-                let subject = suite::Subject { root, is_records: record.is_some(), samples: Vec::new(), record };
+                let record = record
+                    .map(|text| serde_json::from_str(&text))
+                    .transpose()
+                    .map_err(Error::invalid)?;
+                let subject = suite::Subject {
+                    root,
+                    is_records: record.is_some(),
+                    samples: Vec::new(),
+                    record,
+                };
                 output::json(&serde_json::json!(suite::run(&url, subject).await?))
             }
             Command::Compile { .. } => Ok(()),
@@ -109,16 +117,21 @@ pub fn alcovectl() -> ExitCode {
 fn run(program: &str, command: impl Future<Output = Result<()>>) -> ExitCode {
     // The dependencies bring two, and rustls will not choose.
     let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let outcome = tokio::runtime::Runtime::new().map_err(Error::failed).and_then(|runtime| {
-        let outcome = runtime.block_on(command);
-        // A thread may be waiting on stdin, or on a disk that has hung.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome = tokio::runtime::Runtime::new()
+        .map_err(Error::failed)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(command);
+            // A thread may be waiting on stdin, or on a disk that has hung.
+            runtime.shutdown_background();
+            outcome
+        });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("{program}: {}", crate::resource::printable(&error.to_string()));
+            eprintln!(
+                "{program}: {}",
+                crate::resource::printable(&error.to_string())
+            );
             ExitCode::FAILURE
         }
     }

@@ -47,15 +47,29 @@ pub(super) fn plain(value: &Value) -> String {
 
 /// A line for each field of an object.
 pub(super) fn fields(object: &Value) -> Result<()> {
-    let or_none = |text: String| if text.is_empty() { "none".to_owned() } else { text };
-    lines(object.as_object().into_iter().flatten().map(|(name, value)| format!("{name:<12}{}", or_none(plain(value)))))
+    let or_none = |text: String| {
+        if text.is_empty() {
+            "none".to_owned()
+        } else {
+            text
+        }
+    };
+    lines(
+        object
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| format!("{name:<12}{}", or_none(plain(value)))),
+    )
 }
 
 /// Drawn on stderr, and only on a terminal.
 pub(super) fn progress(length: u64, counts: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}"))
         .unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(length).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+    ProgressBar::new(length)
+        .with_style(style)
+        .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 pub(super) fn completions(shell: clap_complete::Shell, mut command: clap::Command) -> Result<()> {

@@ -77,30 +77,48 @@ pub(super) struct NewTitled {
 #[derive(Args, Serialize)]
 pub(super) struct NewRole {
     /// SUBJECT:OPERATION, such as file:read
-    #[arg(long = "grant", value_name = "GRANT", value_delimiter = ',', required = true)]
+    #[arg(
+        long = "grant",
+        value_name = "GRANT",
+        value_delimiter = ',',
+        required = true
+    )]
     grants: Vec<String>,
 }
 
 async fn host(places: &Places) -> Result<Host> {
     let config = places.load()?;
     if config.users.is_none() {
-        return Err(Error::invalid("no users file is named: give --users FILE, or set `users` in the config"));
+        return Err(Error::invalid(
+            "no users file is named: give --users FILE, or set `users` in the config",
+        ));
     }
     places.bare_host(&config, Plugin::builtin("people")).await
 }
 
 fn uri(table: Table, id: &str) -> Result<String> {
     let uri = Uri::from_parts(table.scheme(), id, &[]).filter(|uri| !uri.is_root());
-    uri.map(|uri| uri.to_string()).ok_or_else(|| Error::invalid(format!("{id:?} cannot be an id")))
+    uri.map(|uri| uri.to_string())
+        .ok_or_else(|| Error::invalid(format!("{id:?} cannot be an id")))
 }
 
 fn describe(table: Table, record: &Value) -> String {
     let field = |name: &str| Some(plain(&record[name])).filter(|text| !text.is_empty());
     let parts = match table {
         Table::User => vec![
-            Some(format!("({})", field("roles").unwrap_or_else(|| "no roles".to_owned()))),
+            Some(format!(
+                "({})",
+                field("roles").unwrap_or_else(|| "no roles".to_owned())
+            )),
             field("grants").or(Some("nothing".to_owned())),
-            Some(if record["trusted"] == true { "trusted" } else { "sign-in" }.to_owned()),
+            Some(
+                if record["trusted"] == true {
+                    "trusted"
+                } else {
+                    "sign-in"
+                }
+                .to_owned(),
+            ),
             field("issuer"),
             field("rolesFrom").map(|claim| format!("rolesFrom={claim}")),
             field("memberships").map(|memberships| format!("of {memberships}")),
@@ -109,7 +127,11 @@ fn describe(table: Table, record: &Value) -> String {
         Table::Team | Table::Project => vec![field("title")],
         Table::Role => vec![field("grants")],
     };
-    field("id").into_iter().chain(parts.into_iter().flatten()).collect::<Vec<_>>().join("  ")
+    field("id")
+        .into_iter()
+        .chain(parts.into_iter().flatten())
+        .collect::<Vec<_>>()
+        .join("  ")
 }
 
 /// Leaves out the fields whose flags were not given. A flag with an empty value clears its field.
@@ -135,8 +157,10 @@ impl<New: Args + Serialize> Command<New> {
                 let (session, mut records) = (host(&places).await?.operator(), Vec::new());
                 for entry in session.list(&format!("{}://", table.scheme())).await? {
                     records.push(
-                        serde_json::from_slice(&session.read(&uri(table, &entry.name)?).await?.data)
-                            .map_err(Error::failed)?,
+                        serde_json::from_slice(
+                            &session.read(&uri(table, &entry.name)?).await?.data,
+                        )
+                        .map_err(Error::failed)?,
                     );
                 }
                 if json {
@@ -145,11 +169,29 @@ impl<New: Args + Serialize> Command<New> {
                     output::lines(records.iter().map(|record| describe(table, record)))
                 }
             }
-            Self::Add { id, fields, update, places } => {
-                let write = Write { create_only: !update, ..Write::new(given_fields(json!(fields)).to_string()) };
-                host(&places).await?.operator().write(&uri(table, &id)?, write).await
+            Self::Add {
+                id,
+                fields,
+                update,
+                places,
+            } => {
+                let write = Write {
+                    create_only: !update,
+                    ..Write::new(given_fields(json!(fields)).to_string())
+                };
+                host(&places)
+                    .await?
+                    .operator()
+                    .write(&uri(table, &id)?, write)
+                    .await
             }
-            Self::Rm { id, places } => host(&places).await?.operator().delete(&uri(table, &id)?, false).await,
+            Self::Rm { id, places } => {
+                host(&places)
+                    .await?
+                    .operator()
+                    .delete(&uri(table, &id)?, false)
+                    .await
+            }
         }
     }
 }
@@ -160,11 +202,15 @@ impl UserCommand {
             Self::Common(command) => command.run(Table::User).await,
             // No provider can set a token, so this goes to the file itself.
             Self::Token { id, places } => {
-                let file =
-                    places.load()?.users.ok_or_else(|| Error::invalid("no users file is named: give --users FILE"))?;
+                let file = places
+                    .load()?
+                    .users
+                    .ok_or_else(|| Error::invalid("no users file is named: give --users FILE"))?;
                 let token = new_token()?;
                 let given = token.clone();
-                crate::access::Users::new(file).edit(move |users| users.set_token(&id, &given)).await?;
+                crate::access::Users::new(file)
+                    .edit(move |users| users.set_token(&id, &given))
+                    .await?;
                 output::line(token)
             }
         }

@@ -64,7 +64,10 @@ pub(super) struct Serve {
 }
 
 fn plugin_from_flag(text: &str) -> Plugin {
-    match text.split_once('=').filter(|(scheme, _)| Uri::is_scheme(scheme)) {
+    match text
+        .split_once('=')
+        .filter(|(scheme, _)| Uri::is_scheme(scheme))
+    {
         Some((scheme, source)) => Plugin::new(source.to_owned().into()).scheme(scheme),
         None => Plugin::new(text.to_owned().into()),
     }
@@ -74,14 +77,23 @@ impl Serve {
     pub async fn run(self) -> Result<()> {
         let _log = log::start(self.log_format)?;
         let listen_for = |kind| signal(kind).map_err(Error::failed);
-        let (mut terminate, mut interrupt) =
-            (listen_for(SignalKind::terminate())?, listen_for(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            listen_for(SignalKind::terminate())?,
+            listen_for(SignalKind::interrupt())?,
+        );
         let hangups = listen_for(SignalKind::hangup())?;
         // A write past the limit on a file's size is then an error, not the end of the daemon.
         let _oversize = listen_for(SignalKind::from_raw(libc::SIGXFSZ))?;
-        let mut stop = async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+        let mut stop =
+            async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
         let most_files = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: most_files,
+                maximum: most_files,
+            },
+        );
 
         let tls = self
             .tls_cert
@@ -98,23 +110,42 @@ impl Serve {
             return output::line(format!("ok: {} plugins load", host.0.providers.len()));
         }
         let data_dir = self.places.data_dir()?;
-        let takes_token =
-            self.connection_token.is_none() && self.connection_token_file.is_none() && !self.without_connection_token;
+        let takes_token = self.connection_token.is_none()
+            && self.connection_token_file.is_none()
+            && !self.without_connection_token;
         let router = match (&self.connection_token, &self.connection_token_file) {
             _ if self.without_connection_token => host.router_without_token(),
             (Some(token), _) => host.router(token),
-            (None, file) => host.router(&token_in(&file.clone().unwrap_or_else(|| data_dir.token_file()))?),
+            (None, file) => host.router(&token_in(
+                &file.clone().unwrap_or_else(|| data_dir.token_file()),
+            )?),
         };
         let listener = self.bind().await?;
-        let (bound, scheme) = (listener.local_addr().map_err(Error::failed)?, if tls.is_some() { "wss" } else { "ws" });
+        let (bound, scheme) = (
+            listener.local_addr().map_err(Error::failed)?,
+            if tls.is_some() { "wss" } else { "ws" },
+        );
         if !bound.ip().is_loopback() && tls.is_none() {
             tracing::warn!(
                 "listening beyond loopback without TLS, so tokens and files travel in the clear: use --tls-cert and --tls-key"
             );
         }
-        let local = if bound.ip().is_unspecified() { SocketAddr::from(([127, 0, 0, 1], bound.port())) } else { bound };
-        data_dir.record(&Address { url: format!("{scheme}://{local}"), pid: std::process::id(), takes_token })?;
-        let listening = AbortOnDropHandle::new(tokio::spawn(rpc::listen(listener, router, tls, host.limits().clone())));
+        let local = if bound.ip().is_unspecified() {
+            SocketAddr::from(([127, 0, 0, 1], bound.port()))
+        } else {
+            bound
+        };
+        data_dir.record(&Address {
+            url: format!("{scheme}://{local}"),
+            pid: std::process::id(),
+            takes_token,
+        })?;
+        let listening = AbortOnDropHandle::new(tokio::spawn(rpc::listen(
+            listener,
+            router,
+            tls,
+            host.limits().clone(),
+        )));
         output::line(format!("alcove is listening on {scheme}://{bound}"))?;
 
         tokio::select! {
@@ -150,7 +181,10 @@ impl Serve {
         let plugins = if self.plugins.is_empty() {
             config.plugins
         } else {
-            self.plugins.iter().map(|text| plugin_from_flag(text)).collect()
+            self.plugins
+                .iter()
+                .map(|text| plugin_from_flag(text))
+                .collect()
         };
         let host = plugins
             .into_iter()
@@ -160,10 +194,15 @@ impl Serve {
             .await?;
         match (&host.0.services.users, config.users) {
             // With a malformed one the daemon starts all the same, so that the operator can get in.
-            (Some(users), Some(file)) if file.exists() => {
-                users.current().await.err().filter(|_| self.check).map_or(Ok(()), Err)?
-            }
-            (_, Some(file)) => tracing::warn!("there is no users file {file:?} yet, so only the operator can sign in"),
+            (Some(users), Some(file)) if file.exists() => users
+                .current()
+                .await
+                .err()
+                .filter(|_| self.check)
+                .map_or(Ok(()), Err)?,
+            (_, Some(file)) => tracing::warn!(
+                "there is no users file {file:?} yet, so only the operator can sign in"
+            ),
             _ => {}
         }
         Ok(host)
@@ -175,7 +214,11 @@ impl Serve {
                 .await?
                 .next()
                 .ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            let socket = if address.is_ipv4() {
+                TcpSocket::new_v4()
+            } else {
+                TcpSocket::new_v6()
+            }?;
             socket.set_reuseaddr(true)?;
             socket.bind(address)?;
             socket.listen(BACKLOG)
@@ -192,11 +235,16 @@ impl Serve {
     async fn reload_at(&self, mut hangups: tokio::signal::unix::Signal, host: &Host) {
         while hangups.recv().await.is_some() {
             match self.places.load() {
-                Ok(config) if self.plugins.is_empty() => {
-                    host.0.providers.iter().for_each(|provider| provider.follow(&config.plugins))
-                }
+                Ok(config) if self.plugins.is_empty() => host
+                    .0
+                    .providers
+                    .iter()
+                    .for_each(|provider| provider.follow(&config.plugins)),
                 Ok(_) => {}
-                Err(error) => tracing::error!("the config is not read again: {}", printable(&error.to_string())),
+                Err(error) => tracing::error!(
+                    "the config is not read again: {}",
+                    printable(&error.to_string())
+                ),
             }
             // It logs each failure itself.
             let _ = host.reload().await;

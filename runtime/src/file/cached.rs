@@ -60,7 +60,11 @@ struct JudgedFile {
 
 impl JudgedFile {
     fn of(stat: &Stat) -> Self {
-        Self { id: stat.id, mount: stat.mount, changed: stat.changed }
+        Self {
+            id: stat.id,
+            mount: stat.mount,
+            changed: stat.changed,
+        }
     }
 }
 
@@ -95,10 +99,21 @@ impl Shortcuts {
             if !is_local(file) {
                 return;
             }
-            self.local_devices.rcu(|known| known.iter().copied().take(MAX_DEVICES).chain([device]).collect::<Vec<_>>());
+            self.local_devices.rcu(|known| {
+                known
+                    .iter()
+                    .copied()
+                    .take(MAX_DEVICES)
+                    .chain([device])
+                    .collect::<Vec<_>>()
+            });
         }
         if visit.view.guard.is_some() {
-            let judged = JudgedDirectory { id: dir.stat.id, mount: dir.stat.mount, standing: dir.standing.clone() };
+            let judged = JudgedDirectory {
+                id: dir.stat.id,
+                mount: dir.stat.mount,
+                standing: dir.standing.clone(),
+            };
             self.directories.insert(&dir.path, judged);
         }
     }
@@ -108,15 +123,22 @@ impl Shortcuts {
 /// cost more than the whole read. Anything out of the ordinary gives None, and is left to a thread.
 pub(super) fn read(visit: &Visit, path: &Path) -> Option<Charged<Vec<u8>>> {
     match &visit.view.guard {
-        Some(guard) => read_judged_file(visit, path).or_else(|| read_in_judged_directory(visit, guard, path)),
-        None => SmallFile::find(visit, |flags| open_cached(CWD, path, flags, ResolveFlags::empty()))?.read(visit),
+        Some(guard) => {
+            read_judged_file(visit, path).or_else(|| read_in_judged_directory(visit, guard, path))
+        }
+        None => SmallFile::find(visit, |flags| {
+            open_cached(CWD, path, flags, ResolveFlags::empty())
+        })?
+        .read(visit),
     }
 }
 
 /// Reads `path` if it leads to the very file that was judged there, unchanged.
 fn read_judged_file(visit: &Visit, path: &Path) -> Option<Charged<Vec<u8>>> {
     let judged = *visit.disk.shortcuts.files.get(path)?;
-    let file = SmallFile::find(visit, |flags| open_cached(CWD, path, flags, ResolveFlags::NO_SYMLINKS))?;
+    let file = SmallFile::find(visit, |flags| {
+        open_cached(CWD, path, flags, ResolveFlags::NO_SYMLINKS)
+    })?;
     if JudgedFile::of(&file.stat) != judged {
         return None;
     }
@@ -129,14 +151,26 @@ fn read_in_judged_directory(visit: &Visit, guard: &Guard, path: &Path) -> Option
     let (parent_path, name) = (path.parent()?, path.file_name()?);
     let parent = open_cached(CWD, parent_path, OFlags::PATH, ResolveFlags::NO_SYMLINKS)?;
     let found = Stat::cached(&parent)?;
-    let is_open = shortcuts.directories.get(parent_path).is_some_and(|judged| {
-        judged.id == found.id && judged.mount == found.mount && !guard.by_name(&judged.standing, name).is_own()
-    });
+    let is_open = shortcuts
+        .directories
+        .get(parent_path)
+        .is_some_and(|judged| {
+            judged.id == found.id
+                && judged.mount == found.mount
+                && !guard.by_name(&judged.standing, name).is_own()
+        });
     if !is_open {
         return None;
     }
     // Only a link or a mount could lead from a judged directory to something else.
-    let open = |flags| open_cached(&parent, name.as_ref(), flags, ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV);
+    let open = |flags| {
+        open_cached(
+            &parent,
+            name.as_ref(),
+            flags,
+            ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV,
+        )
+    };
     let file = SmallFile::find(visit, open)?;
     shortcuts.files.insert(path, JudgedFile::of(&file.stat));
     file.read(visit)
@@ -157,16 +191,34 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
         let stat = Stat::cached(&held)?;
         let may_be_own = visit.view.guard.is_some() && stat.links > 1;
         let is_small = stat.size <= MAX_INLINE.min(visit.disk.limits.resource.0);
-        let is_local = visit.disk.shortcuts.local_devices.load().contains(&stat.id.device);
-        (stat.kind.is_file() && is_small && is_local && !may_be_own).then_some(Self { open, stat, _held: held })
+        let is_local = visit
+            .disk
+            .shortcuts
+            .local_devices
+            .load()
+            .contains(&stat.id.device);
+        (stat.kind.is_file() && is_small && is_local && !may_be_own).then_some(Self {
+            open,
+            stat,
+            _held: held,
+        })
     }
 
     fn read(&self, visit: &Visit) -> Option<Charged<Vec<u8>>> {
-        let _content = visit.disk.locks.of(Key::Content(self.stat.id)).try_read_owned().ok()?;
+        let _content = visit
+            .disk
+            .locks
+            .of(Key::Content(self.stat.id))
+            .try_read_owned()
+            .ok()?;
         let file = (self.open)(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
-        let opened = Stat::cached(&file).filter(|opened| opened.id == self.stat.id && opened.size == self.stat.size)?;
+        let opened = Stat::cached(&file)
+            .filter(|opened| opened.id == self.stat.id && opened.size == self.stat.size)?;
         let lease = visit.allowance.try_take(opened.size as usize).ok()?;
-        Some(Charged { value: read_cached(&file, opened.size)?, lease })
+        Some(Charged {
+            value: read_cached(&file, opened.size)?,
+            lease,
+        })
     }
 }
 
@@ -176,14 +228,33 @@ pub(crate) fn is_local(file: &File) -> bool {
 }
 
 /// None unless every name on the way is cached.
-pub(crate) fn open_cached(from: impl AsFd, path: &Path, flags: OFlags, resolve: ResolveFlags) -> Option<File> {
-    openat2(from, path, flags | OFlags::CLOEXEC, Mode::empty(), resolve | ResolveFlags::CACHED).ok().map(File::from)
+pub(crate) fn open_cached(
+    from: impl AsFd,
+    path: &Path,
+    flags: OFlags,
+    resolve: ResolveFlags,
+) -> Option<File> {
+    openat2(
+        from,
+        path,
+        flags | OFlags::CLOEXEC,
+        Mode::empty(),
+        resolve | ResolveFlags::CACHED,
+    )
+    .ok()
+    .map(File::from)
 }
 
 /// None unless the file is small, cached, and has just `size` bytes.
 pub(crate) fn read_cached(file: &File, size: u64) -> Option<Vec<u8>> {
     let mut data = vec![0; (size <= MAX_INLINE).then(|| size as usize + 1)?];
-    let count = preadv2(file, &mut [IoSliceMut::new(&mut data)], 0, ReadWriteFlags::NOWAIT).ok()?;
+    let count = preadv2(
+        file,
+        &mut [IoSliceMut::new(&mut data)],
+        0,
+        ReadWriteFlags::NOWAIT,
+    )
+    .ok()?;
     data.truncate(count);
     (count as u64 == size).then_some(data)
 }

@@ -5,8 +5,8 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use rustix::fs::{
-    AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, Uid, chownat, fchmod, fchown, futimens,
-    symlinkat,
+    AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, Uid, chownat, fchmod,
+    fchown, futimens, symlinkat,
 };
 use rustix::io::Errno;
 
@@ -40,11 +40,17 @@ pub(super) fn copy(
     }
     let items = inventory(visit, &from)?;
     let plan = Plan::new(&items.value, &from, &to)?;
-    Ok(plan.carry_out(&mut Copier::new(visit, locks, &from, Fidelity::Content), &to)?)
+    Ok(plan.carry_out(
+        &mut Copier::new(visit, locks, &from, Fidelity::Content),
+        &to,
+    )?)
 }
 
 fn onto_itself(source: &Path) -> Error {
-    Error::invalid(format!("{} cannot be copied onto or into itself", source.display()))
+    Error::invalid(format!(
+        "{} cannot be copied onto or into itself",
+        source.display()
+    ))
 }
 
 /// What a copy will do, which is worked out before it does any of it.
@@ -71,14 +77,22 @@ impl<'a> Plan<'a> {
             let target = targets.name(&item.relative)?;
             let there = target.look()?;
             // It may be a hard link to any file of the source.
-            if target.path.starts_with(&from.path) || there.is_some_and(|there| sources.contains(&there.id)) {
+            if target.path.starts_with(&from.path)
+                || there.is_some_and(|there| sources.contains(&there.id))
+            {
                 return Err(onto_itself(&from.path));
             }
             let mut count = 1;
             match there {
                 None => {
-                    count = items.iter().take_while(|below| below.relative.starts_with(&item.relative)).count();
-                    plan.new.push(NewTree { items: &items[..count], replaces_link: false });
+                    count = items
+                        .iter()
+                        .take_while(|below| below.relative.starts_with(&item.relative))
+                        .count();
+                    plan.new.push(NewTree {
+                        items: &items[..count],
+                        replaces_link: false,
+                    });
                 }
                 Some(there) if item.found.kind.is_file() => {
                     target.require_regular(&there)?;
@@ -87,10 +101,15 @@ impl<'a> Plan<'a> {
                 }
                 Some(there) if there.kind != item.found.kind => {
                     let target = target.path.display();
-                    return Err(Error::denied(format!("{target} is in the way, and is of another kind")));
+                    return Err(Error::denied(format!(
+                        "{target} is in the way, and is of another kind"
+                    )));
                 }
                 Some(there) if there.kind.is_symlink() => {
-                    plan.new.push(NewTree { items: &items[..1], replaces_link: true });
+                    plan.new.push(NewTree {
+                        items: &items[..1],
+                        replaces_link: true,
+                    });
                 }
                 Some(_) => {}
             }
@@ -116,7 +135,8 @@ impl<'a> Plan<'a> {
             }
             for (tree, draft) in self.new.iter().zip(draft_names) {
                 let target = targets.name(&tree.items[0].relative)?;
-                rename_name(&target.stand_in(draft), &target, !tree.replaces_link).map_err(Error::at(&target.path))?;
+                rename_name(&target.stand_in(draft), &target, !tree.replaces_link)
+                    .map_err(Error::at(&target.path))?;
                 done += 1;
             }
             Ok::<_, Error>(())
@@ -153,14 +173,22 @@ pub(super) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub fn new(visit: &'a Visit, locks: &'a HeldLocks, from: &Name, fidelity: Fidelity) -> Self {
-        Self { visit, locks, sources: Cursor::new(from), fidelity }
+        Self {
+            visit,
+            locks,
+            sources: Cursor::new(from),
+            fidelity,
+        }
     }
 
     /// Makes the items again at `top`, where nothing is yet. The first item is their top.
     pub fn make_tree(&mut self, items: &[Item], top: &Name) -> Result<()> {
         let mut targets = Cursor::new(top);
         let mut target_of = |item: &Item| {
-            let below_top = item.relative.strip_prefix(&items[0].relative).map_err(Error::failed)?;
+            let below_top = item
+                .relative
+                .strip_prefix(&items[0].relative)
+                .map_err(Error::failed)?;
             targets.name(below_top)
         };
         for item in items {
@@ -179,7 +207,8 @@ impl<'a> Copier<'a> {
                 continue;
             }
             let directory = target.open_directory()?;
-            self.set_attributes(&*directory, &item.found).map_err(Error::at(&target.path))?;
+            self.set_attributes(&*directory, &item.found)
+                .map_err(Error::at(&target.path))?;
             directory.sync()?;
         }
         Ok(())
@@ -193,13 +222,22 @@ impl<'a> Copier<'a> {
         if self.fidelity == Fidelity::Exact {
             let (owner, group) = ownership(&item.found);
             // Only root may give a link away.
-            let _ = chownat(&*target.dir, &target.name, owner, group, AtFlags::SYMLINK_NOFOLLOW);
+            let _ = chownat(
+                &*target.dir,
+                &target.name,
+                owner,
+                group,
+                AtFlags::SYMLINK_NOFOLLOW,
+            );
         }
         Ok(())
     }
 
     fn make_file(&mut self, item: &Item, target: &Name) -> Result<()> {
-        let (input, found) = self.sources.name(&item.relative)?.open_file(OFlags::RDONLY)?;
+        let (input, found) = self
+            .sources
+            .name(&item.relative)?
+            .open_file(OFlags::RDONLY)?;
         let output = target.create_file(0o600)?;
         let _source = self.locks.block_on_contents(&[(found.id, Access::Shared)]);
         let fill = || {
@@ -217,12 +255,22 @@ impl<'a> Copier<'a> {
         if found.id == old.id {
             return Err(onto_itself(&source.path));
         }
-        let _contents = self.locks.block_on_contents(&[(found.id, Access::Shared), (old.id, Access::Exclusive)]);
+        let _contents = self
+            .locks
+            .block_on_contents(&[(found.id, Access::Shared), (old.id, Access::Exclusive)]);
         let replace = || {
             let found = Stat::of(&input)?;
-            let extent = Extent { start: 0, end: found.size, old_size: output.metadata()?.len() };
+            let extent = Extent {
+                start: 0,
+                end: found.size,
+                old_size: output.metadata()?.len(),
+            };
             reserve(&output, extent)?;
-            let _entry = self.visit.disk.journal.note_rewrite(target, extent, NewBytes::InFile(&source, &found));
+            let _entry = self.visit.disk.journal.note_rewrite(
+                target,
+                extent,
+                NewBytes::InFile(&source, &found),
+            );
             output.set_len(self.pour(&input, found.size, &output)?)?;
             sync(&output)
         };
@@ -231,7 +279,11 @@ impl<'a> Copier<'a> {
 
     /// Copies up to `size`, so that a growing log has an end. A file in /proc claims no size at all.
     fn pour(&self, input: &File, size: u64, mut output: &File) -> io::Result<u64> {
-        let most = if size > 0 { size } else { self.visit.disk.limits.resource.0 };
+        let most = if size > 0 {
+            size
+        } else {
+            self.visit.disk.limits.resource.0
+        };
         io::copy(&mut input.take(most), &mut output)
     }
 
@@ -243,13 +295,25 @@ impl<'a> Copier<'a> {
             if fchown(&made, owner, group).is_ok() {
                 kept_bits = 0o7777;
             }
-            let unchanged = Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT };
-            futimens(&made, &Timestamps { last_access: unchanged, last_modification: source.modified })?;
+            let unchanged = Timespec {
+                tv_sec: 0,
+                tv_nsec: UTIME_OMIT,
+            };
+            futimens(
+                &made,
+                &Timestamps {
+                    last_access: unchanged,
+                    last_modification: source.modified,
+                },
+            )?;
         }
         fchmod(&made, Mode::from_raw_mode(source.mode & kept_bits))
     }
 }
 
 fn ownership(file: &Stat) -> (Option<Uid>, Option<Gid>) {
-    (Some(Uid::from_raw_unchecked(file.owner)), Some(Gid::from_raw_unchecked(file.group)))
+    (
+        Some(Uid::from_raw_unchecked(file.owner)),
+        Some(Gid::from_raw_unchecked(file.group)),
+    )
 }

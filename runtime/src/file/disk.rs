@@ -58,7 +58,9 @@ impl Visit {
     /// What is at `path`, through every link. A name that another call is just making is waited for.
     pub fn find(&self, locks: &mut HeldLocks, path: &Path) -> Attempt<(Name, Stat)> {
         let found = self.view.follow(path);
-        if found.as_ref().is_err_and(|error| error.is(ErrorKind::NotFound))
+        if found
+            .as_ref()
+            .is_err_and(|error| error.is(ErrorKind::NotFound))
             && let Ok(name) = self.view.aim(path)
         {
             locks.try_lock(&name, Access::Shared)?;

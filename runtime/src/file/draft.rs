@@ -17,7 +17,8 @@ const PREFIX: &str = ".alcove-";
 const MAX_OPEN: usize = 8;
 
 /// The drafts of this process all begin with this.
-static OUR_PREFIX: LazyLock<String> = LazyLock::new(|| format!("{PREFIX}{:016x}", fastrand::u64(..)));
+static OUR_PREFIX: LazyLock<String> =
+    LazyLock::new(|| format!("{PREFIX}{:016x}", fastrand::u64(..)));
 
 /// Whether it is a draft of this process, which listings and watches leave out. One that a dead
 /// process has left is shown, so that it can be removed.
@@ -35,7 +36,11 @@ pub(super) struct Drafts {
 
 impl Drafts {
     pub fn new(journal: &Journal) -> Self {
-        Self { open: Vec::new(), others: Vec::new(), entry: journal.begin() }
+        Self {
+            open: Vec::new(),
+            others: Vec::new(),
+            entry: journal.begin(),
+        }
     }
 
     /// A free name beside `target`.
@@ -60,7 +65,11 @@ impl Drafts {
 
 impl Drop for Drafts {
     fn drop(&mut self) {
-        let outcomes = self.open.iter().map(remove_draft).chain(self.others.iter().map(|path| remove(path)));
+        let outcomes = self
+            .open
+            .iter()
+            .map(remove_draft)
+            .chain(self.others.iter().map(|path| remove(path)));
         for error in outcomes.filter_map(Result::err) {
             tracing::warn!(%error, "a draft could not be removed, and will be tried again at the next start");
             self.entry.leave_for_next_start();
@@ -70,11 +79,16 @@ impl Drop for Drafts {
 
 /// Removes the draft at `path`, if it is still there.
 pub(super) fn remove(path: &Path) -> Result<()> {
-    if !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
+    if !path
+        .file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+    {
         return Err(Error::invalid(format!("{} is not a draft", path.display())));
     }
     // A draft's name may be longer than the one that it stood in for, and must not make its tree too deep.
-    let Some(short) = Error::optional(View::default().aim(&path.with_file_name("-")))? else { return Ok(()) };
+    let Some(short) = Error::optional(View::default().aim(&path.with_file_name("-")))? else {
+        return Ok(());
+    };
     remove_draft(&short.stand_in(path.file_name().unwrap_or_default().to_owned()))
         .map_err(|error| error.context(path.display()))
 }
@@ -84,9 +98,13 @@ fn remove_draft(draft: &Name) -> Result<()> {
         None => Ok(()),
         Some(found) if found.kind.is_dir() => {
             // The copy of a read-only directory has to be made writable again.
-            for_each_directory(draft, |name, dir| fchmod(dir, Mode::RWXU).map_err(|error| name.error(error)))?;
+            for_each_directory(draft, |name, dir| {
+                fchmod(dir, Mode::RWXU).map_err(|error| name.error(error))
+            })?;
             remove_tree(draft)
         }
-        Some(_) => unlinkat(&*draft.dir, &draft.name, AtFlags::empty()).map_err(|error| draft.error(error)),
+        Some(_) => {
+            unlinkat(&*draft.dir, &draft.name, AtFlags::empty()).map_err(|error| draft.error(error))
+        }
     }
 }

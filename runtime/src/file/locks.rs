@@ -55,7 +55,10 @@ pub(super) struct HeldLocks {
 
 impl HeldLocks {
     pub fn new(all: Arc<Locks<Key>>) -> Self {
-        Self { all, held: BTreeMap::new() }
+        Self {
+            all,
+            held: BTreeMap::new(),
+        }
     }
 
     pub fn try_lock(&mut self, key: impl Into<Key>, access: Access) -> Attempt<()> {
@@ -65,10 +68,16 @@ impl HeldLocks {
         }
         let lock = self.all.of(key.clone());
         let guard = match access {
-            Access::Shared => lock.try_read_owned().map(|guard| Box::new(guard) as Box<dyn Send>),
-            Access::Exclusive => lock.try_write_owned().map(|guard| Box::new(guard) as Box<dyn Send>),
+            Access::Shared => lock
+                .try_read_owned()
+                .map(|guard| Box::new(guard) as Box<dyn Send>),
+            Access::Exclusive => lock
+                .try_write_owned()
+                .map(|guard| Box::new(guard) as Box<dyn Send>),
         };
-        let Ok(guard) = guard else { return Err(Stop::Busy(key, access)) };
+        let Ok(guard) = guard else {
+            return Err(Stop::Busy(key, access));
+        };
         self.held.insert(key, (access, guard));
         Ok(())
     }
@@ -86,7 +95,8 @@ impl HeldLocks {
     pub fn block_on_contents(&self, files: &[(FileId, Access)]) -> impl Sized + use<> {
         let in_order = BTreeMap::from_iter(files.iter().copied());
         let runtime = tokio::runtime::Handle::current();
-        let lock = |(file, access)| runtime.block_on(acquire(self.all.of(Key::Content(file)), access));
+        let lock =
+            |(file, access)| runtime.block_on(acquire(self.all.of(Key::Content(file)), access));
         in_order.into_iter().map(lock).collect::<Vec<_>>()
     }
 }

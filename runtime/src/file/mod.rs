@@ -32,8 +32,8 @@ use self::rearrange::Outcome;
 #[cfg(feature = "files-bridge")]
 pub(crate) use self::rearrange::rename_at;
 use crate::resource::{
-    Call, Charged, Content, Description, Entry, Feed, Limits, Locks, Metadata, Operation, OwnFiles, Result, Scope,
-    Store, Uri, Write, blocking,
+    Call, Charged, Content, Description, Entry, Feed, Limits, Locks, Metadata, Operation, OwnFiles,
+    Result, Scope, Store, Uri, Write, blocking,
 };
 
 pub(crate) struct FileStore {
@@ -52,7 +52,12 @@ pub(crate) fn filesystem_view() -> Option<&'static str> {
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
         let mounts = std::fs::read_link("/proc/self/ns/mnt").ok()?;
         let root = std::fs::metadata("/").ok()?;
-        Some(hex::encode(Sha256::digest(format!("{boot} {} {} {}", mounts.display(), root.dev(), root.ino()))))
+        Some(hex::encode(Sha256::digest(format!(
+            "{boot} {} {} {}",
+            mounts.display(),
+            root.dev(),
+            root.ino()
+        ))))
     });
     DIGEST.as_deref()
 }
@@ -67,14 +72,22 @@ impl FileStore {
             ..Description::default()
         };
         let watcher = Arc::new(watch::Watcher::new(limits.watched_directories));
-        let disk = blocking(move || Ok(Disk::new(limits, Guard::new(own), Journal::open(journal)))).await?;
-        Ok(Self { disk: Arc::new(disk), description: Arc::new(description), writers: Locks::default(), watcher })
+        let disk = blocking(move || Ok(Disk::new(limits, Guard::new(own), Journal::open(journal))))
+            .await?;
+        Ok(Self {
+            disk: Arc::new(disk),
+            description: Arc::new(description),
+            writers: Locks::default(),
+            watcher,
+        })
     }
 
     fn visit(&self, call: &Call) -> Visit {
         Visit {
             disk: self.disk.clone(),
-            view: View { guard: call.caller.person().map(|_| self.disk.guard.clone()) },
+            view: View {
+                guard: call.caller.person().map(|_| self.disk.guard.clone()),
+            },
             caller: call.caller.clone(),
             allowance: call.allowance.clone(),
         }
@@ -89,7 +102,10 @@ impl FileStore {
         let visit = self.visit(call);
         for work in [Work::Short, Work::Long] {
             let attempt = attempt.clone();
-            if let Outcome::Done = visit.run(work, move |visit, locks| attempt(visit, locks, work)).await? {
+            if let Outcome::Done = visit
+                .run(work, move |visit, locks| attempt(visit, locks, work))
+                .await?
+            {
                 break;
             }
         }
@@ -105,37 +121,65 @@ impl Store for FileStore {
 
     async fn read(&self, call: &Call, uri: &Uri) -> Result<Charged<Content>> {
         let data = read::read(&self.visit(call), uri.as_path()).await?;
-        Ok(Charged { value: Content { data: data.value, content_type: None }, lease: data.lease })
+        Ok(Charged {
+            value: Content {
+                data: data.value,
+                content_type: None,
+            },
+            lease: data.lease,
+        })
     }
 
     async fn list(&self, call: &Call, uri: &Uri) -> Result<Charged<Vec<Entry>>> {
         let path = uri.as_path().to_owned();
-        self.visit(call).run(Work::Short, move |visit, _| Ok(list::list(visit, &path)?)).await
+        self.visit(call)
+            .run(Work::Short, move |visit, _| Ok(list::list(visit, &path)?))
+            .await
     }
 
     async fn resolve(&self, call: &Call, uri: &Uri, follow_links: bool) -> Result<Metadata> {
         let path = uri.as_path().to_owned();
-        self.visit(call).run(Work::Short, move |visit, locks| resolve::resolve(visit, locks, &path, follow_links)).await
+        self.visit(call)
+            .run(Work::Short, move |visit, locks| {
+                resolve::resolve(visit, locks, &path, follow_links)
+            })
+            .await
     }
 
     async fn write(&self, call: &Call, uri: &Uri, mut write: Write) -> Result<()> {
         let _first_in_line = self.writers.of(uri.clone()).write_owned().await;
         let path = uri.as_path().to_owned();
-        self.visit(call).run(Work::Short, move |visit, locks| write::write(visit, locks, &path, &mut write)).await
+        self.visit(call)
+            .run(Work::Short, move |visit, locks| {
+                write::write(visit, locks, &path, &mut write)
+            })
+            .await
     }
 
     async fn delete(&self, call: &Call, uri: &Uri, recursive: bool) -> Result<()> {
         let path = uri.as_path().to_owned();
-        self.run_short_or_long(call, move |visit, locks, work| rearrange::delete(visit, locks, work, &path, recursive))
-            .await
+        self.run_short_or_long(call, move |visit, locks, work| {
+            rearrange::delete(visit, locks, work, &path, recursive)
+        })
+        .await
     }
 
     async fn mkdir(&self, call: &Call, uri: &Uri) -> Result<()> {
         let path = uri.as_path().to_owned();
-        self.visit(call).run(Work::Short, move |visit, _| Ok(rearrange::mkdir(visit, &path)?)).await
+        self.visit(call)
+            .run(Work::Short, move |visit, _| {
+                Ok(rearrange::mkdir(visit, &path)?)
+            })
+            .await
     }
 
-    async fn rename(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    async fn rename(
+        &self,
+        call: &Call,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let from = source.as_path().to_owned();
         let to = destination.as_path().to_owned();
         self.run_short_or_long(call, move |visit, locks, work| {
@@ -144,13 +188,25 @@ impl Store for FileStore {
         .await
     }
 
-    async fn copy(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    async fn copy(
+        &self,
+        call: &Call,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let from = source.as_path().to_owned();
         let to = destination.as_path().to_owned();
-        self.visit(call).run(Work::Long, move |visit, locks| copy::copy(visit, locks, &from, &to, fail_if_exists)).await
+        self.visit(call)
+            .run(Work::Long, move |visit, locks| {
+                copy::copy(visit, locks, &from, &to, fail_if_exists)
+            })
+            .await
     }
 
     async fn watch(&self, call: &Call, scope: Arc<Scope>) -> Result<Box<dyn Feed>> {
-        Ok(Box::new(watch::FileFeed::open(self.visit(call), self.watcher.clone(), scope).await?))
+        Ok(Box::new(
+            watch::FileFeed::open(self.visit(call), self.watcher.clone(), scope).await?,
+        ))
     }
 }

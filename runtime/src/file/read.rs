@@ -17,21 +17,43 @@ pub(super) async fn read(visit: &Visit, path: &Path) -> Result<Charged<Vec<u8>>>
     if let Some(data) = super::cached::read(visit, path) {
         return Ok(data);
     }
-    let mut paid = Charged { value: 0, lease: Lease::default() };
+    let mut paid = Charged {
+        value: 0,
+        lease: Lease::default(),
+    };
     loop {
         let path = path.to_owned();
-        match visit.run(Work::Short, move |visit, locks| attempt(visit, locks, &path, &mut paid)).await? {
+        match visit
+            .run(Work::Short, move |visit, locks| {
+                attempt(visit, locks, &path, &mut paid)
+            })
+            .await?
+        {
             Outcome::Read(data) => return Ok(data),
             // Room is waited for here, where that takes no thread and holds no lock.
-            Outcome::NeedsRoom(size) => paid = Charged { value: size, lease: visit.allowance.take(size).await? },
+            Outcome::NeedsRoom(size) => {
+                paid = Charged {
+                    value: size,
+                    lease: visit.allowance.take(size).await?,
+                }
+            }
         }
     }
 }
 
-fn attempt(visit: &Visit, locks: &mut HeldLocks, path: &Path, paid: &mut Charged<usize>) -> Attempt<Outcome> {
+fn attempt(
+    visit: &Visit,
+    locks: &mut HeldLocks,
+    path: &Path,
+    paid: &mut Charged<usize>,
+) -> Attempt<Outcome> {
     let (name, seen) = visit.find(locks, path)?;
     if seen.kind.is_dir() {
-        return Err(Error::not_found(format!("{} is a directory; list it instead", path.display())).into());
+        return Err(Error::not_found(format!(
+            "{} is a directory; list it instead",
+            path.display()
+        ))
+        .into());
     }
     name.require_regular(&seen)?;
     let (file, opened) = name.open_file(OFlags::RDONLY)?;
@@ -50,7 +72,9 @@ fn attempt(visit: &Visit, locks: &mut HeldLocks, path: &Path, paid: &mut Charged
     }
     // The size is only a hint: /proc gives 0, and a log grows.
     let mut data = Vec::with_capacity(size);
-    file.take(limits.resource.0.saturating_add(1)).read_to_end(&mut data).map_err(Error::at(path))?;
+    file.take(limits.resource.0.saturating_add(1))
+        .read_to_end(&mut data)
+        .map_err(Error::at(path))?;
     limits.check_resource(path.display(), data.len() as u64)?;
     lease.absorb(visit.allowance.try_take(data.len().saturating_sub(size))?);
     Ok(Outcome::Read(Charged { value: data, lease }))

@@ -60,7 +60,11 @@ pub(super) fn delete(
         }
         remove_tree(&name)?;
     } else {
-        let flags = if is_directory { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        let flags = if is_directory {
+            AtFlags::REMOVEDIR
+        } else {
+            AtFlags::empty()
+        };
         unlinkat(&*name.dir, &name.name, flags).map_err(|error| match error {
             Errno::NOTEMPTY | Errno::EXIST => Error::denied(format!(
                 "{} is a directory that is not empty; deleting it needs recursive",
@@ -96,13 +100,21 @@ pub(super) fn rename(
         return Ok(Outcome::Done);
     }
     if to.path.starts_with(&from.path) && moving.kind.is_dir() {
-        return Err(Error::invalid(format!("{} cannot be moved into itself", source.display())).into());
+        return Err(
+            Error::invalid(format!("{} cannot be moved into itself", source.display())).into(),
+        );
     }
     if let Some(there) = &there {
         check_replaceable(visit, &from, &moving, &to, there)?;
     }
     let are_one = there.is_some_and(|there| there.id == moving.id);
-    let one_file = || Error::invalid(format!("{} and {} are one file", source.display(), destination.display()));
+    let one_file = || {
+        Error::invalid(format!(
+            "{} and {} are one file",
+            source.display(),
+            destination.display()
+        ))
+    };
     // The kernel would do nothing, and call it success. With one link, the names differ only in case.
     if are_one && !moving.kind.is_dir() && moving.links > 1 {
         return Err(one_file().into());
@@ -120,20 +132,41 @@ pub(super) fn rename(
     Ok(Outcome::Done)
 }
 
-fn check_replaceable(visit: &Visit, from: &Name, moving: &Stat, to: &Name, there: &Stat) -> Result<()> {
+fn check_replaceable(
+    visit: &Visit,
+    from: &Name,
+    moving: &Stat,
+    to: &Name,
+    there: &Stat,
+) -> Result<()> {
     let source = from.path.display();
     let destination = to.path.display();
     if there.kind.is_symlink() || there.kind.is_dir() != moving.kind.is_dir() {
-        return Err(Error::denied(format!("{destination} is in the way: it is a link, or of another kind")));
+        return Err(Error::denied(format!(
+            "{destination} is in the way: it is a link, or of another kind"
+        )));
     }
-    if moving.kind.is_symlink() && visit.view.follow(&from.path).is_ok_and(|(target, _)| target.path == to.path) {
-        return Err(Error::invalid(format!("{source} is a link to {destination}, which the move would destroy")));
+    if moving.kind.is_symlink()
+        && visit
+            .view
+            .follow(&from.path)
+            .is_ok_and(|(target, _)| target.path == to.path)
+    {
+        return Err(Error::invalid(format!(
+            "{source} is a link to {destination}, which the move would destroy"
+        )));
     }
     Ok(())
 }
 
 pub(super) fn rename_name(from: &Name, to: &Name, fail_if_exists: bool) -> Result<(), Errno> {
-    rename_at(&*from.dir, from.name.as_ref(), &*to.dir, to.name.as_ref(), fail_if_exists)
+    rename_at(
+        &*from.dir,
+        from.name.as_ref(),
+        &*to.dir,
+        to.name.as_ref(),
+        fail_if_exists,
+    )
 }
 
 pub(crate) fn rename_at(
@@ -146,7 +179,9 @@ pub(crate) fn rename_at(
     if fail_if_exists {
         match renameat_with(&from_dir, from, &to_dir, to, RenameFlags::NOREPLACE) {
             // On a filesystem without the flag, such as NFS, a look just before has to do.
-            Err(Errno::INVAL) if Stat::at(&to_dir, to.as_os_str()).is_ok() => return Err(Errno::EXIST),
+            Err(Errno::INVAL) if Stat::at(&to_dir, to.as_os_str()).is_ok() => {
+                return Err(Errno::EXIST);
+            }
             Err(Errno::INVAL) => {}
             outcome => return outcome,
         }
@@ -155,7 +190,13 @@ pub(crate) fn rename_at(
 }
 
 /// Builds the whole copy beside the destination, so that a failure leaves both ends as they were.
-fn move_across(visit: &Visit, locks: &HeldLocks, from: &Name, to: &Name, fail_if_exists: bool) -> Result<()> {
+fn move_across(
+    visit: &Visit,
+    locks: &HeldLocks,
+    from: &Name,
+    to: &Name,
+    fail_if_exists: bool,
+) -> Result<()> {
     let items = inventory(visit, from)?;
     let mut sources = Cursor::new(from);
     let check_writable = |dir: &Dir, name: &Path, path: &Path| {
@@ -179,10 +220,22 @@ fn move_across(visit: &Visit, locks: &HeldLocks, from: &Name, to: &Name, fail_if
         copies.name(&item.relative)?.stat()?;
         remove_if_unchanged(locks, item, &sources.name(&item.relative)?)
     };
-    items.value.iter().rev().try_for_each(&mut remove).map_err(|error| {
-        let done = format!("all was copied to {}, but some of the source stays", to.path.display());
-        if error.is(crate::ErrorKind::Conflict) { error.context(done) } else { error.after_partial_change(done) }
-    })
+    items
+        .value
+        .iter()
+        .rev()
+        .try_for_each(&mut remove)
+        .map_err(|error| {
+            let done = format!(
+                "all was copied to {}, but some of the source stays",
+                to.path.display()
+            );
+            if error.is(crate::ErrorKind::Conflict) {
+                error.context(done)
+            } else {
+                error.after_partial_change(done)
+            }
+        })
 }
 
 /// What was written to the source during the copy is not in the copy, and so must stay.
@@ -194,9 +247,10 @@ fn remove_if_unchanged(locks: &HeldLocks, item: &Item, name: &Name) -> Result<()
     let _content = locks.block_on_contents(&[(item.found.id, Access::Exclusive)]);
     let version = |file: &Stat| (file.id, file.size, file.modified);
     match name.look()? {
-        Some(now) if version(&now) != version(&item.found) => {
-            Err(Error::conflict(format!("{} changed during the move", name.path.display())))
-        }
+        Some(now) if version(&now) != version(&item.found) => Err(Error::conflict(format!(
+            "{} changed during the move",
+            name.path.display()
+        ))),
         Some(_) => unlink(AtFlags::empty()),
         None => Ok(()),
     }

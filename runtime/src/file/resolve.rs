@@ -12,7 +12,12 @@ use crate::resource::{Kind, Metadata, Result, Uri};
 /// The kernel's coarse clock ticks at least every 10 ms.
 const MAX_WAITS: u32 = 12;
 
-pub(super) fn resolve(visit: &Visit, locks: &mut HeldLocks, path: &Path, follow_links: bool) -> Attempt<Metadata> {
+pub(super) fn resolve(
+    visit: &Visit,
+    locks: &mut HeldLocks,
+    path: &Path,
+    follow_links: bool,
+) -> Attempt<Metadata> {
     let (name, mut found) = if follow_links || path.parent().is_none() {
         visit.find(locks, path)?
     } else {

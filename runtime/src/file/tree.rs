@@ -29,10 +29,14 @@ pub(super) fn inventory(visit: &Visit, top: &Name) -> Result<Charged<Vec<Item>>>
             directory.check_tree()?;
             directory.for_each_entry(|entry, _| {
                 let name = directory.name(entry)?;
-                let Some(found) = name.look()?.filter(|_| !is_draft(entry)) else { return Ok(()) };
+                let Some(found) = name.look()?.filter(|_| !is_draft(entry)) else {
+                    return Ok(());
+                };
                 if items.len() + pending.len() >= limit {
                     let top = top.path.display();
-                    return Err(Error::invalid(format!("{top} holds more than {limit} entries (limits.file_entries)")));
+                    return Err(Error::invalid(format!(
+                        "{top} holds more than {limit} entries (limits.file_entries)"
+                    )));
                 }
                 // This leaves room for the list of what is made of it.
                 tab.add(2 * (size_of::<Item>() + name.path.as_os_str().len()))?;
@@ -42,7 +46,10 @@ pub(super) fn inventory(visit: &Visit, top: &Name) -> Result<Charged<Vec<Item>>>
         }
         items.push(item);
     }
-    Ok(Charged { value: items, lease: tab.close()? })
+    Ok(Charged {
+        value: items,
+        lease: tab.close()?,
+    })
 }
 
 fn copyable(name: &Name, relative: PathBuf, found: Stat) -> Result<Item> {
@@ -54,12 +61,19 @@ fn copyable(name: &Name, relative: PathBuf, found: Stat) -> Result<Item> {
 }
 
 /// Opens the directory `top` and each one below it, parents first. One that has gone meanwhile is passed over.
-pub(super) fn for_each_directory(top: &Name, mut visit: impl FnMut(&Name, &Dir) -> Result<()>) -> Result<()> {
+pub(super) fn for_each_directory(
+    top: &Name,
+    mut visit: impl FnMut(&Name, &Dir) -> Result<()>,
+) -> Result<()> {
     let mut cursor = Cursor::new(top);
     let mut pending = vec![PathBuf::new()];
     while let Some(relative) = pending.pop() {
-        let Some(name) = Error::optional(cursor.name(&relative))? else { continue };
-        let Some(directory) = Error::optional(name.open_directory())? else { continue };
+        let Some(name) = Error::optional(cursor.name(&relative))? else {
+            continue;
+        };
+        let Some(directory) = Error::optional(name.open_directory())? else {
+            continue;
+        };
         visit(&name, &directory)?;
         directory.for_each_entry(|entry, listed| {
             if directory.is_directory(entry, listed) {
@@ -74,20 +88,32 @@ pub(super) fn for_each_directory(top: &Name, mut visit: impl FnMut(&Name, &Dir) 
 /// Removes the directory `top` with all that it holds.
 pub(super) fn remove_tree(top: &Name) -> Result<()> {
     for_each_directory(top, |name, directory| check_removable(top, name, directory))?;
-    let mut removal = Removal { cursor: Cursor::new(top), pending: vec![Step::Empty(PathBuf::new())], removed: 0 };
+    let mut removal = Removal {
+        cursor: Cursor::new(top),
+        pending: vec![Step::Empty(PathBuf::new())],
+        removed: 0,
+    };
     removal.run().map_err(|error| match removal.removed {
         0 => error,
-        removed => error.after_partial_change(format_args!("{removed} entries were deleted, but the rest stay")),
+        removed => error.after_partial_change(format_args!(
+            "{removed} entries were deleted, but the rest stay"
+        )),
     })
 }
 
 fn check_removable(top: &Name, name: &Name, directory: &Dir) -> Result<()> {
     directory.check_tree()?;
     if is_draft(&name.name) && name.name != top.name {
-        return Err(Error::conflict(format!("a copy or a move into {} is still running", name.dir.path.display())));
+        return Err(Error::conflict(format!(
+            "a copy or a move into {} is still running",
+            name.dir.path.display()
+        )));
     }
     if directory.stat.mount != name.dir.stat.mount {
-        return Err(Error::failed(format!("{} is a mount point; unmount it first", name.path.display())));
+        return Err(Error::failed(format!(
+            "{} is a mount point; unmount it first",
+            name.path.display()
+        )));
     }
     Ok(())
 }
@@ -109,9 +135,10 @@ impl Removal {
             // What another program has removed meanwhile needs no removing.
             Error::optional(match step {
                 Step::Empty(relative) => self.empty(&relative),
-                Step::RemoveEmptied(relative) => {
-                    self.cursor.name(&relative).and_then(|name| self.unlink(&name, AtFlags::REMOVEDIR))
-                }
+                Step::RemoveEmptied(relative) => self
+                    .cursor
+                    .name(&relative)
+                    .and_then(|name| self.unlink(&name, AtFlags::REMOVEDIR)),
             })?;
         }
         Ok(())

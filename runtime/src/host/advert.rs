@@ -8,8 +8,13 @@ use crate::resource::{Group, Operation, Operations};
 use crate::usage::principal;
 
 fn grants(operations: Operations) -> Value {
-    let group =
-        |group: Group| operations.iter().filter(|operation| operation.group() == group).collect::<Operations>().words();
+    let group = |group: Group| {
+        operations
+            .iter()
+            .filter(|operation| operation.group() == group)
+            .collect::<Operations>()
+            .words()
+    };
     json!({ "operations": operations.words(), "groups": { "read": group(Group::Read), "write": group(Group::Write) } })
 }
 
@@ -19,13 +24,18 @@ impl Host {
     pub(crate) fn advertisement(&self, who: &Who) -> Value {
         let (mut providers, mut subjects) = (Map::new(), Map::new());
         // A grant may name `file` even on a host that does not serve it.
-        subjects.insert("file".to_owned(), grants(Operation::ALL.into_iter().collect()));
+        subjects.insert(
+            "file".to_owned(),
+            grants(Operation::ALL.into_iter().collect()),
+        );
         for scheme in &self.0.schemes {
             let description = scheme.store.description();
-            let mut provider =
-                json!({ "root": format!("{}://", scheme.name), "operations": description.operations.words() });
+            let mut provider = json!({ "root": format!("{}://", scheme.name), "operations": description.operations.words() });
             let mut subject = grants(description.operations);
-            for (key, text) in [("title", &description.title), ("description", &description.summary)] {
+            for (key, text) in [
+                ("title", &description.title),
+                ("description", &description.summary),
+            ] {
                 if let Some(text) = text {
                     (provider[key], subject[key]) = (text.as_str().into(), text.as_str().into());
                 }
@@ -38,11 +48,14 @@ impl Host {
                 providers.insert(scheme.name.clone(), provider);
             }
         }
-        let mut meta = json!({ "ahpd.grants": subjects, "alcove.maxResource": self.limits().resource.0 });
+        let mut meta =
+            json!({ "ahpd.grants": subjects, "alcove.maxResource": self.limits().resource.0 });
         if !providers.is_empty() {
             meta["ahpd.resourceProviders"] = providers.into();
         }
-        if let Some(view) = crate::file::filesystem_view().filter(|_| self.0.by_name.contains_key("file")) {
+        if let Some(view) =
+            crate::file::filesystem_view().filter(|_| self.0.by_name.contains_key("file"))
+        {
             meta["alcove.filesystem"] = view.into();
         }
         match who {

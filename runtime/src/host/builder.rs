@@ -62,7 +62,10 @@ pub(crate) struct Tuning {
 impl Builder {
     /// Serves `file:`.
     pub fn files(self, files: Files) -> Self {
-        Self { files: Some(files), ..self }
+        Self {
+            files: Some(files),
+            ..self
+        }
     }
 
     /// Adds a provider. It is compiled in this process, with no limit on the time or memory that takes.
@@ -74,19 +77,28 @@ impl Builder {
     /// Gates every call by the people in this users file, which need not exist yet. Adds `user:`,
     /// `team:`, `project:` and `role:`; with a data directory `usage:`; and with Homes `policy:`.
     pub fn users(self, file: impl Into<PathBuf>) -> Self {
-        Self { users: Some(file.into()), ..self }
+        Self {
+            users: Some(file.into()),
+            ..self
+        }
     }
 
     /// Where compiled code, the usage ledger and, by default, Homes are kept. Whoever can write
     /// there can run code in this process.
     pub fn data_dir(self, directory: impl Into<PathBuf>) -> Self {
-        Self { data_dir: Some(directory.into()), ..self }
+        Self {
+            data_dir: Some(directory.into()),
+            ..self
+        }
     }
 
     /// Keeps Homes there instead of under the data directory.
     #[cfg(feature = "files-bridge")]
     pub fn homes(self, homes: crate::bridge::Homes) -> Self {
-        Self { homes: Some(homes), ..self }
+        Self {
+            homes: Some(homes),
+            ..self
+        }
     }
 
     /// Replaces the default limits.
@@ -103,21 +115,37 @@ impl Builder {
     /// Loads and checks every plugin. The error names the one that failed, and what to do.
     pub async fn build(mut self) -> Result<Host> {
         let services = Arc::new(self.services().await?);
-        let (mut schemes, mut by_name, mut providers) = (Vec::new(), HashMap::new(), Vec::<Arc<Provider>>::new());
+        let (mut schemes, mut by_name, mut providers) =
+            (Vec::new(), HashMap::new(), Vec::<Arc<Provider>>::new());
         let mut add = |name: String, store: Arc<dyn Store>, meter: Option<Arc<Meter>>| {
             by_name.insert(name.to_ascii_lowercase(), schemes.len());
-            schemes.push(Scheme { name, store, meter, metrics: Default::default() });
+            schemes.push(Scheme {
+                name,
+                store,
+                meter,
+                metrics: Default::default(),
+            });
         };
         if self.files.is_some() {
             let journal = self.data_dir.as_ref().map(|data| data.join("journal"));
-            let files = FileStore::open(self.limits.clone(), services.own_files.clone(), journal).await?;
+            let files =
+                FileStore::open(self.limits.clone(), services.own_files.clone(), journal).await?;
             add("file".to_owned(), Arc::new(files), None);
         }
-        let (meters, mut served_by) = (services.ledger.is_some() && !self.tuning.is_bare, HashMap::new());
-        for plugin in self.implied_plugins(&services).into_iter().chain(self.plugins) {
+        let (meters, mut served_by) = (
+            services.ledger.is_some() && !self.tuning.is_bare,
+            HashMap::new(),
+        );
+        for plugin in self
+            .implied_plugins(&services)
+            .into_iter()
+            .chain(self.plugins)
+        {
             let provider = Provider::load(plugin, services.clone()).await?;
             for (index, scheme) in provider.schemes().iter().enumerate() {
-                if let Some(other) = served_by.insert(scheme.to_ascii_lowercase(), provider.source().to_string()) {
+                if let Some(other) =
+                    served_by.insert(scheme.to_ascii_lowercase(), provider.source().to_string())
+                {
                     return Err(Error::invalid(format!(
                         "the plugins {other} and {} both serve {scheme}: remove one, or give it another `scheme`",
                         provider.source()
@@ -131,13 +159,18 @@ impl Builder {
         let paths = self.files.map(|files| files.paths).unwrap_or_default();
         let directory = |path: PathBuf| match std::fs::canonicalize(&path) {
             Ok(real) if real.is_dir() => Ok(real),
-            _ => Err(Error::invalid(format!("the path {} is not a directory", path.display()))),
+            _ => Err(Error::invalid(format!(
+                "the path {} is not a directory",
+                path.display()
+            ))),
         };
         let host = Host(Arc::new(Core {
             budget: Budget::new(&self.limits, self.users.is_some()),
             watches: Watches::new(&self.limits),
             paths: paths.into_iter().map(directory).collect::<Result<_>>()?,
-            connections: Arc::new(Semaphore::new(self.limits.connections.min(Semaphore::MAX_PERMITS))),
+            connections: Arc::new(Semaphore::new(
+                self.limits.connections.min(Semaphore::MAX_PERMITS),
+            )),
             stopping: Default::default(),
             tasks: Default::default(),
             keeps_metrics: !self.tuning.without_metrics,
@@ -154,14 +187,26 @@ impl Builder {
     }
 
     fn lists(&self, builtin: &str) -> bool {
-        self.plugins.iter().any(|plugin| plugin.0.source.is_builtin(builtin))
+        self.plugins
+            .iter()
+            .any(|plugin| plugin.0.source.is_builtin(builtin))
     }
 
     /// What comes with a users file.
     fn implied_plugins(&self, services: &Services) -> Vec<Plugin> {
         let wanted = |name: &str| self.users.is_some() && !self.tuning.is_bare && !self.lists(name);
-        let candidates = [("people", true), ("usage", services.ledger.is_some()), ("policy", services.keeps_homes())];
-        let plugin = |name| if name == "policy" { Plugin::builtin(name).allow_home() } else { Plugin::builtin(name) };
+        let candidates = [
+            ("people", true),
+            ("usage", services.ledger.is_some()),
+            ("policy", services.keeps_homes()),
+        ];
+        let plugin = |name| {
+            if name == "policy" {
+                Plugin::builtin(name).allow_home()
+            } else {
+                Plugin::builtin(name)
+            }
+        };
         candidates
             .into_iter()
             .filter(|(name, possible)| *possible && wanted(name))
@@ -178,14 +223,30 @@ impl Builder {
         }
         let users = self.users.clone().map(Users::new);
         let mut own_files = std::mem::take(&mut self.own_files);
-        self.data_dir.iter().chain(&std::env::current_exe()).for_each(|path| own_files.add(path));
-        self.plugins.iter().for_each(|plugin| plugin.add_own_files(&mut own_files));
-        users.iter().for_each(|users| users.add_own_files(&mut own_files));
+        self.data_dir
+            .iter()
+            .chain(&std::env::current_exe())
+            .for_each(|path| own_files.add(path));
+        self.plugins
+            .iter()
+            .for_each(|plugin| plugin.add_own_files(&mut own_files));
+        users
+            .iter()
+            .for_each(|users| users.add_own_files(&mut own_files));
         #[cfg(feature = "files-bridge")]
-        let homes = self.open_homes().await?.map(|homes| homes.for_host(&self.limits, users.clone()));
+        let homes = self
+            .open_homes()
+            .await?
+            .map(|homes| homes.for_host(&self.limits, users.clone()));
         #[cfg(feature = "files-bridge")]
-        homes.iter().filter_map(|homes| homes.directory()).for_each(|directory| own_files.add(directory));
-        let ledger = self.data_dir.as_ref().filter(|_| users.is_some() || self.lists("usage"));
+        homes
+            .iter()
+            .filter_map(|homes| homes.directory())
+            .for_each(|directory| own_files.add(directory));
+        let ledger = self
+            .data_dir
+            .as_ref()
+            .filter(|_| users.is_some() || self.lists("usage"));
         let zone = self.tuning.usage_zone.clone().unwrap_or(TimeZone::UTC);
         Ok(Services {
             compiler: Compiler::new(
@@ -198,7 +259,11 @@ impl Builder {
             tests_conditions: self.tuning.tests_conditions,
             own_files,
             has_other_writers: users.is_some()
-                || self.plugins.iter().flat_map(|plugin| &plugin.0.allow.dirs).any(|mount| mount.write),
+                || self
+                    .plugins
+                    .iter()
+                    .flat_map(|plugin| &plugin.0.allow.dirs)
+                    .any(|mount| mount.write),
             users,
             #[cfg(feature = "files-bridge")]
             homes,
@@ -208,9 +273,10 @@ impl Builder {
     #[cfg(feature = "files-bridge")]
     async fn open_homes(&mut self) -> Result<Option<crate::bridge::Homes>> {
         match (self.homes.take(), &self.data_dir) {
-            (None, Some(data)) if !self.tuning.is_bare => {
-                Ok(Some(crate::bridge::Homes::open(crate::bridge::DirStore::open(data.join("homes"))?).await?))
-            }
+            (None, Some(data)) if !self.tuning.is_bare => Ok(Some(
+                crate::bridge::Homes::open(crate::bridge::DirStore::open(data.join("homes"))?)
+                    .await?,
+            )),
             (homes, _) => Ok(homes),
         }
     }

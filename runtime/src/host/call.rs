@@ -8,7 +8,8 @@ use tracing::Instrument;
 
 use super::{Host, Scheme};
 use crate::resource::{
-    Call, Charged, Content, Entry, Error, Feed, Group, Metadata, Operation, Result, Scope, Uri, Write,
+    Call, Charged, Content, Entry, Error, Feed, Group, Metadata, Operation, Result, Scope, Uri,
+    Write,
 };
 
 pub(crate) enum Request {
@@ -96,7 +97,9 @@ impl Request {
 impl Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.uri().fmt(f)?;
-        self.destination().iter().try_for_each(|destination| write!(f, " {destination}"))
+        self.destination()
+            .iter()
+            .try_for_each(|destination| write!(f, " {destination}"))
     }
 }
 
@@ -104,11 +107,20 @@ impl Host {
     pub(crate) async fn perform(&self, call: &Call, mut request: Request) -> Result<Reply> {
         let (operation, began) = (request.operation(), self.0.keeps_metrics.then(Instant::now));
         let span = tracing::info_span!(target: "alcove::call", "call", operation = operation.word(), uri = request.to_string(), person = call.caller.id());
-        let outcome = self.route(call, &mut request).instrument(span.clone()).await;
+        let outcome = self
+            .route(call, &mut request)
+            .instrument(span.clone())
+            .await;
         let code = outcome.as_ref().err().map(Error::kind);
         let _entered = span.enter();
         tracing::debug!(target: "alcove::call", code = code.map_or(0, |kind| kind.code()), "answered");
-        self.audit(&call.caller, operation.word(), request.changes(), &request, code.map_or(0, |kind| kind.code()));
+        self.audit(
+            &call.caller,
+            operation.word(),
+            request.changes(),
+            &request,
+            code.map_or(0, |kind| kind.code()),
+        );
         if let (Some(scheme), Some(began)) = (self.scheme(request.uri()), began) {
             scheme.metrics.count(operation, code, began.elapsed());
         }
@@ -118,16 +130,28 @@ impl Host {
     async fn route(&self, call: &Call, request: &mut Request) -> Result<Reply> {
         let (operation, uri) = (request.operation(), request.uri());
         if let Request::Ask { write, .. } = &*request {
-            let not_mediated = || Error::denied(format!("this host does not mediate {}:", uri.scheme()));
+            let not_mediated =
+                || Error::denied(format!("this host does not mediate {}:", uri.scheme()));
             let scheme = self.scheme(uri).ok_or_else(not_mediated)?;
-            let is_writable = scheme.store.description().operations.iter().any(|has| has.group() == Group::Write);
+            let is_writable = scheme
+                .store
+                .description()
+                .operations
+                .iter()
+                .any(|has| has.group() == Group::Write);
             if *write && !is_writable {
-                return Err(Error::denied(format!("the scheme {}: is read-only", scheme.name)));
+                return Err(Error::denied(format!(
+                    "the scheme {}: is read-only",
+                    scheme.name
+                )));
             }
             return self.admit(call, operation, uri).await.map(|()| Reply::Done);
         }
         let scheme = self.require_scheme(uri)?;
-        if let Some(destination) = request.destination().filter(|destination| destination.scheme() != uri.scheme()) {
+        if let Some(destination) = request
+            .destination()
+            .filter(|destination| destination.scheme() != uri.scheme())
+        {
             self.require_scheme(destination)?;
             return Err(Error::invalid(format!(
                 "a {} cannot cross from {}: to {}:",
@@ -137,10 +161,18 @@ impl Host {
             )));
         }
         if !scheme.store.description().operations.contains(operation) {
-            return Err(Error::unsupported(format!("the scheme {}: has no {}", scheme.name, operation.word())));
+            return Err(Error::unsupported(format!(
+                "the scheme {}: has no {}",
+                scheme.name,
+                operation.word()
+            )));
         }
         self.admit(call, operation, uri).await?;
-        let sent = if let Request::Write { write, .. } = request { write.data.len() } else { 0 };
+        let sent = if let Request::Write { write, .. } = request {
+            write.data.len()
+        } else {
+            0
+        };
         self.limits().check_resource(request.uri(), sent as u64)?;
         let reply = scheme.call(call, request).await;
         if let Some(meter) = &scheme.meter {
@@ -162,19 +194,35 @@ impl Scheme {
         match request {
             Request::Read(uri) => store.read(call, uri).await.map(Reply::Content),
             Request::List(uri) => store.list(call, uri).await.map(Reply::Entries),
-            Request::Resolve { uri, follow_links } => {
-                store.resolve(call, uri, *follow_links).await.map(Reply::Metadata)
-            }
+            Request::Resolve { uri, follow_links } => store
+                .resolve(call, uri, *follow_links)
+                .await
+                .map(Reply::Metadata),
             Request::Watch(scope) => store.watch(call, scope.clone()).await.map(Reply::Feed),
-            Request::Write { uri, write } => store.write(call, uri, std::mem::take(write)).await.map(done),
-            Request::Delete { uri, recursive } => store.delete(call, uri, *recursive).await.map(done),
+            Request::Write { uri, write } => store
+                .write(call, uri, std::mem::take(write))
+                .await
+                .map(done),
+            Request::Delete { uri, recursive } => {
+                store.delete(call, uri, *recursive).await.map(done)
+            }
             Request::Mkdir(uri) => store.mkdir(call, uri).await.map(done),
-            Request::Move { source, destination, fail_if_exists } => {
-                store.rename(call, source, destination, *fail_if_exists).await.map(done)
-            }
-            Request::Copy { source, destination, fail_if_exists } => {
-                store.copy(call, source, destination, *fail_if_exists).await.map(done)
-            }
+            Request::Move {
+                source,
+                destination,
+                fail_if_exists,
+            } => store
+                .rename(call, source, destination, *fail_if_exists)
+                .await
+                .map(done),
+            Request::Copy {
+                source,
+                destination,
+                fail_if_exists,
+            } => store
+                .copy(call, source, destination, *fail_if_exists)
+                .await
+                .map(done),
             Request::Ask { .. } => Ok(Reply::Done),
         }
     }

@@ -75,7 +75,10 @@ impl Host {
     /// Parses a URI into the one form that the gate and the store both see.
     pub(crate) fn settle(&self, text: &str) -> Result<Uri> {
         let mut uri = Uri::parse(text)?;
-        if uri.scheme() != "file" && uri.authority().is_empty() && self.shape(uri.scheme()) == Shape::Records {
+        if uri.scheme() != "file"
+            && uri.authority().is_empty()
+            && self.shape(uri.scheme()) == Shape::Records
+        {
             uri.promote_first_segment();
         }
         Ok(uri)
@@ -83,14 +86,21 @@ impl Host {
 
     pub(crate) fn shape(&self, scheme: &str) -> Shape {
         let index = self.0.by_name.get(&scheme.to_ascii_lowercase());
-        index.map(|&index| self.0.schemes[index].store.description().shape).unwrap_or_default()
+        index
+            .map(|&index| self.0.schemes[index].store.description().shape)
+            .unwrap_or_default()
     }
 
     pub(crate) fn scheme(&self, uri: &Uri) -> Option<&Scheme> {
-        self.0.by_name.get(uri.scheme()).map(|&index| &self.0.schemes[index])
+        self.0
+            .by_name
+            .get(uri.scheme())
+            .map(|&index| &self.0.schemes[index])
     }
 
     fn require_scheme(&self, uri: &Uri) -> Result<&Scheme> {
-        self.scheme(uri).ok_or_else(|| Error::unsupported(format!("nothing serves the scheme {}:", uri.scheme())))
+        self.scheme(uri).ok_or_else(|| {
+            Error::unsupported(format!("nothing serves the scheme {}:", uri.scheme()))
+        })
     }
 }

@@ -6,7 +6,9 @@ use serde::Deserialize;
 
 use super::{Host, Reply, Request};
 use crate::access::Who;
-use crate::resource::{Allowance, Call, ChangeKind, Content, Entry, Error, Inbox, Metadata, Result, Uri, Write};
+use crate::resource::{
+    Allowance, Call, ChangeKind, Content, Entry, Error, Inbox, Metadata, Result, Uri, Write,
+};
 use crate::watch::{Batch, Sink, Subscription};
 
 /// Calls made as one caller, through the same gate and limits as a client's.
@@ -28,11 +30,18 @@ impl Host {
     /// A session as a person of the users file, whom you have signed in yourself. Their grants are
     /// looked up at each call.
     pub fn person(&self, id: &str) -> Session {
-        self.session(Who::Person { id: id.into(), token: None })
+        self.session(Who::Person {
+            id: id.into(),
+            token: None,
+        })
     }
 
     fn session(&self, who: Who) -> Session {
-        Session { host: self.clone(), allowance: self.0.budget.allowance(&who), who }
+        Session {
+            host: self.clone(),
+            allowance: self.0.budget.allowance(&who),
+            who,
+        }
     }
 }
 
@@ -43,11 +52,21 @@ fn mismatch<T>() -> Result<T> {
 impl Session {
     async fn call(&self, request: Request) -> Result<Reply> {
         let (host, changes) = (self.host.clone(), request.changes());
-        let caller = host.caller_for(&self.who, request.operation().word(), &request).await?;
+        let caller = host
+            .caller_for(&self.who, request.operation().word(), &request)
+            .await?;
         let call = Call::new(caller, self.allowance.clone());
-        let performing = self.host.0.tasks.track_future(async move { host.perform(&call, request).await });
+        let performing = self
+            .host
+            .0
+            .tasks
+            .track_future(async move { host.perform(&call, request).await });
         // A write lands, and must be audited and waited for, even if this future is dropped.
-        if changes { tokio::spawn(performing).await.map_err(Error::failed)? } else { performing.await }
+        if changes {
+            tokio::spawn(performing).await.map_err(Error::failed)?
+        } else {
+            performing.await
+        }
     }
 
     /// A whole resource.
@@ -70,47 +89,106 @@ impl Session {
 
     /// What a URI is.
     pub async fn resolve(&self, uri: &str, follow_links: bool) -> Result<Metadata> {
-        let request = Request::Resolve { uri: self.host.settle(uri)?, follow_links };
-        let Reply::Metadata(metadata) = self.call(request).await? else { return mismatch() };
-        Ok(Metadata { uri: Uri::as_sent(metadata.uri, uri), ..metadata })
+        let request = Request::Resolve {
+            uri: self.host.settle(uri)?,
+            follow_links,
+        };
+        let Reply::Metadata(metadata) = self.call(request).await? else {
+            return mismatch();
+        };
+        Ok(Metadata {
+            uri: Uri::as_sent(metadata.uri, uri),
+            ..metadata
+        })
     }
 
     /// Writes, splices or creates a resource.
     pub async fn write(&self, uri: &str, write: Write) -> Result<()> {
-        self.call(Request::Write { uri: self.host.settle(uri)?, write }).await.map(drop)
+        self.call(Request::Write {
+            uri: self.host.settle(uri)?,
+            write,
+        })
+        .await
+        .map(drop)
     }
 
     /// Removes a file or an empty directory, or any directory when `recursive`.
     pub async fn delete(&self, uri: &str, recursive: bool) -> Result<()> {
-        self.call(Request::Delete { uri: self.host.settle(uri)?, recursive }).await.map(drop)
+        self.call(Request::Delete {
+            uri: self.host.settle(uri)?,
+            recursive,
+        })
+        .await
+        .map(drop)
     }
 
     /// Makes a directory and the parents that it needs.
     pub async fn mkdir(&self, uri: &str) -> Result<()> {
-        self.call(Request::Mkdir(self.host.settle(uri)?)).await.map(drop)
+        self.call(Request::Mkdir(self.host.settle(uri)?))
+            .await
+            .map(drop)
     }
 
     /// Moves within one scheme.
-    pub async fn rename(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+    pub async fn rename(
+        &self,
+        source: &str,
+        destination: &str,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let (source, destination) = (self.host.settle(source)?, self.host.settle(destination)?);
-        self.call(Request::Move { source, destination, fail_if_exists }).await.map(drop)
+        self.call(Request::Move {
+            source,
+            destination,
+            fail_if_exists,
+        })
+        .await
+        .map(drop)
     }
 
     /// Copies within one scheme.
     pub async fn copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
         let (source, destination) = (self.host.settle(source)?, self.host.settle(destination)?);
-        self.call(Request::Copy { source, destination, fail_if_exists }).await.map(drop)
+        self.call(Request::Copy {
+            source,
+            destination,
+            fail_if_exists,
+        })
+        .await
+        .map(drop)
     }
 
     /// Watches a URI and its children, or all below it when `recursive`, until the result is dropped.
     pub async fn watch(&self, uri: &str, recursive: bool) -> Result<Watch> {
-        let (host, target) = (&self.host, self.host.watch_target(uri.to_owned(), recursive, Vec::new(), Vec::new())?);
+        let (host, target) = (
+            &self.host,
+            self.host
+                .watch_target(uri.to_owned(), recursive, Vec::new(), Vec::new())?,
+        );
         let source = host.watch_source(target.scope.clone(), self.allowance.clone(), ());
-        let feed = source.open(host.caller_for(&self.who, "watch", &uri).await?).await?;
-        let ticket = host.0.watches.create(self.who.clone(), target, source, feed, std::future::pending::<()>());
+        let feed = source
+            .open(host.caller_for(&self.who, "watch", &uri).await?)
+            .await?;
+        let ticket = host.0.watches.create(
+            self.who.clone(),
+            target,
+            source,
+            feed,
+            std::future::pending::<()>(),
+        );
         let inbox = Arc::new(Inbox::default());
-        let subscription = host.0.watches.join(&[ticket], &(inbox.clone() as Arc<dyn Sink>), None, |_| false);
-        Ok(Watch { root: uri.to_owned(), inbox, stopping: host.0.stopping.clone(), _subscription: subscription })
+        let subscription =
+            host.0
+                .watches
+                .join(&[ticket], &(inbox.clone() as Arc<dyn Sink>), None, |_| {
+                    false
+                });
+        Ok(Watch {
+            root: uri.to_owned(),
+            inbox,
+            stopping: host.0.stopping.clone(),
+            _subscription: subscription,
+        })
     }
 }
 
@@ -143,10 +221,20 @@ impl Watch {
     /// Waits for changes, and gives all that have come, oldest first. It is safe to cancel.
     /// `None` once the watch has ended, as it does when the host shuts down.
     pub async fn next(&mut self) -> Option<Vec<Changed>> {
-        self.stopping.run_until_cancelled(self.inbox.stirred()).await?;
+        self.stopping
+            .run_until_cancelled(self.inbox.stirred())
+            .await?;
         let (batches, lost) = self.inbox.take();
-        let changes =
-            batches.iter().flat_map(|batch| serde_json::from_str::<Vec<Changed>>(&batch.items).unwrap_or_default());
-        Some(changes.chain(lost.then(|| Changed { uri: self.root.clone(), kind: ChangeKind::Updated })).collect())
+        let changes = batches.iter().flat_map(|batch| {
+            serde_json::from_str::<Vec<Changed>>(&batch.items).unwrap_or_default()
+        });
+        Some(
+            changes
+                .chain(lost.then(|| Changed {
+                    uri: self.root.clone(),
+                    kind: ChangeKind::Updated,
+                }))
+                .collect(),
+        )
     }
 }

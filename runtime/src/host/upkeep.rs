@@ -13,21 +13,33 @@ const APPEND_EVERY: Duration = Duration::from_secs(3);
 
 impl Host {
     pub(super) fn keep_ledger(&self) {
-        let Some(ledger) = self.0.services.ledger.clone() else { return };
-        let (host, stopping, tasks) = (Arc::downgrade(&self.0), self.0.stopping.clone(), self.0.tasks.clone());
+        let Some(ledger) = self.0.services.ledger.clone() else {
+            return;
+        };
+        let (host, stopping, tasks) = (
+            Arc::downgrade(&self.0),
+            self.0.stopping.clone(),
+            self.0.tasks.clone(),
+        );
         // Indexed now, so that the first reader does not wait for it.
         let indexing = ledger.clone();
         std::thread::spawn(move || indexing.pools().map(drop));
         self.0.tasks.spawn(async move {
             loop {
-                let is_last = tokio::time::timeout(APPEND_EVERY, stopping.cancelled()).await.is_ok();
+                let is_last = tokio::time::timeout(APPEND_EVERY, stopping.cancelled())
+                    .await
+                    .is_ok();
                 // The calls under way are charged too; this task is the one that remains.
                 while is_last && tasks.len() > 1 {
                     tokio::time::sleep(Duration::from_millis(5)).await;
                 }
                 let Some(host) = host.upgrade() else { return };
-                let drain = |scheme: &Scheme| scheme.meter.as_ref().map(|meter| meter.drain(&scheme.name));
-                let (ledger, records) = (ledger.clone(), host.schemes.iter().filter_map(drain).flatten().collect());
+                let drain =
+                    |scheme: &Scheme| scheme.meter.as_ref().map(|meter| meter.drain(&scheme.name));
+                let (ledger, records) = (
+                    ledger.clone(),
+                    host.schemes.iter().filter_map(drain).flatten().collect(),
+                );
                 if let Err(error) = blocking(move || ledger.append_or_keep(records)).await {
                     tracing::error!("cannot append to the usage ledger: {error}");
                 }
@@ -43,8 +55,12 @@ impl Host {
     ///
     /// Fails on a host that does not serve `usage:`.
     pub async fn charge(&self, record: Value) -> Result<()> {
-        let ledger =
-            self.0.services.ledger.clone().ok_or_else(|| Error::unsupported("this host has no usage ledger"))?;
+        let ledger = self
+            .0
+            .services
+            .ledger
+            .clone()
+            .ok_or_else(|| Error::unsupported("this host has no usage ledger"))?;
         blocking(move || ledger.append(record)).await
     }
 

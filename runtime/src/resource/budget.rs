@@ -105,7 +105,11 @@ impl Lease {
             (Some(_), None) => {}
         }
         for more in other.shares {
-            match self.shares.iter_mut().find(|held| Arc::ptr_eq(held.semaphore(), more.semaphore())) {
+            match self
+                .shares
+                .iter_mut()
+                .find(|held| Arc::ptr_eq(held.semaphore(), more.semaphore()))
+            {
                 Some(held) => held.merge(more),
                 None => self.shares.push(more),
             }
@@ -123,7 +127,11 @@ pub(crate) struct Tab<'a> {
 impl Tab<'_> {
     pub fn add(&mut self, bytes: usize) -> Result<()> {
         self.unpaid += bytes;
-        if self.unpaid >= MAX_UNPAID { self.pay() } else { Ok(()) }
+        if self.unpaid >= MAX_UNPAID {
+            self.pay()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn close(mut self) -> Result<Lease> {
@@ -131,7 +139,9 @@ impl Tab<'_> {
     }
 
     fn pay(&mut self) -> Result<()> {
-        self.allowance.try_take(std::mem::take(&mut self.unpaid)).map(|more| self.lease.absorb(more))
+        self.allowance
+            .try_take(std::mem::take(&mut self.unpaid))
+            .map(|more| self.lease.absorb(more))
     }
 }
 
@@ -142,36 +152,63 @@ impl Allowance {
     }
 
     fn shares(&self) -> [Arc<Semaphore>; 3] {
-        [self.0.connection.clone(), self.0.person.lock().clone(), self.0.budget.0.whole.clone()]
+        [
+            self.0.connection.clone(),
+            self.0.person.lock().clone(),
+            self.0.budget.0.whole.clone(),
+        ]
     }
 
     pub fn tab(&self) -> Tab<'_> {
-        Tab { allowance: self, lease: Lease::default(), unpaid: 0 }
+        Tab {
+            allowance: self,
+            lease: Lease::default(),
+            unpaid: 0,
+        }
     }
 
     pub fn try_take(&self, bytes: usize) -> Result<Lease> {
         let count = u32::try_from(bytes).map_err(|_| self.refusal())?;
-        let take = |pool: &Arc<Semaphore>| pool.clone().try_acquire_many_owned(count).map_err(|_| self.refusal());
+        let take = |pool: &Arc<Semaphore>| {
+            pool.clone()
+                .try_acquire_many_owned(count)
+                .map_err(|_| self.refusal())
+        };
         if bytes <= self.0.own.available_permits()
             && let Ok(own) = take(&self.0.own)
         {
-            return Ok(Lease { own: Some(own), ..Lease::default() });
+            return Ok(Lease {
+                own: Some(own),
+                ..Lease::default()
+            });
         }
-        Ok(Lease { own: None, shares: self.shares().iter().map(take).collect::<Result<_>>()? })
+        Ok(Lease {
+            own: None,
+            shares: self.shares().iter().map(take).collect::<Result<_>>()?,
+        })
     }
 
     pub async fn take(&self, bytes: usize) -> Result<Lease> {
         match self.try_take(bytes) {
             Ok(lease) => Ok(lease),
-            Err(refusal) => tokio::time::timeout(PATIENCE, self.wait_for(bytes)).await.ok().flatten().ok_or(refusal),
+            Err(refusal) => tokio::time::timeout(PATIENCE, self.wait_for(bytes))
+                .await
+                .ok()
+                .flatten()
+                .ok_or(refusal),
         }
     }
 
     async fn wait_for(&self, bytes: usize) -> Option<Lease> {
-        let count = u32::try_from(bytes).ok().filter(|_| bytes <= self.0.budget.0.limit.bytes())?;
+        let count = u32::try_from(bytes)
+            .ok()
+            .filter(|_| bytes <= self.0.budget.0.limit.bytes())?;
         let take = async |pool: &Arc<Semaphore>| pool.clone().acquire_many_owned(count).await.ok();
         if bytes <= OWN_BYTES {
-            return Some(Lease { own: take(&self.0.own).await, ..Lease::default() });
+            return Some(Lease {
+                own: take(&self.0.own).await,
+                ..Lease::default()
+            });
         }
         let mut lease = Lease::default();
         for share in self.shares() {
@@ -182,6 +219,8 @@ impl Allowance {
 
     fn refusal(&self) -> Error {
         let limit = self.0.budget.0.limit;
-        Error::failed(format!("too many bytes are in flight: the limit is {limit} (limits.in_flight); try again"))
+        Error::failed(format!(
+            "too many bytes are in flight: the limit is {limit} (limits.in_flight); try again"
+        ))
     }
 }

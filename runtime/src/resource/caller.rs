@@ -36,7 +36,8 @@ impl Caller {
     }
 
     pub fn can(&self, subject: &str, operation: &str) -> bool {
-        self.person().is_none_or(|person| person.can(subject, operation))
+        self.person()
+            .is_none_or(|person| person.can(subject, operation))
     }
 }
 

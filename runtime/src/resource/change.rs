@@ -29,7 +29,11 @@ pub(crate) struct Change {
 
 impl Change {
     pub fn new(uri: Uri, kind: ChangeKind) -> Self {
-        Self { uri, kind, covers_tree: false }
+        Self {
+            uri,
+            kind,
+            covers_tree: false,
+        }
     }
 
     /// What a watch says in place of changes that it could not keep: look again.
@@ -86,8 +90,16 @@ impl<T> Drop for Waiting<T> {
 
 impl<T> Default for Inbox<T> {
     fn default() -> Self {
-        let waiting = Waiting { items: Vec::new(), weight: 0, lost: false, is_withheld: false };
-        Self { waiting: Mutex::new(waiting), stirred: Notify::new() }
+        let waiting = Waiting {
+            items: Vec::new(),
+            weight: 0,
+            lost: false,
+            is_withheld: false,
+        };
+        Self {
+            waiting: Mutex::new(waiting),
+            stirred: Notify::new(),
+        }
     }
 }
 
@@ -103,7 +115,11 @@ impl<T> Inbox<T> {
         let mut waiting = self.waiting.lock();
         let weight = bytes + Self::ITEM_WEIGHT;
         let is_crowded = TOTAL_WEIGHT.load(Relaxed) > Self::MAX_TOTAL_WEIGHT;
-        let limit = if is_crowded { Self::ASSURED_WEIGHT } else { Self::MAX_WEIGHT };
+        let limit = if is_crowded {
+            Self::ASSURED_WEIGHT
+        } else {
+            Self::MAX_WEIGHT
+        };
         if waiting.is_withheld || waiting.weight + weight > limit {
             waiting.lost = true;
         } else {

@@ -78,12 +78,21 @@ pub(crate) fn sort_entries(entries: &mut Vec<Entry>) {
     let rank = |entry: &Entry| {
         let mut head = [0; 16];
         head[0] = u8::from(entry.kind != Kind::Directory);
-        head[1..].iter_mut().zip(folded(entry)).for_each(|(slot, byte)| *slot = byte);
+        head[1..]
+            .iter_mut()
+            .zip(folded(entry))
+            .for_each(|(slot, byte)| *slot = byte);
         u128::from_be_bytes(head)
     };
-    let mut ranked: Vec<_> = entries.drain(..).map(|entry| (rank(&entry), entry)).collect();
+    let mut ranked: Vec<_> = entries
+        .drain(..)
+        .map(|entry| (rank(&entry), entry))
+        .collect();
     ranked.sort_unstable_by(|(rank_a, a), (rank_b, b)| {
-        rank_a.cmp(rank_b).then_with(|| folded(a).cmp(folded(b))).then_with(|| a.name.cmp(&b.name))
+        rank_a
+            .cmp(rank_b)
+            .then_with(|| folded(a).cmp(folded(b)))
+            .then_with(|| a.name.cmp(&b.name))
     });
     entries.extend(ranked.into_iter().map(|(_, entry)| entry));
 }

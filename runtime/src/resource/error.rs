@@ -79,7 +79,8 @@ impl Error {
         if message.len() > Self::MAX_MESSAGE {
             // The cause follows the path or URI that it is about, so both ends are kept.
             let half = Self::MAX_MESSAGE / 2 - 2;
-            let middle = message.floor_char_boundary(half)..message.ceil_char_boundary(message.len() - half);
+            let middle =
+                message.floor_char_boundary(half)..message.ceil_char_boundary(message.len() - half);
             message.replace_range(middle, "…");
             message.shrink_to_fit();
         }
@@ -98,7 +99,14 @@ impl Error {
             Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => ErrorKind::NotFound,
             Some(Errno::EXIST) => ErrorKind::Exists,
             Some(Errno::NAMETOOLONG) => ErrorKind::Invalid,
-            Some(Errno::ACCESS | Errno::PERM | Errno::ROFS | Errno::OPNOTSUPP | Errno::INVAL | Errno::XDEV)
+            Some(
+                Errno::ACCESS
+                | Errno::PERM
+                | Errno::ROFS
+                | Errno::OPNOTSUPP
+                | Errno::INVAL
+                | Errno::XDEV,
+            )
             | Some(Errno::ISDIR | Errno::NOTEMPTY | Errno::NXIO) => ErrorKind::Denied,
             // A stale handle, a timeout or a busy mount says nothing about what the caller may do.
             _ => ErrorKind::Failed,

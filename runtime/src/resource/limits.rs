@@ -32,14 +32,26 @@ impl Size {
 
 impl Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&ByteSize(self.0).display().iec().to_string().replace(".0 ", " "))
+        f.write_str(
+            &ByteSize(self.0)
+                .display()
+                .iec()
+                .to_string()
+                .replace(".0 ", " "),
+        )
     }
 }
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let advice = |_| serde::de::Error::custom("expected a size, such as \"64MiB\", \"64 MB\" or a number of bytes");
-        ByteSize::deserialize(deserializer).map(|size| Self(size.0)).map_err(advice)
+        let advice = |_| {
+            serde::de::Error::custom(
+                "expected a size, such as \"64MiB\", \"64 MB\" or a number of bytes",
+            )
+        };
+        ByteSize::deserialize(deserializer)
+            .map(|size| Self(size.0))
+            .map_err(advice)
     }
 }
 
@@ -133,6 +145,8 @@ impl Limits {
             return Ok(());
         }
         let limit = self.resource;
-        Err(Error::invalid(format!("{subject} is too large: the limit for a resource is {limit} (limits.resource)")))
+        Err(Error::invalid(format!(
+            "{subject} is too large: the limit for a resource is {limit} (limits.resource)"
+        )))
     }
 }

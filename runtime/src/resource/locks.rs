@@ -19,7 +19,10 @@ pub(crate) struct Locks<K> {
 
 impl<K> Default for Locks<K> {
     fn default() -> Self {
-        Self { hasher: RandomState::new(), shards: std::array::from_fn(|_| Mutex::default()) }
+        Self {
+            hasher: RandomState::new(),
+            shards: std::array::from_fn(|_| Mutex::default()),
+        }
     }
 }
 
@@ -94,8 +97,10 @@ mod tests {
     fn only_paths_that_overlap_exclude_each_other() {
         let locks = TreeLocks::default();
         let lock = |paths: &[&str]| {
-            let paths: Vec<Vec<&[u8]>> =
-                paths.iter().map(|path| path.split('/').map(str::as_bytes).collect()).collect();
+            let paths: Vec<Vec<&[u8]>> = paths
+                .iter()
+                .map(|path| path.split('/').map(str::as_bytes).collect())
+                .collect();
             locks.lock(&paths).now_or_never()
         };
         let _held = lock(&["a/b", "a/b/c"]).unwrap();

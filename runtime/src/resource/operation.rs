@@ -60,7 +60,9 @@ impl Operation {
     }
 
     pub fn from_word(word: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|operation| operation.word() == word)
+        Self::ALL
+            .into_iter()
+            .find(|operation| operation.word() == word)
     }
 
     pub fn group(self) -> Group {
@@ -80,7 +82,9 @@ impl Operations {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Operation> {
-        Operation::ALL.into_iter().filter(move |&operation| self.contains(operation))
+        Operation::ALL
+            .into_iter()
+            .filter(move |&operation| self.contains(operation))
     }
 
     pub fn words(self) -> Vec<&'static str> {
@@ -90,6 +94,10 @@ impl Operations {
 
 impl FromIterator<Operation> for Operations {
     fn from_iter<I: IntoIterator<Item = Operation>>(operations: I) -> Self {
-        Self(operations.into_iter().fold(0, |bits, operation| bits | 1 << operation as u16))
+        Self(
+            operations
+                .into_iter()
+                .fold(0, |bits, operation| bits | 1 << operation as u16),
+        )
     }
 }

@@ -68,17 +68,33 @@ impl OwnFiles {
 
     /// Whether this inode is one of them, or directly inside one.
     pub fn has_inode(&self, device: u64, inode: u64) -> bool {
-        let same = |own: &Path| fs::metadata(own).is_ok_and(|own| own.dev() == device && own.ino() == inode);
-        let among_children =
-            |own: &Path| fs::read_dir(own).into_iter().flatten().flatten().any(|entry| same(&entry.path()));
+        let same = |own: &Path| {
+            fs::metadata(own).is_ok_and(|own| own.dev() == device && own.ino() == inode)
+        };
+        let among_children = |own: &Path| {
+            fs::read_dir(own)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .any(|entry| same(&entry.path()))
+        };
         self.paths().any(|own| same(own) || among_children(own))
     }
 
     /// Those that a plugin's mount must not show. One that it cannot write may show code and links.
     pub fn closed_to_mount(&self, writable: bool) -> Self {
         Self {
-            paths: self.paths.iter().filter(|(_, is_plugin)| writable || !is_plugin).cloned().collect(),
-            links: if writable { self.links.clone() } else { Vec::new() },
+            paths: self
+                .paths
+                .iter()
+                .filter(|(_, is_plugin)| writable || !is_plugin)
+                .cloned()
+                .collect(),
+            links: if writable {
+                self.links.clone()
+            } else {
+                Vec::new()
+            },
         }
     }
 

@@ -20,7 +20,8 @@ pub(crate) struct Scope {
 impl Scope {
     /// The way from the root to `uri`, if the watch reaches that far.
     pub fn reach(&self, uri: &Uri) -> Option<Vec<u8>> {
-        uri.below(&self.root).filter(|way| self.recursive || !way.contains(&b'/'))
+        uri.below(&self.root)
+            .filter(|way| self.recursive || !way.contains(&b'/'))
     }
 }
 
@@ -65,13 +66,16 @@ impl Filter {
 /// Whether `globs` match the path or a directory above it.
 fn covers(globs: &GlobSet, path: &[u8]) -> bool {
     let mut ancestors = Path::new(OsStr::from_bytes(path)).ancestors();
-    !globs.is_empty() && ancestors.any(|ancestor| !ancestor.as_os_str().is_empty() && globs.is_match(ancestor))
+    !globs.is_empty()
+        && ancestors.any(|ancestor| !ancestor.as_os_str().is_empty() && globs.is_match(ancestor))
 }
 
 fn compile<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        let bad = |why: &dyn std::fmt::Display| Error::invalid(format!("the glob \"{pattern}\" is not valid: {why}"));
+        let bad = |why: &dyn std::fmt::Display| {
+            Error::invalid(format!("the glob \"{pattern}\" is not valid: {why}"))
+        };
         // The library follows nested braces by recursion.
         if pattern.matches('{').count() > 32 {
             return Err(bad(&"it has more than 32 groups"));

@@ -10,9 +10,14 @@ pub(crate) fn secure_url(what: &str, text: &str) -> Result<Url> {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
     };
-    let url =
-        Url::parse(text).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url)));
-    url.ok_or_else(|| Error::invalid(format!("{what} must be an https URL, or http to 127.0.0.1, ::1 or localhost")))
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url)));
+    url.ok_or_else(|| {
+        Error::invalid(format!(
+            "{what} must be an https URL, or http to 127.0.0.1, ::1 or localhost"
+        ))
+    })
 }
 
 #[cfg(test)]
@@ -21,12 +26,21 @@ mod tests {
 
     #[test]
     fn plain_http_goes_only_to_loopback() {
-        for url in ["https://a.invalid/r", "http://127.0.0.1:1/r", "http://[::1]/r", "http://LOCALHOST/r"] {
+        for url in [
+            "https://a.invalid/r",
+            "http://127.0.0.1:1/r",
+            "http://[::1]/r",
+            "http://LOCALHOST/r",
+        ] {
             assert!(secure_url("it", url).is_ok(), "{url}");
         }
-        for url in
-            ["http://a.invalid", "http://127.0.0.1.a.invalid", "http://localhost@a.invalid", "ftp://localhost", "r"]
-        {
+        for url in [
+            "http://a.invalid",
+            "http://127.0.0.1.a.invalid",
+            "http://localhost@a.invalid",
+            "ftp://localhost",
+            "r",
+        ] {
             assert!(secure_url("it", url).is_err(), "{url}");
         }
     }

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Allowance, Caller, Charged, Content, Entry, Error, Feed, Metadata, Operation, Operations, Result, Scope, Uri, Write,
+    Allowance, Caller, Charged, Content, Entry, Error, Feed, Metadata, Operation, Operations,
+    Result, Scope, Uri, Write,
 };
 
 /// One call, as a store sees it.
@@ -17,7 +18,11 @@ pub(crate) struct Call {
 
 impl Call {
     pub fn new(caller: Caller, allowance: Allowance) -> Self {
-        Self { caller, allowance, client_gone: None }
+        Self {
+            caller,
+            allowance,
+            client_gone: None,
+        }
     }
 }
 
@@ -56,12 +61,28 @@ pub(crate) trait Store: Send + Sync {
     async fn write(&self, call: &Call, uri: &Uri, write: Write) -> Result<()>;
     async fn delete(&self, call: &Call, uri: &Uri, recursive: bool) -> Result<()>;
     async fn mkdir(&self, call: &Call, uri: &Uri) -> Result<()>;
-    async fn rename(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()>;
-    async fn copy(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()>;
+    async fn rename(
+        &self,
+        call: &Call,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()>;
+    async fn copy(
+        &self,
+        call: &Call,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()>;
     async fn watch(&self, call: &Call, scope: Arc<Scope>) -> Result<Box<dyn Feed>>;
 }
 
 /// Runs work that may block, off the runtime's own threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(Error::failed)?
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(Error::failed)?
 }

@@ -14,14 +14,18 @@ const MAX_TEXT_FILE: u64 = 64 << 20;
 /// A UTF-8 file, without its byte order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_TEXT_FILE + 1).read_to_end(&mut bytes)).map_err(Error::at(path))?;
+    File::open(path)
+        .and_then(|file| file.take(MAX_TEXT_FILE + 1).read_to_end(&mut bytes))
+        .map_err(Error::at(path))?;
     let path = path.display();
     if bytes.len() as u64 > MAX_TEXT_FILE {
         return Err(Error::invalid(format!("{path} is larger than 64 MiB")));
     }
     let text = std::str::from_utf8(&bytes).map_err(|error| {
         let line = bytes[..error.valid_up_to()].split(|&b| b == b'\n').count();
-        Error::invalid(format!("{path}, line {line}: not UTF-8; save the file as UTF-8"))
+        Error::invalid(format!(
+            "{path}, line {line}: not UTF-8; save the file as UTF-8"
+        ))
     })?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
@@ -32,7 +36,9 @@ pub(crate) fn read_secret(path: &Path) -> Result<String> {
     let line = text.trim_matches(['\r', '\n']);
     if line.trim().is_empty() || line.contains(char::is_control) {
         let path = path.display();
-        return Err(Error::invalid(format!("{path} must hold one line of plain text")));
+        return Err(Error::invalid(format!(
+            "{path} must hold one line of plain text"
+        )));
     }
     Ok(line.to_owned())
 }
@@ -41,7 +47,11 @@ pub(crate) fn read_secret(path: &Path) -> Result<String> {
 pub(crate) fn replace_file(path: &Path, draft: &Path, content: &[u8]) -> Result<()> {
     let replace = || {
         let _ = fs::remove_file(draft);
-        let mut file = File::options().write(true).create_new(true).mode(0o600).open(draft)?;
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(draft)?;
         keep_owner(&file, path);
         file.write_all(content)?;
         file.sync_all()?;
@@ -61,7 +71,8 @@ pub(crate) fn keep_owner(new: &File, old: &Path) {
 
 /// Escapes whatever a terminal or a log reader would act on.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let acts =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(acts) {
         return text.into();
     }

@@ -75,7 +75,11 @@ impl Turns {
 
     /// How many of this person's requests are waiting.
     pub fn waiting(&self, person: &str) -> usize {
-        self.0.lock().people.get(person).map_or(0, |person| person.waiting.len())
+        self.0
+            .lock()
+            .people
+            .get(person)
+            .map_or(0, |person| person.waiting.len())
     }
 
     /// None if the person would have to wait.
@@ -119,7 +123,11 @@ impl Turns {
 
     fn new_turn(&self, state: &mut State, person: &str, priority: Priority) -> Turn {
         state.last_ticket += 1;
-        Turn { turns: self.clone(), person: person.to_owned(), ticket: (priority, state.last_ticket) }
+        Turn {
+            turns: self.clone(),
+            person: person.to_owned(),
+            ticket: (priority, state.last_ticket),
+        }
     }
 }
 
@@ -132,16 +140,26 @@ impl State {
 
     /// The place in the line of whoever is to be served next.
     fn next_in_line(&self) -> Option<usize> {
-        let held = || self.line.iter().map(|name| self.people.get(name).map_or(0, |person| person.held));
+        let held = || {
+            self.line
+                .iter()
+                .map(|name| self.people.get(name).map_or(0, |person| person.held))
+        };
         // Few people can hold a turn at once, so this usually ends near the front of a long line.
         let empty_handed = held().position(|held| held == 0).map(|place| (place, 0));
-        let (place, held) = empty_handed.or_else(|| held().enumerate().min_by_key(|(_, held)| *held))?;
+        let (place, held) =
+            empty_handed.or_else(|| held().enumerate().min_by_key(|(_, held)| *held))?;
         self.allows(held).then_some(place)
     }
 
     fn share_out(&mut self) {
-        while let Some(name) = self.next_in_line().and_then(|place| self.line.remove(place)) {
-            let Some(person) = self.people.get_mut(&name) else { continue };
+        while let Some(name) = self
+            .next_in_line()
+            .and_then(|place| self.line.remove(place))
+        {
+            let Some(person) = self.people.get_mut(&name) else {
+                continue;
+            };
             if let Some((_, waiter)) = person.waiting.pop_first() {
                 self.free -= 1;
                 person.held += 1;
@@ -158,7 +176,9 @@ impl State {
 impl Drop for Turn {
     fn drop(&mut self) {
         let state = &mut *self.turns.0.lock();
-        let Some(person) = state.people.get_mut(&self.person) else { return };
+        let Some(person) = state.people.get_mut(&self.person) else {
+            return;
+        };
         let was_waiting = person.waiting.remove(&self.ticket).is_some();
         if was_waiting && !person.waiting.is_empty() {
             return;
@@ -206,7 +226,10 @@ mod tests {
     #[test]
     fn the_last_turn_is_kept_for_somebody_who_holds_none() {
         let turns = Turns::new(3).keep_one_free();
-        let _held = [turns.try_take("ana").unwrap(), turns.try_take("ana").unwrap()];
+        let _held = [
+            turns.try_take("ana").unwrap(),
+            turns.try_take("ana").unwrap(),
+        ];
         assert!(turns.try_take("ana").is_none());
         assert!(turns.try_take("bo").is_some());
     }

@@ -9,7 +9,11 @@ use super::{Error, Result};
 
 /// Room for the longest path that Linux takes, with every byte escaped.
 const MAX_URI: usize = 16 * 1024;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
 const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED.remove(b'/');
 
 /// A URI, decoded once and in one spelling, so that the gate and a store see the same thing.
@@ -26,7 +30,9 @@ impl Uri {
     pub fn parse(text: &str) -> Result<Self> {
         let invalid = |why: &str| Error::invalid(format!("{text:?} is not a usable URI: {why}"));
         if text.len() > MAX_URI {
-            return Err(Error::invalid(format!("a URI may be {MAX_URI} bytes long at most")));
+            return Err(Error::invalid(format!(
+                "a URI may be {MAX_URI} bytes long at most"
+            )));
         }
         let (scheme, rest) = match text.split_once(':') {
             Some((scheme, rest)) if Self::is_scheme(scheme) => (scheme.to_ascii_lowercase(), rest),
@@ -34,7 +40,9 @@ impl Uri {
         };
         let is_file = scheme == "file";
         if is_file && !rest.starts_with('/') && (text.is_empty() || !rest.is_empty()) {
-            return Err(Error::denied(format!("{text:?} is a relative path; give an absolute one")));
+            return Err(Error::denied(format!(
+                "{text:?} is a relative path; give an absolute one"
+            )));
         }
         // Dropping either part would aim the call at another resource.
         if rest.contains('#') || (is_file && rest.contains('?')) {
@@ -55,17 +63,26 @@ impl Uri {
         if is_file && authority.eq_ignore_ascii_case("localhost") {
             authority.clear();
         } else if is_file && !authority.is_empty() {
-            return Err(invalid("it names another host; a local path is file:///path"));
+            return Err(invalid(
+                "it names another host; a local path is file:///path",
+            ));
         } else if !authority.is_empty() && !Self::is_name(authority.as_bytes()) {
             return Err(invalid("its authority is not a name"));
         }
         let path = decode_path(segments).map_err(invalid)?;
-        Ok(Self { scheme, authority, path, query })
+        Ok(Self {
+            scheme,
+            authority,
+            path,
+            query,
+        })
     }
 
     pub fn is_scheme(text: &str) -> bool {
         text.starts_with(|c: char| c.is_ascii_alphabetic())
-            && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b))
+            && text
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"+-.".contains(&b))
     }
 
     /// `file` and `ahp-*`, which neither a plugin nor a client can serve.
@@ -98,13 +115,24 @@ impl Uri {
 
     /// The URI of an absolute path that holds no `..`.
     pub fn of_file(path: &Path) -> Self {
-        let root = Self { scheme: "file".into(), authority: String::new(), path: Vec::new(), query: None };
+        let root = Self {
+            scheme: "file".into(),
+            authority: String::new(),
+            path: Vec::new(),
+            query: None,
+        };
         root.join(path)
     }
 
     pub fn join(&self, relative: &Path) -> Self {
-        let mut joined = Self { query: None, ..self.clone() };
-        for part in relative.iter().filter(|part| Self::is_name(part.as_bytes())) {
+        let mut joined = Self {
+            query: None,
+            ..self.clone()
+        };
+        for part in relative
+            .iter()
+            .filter(|part| Self::is_name(part.as_bytes()))
+        {
             joined.path.push(b'/');
             joined.path.extend_from_slice(part.as_bytes());
         }
@@ -135,7 +163,11 @@ impl Uri {
     }
 
     pub fn as_path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(if self.path.is_empty() { b"/" } else { &self.path }))
+        Path::new(OsStr::from_bytes(if self.path.is_empty() {
+            b"/"
+        } else {
+            &self.path
+        }))
     }
 
     pub fn is_root(&self) -> bool {
@@ -154,7 +186,8 @@ impl Uri {
     /// The way from `root` down to this URI, joined by `/`; empty for `root` itself.
     pub fn below(&self, root: &Self) -> Option<Vec<u8>> {
         let mut names = self.names();
-        let inside = self.scheme == root.scheme && root.names().all(|name| names.next() == Some(name));
+        let inside =
+            self.scheme == root.scheme && root.names().all(|name| names.next() == Some(name));
         inside.then(|| names.collect::<Vec<_>>().join(&b'/'))
     }
 
@@ -193,11 +226,18 @@ fn decode_path(segments: &str) -> Result<Vec<u8>, &'static str> {
 impl Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let authority = percent_encode(self.authority.as_bytes(), ESCAPED);
-        write!(f, "{}://{authority}{}", self.scheme, Self::encode_path(&self.path))?;
+        write!(
+            f,
+            "{}://{authority}{}",
+            self.scheme,
+            Self::encode_path(&self.path)
+        )?;
         if self.scheme == "file" && self.path.is_empty() {
             f.write_str("/")?;
         }
-        self.query.iter().try_for_each(|query| write!(f, "?{query}"))
+        self.query
+            .iter()
+            .try_for_each(|query| write!(f, "?{query}"))
     }
 }
 
@@ -220,7 +260,10 @@ mod tests {
             ("x:///", "x://"),
             ("X://a/", "x://a"),
             ("x://a/../b", "x://a/b"),
-            ("usage://team:web/range?from=1&a=%20", "usage://team%3Aweb/range?from=1&a=%20"),
+            (
+                "usage://team:web/range?from=1&a=%20",
+                "usage://team%3Aweb/range?from=1&a=%20",
+            ),
         ] {
             let uri = Uri::parse(given).unwrap();
             assert_eq!(uri.to_string(), form);

@@ -39,10 +39,12 @@ impl Condition {
     pub fn check(&self, subject: impl Display, found: Option<&str>) -> Result<()> {
         match (self, found) {
             (Self::Absent, Some(_)) => Err(Error::exists(format!("{subject} already exists"))),
-            (Self::Matches(_), None) => Err(Error::conflict(format!("{subject} is no longer there"))),
-            (Self::Matches(wanted), Some(found)) if wanted != found => {
-                Err(Error::conflict(format!("{subject} has changed since that version")))
+            (Self::Matches(_), None) => {
+                Err(Error::conflict(format!("{subject} is no longer there")))
             }
+            (Self::Matches(wanted), Some(found)) if wanted != found => Err(Error::conflict(
+                format!("{subject} has changed since that version"),
+            )),
             _ => Ok(()),
         }
     }
@@ -51,27 +53,43 @@ impl Condition {
 impl Write {
     /// A write of `data`.
     pub fn new(data: impl Into<Vec<u8>>) -> Self {
-        Self { data: data.into(), ..Self::default() }
+        Self {
+            data: data.into(),
+            ..Self::default()
+        }
     }
 
     /// Splices at `position`, in bytes. A position past the end is the end.
     pub fn splice(self, mode: WriteMode, position: u64) -> Self {
-        Self { mode, position, ..self }
+        Self {
+            mode,
+            position,
+            ..self
+        }
     }
 
     /// Fails with [`Exists`](crate::ErrorKind::Exists) if anything is there.
     pub fn create_only(self) -> Self {
-        Self { create_only: true, ..self }
+        Self {
+            create_only: true,
+            ..self
+        }
     }
 
     /// Fails with [`Conflict`](crate::ErrorKind::Conflict) unless the resource has this etag.
     pub fn if_match(self, etag: impl Into<String>) -> Self {
-        Self { if_match: Some(etag.into()), ..self }
+        Self {
+            if_match: Some(etag.into()),
+            ..self
+        }
     }
 
     /// The media type, for a provider that keeps one.
     pub fn content_type(self, media_type: impl Into<String>) -> Self {
-        Self { content_type: Some(media_type.into()), ..self }
+        Self {
+            content_type: Some(media_type.into()),
+            ..self
+        }
     }
 
     pub(crate) fn is_whole(&self) -> bool {
@@ -84,12 +102,22 @@ impl Write {
             WriteMode::Append => old.saturating_sub(self.position),
             WriteMode::Truncate | WriteMode::Insert => self.position.min(old),
         };
-        (cut, if self.mode == WriteMode::Truncate { 0 } else { old - cut })
+        (
+            cut,
+            if self.mode == WriteMode::Truncate {
+                0
+            } else {
+                old - cut
+            },
+        )
     }
 
     pub(crate) fn applied_to(&self, mut old: Vec<u8>) -> Vec<u8> {
         let (before, after) = self.kept(old.len() as u64);
-        old.splice(before as usize..old.len() - after as usize, self.data.iter().copied());
+        old.splice(
+            before as usize..old.len() - after as usize,
+            self.data.iter().copied(),
+        );
         old
     }
 
@@ -98,6 +126,9 @@ impl Write {
         if self.create_only {
             Condition::Absent.check(&subject, found)?;
         }
-        self.if_match.clone().map_or(Condition::Any, Condition::Matches).check(subject, found)
+        self.if_match
+            .clone()
+            .map_or(Condition::Any, Condition::Matches)
+            .check(subject, found)
     }
 }

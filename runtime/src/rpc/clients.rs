@@ -71,25 +71,35 @@ impl Clients {
     pub fn join(&self, id: &str, connection: &Arc<Connection>, resumes: bool) {
         let mut known = self.0.lock();
         let connections = &mut known.by_id.entry(id.to_owned()).or_default().connections;
-        connections.insert(if resumes { 0 } else { connections.len() }, Arc::downgrade(connection));
+        connections.insert(
+            if resumes { 0 } else { connections.len() },
+            Arc::downgrade(connection),
+        );
     }
 
     pub fn leave(&self, id: &str, connection: &Connection) {
         let known = &mut *self.0.lock();
-        let Some(client) = known.by_id.get_mut(id) else { return };
+        let Some(client) = known.by_id.get_mut(id) else {
+            return;
+        };
         known.departures += 1;
-        client.connections.retain(|other| !std::ptr::eq(other.as_ptr(), connection));
+        client
+            .connections
+            .retain(|other| !std::ptr::eq(other.as_ptr(), connection));
         client.last_departure = known.departures;
         let owner = client.owner.as_ref().unwrap_or(&Who::Nobody);
-        let most = if matches!(owner, Who::Person { .. }) { MAX_ABSENT_OF_A_PERSON } else { MAX_ABSENT };
+        let most = if matches!(owner, Who::Person { .. }) {
+            MAX_ABSENT_OF_A_PERSON
+        } else {
+            MAX_ABSENT
+        };
         let absent = known.absent.entry(owner.to_string()).or_default();
         absent.push_back((id.to_owned(), known.departures));
         if absent.len() > most
             && let Some((id, departure)) = absent.pop_front()
-            && known
-                .by_id
-                .get(&id)
-                .is_some_and(|client| client.connections.is_empty() && client.last_departure == departure)
+            && known.by_id.get(&id).is_some_and(|client| {
+                client.connections.is_empty() && client.last_departure == departure
+            })
         {
             known.by_id.remove(&id);
         }
@@ -108,8 +118,12 @@ impl Clients {
     fn candidates(&self, uri: &Uri) -> Vec<Arc<Connection>> {
         let known = self.0.lock();
         let may_publish = !Uri::is_hosts_own(uri.scheme()) && !is_anonymous(uri.authority());
-        let Some(client) = known.by_id.get(uri.authority()).filter(|_| may_publish) else { return Vec::new() };
+        let Some(client) = known.by_id.get(uri.authority()).filter(|_| may_publish) else {
+            return Vec::new();
+        };
         let connections = client.connections.iter().filter_map(Weak::upgrade);
-        connections.filter(|connection| client.is_open_to(&connection.who())).collect()
+        connections
+            .filter(|connection| client.is_open_to(&connection.who()))
+            .collect()
     }
 }

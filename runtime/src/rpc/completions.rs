@@ -27,35 +27,69 @@ fn trigger(text: &str, offset: i64) -> Option<(&str, usize, usize)> {
         units += character.len_utf16() as i64;
         units > offset
     };
-    let before = &text[..text.char_indices().find(is_past).map_or(text.len(), |(end, _)| end)];
+    let before = &text[..text
+        .char_indices()
+        .find(is_past)
+        .map_or(text.len(), |(end, _)| end)];
     let word = before.rsplit(char::is_whitespace).next()?;
     let end = before.encode_utf16().count();
-    Some((word.strip_prefix('@')?, end - word.encode_utf16().count(), end))
+    Some((
+        word.strip_prefix('@')?,
+        end - word.encode_utf16().count(),
+        end,
+    ))
 }
 
 impl Connection {
     pub async fn complete(self: Arc<Self>, owed: Owed, message: Message) {
-        owed.settle(self.completions(&message).await.map(|items| json!({ "items": items })).map_err(Into::into));
+        owed.settle(
+            self.completions(&message)
+                .await
+                .map(|items| json!({ "items": items }))
+                .map_err(Into::into),
+        );
     }
 
     async fn completions(&self, message: &Message) -> Result<Vec<Value>> {
-        let call = Call::new(self.host().caller_for(&self.who(), "list", &"file://").await?, self.allowance.clone());
+        let call = Call::new(
+            self.host()
+                .caller_for(&self.who(), "list", &"file://")
+                .await?,
+            self.allowance.clone(),
+        );
         let params: Params = message.params()?;
         let found = trigger(&params.text, params.offset).filter(|_| params.kind == "userMessage");
-        let Some(((typed, start, end), base)) = found.zip(self.host().0.paths.first()) else { return Ok(Vec::new()) };
-        let (folder, prefix) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
-        let path = base.join(folder);
-        let Ok(directory) = Uri::parse(&format!("file://{}", Uri::encode_path(path.as_os_str().as_encoded_bytes())))
-        else {
+        let Some(((typed, start, end), base)) = found.zip(self.host().0.paths.first()) else {
             return Ok(Vec::new());
         };
-        if let Err(refusal) = self.host().admit(&call, crate::resource::Operation::List, &directory).await
+        let (folder, prefix) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
+        let path = base.join(folder);
+        let Ok(directory) = Uri::parse(&format!(
+            "file://{}",
+            Uri::encode_path(path.as_os_str().as_encoded_bytes())
+        )) else {
+            return Ok(Vec::new());
+        };
+        if let Err(refusal) = self
+            .host()
+            .admit(&call, crate::resource::Operation::List, &directory)
+            .await
             && refusal.is(ErrorKind::Denied)
         {
-            self.host().audit(&call.caller, "list", false, &directory, refusal.kind().code());
+            self.host().audit(
+                &call.caller,
+                "list",
+                false,
+                &directory,
+                refusal.kind().code(),
+            );
             return Err(refusal);
         }
-        let Ok(Reply::Entries(entries)) = self.host().perform(&call, Request::List(directory.clone())).await else {
+        let Ok(Reply::Entries(entries)) = self
+            .host()
+            .perform(&call, Request::List(directory.clone()))
+            .await
+        else {
             return Ok(Vec::new());
         };
         let (folder, prefix) = (folder.to_owned(), prefix.to_lowercase());
@@ -83,6 +117,9 @@ mod tests {
         assert_eq!(trigger("see @src/ma", 11), Some(("src/ma", 4, 11)));
         assert_eq!(trigger("😀 @é😀x", 7), Some(("é😀", 3, 7)));
         assert_eq!(trigger("@a", 99), Some(("a", 0, 2)));
-        assert_eq!((trigger("a@b", 3), trigger("@a b", 4), trigger("@a", -1)), (None, None, None));
+        assert_eq!(
+            (trigger("a@b", 3), trigger("@a b", 4), trigger("@a", -1)),
+            (None, None, None)
+        );
     }
 }

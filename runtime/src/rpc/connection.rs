@@ -69,7 +69,12 @@ impl Owed {
     }
 }
 
-pub(super) async fn serve(server: Arc<Server>, who: Who, resource: String, socket: impl AsyncRead + AsyncWrite) {
+pub(super) async fn serve(
+    server: Arc<Server>,
+    who: Who,
+    resource: String,
+    socket: impl AsyncRead + AsyncWrite,
+) {
     let (host, (input, output)) = (server.host.clone(), tokio::io::split(socket));
     let (allowance, limits) = (host.0.budget.allowance(&who), host.limits());
     let outbox = Outbox::new(allowance.clone());
@@ -116,7 +121,11 @@ impl Drop for Leaving<'_> {
     fn drop(&mut self) {
         let connection = self.0;
         connection.gone.cancel();
-        connection.client_id.get().into_iter().for_each(|id| connection.server.clients.leave(id, connection));
+        connection
+            .client_id
+            .get()
+            .into_iter()
+            .for_each(|id| connection.server.clients.leave(id, connection));
         connection.identity.lock().1 = None;
         connection.subscriptions.clear();
         connection.relay.lose_track();
@@ -143,7 +152,9 @@ impl Connection {
             Failure::Ours(error) => {
                 let mut json = json!({ "code": error.kind().code(), "message": error.to_string() });
                 match error.kind() {
-                    ErrorKind::SignIn => json["data"] = json!({ "resources": [self.resource_record()] }),
+                    ErrorKind::SignIn => {
+                        json["data"] = json!({ "resources": [self.resource_record()] })
+                    }
                     ErrorKind::Denied => json["data"] = json!({}),
                     _ => {}
                 }
@@ -163,7 +174,10 @@ impl Connection {
 
     async fn close_at_shutdown(self: Arc<Self>) {
         self.host().0.stopping.cancelled().await;
-        let _idle = self.calls.acquire_many(self.host().limits().calls.min(MAX_CALLS) as u32).await;
+        let _idle = self
+            .calls
+            .acquire_many(self.host().limits().calls.min(MAX_CALLS) as u32)
+            .await;
         // Another client's call may be waiting for this one's answer.
         while self.relay.is_awaited() {
             tokio::time::sleep(Duration::from_millis(10)).await;
@@ -207,10 +221,18 @@ impl Connection {
     }
 
     /// Gives a code if the connection is to be closed.
-    async fn receive(self: &Arc<Self>, bytes: Charged<Vec<u8>>, caller: &mut Option<Caller>) -> Option<CloseCode> {
+    async fn receive(
+        self: &Arc<Self>,
+        bytes: Charged<Vec<u8>>,
+        caller: &mut Option<Caller>,
+    ) -> Option<CloseCode> {
         let is_large = bytes.value.len() > LARGE;
         let parse = move || Ok(Message::parse(bytes.value, bytes.lease));
-        let message = match if is_large { blocking(parse).await } else { parse() } {
+        let message = match if is_large {
+            blocking(parse).await
+        } else {
+            parse()
+        } {
             Ok(Ok(message)) => message,
             Ok(Err((id, failure))) => {
                 self.refuse(&id, failure);
@@ -219,7 +241,9 @@ impl Connection {
             Err(_) => return Some(CloseCode::Error),
         };
         match (&message.body, message.id().map(str::to_owned)) {
-            (Body::Call { method, .. }, Some(id)) if method == "ping" => self.outbox.send(&answer(&id, "null")),
+            (Body::Call { method, .. }, Some(id)) if method == "ping" => {
+                self.outbox.send(&answer(&id, "null"))
+            }
             (Body::Call { .. }, Some(id)) => match self.owe(&id, &message) {
                 Ok(owed) => return self.request(owed, message, caller).await,
                 Err(error) => self.refuse(&id, error.into()),
@@ -235,13 +259,18 @@ impl Connection {
 
     fn owe(self: &Arc<Self>, id: &str, message: &Message) -> Result<Owed> {
         if message.json().len() > MAX_PARAMS && message.method() != "resourceWrite" {
-            return Err(Error::invalid("only resourceWrite takes params of more than 1 MiB"));
+            return Err(Error::invalid(
+                "only resourceWrite takes params of more than 1 MiB",
+            ));
         }
         if self.host().0.stopping.is_cancelled() {
             return Err(Error::failed("the host is shutting down"));
         }
         let too_many = |_| {
-            Error::failed(format!("this connection has {} calls in flight (limits.calls)", self.host().limits().calls))
+            Error::failed(format!(
+                "this connection has {} calls in flight (limits.calls)",
+                self.host().limits().calls
+            ))
         };
         Ok(Owed {
             connection: self.clone(),
@@ -250,14 +279,25 @@ impl Connection {
         })
     }
 
-    async fn request(self: &Arc<Self>, owed: Owed, message: Message, caller: &mut Option<Caller>) -> Option<CloseCode> {
+    async fn request(
+        self: &Arc<Self>,
+        owed: Owed,
+        message: Message,
+        caller: &mut Option<Caller>,
+    ) -> Option<CloseCode> {
         let has_shaken_hands = self.client_id.get().is_some();
         if let Some(operation) = operation_of(message.method()).filter(|_| has_shaken_hands) {
             self.resource_call(owed, operation, message, caller).await;
             return None;
         }
         *caller = None;
-        let no_agents = |code| Err(Failure::coded(code, "this host has no agents or sessions", None));
+        let no_agents = |code| {
+            Err(Failure::coded(
+                code,
+                "this host has no agents or sessions",
+                None,
+            ))
+        };
         match (message.method(), has_shaken_hands) {
             ("initialize", false) => return self.initialize(owed, &message).await,
             ("reconnect", false) => self.reconnect(owed, &message).await,
@@ -265,11 +305,17 @@ impl Connection {
             ("authenticate", _) => owed.settle(self.authenticate(&message).await),
             ("subscribe", _) => self.subscribe(owed, &message).await,
             ("completions", _) => self.start(self.clone().complete(owed, message)).await,
-            ("listSessions" | "sessionConfigCompletions", _) => owed.settle(Ok(json!({ "items": [] }))),
+            ("listSessions" | "sessionConfigCompletions", _) => {
+                owed.settle(Ok(json!({ "items": [] })))
+            }
             ("createSession" | "resolveSessionConfig", _) => owed.settle(no_agents(NO_AGENT)),
-            ("disposeSession" | "fetchTurns" | "createChat" | "disposeChat", _) => owed.settle(no_agents(NO_SESSION)),
-            (other, _) => owed
-                .settle(Err(Error::unsupported(format!("the method {other:?} is not served here, or not now")).into())),
+            ("disposeSession" | "fetchTurns" | "createChat" | "disposeChat", _) => {
+                owed.settle(no_agents(NO_SESSION))
+            }
+            (other, _) => owed.settle(Err(Error::unsupported(format!(
+                "the method {other:?} is not served here, or not now"
+            ))
+            .into())),
         }
         None
     }

@@ -57,7 +57,15 @@ impl<R: AsyncRead + Unpin> Frames<R> {
     pub fn new(socket: R, allowance: Allowance, outbox: Arc<Outbox>, limits: &Limits) -> Self {
         let socket = BufReader::with_capacity(READ_BUFFER, socket);
         let deadline = Instant::now();
-        Self { socket, allowance, outbox, largest: limits.message, stall: limits.stall.0, deadline, has_read: false }
+        Self {
+            socket,
+            allowance,
+            outbox,
+            largest: limits.message,
+            stall: limits.stall.0,
+            deadline,
+            has_read: false,
+        }
     }
 
     /// Whether the next message will need no read from the socket to begin.
@@ -76,16 +84,33 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         loop {
             self.has_read |= !self.has_more();
             if message.is_none() {
-                if self.socket.fill_buf().await.map_err(|_| CloseCode::Away)?.is_empty() {
+                if self
+                    .socket
+                    .fill_buf()
+                    .await
+                    .map_err(|_| CloseCode::Away)?
+                    .is_empty()
+                {
                     return Err(CloseCode::Away);
                 }
                 self.deadline = Instant::now() + self.stall;
             }
-            let (header, length) = timeout_at(self.deadline, self.header()).await.map_err(|_| CloseCode::Policy)??;
+            let (header, length) = timeout_at(self.deadline, self.header())
+                .await
+                .map_err(|_| CloseCode::Policy)??;
             self.body(&header, length, &mut message).await?;
             match message.take_if(|_| header.is_final && matches!(header.opcode, OpCode::Data(_))) {
-                Some(Partial { refusal: Some(refusal), bytes, .. }) => return Ok(Incoming::Refused(refusal, bytes)),
-                Some(Partial { bytes, lease, .. }) => return Ok(Incoming::Message(Charged { value: bytes, lease })),
+                Some(Partial {
+                    refusal: Some(refusal),
+                    bytes,
+                    ..
+                }) => return Ok(Incoming::Refused(refusal, bytes)),
+                Some(Partial { bytes, lease, .. }) => {
+                    return Ok(Incoming::Message(Charged {
+                        value: bytes,
+                        lease,
+                    }));
+                }
                 None => {}
             }
             // Control frames and empty fragments cost the sender almost nothing.
@@ -105,20 +130,30 @@ impl<R: AsyncRead + Unpin> Frames<R> {
     async fn header(&mut self) -> Result<(FrameHeader, u64), CloseCode> {
         let mut bytes = [0; 14];
         self.fill(&mut bytes[..2]).await?;
-        let end =
-            6 + [(126, 2), (127, 8)].iter().find(|(marker, _)| bytes[1] & 0x7f == *marker).map_or(0, |(_, more)| *more);
+        let end = 6 + [(126, 2), (127, 8)]
+            .iter()
+            .find(|(marker, _)| bytes[1] & 0x7f == *marker)
+            .map_or(0, |(_, more)| *more);
         // A client must mask its frames.
         if bytes[1] & 0x80 == 0 {
             return Err(CloseCode::Protocol);
         }
         self.fill(&mut bytes[2..end]).await?;
-        let parsed = FrameHeader::parse(&mut Cursor::new(&bytes[..end])).ok().flatten();
-        parsed.filter(|(header, _)| !(header.rsv1 || header.rsv2 || header.rsv3)).ok_or(CloseCode::Protocol)
+        let parsed = FrameHeader::parse(&mut Cursor::new(&bytes[..end]))
+            .ok()
+            .flatten();
+        parsed
+            .filter(|(header, _)| !(header.rsv1 || header.rsv2 || header.rsv3))
+            .ok_or(CloseCode::Protocol)
     }
 
     async fn fill(&mut self, bytes: &mut [u8]) -> Result<(), CloseCode> {
         self.has_read |= self.socket.buffer().len() < bytes.len();
-        self.socket.read_exact(bytes).await.map(drop).map_err(|_| CloseCode::Away)
+        self.socket
+            .read_exact(bytes)
+            .await
+            .map(drop)
+            .map_err(|_| CloseCode::Away)
     }
 
     /// Adds to `bytes` what has arrived, up to `most`, and gives how much that was.
@@ -126,7 +161,10 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         self.has_read |= !self.has_more();
         bytes.reserve(most);
         let mut socket = (&mut self.socket).take(most as u64);
-        match timeout_at(self.deadline, socket.read_buf(bytes)).await.map_err(|_| CloseCode::Policy)? {
+        match timeout_at(self.deadline, socket.read_buf(bytes))
+            .await
+            .map_err(|_| CloseCode::Policy)?
+        {
             Ok(count @ 1..) => Ok(count),
             _ => Err(CloseCode::Away),
         }
@@ -142,12 +180,18 @@ impl<R: AsyncRead + Unpin> Frames<R> {
         let message = match (header.opcode, message) {
             (OpCode::Control(kind), _) if header.is_final && length <= MAX_CONTROL => {
                 let mut payload = vec![0; length as usize];
-                timeout_at(self.deadline, self.fill(&mut payload)).await.map_err(|_| CloseCode::Policy)??;
+                timeout_at(self.deadline, self.fill(&mut payload))
+                    .await
+                    .map_err(|_| CloseCode::Policy)??;
                 unmask(&mut payload, mask);
                 if kind == Control::Ping {
                     self.outbox.pong(&payload);
                 }
-                return if kind == Control::Close { Err(CloseCode::Normal) } else { Ok(()) };
+                return if kind == Control::Close {
+                    Err(CloseCode::Normal)
+                } else {
+                    Ok(())
+                };
             }
             (OpCode::Data(Data::Text), fresh @ None) => fresh.insert(Partial::default()),
             (OpCode::Data(Data::Continue), Some(message)) => message,
@@ -160,17 +204,26 @@ impl<R: AsyncRead + Unpin> Frames<R> {
                 return Err(CloseCode::Size);
             }
             let limit = self.largest;
-            message.refuse(Error::invalid(format!("the message is too large: the limit is {limit} (limits.message)")));
+            message.refuse(Error::invalid(format!(
+                "the message is too large: the limit is {limit} (limits.message)"
+            )));
         }
         self.payload(message, length as usize, mask).await
     }
 
-    async fn payload(&mut self, message: &mut Partial, length: usize, mut mask: [u8; 4]) -> Result<(), CloseCode> {
+    async fn payload(
+        &mut self,
+        message: &mut Partial,
+        length: usize,
+        mut mask: [u8; 4],
+    ) -> Result<(), CloseCode> {
         let mut remaining = length;
         while remaining > 0 {
             message.make_room(remaining);
             let start = message.bytes.len();
-            let count = self.read_some(&mut message.bytes, remaining.min(PIECE)).await?;
+            let count = self
+                .read_some(&mut message.bytes, remaining.min(PIECE))
+                .await?;
             unmask(&mut message.bytes[start..], mask);
             mask.rotate_left(count % 4);
             remaining -= count;

@@ -14,5 +14,8 @@ pub(crate) fn envelope(input: &[u8]) {
         Err((id, Failure::Verbatim(error))) => refusal(&id, error),
         Err((_, Failure::Ours(error))) => panic!("not one of JSON-RPC's own codes: {error}"),
     };
-    assert!(serde_json::from_str::<IgnoredAny>(&reply).is_ok(), "{reply}");
+    assert!(
+        serde_json::from_str::<IgnoredAny>(&reply).is_ok(),
+        "{reply}"
+    );
 }

@@ -29,23 +29,43 @@ const STALLS: u32 = 4;
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
 pub(crate) fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let no_pem = |file: &Path, what: &str| Error::invalid(format!("{} holds no PEM {what}", file.display()));
-    let chain = CertificateDer::pem_slice_iter(read_text(certificate)?.as_bytes()).collect::<Result<Vec<_>, _>>();
-    let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| no_pem(certificate, "certificate"))?;
-    let secret = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes()).map_err(|_| no_pem(key, "private key"))?;
+    let no_pem =
+        |file: &Path, what: &str| Error::invalid(format!("{} holds no PEM {what}", file.display()));
+    let chain = CertificateDer::pem_slice_iter(read_text(certificate)?.as_bytes())
+        .collect::<Result<Vec<_>, _>>();
+    let chain = chain
+        .ok()
+        .filter(|chain| !chain.is_empty())
+        .ok_or_else(|| no_pem(certificate, "certificate"))?;
+    let secret = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())
+        .map_err(|_| no_pem(key, "private key"))?;
     let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret));
     Ok(Arc::new(config.map_err(|error| {
-        Error::invalid(format!("{} does not go with {}: {error}", key.display(), certificate.display()))
+        Error::invalid(format!(
+            "{} does not go with {}: {error}",
+            key.display(),
+            certificate.display()
+        ))
     })?)
     .into())
 }
 
 /// Never returns.
-pub(crate) async fn listen(listener: TcpListener, router: Router, tls: Option<TlsAcceptor>, limits: Limits) {
-    let (stall, places) =
-        (limits.stall.0, limits.connections.saturating_add(SPARE_SOCKETS).min(Semaphore::MAX_PERMITS));
+pub(crate) async fn listen(
+    listener: TcpListener,
+    router: Router,
+    tls: Option<TlsAcceptor>,
+    limits: Limits,
+) {
+    let (stall, places) = (
+        limits.stall.0,
+        limits
+            .connections
+            .saturating_add(SPARE_SOCKETS)
+            .min(Semaphore::MAX_PERMITS),
+    );
     let places = Arc::new(Semaphore::new(places));
     while let Ok(place) = places.clone().acquire_owned().await {
         let socket = match listener.accept().await {
@@ -76,11 +96,19 @@ pub(crate) async fn listen(listener: TcpListener, router: Router, tls: Option<Tl
     }
 }
 
-async fn speak_http(socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, stall: Duration) {
+async fn speak_http(
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    stall: Duration,
+) {
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(stall).max_buf_size(64 * 1024);
-    let mut connection =
-        std::pin::pin!(http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)).with_upgrades());
+    http.timer(TokioTimer::new())
+        .header_read_timeout(stall)
+        .max_buf_size(64 * 1024);
+    let mut connection = std::pin::pin!(
+        http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
+            .with_upgrades()
+    );
     if timeout(stall * STALLS, connection.as_mut()).await.is_err() {
         connection.as_mut().graceful_shutdown();
         let _ = timeout(stall * STALLS, connection).await;

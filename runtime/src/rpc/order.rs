@@ -31,18 +31,35 @@ impl Order {
         let places = || [request.uri()].into_iter().chain(request.destination());
         let own = request.changes().then(|| {
             let copied = matches!(request, Request::Copy { .. }).then(|| request.uri().clone());
-            let written = places().skip(usize::from(copied.is_some())).cloned().collect();
-            Arc::new(Pending { written, copied, done: CancellationToken::new() })
+            let written = places()
+                .skip(usize::from(copied.is_some()))
+                .cloned()
+                .collect();
+            Arc::new(Pending {
+                written,
+                copied,
+                done: CancellationToken::new(),
+            })
         });
         let must_wait = |write: &&Arc<Pending>| {
-            let changes = |source: &Uri| own.iter().flat_map(|own| &own.written).any(|place| place.overlaps(source));
-            write.written.iter().any(|written| places().any(|place| place.overlaps(written)))
+            let changes = |source: &Uri| {
+                own.iter()
+                    .flat_map(|own| &own.written)
+                    .any(|place| place.overlaps(source))
+            };
+            write
+                .written
+                .iter()
+                .any(|written| places().any(|place| place.overlaps(written)))
                 || write.copied.as_ref().is_some_and(changes)
         };
         let mut writes = self.0.lock();
         let earlier = writes.iter().filter(must_wait).cloned().collect();
         writes.extend(own.clone());
-        Turn { earlier, own: own.map(|own| (own, Self(self.0.clone()))) }
+        Turn {
+            earlier,
+            own: own.map(|own| (own, Self(self.0.clone()))),
+        }
     }
 }
 

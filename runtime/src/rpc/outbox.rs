@@ -59,7 +59,12 @@ struct Large {
 
 fn start_frame(out: &mut Vec<u8>, opcode: OpCode, is_final: bool, length: usize) {
     // Writing to a vector cannot fail.
-    let _ = FrameHeader { opcode, is_final, ..FrameHeader::default() }.format(length as u64, out);
+    let _ = FrameHeader {
+        opcode,
+        is_final,
+        ..FrameHeader::default()
+    }
+    .format(length as u64, out);
 }
 
 fn frame(out: &mut Vec<u8>, opcode: OpCode, payload: &[u8]) {
@@ -71,7 +76,11 @@ const TEXT: OpCode = OpCode::Data(Data::Text);
 
 impl Outbox {
     pub fn new(allowance: Allowance) -> Arc<Self> {
-        Arc::new(Self { queue: Mutex::default(), allowance, drained: Default::default() })
+        Arc::new(Self {
+            queue: Mutex::default(),
+            allowance,
+            drained: Default::default(),
+        })
     }
 
     fn change(&self, act: impl FnOnce(&mut Queue)) {
@@ -107,11 +116,23 @@ impl Outbox {
     }
 
     /// `lease` must be of this connection's allowance.
-    fn send_parts(&self, head: String, body: Payload, tail: &'static str, lease: Lease, backlog: usize) {
+    fn send_parts(
+        &self,
+        head: String,
+        body: Payload,
+        tail: &'static str,
+        lease: Lease,
+        backlog: usize,
+    ) {
         let length = head.len() + body.lengths.iter().sum::<usize>() + tail.len();
         self.change(|queue| {
             if length > SMALL {
-                return queue.large.push_back(Large { head, body, tail, _lease: lease });
+                return queue.large.push_back(Large {
+                    head,
+                    body,
+                    tail,
+                    _lease: lease,
+                });
             }
             start_frame(&mut queue.small, TEXT, true, length);
             queue.small.extend_from_slice(head.as_bytes());
@@ -141,7 +162,10 @@ impl Outbox {
 
     /// Gives back at once all that a connection which has gone still holds.
     pub fn discard(&self) {
-        *self.queue.lock() = Queue { closing: Some(CloseCode::Away), ..Queue::default() };
+        *self.queue.lock() = Queue {
+            closing: Some(CloseCode::Away),
+            ..Queue::default()
+        };
     }
 
     /// For the task that polls the writer next anyway, and need not be woken for it.
@@ -156,7 +180,11 @@ impl Outbox {
     }
 
     /// Runs until the connection is closed, or has taken nothing for `stall`.
-    pub async fn write_to(&self, mut socket: impl AsyncWrite + Unpin, stall: Duration) -> io::Result<()> {
+    pub async fn write_to(
+        &self,
+        mut socket: impl AsyncWrite + Unpin,
+        stall: Duration,
+    ) -> io::Result<()> {
         let mut buffer = Vec::new();
         loop {
             let (_lease, backlog, large, closing) = poll_fn(|context| {
@@ -164,7 +192,11 @@ impl Outbox {
                 let mut owed: Vec<_> = queue.owed.drain().map(|(_, batch)| batch).collect();
                 owed.sort_by_key(|batch| batch.seq);
                 owed.iter().for_each(|batch| {
-                    frame(&mut queue.small, TEXT, notification("action", &batch.envelope()).as_bytes())
+                    frame(
+                        &mut queue.small,
+                        TEXT,
+                        notification("action", &batch.envelope()).as_bytes(),
+                    )
                 });
                 if queue.small.is_empty() && queue.large.is_empty() && queue.closing.is_none() {
                     queue.writer = Some(context.waker().clone());
@@ -186,7 +218,11 @@ impl Outbox {
                 large.write_to(&mut socket, &mut buffer, stall).await?;
             }
             if let Some(code) = closing {
-                frame(&mut buffer, OpCode::Control(Control::Close), &u16::from(code).to_be_bytes());
+                frame(
+                    &mut buffer,
+                    OpCode::Control(Control::Close),
+                    &u16::from(code).to_be_bytes(),
+                );
             }
             write(&mut socket, &mut buffer, stall).await?;
             tokio::time::timeout(stall, socket.flush()).await??;
@@ -212,10 +248,18 @@ impl Large {
             while next < lengths.len() && (next == first || length + lengths[next] <= MAX_FRAME) {
                 (length, next) = (length + lengths[next], next + 1);
             }
-            let (opcode, head) =
-                if first == 0 { (TEXT, self.head.as_str()) } else { (OpCode::Data(Data::Continue), "") };
+            let (opcode, head) = if first == 0 {
+                (TEXT, self.head.as_str())
+            } else {
+                (OpCode::Data(Data::Continue), "")
+            };
             let is_final = next == lengths.len();
-            start_frame(buffer, opcode, is_final, length + if is_final { self.tail.len() } else { 0 });
+            start_frame(
+                buffer,
+                opcode,
+                is_final,
+                length + if is_final { self.tail.len() } else { 0 },
+            );
             buffer.extend_from_slice(head.as_bytes());
             for index in first..next {
                 self.body.encode_piece(index, buffer);
@@ -234,11 +278,17 @@ impl Large {
     }
 }
 
-async fn write(socket: &mut (impl AsyncWrite + Unpin), buffer: &mut Vec<u8>, stall: Duration) -> io::Result<()> {
+async fn write(
+    socket: &mut (impl AsyncWrite + Unpin),
+    buffer: &mut Vec<u8>,
+    stall: Duration,
+) -> io::Result<()> {
     let mut unsent = &buffer[..];
     // The timeout is for each write, so that a peer which reads slowly but steadily is not cut off.
     while !unsent.is_empty() {
-        match tokio::time::timeout(stall, socket.write(&unsent[..unsent.len().min(BACKLOG)])).await?? {
+        match tokio::time::timeout(stall, socket.write(&unsent[..unsent.len().min(BACKLOG)]))
+            .await??
+        {
             0 => return Err(io::ErrorKind::WriteZero.into()),
             sent => unsent = &unsent[sent..],
         }
@@ -252,9 +302,16 @@ impl Sink for Outbox {
         self.change(|queue| {
             // Once anything is owed, all is, so that numbers still arrive in order.
             let has_room = queue.owed.is_empty() && queue.small.len() < ACTION_BACKLOG;
-            match has_room.then(|| self.allowance.try_take(batch.items.len()).ok()).flatten() {
+            match has_room
+                .then(|| self.allowance.try_take(batch.items.len()).ok())
+                .flatten()
+            {
                 Some(lease) => {
-                    frame(&mut queue.small, TEXT, notification("action", &batch.envelope()).as_bytes());
+                    frame(
+                        &mut queue.small,
+                        TEXT,
+                        notification("action", &batch.envelope()).as_bytes(),
+                    );
                     queue.small_lease.absorb(lease);
                 }
                 None => _ = queue.owed.insert(batch.channel.clone(), batch.as_rescan()),

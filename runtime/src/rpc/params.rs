@@ -29,14 +29,17 @@ pub(super) fn operation_of(method: &str) -> Option<Operation> {
 }
 
 pub(super) fn is_root_channel(channel: &str) -> bool {
-    matches!(channel, super::ROOT_CHANNEL | "ahp-root:" | "ahp-root:/" | "ahp-root:///")
+    matches!(
+        channel,
+        super::ROOT_CHANNEL | "ahp-root:" | "ahp-root:/" | "ahp-root:///"
+    )
 }
 
 pub(super) fn require_root_channel(channel: Option<&str>) -> Result<()> {
     match channel {
-        Some(other) if !is_root_channel(other) => {
-            Err(Error::invalid(format!("the channel must be ahp-root://, not {other:?}")))
-        }
+        Some(other) if !is_root_channel(other) => Err(Error::invalid(format!(
+            "the channel must be ahp-root://, not {other:?}"
+        ))),
         _ => Ok(()),
     }
 }
@@ -139,40 +142,93 @@ pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Re
     let params: Params = message.params()?;
     require_root_channel(params.channel.as_ref().map(|channel| &*channel.0))?;
     let settle = |name, text: &Option<Text>| host.settle(&required(name, text.as_ref())?.0);
-    let (uri, recursive) = (|| settle("uri", &params.uri), params.recursive.unwrap_or(false));
-    let ends = || Ok::<_, Error>((settle("source", &params.source)?, settle("destination", &params.destination)?));
+    let (uri, recursive) = (
+        || settle("uri", &params.uri),
+        params.recursive.unwrap_or(false),
+    );
+    let ends = || {
+        Ok::<_, Error>((
+            settle("source", &params.source)?,
+            settle("destination", &params.destination)?,
+        ))
+    };
     let (fail_if_exists, mut watched) = (params.fail_if_exists.unwrap_or(false), None);
     let request = match operation {
         Operation::Get => Request::Read(uri()?),
         Operation::List => Request::List(uri()?),
-        Operation::Resolve => Request::Resolve { uri: uri()?, follow_links: params.follow_symlinks.unwrap_or(true) },
-        Operation::Delete => Request::Delete { uri: uri()?, recursive },
+        Operation::Resolve => Request::Resolve {
+            uri: uri()?,
+            follow_links: params.follow_symlinks.unwrap_or(true),
+        },
+        Operation::Delete => Request::Delete {
+            uri: uri()?,
+            recursive,
+        },
         Operation::Mkdir => Request::Mkdir(uri()?),
-        Operation::Request => Request::Ask { uri: uri()?, write: params.write.unwrap_or(false) },
-        Operation::Move => ends().map(|(source, destination)| Request::Move { source, destination, fail_if_exists })?,
-        Operation::Copy => ends().map(|(source, destination)| Request::Copy { source, destination, fail_if_exists })?,
+        Operation::Request => Request::Ask {
+            uri: uri()?,
+            write: params.write.unwrap_or(false),
+        },
+        Operation::Move => ends().map(|(source, destination)| Request::Move {
+            source,
+            destination,
+            fail_if_exists,
+        })?,
+        Operation::Copy => ends().map(|(source, destination)| Request::Copy {
+            source,
+            destination,
+            fail_if_exists,
+        })?,
         Operation::Watch => {
-            let [includes, excludes] =
-                [params.includes, params.excludes].map(|globs| globs.map_or(Vec::new(), |globs| globs.items));
-            let target =
-                host.watch_target(required("uri", params.uri.as_ref())?.0.to_string(), recursive, includes, excludes)?;
+            let [includes, excludes] = [params.includes, params.excludes]
+                .map(|globs| globs.map_or(Vec::new(), |globs| globs.items));
+            let target = host.watch_target(
+                required("uri", params.uri.as_ref())?.0.to_string(),
+                recursive,
+                includes,
+                excludes,
+            )?;
             Request::Watch(watched.insert(target).scope.clone())
         }
         Operation::Put => {
             let (uri, Data(text)) = (uri()?, required("data", params.data)?);
             let data = match required("encoding", params.encoding)? {
                 Encoding::Utf8 => text.into_owned(),
-                Encoding::Base64 => {
-                    BASE64.decode(&*text).map_err(|error| Error::invalid(format!("data is not base64: {error}")))?
-                }
+                Encoding::Base64 => BASE64
+                    .decode(&*text)
+                    .map_err(|error| Error::invalid(format!("data is not base64: {error}")))?,
             };
-            let (mode, position) = (params.mode.map(|mode| mode.0).unwrap_or_default(), params.position.unwrap_or(0));
-            let (content_type, create_only, if_match) =
-                (params.content_type, params.create_only.unwrap_or(false), params.if_match);
-            Request::Write { uri, write: Write { data, content_type, mode, position, create_only, if_match } }
+            let (mode, position) = (
+                params.mode.map(|mode| mode.0).unwrap_or_default(),
+                params.position.unwrap_or(0),
+            );
+            let (content_type, create_only, if_match) = (
+                params.content_type,
+                params.create_only.unwrap_or(false),
+                params.if_match,
+            );
+            Request::Write {
+                uri,
+                write: Write {
+                    data,
+                    content_type,
+                    mode,
+                    position,
+                    create_only,
+                    if_match,
+                },
+            }
         }
     };
-    let resolved = params.uri.filter(|_| operation == Operation::Resolve).map(|uri| uri.0.into_owned());
+    let resolved = params
+        .uri
+        .filter(|_| operation == Operation::Resolve)
+        .map(|uri| uri.0.into_owned());
     let wants_base64 = params.encoding == Some(Encoding::Base64);
-    Ok(Decoded { request, wants_base64, watched, resolved: resolved.unwrap_or_default() })
+    Ok(Decoded {
+        request,
+        wants_base64,
+        watched,
+        resolved: resolved.unwrap_or_default(),
+    })
 }

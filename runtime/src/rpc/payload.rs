@@ -10,7 +10,8 @@ const PIECE: usize = 96 * 1024;
 /// Bytes that are looked at together, in vector instructions.
 const LANE: usize = 32;
 
-pub(super) static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(GeneralPurposeConfig::new()));
+pub(super) static BASE64: LazyLock<Simd> =
+    LazyLock::new(|| Simd::standard(GeneralPurposeConfig::new()));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
@@ -30,18 +31,32 @@ pub(super) struct Payload {
 
 impl Payload {
     pub fn verbatim(json: Vec<u8>) -> Self {
-        Self { encoding: Encoding::Verbatim, lengths: json.chunks(PIECE).map(<[u8]>::len).collect(), bytes: json }
+        Self {
+            encoding: Encoding::Verbatim,
+            lengths: json.chunks(PIECE).map(<[u8]>::len).collect(),
+            bytes: json,
+        }
     }
 
     /// Text if it is UTF-8 with no zero byte, and base64 was not asked for.
     pub fn of_content(bytes: Vec<u8>, wants_base64: bool) -> Self {
-        let as_text =
-            || simdutf8::basic::from_utf8(&bytes).ok().and_then(|_| bytes.chunks(PIECE).map(escaped_length).collect());
+        let as_text = || {
+            simdutf8::basic::from_utf8(&bytes)
+                .ok()
+                .and_then(|_| bytes.chunks(PIECE).map(escaped_length).collect())
+        };
         match if wants_base64 { None } else { as_text() } {
-            Some(lengths) => Self { encoding: Encoding::Text, lengths, bytes },
+            Some(lengths) => Self {
+                encoding: Encoding::Text,
+                lengths,
+                bytes,
+            },
             None => Self {
                 encoding: Encoding::Base64,
-                lengths: bytes.chunks(PIECE).map(|piece| piece.len().div_ceil(3) * 4).collect(),
+                lengths: bytes
+                    .chunks(PIECE)
+                    .map(|piece| piece.len().div_ceil(3) * 4)
+                    .collect(),
                 bytes,
             },
         }
@@ -53,9 +68,14 @@ impl Payload {
     }
 
     pub fn encode_piece(&self, index: usize, out: &mut Vec<u8>) {
-        let (piece, start) = (self.bytes.chunks(PIECE).nth(index).unwrap_or_default(), out.len());
+        let (piece, start) = (
+            self.bytes.chunks(PIECE).nth(index).unwrap_or_default(),
+            out.len(),
+        );
         match self.encoding {
-            Encoding::Text if self.lengths[index] > piece.len() => escape(piece, self.lengths[index], out),
+            Encoding::Text if self.lengths[index] > piece.len() => {
+                escape(piece, self.lengths[index], out)
+            }
             Encoding::Verbatim | Encoding::Text => out.extend_from_slice(piece),
             Encoding::Base64 => {
                 out.resize(start + self.lengths[index], 0);
@@ -94,9 +114,10 @@ fn escape(mut text: &[u8], length: usize, out: &mut Vec<u8>) {
     while !text.is_empty() {
         let plain = match text.first_chunk::<HALF>() {
             Some(lane) => {
-                let plain = u128::from_le_bytes(lane.map(|byte| u8::from(is_special(byte)).wrapping_neg()))
-                    .trailing_zeros() as usize
-                    / 8;
+                let plain =
+                    u128::from_le_bytes(lane.map(|byte| u8::from(is_special(byte)).wrapping_neg()))
+                        .trailing_zeros() as usize
+                        / 8;
                 out.extend_from_slice(lane);
                 if plain == HALF {
                     text = &text[HALF..];
@@ -105,7 +126,11 @@ fn escape(mut text: &[u8], length: usize, out: &mut Vec<u8>) {
                 out.truncate(out.len() - HALF + plain);
                 plain
             }
-            None => text.iter().take_while(|&&byte| !is_special(byte)).inspect(|&&byte| out.push(byte)).count(),
+            None => text
+                .iter()
+                .take_while(|&&byte| !is_special(byte))
+                .inspect(|&&byte| out.push(byte))
+                .count(),
         };
         match text.get(plain) {
             Some(b'\n') => out.extend_from_slice(b"\\n"),
@@ -135,9 +160,20 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         for length in (0..200).chain([3 * PIECE]) {
             let text: String = (0..length)
-                .map(|_| random.choice("aaaaaaaa \"\\\n\r\t\u{1}\u{1f}\u{7f}é😀".chars().collect::<Vec<_>>()).unwrap())
+                .map(|_| {
+                    random
+                        .choice(
+                            "aaaaaaaa \"\\\n\r\t\u{1}\u{1f}\u{7f}é😀"
+                                .chars()
+                                .collect::<Vec<_>>(),
+                        )
+                        .unwrap()
+                })
                 .collect();
-            let (payload, mut json) = (Payload::of_content(text.clone().into(), false), b"\"".to_vec());
+            let (payload, mut json) = (
+                Payload::of_content(text.clone().into(), false),
+                b"\"".to_vec(),
+            );
             (0..payload.lengths.len()).for_each(|index| payload.encode_piece(index, &mut json));
             assert_eq!(json.len(), 1 + payload.lengths.iter().sum::<usize>());
             json.push(b'"');

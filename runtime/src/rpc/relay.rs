@@ -18,7 +18,9 @@ use super::payload::Payload;
 use super::resources::Outcome;
 use crate::access::Who;
 use crate::host::{Host, Request};
-use crate::resource::{Allowance, Call, Caller, Change, ChangeKind, Error, Feed, Inbox, Result, Scope, Uri, blocking};
+use crate::resource::{
+    Allowance, Call, Caller, Change, ChangeKind, Error, Feed, Inbox, Result, Scope, Uri, blocking,
+};
 use crate::watch::{Source, Target};
 
 /// An error is sent without a lease.
@@ -49,13 +51,20 @@ impl Relay {
     }
 
     pub fn is_awaited(&self) -> bool {
-        self.waiting.lock().values().any(|caller| !caller.is_closed())
+        self.waiting
+            .lock()
+            .values()
+            .any(|caller| !caller.is_closed())
     }
 
     /// False if `channel` is no watch that this client was asked for.
     pub fn report(&self, channel: &str, action: &Value) -> bool {
-        let Some(inboxes) =
-            self.watches.lock().get(channel).filter(|_| action["type"] == "resourceWatch/changed").cloned()
+        let Some(inboxes) = self
+            .watches
+            .lock()
+            .get(channel)
+            .filter(|_| action["type"] == "resourceWatch/changed")
+            .cloned()
         else {
             return false;
         };
@@ -64,7 +73,10 @@ impl Relay {
                 for item in items {
                     let change = Uri::parse(&item.uri).map(|uri| Change::new(uri, item.kind));
                     for inbox in &inboxes {
-                        change.clone().map_or_else(|_| inbox.lose(), |change| inbox.push(change, item.uri.len()));
+                        change.clone().map_or_else(
+                            |_| inbox.lose(),
+                            |change| inbox.push(change, item.uri.len()),
+                        );
                     }
                 }
             }
@@ -75,7 +87,11 @@ impl Relay {
 
     /// Each watch reports its root, which is all that is left to say.
     pub fn lose_track(&self) {
-        self.watches.lock().values().flatten().for_each(|inbox| inbox.lose());
+        self.watches
+            .lock()
+            .values()
+            .flatten()
+            .for_each(|inbox| inbox.lose());
     }
 }
 
@@ -83,10 +99,18 @@ impl Connection {
     /// Sends a request to this client, and gives its successful answer.
     async fn ask(&self, method: &str, params: Vec<u8>) -> Result<Message, Failure> {
         if !self.is_signed_in().await {
-            return Err(Error::failed("the client that publishes it is no longer signed in").into());
+            return Err(
+                Error::failed("the client that publishes it is no longer signed in").into(),
+            );
         }
-        let (id, (sender, answer)) = (self.relay.last_id.fetch_add(1, Relaxed) + 1, oneshot::channel());
-        let (lease, patience) = (self.allowance.try_take(params.len())?, self.host().limits().relay);
+        let (id, (sender, answer)) = (
+            self.relay.last_id.fetch_add(1, Relaxed) + 1,
+            oneshot::channel(),
+        );
+        let (lease, patience) = (
+            self.allowance.try_take(params.len())?,
+            self.host().limits().relay,
+        );
         {
             let mut waiting = self.relay.waiting.lock();
             if waiting.len() == waiting.capacity() {
@@ -114,12 +138,15 @@ impl Connection {
             _message: String,
         }
         match answer.body {
-            Body::Error(_) if answer.json().len() <= MAX_ERROR && answer.params::<WellFormed>().is_ok() => {
+            Body::Error(_)
+                if answer.json().len() <= MAX_ERROR && answer.params::<WellFormed>().is_ok() =>
+            {
                 Err(Failure::Verbatim(answer.json().to_owned()))
             }
-            Body::Error(_) => {
-                Err(Error::failed("the client that publishes it gave a malformed or oversized error").into())
-            }
+            Body::Error(_) => Err(Error::failed(
+                "the client that publishes it gave a malformed or oversized error",
+            )
+            .into()),
             _ => Ok(answer),
         }
     }
@@ -133,8 +160,12 @@ impl Connection {
         watch: Option<(Target, OwnedSemaphorePermit)>,
         message: Message,
     ) -> Result<Outcome, Failure> {
-        let (host, operation, changes, uris) =
-            (self.host(), request.operation(), request.changes(), request.to_string());
+        let (host, operation, changes, uris) = (
+            self.host(),
+            request.operation(),
+            request.changes(),
+            request.to_string(),
+        );
         let relay = async move {
             host.admit(call, operation, request.uri()).await?;
             if let Request::Write { uri, write } = &request {
@@ -142,23 +173,48 @@ impl Connection {
             }
             drop(request);
             let (method, is_large) = (message.method().to_owned(), message.json().len() > LARGE);
-            let params =
-                if is_large { blocking(move || with_channel(&message)).await? } else { with_channel(&message)? };
+            let params = if is_large {
+                blocking(move || with_channel(&message)).await?
+            } else {
+                with_channel(&message)?
+            };
             if let Some((target, _place)) = watch {
                 let (scope, allowance) = (target.scope.clone(), self.allowance.clone());
-                let source =
-                    Published { host: host.clone(), owner: Arc::downgrade(&owner), scope, params, allowance, _place };
+                let source = Published {
+                    host: host.clone(),
+                    owner: Arc::downgrade(&owner),
+                    scope,
+                    params,
+                    allowance,
+                    _place,
+                };
                 let feed = source.watch().await?;
-                let ticket =
-                    host.0.watches.create(who, target, Arc::new(source), feed, self.gone.clone().cancelled_owned());
+                let ticket = host.0.watches.create(
+                    who,
+                    target,
+                    Arc::new(source),
+                    feed,
+                    self.gone.clone().cancelled_owned(),
+                );
                 return Ok(Outcome::Small(json!({ "channel": ticket.channel() })));
             }
             let answer = owner.ask(&method, params).await?;
             let lease = self.allowance.try_take(answer.json().len())?;
-            Ok(Outcome::Parts(String::new(), Payload::verbatim(answer.json().into()), "}", lease))
+            Ok(Outcome::Parts(
+                String::new(),
+                Payload::verbatim(answer.json().into()),
+                "}",
+                lease,
+            ))
         };
         let outcome = relay.await;
-        host.audit(&call.caller, operation.word(), changes, &uris, outcome.as_ref().err().map_or(0, Failure::code));
+        host.audit(
+            &call.caller,
+            operation.word(),
+            changes,
+            &uris,
+            outcome.as_ref().err().map_or(0, Failure::code),
+        );
         outcome
     }
 }
@@ -187,16 +243,39 @@ impl Published {
         struct Created {
             channel: String,
         }
-        let owner = self.owner.upgrade().ok_or_else(|| Error::failed("the client that publishes it has left"))?;
-        let answer = owner.ask("createResourceWatch", self.params.clone()).await?;
-        let created = (answer.json().len() <= MAX_CHANNEL).then(|| answer.params().ok()).flatten();
-        let Created { channel } =
-            created.ok_or_else(|| Error::failed("the client that publishes it named no channel"))?;
+        let owner = self
+            .owner
+            .upgrade()
+            .ok_or_else(|| Error::failed("the client that publishes it has left"))?;
+        let answer = owner
+            .ask("createResourceWatch", self.params.clone())
+            .await?;
+        let created = (answer.json().len() <= MAX_CHANNEL)
+            .then(|| answer.params().ok())
+            .flatten();
+        let Created { channel } = created
+            .ok_or_else(|| Error::failed("the client that publishes it named no channel"))?;
         let inbox = Arc::new(Inbox::default());
-        owner.relay.watches.lock().entry(channel.clone()).or_default().push(inbox.clone());
-        let feed = PublishedFeed { owner: owner.clone(), channel, inbox, root: self.scope.root.clone() };
+        owner
+            .relay
+            .watches
+            .lock()
+            .entry(channel.clone())
+            .or_default()
+            .push(inbox.clone());
+        let feed = PublishedFeed {
+            owner: owner.clone(),
+            channel,
+            inbox,
+            root: self.scope.root.clone(),
+        };
         // Some clients report only to a subscriber, and others do not know the method.
-        let _ = owner.ask("subscribe", json!({ "channel": feed.channel }).to_string().into()).await;
+        let _ = owner
+            .ask(
+                "subscribe",
+                json!({ "channel": feed.channel }).to_string().into(),
+            )
+            .await;
         if owner.gone.is_cancelled() {
             feed.inbox.lose();
         }
@@ -207,13 +286,17 @@ impl Published {
 #[async_trait]
 impl Source for Published {
     async fn admit(&self, who: &Who) -> Result<Caller> {
-        self.host.admit_watcher(who, &self.scope, &self.allowance).await
+        self.host
+            .admit_watcher(who, &self.scope, &self.allowance)
+            .await
     }
 
     async fn open(&self, _reader: Caller) -> Result<Box<dyn Feed>> {
         self.watch().await.map_err(|failure| match failure {
             Failure::Ours(error) => error,
-            Failure::Verbatim(error) => Error::failed(format!("the client that publishes it refused: {error}")),
+            Failure::Verbatim(error) => {
+                Error::failed(format!("the client that publishes it refused: {error}"))
+            }
         })
     }
 }
@@ -233,7 +316,11 @@ impl Feed for PublishedFeed {
 
     async fn take(&mut self, _reader: &Caller) -> Vec<Change> {
         let (mut changes, lost) = self.inbox.take();
-        let last_word = if self.is_over() { ChangeKind::Deleted } else { ChangeKind::Updated };
+        let last_word = if self.is_over() {
+            ChangeKind::Deleted
+        } else {
+            ChangeKind::Updated
+        };
         changes.extend((lost || self.is_over()).then(|| Change::new(self.root.clone(), last_word)));
         changes
     }
@@ -254,7 +341,10 @@ impl Drop for PublishedFeed {
         others.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
         if others.is_empty() {
             watches.remove(&self.channel);
-            self.owner.outbox.send(&notification("unsubscribe", &json!({ "channel": self.channel }).to_string()));
+            self.owner.outbox.send(&notification(
+                "unsubscribe",
+                &json!({ "channel": self.channel }).to_string(),
+            ));
         }
     }
 }

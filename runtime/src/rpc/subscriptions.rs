@@ -28,15 +28,25 @@ pub(super) struct Subscriptions {
 
 impl Subscriptions {
     pub fn new(limit: usize) -> Self {
-        Self { limit, places: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))), held: Mutex::default() }
+        Self {
+            limit,
+            places: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))),
+            held: Mutex::default(),
+        }
     }
 
     fn too_many(&self) -> Error {
-        Error::failed(format!("this connection has {} watches (limits.watches)", self.limit))
+        Error::failed(format!(
+            "this connection has {} watches (limits.watches)",
+            self.limit
+        ))
     }
 
     pub fn place_for_watch(&self) -> Result<OwnedSemaphorePermit> {
-        self.places.clone().try_acquire_owned().map_err(|_| self.too_many())
+        self.places
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| self.too_many())
     }
 
     fn intend(&self, channel: &str) -> Result<()> {
@@ -70,15 +80,23 @@ impl Connection {
 
     /// Leave to join a watch's channel, which must be followed by [`Connection::join`].
     pub async fn ticket(&self, channel: &str) -> Result<Ticket, Failure> {
-        let unknown = || Failure::coded(NO_SESSION, format_args!("there is no channel {channel:?}"), None);
+        let unknown = || {
+            Failure::coded(
+                NO_SESSION,
+                format_args!("there is no channel {channel:?}"),
+                None,
+            )
+        };
         if channel.len() > MAX_CHANNEL {
             return Err(unknown());
         }
         self.subscriptions.intend(channel)?;
         let who = self.who();
         let admitted = self.host().0.watches.admit(channel, &who).await;
-        let admitted =
-            admitted.inspect_err(|error| self.host().audit(&who, "watch", false, &channel, error.kind().code()));
+        let admitted = admitted.inspect_err(|error| {
+            self.host()
+                .audit(&who, "watch", false, &channel, error.kind().code())
+        });
         admitted
             .map_err(Failure::from)
             .and_then(|ticket| ticket.ok_or_else(unknown))
@@ -86,10 +104,22 @@ impl Connection {
     }
 
     /// `answer` must queue the answer, so that it comes before any action of these channels.
-    pub fn join(&self, mut tickets: Vec<Ticket>, seen: Option<u64>, answer: impl FnOnce(Joined) -> bool) {
+    pub fn join(
+        &self,
+        mut tickets: Vec<Ticket>,
+        seen: Option<u64>,
+        answer: impl FnOnce(Joined) -> bool,
+    ) {
         let mut held = self.subscriptions.held.lock();
-        tickets.retain(|ticket| matches!(held.get(ticket.channel()), Some(None)) && !self.gone.is_cancelled());
-        let subscriptions = self.host().0.watches.join(&tickets, &(self.outbox.clone() as Arc<dyn Sink>), seen, answer);
+        tickets.retain(|ticket| {
+            matches!(held.get(ticket.channel()), Some(None)) && !self.gone.is_cancelled()
+        });
+        let subscriptions = self.host().0.watches.join(
+            &tickets,
+            &(self.outbox.clone() as Arc<dyn Sink>),
+            seen,
+            answer,
+        );
         held.extend(
             tickets
                 .iter()
@@ -105,14 +135,21 @@ impl Connection {
         };
         let connection = self.clone();
         self.start(async move {
-            let (tickets, state) =
-                match if is_root_channel(&channel) { None } else { Some(connection.ticket(&channel).await) } {
-                    None => (Vec::new(), connection.root_state()),
-                    Some(Ok(ticket)) => Some(ticket.state()).map(|state| (vec![ticket], state)).unwrap_or_default(),
-                    Some(Err(failure)) => return owed.settle(Err(failure)),
-                };
+            let (tickets, state) = match if is_root_channel(&channel) {
+                None
+            } else {
+                Some(connection.ticket(&channel).await)
+            } {
+                None => (Vec::new(), connection.root_state()),
+                Some(Ok(ticket)) => Some(ticket.state())
+                    .map(|state| (vec![ticket], state))
+                    .unwrap_or_default(),
+                Some(Err(failure)) => return owed.settle(Err(failure)),
+            };
             connection.join(tickets, None, |joined| {
-                owed.settle(Ok(json!({ "snapshot": snapshot(&channel, state, joined.seq) })));
+                owed.settle(Ok(
+                    json!({ "snapshot": snapshot(&channel, state, joined.seq) }),
+                ));
                 false
             });
         })
@@ -125,11 +162,20 @@ impl Connection {
             // It may have been a report of changes.
             return self.relay.lose_track();
         }
-        let Ok(OnChannel { channel, client_seq, action }) = message.params() else { return };
+        let Ok(OnChannel {
+            channel,
+            client_seq,
+            action,
+        }) = message.params()
+        else {
+            return;
+        };
         match message.method() {
             "unsubscribe" => _ = self.subscriptions.held.lock().remove(&channel),
             "action" => _ = self.relay.report(&channel, &action),
-            "dispatchAction" if !self.relay.report(&channel, &action) && message.json().len() <= MAX_ECHO => {
+            "dispatchAction"
+                if !self.relay.report(&channel, &action) && message.json().len() <= MAX_ECHO =>
+            {
                 let echo = json!({
                     "channel": channel, "action": action, "serverSeq": self.host().0.watches.seq(),
                     "origin": { "clientId": self.client_id.get(), "clientSeq": client_seq.unwrap_or(0) },

@@ -6,7 +6,8 @@ use wasmtime::component::{Instance, InstancePre, Resource};
 pub(super) use self::alcove::private::{ledger, people};
 pub(super) use self::alcove::provider::{files, host, types};
 pub(super) use self::exports::alcove::provider::{
-    authorizer, copier, deleter, describer, directory_maker, lister, mover, reader, resolver, watcher, writer,
+    authorizer, copier, deleter, describer, directory_maker, lister, mover, reader, resolver,
+    watcher, writer,
 };
 use super::guest::Guest;
 use crate::resource::{ChangeKind, Condition, Error, ErrorKind, Kind, Operation, Result, Uri};
@@ -38,15 +39,21 @@ pub(super) fn version<'a>(exports: impl Iterator<Item = &'a str>) -> Result<Stri
     let mut of_reader = None;
     for name in exports.filter_map(|name| name.strip_prefix(PACKAGE)?.strip_prefix('/')) {
         let (interface, version) = name.split_once('@').unwrap_or((name, "none"));
-        if version.strip_prefix("0.1.").is_none_or(|patch| patch.parse::<u64>().is_err()) {
+        if version
+            .strip_prefix("0.1.")
+            .is_none_or(|patch| patch.parse::<u64>().is_err())
+        {
             return Err(Error::invalid(format!(
                 "it is built on {PACKAGE} version {version}, and this Alcove speaks 0.1: rebuild it, or upgrade Alcove"
             )));
         }
         of_reader = of_reader.or((interface == "reader").then(|| version.to_owned()));
     }
-    of_reader
-        .ok_or_else(|| Error::invalid(format!("it does not export {PACKAGE}/reader: every provider must have Read")))
+    of_reader.ok_or_else(|| {
+        Error::invalid(format!(
+            "it does not export {PACKAGE}/reader: every provider must have Read"
+        ))
+    })
 }
 
 macro_rules! optional_exports {
@@ -110,7 +117,10 @@ pub(super) fn lent_caller() -> Resource<types::Caller> {
 
 /// `scheme` is the URI's, as the plugin wrote it.
 pub(super) fn lower_uri(scheme: &str, uri: &Uri) -> Result<types::Uri> {
-    let path = uri.segments().map(|name| String::from_utf8(name.to_vec())).collect::<Result<_, _>>();
+    let path = uri
+        .segments()
+        .map(|name| String::from_utf8(name.to_vec()))
+        .collect::<Result<_, _>>();
     Ok(types::Uri {
         scheme: scheme.to_owned(),
         authority: uri.authority().to_owned(),
@@ -121,7 +131,8 @@ pub(super) fn lower_uri(scheme: &str, uri: &Uri) -> Result<types::Uri> {
 
 /// None if it names anything outside `scheme`.
 pub(super) fn lift_uri(scheme: &str, uri: &types::Uri) -> Option<Uri> {
-    Uri::from_parts(scheme, &uri.authority, &uri.path).filter(|_| uri.scheme.eq_ignore_ascii_case(scheme))
+    Uri::from_parts(scheme, &uri.authority, &uri.path)
+        .filter(|_| uri.scheme.eq_ignore_ascii_case(scheme))
 }
 
 impl From<types::Error> for Error {

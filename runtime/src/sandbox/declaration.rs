@@ -33,21 +33,31 @@ pub(crate) fn sha256(bytes: &[u8]) -> String {
 }
 
 pub(crate) fn check_pin(pin: &str, digest: &str) -> Result<()> {
-    if pin.trim_start_matches("sha256:").eq_ignore_ascii_case(digest) {
+    if pin
+        .trim_start_matches("sha256:")
+        .eq_ignore_ascii_case(digest)
+    {
         return Ok(());
     }
-    Err(Error::invalid(format!("its sha256 is {digest}, not {pin}: fetch it again, or change the pin")))
+    Err(Error::invalid(format!(
+        "its sha256 is {digest}, not {pin}: fetch it again, or change the pin"
+    )))
 }
 
 impl Declaration {
     /// Also refuses what is no component at all.
     pub fn of(component: &[u8]) -> Result<Self> {
-        const BUILD: &str = "build it with `cargo build --target wasm32-wasip2` or `cargo component build`";
+        const BUILD: &str =
+            "build it with `cargo build --target wasm32-wasip2` or `cargo component build`";
         if Parser::is_core_wasm(component) {
-            return Err(Error::invalid(format!("it is a core module, not a component: {BUILD}")));
+            return Err(Error::invalid(format!(
+                "it is a core module, not a component: {BUILD}"
+            )));
         }
         if !Parser::is_component(component) {
-            return Err(Error::invalid(format!("it is not a WebAssembly component: {BUILD}")));
+            return Err(Error::invalid(format!(
+                "it is not a WebAssembly component: {BUILD}"
+            )));
         }
         // The last counts, so that one which is appended replaces what the compiler wrote.
         let mut last = None;
@@ -70,9 +80,12 @@ impl Declaration {
 
     fn parse(section: &[u8]) -> Result<Self> {
         if section.len() > MAX_SECTION {
-            return Err(Error::invalid(format!("it is larger than {MAX_SECTION} bytes")));
+            return Err(Error::invalid(format!(
+                "it is larger than {MAX_SECTION} bytes"
+            )));
         }
-        let mut declared: Self = toml::from_slice(section).map_err(|error| Error::invalid(error.message()))?;
+        let mut declared: Self =
+            toml::from_slice(section).map_err(|error| Error::invalid(error.message()))?;
         if declared.version != VERSION {
             let version = declared.version;
             return Err(Error::invalid(format!(
@@ -80,7 +93,9 @@ impl Declaration {
             )));
         }
         if declared.schemes.len() > MAX_SCHEMES {
-            return Err(Error::invalid(format!("it declares more than {MAX_SCHEMES} schemes")));
+            return Err(Error::invalid(format!(
+                "it declares more than {MAX_SCHEMES} schemes"
+            )));
         }
         for text in std::mem::take(&mut declared.unknown_asks) {
             match Ask::parse(&text)? {
@@ -95,7 +110,9 @@ impl Declaration {
     pub fn warn_of_unknown_asks(&self, source: &Source) {
         if !self.unknown_asks.is_empty() {
             let asks = &self.unknown_asks;
-            tracing::warn!("the plugin {source} asks for {asks:?}, which this Alcove does not know and does not grant");
+            tracing::warn!(
+                "the plugin {source} asks for {asks:?}, which this Alcove does not know and does not grant"
+            );
         }
     }
 }

@@ -7,7 +7,10 @@ use futures_util::future::BoxFuture;
 
 use crate::resource::{Feed, Result};
 
-#[cfg_attr(not(feature = "files-bridge"), expect(dead_code, reason = "only the bridge takes work over"))]
+#[cfg_attr(
+    not(feature = "files-bridge"),
+    expect(dead_code, reason = "only the bridge takes work over")
+)]
 pub(super) enum Deferred {
     /// Its outcome is the call's.
     Job(BoxFuture<'static, Result<()>>),

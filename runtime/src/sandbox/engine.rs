@@ -49,10 +49,13 @@ pub(super) fn ticks() -> u64 {
 
 pub(super) fn new_engine() -> wasmtime::Result<Engine> {
     // What Rust, Python and JavaScript guests use; every other proposal is attack surface.
-    let needed =
-        (WasmFeatures::WASM2 - WasmFeatures::GC_TYPES) | WasmFeatures::EXTENDED_CONST | WasmFeatures::COMPONENT_MODEL;
+    let needed = (WasmFeatures::WASM2 - WasmFeatures::GC_TYPES)
+        | WasmFeatures::EXTENDED_CONST
+        | WasmFeatures::COMPONENT_MODEL;
     let mut config = Config::new();
-    config.wasm_features(WasmFeatures::all(), false).wasm_features(needed, true);
+    config
+        .wasm_features(WasmFeatures::all(), false)
+        .wasm_features(needed, true);
     config.concurrency_support(false).epoch_interruption(true);
     // Or two bytes of data, far apart, would compile to megabytes.
     config.memory_guaranteed_dense_image_size(0);
@@ -76,11 +79,20 @@ impl Shared {
             // Guests that spin never run out of work, and must not keep timers and new calls waiting.
             .event_interval(1)
             .global_queue_interval(1)
-            .on_thread_start(|| _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS))
+            .on_thread_start(|| {
+                _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), NICENESS)
+            })
             .build()?;
         let ticking = engine.clone();
-        let clock = thread::Builder::new().name("guest-clock".into()).spawn(move || tick(&ticking))?;
-        Ok(Self { engine, linker, slow_calls, clock: clock.thread().clone() })
+        let clock = thread::Builder::new()
+            .name("guest-clock".into())
+            .spawn(move || tick(&ticking))?;
+        Ok(Self {
+            engine,
+            linker,
+            slow_calls,
+            clock: clock.thread().clone(),
+        })
     }
 
     /// Keeps the clock going until the result is dropped.

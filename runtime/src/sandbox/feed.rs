@@ -13,7 +13,9 @@ use super::guest::Errand;
 use super::instance::export_call;
 use super::memory::Meter;
 use super::store::ComponentStore;
-use crate::resource::{Allowance, Call, Caller, Change, ChangeKind, Error, Feed, Group, Inbox, Result, Scope, Uri};
+use crate::resource::{
+    Allowance, Call, Caller, Change, ChangeKind, Error, Feed, Group, Inbox, Result, Scope, Uri,
+};
 
 const MAX_ANNOUNCED_BYTES: usize = 4 << 20;
 /// Up to this many changes are matched against each watch at once; more are left to the watch.
@@ -35,14 +37,26 @@ pub(super) struct Announcements {
 impl Announcements {
     pub fn add(&mut self, changes: Vec<types::Change>, most: usize) {
         for change in changes {
-            let types::Uri { scheme, authority, path, query } = &change.uri;
-            let texts = [scheme, authority].into_iter().chain(path).chain(query).chain(&change.note);
-            self.bytes += texts.map(|text| 2 * text.len() + size_of::<String>()).sum::<usize>();
+            let types::Uri {
+                scheme,
+                authority,
+                path,
+                query,
+            } = &change.uri;
+            let texts = [scheme, authority]
+                .into_iter()
+                .chain(path)
+                .chain(query)
+                .chain(&change.note);
+            self.bytes += texts
+                .map(|text| 2 * text.len() + size_of::<String>())
+                .sum::<usize>();
             self.overflowed |= self.changes.len() >= most || self.bytes > MAX_ANNOUNCED_BYTES;
             if self.overflowed {
                 return;
             }
-            self.changes.extend(lift_uri(scheme, &change.uri).map(|uri| (uri, change)));
+            self.changes
+                .extend(lift_uri(scheme, &change.uri).map(|uri| (uri, change)));
         }
     }
 }
@@ -67,7 +81,12 @@ impl Audience {
     }
 
     fn each(&self, act: impl Fn(&Listener)) {
-        self.0.lock().retain(|listener| listener.upgrade().inspect(|listener| act(listener)).is_some());
+        self.0.lock().retain(|listener| {
+            listener
+                .upgrade()
+                .inspect(|listener| act(listener))
+                .is_some()
+        });
     }
 
     /// `owner_of` a root is the one reader whom news under it concerns, if there is just one.
@@ -81,8 +100,12 @@ impl Audience {
         let news = Arc::new(news);
         self.each(|listener| {
             let root = &listener.scope.root;
-            let is_theirs = owner_of(root).is_none_or(|owner| listener.reader.as_deref() == Some(owner));
-            if is_theirs && (news.changes.len() > FEW || news.changes.iter().any(|(uri, _)| uri.overlaps(root))) {
+            let is_theirs =
+                owner_of(root).is_none_or(|owner| listener.reader.as_deref() == Some(owner));
+            if is_theirs
+                && (news.changes.len() > FEW
+                    || news.changes.iter().any(|(uri, _)| uri.overlaps(root)))
+            {
                 listener.inbox.push(news.clone(), news.bytes);
             }
         });
@@ -108,9 +131,16 @@ pub(super) struct ProviderFeed {
 }
 
 impl ProviderFeed {
-    pub async fn open(store: ComponentStore, call: &Call, scope: Arc<Scope>) -> Result<Box<dyn Feed>> {
-        let listener =
-            Arc::new(Listener { scope, reader: call.caller.id().map(str::to_owned), inbox: Inbox::default() });
+    pub async fn open(
+        store: ComponentStore,
+        call: &Call,
+        scope: Arc<Scope>,
+    ) -> Result<Box<dyn Feed>> {
+        let listener = Arc::new(Listener {
+            scope,
+            reader: call.caller.id().map(str::to_owned),
+            inbox: Inbox::default(),
+        });
         store.provider.lasting.audience.join(&listener);
         let allowance = call.allowance.clone();
         let mut feed = Self {
@@ -125,7 +155,10 @@ impl ProviderFeed {
         let returned = feed.call_poll(call).await?;
         let took = returned.took;
         let progress = match returned {
-            Returned { deferred: Some(Deferred::Feed(opening)), .. } => return opening.await,
+            Returned {
+                deferred: Some(Deferred::Feed(opening)),
+                ..
+            } => return opening.await,
             returned => returned.finish().await?,
         };
         feed.note_progress(call, progress, took)?;
@@ -145,7 +178,10 @@ impl ProviderFeed {
         let scope = self.scope()?;
         let cursor = self.cursor.take().map(|(cursor, _)| cursor);
         let work = export_call!(watcher.call_poll(lent_caller(), &scope, cursor.as_deref()));
-        let errand = Errand { watch: Some(self.listener.scope.clone()), ..self.store.errand(call, Some(Group::Read)) };
+        let errand = Errand {
+            watch: Some(self.listener.scope.clone()),
+            ..self.store.errand(call, Some(Group::Read))
+        };
         self.store.begin(errand, work).await
     }
 
@@ -156,7 +192,12 @@ impl ProviderFeed {
         self.note_progress(call, progress, took)
     }
 
-    fn note_progress(&mut self, call: &Call, progress: watcher::Progress, took: Duration) -> Result<Vec<Change>> {
+    fn note_progress(
+        &mut self,
+        call: &Call,
+        progress: watcher::Progress,
+        took: Duration,
+    ) -> Result<Vec<Change>> {
         let (scheme, limits) = (&self.store.scheme, &self.store.provider.grants.limits);
         if progress.cursor.len() > limits.cursor.bytes() {
             return Err(Error::failed(format!(
@@ -167,11 +208,19 @@ impl ProviderFeed {
         let pool = self.store.provider.build.load().pool.clone();
         let mut paid = pool.meter();
         paid.charge(pool.share_of(&call.caller), progress.cursor.len())
-            .map_err(|limit| Error::failed(format!("the {scheme}: provider's cursors would pass {limit}")))?;
+            .map_err(|limit| {
+                Error::failed(format!(
+                    "the {scheme}: provider's cursors would pass {limit}"
+                ))
+            })?;
         self.last_poll = Instant::now();
-        let rest = (took * REST_PER_COST).min(LONGEST_REST).max(limits.shortest_poll.0);
+        let rest = (took * REST_PER_COST)
+            .min(LONGEST_REST)
+            .max(limits.shortest_poll.0);
         let wait = |millis: u32| Duration::from_millis(millis.into()).max(rest);
-        self.next_poll = progress.poll_again_ms.map(|millis| self.last_poll + wait(millis));
+        self.next_poll = progress
+            .poll_again_ms
+            .map(|millis| self.last_poll + wait(millis));
         self.cursor = Some((progress.cursor, paid));
         Ok(self.lift(&progress.changes))
     }
@@ -188,21 +237,35 @@ impl ProviderFeed {
             return vec![Change::rescan(root)];
         }
         let lift = |change: &types::Change| {
-            let (uri, kind) = (lift_uri(&self.store.scheme, &change.uri)?, change.kind.into());
+            let (uri, kind) = (
+                lift_uri(&self.store.scheme, &change.uri)?,
+                change.kind.into(),
+            );
             let takes_root_along = kind == ChangeKind::Deleted && root.below(&uri).is_some();
-            Some(Change::new(if takes_root_along { root.clone() } else { uri }, kind))
+            Some(Change::new(
+                if takes_root_along { root.clone() } else { uri },
+                kind,
+            ))
         };
         changes.iter().filter_map(lift).collect()
     }
 
     async fn gather(&mut self, call: &Call, news: &[Arc<Announcements>]) -> Result<Vec<Change>> {
-        let (root, limits) = (&self.listener.scope.root, &self.store.provider.grants.limits);
-        let near = news.iter().flat_map(|news| &news.changes).filter(|(uri, _)| uri.overlaps(root));
+        let (root, limits) = (
+            &self.listener.scope.root,
+            &self.store.provider.grants.limits,
+        );
+        let near = news
+            .iter()
+            .flat_map(|news| &news.changes)
+            .filter(|(uri, _)| uri.overlaps(root));
         let announced: Vec<_> = near.map(|(_, change)| change.clone()).collect();
         let mut changes = Vec::new();
         for some in announced.chunks(limits.changes.max(1)) {
             changes.extend(self.narrow(call, some.to_vec()).await?);
-            self.next_poll = self.next_poll.map(|_| self.last_poll + limits.shortest_poll.0);
+            self.next_poll = self
+                .next_poll
+                .map(|_| self.last_poll + limits.shortest_poll.0);
         }
         if self.cursor.is_none() || self.next_poll.is_some_and(|due| due <= Instant::now()) {
             changes.extend(self.poll(call).await?);
@@ -216,7 +279,9 @@ impl Feed for ProviderFeed {
     async fn stirred(&mut self) {
         match (self.resting_until, self.next_poll) {
             (Some(until), _) => sleep_until(until).await,
-            (None, Some(due)) => _ = tokio::time::timeout_at(due, self.listener.inbox.stirred()).await,
+            (None, Some(due)) => {
+                _ = tokio::time::timeout_at(due, self.listener.inbox.stirred()).await
+            }
             (None, None) => self.listener.inbox.stirred().await,
         }
     }
@@ -230,7 +295,11 @@ impl Feed for ProviderFeed {
         }
         let call = Call::new(reader.clone(), self.allowance.clone());
         let mut changes = self.gather(&call, &news).await.unwrap_or_else(|error| {
-            tracing::debug!(scheme = self.store.scheme, "a watch failed: {:?}", error.to_string());
+            tracing::debug!(
+                scheme = self.store.scheme,
+                "a watch failed: {:?}",
+                error.to_string()
+            );
             (self.resting_until, lost) = (Some(Instant::now() + RETRY), true);
             Vec::new()
         });

@@ -29,7 +29,9 @@ impl Footprint {
         for payload in Parser::new(0).parse_all(component) {
             match payload? {
                 Payload::Version { .. } => items = 0,
-                Payload::ImportSection(section) => items += section.into_imports().take_while(Result::is_ok).count(),
+                Payload::ImportSection(section) => {
+                    items += section.into_imports().take_while(Result::is_ok).count()
+                }
                 Payload::ExportSection(section) => items += section.count() as usize,
                 Payload::GlobalSection(section) => items += section.count() as usize,
                 Payload::DataSection(section) => items += section.count() as usize / 4,
@@ -52,6 +54,9 @@ impl Footprint {
         }
         // A nested component may be instantiated more than once.
         let core_instances = (2 * written + SPARE_CORE_INSTANCES).min(MAX_CORE_INSTANCES);
-        Ok(Self { core_instances, bytes: heaviest.saturating_mul(core_instances * ITEM_BYTES) })
+        Ok(Self {
+            core_instances,
+            bytes: heaviest.saturating_mul(core_instances * ITEM_BYTES),
+        })
     }
 }

@@ -23,10 +23,16 @@ pub(super) struct Errand {
     /// None for `authorize` and `describe`, which may not reach the caller's Home.
     pub group: Option<Group>,
     /// What it reads goes into a write, and not to the caller.
-    #[cfg_attr(not(feature = "files-bridge"), expect(dead_code, reason = "only the bridge asks"))]
+    #[cfg_attr(
+        not(feature = "files-bridge"),
+        expect(dead_code, reason = "only the bridge asks")
+    )]
     pub is_splice: bool,
     /// The watch that it opens or polls.
-    #[cfg_attr(not(feature = "files-bridge"), expect(dead_code, reason = "only the bridge asks"))]
+    #[cfg_attr(
+        not(feature = "files-bridge"),
+        expect(dead_code, reason = "only the bridge asks")
+    )]
     pub watch: Option<Arc<Scope>>,
     /// Once this is cancelled, the call is not worth starting.
     pub client_gone: Option<CancellationToken>,
@@ -35,7 +41,14 @@ pub(super) struct Errand {
 
 impl Errand {
     pub fn new(caller: Caller, group: Option<Group>) -> Self {
-        Self { caller, group, is_splice: false, watch: None, client_gone: None, priority: Priority::Normal }
+        Self {
+            caller,
+            group,
+            is_splice: false,
+            watch: None,
+            client_gone: None,
+            priority: Priority::Normal,
+        }
     }
 }
 
@@ -63,10 +76,17 @@ pub(super) struct Guest {
 impl Guest {
     pub fn new(grants: Arc<Grants>, meter: Meter) -> Result<Self> {
         let limits = &grants.limits;
-        let (stdout, stderr) = (Output::new(grants.log.clone()), Output::new(grants.log.clone()));
+        let (stdout, stderr) = (
+            Output::new(grants.log.clone()),
+            Output::new(grants.log.clone()),
+        );
         let mut wasi = WasiCtx::builder();
-        wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(limits.random.0);
-        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        wasi.stdout(stdout.clone())
+            .stderr(stderr.clone())
+            .max_random_size(limits.random.0);
+        wasi.allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false);
         grants.apply(&mut wasi)?;
         let mut table = ResourceTable::new();
         table.set_max_capacity(limits.handles);
@@ -98,13 +118,20 @@ impl Guest {
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.outbound }
+        WasiHttpCtxView {
+            ctx: &mut self.http,
+            table: &mut self.table,
+            hooks: &mut self.outbound,
+        }
     }
 }
 
@@ -116,7 +143,10 @@ impl types::HostCaller for Guest {
     }
 
     fn memberships(&mut self, _: Resource<types::Caller>) -> Vec<String> {
-        self.caller().and_then(Caller::person).map(|person| person.memberships().to_vec()).unwrap_or_default()
+        self.caller()
+            .and_then(Caller::person)
+            .map(|person| person.memberships().to_vec())
+            .unwrap_or_default()
     }
 
     fn can(&mut self, _: Resource<types::Caller>, grant: String) -> bool {

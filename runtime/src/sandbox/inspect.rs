@@ -27,15 +27,30 @@ impl Inspection {
     pub fn of(source: &Source, component: &[u8]) -> Result<Self> {
         let declared = Declaration::of(component)?;
         declared.warn_of_unknown_asks(source);
-        let Declaration { schemes, stateless, asks, .. } = declared;
+        let Declaration {
+            schemes,
+            stateless,
+            asks,
+            ..
+        } = declared;
         let (imports, exports) = names(component)?;
         let abi = abi::version(exports.iter().copied())?;
-        let exported =
-            |interface: &str| exports.iter().any(|name| name.starts_with(&format!("{PACKAGE}/{interface}@")));
-        let operations: Operations =
-            INTERFACES.iter().filter(|(_, interface)| exported(interface)).map(|(operation, _)| *operation).collect();
+        let exported = |interface: &str| {
+            exports
+                .iter()
+                .any(|name| name.starts_with(&format!("{PACKAGE}/{interface}@")))
+        };
+        let operations: Operations = INTERFACES
+            .iter()
+            .filter(|(_, interface)| exported(interface))
+            .map(|(operation, _)| *operation)
+            .collect();
         Ok(Self {
-            schemes: if schemes.is_empty() { vec![source.stem()] } else { schemes },
+            schemes: if schemes.is_empty() {
+                vec![source.stem()]
+            } else {
+                schemes
+            },
             operations: operations.words(),
             stateless,
             asks,
@@ -79,5 +94,8 @@ fn capability(import: &str) -> Option<&'static str> {
         ("wasi:http/", "http"),
         ("wasi:sockets/", "sockets (never granted)"),
     ];
-    known.into_iter().find(|(prefix, _)| import.starts_with(prefix)).map(|(_, name)| name)
+    known
+        .into_iter()
+        .find(|(prefix, _)| import.starts_with(prefix))
+        .map(|(_, name)| name)
 }

@@ -19,12 +19,16 @@ const HANDOVER_SLACK: usize = 16 << 20;
 
 /// A call of one export.
 pub(super) trait Work<T>:
-    for<'a> FnOnce(&'a Exports, &'a mut Store<Guest>) -> BoxFuture<'a, wasmtime::Result<T>> + Send + 'static
+    for<'a> FnOnce(&'a Exports, &'a mut Store<Guest>) -> BoxFuture<'a, wasmtime::Result<T>>
+    + Send
+    + 'static
 {
 }
 
 impl<T, F> Work<T> for F where
-    F: for<'a> FnOnce(&'a Exports, &'a mut Store<Guest>) -> BoxFuture<'a, wasmtime::Result<T>> + Send + 'static
+    F: for<'a> FnOnce(&'a Exports, &'a mut Store<Guest>) -> BoxFuture<'a, wasmtime::Result<T>>
+        + Send
+        + 'static
 {
 }
 
@@ -63,10 +67,16 @@ impl Instance {
         grants: Arc<Grants>,
         meter: Meter,
     ) -> Result<Self, Fault> {
-        let handover =
-            grants.services.limits.resource.bytes().max(grants.limits.cursor.bytes()).saturating_add(HANDOVER_SLACK);
+        let handover = grants
+            .services
+            .limits
+            .resource
+            .bytes()
+            .max(grants.limits.cursor.bytes())
+            .saturating_add(HANDOVER_SLACK);
         let handles = grants.limits.handles;
-        let guest = Guest::new(grants, meter).map_err(|error| Fault::new(Cause::Trap, format!("failed: {error}")))?;
+        let guest = Guest::new(grants, meter)
+            .map_err(|error| Fault::new(Cause::Trap, format!("failed: {error}")))?;
         let mut store = Store::new(linked.engine(), guest);
         store.limiter_async(|guest| &mut guest.meter);
         store.set_hostcall_fuel(handover);
@@ -74,11 +84,19 @@ impl Instance {
         turns::install(&mut store);
         let instance = linked.instantiate_async(&mut store).await;
         let exports = instance.and_then(|instance| indices.load(&mut store, &instance));
-        Ok(Self { exports: conclude(store.data_mut(), exports)?, store })
+        Ok(Self {
+            exports: conclude(store.data_mut(), exports)?,
+            store,
+        })
     }
 
     /// After a fault the instance must be dropped.
-    pub async fn serve<T>(&mut self, errand: Errand, deadline: Instant, work: impl Work<T>) -> Result<T, Fault> {
+    pub async fn serve<T>(
+        &mut self,
+        errand: Errand,
+        deadline: Instant,
+        work: impl Work<T>,
+    ) -> Result<T, Fault> {
         self.store.data_mut().deadline = deadline;
         self.store.data_mut().errand = Some(errand);
         turns::begin(&mut self.store);
@@ -96,5 +114,12 @@ fn conclude<T>(guest: &mut Guest, outcome: wasmtime::Result<T>) -> Result<T, Fau
     guest.errand = None;
     guest.stdout.finish();
     let (stderr, refused) = (guest.stderr.finish(), guest.meter.refused.take());
-    outcome.map_err(|error| Fault::explain(&error, refused, &String::from_utf8_lossy(&stderr), &guest.grants.limits))
+    outcome.map_err(|error| {
+        Fault::explain(
+            &error,
+            refused,
+            &String::from_utf8_lossy(&stderr),
+            &guest.grants.limits,
+        )
+    })
 }

@@ -33,8 +33,15 @@ struct Second {
 
 impl Log {
     pub fn new(scheme: &str, per_second: Size) -> Arc<Self> {
-        let second = Mutex::new(Second { began: Instant::now(), spent: 0 });
-        Arc::new(Self { scheme: scheme.to_owned(), per_second, second })
+        let second = Mutex::new(Second {
+            began: Instant::now(),
+            spent: 0,
+        });
+        Arc::new(Self {
+            scheme: scheme.to_owned(),
+            per_second,
+            second,
+        })
     }
 
     /// False if it was dropped.
@@ -42,7 +49,10 @@ impl Log {
         if self.is_spent() {
             return false;
         }
-        let (scheme, text) = (&self.scheme, printable(&text[..text.floor_char_boundary(MAX_LINE)]));
+        let (scheme, text) = (
+            &self.scheme,
+            printable(&text[..text.floor_char_boundary(MAX_LINE)]),
+        );
         let spent = {
             let mut second = self.second.lock();
             second.spent += text.len() + LINE_COST;
@@ -63,7 +73,10 @@ impl Log {
     fn is_spent(&self) -> bool {
         let mut second = self.second.lock();
         if second.began.elapsed() >= Duration::from_secs(1) {
-            *second = Second { began: Instant::now(), spent: 0 };
+            *second = Second {
+                began: Instant::now(),
+                spent: 0,
+            };
         }
         second.spent > self.per_second.bytes()
     }
@@ -85,14 +98,21 @@ struct Text {
 
 impl Output {
     pub fn new(log: Arc<Log>) -> Self {
-        Self { log, text: Arc::default() }
+        Self {
+            log,
+            text: Arc::default(),
+        }
     }
 
     fn add(&self, bytes: &[u8]) {
         let text = &mut *self.text.lock();
-        text.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(MAX_LINE)..]);
+        text.tail
+            .extend_from_slice(&bytes[bytes.len().saturating_sub(MAX_LINE)..]);
         text.tail.drain(..text.tail.len().saturating_sub(MAX_LINE));
-        for piece in bytes.split_inclusive(|&byte| byte == b'\n').take_while(|_| !self.log.is_spent()) {
+        for piece in bytes
+            .split_inclusive(|&byte| byte == b'\n')
+            .take_while(|_| !self.log.is_spent())
+        {
             text.unfinished_line.extend(piece.iter().take(MAX_LINE));
             if piece.ends_with(b"\n") || text.unfinished_line.len() >= MAX_LINE {
                 self.end_line(text);
@@ -103,7 +123,8 @@ impl Output {
     fn end_line(&self, text: &mut Text) {
         let line = std::mem::take(&mut text.unfinished_line);
         if !line.trim_ascii().is_empty() {
-            self.log.line(Level::Info, &String::from_utf8_lossy(line.trim_ascii_end()));
+            self.log
+                .line(Level::Info, &String::from_utf8_lossy(line.trim_ascii_end()));
         }
     }
 
@@ -152,7 +173,11 @@ impl OutputStream for Output {
 }
 
 impl AsyncWrite for Output {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.add(bytes);
         Poll::Ready(Ok(bytes.len()))
     }

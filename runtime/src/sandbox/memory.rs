@@ -33,11 +33,17 @@ pub(crate) struct MemoryBudget {
 
 impl MemoryBudget {
     pub fn new(limit: Size) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+        Arc::new(Self {
+            limit,
+            used: AtomicUsize::new(0),
+        })
     }
 
     fn take(&self, bytes: usize) -> bool {
-        let within = |used: usize| used.checked_add(bytes).filter(|&total| total <= self.limit.bytes());
+        let within = |used: usize| {
+            used.checked_add(bytes)
+                .filter(|&total| total <= self.limit.bytes())
+        };
         self.used.fetch_update(Relaxed, Relaxed, within).is_ok()
     }
 
@@ -74,7 +80,10 @@ struct State {
 
 impl State {
     fn held_by(&self, person: Option<&String>) -> usize {
-        person.and_then(|person| self.by_person.get(person)).copied().unwrap_or(0)
+        person
+            .and_then(|person| self.by_person.get(person))
+            .copied()
+            .unwrap_or(0)
     }
 
     fn add_to(&mut self, person: Option<&String>, bytes: usize) {
@@ -172,7 +181,10 @@ impl Meter {
     pub fn begin_call(&mut self, person: Option<&str>) -> bool {
         let person = person.map(str::to_owned);
         let mut state = self.provider.state.lock();
-        if person.is_some() && self.held > 0 && state.held_by(person.as_ref()) + self.held > self.provider.per_person {
+        if person.is_some()
+            && self.held > 0
+            && state.held_by(person.as_ref()) + self.held > self.provider.per_person
+        {
             return false;
         }
         state.add_to(person.as_ref(), self.held);
@@ -184,7 +196,10 @@ impl Meter {
 
     pub fn end_call(&mut self) {
         self.large_turn = None;
-        self.provider.state.lock().take_from(self.person.take(), self.held);
+        self.provider
+            .state
+            .lock()
+            .take_from(self.person.take(), self.held);
         if std::mem::take(&mut self.is_running) {
             self.provider.stop_running();
         }
@@ -200,14 +215,18 @@ impl Meter {
     /// For what the host holds on a guest's behalf between calls. The error is the limit that it would pass.
     pub fn charge(&mut self, person: Option<&str>, bytes: usize) -> Result<(), String> {
         self.person = person.map(str::to_owned);
-        self.try_take(bytes).map_err(|shortage| self.explain(shortage))
+        self.try_take(bytes)
+            .map_err(|shortage| self.explain(shortage))
     }
 
     fn try_take(&mut self, bytes: usize) -> Result<(), Shortage> {
         let provider = &self.provider;
         let mut state = provider.state.lock();
-        let is_past_share = state.held_by(self.person.as_ref()).saturating_add(bytes) > provider.per_person;
-        if state.used.saturating_add(bytes) > provider.limit.bytes() || (self.person.is_some() && is_past_share) {
+        let is_past_share =
+            state.held_by(self.person.as_ref()).saturating_add(bytes) > provider.per_person;
+        if state.used.saturating_add(bytes) > provider.limit.bytes()
+            || (self.person.is_some() && is_past_share)
+        {
             return Err(Shortage::OfProvider);
         }
         if !provider.all_guests.take(bytes) {
@@ -223,14 +242,19 @@ impl Meter {
         match shortage {
             Shortage::OfProvider => self.provider.passed(),
             Shortage::OfAllGuests => {
-                format!("the memory limit of {} for all guests (limits.guest_memory)", self.provider.all_guests.limit)
+                format!(
+                    "the memory limit of {} for all guests (limits.guest_memory)",
+                    self.provider.all_guests.limit
+                )
             }
         }
     }
 
     async fn grow(&mut self, bytes: usize) -> bool {
         let outcome = self.take_in_turn(bytes).await;
-        outcome.map_err(|shortage| self.refused = Some(self.explain(shortage))).is_ok()
+        outcome
+            .map_err(|shortage| self.refused = Some(self.explain(shortage)))
+            .is_ok()
     }
 
     async fn take_in_turn(&mut self, bytes: usize) -> Result<(), Shortage> {
@@ -241,9 +265,17 @@ impl Meter {
             return Err(Shortage::OfProvider);
         }
         let mut waiting = None;
-        if self.large_turn.is_none() && wanted > limit / SMALL_PARTS && provider.used() + bytes > limit / 2 {
+        if self.large_turn.is_none()
+            && wanted > limit / SMALL_PARTS
+            && provider.used() + bytes > limit / 2
+        {
             waiting = Some(Waiting::begin(&provider));
-            self.large_turn = Some(provider.large_turns.take(self.person.as_deref().unwrap_or_default()).await);
+            self.large_turn = Some(
+                provider
+                    .large_turns
+                    .take(self.person.as_deref().unwrap_or_default())
+                    .await,
+            );
         }
         loop {
             let mut changed = pin!(provider.changed.notified());
@@ -268,13 +300,27 @@ impl Meter {
 
 #[async_trait]
 impl ResourceLimiterAsync for Meter {
-    async fn memory_growing(&mut self, current: usize, desired: usize, most: Option<usize>) -> wasmtime::Result<bool> {
-        Ok(most.is_none_or(|most| desired <= most) && self.grow(desired.saturating_sub(current)).await)
+    async fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        most: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        Ok(most.is_none_or(|most| desired <= most)
+            && self.grow(desired.saturating_sub(current)).await)
     }
 
-    async fn table_growing(&mut self, current: usize, desired: usize, most: Option<usize>) -> wasmtime::Result<bool> {
+    async fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        most: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         if desired > self.table_elements {
-            self.refused = Some(format!("its limit of {} table elements (limits.table_elements)", self.table_elements));
+            self.refused = Some(format!(
+                "its limit of {} table elements (limits.table_elements)",
+                self.table_elements
+            ));
             return Ok(false);
         }
         let bytes = desired.saturating_sub(current) * size_of::<usize>();
@@ -319,7 +365,11 @@ mod tests {
 
     /// Running calls of these people, on a provider with a limit of 1,600 bytes.
     fn calls<const N: usize>(people: [&str; N]) -> [Meter; N] {
-        let provider = ProviderMemory::new(Size(1600), MemoryBudget::new(Size::gib(1)), Weak::<NothingIdle>::new());
+        let provider = ProviderMemory::new(
+            Size(1600),
+            MemoryBudget::new(Size::gib(1)),
+            Weak::<NothingIdle>::new(),
+        );
         people.map(|person| {
             let mut meter = Meter::new(provider.clone(), 0);
             assert!(meter.begin_call(Some(person)));

@@ -48,7 +48,10 @@ pub(crate) enum Source {
 
 impl From<String> for Source {
     fn from(text: String) -> Self {
-        text.strip_prefix("builtin:").map_or_else(|| Self::File(text.clone().into()), |name| Self::Builtin(name.into()))
+        text.strip_prefix("builtin:").map_or_else(
+            || Self::File(text.clone().into()),
+            |name| Self::Builtin(name.into()),
+        )
     }
 }
 
@@ -68,13 +71,21 @@ impl Source {
     }
 
     pub fn file(&self) -> Option<&Path> {
-        if let Self::File(path) = self { Some(path) } else { None }
+        if let Self::File(path) = self {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     /// The scheme of a plugin that declares none.
     pub fn stem(&self) -> String {
         let name = self.to_string();
-        Path::new(&name).file_stem().unwrap_or_default().to_string_lossy().into_owned()
+        Path::new(&name)
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     /// Blocks.
@@ -83,18 +94,22 @@ impl Source {
             Self::Builtin(name) => Bytes::from_static(bundled::component(name)?),
             Self::Memory { bytes, .. } => Bytes::from_owner(bytes.clone()),
             Self::File(path) if !path.is_file() => {
-                return Err(Error::not_found("there is no such file: check the path, or build the plugin first"));
+                return Err(Error::not_found(
+                    "there is no such file: check the path, or build the plugin first",
+                ));
             }
             Self::File(path) => {
                 let mut bytes = Vec::new();
-                let read =
-                    File::open(path).and_then(|file| file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes));
+                let read = File::open(path)
+                    .and_then(|file| file.take(limit.0.saturating_add(1)).read_to_end(&mut bytes));
                 read.map_err(|error| Error::io("cannot read it", error))?;
                 bytes.into()
             }
         };
         if bytes.len() > limit.bytes() {
-            return Err(Error::invalid(format!("it is larger than {limit} (limits.component)")));
+            return Err(Error::invalid(format!(
+                "it is larger than {limit} (limits.component)"
+            )));
         }
         Ok(bytes)
     }
@@ -121,7 +136,10 @@ impl Plugin {
 
     /// A component in memory. `name` is for messages, and is its scheme if it declares none.
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
-        Self::new(Source::Memory { name: name.into(), bytes: bytes.into().into() })
+        Self::new(Source::Memory {
+            name: name.into(),
+            bytes: bytes.into().into(),
+        })
     }
 
     /// A bundled provider, such as `mem` or `zip`.
@@ -173,29 +191,57 @@ impl Plugin {
 
     /// Mounts a directory read-only at the path `guest`.
     pub fn allow_dir(mut self, host: impl Into<PathBuf>, guest: impl Into<String>) -> Self {
-        self.0.allow.dirs.push(Mount { host: host.into(), guest: guest.into(), write: false });
+        self.0.allow.dirs.push(Mount {
+            host: host.into(),
+            guest: guest.into(),
+            write: false,
+        });
         self
     }
 
     /// Grants it requests to an origin such as `https://api.example.com`.
     pub fn allow_http(mut self, origin: impl Into<String>) -> Self {
-        self.0.allow.http.push(HttpEntry { origin: origin.into(), bearer_file: None, private: false });
+        self.0.allow.http.push(HttpEntry {
+            origin: origin.into(),
+            bearer_file: None,
+            private: false,
+        });
         self
     }
 
     /// Starts its relative paths from `folder`.
     pub(crate) fn anchor(&mut self, folder: &Path) {
         let Settings { source, allow, .. } = &mut self.0;
-        let source = if let Source::File(path) = source { Some(path) } else { None };
-        let secrets = allow.http.iter_mut().filter_map(|entry| entry.bearer_file.as_mut());
-        for path in source.into_iter().chain(secrets).chain(allow.dirs.iter_mut().map(|mount| &mut mount.host)) {
+        let source = if let Source::File(path) = source {
+            Some(path)
+        } else {
+            None
+        };
+        let secrets = allow
+            .http
+            .iter_mut()
+            .filter_map(|entry| entry.bearer_file.as_mut());
+        for path in source
+            .into_iter()
+            .chain(secrets)
+            .chain(allow.dirs.iter_mut().map(|mount| &mut mount.host))
+        {
             *path = folder.join(&path);
         }
     }
 
     pub(crate) fn add_own_files(&self, own: &mut OwnFiles) {
-        self.0.source.file().into_iter().for_each(|path| own.add_plugin(path));
-        self.0.allow.http.iter().filter_map(|entry| entry.bearer_file.as_ref()).for_each(|path| own.add(path));
+        self.0
+            .source
+            .file()
+            .into_iter()
+            .for_each(|path| own.add_plugin(path));
+        self.0
+            .allow
+            .http
+            .iter()
+            .filter_map(|entry| entry.bearer_file.as_ref())
+            .for_each(|path| own.add(path));
     }
 }
 

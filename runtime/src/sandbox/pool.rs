@@ -81,19 +81,29 @@ impl Pool {
         fresh_per_call: bool,
     ) -> Result<Arc<Self>> {
         let indices = Indices::find(&linked).map_err(|error| {
-            Error::invalid(format!("an export is incomplete ({error:#}): rebuild it against Alcove's WIT"))
+            Error::invalid(format!(
+                "an export is incomplete ({error:#}): rebuild it against Alcove's WIT"
+            ))
         })?;
         let is_shared = size > 1 && grants.services.users.is_some();
         Ok(Arc::new_cyclic(|pool: &Weak<Self>| Self {
             indices,
-            memory: ProviderMemory::new(grants.limits.memory, grants.services.memory.clone(), pool.clone()),
+            memory: ProviderMemory::new(
+                grants.limits.memory,
+                grants.services.memory.clone(),
+                pool.clone(),
+            ),
             linked,
             footprint,
             grants,
             lasting,
             size,
             fresh_per_call,
-            turns: if is_shared { Turns::new(size).keep_one_free() } else { Turns::new(size) },
+            turns: if is_shared {
+                Turns::new(size).keep_one_free()
+            } else {
+                Turns::new(size)
+            },
             change_turns: Turns::new(usize::MAX).per_person(size.saturating_sub(1).max(1)),
             state: Mutex::default(),
         }))
@@ -131,7 +141,9 @@ impl Pool {
 
     /// The person whose own thing `uri` names, since the provider keeps nothing that callers share.
     pub fn owner_of<'a>(&self, uri: &Uri, caller: &'a Caller) -> Option<&'a str> {
-        caller.id().filter(|_| self.is_personal() && uri.authority().is_empty())
+        caller
+            .id()
+            .filter(|_| self.is_personal() && uri.authority().is_empty())
     }
 
     /// Once it has begun, the work runs to its end or its deadline, whatever becomes of the caller.
@@ -141,16 +153,22 @@ impl Pool {
         errand: Errand,
         work: impl Work<T>,
     ) -> (Result<Returned<T>>, Duration) {
-        let (shared, turn) = match engine::shared().and_then(|shared| self.check_backoff().map(|()| shared)) {
-            Ok(shared) => (shared, self.turn(&self.turns, &errand).await),
-            Err(error) => return (Err(error), Duration::ZERO),
-        };
+        let (shared, turn) =
+            match engine::shared().and_then(|shared| self.check_backoff().map(|()| shared)) {
+                Ok(shared) => (shared, self.turn(&self.turns, &errand).await),
+                Err(error) => return (Err(error), Duration::ZERO),
+            };
         let (pool, began) = (self.clone(), Instant::now());
         let mut task = Box::pin(async move {
             let (_turn, _clock) = (turn?, shared.start_clock());
             pool.serve(errand, work).await
         });
-        if self.state.lock().exiled_until.is_none_or(|until| until <= began) {
+        if self
+            .state
+            .lock()
+            .exiled_until
+            .is_none_or(|until| until <= began)
+        {
             let (first, stayed) = (futures_util::poll!(&mut task), began.elapsed());
             if stayed > 2 * TICK || (first.is_pending() && stayed > BRIEF) {
                 self.state.lock().exiled_until = Some(began + stayed * EXILE);
@@ -159,7 +177,15 @@ impl Pool {
                 return (outcome, stayed);
             }
         }
-        (shared.slow_calls.spawn(task).await.map_err(Error::failed).flatten(), began.elapsed())
+        (
+            shared
+                .slow_calls
+                .spawn(task)
+                .await
+                .map_err(Error::failed)
+                .flatten(),
+            began.elapsed(),
+        )
     }
 
     /// Gives leave to take locks, which others may have to wait for.
@@ -168,7 +194,9 @@ impl Pool {
     /// queue here first, and goes to the front of it once it has its locks. A person gets leave for
     /// only as many changes as they can have instances.
     pub async fn admit_change(&self, errand: &Errand) -> Result<Option<Turn>> {
-        let Some(person) = self.share_of(&errand.caller) else { return Ok(None) };
+        let Some(person) = self.share_of(&errand.caller) else {
+            return Ok(None);
+        };
         let leave = self.turn(&self.change_turns, errand).await?;
         if self.turns.waiting(person) > 0 {
             drop(self.turn(&self.turns, errand).await?);
@@ -185,17 +213,23 @@ impl Pool {
         let limits = &self.grants.limits;
         if turns.waiting(person) >= limits.waiting {
             let most = limits.waiting;
-            return Err(Error::failed(format!("the {name}: provider has {most} calls waiting (limits.waiting)")));
+            return Err(Error::failed(format!(
+                "the {name}: provider has {most} calls waiting (limits.waiting)"
+            )));
         }
         let waiting = timeout(limits.timeout.0, turns.take_with(person, errand.priority));
         let turn = match &errand.client_gone {
-            Some(gone) => {
-                gone.run_until_cancelled(waiting).await.ok_or_else(|| Error::failed("the client has left"))?
-            }
+            Some(gone) => gone
+                .run_until_cancelled(waiting)
+                .await
+                .ok_or_else(|| Error::failed("the client has left"))?,
             None => waiting.await,
         };
         turn.map_err(|_| {
-            Error::failed(format!("the {name}: provider was busy for {} (limits.timeout)", limits.timeout))
+            Error::failed(format!(
+                "the {name}: provider was busy for {} (limits.timeout)",
+                limits.timeout
+            ))
         })
     }
 
@@ -206,38 +240,63 @@ impl Pool {
         // A single instance holds what everybody has stored, which is no one person's.
         let person = self.share_of(&caller).filter(|_| self.size > 1);
         let idle = self.state.lock().idle.pop();
-        let idle = idle.and_then(|mut instance| instance.guest().meter.begin_call(person).then_some(instance));
+        let idle = idle.and_then(|mut instance| {
+            instance
+                .guest()
+                .meter
+                .begin_call(person)
+                .then_some(instance)
+        });
         let mut instance = match idle {
             Some(instance) => instance,
             None => self.start(person, deadline).await?,
         };
         let began = Instant::now();
-        let outcome = tokio::time::timeout_at(deadline, instance.serve(errand, deadline, work)).await;
-        let value = outcome.unwrap_or_else(|_| Err(Fault::timeout(limits))).map_err(|fault| {
-            self.lasting.audience.lose_track();
-            self.report(fault, "")
-        })?;
+        let outcome =
+            tokio::time::timeout_at(deadline, instance.serve(errand, deadline, work)).await;
+        let value = outcome
+            .unwrap_or_else(|_| Err(Fault::timeout(limits)))
+            .map_err(|fault| {
+                self.lasting.audience.lose_track();
+                self.report(fault, "")
+            })?;
         let guest = instance.guest();
         let deferred = guest.deferred.take();
-        self.lasting.audience.tell(std::mem::take(&mut guest.announced), |root| self.owner_of(root, &caller));
+        self.lasting
+            .audience
+            .tell(std::mem::take(&mut guest.announced), |root| {
+                self.owner_of(root, &caller)
+            });
         // Memory never shrinks, so in a pool one swollen instance would starve the rest.
-        let swollen =
-            self.size > 1 && guest.meter.held > (limits.memory.bytes() / self.size).max(limits.memory.bytes() / 8);
+        let swollen = self.size > 1
+            && guest.meter.held
+                > (limits.memory.bytes() / self.size).max(limits.memory.bytes() / 8);
         if !self.fresh_per_call && !swollen {
             // Under the lock, so that a call which waits for memory finds the instance either running or idle.
             let mut state = self.state.lock();
             guest.meter.end_call();
             state.idle.push(instance);
         }
-        Ok(Returned { value, deferred, took: began.elapsed() })
+        Ok(Returned {
+            value,
+            deferred,
+            took: began.elapsed(),
+        })
     }
 
-    async fn start(&self, person: Option<&str>, deadline: tokio::time::Instant) -> Result<Instance> {
+    async fn start(
+        &self,
+        person: Option<&str>,
+        deadline: tokio::time::Instant,
+    ) -> Result<Instance> {
         self.check_backoff()?;
         let starting = async {
             let mut meter = self.meter();
             meter.begin_call(person);
-            meter.admit(self.footprint).await.map_err(|limit| Fault::new(Cause::Memory, format!("passed {limit}")))?;
+            meter
+                .admit(self.footprint)
+                .await
+                .map_err(|limit| Fault::new(Cause::Memory, format!("passed {limit}")))?;
             Instance::start(&self.linked, &self.indices, self.grants.clone(), meter).await
         };
         let started = tokio::time::timeout_at(deadline, starting).await;
@@ -245,8 +304,14 @@ impl Pool {
         let started = started.map_err(|fault| self.report(fault, "could not start: it "));
         let backoff = &mut self.state.lock().backoff;
         *backoff = started.as_ref().err().map(|error| {
-            let wait = backoff.as_ref().map_or(FIRST_BACKOFF, |last| (last.wait * 2).min(LONGEST_BACKOFF));
-            Backoff { until: Instant::now() + wait, wait, error: error.clone() }
+            let wait = backoff
+                .as_ref()
+                .map_or(FIRST_BACKOFF, |last| (last.wait * 2).min(LONGEST_BACKOFF));
+            Backoff {
+                until: Instant::now() + wait,
+                wait,
+                error: error.clone(),
+            }
         });
         started
     }
@@ -254,8 +319,13 @@ impl Pool {
     fn check_backoff(&self) -> Result<()> {
         let state = self.state.lock();
         match &state.backoff {
-            Some(Backoff { until, wait, error }) if state.idle.is_empty() && Instant::now() < *until => {
-                Err(Error::failed(format!("{error}; it is tried again within {}", humantime::format_duration(*wait))))
+            Some(Backoff { until, wait, error })
+                if state.idle.is_empty() && Instant::now() < *until =>
+            {
+                Err(Error::failed(format!(
+                    "{error}; it is tried again within {}",
+                    humantime::format_duration(*wait)
+                )))
             }
             _ => Ok(()),
         }
@@ -263,9 +333,18 @@ impl Pool {
 
     fn report(&self, fault: Fault, when: &str) -> Error {
         self.lasting.faults[fault.cause as usize].fetch_add(1, Relaxed);
-        let message = format!("the {}: provider {when}{}", self.grants.name, printable(&fault.what));
+        let message = format!(
+            "the {}: provider {when}{}",
+            self.grants.name,
+            printable(&fault.what)
+        );
         self.grants.log.line(Level::Error, &message);
-        fault.frames.iter().for_each(|frame| _ = self.grants.log.line(Level::Error, &format!("    at {frame}")));
+        fault.frames.iter().for_each(|frame| {
+            _ = self
+                .grants
+                .log
+                .line(Level::Error, &format!("    at {frame}"))
+        });
         Error::failed(message)
     }
 }

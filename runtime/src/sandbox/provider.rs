@@ -21,7 +21,8 @@ use super::store::ComponentStore;
 use super::{Cause, Plugin, Services, Source, bundled, engine, sha256};
 use crate::access;
 use crate::resource::{
-    Caller, Description, Error, Operation, Result, Shape, Store, Uri, blocking, real_path, shortened,
+    Caller, Description, Error, Operation, Result, Shape, Store, Uri, blocking, real_path,
+    shortened,
 };
 use crate::usage::Meter;
 
@@ -98,20 +99,29 @@ impl Provider {
                 return Ok(false);
             }
             if candidate.schemes != self.schemes {
-                return Err(Error::invalid("it now declares other schemes, which takes a restart"));
+                return Err(Error::invalid(
+                    "it now declares other schemes, which takes a restart",
+                ));
             }
             let services = &self.grants.services;
-            let is_exposed = settings.source.file().is_some_and(|file| !services.own_files.covers(&real_path(file)));
+            let is_exposed = settings
+                .source
+                .file()
+                .is_some_and(|file| !services.own_files.covers(&real_path(file)));
             if is_exposed && services.has_other_writers && settings.sha256.is_none() {
                 return Err(Error::invalid(
                     "a person or a plugin could overwrite this new file: pin it with `sha256`, or restart",
                 ));
             }
-            self.build.store(Arc::new(Build::new(candidate, &settings, &self.grants, &self.lasting).await?));
+            self.build.store(Arc::new(
+                Build::new(candidate, &settings, &self.grants, &self.lasting).await?,
+            ));
             self.lasting.audience.lose_track();
             Ok(true)
         };
-        reload.await.map_err(|error: Error| error.context(format!("the plugin {}", settings.source)))
+        reload
+            .await
+            .map_err(|error: Error| error.context(format!("the plugin {}", settings.source)))
     }
 
     /// Takes the file and the pin for the next reload from its entry in a config that was read again.
@@ -130,7 +140,10 @@ impl Provider {
                 (settings.source, settings.sha256) = (entry.source.clone(), entry.sha256.clone());
             }
             Some(Plugin(entry)) if entry.allow != settings.allow => {
-                tracing::warn!(scheme = self.name(), "what it is granted has changed, which takes a restart");
+                tracing::warn!(
+                    scheme = self.name(),
+                    "what it is granted has changed, which takes a restart"
+                );
             }
             None if settings.source.file().is_some() => tracing::warn!(
                 scheme = self.name(),
@@ -182,10 +195,19 @@ impl Candidate {
         blocking(move || {
             let wasm = settings.source.read(settings.limits.component)?;
             let digest = sha256(&wasm);
-            settings.sha256.iter().try_for_each(|pin| super::check_pin(pin, &digest))?;
+            settings
+                .sha256
+                .iter()
+                .try_for_each(|pin| super::check_pin(pin, &digest))?;
             let declared = Declaration::of(&wasm)?;
             let schemes = choose_schemes(&settings, &declared)?;
-            Ok(Self { footprint: Footprint::of(&wasm)?, wasm, digest, declared, schemes })
+            Ok(Self {
+                footprint: Footprint::of(&wasm)?,
+                wasm,
+                digest,
+                declared,
+                schemes,
+            })
         })
         .await
     }
@@ -193,14 +215,18 @@ impl Candidate {
 
 fn choose_schemes(settings: &Settings, declared: &Declaration) -> Result<Vec<String>> {
     let stem = vec![settings.source.stem()];
-    let schemes =
-        [&settings.scheme, &declared.schemes].into_iter().find(|schemes| !schemes.is_empty()).unwrap_or(&stem);
+    let schemes = [&settings.scheme, &declared.schemes]
+        .into_iter()
+        .find(|schemes| !schemes.is_empty())
+        .unwrap_or(&stem);
     let vouched_for = !settings.scheme.is_empty() || matches!(settings.source, Source::Builtin(_));
     let mut seen = HashSet::new();
     for scheme in schemes {
         Provider::check_scheme(scheme, vouched_for)?;
         if !seen.insert(scheme.to_ascii_lowercase()) {
-            return Err(Error::invalid(format!("it names the scheme {scheme} twice")));
+            return Err(Error::invalid(format!(
+                "it names the scheme {scheme} twice"
+            )));
         }
     }
     Ok(schemes.clone())
@@ -214,7 +240,9 @@ impl Provider {
             "is not a letter followed by letters, digits, + - or ."
         } else if Uri::is_hosts_own(scheme) {
             "is the host's own"
-        } else if !vouched_for && (bundled::is_bundled_scheme(&lower) || access::is_built_in_subject(&lower)) {
+        } else if !vouched_for
+            && (bundled::is_bundled_scheme(&lower) || access::is_built_in_subject(&lower))
+        {
             "is reserved unless the operator writes it"
         } else {
             return Ok(());
@@ -232,42 +260,103 @@ impl Build {
         grants: &Arc<Grants>,
         lasting: &Arc<Lasting>,
     ) -> Result<Self> {
-        let Candidate { wasm, digest, declared, footprint, schemes } = candidate;
+        let Candidate {
+            wasm,
+            digest,
+            declared,
+            footprint,
+            schemes,
+        } = candidate;
         let shared = engine::shared()?;
-        let component = grants.services.compiler.compile(wasm, &digest, &settings.limits).await?;
-        abi::version(component.component_type().exports(&shared.engine).map(|(name, _)| name))?;
+        let component = grants
+            .services
+            .compiler
+            .compile(wasm, &digest, &settings.limits)
+            .await?;
+        abi::version(
+            component
+                .component_type()
+                .exports(&shared.engine)
+                .map(|(name, _)| name),
+        )?;
         let linked = shared.linker.instantiate_pre(&component).map_err(|error| {
-            Error::invalid(format!("it imports what this Alcove lacks ({error:#}): rebuild it, or upgrade Alcove"))
+            Error::invalid(format!(
+                "it imports what this Alcove lacks ({error:#}): rebuild it, or upgrade Alcove"
+            ))
         })?;
-        let default_size = if declared.stateless { STATELESS_INSTANCES } else { 1 };
-        let size = settings.instances.map_or(default_size, |count| count.get().into());
+        let default_size = if declared.stateless {
+            STATELESS_INSTANCES
+        } else {
+            1
+        };
+        let size = settings
+            .instances
+            .map_or(default_size, |count| count.get().into());
         let is_outside = !matches!(settings.source, Source::Builtin(_));
-        let fresh_per_call = settings.fresh_per_call.unwrap_or(is_outside && settings.allow.caller_home);
-        let pool = Pool::new(linked, footprint, grants.clone(), lasting.clone(), size, fresh_per_call)?;
-        declared.asks.iter().filter(|ask| !settings.allow.covers(ask)).for_each(|ask| grants.note_unmet(ask));
+        let fresh_per_call = settings
+            .fresh_per_call
+            .unwrap_or(is_outside && settings.allow.caller_home);
+        let pool = Pool::new(
+            linked,
+            footprint,
+            grants.clone(),
+            lasting.clone(),
+            size,
+            fresh_per_call,
+        )?;
+        declared
+            .asks
+            .iter()
+            .filter(|ask| !settings.allow.covers(ask))
+            .for_each(|ask| grants.note_unmet(ask));
         declared.warn_of_unknown_asks(&settings.source);
 
         let mut faces = Vec::new();
         for scheme in schemes {
             faces.push(Face::new(&pool, scheme, settings).await?);
         }
-        Ok(Self { digest, pool, faces })
+        Ok(Self {
+            digest,
+            pool,
+            faces,
+        })
     }
 }
 
 impl Face {
     async fn new(pool: &Arc<Pool>, scheme: String, settings: &Settings) -> Result<Self> {
         let errand = Errand::new(Caller::Operator, None);
-        let exported = INTERFACES.iter().filter(|(_, name)| pool.indices.has(name)).map(|(operation, _)| *operation);
+        let exported = INTERFACES
+            .iter()
+            .filter(|(_, name)| pool.indices.has(name))
+            .map(|(operation, _)| *operation);
         if !pool.indices.has("describer") {
             // Starting an instance is what checks the signatures.
-            pool.clone().run(errand, as_work(|_, _| Box::pin(async { Ok(()) }))).await.0?;
-            let description = Description { operations: exported.collect(), ..Description::default() };
-            return Ok(Self { description: Arc::new(description), manifest: None });
+            pool.clone()
+                .run(errand, as_work(|_, _| Box::pin(async { Ok(()) })))
+                .await
+                .0?;
+            let description = Description {
+                operations: exported.collect(),
+                ..Description::default()
+            };
+            return Ok(Self {
+                description: Arc::new(description),
+                manifest: None,
+            });
         }
-        let said = pool.clone().run(errand, export_call!(describer.call_describe(&scheme))).await.0?.value;
+        let said = pool
+            .clone()
+            .run(errand, export_call!(describer.call_describe(&scheme)))
+            .await
+            .0?
+            .value;
         // A later release may have more operations, and this one serves none of those anyway.
-        if let Some(word) = said.omits.iter().find(|word| Operation::from_word(word).is_none()) {
+        if let Some(word) = said
+            .omits
+            .iter()
+            .find(|word| Operation::from_word(word).is_none())
+        {
             let word = shortened(word.clone(), MAX_TITLE);
             tracing::warn!(
                 "the plugin {} omits {word:?}, which is no operation that this Alcove knows",
@@ -275,14 +364,28 @@ impl Face {
             );
         }
         let limits = settings.limits.clone();
-        let manifest = blocking(move || said.manifest.map(|text| Manifest::new(&text, &limits)).transpose()).await?;
+        let manifest = blocking(move || {
+            said.manifest
+                .map(|text| Manifest::new(&text, &limits))
+                .transpose()
+        })
+        .await?;
         let description = Description {
             title: Some(shortened(said.title, MAX_TITLE)),
             summary: said.summary.map(|summary| shortened(summary, MAX_SUMMARY)),
-            shape: if matches!(said.shape, describer::Shape::Records) { Shape::Records } else { Shape::Tree },
-            operations: exported.filter(|operation| !said.omits.iter().any(|word| word == operation.word())).collect(),
+            shape: if matches!(said.shape, describer::Shape::Records) {
+                Shape::Records
+            } else {
+                Shape::Tree
+            },
+            operations: exported
+                .filter(|operation| !said.omits.iter().any(|word| word == operation.word()))
+                .collect(),
             manifest: manifest.as_ref().map(|manifest| manifest.schema.clone()),
         };
-        Ok(Self { description: Arc::new(description), manifest: manifest.map(Arc::new) })
+        Ok(Self {
+            description: Arc::new(description),
+            manifest: manifest.map(Arc::new),
+        })
     }
 }

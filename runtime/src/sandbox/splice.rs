@@ -8,7 +8,8 @@ use super::abi::lent_caller;
 use super::instance::export_call;
 use super::store::ComponentStore;
 use crate::resource::{
-    Call, Condition, Error, ErrorKind, Group, Kind, Metadata, Operation, Result, Shape, Size, Store, Uri, Write,
+    Call, Condition, Error, ErrorKind, Group, Kind, Metadata, Operation, Result, Shape, Size,
+    Store, Uri, Write,
 };
 
 const LONGEST_PAUSE_MS: u64 = 128;
@@ -19,7 +20,9 @@ impl ComponentStore {
     pub async fn splice(&self, call: &Call, uri: &Uri, write: Write) -> Result<()> {
         let description = self.description();
         if !write.is_whole() && (uri.is_root() || description.shape == Shape::Records) {
-            return Err(Error::invalid(format!("{uri} is written whole: it takes no mode or position")));
+            return Err(Error::invalid(format!(
+                "{uri} is written whole: it takes no mode or position"
+            )));
         }
         if uri.is_root() {
             return self.create(call, uri, write).await;
@@ -32,23 +35,38 @@ impl ComponentStore {
             )));
         }
         let locked = self.lock(call, &[uri]).await?;
-        locked.store.write_under_lock(call, uri, write, resolves).await
+        locked
+            .store
+            .write_under_lock(call, uri, write, resolves)
+            .await
     }
 
-    async fn write_under_lock(&self, call: &Call, uri: &Uri, write: Write, resolves: bool) -> Result<()> {
+    async fn write_under_lock(
+        &self,
+        call: &Call,
+        uri: &Uri,
+        write: Write,
+        resolves: bool,
+    ) -> Result<()> {
         if write.is_whole() && !write.create_only && write.if_match.is_none() {
-            return self.store(call, uri, write.data, write.content_type, Condition::Any).await;
+            return self
+                .store(call, uri, write.data, write.content_type, Condition::Any)
+                .await;
         }
         if write.is_whole()
             && self.provider.grants.services.tests_conditions
             && write.create_only != write.if_match.is_some()
         {
             let condition = write.if_match.map_or(Condition::Absent, Condition::Matches);
-            return self.store(call, uri, write.data, write.content_type, condition).await;
+            return self
+                .store(call, uri, write.data, write.content_type, condition)
+                .await;
         }
         if write.is_whole() {
             let condition = self.check(uri, &write, self.look(call, uri).await?)?;
-            return self.store(call, uri, write.data, write.content_type, condition).await;
+            return self
+                .store(call, uri, write.data, write.content_type, condition)
+                .await;
         }
         // The lock holds only within this daemon.
         let deadline = Instant::now() + self.provider.grants.limits.timeout.0;
@@ -57,14 +75,20 @@ impl ComponentStore {
         let mut repeats = 0;
         loop {
             // The version comes first. What is read after it can only be newer, and then the write fails.
-            let condition =
-                if resolves { self.check(uri, &write, self.look(call, uri).await?)? } else { Condition::Any };
-            let is_same_version = resolves && last_tried.replace(condition.clone()).as_ref() == Some(&condition);
+            let condition = if resolves {
+                self.check(uri, &write, self.look(call, uri).await?)?
+            } else {
+                Condition::Any
+            };
+            let is_same_version =
+                resolves && last_tried.replace(condition.clone()).as_ref() == Some(&condition);
             repeats = if is_same_version { repeats + 1 } else { 0 };
             match self.rewrite(call, uri, &write, condition).await {
                 // If the version stands still, no other writer won: the conflict is of another kind, such as a job.
                 Err(error) if repeats == MAX_REPEATS => return Err(error),
-                Err(error) if is_lost_race(&error) && write.if_match.is_none() && !write.create_only => {
+                Err(error)
+                    if is_lost_race(&error) && write.if_match.is_none() && !write.create_only =>
+                {
                     if Instant::now() >= deadline {
                         return Err(Error::failed(format!("{}: {error}", self.busy(uri))));
                     }
@@ -79,17 +103,28 @@ impl ComponentStore {
     /// A write to the root, whose condition is about what gets made.
     async fn create(&self, call: &Call, root: &Uri, mut write: Write) -> Result<()> {
         let condition = match (write.create_only, write.if_match.take()) {
-            (true, Some(_)) => return Err(Error::invalid("createOnly and ifMatch exclude each other")),
+            (true, Some(_)) => {
+                return Err(Error::invalid("createOnly and ifMatch exclude each other"));
+            }
             (true, None) => Condition::Absent,
             (false, etag) => etag.map_or(Condition::Any, Condition::Matches),
         };
-        let manifest = self.provider.build.load().faces[self.index].manifest.clone();
+        let manifest = self.provider.build.load().faces[self.index]
+            .manifest
+            .clone();
         if let Some(manifest) = manifest {
             let limit = self.provider.grants.limits.timeout;
-            let slow = |_| Error::failed(format!("the manifest of {root} took {limit} to check (limits.timeout)"));
-            write.data = timeout(limit.0, manifest.check_in_turn(write.data)).await.map_err(slow)??;
+            let slow = |_| {
+                Error::failed(format!(
+                    "the manifest of {root} took {limit} to check (limits.timeout)"
+                ))
+            };
+            write.data = timeout(limit.0, manifest.check_in_turn(write.data))
+                .await
+                .map_err(slow)??;
         }
-        self.store(call, root, write.data, write.content_type, condition).await
+        self.store(call, root, write.data, write.content_type, condition)
+            .await
     }
 
     async fn look(&self, call: &Call, uri: &Uri) -> Result<Option<Metadata>> {
@@ -98,25 +133,49 @@ impl ComponentStore {
 
     /// Holds the write's conditions against what is there, and gives the one to pass on.
     fn check(&self, uri: &Uri, write: &Write, found: Option<Metadata>) -> Result<Condition> {
-        let Some(found) = found else { return write.check(uri, None).map(|()| Condition::Absent) };
+        let Some(found) = found else {
+            return write.check(uri, None).map(|()| Condition::Absent);
+        };
         if found.kind == Kind::Directory && !write.create_only {
             return Err(Error::denied(format!("{uri} is a directory")));
         }
         if found.etag.is_none() && write.if_match.is_some() && !write.create_only {
-            return Err(Error::invalid(format!("{uri} has no etag, so ifMatch cannot be checked")));
+            return Err(Error::invalid(format!(
+                "{uri} has no etag, so ifMatch cannot be checked"
+            )));
         }
         write.check(uri, Some(found.etag.as_deref().unwrap_or_default()))?;
         Ok(found.etag.map_or(Condition::Any, Condition::Matches))
     }
 
-    async fn rewrite(&self, call: &Call, uri: &Uri, write: &Write, condition: Condition) -> Result<()> {
-        let reader = Self { is_splicing: true, ..self.clone() };
-        let old = if condition == Condition::Absent { None } else { Error::optional(reader.read(call, uri).await)? };
+    async fn rewrite(
+        &self,
+        call: &Call,
+        uri: &Uri,
+        write: &Write,
+        condition: Condition,
+    ) -> Result<()> {
+        let reader = Self {
+            is_splicing: true,
+            ..self.clone()
+        };
+        let old = if condition == Condition::Absent {
+            None
+        } else {
+            Error::optional(reader.read(call, uri).await)?
+        };
         let (data, old_type, _lease) = match old {
             Some(old) => (old.value.data, old.value.content_type, Some(old.lease)),
             None => (Vec::new(), None, None),
         };
-        self.store(call, uri, write.applied_to(data), write.content_type.clone().or(old_type), condition).await
+        self.store(
+            call,
+            uri,
+            write.applied_to(data),
+            write.content_type.clone().or(old_type),
+            condition,
+        )
+        .await
     }
 
     async fn store(
@@ -128,7 +187,10 @@ impl ComponentStore {
         condition: Condition,
     ) -> Result<()> {
         let grants = &self.provider.grants;
-        grants.services.limits.check_resource(uri, data.len() as u64)?;
+        grants
+            .services
+            .limits
+            .check_resource(uri, data.len() as u64)?;
         // A guest has no way to refuse what does not fit: it would trap, and lose all that it keeps.
         let fits = Size(grants.limits.memory.0 / 4);
         if data.len() + content_type.as_ref().map_or(0, String::len) > fits.bytes() {
@@ -137,7 +199,13 @@ impl ComponentStore {
             )));
         }
         let (target, condition) = (self.lower(uri)?, condition.into());
-        let work = export_call!(writer.call_write(lent_caller(), &target, &data, content_type.as_deref(), &condition));
+        let work = export_call!(writer.call_write(
+            lent_caller(),
+            &target,
+            &data,
+            content_type.as_deref(),
+            &condition
+        ));
         self.ask(call, Group::Write, work).await
     }
 }

@@ -13,8 +13,9 @@ use super::guest::Errand;
 use super::instance::{Work, export_call};
 use super::provider::Provider;
 use crate::resource::{
-    Call, Charged, Content, Description, Entry, Error, Feed, Group, Kind, Metadata, Operation, Priority, Result, Scope,
-    Store, TreeGuard, TreeLocks, Turn, Uri, Write, blocking, shortened, sort_entries,
+    Call, Charged, Content, Description, Entry, Error, Feed, Group, Kind, Metadata, Operation,
+    Priority, Result, Scope, Store, TreeGuard, TreeLocks, Turn, Uri, Write, blocking, shortened,
+    sort_entries,
 };
 use crate::usage::Meter;
 
@@ -62,7 +63,11 @@ impl ComponentStore {
         }
     }
 
-    async fn run<T: Send + 'static>(&self, errand: Errand, work: impl Work<T>) -> Result<Returned<T>> {
+    async fn run<T: Send + 'static>(
+        &self,
+        errand: Errand,
+        work: impl Work<T>,
+    ) -> Result<Returned<T>> {
         let pool = self.provider.build.load().pool.clone();
         let caller = errand.caller.clone();
         let (outcome, ran) = pool.run(errand, work).await;
@@ -78,8 +83,16 @@ impl ComponentStore {
         errand: Errand,
         work: impl Work<Result<T, types::Error>>,
     ) -> Result<Returned<T>> {
-        let Returned { value, deferred, took } = self.run(errand, work).await?;
-        Ok(Returned { value: value?, deferred, took })
+        let Returned {
+            value,
+            deferred,
+            took,
+        } = self.run(errand, work).await?;
+        Ok(Returned {
+            value: value?,
+            deferred,
+            took,
+        })
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -88,45 +101,91 @@ impl ComponentStore {
         group: Group,
         work: impl Work<Result<T, types::Error>>,
     ) -> Result<T> {
-        self.begin(self.errand(call, Some(group)), work).await?.finish().await
+        self.begin(self.errand(call, Some(group)), work)
+            .await?
+            .finish()
+            .await
     }
 
     /// Keeps this daemon's other changes away from `uris`, and from all that is below them.
     pub async fn lock(&self, call: &Call, uris: &[&Uri]) -> Result<Locked> {
         let pool = self.provider.build.load().pool.clone();
         let leave = pool.admit_change(&self.errand(call, None)).await?;
-        let paths: Vec<_> = uris.iter().flat_map(|uri| pool.lock_paths(uri, &call.caller)).collect();
-        let locking = timeout(self.provider.grants.limits.timeout.0, self.writers.lock(&paths));
+        let paths: Vec<_> = uris
+            .iter()
+            .flat_map(|uri| pool.lock_paths(uri, &call.caller))
+            .collect();
+        let locking = timeout(
+            self.provider.grants.limits.timeout.0,
+            self.writers.lock(&paths),
+        );
         let guard = locking.await.map_err(|_| self.busy(uris[0]))?;
-        let priority = if leave.is_some() { Priority::High } else { Priority::Normal };
-        Ok(Locked { store: Self { priority, ..self.clone() }, _guard: guard, _leave: leave })
+        let priority = if leave.is_some() {
+            Priority::High
+        } else {
+            Priority::Normal
+        };
+        Ok(Locked {
+            store: Self {
+                priority,
+                ..self.clone()
+            },
+            _guard: guard,
+            _leave: leave,
+        })
     }
 
     pub fn busy(&self, uri: &Uri) -> Error {
         let limit = self.provider.grants.limits.timeout;
-        Error::failed(format!("{uri} was being written by others for {limit} (limits.timeout)"))
+        Error::failed(format!(
+            "{uri} was being written by others for {limit} (limits.timeout)"
+        ))
     }
 
     /// A call that changes `uris`. A job that it leaves to the host guards its own trees.
-    async fn change(&self, call: &Call, uris: &[&Uri], work: impl Work<Result<(), types::Error>>) -> Result<()> {
+    async fn change(
+        &self,
+        call: &Call,
+        uris: &[&Uri],
+        work: impl Work<Result<(), types::Error>>,
+    ) -> Result<()> {
         let locked = self.lock(call, uris).await?;
-        let returned = self.begin(locked.store.errand(call, Some(Group::Write)), work).await?;
+        let returned = self
+            .begin(locked.store.errand(call, Some(Group::Write)), work)
+            .await?;
         drop(locked);
         returned.finish().await
     }
 
     async fn fetch(&self, call: &Call, uri: &Uri) -> Result<Content> {
         let target = self.lower(uri)?;
-        let content = self.ask(call, Group::Read, export_call!(reader.call_read(lent_caller(), &target))).await?;
-        self.provider.grants.services.limits.check_resource(uri, content.data.len() as u64)?;
-        Ok(Content { data: content.data, content_type: content.content_type.map(|label| shortened(label, MAX_LABEL)) })
+        let content = self
+            .ask(
+                call,
+                Group::Read,
+                export_call!(reader.call_read(lent_caller(), &target)),
+            )
+            .await?;
+        self.provider
+            .grants
+            .services
+            .limits
+            .check_resource(uri, content.data.len() as u64)?;
+        Ok(Content {
+            data: content.data,
+            content_type: content
+                .content_type
+                .map(|label| shortened(label, MAX_LABEL)),
+        })
     }
 }
 
 #[async_trait]
 impl Store for ComponentStore {
     fn description(&self) -> Arc<Description> {
-        self.provider.build.load().faces[self.index].description.clone()
+        self.provider.build.load().faces[self.index]
+            .description
+            .clone()
     }
 
     async fn authorize(&self, call: &Call, uri: &Uri, operation: Operation) -> bool {
@@ -138,59 +197,112 @@ impl Store for ComponentStore {
             _ => return false,
         };
         let asked = self.provider.build.load().pool.indices.has("authorizer");
-        let (true, Ok(target)) = (asked, self.lower(uri)) else { return false };
+        let (true, Ok(target)) = (asked, self.lower(uri)) else {
+            return false;
+        };
         let work = export_call!(authorizer.call_authorize(lent_caller(), &target, operation));
-        self.run(self.errand(call, None), work).await.is_ok_and(|returned| returned.value)
+        self.run(self.errand(call, None), work)
+            .await
+            .is_ok_and(|returned| returned.value)
     }
 
     async fn read(&self, call: &Call, uri: &Uri) -> Result<Charged<Content>> {
         let content = self.fetch(call, uri).await?;
         let size = content.data.len();
         if let Ok(lease) = call.allowance.try_take(size) {
-            return Ok(Charged { value: content, lease });
+            return Ok(Charged {
+                value: content,
+                lease,
+            });
         }
         // Waiting with the bytes in hand would defeat the budget.
         drop(content);
         let mut lease = call.allowance.take(size).await?;
         let content = self.fetch(call, uri).await?;
-        lease.absorb(call.allowance.try_take(content.data.len().saturating_sub(size))?);
-        Ok(Charged { value: content, lease })
+        lease.absorb(
+            call.allowance
+                .try_take(content.data.len().saturating_sub(size))?,
+        );
+        Ok(Charged {
+            value: content,
+            lease,
+        })
     }
 
     async fn list(&self, call: &Call, uri: &Uri) -> Result<Charged<Vec<Entry>>> {
         let target = self.lower(uri)?;
-        let listed = self.ask(call, Group::Read, export_call!(lister.call_list(lent_caller(), &target))).await?;
+        let listed = self
+            .ask(
+                call,
+                Group::Read,
+                export_call!(lister.call_list(lent_caller(), &target)),
+            )
+            .await?;
         let (count, limit) = (listed.len(), self.provider.grants.services.limits.entries);
         if count > limit {
-            return Err(Error::failed(format!("{uri} has more than {limit} entries (limits.entries)")));
+            return Err(Error::failed(format!(
+                "{uri} has more than {limit} entries (limits.entries)"
+            )));
         }
         let allowance = call.allowance.clone();
         let tidy = move || {
-            let named =
-                listed.into_iter().filter(|entry| entry.name.len() <= MAX_NAME && Uri::is_name(entry.name.as_bytes()));
-            let kind = |kind| if kind == types::Kind::Directory { Kind::Directory } else { Kind::File };
-            let mut entries: Vec<_> = named.map(|entry| Entry { kind: kind(entry.kind), name: entry.name }).collect();
+            let named = listed.into_iter().filter(|entry| {
+                entry.name.len() <= MAX_NAME && Uri::is_name(entry.name.as_bytes())
+            });
+            let kind = |kind| {
+                if kind == types::Kind::Directory {
+                    Kind::Directory
+                } else {
+                    Kind::File
+                }
+            };
+            let mut entries: Vec<_> = named
+                .map(|entry| Entry {
+                    kind: kind(entry.kind),
+                    name: entry.name,
+                })
+                .collect();
             let lease = allowance.try_take(entries.iter().map(Entry::weight).sum())?;
             sort_entries(&mut entries);
             entries.dedup();
-            Ok(Charged { value: entries, lease })
+            Ok(Charged {
+                value: entries,
+                lease,
+            })
         };
-        if count <= SHORT_LISTING { tidy() } else { blocking(tidy).await }
+        if count <= SHORT_LISTING {
+            tidy()
+        } else {
+            blocking(tidy).await
+        }
     }
 
     async fn resolve(&self, call: &Call, uri: &Uri, follow_links: bool) -> Result<Metadata> {
         let target = self.lower(uri)?;
         let found = self
-            .ask(call, Group::Read, export_call!(resolver.call_resolve(lent_caller(), &target, follow_links)))
+            .ask(
+                call,
+                Group::Read,
+                export_call!(resolver.call_resolve(lent_caller(), &target, follow_links)),
+            )
             .await?;
-        if found.etag.as_ref().is_some_and(|etag| etag.len() > MAX_LABEL) {
+        if found
+            .etag
+            .as_ref()
+            .is_some_and(|etag| etag.len() > MAX_LABEL)
+        {
             return Err(Error::failed(format!(
                 "the {}: provider gave an etag of more than {MAX_LABEL} bytes",
                 self.scheme
             )));
         }
         Ok(Metadata {
-            uri: found.uri.and_then(|canonical| lift_uri(&self.scheme, &canonical)).as_ref().unwrap_or(uri).to_string(),
+            uri: found
+                .uri
+                .and_then(|canonical| lift_uri(&self.scheme, &canonical))
+                .as_ref()
+                .unwrap_or(uri)
+                .to_string(),
             kind: found.kind.into(),
             size: found.size.filter(|&size| i64::try_from(size).is_ok()),
             modified: found.modified_ms.and_then(time),
@@ -206,15 +318,31 @@ impl Store for ComponentStore {
 
     async fn delete(&self, call: &Call, uri: &Uri, recursive: bool) -> Result<()> {
         let target = self.lower(uri)?;
-        self.change(call, &[uri], export_call!(deleter.call_delete(lent_caller(), &target, recursive))).await
+        self.change(
+            call,
+            &[uri],
+            export_call!(deleter.call_delete(lent_caller(), &target, recursive)),
+        )
+        .await
     }
 
     async fn mkdir(&self, call: &Call, uri: &Uri) -> Result<()> {
         let target = self.lower(uri)?;
-        self.ask(call, Group::Write, export_call!(directory_maker.call_mkdir(lent_caller(), &target))).await
+        self.ask(
+            call,
+            Group::Write,
+            export_call!(directory_maker.call_mkdir(lent_caller(), &target)),
+        )
+        .await
     }
 
-    async fn rename(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    async fn rename(
+        &self,
+        call: &Call,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let (from, to) = (self.lower(source)?, self.lower(destination)?);
         self.change(
             call,
@@ -224,10 +352,20 @@ impl Store for ComponentStore {
         .await
     }
 
-    async fn copy(&self, call: &Call, source: &Uri, destination: &Uri, fail_if_exists: bool) -> Result<()> {
+    async fn copy(
+        &self,
+        call: &Call,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         let (from, to) = (self.lower(source)?, self.lower(destination)?);
-        self.change(call, &[destination], export_call!(copier.call_copy(lent_caller(), &from, &to, fail_if_exists)))
-            .await
+        self.change(
+            call,
+            &[destination],
+            export_call!(copier.call_copy(lent_caller(), &from, &to, fail_if_exists)),
+        )
+        .await
     }
 
     async fn watch(&self, call: &Call, scope: Arc<Scope>) -> Result<Box<dyn Feed>> {
@@ -240,5 +378,9 @@ impl Store for ComponentStore {
 
 fn time(millis: i64) -> Option<SystemTime> {
     let distance = Duration::from_millis(millis.unsigned_abs());
-    if millis < 0 { UNIX_EPOCH.checked_sub(distance) } else { UNIX_EPOCH.checked_add(distance) }
+    if millis < 0 {
+        UNIX_EPOCH.checked_sub(distance)
+    } else {
+        UNIX_EPOCH.checked_add(distance)
+    }
 }

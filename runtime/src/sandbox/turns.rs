@@ -14,7 +14,10 @@ pub(super) fn install(store: &mut Store<Guest>) {
             return Ok(UpdateDeadline::Continue(1));
         }
         store.data_mut().gave_way_at = ticks();
-        Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now())))
+        Ok(UpdateDeadline::YieldCustom(
+            1,
+            Box::pin(tokio::task::yield_now()),
+        ))
     });
     store.call_hook_async(AfterHostCalls);
     begin(store);
@@ -32,7 +35,11 @@ struct AfterHostCalls;
 
 #[async_trait]
 impl CallHookHandler<Guest> for AfterHostCalls {
-    async fn handle_call_event(&self, mut store: StoreContextMut<'_, Guest>, event: CallHook) -> wasmtime::Result<()> {
+    async fn handle_call_event(
+        &self,
+        mut store: StoreContextMut<'_, Guest>,
+        event: CallHook,
+    ) -> wasmtime::Result<()> {
         if matches!(event, CallHook::ReturningFromHost) && ticks() > store.data().gave_way_at + 1 {
             tokio::task::yield_now().await;
             store.data_mut().gave_way_at = ticks();

@@ -49,14 +49,21 @@ impl Index {
     pub fn catch_up(&mut self, directory: &Path, zone: &TimeZone) -> io::Result<()> {
         let entries = match std::fs::read_dir(directory) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+            entries => entries?
+                .map(|entry| Ok(entry?.path()))
+                .collect::<io::Result<_>>()?,
         };
         self.files.retain(|path, _| entries.contains(path));
-        for path in entries
-            .into_iter()
-            .filter(|path| path.is_file() && path.extension().is_some_and(|extension| extension == "jsonl"))
-        {
-            self.files.entry(path.clone()).or_default().catch_up(&path, zone)?;
+        for path in entries.into_iter().filter(|path| {
+            path.is_file()
+                && path
+                    .extension()
+                    .is_some_and(|extension| extension == "jsonl")
+        }) {
+            self.files
+                .entry(path.clone())
+                .or_default()
+                .catch_up(&path, zone)?;
         }
         Ok(())
     }
@@ -66,7 +73,10 @@ impl FileIndex {
     fn catch_up(&mut self, path: &Path, zone: &TimeZone) -> io::Result<()> {
         let found = path.metadata()?;
         if found.ino() != self.inode || found.len() < self.read_up_to {
-            *self = Self { inode: found.ino(), ..Self::default() };
+            *self = Self {
+                inode: found.ino(),
+                ..Self::default()
+            };
         }
         if found.len() == self.read_up_to {
             return Ok(());
@@ -75,17 +85,31 @@ impl FileIndex {
         let parts = thread::scope(|scope| {
             let start = |share: &Range<u64>| {
                 let share = share.clone();
-                thread::Builder::new().spawn_scoped(scope, move || Part::of_lines(path, share, zone))
+                thread::Builder::new()
+                    .spawn_scoped(scope, move || Part::of_lines(path, share, zone))
             };
-            let helpers = shares[1..].iter().map(start).collect::<io::Result<Vec<_>>>()?;
-            let others = helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
-            [Part::of_lines(path, shares[0].clone(), zone)].into_iter().chain(others).collect::<io::Result<Vec<_>>>()
+            let helpers = shares[1..]
+                .iter()
+                .map(start)
+                .collect::<io::Result<Vec<_>>>()?;
+            let others = helpers
+                .into_iter()
+                .map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            [Part::of_lines(path, shares[0].clone(), zone)]
+                .into_iter()
+                .chain(others)
+                .collect::<io::Result<Vec<_>>>()
         })?;
         for part in parts {
             self.read_up_to = part.read_up_to;
             for (date, pools) in part.days {
                 for (pool, day) in pools {
-                    self.pools.entry(pool).or_default().entry(date).and_modify(|known| known.add(&day)).or_insert(day);
+                    self.pools
+                        .entry(pool)
+                        .or_default()
+                        .entry(date)
+                        .and_modify(|known| known.add(&day))
+                        .or_insert(day);
                 }
             }
         }
@@ -101,7 +125,10 @@ struct Part {
 
 impl Part {
     fn of_lines(path: &Path, share: Range<u64>, zone: &TimeZone) -> io::Result<Self> {
-        let mut part = Self { days: BTreeMap::new(), read_up_to: share.start };
+        let mut part = Self {
+            days: BTreeMap::new(),
+            read_up_to: share.start,
+        };
         let (mut lines, mut line) = (reader(path, share)?, Vec::new());
         // The records of one append share their time.
         let (mut at, mut date) = (String::new(), None);
@@ -114,7 +141,8 @@ impl Part {
                         (*record.at).clone_into(&mut at);
                         date = record.at().map(|at| zone.to_datetime(at).date());
                     }
-                    date.into_iter().for_each(|date| part.add(record, date, length));
+                    date.into_iter()
+                        .for_each(|date| part.add(record, date, length));
                 }
                 // The end, or a line that is still being written.
                 None if length < MAX_LINE && !line.ends_with(b"\n") => return Ok(part),
@@ -126,7 +154,10 @@ impl Part {
 
     fn add(&mut self, record: &Record, date: Date, length: u64) {
         let pools = self.days.entry(date).or_default();
-        let day = Day { total: record.total(), extent: self.read_up_to..self.read_up_to + length };
+        let day = Day {
+            total: record.total(),
+            extent: self.read_up_to..self.read_up_to + length,
+        };
         for pool in &record.pools {
             match pools.get_mut(&*pool.0) {
                 Some(known) => known.add(&day),
@@ -154,9 +185,17 @@ fn shares(path: &Path, unread: Range<u64>) -> io::Result<Vec<Range<u64>>> {
 fn reader(path: &Path, extent: Range<u64>) -> io::Result<impl BufRead> {
     let mut file = File::open(path)?;
     file.seek(SeekFrom::Start(extent.start))?;
-    Ok(BufReader::with_capacity(256 * 1024, file.take(extent.end - extent.start)))
+    Ok(BufReader::with_capacity(
+        256 * 1024,
+        file.take(extent.end - extent.start),
+    ))
 }
 
 pub(super) fn parse(line: &[u8]) -> Option<Record<'_>> {
-    serde_json::from_str(simdutf8::basic::from_utf8(line).ok()?.trim_start_matches('\u{feff}')).ok()
+    serde_json::from_str(
+        simdutf8::basic::from_utf8(line)
+            .ok()?
+            .trim_start_matches('\u{feff}'),
+    )
+    .ok()
 }

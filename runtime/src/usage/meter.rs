@@ -13,7 +13,10 @@ use crate::resource::Caller;
 pub(crate) fn principal(person: Option<&str>) -> String {
     static HOST: LazyLock<String> =
         LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default());
-    person.map_or_else(|| format!("root:{}", HOST.trim()), |id| format!("user:{id}"))
+    person.map_or_else(
+        || format!("root:{}", HOST.trim()),
+        |id| format!("user:{id}"),
+    )
 }
 
 /// A person and their primary membership; neither for the operator.
@@ -57,8 +60,11 @@ impl Meter {
             });
             let mut pools = vec![owner];
             if let Some(primary) = primary {
-                let (team, project) =
-                    primary.split_once(':').map_or((primary.as_str(), None), |(team, project)| (team, Some(project)));
+                let (team, project) = primary
+                    .split_once(':')
+                    .map_or((primary.as_str(), None), |(team, project)| {
+                        (team, Some(project))
+                    });
                 record["team"] = team.into();
                 pools.push(format!("team:{team}"));
                 if let Some(project) = project {
@@ -69,6 +75,9 @@ impl Meter {
             record["pools"] = pools.into();
             record
         };
-        std::mem::take(&mut *self.0.lock()).into_iter().map(record).collect()
+        std::mem::take(&mut *self.0.lock())
+            .into_iter()
+            .map(record)
+            .collect()
     }
 }

@@ -70,11 +70,17 @@ pub(crate) struct Total([f64; MEASURES.len()]);
 
 impl Total {
     pub(super) fn add(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, amount)| *sum += amount);
+        self.0
+            .iter_mut()
+            .zip(other.0)
+            .for_each(|(sum, amount)| *sum += amount);
     }
 
     pub fn measures(self) -> impl Iterator<Item = (&'static str, f64)> {
-        MEASURES.into_iter().zip(self.0).filter(|(_, amount)| *amount != 0.0)
+        MEASURES
+            .into_iter()
+            .zip(self.0)
+            .filter(|(_, amount)| *amount != 0.0)
     }
 }
 
@@ -85,9 +91,18 @@ impl Record<'_> {
 
     pub fn total(&self) -> Total {
         let usd = |cost: &Option<Cost>, part: fn(&Cost) -> Option<f64>| {
-            cost.as_ref().filter(|cost| cost.currency.eq_ignore_ascii_case("usd")).and_then(part).unwrap_or(0.0)
+            cost.as_ref()
+                .filter(|cost| cost.currency.eq_ignore_ascii_case("usd"))
+                .and_then(part)
+                .unwrap_or(0.0)
         };
-        let tokens = |model: &Model| (model.input, model.output, model.cache.read + model.cache.write);
+        let tokens = |model: &Model| {
+            (
+                model.input,
+                model.output,
+                model.cache.read + model.cache.write,
+            )
+        };
         let (input, output, cache) = self.model.as_ref().map(tokens).unwrap_or_default();
         Total([
             usd(&self.cost, |cost| Some(cost.amount)),
@@ -98,7 +113,8 @@ impl Record<'_> {
             input,
             output,
             cache,
-            self.calls.unwrap_or(if self.kind == "model" { 1.0 } else { 0.0 }),
+            self.calls
+                .unwrap_or(if self.kind == "model" { 1.0 } else { 0.0 }),
             self.seconds.unwrap_or(0.0) / 3600.0,
             self.bytes.unwrap_or(0.0),
             self.guest_ms.unwrap_or(0.0),

@@ -22,7 +22,12 @@ pub(crate) struct Batch {
 
 impl Batch {
     pub fn envelope(&self) -> String {
-        let Self { channel, seq, items, .. } = self;
+        let Self {
+            channel,
+            seq,
+            items,
+            ..
+        } = self;
         format!(
             r#"{{"channel":"{channel}","serverSeq":{seq},"action":{{"type":"resourceWatch/changed","changes":{{"items":{items}}}}}}}"#
         )
@@ -48,7 +53,8 @@ pub(super) fn render(target: &Target, changes: Vec<Change>) -> Vec<String> {
     let filter = &target.scope.filter;
     let kept = changes.into_iter().filter_map(|change| {
         let way = target.scope.reach(&change.uri)?;
-        let wanted = way.is_empty() || (!filter.excludes(&way) && (change.covers_tree || filter.includes(&way)));
+        let wanted = way.is_empty()
+            || (!filter.excludes(&way) && (change.covers_tree || filter.includes(&way)));
         wanted.then(|| (spell(target, &change.uri, &way), change.kind))
     });
     let items = |batch: Vec<(String, ChangeKind)>| {
@@ -70,7 +76,11 @@ fn spell(target: &Target, uri: &Uri, way: &[u8]) -> String {
         target.root.clone()
     } else if target.scope.root.is_root() && (uri.scheme() != "file" || !root.starts_with('/')) {
         // Only the store knows whether a child of the root is an authority or a segment.
-        format!("{}{}", &root[..uri.scheme().len()], &uri.to_string()[uri.scheme().len()..])
+        format!(
+            "{}{}",
+            &root[..uri.scheme().len()],
+            &uri.to_string()[uri.scheme().len()..]
+        )
     } else {
         format!("{}/{}", root.trim_end_matches('/'), Uri::encode_path(way))
     }
@@ -94,9 +104,16 @@ fn coalesce(changes: impl Iterator<Item = (String, ChangeKind)>) -> Vec<Vec<(Str
     let in_order = |batch: HashMap<_, (usize, _)>| {
         let mut entries: Vec<_> = batch.into_iter().collect();
         entries.sort_unstable_by_key(|(_, (place, _))| *place);
-        entries.into_iter().map(|(uri, (_, kind))| (uri, kind)).collect()
+        entries
+            .into_iter()
+            .map(|(uri, (_, kind))| (uri, kind))
+            .collect()
     };
-    batches.into_iter().filter(|batch| !batch.is_empty()).map(in_order).collect()
+    batches
+        .into_iter()
+        .filter(|batch| !batch.is_empty())
+        .map(in_order)
+        .collect()
 }
 
 #[cfg(test)]
@@ -114,7 +131,13 @@ mod tests {
             (vec![], vec![]),
         ] {
             let batches = coalesce(given.into_iter().map(|kind| ("a".to_owned(), kind)));
-            assert_eq!(batches, wanted.into_iter().map(|kind| vec![("a".to_owned(), kind)]).collect::<Vec<_>>());
+            assert_eq!(
+                batches,
+                wanted
+                    .into_iter()
+                    .map(|kind| vec![("a".to_owned(), kind)])
+                    .collect::<Vec<_>>()
+            );
         }
     }
 }

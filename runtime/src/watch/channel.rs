@@ -92,7 +92,10 @@ impl Ticket {
     pub fn state(&self) -> Value {
         let target = &self.0.channel.target;
         let mut state = json!({ "root": target.root, "recursive": target.scope.recursive });
-        for (name, globs) in [("includes", &target.includes), ("excludes", &target.excludes)] {
+        for (name, globs) in [
+            ("includes", &target.includes),
+            ("excludes", &target.excludes),
+        ] {
             if !globs.is_empty() {
                 state[name] = json!({ "items": globs });
             }
@@ -104,7 +107,12 @@ impl Ticket {
 impl Watches {
     pub fn new(limits: &Limits) -> Self {
         let (window, unsubscribed) = (limits.watch_window.0, limits.unsubscribed_watch.0);
-        Self(Arc::new(Registry { window, unsubscribed, channels: Mutex::default(), history: Mutex::default() }))
+        Self(Arc::new(Registry {
+            window,
+            unsubscribed,
+            channels: Mutex::default(),
+            history: Mutex::default(),
+        }))
     }
 
     pub fn count(&self) -> usize {
@@ -143,8 +151,11 @@ impl Watches {
             hold,
             watches: self.clone(),
         });
-        let (view, weak, patience) =
-            (self.add_view(&channel, who, feed), Arc::downgrade(&channel), self.0.unsubscribed);
+        let (view, weak, patience) = (
+            self.add_view(&channel, who, feed),
+            Arc::downgrade(&channel),
+            self.0.unsubscribed,
+        );
         self.0.channels.lock().insert(name, weak.clone());
         let mut hold = channel.hold.lock();
         let expiry = tokio::spawn(async move {
@@ -156,9 +167,19 @@ impl Watches {
     }
 
     fn add_view(&self, channel: &Arc<Channel>, who: Who, feed: Box<dyn Feed>) -> Arc<View> {
-        let (id, name, rescan) =
-            (NEXT_ID.fetch_add(1, Relaxed), channel.name.clone(), rescan_items(&channel.target).into());
-        let stream = Stream { id, who, first_seq: self.seq(), name, rescan, sinks: Mutex::default() };
+        let (id, name, rescan) = (
+            NEXT_ID.fetch_add(1, Relaxed),
+            channel.name.clone(),
+            rescan_items(&channel.target).into(),
+        );
+        let stream = Stream {
+            id,
+            who,
+            first_seq: self.seq(),
+            name,
+            rescan,
+            sinks: Mutex::default(),
+        };
         let view = View::start(self.clone(), channel.clone(), stream, feed);
         let mut views = channel.views.lock();
         views.retain(|view| view.strong_count() > 0);
@@ -169,13 +190,22 @@ impl Watches {
     /// None if there is no such channel.
     pub async fn admit(&self, name: &str, who: &Who) -> Result<Option<Ticket>> {
         let found = self.0.channels.lock().get(name).cloned();
-        let Some(channel) = found.as_ref().and_then(Weak::upgrade) else { return Ok(None) };
+        let Some(channel) = found.as_ref().and_then(Weak::upgrade) else {
+            return Ok(None);
+        };
         let reader = channel.source.admit(who).await?;
-        let views: Vec<_> = channel.views.lock().iter().filter_map(Weak::upgrade).collect();
-        Ok(Some(Ticket(match views.into_iter().find(|view| view.stream.who == *who) {
-            Some(view) => view,
-            None => self.add_view(&channel, who.clone(), channel.source.open(reader).await?),
-        })))
+        let views: Vec<_> = channel
+            .views
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect();
+        Ok(Some(Ticket(
+            match views.into_iter().find(|view| view.stream.who == *who) {
+                Some(view) => view,
+                None => self.add_view(&channel, who.clone(), channel.source.open(reader).await?),
+            },
+        )))
     }
 
     /// Subscribes `sink`, which gets every batch after the moment that `answer` is told of. With
@@ -190,17 +220,28 @@ impl Watches {
     ) -> Vec<Subscription> {
         let mut history = self.0.history.lock();
         let views: Vec<_> = tickets.iter().map(|ticket| ticket.0.stream.id).collect();
-        let replayed = answer(Joined { seq: history.seq, missed: seen.and_then(|seen| history.since(seen, &views)) });
+        let replayed = answer(Joined {
+            seq: history.seq,
+            missed: seen.and_then(|seen| history.since(seen, &views)),
+        });
         let subscribe = |Ticket(view): &Ticket| {
             let id = NEXT_ID.fetch_add(1, Relaxed);
             view.stream.sinks.lock().insert(id, sink.clone());
             view.channel.hold.lock().take();
             // A view with no other subscriber has just been opened.
-            if seen.is_some_and(|seen| !replayed || view.stream.first_seq > seen || view.stream.sinks.lock().len() == 1)
-            {
-                sink.deliver(&next_batch(&mut history, &view.stream, view.stream.rescan.to_string()));
+            if seen.is_some_and(|seen| {
+                !replayed || view.stream.first_seq > seen || view.stream.sinks.lock().len() == 1
+            }) {
+                sink.deliver(&next_batch(
+                    &mut history,
+                    &view.stream,
+                    view.stream.rescan.to_string(),
+                ));
             }
-            Subscription { view: view.clone(), id }
+            Subscription {
+                view: view.clone(),
+                id,
+            }
         };
         tickets.iter().map(subscribe).collect()
     }
@@ -208,14 +249,22 @@ impl Watches {
     pub(super) fn publish(&self, stream: &Stream, items: String) {
         let mut history = self.0.history.lock();
         let batch = next_batch(&mut history, stream, items);
-        stream.sinks.lock().values().for_each(|sink| sink.deliver(&batch));
+        stream
+            .sinks
+            .lock()
+            .values()
+            .for_each(|sink| sink.deliver(&batch));
     }
 }
 
 fn next_batch(history: &mut History, stream: &Stream, items: String) -> Arc<Batch> {
     history.seq += 1;
-    let batch =
-        Arc::new(Batch { channel: stream.name.clone(), seq: history.seq, items, rescan: stream.rescan.clone() });
+    let batch = Arc::new(Batch {
+        channel: stream.name.clone(),
+        seq: history.seq,
+        items,
+        rescan: stream.rescan.clone(),
+    });
     history.record(stream.id, batch.clone());
     batch
 }

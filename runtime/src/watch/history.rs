@@ -21,14 +21,25 @@ impl History {
         self.bytes += batch.items.len();
         self.recent.push_back((view, batch));
         while self.recent.len() > MAX_BATCHES || self.bytes > MAX_BYTES {
-            self.bytes -= self.recent.pop_front().map_or(0, |(_, oldest)| oldest.items.len());
+            self.bytes -= self
+                .recent
+                .pop_front()
+                .map_or(0, |(_, oldest)| oldest.items.len());
         }
     }
 
     /// What these views were sent after `seen`; None if some of it may be forgotten.
     pub fn since(&self, seen: u64, views: &[u64]) -> Option<Vec<Arc<Batch>>> {
         let missed = usize::try_from(self.seq.checked_sub(seen)?).ok()?;
-        let missed = self.recent.iter().skip(self.recent.len().checked_sub(missed)?);
-        Some(missed.filter(|(view, _)| views.contains(view)).map(|(_, batch)| batch.clone()).collect())
+        let missed = self
+            .recent
+            .iter()
+            .skip(self.recent.len().checked_sub(missed)?);
+        Some(
+            missed
+                .filter(|(view, _)| views.contains(view))
+                .map(|(_, batch)| batch.clone())
+                .collect(),
+        )
     }
 }

@@ -42,8 +42,17 @@ pub(super) struct View {
 }
 
 impl View {
-    pub fn start(watches: Watches, channel: Arc<Channel>, stream: Stream, mut feed: Box<dyn Feed>) -> Arc<Self> {
-        let (stream, target, source) = (Arc::new(stream), channel.target.clone(), channel.source.clone());
+    pub fn start(
+        watches: Watches,
+        channel: Arc<Channel>,
+        stream: Stream,
+        mut feed: Box<dyn Feed>,
+    ) -> Arc<Self> {
+        let (stream, target, source) = (
+            Arc::new(stream),
+            channel.target.clone(),
+            channel.source.clone(),
+        );
         let ours = stream.clone();
         let task = tokio::spawn(async move {
             let mut was_refused = false;
@@ -65,7 +74,11 @@ impl View {
                 }
                 let (count, target) = (changes.len(), target.clone());
                 let work = move || Ok(render(&target, changes));
-                let batches = if count <= FEW { work() } else { blocking(work).await };
+                let batches = if count <= FEW {
+                    work()
+                } else {
+                    blocking(work).await
+                };
                 batches
                     .unwrap_or_else(|_| vec![ours.rescan.to_string()])
                     .into_iter()
@@ -75,6 +88,10 @@ impl View {
                 }
             }
         });
-        Arc::new(Self { stream, channel, _task: tokio_util::task::AbortOnDropHandle::new(task) })
+        Arc::new(Self {
+            stream,
+            channel,
+            _task: tokio_util::task::AbortOnDropHandle::new(task),
+        })
     }
 }

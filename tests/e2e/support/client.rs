@@ -19,7 +19,10 @@ impl<T: Debug> Fails for Answer<T> {
     #[track_caller]
     fn fails(self, code: i32, cause: &str) {
         let error = self.expect_err(&format!("wanted {code} {cause:?}"));
-        assert!(error.code == code && error.message.contains(cause), "wanted {code} {cause:?}, and got {error:?}");
+        assert!(
+            error.code == code && error.message.contains(cause),
+            "wanted {code} {cause:?}, and got {error:?}"
+        );
     }
 
     fn code(&self) -> i32 {
@@ -37,19 +40,40 @@ pub struct Client {
 impl Client {
     /// Before the handshake.
     pub async fn open(url: &str) -> Self {
-        let config = ClientConfig { default_request_timeout: Some(PATIENCE), subscription_buffer: 4096 };
-        let ahp = ahp::Client::connect(WebSocketTransport::connect(url).await.unwrap(), config).await.unwrap();
-        Self { ahp, hello: Value::Null }
+        let config = ClientConfig {
+            default_request_timeout: Some(PATIENCE),
+            subscription_buffer: 4096,
+        };
+        let ahp = ahp::Client::connect(WebSocketTransport::connect(url).await.unwrap(), config)
+            .await
+            .unwrap();
+        Self {
+            ahp,
+            hello: Value::Null,
+        }
     }
 
     pub async fn named(url: &str, id: &str) -> Self {
         let Self { ahp, .. } = Self::open(url).await;
-        let hello = ahp.initialize(id.to_owned(), vec!["1.0.0".to_owned()], vec!["ahp-root://".to_owned()]).await;
-        Self { hello: json!(hello.unwrap()), ahp }
+        let hello = ahp
+            .initialize(
+                id.to_owned(),
+                vec!["1.0.0".to_owned()],
+                vec!["ahp-root://".to_owned()],
+            )
+            .await;
+        Self {
+            hello: json!(hello.unwrap()),
+            ahp,
+        }
     }
 
     pub async fn call(&self, method: &str, params: Value) -> Answer {
-        match self.ahp.request(method, merged(json!({ "channel": "ahp-root://" }), params)).await {
+        match self
+            .ahp
+            .request(method, merged(json!({ "channel": "ahp-root://" }), params))
+            .await
+        {
             Ok(result) => Ok(result),
             Err(ClientError::Rpc(error)) => Err(error),
             Err(other) => panic!("{method} got no answer: {other}"),
@@ -61,7 +85,10 @@ impl Client {
     }
 
     pub async fn read(&self, uri: &str) -> Answer<String> {
-        Ok(self.on("resourceRead", uri).await?["data"].as_str().unwrap().to_owned())
+        Ok(self.on("resourceRead", uri).await?["data"]
+            .as_str()
+            .unwrap()
+            .to_owned())
     }
 
     pub async fn record(&self, uri: &str) -> Answer {
@@ -71,9 +98,22 @@ impl Client {
     /// A directory's name ends in `/`.
     pub async fn list(&self, uri: &str) -> Answer<Vec<String>> {
         let name = |entry: &Value| {
-            format!("{}{}", entry["name"].as_str().unwrap(), if entry["type"] == "directory" { "/" } else { "" })
+            format!(
+                "{}{}",
+                entry["name"].as_str().unwrap(),
+                if entry["type"] == "directory" {
+                    "/"
+                } else {
+                    ""
+                }
+            )
         };
-        Ok(self.on("resourceList", uri).await?["entries"].as_array().unwrap().iter().map(name).collect())
+        Ok(self.on("resourceList", uri).await?["entries"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(name)
+            .collect())
     }
 
     pub async fn resolve(&self, uri: &str) -> Answer {
@@ -94,31 +134,51 @@ impl Client {
     }
 
     pub async fn delete(&self, uri: &str, recursive: bool) -> Answer {
-        self.call("resourceDelete", json!({ "uri": uri, "recursive": recursive })).await
+        self.call(
+            "resourceDelete",
+            json!({ "uri": uri, "recursive": recursive }),
+        )
+        .await
     }
 
     pub async fn rename(&self, source: &str, destination: &str) -> Answer {
-        self.call("resourceMove", json!({ "source": source, "destination": destination })).await
+        self.call(
+            "resourceMove",
+            json!({ "source": source, "destination": destination }),
+        )
+        .await
     }
 
     pub async fn copy(&self, source: &str, destination: &str) -> Answer {
-        self.call("resourceCopy", json!({ "source": source, "destination": destination })).await
+        self.call(
+            "resourceCopy",
+            json!({ "source": source, "destination": destination }),
+        )
+        .await
     }
 
     /// Gives the channel. It is recursive unless `options` says not.
     pub async fn create_watch(&self, uri: &str, options: Value) -> Answer<String> {
         let params = merged(json!({ "uri": uri, "recursive": true }), options);
-        Ok(self.call("createResourceWatch", params).await?["channel"].as_str().unwrap().to_owned())
+        Ok(self.call("createResourceWatch", params).await?["channel"]
+            .as_str()
+            .unwrap()
+            .to_owned())
     }
 
     pub async fn subscribe(&self, channel: &str) -> Answer<Watching> {
         let subscription = self.ahp.attach_subscription(channel).await;
-        let snapshot = self.call("subscribe", json!({ "channel": channel })).await?["snapshot"].take();
+        let snapshot = self
+            .call("subscribe", json!({ "channel": channel }))
+            .await?["snapshot"]
+            .take();
         Ok(Watching::new(subscription, snapshot))
     }
 
     pub async fn watch_with(&self, uri: &str, options: Value) -> Watching {
-        self.subscribe(&self.create_watch(uri, options).await.unwrap()).await.unwrap()
+        self.subscribe(&self.create_watch(uri, options).await.unwrap())
+            .await
+            .unwrap()
     }
 
     pub async fn watch(&self, uri: &str) -> Watching {

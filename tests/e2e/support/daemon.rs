@@ -23,16 +23,33 @@ impl Site {
     /// Serves in namespaces of its own, as the `unshare` flags say, once the shell has run `prelude`.
     pub fn serve_unshared(&self, flags: &[&str], prelude: &str) -> Daemon {
         let script = format!("{prelude} && exec \"$0\" serve --port 0 \"$@\"");
-        self.launch(self.command("unshare", &[flags, &["sh", "-c", &script, env!("CARGO_BIN_EXE_alcove")]].concat()))
+        self.launch(self.command(
+            "unshare",
+            &[flags, &["sh", "-c", &script, env!("CARGO_BIN_EXE_alcove")]].concat(),
+        ))
     }
 
     fn launch(&self, mut command: Command) -> Daemon {
         let log = File::create(self.own("log")).unwrap();
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .unwrap();
         let mut line = String::new();
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let address = line.trim().split_once("://").map(|(_, address)| address.to_owned());
-        let daemon = Daemon { site: self.clone(), child, address: address.unwrap_or_default() };
+        BufReader::new(child.stdout.take().unwrap())
+            .read_line(&mut line)
+            .unwrap();
+        let address = line
+            .trim()
+            .split_once("://")
+            .map(|(_, address)| address.to_owned());
+        let daemon = Daemon {
+            site: self.clone(),
+            child,
+            address: address.unwrap_or_default(),
+        };
         assert!(!daemon.address.is_empty(), "the daemon did not start");
         daemon
     }
@@ -40,7 +57,11 @@ impl Site {
     /// Replaces the users file. Each person's token is their id.
     pub fn set_users(&self, mut file: Value) {
         for user in file["users"].as_array_mut().unwrap() {
-            user["token"] = format!("sha256:{}", hex::encode(Sha256::digest(user["id"].as_str().unwrap()))).into();
+            user["token"] = format!(
+                "sha256:{}",
+                hex::encode(Sha256::digest(user["id"].as_str().unwrap()))
+            )
+            .into();
         }
         fs::write(self.own("users.new"), file.to_string()).unwrap();
         fs::rename(self.own("users.new"), self.own("users.json")).unwrap();
@@ -55,11 +76,15 @@ impl Daemon {
     pub fn with_users(users: Value, config: &str) -> Self {
         let site = Site::new();
         site.set_users(users);
-        site.configure(&format!("users = 'users.json'\n{config}")).serve(&[])
+        site.configure(&format!("users = 'users.json'\n{config}"))
+            .serve(&[])
     }
 
     pub fn token(&self) -> String {
-        fs::read_to_string(self.own("data/token")).unwrap().trim().to_owned()
+        fs::read_to_string(self.own("data/token"))
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 
     pub fn url(&self, token: &str) -> String {
@@ -76,7 +101,11 @@ impl Daemon {
 
     /// The status and the body. With a body of its own, it is a POST.
     pub async fn http(&self, path: &str, token: &str, body: Option<Value>) -> (u16, String) {
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .unwrap();
         let url = format!("http://{}{path}", self.address);
         let request = body.map_or_else(|| client.get(&url), |body| client.post(&url).json(&body));
         let response = request.bearer_auth(token).send().await.unwrap();
@@ -86,7 +115,8 @@ impl Daemon {
     /// The value of the series that is written just so.
     pub async fn metric(&self, series: &str) -> Option<f64> {
         let (_, text) = self.http("/metrics", &self.token(), None).await;
-        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        text.lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
     pub fn log(&self) -> String {
@@ -95,8 +125,15 @@ impl Daemon {
 
     /// Waits for the line of the log that holds `part`.
     pub async fn logged(&self, part: &str) -> String {
-        eventually(&format!("the log holds {part:?}"), async || self.log().contains(part)).await;
-        self.log().lines().find(|line| line.contains(part)).unwrap().to_owned()
+        eventually(&format!("the log holds {part:?}"), async || {
+            self.log().contains(part)
+        })
+        .await;
+        self.log()
+            .lines()
+            .find(|line| line.contains(part))
+            .unwrap()
+            .to_owned()
     }
 
     pub fn pid(&self) -> u32 {
@@ -104,7 +141,9 @@ impl Daemon {
     }
 
     pub fn kernel_watches(&self) -> usize {
-        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", self.pid())).unwrap().flatten();
+        let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", self.pid()))
+            .unwrap()
+            .flatten();
         let texts = descriptors.filter_map(|descriptor| fs::read_to_string(descriptor.path()).ok());
         texts.map(|text| text.matches("inotify wd:").count()).sum()
     }
@@ -115,7 +154,10 @@ impl Daemon {
 
     pub async fn stop(&mut self) -> ExitStatus {
         self.signal(Signal::TERM);
-        eventually("the daemon has ended", async || self.child.try_wait().unwrap().is_some()).await;
+        eventually("the daemon has ended", async || {
+            self.child.try_wait().unwrap().is_some()
+        })
+        .await;
         self.child.wait().unwrap()
     }
 }
@@ -139,7 +181,10 @@ impl Drop for Daemon {
                 &log[log.floor_char_boundary(log.len().saturating_sub(2000))..]
             );
         } else {
-            assert!(!log.lines().any(|line| line.starts_with("thread '")), "the daemon panicked:\n{log}");
+            assert!(
+                !log.lines().any(|line| line.starts_with("thread '")),
+                "the daemon panicked:\n{log}"
+            );
         }
     }
 }

@@ -9,9 +9,15 @@ pub fn guest(name: &str) -> PathBuf {
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let build = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
         let mut make = Command::new("make");
-        make.arg("guests").current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/..")).env("CARGO_TARGET_DIR", build);
+        make.arg("guests")
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+            .env("CARGO_TARGET_DIR", build);
         let output = make.output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         build.join("guests/wasm32-wasip2/guest")
     });
     BUILT.join(name).with_extension("wasm")
@@ -32,16 +38,38 @@ pub struct Wat<'a> {
 
 impl Default for Wat<'_> {
     fn default() -> Self {
-        Self { module: "", read: "", component: "", version: "0.1.0", data: "(list u8)" }
+        Self {
+            module: "",
+            read: "",
+            component: "",
+            version: "0.1.0",
+            data: "(list u8)",
+        }
     }
 }
 
 impl Wat<'_> {
     /// Saves it as `<name>.wasm` beside the config.
     pub fn save(&self, site: &Site, name: &str) {
-        let Self { module, read, component, version, data } = self;
-        let errors = ["not-found", "denied", "exists", "conflict", "invalid", "unsupported", "other"];
-        let errors = errors.map(|case| format!("(case \"{case}\" string)")).concat();
+        let Self {
+            module,
+            read,
+            component,
+            version,
+            data,
+        } = self;
+        let errors = [
+            "not-found",
+            "denied",
+            "exists",
+            "conflict",
+            "invalid",
+            "unsupported",
+            "other",
+        ];
+        let errors = errors
+            .map(|case| format!("(case \"{case}\" string)"))
+            .concat();
         let text = format!(
             r#"(component
               (import "alcove:provider/types@0.1.0" (instance $types (export "caller" (type (sub resource)))))
@@ -79,6 +107,10 @@ impl Wat<'_> {
                 (export "error" (type $error)) (export "read" (func $read)))
               (export "alcove:provider/reader@{version}" (instance $reader)))"#
         );
-        std::fs::write(site.own(name).with_extension("wasm"), wat::parse_str(text).unwrap()).unwrap();
+        std::fs::write(
+            site.own(name).with_extension("wasm"),
+            wat::parse_str(text).unwrap(),
+        )
+        .unwrap();
     }
 }

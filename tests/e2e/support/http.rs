@@ -16,11 +16,20 @@ pub struct Upstream {
 
 impl Upstream {
     pub async fn start() -> Self {
-        let (listener, requests) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Mutex::new(Vec::new())));
-        let (origin, seen) = (format!("http://{}", listener.local_addr().unwrap()), requests.clone());
+        let (listener, requests) = (
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            Arc::new(Mutex::new(Vec::new())),
+        );
+        let (origin, seen) = (
+            format!("http://{}", listener.local_addr().unwrap()),
+            requests.clone(),
+        );
         let answer = async move |request: Request| {
             let (head, body) = request.into_parts();
-            let credential = head.headers.get(AUTHORIZATION).map_or("", |value| value.to_str().unwrap());
+            let credential = head
+                .headers
+                .get(AUTHORIZATION)
+                .map_or("", |value| value.to_str().unwrap());
             seen.lock().push(format!("{} {credential}", head.uri));
             let _ = axum::body::to_bytes(body, usize::MAX).await;
             match head.uri.path() {

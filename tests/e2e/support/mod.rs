@@ -35,7 +35,10 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     let began = Instant::now();
     while !holds().await {
-        assert!(began.elapsed() < PATIENCE, "it never came about that {what}");
+        assert!(
+            began.elapsed() < PATIENCE,
+            "it never came about that {what}"
+        );
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
@@ -47,6 +50,8 @@ pub fn assert_has(text: &str, part: &str) {
 
 /// `base` with the fields of `more`.
 pub fn merged(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     base
 }

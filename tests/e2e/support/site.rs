@@ -32,7 +32,11 @@ impl Site {
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
-        self.root().join("work").join(relative).components().collect()
+        self.root()
+            .join("work")
+            .join(relative)
+            .components()
+            .collect()
     }
 
     pub fn own(&self, relative: &str) -> PathBuf {
@@ -40,8 +44,15 @@ impl Site {
     }
 
     pub fn uri(&self, relative: &str) -> String {
-        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-        format!("file://{}", utf8_percent_encode(self.path(relative).to_str().unwrap(), ESCAPED))
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+            .remove(b'/')
+            .remove(b'.')
+            .remove(b'-')
+            .remove(b'_');
+        format!(
+            "file://{}",
+            utf8_percent_encode(self.path(relative).to_str().unwrap(), ESCAPED)
+        )
     }
 
     /// Makes its parents too, and gives its URI.
@@ -80,8 +91,14 @@ impl Site {
             "alcovectl" => env!("CARGO_BIN_EXE_alcovectl"),
             other => other,
         });
-        command.args(arguments).current_dir(self.path("")).env_clear().env("PATH", env!("PATH"));
-        command.env("ALCOVE_CONFIG", self.own("alcove.toml")).env("ALCOVE_DATA_DIR", self.own("data"));
+        command
+            .args(arguments)
+            .current_dir(self.path(""))
+            .env_clear()
+            .env("PATH", env!("PATH"));
+        command
+            .env("ALCOVE_CONFIG", self.own("alcove.toml"))
+            .env("ALCOVE_DATA_DIR", self.own("data"));
         command
     }
 
@@ -89,7 +106,12 @@ impl Site {
     pub fn pipe(&self, line: &str, input: &[u8]) -> Output {
         let words: Vec<_> = line.split(' ').collect();
         let mut command = self.command(words[0], &words[1..]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         child.stdin.take().unwrap().write_all(input).unwrap();
         child.wait_with_output().unwrap()
     }
@@ -98,7 +120,11 @@ impl Site {
     #[track_caller]
     pub fn run(&self, line: &str) -> String {
         let output = self.pipe(line, b"");
-        assert!(output.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.success(),
+            "`{line}` failed: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
         String::from_utf8(output.stdout).unwrap()
     }
 
@@ -106,7 +132,11 @@ impl Site {
     #[track_caller]
     pub fn refusal(&self, line: &str) -> String {
         let output = self.pipe(line, b"");
-        assert!(matches!(output.status.code(), Some(1 | 2)), "`{line}` ended with {}", output.status);
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)),
+            "`{line}` ended with {}",
+            output.status
+        );
         String::from_utf8(output.stderr).unwrap()
     }
 }

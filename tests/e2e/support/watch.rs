@@ -20,7 +20,12 @@ impl fmt::Debug for Watching {
 
 impl Watching {
     pub(super) fn new(subscription: SessionSubscription, snapshot: Value) -> Self {
-        Self { subscription, seq: snapshot["fromSeq"].as_u64().unwrap(), snapshot, seen: Vec::new() }
+        Self {
+            subscription,
+            seq: snapshot["fromSeq"].as_u64().unwrap(),
+            snapshot,
+            seen: Vec::new(),
+        }
     }
 
     pub fn channel(&self) -> String {
@@ -32,26 +37,49 @@ impl Watching {
         let Ok(Some(SubscriptionEvent::Action(envelope))) = event else {
             panic!("no batch came after {:?}", self.seen)
         };
-        assert!(envelope.server_seq > self.seq, "{} came after {}", envelope.server_seq, self.seq);
+        assert!(
+            envelope.server_seq > self.seq,
+            "{} came after {}",
+            envelope.server_seq,
+            self.seq
+        );
         self.seq = envelope.server_seq;
         let root = self.snapshot["state"]["root"].as_str().unwrap();
         let change = |item: &Value| {
             let uri = item["uri"].as_str().unwrap();
-            let way = uri.strip_prefix(root).unwrap_or_else(|| panic!("{uri} is not spelt under {root}"));
-            let way = if way.is_empty() { "." } else { way.trim_start_matches('/') };
+            let way = uri
+                .strip_prefix(root)
+                .unwrap_or_else(|| panic!("{uri} is not spelt under {root}"));
+            let way = if way.is_empty() {
+                "."
+            } else {
+                way.trim_start_matches('/')
+            };
             format!("{} {way}", item["type"].as_str().unwrap())
         };
-        let changes: Vec<_> =
-            json!(envelope.action)["changes"]["items"].as_array().unwrap().iter().map(change).collect();
-        let paths: std::collections::HashSet<_> =
-            changes.iter().map(|change| change.split_once(' ').unwrap().1).collect();
-        assert!(!changes.is_empty() && paths.len() == changes.len(), "not one entry a path: {changes:?}");
+        let changes: Vec<_> = json!(envelope.action)["changes"]["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(change)
+            .collect();
+        let paths: std::collections::HashSet<_> = changes
+            .iter()
+            .map(|change| change.split_once(' ').unwrap().1)
+            .collect();
+        assert!(
+            !changes.is_empty() && paths.len() == changes.len(),
+            "not one entry a path: {changes:?}"
+        );
         changes
     }
 
     /// All that comes up to the end of the batch that completes `wanted`.
     pub async fn until(&mut self, wanted: &[&str]) -> Vec<String> {
-        while !wanted.iter().all(|change| self.seen.iter().any(|seen| seen == change)) {
+        while !wanted
+            .iter()
+            .all(|change| self.seen.iter().any(|seen| seen == change))
+        {
             let batch = self.batch().await;
             self.seen.extend(batch);
         }

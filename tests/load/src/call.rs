@@ -34,11 +34,18 @@ impl Call {
         if params["channel"].is_null() {
             params["channel"] = ROOT_CHANNEL.into();
         }
-        Self { method, params, expected: Expected::Success }
+        Self {
+            method,
+            params,
+            expected: Expected::Success,
+        }
     }
 
     pub fn initialize(client_id: &str) -> Self {
-        Self::new("initialize", json!({ "protocolVersions": ["1.0.0", "0.9.0"], "clientId": client_id }))
+        Self::new(
+            "initialize",
+            json!({ "protocolVersions": ["1.0.0", "0.9.0"], "clientId": client_id }),
+        )
     }
 
     pub fn ping() -> Self {
@@ -51,17 +58,30 @@ impl Call {
 
     pub fn read(uri: &str, content: impl Into<Bytes>) -> Self {
         let content = content.into();
-        let encoding = if str::from_utf8(&content).is_ok() { "utf-8" } else { "base64" };
+        let encoding = if str::from_utf8(&content).is_ok() {
+            "utf-8"
+        } else {
+            "base64"
+        };
         let call = Self::new("resourceRead", json!({ "uri": uri, "encoding": encoding }));
-        Self { expected: Expected::Content(content), ..call }
+        Self {
+            expected: Expected::Content(content),
+            ..call
+        }
     }
 
     pub fn failing_read(uri: &str, cause: &'static str) -> Self {
-        Self { expected: Expected::Refusal(cause), ..Self::on("resourceRead", uri) }
+        Self {
+            expected: Expected::Refusal(cause),
+            ..Self::on("resourceRead", uri)
+        }
     }
 
     pub fn list(uri: &str, sorted_names: &[String]) -> Self {
-        Self { expected: Expected::Entries(sorted_names.into()), ..Self::on("resourceList", uri) }
+        Self {
+            expected: Expected::Entries(sorted_names.into()),
+            ..Self::on("resourceList", uri)
+        }
     }
 
     pub fn write(uri: &str, content: &[u8]) -> Self {
@@ -69,7 +89,10 @@ impl Call {
             Ok(text) => ("utf-8", text.to_owned()),
             Err(_) => ("base64", BASE64.encode(content)),
         };
-        Self::new("resourceWrite", json!({ "uri": uri, "encoding": encoding, "data": data }))
+        Self::new(
+            "resourceWrite",
+            json!({ "uri": uri, "encoding": encoding, "data": data }),
+        )
     }
 
     pub fn append(uri: &str, content: &[u8]) -> Self {
@@ -79,15 +102,24 @@ impl Call {
     }
 
     pub fn copy(source: &str, destination: &str) -> Self {
-        Self::new("resourceCopy", json!({ "source": source, "destination": destination }))
+        Self::new(
+            "resourceCopy",
+            json!({ "source": source, "destination": destination }),
+        )
     }
 
     pub fn rename(source: &str, destination: &str) -> Self {
-        Self::new("resourceMove", json!({ "source": source, "destination": destination }))
+        Self::new(
+            "resourceMove",
+            json!({ "source": source, "destination": destination }),
+        )
     }
 
     pub fn create_watch(uri: &str) -> Self {
-        Self::new("createResourceWatch", json!({ "uri": uri, "recursive": true }))
+        Self::new(
+            "createResourceWatch",
+            json!({ "uri": uri, "recursive": true }),
+        )
     }
 
     pub fn subscribe(channel: &Value) -> Self {
@@ -95,12 +127,17 @@ impl Call {
     }
 
     pub fn message(&self, id: u64) -> String {
-        format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{}","params":{}}}"#, self.method, self.params)
+        format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"{}","params":{}}}"#,
+            self.method, self.params
+        )
     }
 
     pub fn check(&self, answer: &Value) -> Result {
         let subject = self.params["uri"].as_str().unwrap_or_default();
-        self.expected.check(answer).map_err(|error| format!("{} {subject}: {error}", self.method).into())
+        self.expected
+            .check(answer)
+            .map_err(|error| format!("{} {subject}: {error}", self.method).into())
     }
 }
 
@@ -108,21 +145,38 @@ impl Expected {
     fn check(&self, answer: &Value) -> Result {
         match (self, refusal(answer)) {
             (Self::Refusal(cause), Some(message)) => {
-                ensure!(message.contains(cause), "refused without naming {cause:?}: {message}")
+                ensure!(
+                    message.contains(cause),
+                    "refused without naming {cause:?}: {message}"
+                )
             }
             (Self::Refusal(_), None) => return Err("it was not refused".into()),
             (_, Some(message)) => return Err(format!("refused: {message}").into()),
-            (Self::Success, None) => ensure!(answer.get("result").is_some(), "the answer has no result"),
+            (Self::Success, None) => {
+                ensure!(answer.get("result").is_some(), "the answer has no result")
+            }
             (Self::Content(wanted), None) => {
                 let found = content(&answer["result"])?;
-                ensure!(*found == **wanted, "wrong content, of {} bytes for {}", found.len(), wanted.len());
+                ensure!(
+                    *found == **wanted,
+                    "wrong content, of {} bytes for {}",
+                    found.len(),
+                    wanted.len()
+                );
             }
             (Self::Entries(wanted), None) => {
-                let entries = answer["result"]["entries"].as_array().ok_or("the answer has no entries")?;
+                let entries = answer["result"]["entries"]
+                    .as_array()
+                    .ok_or("the answer has no entries")?;
                 let files = entries.iter().filter(|entry| entry["type"] == "file");
                 let mut names: Vec<_> = files.filter_map(|entry| entry["name"].as_str()).collect();
                 names.sort_unstable();
-                ensure!(names == **wanted, "wrong entries, {} files for {}", names.len(), wanted.len());
+                ensure!(
+                    names == **wanted,
+                    "wrong entries, {} files for {}",
+                    names.len(),
+                    wanted.len()
+                );
             }
         }
         Ok(())
@@ -131,11 +185,17 @@ impl Expected {
 
 /// The message of an answer that is an error.
 pub fn refusal(answer: &Value) -> Option<&str> {
-    answer.get("error").map(|error| error["message"].as_str().unwrap_or_default())
+    answer
+        .get("error")
+        .map(|error| error["message"].as_str().unwrap_or_default())
 }
 
 /// The bytes in the result of a read.
 pub fn content(result: &Value) -> Result<Vec<u8>> {
     let data = result["data"].as_str().ok_or("the answer has no data")?;
-    Ok(if result["encoding"] == "base64" { BASE64.decode(data)? } else { data.into() })
+    Ok(if result["encoding"] == "base64" {
+        BASE64.decode(data)?
+    } else {
+        data.into()
+    })
 }

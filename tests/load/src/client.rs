@@ -19,9 +19,18 @@ pub struct Client {
 impl Client {
     pub fn connect(endpoint: &Endpoint) -> Result<Self> {
         static CLIENTS: AtomicU64 = AtomicU64::new(0);
-        let id = format!("load-{}-{}", std::process::id(), CLIENTS.fetch_add(1, Relaxed));
+        let id = format!(
+            "load-{}-{}",
+            std::process::id(),
+            CLIENTS.fetch_add(1, Relaxed)
+        );
         let socket = Socket::open(endpoint)?;
-        let mut client = Self { socket, last_id: 0, unanswered: HashSet::new(), notifications: VecDeque::new() };
+        let mut client = Self {
+            socket,
+            last_id: 0,
+            unanswered: HashSet::new(),
+            notifications: VecDeque::new(),
+        };
         client.call(&Call::initialize(&id))?;
         Ok(client)
     }
@@ -40,8 +49,14 @@ impl Client {
             self.notifications.push_back(message);
             return Ok(None);
         }
-        let is_owed = message["id"].as_u64().is_some_and(|id| self.unanswered.remove(&id));
-        ensure!(is_owed, "the call {} was answered twice, or never made", message["id"]);
+        let is_owed = message["id"]
+            .as_u64()
+            .is_some_and(|id| self.unanswered.remove(&id));
+        ensure!(
+            is_owed,
+            "the call {} was answered twice, or never made",
+            message["id"]
+        );
         Ok(Some(message))
     }
 
@@ -83,7 +98,10 @@ impl Client {
     /// Sends the calls together, and checks each answer.
     pub fn call_all(&mut self, calls: &[Call]) -> Result {
         self.send(calls)?;
-        calls.iter().zip(self.answers()?).try_for_each(|(call, answer)| call.check(&answer))
+        calls
+            .iter()
+            .zip(self.answers()?)
+            .try_for_each(|(call, answer)| call.check(&answer))
     }
 
     /// The whole answer, unchecked.
@@ -117,7 +135,8 @@ impl Client {
     }
 
     pub fn unsubscribe(&mut self, channel: &Value) -> Result {
-        let message = json!({ "jsonrpc": "2.0", "method": "unsubscribe", "params": { "channel": channel } });
+        let message =
+            json!({ "jsonrpc": "2.0", "method": "unsubscribe", "params": { "channel": channel } });
         Ok(self.socket.send(&text_frame(&message.to_string()))?)
     }
 
@@ -131,11 +150,16 @@ impl Client {
         loop {
             while let Some(notification) = self.notifications.pop_front() {
                 let changes = notification["params"]["action"]["changes"]["items"].as_array();
-                if changes.into_iter().flatten().any(|change| uris.iter().any(|uri| change["uri"] == *uri)) {
+                if changes
+                    .into_iter()
+                    .flatten()
+                    .any(|change| uris.iter().any(|uri| change["uri"] == *uri))
+                {
                     return Ok(());
                 }
             }
-            self.receive().map_err(|error| format!("no change to {} was reported: {error}", uris[0]))?;
+            self.receive()
+                .map_err(|error| format!("no change to {} was reported: {error}", uris[0]))?;
         }
     }
 }

@@ -25,22 +25,34 @@ impl Build {
     /// The misbehaving guest. Each edition has its own digest, and so is compiled apart.
     pub fn rogue(&self, edition: u8) -> Result<Vec<u8>> {
         let path = self.directory.join("guests/wasm32-wasip2/guest/rogue.wasm");
-        let component = fs::read(&path).map_err(|error| format!("{}: {error}; run `make guests`", path.display()))?;
+        let component = fs::read(&path)
+            .map_err(|error| format!("{}: {error}; run `make guests`", path.display()))?;
         let custom_section = [0, 3, 1, b'e', edition];
         Ok([&component[..], &custom_section].concat())
     }
 
     pub fn site(&self, config: &str) -> Result<Site> {
         let program = self.directory.join(&self.profile).join("alcove");
-        ensure!(program.exists(), "there is no {}: build it first", program.display());
-        let site = Site { program: program.canonicalize()?, root: TempDir::with_prefix("alcove-load-")? };
+        ensure!(
+            program.exists(),
+            "there is no {}: build it first",
+            program.display()
+        );
+        let site = Site {
+            program: program.canonicalize()?,
+            root: TempDir::with_prefix("alcove-load-")?,
+        };
         site.put("alcove.toml", config.as_bytes())?;
         Ok(site)
     }
 
     /// A site with that many different plugins, for the schemes `rogue0`, `rogue1` and so on.
     pub fn site_of_rogues(&self, count: u8, settings: &str) -> Result<Site> {
-        let entry = |index| format!("[[plugins]]\nsource = 'rogue{index}.wasm'\nscheme = 'rogue{index}'\n{settings}\n");
+        let entry = |index| {
+            format!(
+                "[[plugins]]\nsource = 'rogue{index}.wasm'\nscheme = 'rogue{index}'\n{settings}\n"
+            )
+        };
         let site = self.site(&(0..count).map(entry).collect::<String>())?;
         for index in 0..count {
             site.put(&format!("rogue{index}.wasm"), &self.rogue(index)?)?;
@@ -73,9 +85,14 @@ impl Site {
 
     /// Fills a folder with empty files, and gives their sorted names.
     pub fn fill(&self, folder: &str, count: usize) -> Result<Vec<String>> {
-        let (folder, names) = (self.path(folder), (0..count).map(|index| format!("entry-{index:06}.txt")));
+        let (folder, names) = (
+            self.path(folder),
+            (0..count).map(|index| format!("entry-{index:06}.txt")),
+        );
         fs::create_dir_all(&folder)?;
-        names.map(|name| Ok(File::create(folder.join(&name)).map(|_| name)?)).collect()
+        names
+            .map(|name| Ok(File::create(folder.join(&name)).map(|_| name)?))
+            .collect()
     }
 
     pub fn start(&self) -> Result<Daemon> {
@@ -87,20 +104,43 @@ impl Site {
         fs::create_dir_all(self.path(folder))?;
         let script = format!(r#"mount -t tmpfs -o size={size} tmpfs {folder} && exec "$0" "$@""#);
         let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--mount", "sh", "-c", &script]).arg(&self.program);
+        command
+            .args(["--map-root-user", "--mount", "sh", "-c", &script])
+            .arg(&self.program);
         self.launch(command)
     }
 
     fn launch(&self, mut command: Command) -> Result<Daemon> {
         let log = self.path("log");
-        command.args(["serve", "--config", "alcove.toml", "--data-dir", "data", "--port", "0"]);
-        command.args(["--connection-token", TOKEN]).current_dir(&self.root).env_remove("ALCOVE_LOG");
-        let mut child = Owned(command.stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?);
+        command.args([
+            "serve",
+            "--config",
+            "alcove.toml",
+            "--data-dir",
+            "data",
+            "--port",
+            "0",
+        ]);
+        command
+            .args(["--connection-token", TOKEN])
+            .current_dir(&self.root)
+            .env_remove("ALCOVE_LOG");
+        let mut child = Owned(
+            command
+                .stdout(Stdio::piped())
+                .stderr(File::create(&log)?)
+                .spawn()?,
+        );
         let mut line = String::new();
         BufReader::new(child.0.stdout.take().ok_or("there is no stdout")?).read_line(&mut line)?;
         let url = line.split_whitespace().last();
         let url = url.ok_or_else(|| format!("the daemon did not start:\n{}", end_of(&log)))?;
-        Ok(Daemon { endpoint: Endpoint::parse(url)?.with_token(TOKEN), process: Process(child.0.id()), child, log })
+        Ok(Daemon {
+            endpoint: Endpoint::parse(url)?.with_token(TOKEN),
+            process: Process(child.0.id()),
+            child,
+            log,
+        })
     }
 }
 
@@ -131,20 +171,29 @@ impl Daemon {
         stream.write_all(format!("GET /metrics?tkn={TOKEN} HTTP/1.0\r\n\r\n").as_bytes())?;
         stream.read_to_string(&mut page)?;
         let samples = page.lines().filter(|line| line.starts_with(prefix));
-        Ok(samples.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).reduce(|sum, value| sum + value))
+        Ok(samples
+            .filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok())
+            .reduce(|sum, value| sum + value))
     }
 
     pub fn panics(&self) -> Result<f64> {
         // A guest's panic is logged too, but not at the start of a line.
-        let lines = BufReader::new(File::open(&self.log)?).lines().map_while(std::result::Result::ok);
-        Ok(lines.filter(|line| line.starts_with("thread '") && line.contains("panicked at")).count() as f64)
+        let lines = BufReader::new(File::open(&self.log)?)
+            .lines()
+            .map_while(std::result::Result::ok);
+        Ok(lines
+            .filter(|line| line.starts_with("thread '") && line.contains("panicked at"))
+            .count() as f64)
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
         if let Ok(Some(status)) = self.child.0.try_wait() {
-            eprintln!("the daemon ended by itself ({status}):\n{}", end_of(&self.log));
+            eprintln!(
+                "the daemon ended by itself ({status}):\n{}",
+                end_of(&self.log)
+            );
         }
     }
 }

@@ -25,7 +25,10 @@ pub fn text(size: usize) -> Bytes {
         "0",
         "result;",
     ];
-    let (mut random, mut text) = (fastrand::Rng::with_seed(1), String::with_capacity(size + 16));
+    let (mut random, mut text) = (
+        fastrand::Rng::with_seed(1),
+        String::with_capacity(size + 16),
+    );
     while text.len() < size {
         text.push_str(match random.u8(..100) {
             ..10 => "\n    ",
@@ -36,7 +39,10 @@ pub fn text(size: usize) -> Bytes {
         text.push(' ');
     }
     text.truncate(text.floor_char_boundary(size));
-    text.bytes().chain(std::iter::repeat(b' ')).take(size).collect()
+    text.bytes()
+        .chain(std::iter::repeat(b' '))
+        .take(size)
+        .collect()
 }
 
 pub fn binary(size: usize) -> Bytes {

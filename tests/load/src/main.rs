@@ -49,11 +49,20 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { build, profile, command } = Arguments::parse();
-    let build = daemon::Build { directory: build, profile };
+    let Arguments {
+        build,
+        profile,
+        command,
+    } = Arguments::parse();
+    let build = daemon::Build {
+        directory: build,
+        profile,
+    };
     let outcome = process::allow_many_descriptors().and_then(|()| match command {
         Command::Bench(options) => bench::run(&build, options),
         Command::Soak(options) => soak::run(&build, options),
     });
-    outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

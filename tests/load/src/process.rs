@@ -26,7 +26,10 @@ impl Process {
 
     fn status(self, field: &str) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0))?;
-        let value = status.lines().find_map(|line| line.strip_prefix(field)).ok_or("the process has ended")?;
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field))
+            .ok_or("the process has ended")?;
         Ok(value.trim_end_matches("kB").trim().parse()?)
     }
 
@@ -49,7 +52,9 @@ impl Process {
     pub fn kernel_watches(self) -> Result<f64> {
         let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", self.0))?.flatten();
         let details = descriptors.filter_map(|entry| fs::read_to_string(entry.path()).ok());
-        Ok(details.map(|text| text.matches("inotify wd:").count()).sum::<usize>() as f64)
+        Ok(details
+            .map(|text| text.matches("inotify wd:").count())
+            .sum::<usize>() as f64)
     }
 
     pub fn signal(self, signal: Signal) -> Result {
@@ -57,7 +62,14 @@ impl Process {
     }
 
     pub fn limit_descriptors(self, most: u64) -> Result {
-        prlimit(Some(self.pid()?), Resource::Nofile, Rlimit { current: Some(most), maximum: Some(most) })?;
+        prlimit(
+            Some(self.pid()?),
+            Resource::Nofile,
+            Rlimit {
+                current: Some(most),
+                maximum: Some(most),
+            },
+        )?;
         Ok(())
     }
 
@@ -68,7 +80,13 @@ impl Process {
 
 pub fn allow_many_descriptors() -> Result {
     let most = getrlimit(Resource::Nofile).maximum;
-    Ok(setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?)
+    Ok(setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: most,
+            maximum: most,
+        },
+    )?)
 }
 
 /// The first reading that is at most `goal`, or the last one if none is in time.

@@ -16,7 +16,8 @@ pub enum Figure {
 
 impl Figure {
     fn value(self) -> f64 {
-        let (Self::Seconds(value) | Self::Bytes(value) | Self::Count(value) | Self::Percent(value)) = self;
+        let (Self::Seconds(value) | Self::Bytes(value) | Self::Count(value) | Self::Percent(value)) =
+            self;
         value
     }
 }
@@ -61,15 +62,31 @@ impl Table {
     }
 
     /// `other` is a figure of the same unit, and what it is of.
-    pub fn compare(&mut self, name: &str, figure: Figure, other: Option<(Figure, &str)>, target: Target) {
-        let (value, ratio) = (figure.value(), other.map(|(other, _)| figure.value() / other.value()));
-        let less = if matches!(figure, Figure::Seconds(_)) { "faster" } else { "less" };
+    pub fn compare(
+        &mut self,
+        name: &str,
+        figure: Figure,
+        other: Option<(Figure, &str)>,
+        target: Target,
+    ) {
+        let (value, ratio) = (
+            figure.value(),
+            other.map(|(other, _)| figure.value() / other.value()),
+        );
+        let less = if matches!(figure, Figure::Seconds(_)) {
+            "faster"
+        } else {
+            "less"
+        };
         let (wanted, is_met) = match target {
             Target::None => (String::new(), None),
             Target::AtMost(most) => (format!("at most {most}"), Some(value <= most.value())),
             Target::AtLeast(least) => (format!("at least {least}"), Some(value >= least.value())),
             Target::Times(most) => (format!("at most {most}×"), ratio.map(|ratio| ratio <= most)),
-            Target::TimesLess(least) => (format!("{least}× {less}"), ratio.map(|ratio| 1.0 / ratio >= least)),
+            Target::TimesLess(least) => (
+                format!("{least}× {less}"),
+                ratio.map(|ratio| 1.0 / ratio >= least),
+            ),
         };
         let verdict = match (is_met, target) {
             (Some(true), _) => "met",
@@ -81,9 +98,18 @@ impl Table {
             Target::TimesLess(_) => format!("{:.2}× {less}", 1.0 / ratio),
             _ => format!("{ratio:.2}×"),
         });
-        let other = other.map(|(other, of)| format!("{other} ({of})")).unwrap_or_default();
+        let other = other
+            .map(|(other, of)| format!("{other} ({of})"))
+            .unwrap_or_default();
         self.missed += usize::from(is_met == Some(false));
-        self.rows.push([name.into(), figure.to_string(), other, ratio.unwrap_or_default(), wanted, verdict.into()]);
+        self.rows.push([
+            name.into(),
+            figure.to_string(),
+            other,
+            ratio.unwrap_or_default(),
+            wanted,
+            verdict.into(),
+        ]);
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
@@ -91,21 +117,38 @@ impl Table {
     }
 
     /// Runs parts that each print a table of their own, so that one's failure does not stop the rest.
-    pub fn subsections<Part: ValueEnum>(&mut self, chosen: &[Part], run: impl FnMut(&Part, &mut Table) -> Result) {
+    pub fn subsections<Part: ValueEnum>(
+        &mut self,
+        chosen: &[Part],
+        run: impl FnMut(&Part, &mut Table) -> Result,
+    ) {
         let report = Report::under_headings("###", chosen, run);
         self.missed += report.missed;
         self.failed += report.failed;
     }
 
     fn print(&self) {
-        let heading = ["Figure", "Alcove", "Against", "Ratio", "Target", "Verdict"].map(str::to_owned);
+        let heading =
+            ["Figure", "Alcove", "Against", "Ratio", "Target", "Verdict"].map(str::to_owned);
         let rows = || [&heading].into_iter().chain(&self.rows);
-        let width = |column: usize| rows().map(|row| row[column].chars().count()).max().unwrap_or_default();
+        let width = |column: usize| {
+            rows()
+                .map(|row| row[column].chars().count())
+                .max()
+                .unwrap_or_default()
+        };
         let is_used = |&column: &usize| self.rows.iter().any(|row| !row[column].is_empty());
         let columns: Vec<_> = (0..heading.len()).filter(is_used).collect();
         let rule = std::array::from_fn(|column| "-".repeat(width(column)));
-        for row in [&heading, &rule].into_iter().chain(&self.rows).filter(|_| !columns.is_empty()) {
-            let cells: Vec<_> = columns.iter().map(|&column| format!("{:1$}", row[column], width(column))).collect();
+        for row in [&heading, &rule]
+            .into_iter()
+            .chain(&self.rows)
+            .filter(|_| !columns.is_empty())
+        {
+            let cells: Vec<_> = columns
+                .iter()
+                .map(|&column| format!("{:1$}", row[column], width(column)))
+                .collect();
             println!("| {} |", cells.join(" | "));
         }
         self.notes.iter().for_each(|note| println!("\n{note}"));
@@ -121,7 +164,10 @@ pub struct Report {
 
 impl Report {
     /// Runs the parts that were chosen, or all if none was.
-    pub fn of<Part: ValueEnum>(chosen: &[Part], run: impl FnMut(&Part, &mut Table) -> Result) -> Self {
+    pub fn of<Part: ValueEnum>(
+        chosen: &[Part],
+        run: impl FnMut(&Part, &mut Table) -> Result,
+    ) -> Self {
         Self::under_headings("##", chosen, run)
     }
 
@@ -131,9 +177,17 @@ impl Report {
         mut run: impl FnMut(&Part, &mut Table) -> Result,
     ) -> Self {
         let mut report = Self::default();
-        for part in if chosen.is_empty() { Part::value_variants() } else { chosen } {
+        for part in if chosen.is_empty() {
+            Part::value_variants()
+        } else {
+            chosen
+        } {
             let value = part.to_possible_value().unwrap_or_default();
-            println!("{level} {}: {}\n", value.get_name(), value.get_help().cloned().unwrap_or_default());
+            println!(
+                "{level} {}: {}\n",
+                value.get_name(),
+                value.get_help().cloned().unwrap_or_default()
+            );
             report.section(|table| run(part, table));
         }
         report
@@ -157,7 +211,10 @@ impl Report {
 pub fn quantile(samples: impl IntoIterator<Item = f64>, share: f64) -> f64 {
     let mut samples: Vec<_> = samples.into_iter().collect();
     samples.sort_by(f64::total_cmp);
-    samples.get(((samples.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied().unwrap_or(f64::NAN)
+    samples
+        .get(((samples.len() as f64 * share).ceil() as usize).saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::NAN)
 }
 
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {

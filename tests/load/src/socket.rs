@@ -28,13 +28,21 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn parse(url: &str) -> Result<Self> {
-        let rest = url.strip_prefix("ws://").ok_or("a host's URL must start with ws://")?;
+        let rest = url
+            .strip_prefix("ws://")
+            .ok_or("a host's URL must start with ws://")?;
         let (address, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        Ok(Self { address: address.to_owned(), path_and_query: format!("/{}", rest.trim_start_matches('/')) })
+        Ok(Self {
+            address: address.to_owned(),
+            path_and_query: format!("/{}", rest.trim_start_matches('/')),
+        })
     }
 
     pub fn with_token(&self, token: &str) -> Self {
-        Self { address: self.address.clone(), path_and_query: format!("/?tkn={token}") }
+        Self {
+            address: self.address.clone(),
+            path_and_query: format!("/?tkn={token}"),
+        }
     }
 
     pub fn dial(&self) -> io::Result<TcpStream> {
@@ -67,8 +75,16 @@ fn header(opcode: u8, length: usize) -> Vec<u8> {
     let mut header = vec![FINAL | opcode];
     match length {
         ..126 => header.push(MASKED | length as u8),
-        126..65_536 => header.extend([MASKED | 126].into_iter().chain((length as u16).to_be_bytes())),
-        _ => header.extend([MASKED | 127].into_iter().chain((length as u64).to_be_bytes())),
+        126..65_536 => header.extend(
+            [MASKED | 126]
+                .into_iter()
+                .chain((length as u16).to_be_bytes()),
+        ),
+        _ => header.extend(
+            [MASKED | 127]
+                .into_iter()
+                .chain((length as u64).to_be_bytes()),
+        ),
     }
     header.extend(MASK);
     header
@@ -76,7 +92,12 @@ fn header(opcode: u8, length: usize) -> Vec<u8> {
 
 fn frame(opcode: u8, payload: &[u8]) -> Vec<u8> {
     let mut frame = header(opcode, payload.len());
-    frame.extend(payload.iter().enumerate().map(|(index, byte)| byte ^ MASK[index % 4]));
+    frame.extend(
+        payload
+            .iter()
+            .enumerate()
+            .map(|(index, byte)| byte ^ MASK[index % 4]),
+    );
     frame
 }
 
@@ -88,7 +109,10 @@ impl Socket {
         socket.send(endpoint.upgrade_request().as_bytes())?;
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") && socket.0.read_line(&mut head)? > 0 {}
-        ensure!(head.starts_with("HTTP/1.1 101"), "the upgrade was refused: {head:?}");
+        ensure!(
+            head.starts_with("HTTP/1.1 101"),
+            "the upgrade was refused: {head:?}"
+        );
         Ok(socket)
     }
 
@@ -119,7 +143,13 @@ impl Socket {
     pub fn receive(&mut self, out: &mut Vec<u8>) -> Result {
         self.read_message(out).map_err(|error| match error.kind() {
             io::ErrorKind::WouldBlock => {
-                let timeout = self.0.get_ref().read_timeout().ok().flatten().unwrap_or(PATIENCE);
+                let timeout = self
+                    .0
+                    .get_ref()
+                    .read_timeout()
+                    .ok()
+                    .flatten()
+                    .unwrap_or(PATIENCE);
                 format!("the host was silent for {timeout:?}").into()
             }
             _ => format!("the connection was lost: {error}").into(),

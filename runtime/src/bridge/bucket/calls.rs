@@ -8,7 +8,9 @@ use object_store::aws::AwsAuthorizer;
 use object_store::client::{HttpRequestBody, HttpService};
 use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
-use object_store::{Error as CloudError, GetOptions, GetResult, ObjectMeta, PutMode, UpdateVersion};
+use object_store::{
+    Error as CloudError, GetOptions, GetResult, ObjectMeta, PutMode, UpdateVersion,
+};
 
 use super::{Bucket, Cloud};
 use crate::bridge::objects::{Found, Object, Objects, Stored, check_key, check_size};
@@ -39,17 +41,26 @@ impl Bucket {
     fn path(&self, key: &str) -> Result<Path> {
         check_key(key)?;
         if key.contains('\\') && matches!(self.cloud, Cloud::Azure(_)) {
-            return Err(Error::invalid("a name cannot hold a backslash, which Azure takes for a slash"));
+            return Err(Error::invalid(
+                "a name cannot hold a backslash, which Azure takes for a slash",
+            ));
         }
         Path::parse(key).map_err(Error::invalid)
     }
 
     fn version(&self, e_tag: Option<String>, generation: Option<String>) -> Option<String> {
-        if matches!(self.cloud, Cloud::Gcs(_)) { generation } else { e_tag.map(|tag| tag.trim_matches('"').to_owned()) }
+        if matches!(self.cloud, Cloud::Gcs(_)) {
+            generation
+        } else {
+            e_tag.map(|tag| tag.trim_matches('"').to_owned())
+        }
     }
 
     fn stored(&self, object: ObjectMeta) -> Stored {
-        let modified_ns = object.last_modified.timestamp_nanos_opt().and_then(|nanos| nanos.try_into().ok());
+        let modified_ns = object
+            .last_modified
+            .timestamp_nanos_opt()
+            .and_then(|nanos| nanos.try_into().ok());
         Stored {
             key: object.location.into(),
             size: object.size,
@@ -59,7 +70,17 @@ impl Bucket {
     }
 
     async fn fetch(&self, key: &str, head: bool) -> Result<Option<GetResult>> {
-        match self.backend.get_opts(&self.path(key)?, GetOptions { head, ..GetOptions::default() }).await {
+        match self
+            .backend
+            .get_opts(
+                &self.path(key)?,
+                GetOptions {
+                    head,
+                    ..GetOptions::default()
+                },
+            )
+            .await
+        {
             Err(CloudError::NotFound { .. }) => Ok(None),
             fetched => fetched.map(Some).map_err(failure),
         }
@@ -68,10 +89,13 @@ impl Bucket {
     /// False if nothing is there, and a conflict if another version is.
     async fn check_first(&self, key: &str, version: &str) -> Result<bool> {
         let found = self.head(key).await?;
-        found.map_or(
-            Ok(false),
-            |found| if found.version.as_deref() == Some(version) { Ok(true) } else { Err(changed()) },
-        )
+        found.map_or(Ok(false), |found| {
+            if found.version.as_deref() == Some(version) {
+                Ok(true)
+            } else {
+                Err(changed())
+            }
+        })
     }
 
     /// Refuses a name that the bucket cannot take, and a version that the bucket might not check.
@@ -92,43 +116,62 @@ impl Bucket {
             Condition::Absent => PutMode::Create,
             Condition::Matches(version) => match quoted(version) {
                 // To GCS, generation 0 means "absent".
-                Ok(tag) if version != "0" => {
-                    PutMode::Update(UpdateVersion { e_tag: Some(tag), version: Some(version.clone()) })
-                }
+                Ok(tag) if version != "0" => PutMode::Update(UpdateVersion {
+                    e_tag: Some(tag),
+                    version: Some(version.clone()),
+                }),
                 _ => return Ok(Err(changed())),
             },
         };
-        match self.backend.put_opts(&self.path(key)?, data.into(), mode.into()).await {
-            Ok(put) => {
-                self.version(put.e_tag, put.version).map(Ok).ok_or_else(|| Error::failed("the bucket gave no version"))
-            }
+        match self
+            .backend
+            .put_opts(&self.path(key)?, data.into(), mode.into())
+            .await
+        {
+            Ok(put) => self
+                .version(put.e_tag, put.version)
+                .map(Ok)
+                .ok_or_else(|| Error::failed("the bucket gave no version")),
             Err(CloudError::AlreadyExists { .. } | CloudError::Precondition { .. })
                 if condition == Condition::Absent =>
             {
                 Ok(Err(Error::exists("it already exists")))
             }
-            Err(CloudError::AlreadyExists { .. } | CloudError::Precondition { .. }) => Ok(Err(changed())),
-            Err(refusal @ (CloudError::PermissionDenied { .. } | CloudError::Unauthenticated { .. })) => {
-                Ok(Err(failure(refusal)))
+            Err(CloudError::AlreadyExists { .. } | CloudError::Precondition { .. }) => {
+                Ok(Err(changed()))
             }
+            Err(
+                refusal
+                @ (CloudError::PermissionDenied { .. } | CloudError::Unauthenticated { .. }),
+            ) => Ok(Err(failure(refusal))),
             Err(unknown) => Err(failure(unknown)),
         }
     }
 
     /// The outer error of `send` is an unknown outcome, for which no room is given back.
-    pub(super) async fn put_within_headroom(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+    pub(super) async fn put_within_headroom(
+        &self,
+        key: &str,
+        data: Bytes,
+        condition: Condition,
+    ) -> Result<String> {
         let (Cloud::Azure(held) | Cloud::Gcs(held)) = &self.cloud else {
             return self.send(key, data, condition).await?;
         };
         held.token().await?;
         let reserved = held.reserve(data.len() as u64)?;
-        self.send(key, data, condition).await?.inspect_err(|_| held.refund(&reserved))
+        self.send(key, data, condition)
+            .await?
+            .inspect_err(|_| held.refund(&reserved))
     }
 
     /// `object_store` has no conditional delete.
     pub(super) async fn send_delete(&self, key: &str, version: Option<&str>) -> Result<()> {
-        let mut request =
-            Request::delete(format!("{}/{}", self.url, Uri::encode_path(self.path(key)?.as_ref().as_bytes())));
+        let mut request = Request::delete(format!(
+            "{}/{}",
+            self.url,
+            Uri::encode_path(self.path(key)?.as_ref().as_bytes())
+        ));
         if let Some(version) = version {
             request = match (&self.cloud, quoted(version)?) {
                 (Cloud::Gcs(_), _) => request.header("x-goog-if-generation-match", version),
@@ -139,18 +182,34 @@ impl Bucket {
             request = request.header(AUTHORIZATION, format!("Bearer {}", held.token().await?));
         }
         if let Cloud::Azure(_) = &self.cloud {
-            let date = jiff::Timestamp::now().strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
-            request = request.header("x-ms-version", AZURE_VERSION).header("x-ms-date", date);
+            let date = jiff::Timestamp::now()
+                .strftime("%a, %d %b %Y %H:%M:%S GMT")
+                .to_string();
+            request = request
+                .header("x-ms-version", AZURE_VERSION)
+                .header("x-ms-date", date);
         }
         let mut request = request.body(HttpRequestBody::empty()).map_err(failure)?;
         if let Cloud::S3 { keys, region } = &self.cloud {
-            AwsAuthorizer::new(keys, "s3", region).try_authorize(&mut request, None).map_err(failure)?;
+            AwsAuthorizer::new(keys, "s3", region)
+                .try_authorize(&mut request, None)
+                .map_err(failure)?;
         }
-        match self.transport.call(request).await.map_err(failure)?.status() {
+        match self
+            .transport
+            .call(request)
+            .await
+            .map_err(failure)?
+            .status()
+        {
             status if status.is_success() || status == StatusCode::NOT_FOUND => Ok(()),
             // Some servers say this of an object that is not there.
-            StatusCode::PRECONDITION_FAILED => self.head(key).await?.map_or(Ok(()), |_| Err(changed())),
-            status => Err(Error::failed(format!("the bucket of Homes answered a delete with {status}"))),
+            StatusCode::PRECONDITION_FAILED => {
+                self.head(key).await?.map_or(Ok(()), |_| Err(changed()))
+            }
+            status => Err(Error::failed(format!(
+                "the bucket of Homes answered a delete with {status}"
+            ))),
         }
     }
 }
@@ -158,15 +217,25 @@ impl Bucket {
 #[async_trait]
 impl Objects for Bucket {
     async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>> {
-        let Some(fetched) = self.fetch(key, false).await? else { return Ok(None) };
+        let Some(fetched) = self.fetch(key, false).await? else {
+            return Ok(None);
+        };
         check_size(fetched.meta.size, largest)?;
-        let version =
-            self.stored(fetched.meta.clone()).version.ok_or_else(|| Error::failed("the bucket gave no version"))?;
-        Ok(Some(Object { data: fetched.bytes().await.map_err(failure)?.into(), version }))
+        let version = self
+            .stored(fetched.meta.clone())
+            .version
+            .ok_or_else(|| Error::failed("the bucket gave no version"))?;
+        Ok(Some(Object {
+            data: fetched.bytes().await.map_err(failure)?.into(),
+            version,
+        }))
     }
 
     async fn head(&self, key: &str) -> Result<Option<Stored>> {
-        Ok(self.fetch(key, true).await?.map(|fetched| self.stored(fetched.meta)))
+        Ok(self
+            .fetch(key, true)
+            .await?
+            .map(|fetched| self.stored(fetched.meta)))
     }
 
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
@@ -195,12 +264,26 @@ impl Objects for Bucket {
         let (prefix, mut found, mut page_token) = (format!("{folder}/"), Found::default(), None);
         loop {
             let delimiter = (!recursive).then_some("/".into());
-            let options =
-                PaginatedListOptions { delimiter, max_keys: Some(enough.min(PAGE)), page_token, ..Default::default() };
-            let page =
-                self.backend.list_paginated((!folder.is_empty()).then_some(&prefix), options).await.map_err(failure)?;
-            found.objects.extend(page.result.objects.into_iter().map(|object| self.stored(object)));
-            found.folders.extend(page.result.common_prefixes.into_iter().map(String::from));
+            let options = PaginatedListOptions {
+                delimiter,
+                max_keys: Some(enough.min(PAGE)),
+                page_token,
+                ..Default::default()
+            };
+            let page = self
+                .backend
+                .list_paginated((!folder.is_empty()).then_some(&prefix), options)
+                .await
+                .map_err(failure)?;
+            found.objects.extend(
+                page.result
+                    .objects
+                    .into_iter()
+                    .map(|object| self.stored(object)),
+            );
+            found
+                .folders
+                .extend(page.result.common_prefixes.into_iter().map(String::from));
             page_token = page.page_token.filter(|token| !token.is_empty());
             if page_token.is_none() || found.len() >= enough {
                 return Ok(found);

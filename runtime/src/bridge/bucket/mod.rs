@@ -28,7 +28,10 @@ impl<T: ObjectStore + PaginatedListStore> Backend for T {}
 enum Cloud {
     Azure(Held),
     Gcs(Held),
-    S3 { keys: Arc<AwsCredential>, region: String },
+    S3 {
+        keys: Arc<AwsCredential>,
+        region: String,
+    },
 }
 
 /// Homes in a cloud's bucket. Its URL ends in the bucket's or container's name.
@@ -65,29 +68,56 @@ impl Bucket {
 
     /// An S3 bucket. `key_file` is JSON with `access_key_id`, `secret_access_key` and perhaps `session_token`.
     pub fn s3(url: &str, region: &str, key_file: &Path, ca_file: Option<&Path>) -> Result<Self> {
-        let pair: KeyPair = read_secrets(key_file, "access_key_id, secret_access_key and perhaps session_token")?;
-        let keys =
-            AwsCredential { key_id: pair.access_key_id, secret_key: pair.secret_access_key, token: pair.session_token };
-        if !keys.token.iter().chain([&keys.key_id]).map(String::as_str).chain([region]).all(fits_a_header) {
-            return Err(Error::invalid("the region, the key's id and the session token must be plain ASCII"));
+        let pair: KeyPair = read_secrets(
+            key_file,
+            "access_key_id, secret_access_key and perhaps session_token",
+        )?;
+        let keys = AwsCredential {
+            key_id: pair.access_key_id,
+            secret_key: pair.secret_access_key,
+            token: pair.session_token,
+        };
+        if !keys
+            .token
+            .iter()
+            .chain([&keys.key_id])
+            .map(String::as_str)
+            .chain([region])
+            .all(fits_a_header)
+        {
+            return Err(Error::invalid(
+                "the region, the key's id and the session token must be plain ASCII",
+            ));
         }
-        Self::new(url, Cloud::S3 { keys: Arc::new(keys), region: region.to_owned() }, ca_file)
+        Self::new(
+            url,
+            Cloud::S3 {
+                keys: Arc::new(keys),
+                region: region.to_owned(),
+            },
+            ca_file,
+        )
     }
 
     fn new(url: &str, cloud: Cloud, ca_file: Option<&Path>) -> Result<Self> {
         let url = secure_url("the bucket's url", url.trim_end_matches('/'))?;
         // Errors quote the URL, so it must have no place for a secret.
-        let is_bare = url.path().len() > 1 && url.as_str() == url.origin().ascii_serialization() + url.path();
+        let is_bare =
+            url.path().len() > 1 && url.as_str() == url.origin().ascii_serialization() + url.path();
         let parts = url.as_str().rsplit_once('/').filter(|_| is_bare);
-        let (endpoint, name) = parts
-            .ok_or_else(|| Error::invalid("the bucket's url must end in its name, with no user, password or query"))?;
+        let (endpoint, name) = parts.ok_or_else(|| {
+            Error::invalid("the bucket's url must end in its name, with no user, password or query")
+        })?;
         let transport = Transport {
             client: client(ca_file)?,
             origin: url.origin(),
             closes_after_conditions: matches!(cloud, Cloud::S3 { .. }),
         };
         // Its retries would take in conditional writes.
-        let once = RetryConfig { max_retries: 0, ..RetryConfig::default() };
+        let once = RetryConfig {
+            max_retries: 0,
+            ..RetryConfig::default()
+        };
         let backend: object_store::Result<Box<dyn Backend>> = match &cloud {
             // The account's name counts only in a shared key's signature.
             Cloud::Azure(held) => MicrosoftAzureBuilder::new()
@@ -121,6 +151,12 @@ impl Bucket {
                 .build()
                 .map(|store| Box::new(store) as _),
         };
-        Ok(Self { backend: backend.map_err(Error::invalid)?, cloud, url, transport, has_gaps: OnceCell::new() })
+        Ok(Self {
+            backend: backend.map_err(Error::invalid)?,
+            cloud,
+            url,
+            transport,
+            has_gaps: OnceCell::new(),
+        })
     }
 }

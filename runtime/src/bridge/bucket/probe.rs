@@ -8,7 +8,9 @@ use crate::resource::{Condition, Error, ErrorKind, Result};
 /// Whether the server let through what it should have refused.
 fn accepted<T>(outcome: Result<T>) -> Result<bool> {
     match outcome {
-        Err(refusal) if refusal.is(ErrorKind::Conflict) || refusal.is(ErrorKind::Exists) => Ok(false),
+        Err(refusal) if refusal.is(ErrorKind::Conflict) || refusal.is(ErrorKind::Exists) => {
+            Ok(false)
+        }
         outcome => outcome.map(|_| true),
     }
 }
@@ -18,9 +20,14 @@ impl Bucket {
     pub(super) async fn probe_at_start(&self) -> Result<()> {
         match self.has_gaps().await {
             Err(error) if error.is(ErrorKind::Failed) => {
-                let (listed, deleted) = (self.list("", false, 1).await, self.send_delete(PROBE_PREFIX, None).await);
+                let (listed, deleted) = (
+                    self.list("", false, 1).await,
+                    self.send_delete(PROBE_PREFIX, None).await,
+                );
                 listed.and(deleted).map_err(|_| error.clone())?;
-                tracing::warn!("the bucket takes no writes; it will be tested before the first that it takes: {error}");
+                tracing::warn!(
+                    "the bucket takes no writes; it will be tested before the first that it takes: {error}"
+                );
                 Ok(())
             }
             outcome => outcome.map(drop),
@@ -28,7 +35,10 @@ impl Bucket {
     }
 
     pub(super) async fn has_gaps(&self) -> Result<bool> {
-        self.has_gaps.get_or_try_init(|| self.try_conditions()).await.copied()
+        self.has_gaps
+            .get_or_try_init(|| self.try_conditions())
+            .await
+            .copied()
     }
 
     async fn try_conditions(&self) -> Result<bool> {
@@ -37,7 +47,10 @@ impl Bucket {
         let tidied = self.send_delete(&key, None).await;
         let gaps = gaps?;
         if !gaps.is_empty() {
-            tracing::warn!("the bucket ignores {}; Alcove checks first, so a narrow race remains", gaps.join(" and "));
+            tracing::warn!(
+                "the bucket ignores {}; Alcove checks first, so a narrow race remains",
+                gaps.join(" and ")
+            );
         }
         tidied.map(|()| !gaps.is_empty())
     }
@@ -46,10 +59,13 @@ impl Bucket {
     async fn find_gaps(&self, key: &str) -> Result<Vec<&'static str>> {
         // S3's version is a hash of the content.
         let differs = matches!(self.cloud, super::Cloud::S3 { .. });
-        let put =
-            |round: u8, condition| self.put_within_headroom(key, vec![round; usize::from(differs)].into(), condition);
+        let put = |round: u8, condition| {
+            self.put_within_headroom(key, vec![round; usize::from(differs)].into(), condition)
+        };
         let unsafe_bucket = |what: &str| {
-            Error::invalid(format!("the bucket accepts {what}, so writers would overwrite each other: use another"))
+            Error::invalid(format!(
+                "the bucket accepts {what}, so writers would overwrite each other: use another"
+            ))
         };
 
         let stale = put(1, Condition::Absent).await?;

@@ -92,15 +92,25 @@ fn owner_of(key: &str) -> &str {
 
 impl Changes {
     pub fn new(objects: Arc<dyn Objects>) -> Arc<Self> {
-        Arc::new(Self { objects, homes: Mutex::default() })
+        Arc::new(Self {
+            objects,
+            homes: Mutex::default(),
+        })
     }
 
     /// The watched trees that a change at `key` can touch.
     fn trees_near(&self, key: &str) -> Vec<Arc<Tree>> {
-        let Some(home) = self.homes.lock().get(owner_of(key)).and_then(Weak::upgrade) else { return Vec::new() };
+        let Some(home) = self.homes.lock().get(owner_of(key)).and_then(Weak::upgrade) else {
+            return Vec::new();
+        };
         let trees = home.trees.lock();
-        let is_near = |tree: &Arc<Tree>| holds(&tree.extent.root, key) || holds(key, &tree.extent.root);
-        trees.iter().filter_map(Weak::upgrade).filter(is_near).collect()
+        let is_near =
+            |tree: &Arc<Tree>| holds(&tree.extent.root, key) || holds(key, &tree.extent.root);
+        trees
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(is_near)
+            .collect()
     }
 
     pub fn is_watched(&self, key: &str) -> bool {
@@ -123,9 +133,18 @@ impl Changes {
     /// Fails if the tree cannot be listed, or has more than `most_entries`.
     pub async fn subscribe(&self, extent: Extent, most_entries: usize) -> Result<Subscription> {
         let tree = self.tree_for(&extent, most_entries);
-        let opened = tree.opened.clone().wait_for(Option::is_some).await.map_err(Error::failed)?.clone();
+        let opened = tree
+            .opened
+            .clone()
+            .wait_for(Option::is_some)
+            .await
+            .map_err(Error::failed)?
+            .clone();
         opened.transpose()?;
-        let listener = Arc::new(Listener { extent, inbox: Inbox::default() });
+        let listener = Arc::new(Listener {
+            extent,
+            inbox: Inbox::default(),
+        });
         let mut listeners = tree.listeners.lock();
         listeners.retain(|listener| listener.strong_count() > 0);
         listeners.push(Arc::downgrade(&listener));
@@ -148,9 +167,21 @@ impl Changes {
         let (events, received) = mpsc::channel(WAITING_EVENTS);
         let (tell_opened, opened) = watch::channel(None);
         let listeners = Arc::<Listeners>::default();
-        let tracker = Tracker::new(self.objects.clone(), home.clone(), extent.clone(), most_entries, listeners.clone());
+        let tracker = Tracker::new(
+            self.objects.clone(),
+            home.clone(),
+            extent.clone(),
+            most_entries,
+            listeners.clone(),
+        );
         let tracker = AbortOnDropHandle::new(tokio::spawn(tracker.run(received, tell_opened)));
-        let tree = Arc::new(Tree { extent: extent.clone(), events, listeners, opened, _tracker: tracker });
+        let tree = Arc::new(Tree {
+            extent: extent.clone(),
+            events,
+            listeners,
+            opened,
+            _tracker: tracker,
+        });
         trees.push(Arc::downgrade(&tree));
         tree
     }
@@ -182,7 +213,8 @@ impl Subscription {
 
     /// Whether it shares a wider tree that has grown too large, and so would do better with its own.
     pub(super) fn should_move(&self) -> bool {
-        matches!(*self.tree.opened.borrow(), Some(Err(_))) && !self.listener.extent.covers(&self.tree.extent)
+        matches!(*self.tree.opened.borrow(), Some(Err(_)))
+            && !self.listener.extent.covers(&self.tree.extent)
     }
 
     /// Waits until there is something to take. It is safe to cancel.

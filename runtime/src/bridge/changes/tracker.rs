@@ -60,11 +60,18 @@ impl Lister {
         let _permit = self.home.listings.acquire().await;
         let began = Instant::now();
         let Extent { root, recursive } = &self.extent;
-        let mut listing = self.objects.list(root, *recursive, self.most_entries.saturating_add(2)).await?;
+        let mut listing = self
+            .objects
+            .list(root, *recursive, self.most_entries.saturating_add(2))
+            .await?;
         if listing.len() == 0 {
             listing.objects.extend(self.objects.head(root).await?);
         }
-        Ok(Poll { listing, cost: began.elapsed(), meanwhile: Vec::new() })
+        Ok(Poll {
+            listing,
+            cost: began.elapsed(),
+            meanwhile: Vec::new(),
+        })
     }
 }
 
@@ -76,10 +83,25 @@ impl Tracker {
         most_entries: usize,
         listeners: Arc<Listeners>,
     ) -> Self {
-        Self { lister: Lister { objects, home, extent, most_entries }, listeners, snapshot: None, bytes: 0, cost: 0 }
+        Self {
+            lister: Lister {
+                objects,
+                home,
+                extent,
+                most_entries,
+            },
+            listeners,
+            snapshot: None,
+            bytes: 0,
+            cost: 0,
+        }
     }
 
-    pub async fn run(mut self, mut events: mpsc::Receiver<Events>, opened: watch::Sender<Option<Result<()>>>) {
+    pub async fn run(
+        mut self,
+        mut events: mpsc::Receiver<Events>,
+        opened: watch::Sender<Option<Result<()>>>,
+    ) {
         let mut pause = SHORTEST_PAUSE;
         loop {
             let mut cost = Duration::ZERO;
@@ -110,7 +132,8 @@ impl Tracker {
                     (pause * 2).min(LONGEST_PAUSE)
                 }
             };
-            let due = Instant::now() + pause.max((cost * PAUSE_PER_COST).min(LONGEST_PAUSE_FOR_COST));
+            let due =
+                Instant::now() + pause.max((cost * PAUSE_PER_COST).min(LONGEST_PAUSE_FOR_COST));
             self.apply_until(sleep_until(due), &mut events, drop).await;
         }
     }
@@ -122,9 +145,13 @@ impl Tracker {
                 meanwhile.push(batch);
             }
         };
-        let poll = self.apply_until(self.lister.clone().list(), events, keep).await?;
+        let poll = self
+            .apply_until(self.lister.clone().list(), events, keep)
+            .await?;
         if meanwhile.len() > MAX_REPLAYED {
-            return Err(Error::failed("the tree changes faster than it can be listed"));
+            return Err(Error::failed(
+                "the tree changes faster than it can be listed",
+            ));
         }
         Ok(Poll { meanwhile, ..poll })
     }
@@ -160,8 +187,15 @@ impl Tracker {
 
     async fn apply(&mut self, batches: Vec<Events>) {
         let Some(mut snapshot) = self.snapshot.take() else {
-            let keys = batches.iter().flat_map(|batch| batch.iter()).map(Event::key).collect::<Vec<_>>();
-            let is_near = |extent: &Extent| keys.iter().any(|key| extent.contains(key) || holds(key, &extent.root));
+            let keys = batches
+                .iter()
+                .flat_map(|batch| batch.iter())
+                .map(Event::key)
+                .collect::<Vec<_>>();
+            let is_near = |extent: &Extent| {
+                keys.iter()
+                    .any(|key| extent.contains(key) || holds(key, &extent.root))
+            };
             return tell_lost(&self.listeners, is_near);
         };
         let listeners = self.listeners.clone();
@@ -176,13 +210,19 @@ impl Tracker {
     async fn adopt(&mut self, poll: Poll) -> Result<bool> {
         let old = self.snapshot.take();
         let listeners = self.listeners.clone();
-        let Lister { extent, most_entries, .. } = self.lister.clone();
+        let Lister {
+            extent,
+            most_entries,
+            ..
+        } = self.lister.clone();
         let compare = move || {
             let listed = poll.listing.len();
             let mut new = Snapshot::new(extent, poll.listing);
             // The root and its marker are no entries.
             if listed.max(new.len()) > most_entries.saturating_add(1) {
-                return Err(Error::failed(format!("it has more than {most_entries} entries (limits.entries)")));
+                return Err(Error::failed(format!(
+                    "it has more than {most_entries} entries (limits.entries)"
+                )));
             }
             replay(&mut new, &poll.meanwhile);
             let differed = match old {
@@ -199,7 +239,9 @@ impl Tracker {
         let (bytes, new, differed) = compared?;
         if self.count_as(bytes) > MAX_BYTES_PER_HOME.bytes() {
             self.count_as(0);
-            return Err(Error::failed(format!("the watched trees of one Home may take {MAX_BYTES_PER_HOME} in sum")));
+            return Err(Error::failed(format!(
+                "the watched trees of one Home may take {MAX_BYTES_PER_HOME} in sum"
+            )));
         }
         self.snapshot = Some(new);
         Ok(differed)
@@ -238,11 +280,17 @@ fn replay(snapshot: &mut Snapshot, batches: &[Events]) -> Vec<Difference> {
 
 /// Says whether there was anything to tell.
 fn tell(listeners: &Listeners, differences: Vec<Difference>) -> bool {
-    let bytes = differences.iter().map(|difference| difference.key.len() + size_of::<Difference>()).sum();
+    let bytes = differences
+        .iter()
+        .map(|difference| difference.key.len() + size_of::<Difference>())
+        .sum();
     let differences: Arc<[Difference]> = differences.into();
     let listeners: Vec<_> = listeners.lock().iter().filter_map(Weak::upgrade).collect();
     for listener in listeners {
-        if differences.iter().any(|difference| listener.extent.contains(&difference.key)) {
+        if differences
+            .iter()
+            .any(|difference| listener.extent.contains(&difference.key))
+        {
             listener.inbox.push(differences.clone(), bytes);
         }
     }

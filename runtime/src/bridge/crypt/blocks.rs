@@ -25,22 +25,36 @@ pub(super) fn plain_size(stored: u64) -> u64 {
 pub(super) fn seal(key: &Key, nonce: &Nonce, plain: &[u8]) -> Result<Vec<u8>> {
     let mut stored = vec![0; stored_size(plain.len() as u64) as usize];
     stored[..HEADER].copy_from_slice(&[MAGIC, nonce].concat());
-    for (index, (plain, sealed)) in plain.chunks(PLAIN).zip(stored[HEADER..].chunks_mut(TAG + PLAIN)).enumerate() {
-        crypto_secretbox_easy(sealed, plain, &nonce_of_block(nonce, index), key).map_err(Error::failed)?;
+    for (index, (plain, sealed)) in plain
+        .chunks(PLAIN)
+        .zip(stored[HEADER..].chunks_mut(TAG + PLAIN))
+        .enumerate()
+    {
+        crypto_secretbox_easy(sealed, plain, &nonce_of_block(nonce, index), key)
+            .map_err(Error::failed)?;
     }
     Ok(stored)
 }
 
 /// All of the plaintext, or none.
 pub(super) fn open(key: &Key, stored: &[u8]) -> Result<Vec<u8>> {
-    let damaged = || Error::failed("the stored object is damaged, or was encrypted with another password");
-    let (nonce, body) = stored.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+    let damaged =
+        || Error::failed("the stored object is damaged, or was encrypted with another password");
+    let (nonce, body) = stored
+        .strip_prefix(MAGIC)
+        .and_then(<[u8]>::split_first_chunk)
+        .ok_or_else(damaged)?;
     if (1..=TAG).contains(&(body.len() % (TAG + PLAIN))) {
         return Err(damaged());
     }
     let mut plain = vec![0; plain_size(stored.len() as u64) as usize];
-    for (index, (sealed, plain)) in body.chunks(TAG + PLAIN).zip(plain.chunks_mut(PLAIN)).enumerate() {
-        crypto_secretbox_open_easy(plain, sealed, &nonce_of_block(nonce, index), key).map_err(|_| damaged())?;
+    for (index, (sealed, plain)) in body
+        .chunks(TAG + PLAIN)
+        .zip(plain.chunks_mut(PLAIN))
+        .enumerate()
+    {
+        crypto_secretbox_open_easy(plain, sealed, &nonce_of_block(nonce, index), key)
+            .map_err(|_| damaged())?;
     }
     Ok(plain)
 }

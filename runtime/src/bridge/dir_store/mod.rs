@@ -34,16 +34,26 @@ impl DirStore {
     /// Opens the directory, or makes it for its owner alone. Blocks briefly.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
         let drafts = root.as_ref().join(DRAFTS);
-        DirBuilder::new().recursive(true).mode(0o700).create(&drafts).map_err(Error::at(&drafts))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&drafts)
+            .map_err(Error::at(&drafts))?;
         let root = fs::canonicalize(&root).map_err(Error::at(root.as_ref()))?;
-        for draft in fs::read_dir(root.join(DRAFTS)).map_err(Error::at(&drafts))?.flatten() {
+        for draft in fs::read_dir(root.join(DRAFTS))
+            .map_err(Error::at(&drafts))?
+            .flatten()
+        {
             if let Ok(Some((file, _))) = open(&draft.path())
                 && file.try_lock().is_ok()
             {
                 let _ = fs::remove_file(draft.path());
             }
         }
-        Ok(Self { is_local: File::open(&root).is_ok_and(|directory| is_local(&directory)), root: root.into() })
+        Ok(Self {
+            is_local: File::open(&root).is_ok_and(|directory| is_local(&directory)),
+            root: root.into(),
+        })
     }
 
     /// Errors leave out the path, since they reach guests and clients.
@@ -55,14 +65,21 @@ impl DirStore {
         check_key(key)?;
         let (store, path) = (self.clone(), self.root.join(key));
         blocking(move || {
-            work(&store, path).map_err(|error| Error::failed(format!("the store of Homes failed: {error}")))?
+            work(&store, path)
+                .map_err(|error| Error::failed(format!("the store of Homes failed: {error}")))?
         })
         .await
     }
 
     fn new_draft(&self) -> io::Result<NamedTempFile> {
         // `NamedTempFile::new_in` would put the path in its error.
-        let create = |path: &Path| File::options().write(true).create_new(true).mode(0o600).open(path);
+        let create = |path: &Path| {
+            File::options()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(path)
+        };
         loop {
             let draft = tempfile::Builder::new().make_in(self.root.join(DRAFTS), create)?;
             draft.as_file().lock()?;
@@ -73,7 +90,12 @@ impl DirStore {
         }
     }
 
-    fn replace(&self, path: &Path, data: &[u8], condition: &Condition) -> io::Result<Result<String>> {
+    fn replace(
+        &self,
+        path: &Path,
+        data: &[u8],
+        condition: &Condition,
+    ) -> io::Result<Result<String>> {
         let mut draft = self.new_draft()?;
         write_behind(draft.as_file(), data)?;
         // The kernel's own times are too coarse to tell two versions apart.
@@ -82,15 +104,27 @@ impl DirStore {
         let new_version = version(&draft.as_file().metadata()?);
         loop {
             let old = lock(path)?;
-            if let Err(refusal) = condition.check("it", old.as_ref().map(|(_, found)| version(found)).as_deref()) {
+            if let Err(refusal) = condition.check(
+                "it",
+                old.as_ref().map(|(_, found)| version(found)).as_deref(),
+            ) {
                 return Ok(Err(refusal));
             }
             let parent = path.parent().unwrap_or(path);
-            let lost = match if old.is_some() { draft.persist(path) } else { draft.persist_noclobber(path) } {
+            let lost = match if old.is_some() {
+                draft.persist(path)
+            } else {
+                draft.persist_noclobber(path)
+            } {
                 Ok(_) => {
-                    File::open(parent).and_then(|parent| parent.sync_all()).or_else(gone)?;
+                    File::open(parent)
+                        .and_then(|parent| parent.sync_all())
+                        .or_else(gone)?;
                     // Closing it frees its blocks, which the caller need not wait for.
-                    if old.as_ref().is_some_and(|(_, found)| found.len() > LARGE as u64) {
+                    if old
+                        .as_ref()
+                        .is_some_and(|(_, found)| found.len() > LARGE as u64)
+                    {
                         tokio::task::spawn_blocking(move || drop(old));
                     }
                     return Ok(Ok(new_version));
@@ -99,12 +133,16 @@ impl DirStore {
             };
             draft = lost.file;
             match lost.error.kind() {
-                ErrorKind::NotFound if draft.path().exists() => make_folder(parent).or_else(gone)?,
-                // Another writer came first, or a crash left an empty folder.
-                ErrorKind::AlreadyExists if open(path)?.is_some() || fs::remove_dir(path).is_ok() || !path.exists() => {
+                ErrorKind::NotFound if draft.path().exists() => {
+                    make_folder(parent).or_else(gone)?
                 }
+                // Another writer came first, or a crash left an empty folder.
+                ErrorKind::AlreadyExists
+                    if open(path)?.is_some() || fs::remove_dir(path).is_ok() || !path.exists() => {}
                 ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {
-                    return Ok(Err(Error::denied("a file and a directory cannot have one name")));
+                    return Ok(Err(Error::denied(
+                        "a file and a directory cannot have one name",
+                    )));
                 }
                 _ => return Err(lost.error),
             }
@@ -112,7 +150,9 @@ impl DirStore {
     }
 
     fn remove(&self, path: &Path, condition: &Condition) -> io::Result<Result<()>> {
-        let Some((_lock, found)) = lock(path)? else { return Ok(Ok(())) };
+        let Some((_lock, found)) = lock(path)? else {
+            return Ok(Ok(()));
+        };
         if let Err(refusal) = condition.check("it", Some(&version(&found))) {
             return Ok(Err(refusal));
         }
@@ -122,17 +162,30 @@ impl DirStore {
 
     /// Removes the folders that the going of `path` has left empty, and makes that durable.
     fn prune_above(&self, path: &Path) -> io::Result<()> {
-        let remaining =
-            path.ancestors().skip(1).find(|folder| **folder == *self.root || fs::remove_dir(folder).is_err());
-        remaining.map_or(Ok(()), |folder| File::open(folder)?.sync_all()).or_else(gone)
+        let remaining = path
+            .ancestors()
+            .skip(1)
+            .find(|folder| **folder == *self.root || fs::remove_dir(folder).is_err());
+        remaining
+            .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+            .or_else(gone)
     }
 
     fn walk(&self, top: String, recursive: bool, enough: usize) -> io::Result<Found> {
         let (mut found, mut waiting) = (Found::default(), vec![top]);
         while let Some(folder) = waiting.pop() {
-            for entry in fs::read_dir(self.root.join(&folder)).map(Some).or_else(gone)?.into_iter().flatten() {
+            for entry in fs::read_dir(self.root.join(&folder))
+                .map(Some)
+                .or_else(gone)?
+                .into_iter()
+                .flatten()
+            {
                 let entry = entry?;
-                let Some(key) = entry.file_name().to_str().map(|name| join(&folder, name)).filter(|key| key != DRAFTS)
+                let Some(key) = entry
+                    .file_name()
+                    .to_str()
+                    .map(|name| join(&folder, name))
+                    .filter(|key| key != DRAFTS)
                 else {
                     continue;
                 };
@@ -156,7 +209,11 @@ impl DirStore {
 
 /// Another process may remove anything at any time.
 fn gone<T: Default>(error: io::Error) -> io::Result<T> {
-    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) { Ok(T::default()) } else { Err(error) }
+    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
+        Ok(T::default())
+    } else {
+        Err(error)
+    }
 }
 
 /// The advice has the disk start on each piece while the next is copied.
@@ -164,7 +221,12 @@ fn write_behind(mut file: &File, data: &[u8]) -> io::Result<()> {
     for (index, piece) in data.chunks(LARGE).enumerate() {
         file.write_all(piece)?;
         if piece.len() == LARGE {
-            let _ = fadvise(file, (index * LARGE) as u64, NonZero::new(LARGE as u64), Advice::DontNeed);
+            let _ = fadvise(
+                file,
+                (index * LARGE) as u64,
+                NonZero::new(LARGE as u64),
+                Advice::DontNeed,
+            );
         }
     }
     Ok(())
@@ -183,9 +245,12 @@ fn make_folder(folder: &Path) -> io::Result<()> {
 
 fn open(path: &Path) -> io::Result<Option<(File, Metadata)>> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let opened =
-        openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map(File::from).map_err(io::Error::from);
-    let Some(file) = opened.map(Some).or_else(gone)? else { return Ok(None) };
+    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+        .map(File::from)
+        .map_err(io::Error::from);
+    let Some(file) = opened.map(Some).or_else(gone)? else {
+        return Ok(None);
+    };
     let found = file.metadata()?;
     Ok(found.is_file().then_some((file, found)))
 }
@@ -202,55 +267,96 @@ fn lock(path: &Path) -> io::Result<Option<(File, Metadata)>> {
 }
 
 fn version(file: &Metadata) -> String {
-    format!("{:x}.{:x}-{:x}-{:x}", file.mtime(), file.mtime_nsec(), file.ino(), file.len())
+    format!(
+        "{:x}.{:x}-{:x}-{:x}",
+        file.mtime(),
+        file.mtime_nsec(),
+        file.ino(),
+        file.len()
+    )
 }
 
 fn stored(key: String, file: &Metadata) -> Stored {
-    let modified_ns =
-        file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(|since| since.as_nanos() as u64);
-    Stored { key, size: file.len(), version: Some(version(file)), modified_ns }
+    let modified_ns = file
+        .modified()
+        .ok()
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+        .map(|since| since.as_nanos() as u64);
+    Stored {
+        key,
+        size: file.len(),
+        version: Some(version(file)),
+        modified_ns,
+    }
 }
 
 #[async_trait]
 impl Objects for DirStore {
     async fn get(&self, key: &str, largest: u64) -> Result<Option<Object>> {
         if self.is_local
-            && let Some(file) =
-                open_cached(CWD, &self.root.join(key), OFlags::RDONLY | OFlags::NONBLOCK, ResolveFlags::NO_SYMLINKS)
-            && let Some(found) = file.metadata().ok().filter(|found| found.is_file() && found.len() <= largest)
+            && let Some(file) = open_cached(
+                CWD,
+                &self.root.join(key),
+                OFlags::RDONLY | OFlags::NONBLOCK,
+                ResolveFlags::NO_SYMLINKS,
+            )
+            && let Some(found) = file
+                .metadata()
+                .ok()
+                .filter(|found| found.is_file() && found.len() <= largest)
             && let Some(data) = read_cached(&file, found.len())
         {
-            return Ok(Some(Object { data, version: version(&found) }));
+            return Ok(Some(Object {
+                data,
+                version: version(&found),
+            }));
         }
         self.at(key, move |_, path| {
-            let Some((file, found)) = open(&path)? else { return Ok(Ok(None)) };
+            let Some((file, found)) = open(&path)? else {
+                return Ok(Ok(None));
+            };
             if let Err(refusal) = check_size(found.len(), largest) {
                 return Ok(Err(refusal));
             }
             let mut data = Vec::with_capacity(found.len() as usize);
             file.take(found.len()).read_to_end(&mut data)?;
-            Ok(Ok(Some(Object { data, version: version(&found) })))
+            Ok(Ok(Some(Object {
+                data,
+                version: version(&found),
+            })))
         })
         .await
     }
 
     async fn head(&self, key: &str) -> Result<Option<Stored>> {
         let name = key.to_owned();
-        self.at(key, move |_, path| Ok(Ok(open(&path)?.map(|(_, found)| stored(name, &found))))).await
+        self.at(key, move |_, path| {
+            Ok(Ok(open(&path)?.map(|(_, found)| stored(name, &found))))
+        })
+        .await
     }
 
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
-        self.at(key, move |store, path| store.replace(&path, &data, &condition)).await
+        self.at(key, move |store, path| {
+            store.replace(&path, &data, &condition)
+        })
+        .await
     }
 
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
-        let condition = version.map_or(Condition::Any, |version| Condition::Matches(version.to_owned()));
-        self.at(key, move |store, path| store.remove(&path, &condition)).await
+        let condition = version.map_or(Condition::Any, |version| {
+            Condition::Matches(version.to_owned())
+        });
+        self.at(key, move |store, path| store.remove(&path, &condition))
+            .await
     }
 
     async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
         let top = folder.to_owned();
-        self.at(folder, move |store, _| store.walk(top, recursive, enough).map(Ok)).await
+        self.at(folder, move |store, _| {
+            store.walk(top, recursive, enough).map(Ok)
+        })
+        .await
     }
 
     fn renames(&self) -> bool {
@@ -261,7 +367,10 @@ impl Objects for DirStore {
         check_key(to)?;
         let source = from.to_owned();
         let destination = to.to_owned();
-        self.at(from, move |store, _| store.rename_now(&source, &destination, kind, fail_if_exists)).await
+        self.at(from, move |store, _| {
+            store.rename_now(&source, &destination, kind, fail_if_exists)
+        })
+        .await
     }
 
     fn directory(&self) -> Option<&Path> {

@@ -14,11 +14,22 @@ use crate::file::rename_at;
 use crate::resource::{Error, Kind, Result};
 
 impl DirStore {
-    pub(super) fn rename_now(&self, from: &str, to: &str, kind: Kind, fail_if_exists: bool) -> io::Result<Result<()>> {
+    pub(super) fn rename_now(
+        &self,
+        from: &str,
+        to: &str,
+        kind: Kind,
+        fail_if_exists: bool,
+    ) -> io::Result<Result<()>> {
         // A key that grew too long could never be read again.
         if kind == Kind::Directory && to.len() > from.len() {
-            let objects = self.walk(from.to_owned(), true, MAX_NAMES as usize)?.objects;
-            let longest = objects.iter().map(|object| &object.key[from.len()..]).max_by_key(|rest| rest.len());
+            let objects = self
+                .walk(from.to_owned(), true, MAX_NAMES as usize)?
+                .objects;
+            let longest = objects
+                .iter()
+                .map(|object| &object.key[from.len()..])
+                .max_by_key(|rest| rest.len());
             if let Err(refusal) = check_key(&format!("{to}{}", longest.unwrap_or_default())) {
                 return Ok(Err(refusal));
             }
@@ -27,16 +38,24 @@ impl DirStore {
         let destination = self.root.join(to);
         let parent = destination.parent().unwrap_or(&self.root);
         let _locks = lock_both(&source, &destination)?;
-        while let Err(error) = rename_at(CWD, &source, CWD, &destination, fail_if_exists).map_err(io::Error::from) {
+        while let Err(error) =
+            rename_at(CWD, &source, CWD, &destination, fail_if_exists).map_err(io::Error::from)
+        {
             let refusal = match error.kind() {
                 ErrorKind::NotFound if source.symlink_metadata().is_ok() => {
                     make_folder(parent).or_else(gone)?;
                     continue;
                 }
                 // A crash may have left an empty folder there.
-                ErrorKind::AlreadyExists | ErrorKind::IsADirectory if fs::remove_dir(&destination).is_ok() => continue,
+                ErrorKind::AlreadyExists | ErrorKind::IsADirectory
+                    if fs::remove_dir(&destination).is_ok() =>
+                {
+                    continue;
+                }
                 ErrorKind::NotFound => Error::not_found("the source is no longer there"),
-                ErrorKind::AlreadyExists if fail_if_exists => Error::exists("the destination already exists"),
+                ErrorKind::AlreadyExists if fail_if_exists => {
+                    Error::exists("the destination already exists")
+                }
                 ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => {
                     Error::denied("the destination is a directory that is not empty")
                 }
@@ -47,7 +66,9 @@ impl DirStore {
             };
             return Ok(Err(refusal));
         }
-        File::open(parent).and_then(|parent| parent.sync_all()).or_else(gone)?;
+        File::open(parent)
+            .and_then(|parent| parent.sync_all())
+            .or_else(gone)?;
         self.prune_above(&source).map(Ok)
     }
 }
@@ -64,12 +85,21 @@ fn lock_both(a: &Path, b: &Path) -> io::Result<Vec<File>> {
             return Ok(first.into_iter().map(|(file, _)| file).collect());
         };
         // Two hard links to one file have one lock.
-        if first.as_ref().is_some_and(|(_, first)| first.ino() == found.ino()) {
-            return Err(io::Error::other("the source and the destination are one file"));
+        if first
+            .as_ref()
+            .is_some_and(|(_, first)| first.ino() == found.ino())
+        {
+            return Err(io::Error::other(
+                "the source and the destination are one file",
+            ));
         }
         match second.try_lock() {
             Ok(()) if fs::metadata(paths[1]).is_ok_and(|now| now.ino() == found.ino()) => {
-                return Ok(first.into_iter().map(|(file, _)| file).chain([second]).collect());
+                return Ok(first
+                    .into_iter()
+                    .map(|(file, _)| file)
+                    .chain([second])
+                    .collect());
             }
             Err(TryLockError::Error(error)) => return Err(error),
             _ => paths.reverse(),

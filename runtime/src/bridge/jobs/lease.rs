@@ -55,16 +55,28 @@ impl Lease {
         let version = match objects.put_record(&key, encode(&record)?, condition).await {
             Ok(version) => Some(version),
             // A full store takes no record, and a delete is how room is made in it.
-            Err(error) if is_new && record.action == Action::Delete && error.is(ErrorKind::Failed) => {
-                tracing::warn!("a delete goes ahead with no record, so it is not finished after a crash: {error}");
+            Err(error)
+                if is_new && record.action == Action::Delete && error.is(ErrorKind::Failed) =>
+            {
+                tracing::warn!(
+                    "a delete goes ahead with no record, so it is not finished after a crash: {error}"
+                );
                 None
             }
             Err(error) => return Err(error),
         };
         let stored = tokio::sync::Mutex::new(StoredRecord { record, version });
-        let shared = Arc::new(Shared { objects, key, stored, renewed_at: Mutex::new(began) });
+        let shared = Arc::new(Shared {
+            objects,
+            key,
+            stored,
+            renewed_at: Mutex::new(began),
+        });
         let renewing = AbortOnDropHandle::new(tokio::spawn(shared.clone().keep_renewing()));
-        Ok(Self { shared, _renewing: renewing })
+        Ok(Self {
+            shared,
+            _renewing: renewing,
+        })
     }
 
     pub fn key(&self) -> &str {
@@ -85,7 +97,9 @@ impl Lease {
                 self.shared.save(&mut stored).await?;
             }
             if !self.shared.is_trusted() {
-                return Err(Error::failed("the store of Homes is too slow to keep a job's record alive"));
+                return Err(Error::failed(
+                    "the store of Homes is too slow to keep a job's record alive",
+                ));
             }
         }
         Ok(())
@@ -120,11 +134,17 @@ impl Shared {
         if let Some(version) = stored.version.clone() {
             stored.record.serial += 1;
             let data = encode(&stored.record)?;
-            let saved = match self.objects.put_record(&self.key, data.clone(), Condition::Matches(version)).await {
+            let saved = match self
+                .objects
+                .put_record(&self.key, data.clone(), Condition::Matches(version))
+                .await
+            {
                 // An earlier save that seemed to fail may have landed after all.
                 Err(error) if error.is(ErrorKind::Conflict) => {
                     let version = self.version_if_held_by(&stored.record.holder).await?;
-                    self.objects.put_record(&self.key, data, Condition::Matches(version)).await
+                    self.objects
+                        .put_record(&self.key, data, Condition::Matches(version))
+                        .await
                 }
                 saved => saved,
             };
@@ -136,7 +156,9 @@ impl Shared {
 
     async fn version_if_held_by(&self, holder: &str) -> Result<String> {
         match self.objects.get(&self.key, MAX_RECORD).await? {
-            Some(found) if Record::parse(&found.data).is_some_and(|record| record.holder == holder) => {
+            Some(found)
+                if Record::parse(&found.data).is_some_and(|record| record.holder == holder) =>
+            {
                 Ok(found.version)
             }
             _ => Err(Error::failed("another daemon has taken the job over")),
@@ -145,5 +167,7 @@ impl Shared {
 }
 
 fn encode(record: &Record) -> Result<bytes::Bytes> {
-    serde_json::to_vec(record).map(Into::into).map_err(Error::failed)
+    serde_json::to_vec(record)
+        .map(Into::into)
+        .map_err(Error::failed)
 }

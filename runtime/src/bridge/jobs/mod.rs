@@ -71,7 +71,10 @@ struct Backoff {
 
 impl Backoff {
     fn new() -> Self {
-        Self { began: Instant::now(), pause_ms: 8 }
+        Self {
+            began: Instant::now(),
+            pause_ms: 8,
+        }
     }
 
     /// Refuses once the call has waited for `longest`. The message names no path of the other job,
@@ -79,17 +82,26 @@ impl Backoff {
     async fn pause(&mut self, other: &Record, longest: Duration) -> Result<()> {
         if self.began.elapsed() >= longest {
             let action = other.action;
-            return Err(Error::conflict(format!("a {action} is still running there; try again once it has ended")));
+            return Err(Error::conflict(format!(
+                "a {action} is still running there; try again once it has ended"
+            )));
         }
         self.pause_ms = (self.pause_ms * 2).min(LONGEST_PAUSE_MS);
         // The jitter parts two jobs that each backed off for the other.
-        sleep(Duration::from_millis(fastrand::u64(self.pause_ms / 4..=self.pause_ms))).await;
+        sleep(Duration::from_millis(fastrand::u64(
+            self.pause_ms / 4..=self.pause_ms,
+        )))
+        .await;
         Ok(())
     }
 }
 
 fn longest_wait_for(other: &Record) -> Duration {
-    if other.is_tree && other.step != Step::Checking { WAIT_FOR_TREE } else { WAIT_FOR_FILE }
+    if other.is_tree && other.step != Step::Checking {
+        WAIT_FOR_TREE
+    } else {
+        WAIT_FOR_FILE
+    }
 }
 
 impl Jobs {
@@ -109,7 +121,10 @@ impl Jobs {
     }
 
     /// Runs `work` to its end, even if the result is dropped.
-    pub async fn detach(&self, work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+    pub async fn detach(
+        &self,
+        work: impl Future<Output = Result<()>> + Send + 'static,
+    ) -> Result<()> {
         self.tasks.spawn(work).await.map_err(Error::failed)?
     }
 
@@ -132,7 +147,9 @@ impl Jobs {
         let mut backoff = Backoff::new();
         loop {
             let guard = self.lock(owner, paths).await;
-            let Some(other) = self.find_in_the_way(owner, paths, None).await? else { return Ok(guard) };
+            let Some(other) = self.find_in_the_way(owner, paths, None).await? else {
+                return Ok(guard);
+            };
             drop(guard);
             backoff.pause(&other, longest_wait_for(&other)).await?;
         }
@@ -155,21 +172,37 @@ impl Jobs {
                 Ok(job) => return Ok(job),
                 Err(other) => other,
             };
-            let longest = if other.is_same_job(&record) { WAIT_FOR_OUTCOME } else { longest_wait_for(&other) };
+            let longest = if other.is_same_job(&record) {
+                WAIT_FOR_OUTCOME
+            } else {
+                longest_wait_for(&other)
+            };
             backoff.pause(&other, longest).await?;
         }
     }
 
     /// The inner error is the job that is in the way.
-    async fn try_claim(self: &Arc<Self>, owner: &str, record: &Record) -> Result<Result<Job, Record>> {
+    async fn try_claim(
+        self: &Arc<Self>,
+        owner: &str,
+        record: &Record,
+    ) -> Result<Result<Job, Record>> {
         let _guard = self.lock(owner, &record.claims()).await;
         if let Some(other) = self.find_in_the_way(owner, &record.needs(), None).await? {
             return Ok(Err(other));
         }
         let key = format!("{FOLDER}/{owner}/{}", uuid::Uuid::new_v4().simple());
-        let lease = Lease::acquire(self.objects.clone(), key.clone(), record.clone(), Condition::Absent).await?;
+        let lease = Lease::acquire(
+            self.objects.clone(),
+            key.clone(),
+            record.clone(),
+            Condition::Absent,
+        )
+        .await?;
         let job = Job::new(self.clone(), owner, record.clone(), lease);
-        let rival = self.find_in_the_way(owner, &record.needs(), Some(&key)).await;
+        let rival = self
+            .find_in_the_way(owner, &record.needs(), Some(&key))
+            .await;
         match rival.transpose() {
             None => Ok(Ok(job)),
             Some(rival) => {
@@ -181,7 +214,10 @@ impl Jobs {
 
     async fn lock(&self, owner: &str, paths: &[&str]) -> TreeGuard {
         let trees: Vec<String> = paths.iter().map(|path| join(owner, path)).collect();
-        let trees: Vec<Vec<&[u8]>> = trees.iter().map(|tree| tree.split('/').map(str::as_bytes).collect()).collect();
+        let trees: Vec<Vec<&[u8]>> = trees
+            .iter()
+            .map(|tree| tree.split('/').map(str::as_bytes).collect())
+            .collect();
         self.locks.lock(&trees).await
     }
 
@@ -192,8 +228,14 @@ impl Jobs {
         paths: &[&str],
         own_key: Option<&str>,
     ) -> Result<Option<Record>> {
-        let listed = self.objects.list(&join(FOLDER, owner), true, MAX_RECORDS).await?.objects;
-        let others = listed.iter().filter(|object| Some(object.key.as_str()) != own_key && object.size <= MAX_RECORD);
+        let listed = self
+            .objects
+            .list(&join(FOLDER, owner), true, MAX_RECORDS)
+            .await?
+            .objects;
+        let others = listed
+            .iter()
+            .filter(|object| Some(object.key.as_str()) != own_key && object.size <= MAX_RECORD);
         let read = async |key: &str| {
             let stored = self.objects.get(key, MAX_RECORD).await?;
             self.follow(key);
@@ -201,13 +243,18 @@ impl Jobs {
         };
         let reading: Vec<_> = others.map(|object| read(&object.key)).collect();
         let records = try_join_all(reading).await?;
-        Ok(records.into_iter().flatten().find(|record| paths.iter().any(|path| record.is_in_the_way_of(path))))
+        Ok(records
+            .into_iter()
+            .flatten()
+            .find(|record| paths.iter().any(|path| record.is_in_the_way_of(path))))
     }
 }
 
 async fn wait_for_turn(turns: &Turns, person: &str) -> Result<Turn> {
     if turns.waiting(person) >= MAX_WAITING_PER_PERSON {
-        return Err(Error::failed(format!("{MAX_WAITING_PER_PERSON} moves, copies and deletes are waiting already")));
+        return Err(Error::failed(format!(
+            "{MAX_WAITING_PER_PERSON} moves, copies and deletes are waiting already"
+        )));
     }
     Ok(turns.take(person).await)
 }

@@ -70,7 +70,9 @@ impl Record {
 
     /// None for what is no record of this version.
     pub(super) fn parse(stored: &[u8]) -> Option<Self> {
-        serde_json::from_slice::<Self>(stored).ok().filter(|record| record.version == VERSION)
+        serde_json::from_slice::<Self>(stored)
+            .ok()
+            .filter(|record| record.version == VERSION)
     }
 
     /// The trees that nobody else may change while the job runs. A copy does not claim its source,
@@ -92,11 +94,15 @@ impl Record {
     }
 
     pub(super) fn is_in_the_way_of(&self, path: &str) -> bool {
-        self.claims().into_iter().any(|claim| holds(claim, path) || holds(path, claim))
+        self.claims()
+            .into_iter()
+            .any(|claim| holds(claim, path) || holds(path, claim))
     }
 
     pub(super) fn is_same_job(&self, other: &Self) -> bool {
-        self.action == other.action && self.source == other.source && self.destination == other.destination
+        self.action == other.action
+            && self.source == other.source
+            && self.destination == other.destination
     }
 }
 

@@ -18,7 +18,11 @@ pub(super) async fn sweep(jobs: Weak<Jobs>) {
     while let Some(jobs) = jobs.upgrade() {
         match jobs.objects.list(FOLDER, true, MAX_RECORDS).await {
             Ok(found) => {
-                for record in found.objects.iter().filter(|object| object.size <= MAX_RECORD) {
+                for record in found
+                    .objects
+                    .iter()
+                    .filter(|object| object.size <= MAX_RECORD)
+                {
                     jobs.follow(&record.key);
                 }
             }
@@ -38,20 +42,36 @@ impl Jobs {
     }
 
     /// `last_seen` is the version that the record had at the previous look.
-    async fn look_at(self: &Arc<Self>, key: &str, last_seen: &mut Option<String>) -> Result<ControlFlow<()>> {
-        let Some(stored) = self.objects.get(key, MAX_RECORD).await? else { return Ok(ControlFlow::Break(())) };
+    async fn look_at(
+        self: &Arc<Self>,
+        key: &str,
+        last_seen: &mut Option<String>,
+    ) -> Result<ControlFlow<()>> {
+        let Some(stored) = self.objects.get(key, MAX_RECORD).await? else {
+            return Ok(ControlFlow::Break(()));
+        };
         let Some((record, owner)) = Record::parse(&stored.data).zip(key.split('/').nth(1)) else {
-            tracing::warn!(key, "this is no job's record that this Alcove can read, so it is passed over");
+            tracing::warn!(
+                key,
+                "this is no job's record that this Alcove can read, so it is passed over"
+            );
             return Ok(ControlFlow::Break(()));
         };
         if last_seen.replace(stored.version.clone()) != Some(stored.version.clone()) {
             return Ok(ControlFlow::Continue(()));
         }
         let condition = Condition::Matches(stored.version);
-        let lease = Lease::acquire(self.objects.clone(), key.to_owned(), record.clone(), condition).await?;
+        let lease = Lease::acquire(
+            self.objects.clone(),
+            key.to_owned(),
+            record.clone(),
+            condition,
+        )
+        .await?;
         let action = record.action;
         let source = record.source.clone();
-        self.detach(Job::new(self.clone(), owner, record, lease).resume()).await?;
+        self.detach(Job::new(self.clone(), owner, record, lease).resume())
+            .await?;
         tracing::info!(owner, source, "an interrupted {action} was finished");
         Ok(ControlFlow::Break(()))
     }
@@ -66,7 +86,9 @@ async fn follow(jobs: Weak<Jobs>, key: String) {
                 return;
             }
             Ok(ControlFlow::Continue(())) => {}
-            Err(error) => tracing::warn!(key, "an interrupted job: {}", printable(&error.to_string())),
+            Err(error) => {
+                tracing::warn!(key, "an interrupted job: {}", printable(&error.to_string()))
+            }
         }
         drop(jobs);
         sleep(TAKE_OVER_AFTER).await;

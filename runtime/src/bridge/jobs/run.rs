@@ -54,7 +54,15 @@ impl Job {
         let files = files_of(owner);
         let source_key = join(&files, &record.source);
         let destination_key = join(&files, &record.destination);
-        Self { jobs, lease, record, files, source_key, destination_key, copied: Mutex::default() }
+        Self {
+            jobs,
+            lease,
+            record,
+            files,
+            source_key,
+            destination_key,
+            copied: Mutex::default(),
+        }
     }
 
     fn objects(&self) -> &dyn Objects {
@@ -73,7 +81,11 @@ impl Job {
         let top_marker = join(&self.destination_key, MARKER);
         self.record.is_tree = plan.parts.iter().any(|part| part.key != self.source_key);
         self.record.merges = plan.existing.iter().any(|object| object.key != top_marker);
-        self.record.step = if self.record.action == Action::Delete { Step::Removing } else { Step::Copying };
+        self.record.step = if self.record.action == Action::Delete {
+            Step::Removing
+        } else {
+            Step::Copying
+        };
         let started = self.lease.update(|stored| {
             stored.is_tree = self.record.is_tree;
             stored.merges = self.record.merges;
@@ -82,7 +94,9 @@ impl Job {
         });
         let outcome = match started.await {
             Ok(()) => self.take_steps(plan).await,
-            Err(error) => Ok(Err(error.context(format_args!("the {} was not begun", self.record.action)))),
+            Err(error) => Ok(Err(
+                error.context(format_args!("the {} was not begun", self.record.action))
+            )),
         };
         self.conclude(outcome).await
     }
@@ -93,7 +107,10 @@ impl Job {
             if self.record.step == Step::Checking {
                 return Ok(Ok(()));
             }
-            let mut plan = Plan { parts: self.objects_at(&self.source_key).await?, ..Plan::default() };
+            let mut plan = Plan {
+                parts: self.objects_at(&self.source_key).await?,
+                ..Plan::default()
+            };
             if self.record.merges {
                 plan.existing = self.objects_at(&self.destination_key).await?;
             }
@@ -129,13 +146,21 @@ impl Job {
         if self.record.step == Step::Copying {
             if let Err(error) = self.copy_all(&plan).await {
                 self.undo(&plan).await?;
-                let but = if self.record.merges { ", but for any file that it had replaced" } else { "" };
-                return Ok(Err(error.context(format_args!("the {action} was undone{but}"))));
+                let but = if self.record.merges {
+                    ", but for any file that it had replaced"
+                } else {
+                    ""
+                };
+                return Ok(Err(
+                    error.context(format_args!("the {action} was undone{but}"))
+                ));
             }
             if action == Action::Copy {
                 return Ok(Ok(()));
             }
-            self.lease.update(|stored| stored.step = Step::Removing).await?;
+            self.lease
+                .update(|stored| stored.step = Step::Removing)
+                .await?;
         }
         Ok(match self.remove_all(&plan.parts).await? {
             0 => Ok(()),
@@ -148,14 +173,22 @@ impl Job {
 
     async fn objects_at(&self, key: &str) -> Result<Vec<Stored>> {
         if self.record.is_tree {
-            Ok(self.objects().list(key, true, MAX_NAMES as usize).await?.objects)
+            Ok(self
+                .objects()
+                .list(key, true, MAX_NAMES as usize)
+                .await?
+                .objects)
         } else {
             Ok(self.objects().head(key).await?.into_iter().collect())
         }
     }
 
     fn copy_of(&self, source: &str) -> String {
-        format!("{}{}", self.destination_key, &source[self.source_key.len()..])
+        format!(
+            "{}{}",
+            self.destination_key,
+            &source[self.source_key.len()..]
+        )
     }
 
     fn source_of(&self, copy: &str) -> String {
@@ -163,7 +196,11 @@ impl Job {
     }
 
     async fn copy_all(&self, plan: &Plan) -> Result<()> {
-        let existing: HashMap<&str, &Stored> = plan.existing.iter().map(|old| (old.key.as_str(), old)).collect();
+        let existing: HashMap<&str, &Stored> = plan
+            .existing
+            .iter()
+            .map(|old| (old.key.as_str(), old))
+            .collect();
         let existing = &existing;
         self.for_each(&plan.parts, |part| async move {
             let old = existing.get(self.copy_of(&part.key).as_str()).copied();
@@ -179,33 +216,58 @@ impl Job {
     async fn copy_one(&self, source: &str, old: Option<&Stored>) -> Result<()> {
         let key = self.copy_of(source);
         let object = self.objects().get(source, self.record.largest).await?;
-        let object = object.ok_or_else(|| Error::conflict("the source changed while it was copied"))?;
+        let object =
+            object.ok_or_else(|| Error::conflict("the source changed while it was copied"))?;
         let condition = match old {
-            Some(old) => old.version.clone().map_or(Condition::Any, Condition::Matches),
+            Some(old) => old
+                .version
+                .clone()
+                .map_or(Condition::Any, Condition::Matches),
             None => Condition::Absent,
         };
         self.lease.confirm().await?;
-        let copied = match self.objects().put(&key, object.data.into(), condition).await {
-            Ok(copy) => Copied { source: object.version, copy },
+        let copied = match self
+            .objects()
+            .put(&key, object.data.into(), condition)
+            .await
+        {
+            Ok(copy) => Copied {
+                source: object.version,
+                copy,
+            },
             // An interrupted run may have made it.
             Err(error) if error.is(ErrorKind::Exists) => {
                 let same = self.compare(source).await?;
-                same.ok_or_else(|| Error::conflict("the destination changed while it was copied to"))?
+                same.ok_or_else(|| {
+                    Error::conflict("the destination changed while it was copied to")
+                })?
             }
             Err(error) => return Err(error),
         };
-        self.jobs.changes.publish(Event::Stored { key, version: Some(copied.copy.clone()) });
+        self.jobs.changes.publish(Event::Stored {
+            key,
+            version: Some(copied.copy.clone()),
+        });
         self.copied.lock().insert(source.to_owned(), copied);
         Ok(())
     }
 
     /// None unless the source and its copy are both there, with the same bytes.
     async fn compare(&self, source: &str) -> Result<Option<Copied>> {
-        let Some(original) = self.objects().get(source, self.record.largest).await? else { return Ok(None) };
-        let Some(copy) = self.objects().get(&self.copy_of(source), self.record.largest).await? else {
+        let Some(original) = self.objects().get(source, self.record.largest).await? else {
             return Ok(None);
         };
-        Ok((original.data == copy.data).then_some(Copied { source: original.version, copy: copy.version }))
+        let Some(copy) = self
+            .objects()
+            .get(&self.copy_of(source), self.record.largest)
+            .await?
+        else {
+            return Ok(None);
+        };
+        Ok((original.data == copy.data).then_some(Copied {
+            source: original.version,
+            copy: copy.version,
+        }))
     }
 
     /// Removes the new copies, and nothing that somebody else has put at the destination.
@@ -217,7 +279,11 @@ impl Job {
             let source = self.source_of(&object.key);
             let known = self.copied.lock().remove(&source);
             // A write that seemed to fail may have landed, and an earlier run's are not known at all.
-            let copied = if known.is_some() { known } else { self.compare(&source).await? };
+            let copied = if known.is_some() {
+                known
+            } else {
+                self.compare(&source).await?
+            };
             match copied {
                 Some(copied) => self.remove(&object.key, Some(&copied.copy)).await.map(drop),
                 None => Ok(()),
@@ -252,7 +318,8 @@ impl Job {
         let confirmed = match known {
             Some(copied) => {
                 let now = self.objects().head(&self.copy_of(&part.key)).await?;
-                now.is_some_and(|now| now.version.as_ref() == Some(&copied.copy)).then_some(copied)
+                now.is_some_and(|now| now.version.as_ref() == Some(&copied.copy))
+                    .then_some(copied)
             }
             None => self.compare(&part.key).await?,
         };
@@ -269,24 +336,42 @@ impl Job {
             Err(error) if error.is(ErrorKind::Conflict) => return Ok(false),
             removed => removed?,
         }
-        self.jobs.changes.publish(Event::Gone { key: key.to_owned() });
+        self.jobs.changes.publish(Event::Gone {
+            key: key.to_owned(),
+        });
         Ok(true)
     }
 
     /// No object stands for a directory, so its end is told apart. A poll finds it if this look fails.
     async fn publish_if_gone(&self, key: &str) {
-        if self.record.is_tree && self.objects().list(key, true, 1).await.is_ok_and(|found| found.len() == 0) {
-            self.jobs.changes.publish(Event::Gone { key: key.to_owned() });
+        if self.record.is_tree
+            && self
+                .objects()
+                .list(key, true, 1)
+                .await
+                .is_ok_and(|found| found.len() == 0)
+        {
+            self.jobs.changes.publish(Event::Gone {
+                key: key.to_owned(),
+            });
         }
     }
 
     /// After a failure no more are begun. Those under way are left to finish, so that none lands
     /// after the job has been undone.
-    async fn for_each<'a, F>(&self, objects: &'a [Stored], act: impl Fn(&'a Stored) -> F) -> Result<()>
+    async fn for_each<'a, F>(
+        &self,
+        objects: &'a [Stored],
+        act: impl Fn(&'a Stored) -> F,
+    ) -> Result<()>
     where
         F: Future<Output = Result<()>>,
     {
-        let at_once = if objects.iter().all(|object| object.size <= SMALL) { AT_ONCE } else { 1 };
+        let at_once = if objects.iter().all(|object| object.size <= SMALL) {
+            AT_ONCE
+        } else {
+            1
+        };
         let failure = OnceLock::new();
         let attempt = |index: usize| {
             let acting = failure.get().is_none().then(|| act(&objects[index]));
@@ -299,7 +384,9 @@ impl Job {
                 }
             }
         };
-        stream::iter(0..objects.len()).for_each_concurrent(at_once, attempt).await;
+        stream::iter(0..objects.len())
+            .for_each_concurrent(at_once, attempt)
+            .await;
         failure.into_inner().map_or(Ok(()), Err)
     }
 }

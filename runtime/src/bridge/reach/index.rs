@@ -10,7 +10,9 @@ fn check_parts(name: &str, count: usize) -> Result<()> {
     let is_part = |part: &str| {
         (1..=128).contains(&part.len())
             && !part.starts_with('.')
-            && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
+            && part
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
     };
     if name.split('/').count() == count && name.split('/').all(is_part) {
         return Ok(());
@@ -27,10 +29,19 @@ impl Reach {
 
     pub async fn index_get(&self, name: &str) -> Result<Object> {
         self.allow(Need::ReadIndex)?;
-        self.homes.objects.get(&self.index_key(name)?, self.homes.limits.resource.0).await?.ok_or_else(|| missing(name))
+        self.homes
+            .objects
+            .get(&self.index_key(name)?, self.homes.limits.resource.0)
+            .await?
+            .ok_or_else(|| missing(name))
     }
 
-    pub async fn index_put(&self, name: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
+    pub async fn index_put(
+        &self,
+        name: &str,
+        data: Vec<u8>,
+        condition: Condition,
+    ) -> Result<String> {
         self.allow(Need::KeepIndex(name))?;
         let key = self.index_key(name)?;
         let old = self.homes.objects.head(&key).await?;
@@ -43,9 +54,16 @@ impl Reach {
         self.allow(Need::ReadIndex)?;
         check_parts(engine, 1)?;
         let limit = self.homes.limits.entries;
-        let found = self.homes.objects.list(&join(&self.index, engine), false, limit.saturating_add(1)).await?.objects;
+        let found = self
+            .homes
+            .objects
+            .list(&join(&self.index, engine), false, limit.saturating_add(1))
+            .await?
+            .objects;
         if found.len() > limit {
-            return Err(Error::failed(format!("the index {engine} has more than {limit} objects (limits.entries)")));
+            return Err(Error::failed(format!(
+                "the index {engine} has more than {limit} objects (limits.entries)"
+            )));
         }
         let mut objects: Vec<_> = found
             .iter()

@@ -36,7 +36,13 @@ pub(crate) struct Info {
 
 impl Info {
     fn directory(path: &str) -> Self {
-        Self { path: path.to_owned(), kind: Kind::Directory, size: 0, version: None, modified_ns: None }
+        Self {
+            path: path.to_owned(),
+            kind: Kind::Directory,
+            size: 0,
+            version: None,
+            modified_ns: None,
+        }
     }
 
     fn file(path: &str, object: &Stored) -> Self {
@@ -70,13 +76,19 @@ fn missing(path: &str) -> Error {
 
 fn is_path(path: &str) -> bool {
     path.is_empty()
-        || path
-            .split('/')
-            .all(|name| Uri::is_name(name.as_bytes()) && name != MARKER && !name.contains(char::is_control))
+        || path.split('/').all(|name| {
+            Uri::is_name(name.as_bytes()) && name != MARKER && !name.contains(char::is_control)
+        })
 }
 
 impl Reach {
-    pub(super) fn new(homes: Homes, asker: &Owner, owner: &Owner, quota: Size, team: Option<TeamFolder>) -> Self {
+    pub(super) fn new(
+        homes: Homes,
+        asker: &Owner,
+        owner: &Owner,
+        quota: Size,
+        team: Option<TeamFolder>,
+    ) -> Self {
         Self {
             homes,
             team,
@@ -96,7 +108,15 @@ impl Reach {
                 "{path:?} is not a path: a name is empty, . or .., {MARKER}, or holds a control character"
             )));
         }
-        if self.team.as_ref().is_none_or(|team| team_allows(team, need)) { Ok(()) } else { need.refuse() }
+        if self
+            .team
+            .as_ref()
+            .is_none_or(|team| team_allows(team, need))
+        {
+            Ok(())
+        } else {
+            need.refuse()
+        }
     }
 
     fn key(&self, path: &str) -> String {
@@ -106,23 +126,33 @@ impl Reach {
     /// A Home's quota covers its index too; a team's index has its own.
     fn cap(&self, of_index: bool) -> Cap {
         let (folder, limit, key) = match self.owner {
-            Owner::Team(_) if of_index => (self.index.clone(), self.homes.limits.team_index, "limits.team_index"),
+            Owner::Team(_) if of_index => (
+                self.index.clone(),
+                self.homes.limits.team_index,
+                "limits.team_index",
+            ),
             Owner::Team(_) => (self.files.clone(), self.quota, "limits.team_folder"),
             Owner::Provider(_) => (self.owner.to_string(), self.quota, "limits.home"),
-            Owner::Person(_) | Owner::Operator => (self.owner.to_string(), self.quota, "limits.person_home"),
+            Owner::Person(_) | Owner::Operator => {
+                (self.owner.to_string(), self.quota, "limits.person_home")
+            }
         };
         Cap { folder, limit, key }
     }
 
     fn require_version(&self, condition: &Condition) -> Result<()> {
         if self.team.is_some() && *condition == Condition::Any {
-            return Err(Error::invalid("a team's file is changed only from the version that was read"));
+            return Err(Error::invalid(
+                "a team's file is changed only from the version that was read",
+            ));
         }
         Ok(())
     }
 
     fn changed(&self, path: &str) {
-        self.team.iter().for_each(|team| self.homes.team_changed(&team.id, path));
+        self.team
+            .iter()
+            .for_each(|team| self.homes.team_changed(&team.id, path));
     }
 
     /// Every change that is no job holds this, so that it neither disturbs a job nor races another change.
@@ -132,7 +162,11 @@ impl Reach {
 
     pub async fn read(&self, path: &str) -> Result<Object> {
         self.allow(Need::Read(path))?;
-        self.homes.objects.get(&self.key(path), self.homes.limits.resource.0).await?.ok_or_else(|| missing(path))
+        self.homes
+            .objects
+            .get(&self.key(path), self.homes.limits.resource.0)
+            .await?
+            .ok_or_else(|| missing(path))
     }
 
     pub async fn stat(&self, path: &str) -> Result<Info> {
@@ -162,11 +196,20 @@ impl Reach {
     }
 
     fn is_given(&self, path: &str) -> bool {
-        path.is_empty() || self.granted_folders().any(|granted| super::team::holds(path, granted))
+        path.is_empty()
+            || self
+                .granted_folders()
+                .any(|granted| super::team::holds(path, granted))
     }
 
     async fn has_children(&self, path: &str) -> Result<bool> {
-        Ok(self.homes.objects.list(&self.key(path), true, 1).await?.len() > 0)
+        Ok(self
+            .homes
+            .objects
+            .list(&self.key(path), true, 1)
+            .await?
+            .len()
+            > 0)
     }
 
     /// A bucket would keep a file and a folder of one name side by side, and list only one.
@@ -193,22 +236,44 @@ impl Reach {
                 .require_no_file_above(path)
                 .await
                 .map(|()| None)
-                .map_err(|error| if error.is(ErrorKind::Exists) { Error::not_found(error) } else { error })?,
+                .map_err(|error| {
+                    if error.is(ErrorKind::Exists) {
+                        Error::not_found(error)
+                    } else {
+                        error
+                    }
+                })?,
         };
         self.store_file(path, data.into(), condition, old).await
     }
 
     /// The caller has [entered](Self::enter) `path`. `old` is the size of what it replaces.
-    async fn store_file(&self, path: &str, data: Bytes, condition: Condition, old: Option<u64>) -> Result<String> {
+    async fn store_file(
+        &self,
+        path: &str,
+        data: Bytes,
+        condition: Condition,
+        old: Option<u64>,
+    ) -> Result<String> {
         let key = self.key(path);
         let in_context = |error: Error| error.context(format_args!("/{path}"));
         let may_be_undone = !self.homes.objects.deletes_atomically();
         let spare = may_be_undone.then(|| data.clone());
-        let mut version = self.store(&key, data, condition, old, false).await.map_err(in_context)?;
+        let mut version = self
+            .store(&key, data, condition, old, false)
+            .await
+            .map_err(in_context)?;
         if let Some(data) = spare {
-            version = self.store_again_if_lost(path, data).await.map_err(in_context)?.unwrap_or(version);
+            version = self
+                .store_again_if_lost(path, data)
+                .await
+                .map_err(in_context)?
+                .unwrap_or(version);
         }
-        self.homes.changes.publish(Event::Stored { key, version: Some(version.clone()) });
+        self.homes.changes.publish(Event::Stored {
+            key,
+            version: Some(version.clone()),
+        });
         self.changed(path);
         Ok(version)
     }
@@ -219,12 +284,30 @@ impl Reach {
         let key = self.key(path);
         let mut version = None;
         loop {
-            let unconfirmed = |error: Error| error.after_partial_change("it was written, but may not have lasted");
-            self.homes.jobs.outlast(&self.owner.to_string(), path).await.map_err(unconfirmed)?;
-            if self.homes.objects.head(&key).await.map_err(unconfirmed)?.is_some() {
+            let unconfirmed = |error: Error| {
+                error.after_partial_change("it was written, but may not have lasted")
+            };
+            self.homes
+                .jobs
+                .outlast(&self.owner.to_string(), path)
+                .await
+                .map_err(unconfirmed)?;
+            if self
+                .homes
+                .objects
+                .head(&key)
+                .await
+                .map_err(unconfirmed)?
+                .is_some()
+            {
                 return Ok(version);
             }
-            match self.homes.objects.put(&key, data.clone(), Condition::Absent).await {
+            match self
+                .homes
+                .objects
+                .put(&key, data.clone(), Condition::Absent)
+                .await
+            {
                 Err(error) if error.is(ErrorKind::Exists) => {}
                 stored => version = Some(stored.map_err(unconfirmed)?),
             }
@@ -242,9 +325,20 @@ impl Reach {
     ) -> Result<String> {
         self.homes.limits.check_resource("it", data.len() as u64)?;
         // Each folder on the way may be new too.
-        let names = if old.is_none() { key.matches('/').count() as u64 } else { 0 };
-        let growth = Amount { bytes: (data.len() as u64).saturating_sub(old.unwrap_or(0)), names };
-        let _room = self.homes.quotas.reserve(&self.homes.objects, &self.cap(of_index), growth).await?;
+        let names = if old.is_none() {
+            key.matches('/').count() as u64
+        } else {
+            0
+        };
+        let growth = Amount {
+            bytes: (data.len() as u64).saturating_sub(old.unwrap_or(0)),
+            names,
+        };
+        let _room = self
+            .homes
+            .quotas
+            .reserve(&self.homes.objects, &self.cap(of_index), growth)
+            .await?;
         self.homes.objects.put(key, data, condition).await
     }
 
@@ -252,8 +346,14 @@ impl Reach {
     pub async fn list(&self, folder: &str, recursive: bool) -> Result<Vec<Info>> {
         self.allow(Need::See(folder))?;
         let limit = self.homes.limits.entries;
-        let mut found = self.homes.objects.list(&self.key(folder), recursive, limit.saturating_add(2)).await?;
-        let too_many = Error::failed(format!("/{folder} has more than {limit} entries (limits.entries)"));
+        let mut found = self
+            .homes
+            .objects
+            .list(&self.key(folder), recursive, limit.saturating_add(2))
+            .await?;
+        let too_many = Error::failed(format!(
+            "/{folder} has more than {limit} entries (limits.entries)"
+        ));
         if found.len() > limit.saturating_add(1) {
             return Err(too_many);
         }
@@ -265,16 +365,31 @@ impl Reach {
                 .filter(|granted| super::team::holds(folder, granted))
                 .map(|granted| self.key(granted)),
         );
-        let (team, top, start) =
-            (self.team.clone(), self.files.len() + 1, if folder.is_empty() { 0 } else { folder.len() + 1 });
+        let (team, top, start) = (
+            self.team.clone(),
+            self.files.len() + 1,
+            if folder.is_empty() {
+                0
+            } else {
+                folder.len() + 1
+            },
+        );
         blocking(move || {
             let allows = |need| team.as_ref().is_none_or(|team| team_allows(team, need));
-            let listed =
-                |path: &str| path.len() > start && (recursive || !path[start..].contains('/')) && is_path(path);
-            let files = found.objects.iter().filter_map(|object| Some((object.key.get(top..)?, object)));
+            let listed = |path: &str| {
+                path.len() > start && (recursive || !path[start..].contains('/')) && is_path(path)
+            };
+            let files = found
+                .objects
+                .iter()
+                .filter_map(|object| Some((object.key.get(top..)?, object)));
             let folders = found.folders.iter().filter_map(|key| key.get(top..));
             let mut folders: HashSet<&str> = folders.collect();
-            for path in folders.clone().into_iter().chain(files.clone().map(|(path, _)| path)) {
+            for path in folders
+                .clone()
+                .into_iter()
+                .chain(files.clone().map(|(path, _)| path))
+            {
                 add_ancestors(&mut folders, path);
                 if folders.len() > limit.saturating_add(start) {
                     return Err(too_many);

@@ -10,11 +10,15 @@ use crate::resource::{Condition, Error, ErrorKind, Kind, Result};
 /// Lets the directory that holds `path` outlast its last file. That takes no room which the removal
 /// does not free. `files` is the folder of the store that `path` starts from.
 pub(in crate::bridge) async fn keep_parent(objects: &dyn Objects, files: &str, path: &str) {
-    let Some(parent) = ancestors(path).next_back() else { return };
+    let Some(parent) = ancestors(path).next_back() else {
+        return;
+    };
     let marker = join(files, &join(parent, MARKER));
     // Neither a full store nor a marker whose key is too long may keep a file from being deleted.
     if matches!(objects.head(&marker).await, Ok(None))
-        && let Err(error) = objects.put(&marker, Default::default(), Condition::Any).await
+        && let Err(error) = objects
+            .put(&marker, Default::default(), Condition::Any)
+            .await
     {
         tracing::debug!("cannot keep a directory: {error}");
     }
@@ -29,11 +33,22 @@ impl Reach {
         let marker = join(path, MARKER);
         let _guard = self.enter(&[&marker]).await?;
         self.require_no_file_above(&marker).await?;
-        match self.store(&self.key(&marker), Default::default(), Condition::Absent, None, false).await {
+        match self
+            .store(
+                &self.key(&marker),
+                Default::default(),
+                Condition::Absent,
+                None,
+                false,
+            )
+            .await
+        {
             Err(error) if error.is(ErrorKind::Exists) => return Ok(()),
             made => made?,
         };
-        self.homes.changes.publish(Event::Directory { key: self.key(path) });
+        self.homes.changes.publish(Event::Directory {
+            key: self.key(path),
+        });
         self.changed(path);
         Ok(())
     }
@@ -42,12 +57,25 @@ impl Reach {
     pub(super) async fn parts(&self, found: &Info) -> Result<Vec<Stored>> {
         let key = self.key(&found.path);
         if found.kind == Kind::File {
-            return Ok(vec![Stored { key, size: found.size, version: found.version.clone(), modified_ns: None }]);
+            return Ok(vec![Stored {
+                key,
+                size: found.size,
+                version: found.version.clone(),
+                modified_ns: None,
+            }]);
         }
         let limit = self.homes.limits.entries;
-        let parts = self.homes.objects.list(&key, true, limit.saturating_add(1)).await?.objects;
+        let parts = self
+            .homes
+            .objects
+            .list(&key, true, limit.saturating_add(1))
+            .await?
+            .objects;
         if parts.len() > limit {
-            return Err(Error::failed(format!("/{} holds more than {limit} files (limits.entries)", found.path)));
+            return Err(Error::failed(format!(
+                "/{} holds more than {limit} files (limits.entries)",
+                found.path
+            )));
         }
         Ok(parts)
     }
@@ -69,20 +97,28 @@ impl Reach {
         if found.kind == Kind::File {
             self.require_version(&condition)?;
         }
-        condition.check(format_args!("/{path}"), Some(found.version.as_deref().unwrap_or_default()))?;
+        condition.check(
+            format_args!("/{path}"),
+            Some(found.version.as_deref().unwrap_or_default()),
+        )?;
         if found.kind == Kind::File {
             let version = found.version.filter(|_| condition != Condition::Any);
             return self.remove(path, &self.key(path), version.as_deref()).await;
         }
         if self.is_empty_directory(path).await? {
-            return self.remove(path, &self.key(&join(path, MARKER)), None).await;
+            return self
+                .remove(path, &self.key(&join(path, MARKER)), None)
+                .await;
         }
         if !recursive {
-            return Err(Error::denied(format!("/{path} is not empty; deleting it needs recursive")));
+            return Err(Error::denied(format!(
+                "/{path} is not empty; deleting it needs recursive"
+            )));
         }
         drop(guard);
         let jobs = self.homes.jobs.clone();
-        jobs.detach(async move { self.delete_tree(&found.path).await }).await
+        jobs.detach(async move { self.delete_tree(&found.path).await })
+            .await
     }
 
     /// Removes the one object at `key` that makes up `path`.
@@ -91,16 +127,24 @@ impl Reach {
         let removed = self.homes.objects.delete(key, version).await;
         self.homes.quotas.note_freed(&self.cap(false));
         removed?;
-        self.homes.changes.publish(Event::Gone { key: self.key(path) });
+        self.homes.changes.publish(Event::Gone {
+            key: self.key(path),
+        });
         self.changed(path);
         Ok(())
     }
 
     async fn delete_tree(&self, path: &str) -> Result<()> {
         let plan = async {
-            let found = self.look(path).await?.filter(|found| found.kind == Kind::Directory);
+            let found = self
+                .look(path)
+                .await?
+                .filter(|found| found.kind == Kind::Directory);
             let parts = self.parts(&found.ok_or_else(|| missing(path))?).await?;
-            Ok(Plan { parts, ..Plan::default() })
+            Ok(Plan {
+                parts,
+                ..Plan::default()
+            })
         };
         self.run_job(Action::Delete, path, "", plan).await
     }

@@ -26,35 +26,58 @@ struct Ends {
 
 impl Transfer {
     fn nested_error(&self) -> Error {
-        Error::invalid(format!("/{} cannot go onto or into itself, or onto the top", self.source))
+        Error::invalid(format!(
+            "/{} cannot go onto or into itself, or onto the top",
+            self.source
+        ))
     }
 }
 
 fn other_kind(path: &str) -> Error {
-    Error::denied(format!("/{path}: a file and a directory cannot replace each other"))
+    Error::denied(format!(
+        "/{path}: a file and a directory cannot replace each other"
+    ))
 }
 
 impl Reach {
     pub async fn copy(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
         self.allow(Need::Read(source))?;
-        self.start(Action::Copy, source, destination, fail_if_exists).await
+        self.start(Action::Copy, source, destination, fail_if_exists)
+            .await
     }
 
     pub async fn rename(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
         self.allow(Need::Write(source))?;
-        self.start(Action::Move, source, destination, fail_if_exists).await
+        self.start(Action::Move, source, destination, fail_if_exists)
+            .await
     }
 
-    async fn start(self, action: Action, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+    async fn start(
+        self,
+        action: Action,
+        source: &str,
+        destination: &str,
+        fail_if_exists: bool,
+    ) -> Result<()> {
         self.allow(Need::Write(destination))?;
-        let transfer =
-            Transfer { action, source: source.to_owned(), destination: destination.to_owned(), fail_if_exists };
+        let transfer = Transfer {
+            action,
+            source: source.to_owned(),
+            destination: destination.to_owned(),
+            fail_if_exists,
+        };
         let jobs = self.homes.jobs.clone();
-        jobs.detach(async move { self.transfer(transfer).await }).await
+        jobs.detach(async move { self.transfer(transfer).await })
+            .await
     }
 
     async fn transfer(&self, transfer: Transfer) -> Result<()> {
-        let Transfer { action, source, destination, .. } = &transfer;
+        let Transfer {
+            action,
+            source,
+            destination,
+            ..
+        } = &transfer;
         // These change nothing, and must not first claim a whole Home.
         if destination.is_empty() || holds(source, destination) {
             self.find_ends(&transfer).await?;
@@ -67,19 +90,36 @@ impl Reach {
         if *action == Action::Move && self.homes.objects.renames() {
             return self.rename_in_one_step(&transfer).await;
         }
-        if *action == Action::Copy && self.look(source).await?.ok_or_else(|| missing(source))?.kind == Kind::File {
+        if *action == Action::Copy
+            && self
+                .look(source)
+                .await?
+                .ok_or_else(|| missing(source))?
+                .kind
+                == Kind::File
+        {
             return self.copy_file(&transfer).await;
         }
-        self.run_job(*action, source, destination, self.plan(&transfer)).await
+        self.run_job(*action, source, destination, self.plan(&transfer))
+            .await
     }
 
     async fn find_ends(&self, transfer: &Transfer) -> Result<Ends> {
-        let source = self.look(&transfer.source).await?.ok_or_else(|| missing(&transfer.source))?;
+        let source = self
+            .look(&transfer.source)
+            .await?
+            .ok_or_else(|| missing(&transfer.source))?;
         let destination = self.look(&transfer.destination).await?;
         if transfer.fail_if_exists && destination.is_some() {
-            return Err(Error::exists(format!("/{} already exists", transfer.destination)));
+            return Err(Error::exists(format!(
+                "/{} already exists",
+                transfer.destination
+            )));
         }
-        Ok(Ends { source, destination })
+        Ok(Ends {
+            source,
+            destination,
+        })
     }
 
     async fn check_ends(&self, transfer: &Transfer) -> Result<Ends> {
@@ -90,7 +130,9 @@ impl Reach {
             Some(old) if old.kind != ends.source.kind => return Err(other_kind(destination)),
             Some(old) if old.kind == Kind::Directory && transfer.action == Action::Move => {
                 if !self.is_empty_directory(destination).await? {
-                    return Err(Error::denied(format!("/{destination} is a directory that is not empty")));
+                    return Err(Error::denied(format!(
+                        "/{destination} is a directory that is not empty"
+                    )));
                 }
             }
             Some(_) => {}
@@ -99,7 +141,12 @@ impl Reach {
     }
 
     async fn rename_in_one_step(&self, transfer: &Transfer) -> Result<()> {
-        let Transfer { source, destination, fail_if_exists, .. } = transfer;
+        let Transfer {
+            source,
+            destination,
+            fail_if_exists,
+            ..
+        } = transfer;
         let objects = &*self.homes.objects;
         let _turn = self.homes.jobs.rename_turn(&self.asker.to_string()).await?;
         let _guard = self.enter(&[source, destination]).await?;
@@ -107,18 +154,32 @@ impl Reach {
         let kind = ends.source.kind;
         keep_parent(objects, &self.files, source).await;
         // A rename replaces no folder that holds a marker.
-        let marker = (kind == Kind::Directory && ends.destination.is_some()).then(|| join(destination, MARKER));
+        let marker = (kind == Kind::Directory && ends.destination.is_some())
+            .then(|| join(destination, MARKER));
         if let Some(marker) = &marker {
             objects.delete(&self.key(marker), None).await?;
         }
-        let renamed = objects.rename(&self.key(source), &self.key(destination), kind, *fail_if_exists).await;
+        let renamed = objects
+            .rename(
+                &self.key(source),
+                &self.key(destination),
+                kind,
+                *fail_if_exists,
+            )
+            .await;
         if let Some(marker) = marker.filter(|_| renamed.is_err()) {
             keep_parent(objects, &self.files, &marker).await;
         }
         renamed.map_err(|error| error.context(format_args!("/{source}")))?;
         self.homes.quotas.note_freed(&self.cap(false));
-        self.publish_arrival(Info { path: destination.clone(), ..ends.source }).await;
-        self.homes.changes.publish(Event::Gone { key: self.key(source) });
+        self.publish_arrival(Info {
+            path: destination.clone(),
+            ..ends.source
+        })
+        .await;
+        self.homes.changes.publish(Event::Gone {
+            key: self.key(source),
+        });
         self.changed(destination);
         self.changed(source);
         Ok(())
@@ -130,7 +191,10 @@ impl Reach {
         if self.homes.changes.is_watched(&key)
             && let Ok(parts) = self.parts(&arrived).await
         {
-            let events = parts.into_iter().map(|part| Event::Stored { key: part.key, version: part.version });
+            let events = parts.into_iter().map(|part| Event::Stored {
+                key: part.key,
+                version: part.version,
+            });
             self.homes.changes.publish_all(&key, events.collect());
         }
     }
@@ -141,8 +205,18 @@ impl Reach {
         let _guard = self.enter(&[&transfer.destination]).await?;
         let old = self.check_ends(transfer).await?.destination;
         let data = self.read(&transfer.source).await?.data;
-        let condition = old.as_ref().and_then(|old| old.version.clone()).map_or(Condition::Absent, Condition::Matches);
-        self.store_file(&transfer.destination, data.into(), condition, old.map(|old| old.size)).await.map(drop)
+        let condition = old
+            .as_ref()
+            .and_then(|old| old.version.clone())
+            .map_or(Condition::Absent, Condition::Matches);
+        self.store_file(
+            &transfer.destination,
+            data.into(),
+            condition,
+            old.map(|old| old.size),
+        )
+        .await
+        .map(drop)
     }
 
     /// Finds every reason to refuse before anything is changed.
@@ -157,20 +231,40 @@ impl Reach {
         let checked = transfer.clone();
         let (growth, mut plan) = blocking(move || {
             let growth = reach.check_parts(&checked, &parts, &existing)?;
-            Ok((growth, Plan { parts, existing, room: None }))
+            Ok((
+                growth,
+                Plan {
+                    parts,
+                    existing,
+                    room: None,
+                },
+            ))
         })
         .await?;
         // A move holds both copies for a while, but ends up taking no more room.
         if transfer.action == Action::Copy {
-            plan.room = Some(self.homes.quotas.reserve(&self.homes.objects, &self.cap(false), growth).await?);
+            plan.room = Some(
+                self.homes
+                    .quotas
+                    .reserve(&self.homes.objects, &self.cap(false), growth)
+                    .await?,
+            );
         }
         Ok(plan)
     }
 
     /// Gives what the copies will add to the Home.
-    fn check_parts(&self, transfer: &Transfer, parts: &[Stored], existing: &[Stored]) -> Result<Amount> {
+    fn check_parts(
+        &self,
+        transfer: &Transfer,
+        parts: &[Stored],
+        existing: &[Stored],
+    ) -> Result<Amount> {
         let top = self.files.len() + 1;
-        let old_sizes: HashMap<&str, u64> = existing.iter().map(|old| (&old.key[top..], old.size)).collect();
+        let old_sizes: HashMap<&str, u64> = existing
+            .iter()
+            .map(|old| (&old.key[top..], old.size))
+            .collect();
         let mut old_folders = HashSet::new();
         for path in old_sizes.keys() {
             add_ancestors(&mut old_folders, path);
@@ -179,14 +273,21 @@ impl Reach {
         let mut growth = Amount::default();
         for part in parts {
             let source = &part.key[top..];
-            let path = format!("{}{}", transfer.destination, &source[transfer.source.len()..]);
+            let path = format!(
+                "{}{}",
+                transfer.destination,
+                &source[transfer.source.len()..]
+            );
             if holds(&transfer.source, &path) {
                 return Err(transfer.nested_error());
             }
-            if old_folders.contains(path.as_str()) || ancestors(&path).any(|folder| old_sizes.contains_key(folder)) {
+            if old_folders.contains(path.as_str())
+                || ancestors(&path).any(|folder| old_sizes.contains_key(folder))
+            {
                 return Err(other_kind(&path));
             }
-            check_size(part.size, self.homes.limits.resource.0).map_err(|error| error.context(format!("/{source}")))?;
+            check_size(part.size, self.homes.limits.resource.0)
+                .map_err(|error| error.context(format!("/{source}")))?;
             let old_size = old_sizes.get(path.as_str());
             growth.bytes += part.size.saturating_sub(old_size.copied().unwrap_or(0));
             if old_size.is_none() {

@@ -20,15 +20,34 @@ pub(crate) struct HomeWatch {
 impl Reach {
     pub async fn watch(self, path: &str, recursive: bool) -> Result<HomeWatch> {
         self.allow(Need::See(path))?;
-        let extent = Extent { root: self.key(path), recursive };
-        let subscribed = self.homes.changes.subscribe(extent, self.homes.limits.entries).await;
-        let subscription = subscribed.map_err(|error| error.context(format_args!("/{path} cannot be watched")))?;
-        Ok(HomeWatch { subscription, reach: self, path: path.to_owned() })
+        let extent = Extent {
+            root: self.key(path),
+            recursive,
+        };
+        let subscribed = self
+            .homes
+            .changes
+            .subscribe(extent, self.homes.limits.entries)
+            .await;
+        let subscription =
+            subscribed.map_err(|error| error.context(format_args!("/{path} cannot be watched")))?;
+        Ok(HomeWatch {
+            subscription,
+            reach: self,
+            path: path.to_owned(),
+        })
     }
 
     fn may_see(&self, difference: &Difference) -> bool {
-        let path = difference.key.get(self.files.len() + 1..).unwrap_or_default();
-        let need = if difference.kind == Kind::Directory { Need::See(path) } else { Need::Read(path) };
+        let path = difference
+            .key
+            .get(self.files.len() + 1..)
+            .unwrap_or_default();
+        let need = if difference.kind == Kind::Directory {
+            Need::See(path)
+        } else {
+            Need::Read(path)
+        };
         is_path(path) && self.allow(need).is_ok()
     }
 
@@ -62,9 +81,14 @@ impl HomeWatch {
         let root = root.clone();
         let translate = move || {
             let differences = batches.iter().flat_map(|batch| batch.iter());
-            let visible = differences.filter(|found| extent.contains(&found.key) && reach.may_see(found));
-            let change =
-                |found: &Difference| Change::new(root.join(Path::new(&found.key[extent.root.len()..])), found.change);
+            let visible =
+                differences.filter(|found| extent.contains(&found.key) && reach.may_see(found));
+            let change = |found: &Difference| {
+                Change::new(
+                    root.join(Path::new(&found.key[extent.root.len()..])),
+                    found.change,
+                )
+            };
             let mut changes: Vec<_> = visible.take(most.saturating_add(1)).map(change).collect();
             if changes.len() > most {
                 return Ok(vec![Change::rescan(&root)]);
@@ -72,6 +96,10 @@ impl HomeWatch {
             changes.extend(lost.then(|| Change::rescan(&root)));
             Ok(changes)
         };
-        if count <= FEW { translate() } else { blocking(translate).await }
+        if count <= FEW {
+            translate()
+        } else {
+            blocking(translate).await
+        }
     }
 }

@@ -36,7 +36,9 @@ impl Ends {
         let destination = self.destination();
         let from = self.source.on_host(remote, Purpose::Change).await?;
         let to = destination.on_host(remote, Purpose::Change).await?;
-        remote.transfer("resourceMove", from, to, self.no_clobber).await
+        remote
+            .transfer("resourceMove", from, to, self.no_clobber)
+            .await
     }
 
     pub async fn copy(&self, endpoint: &Endpoint, recursive: bool) -> Result<()> {
@@ -46,7 +48,9 @@ impl Ends {
         let to = Place::of(&destination)?;
         let is_directory = from.is_directory(&remote).await?;
         if is_directory && !recursive {
-            return Err(Error::invalid(format!("{from} is a directory: copy it with -r")));
+            return Err(Error::invalid(format!(
+                "{from} is a directory: copy it with -r"
+            )));
         }
         if self.copy_on_host(&remote, &destination).await? {
             return Ok(());
@@ -54,8 +58,17 @@ impl Ends {
         if self.no_clobber && to.exists(&remote).await {
             return Err(Error::exists(format!("{to} already exists")));
         }
-        let mut copy = Copy { endpoint, remote, no_clobber: self.no_clobber, left_out: 0 };
-        if is_directory { copy.tree(from, to).await } else { copy.file(&from, &to).await }
+        let mut copy = Copy {
+            endpoint,
+            remote,
+            no_clobber: self.no_clobber,
+            left_out: 0,
+        };
+        if is_directory {
+            copy.tree(from, to).await
+        } else {
+            copy.file(&from, &to).await
+        }
     }
 
     /// Answers whether the host made the copy, which keeps modes and links and has no limit on size.
@@ -70,11 +83,17 @@ impl Ends {
             return Ok(false);
         }
         let source = &self.source.uri;
-        match remote.transfer("resourceCopy", source, &destination.uri, self.no_clobber).await {
+        match remote
+            .transfer("resourceCopy", source, &destination.uri, self.no_clobber)
+            .await
+        {
             Err(error) if error.is(ErrorKind::Unsupported) => Ok(false),
             // A person needs no grant for their own files. A copy onto itself changes nothing, and
             // is denied only for want of the grant.
-            Err(error) if error.is(ErrorKind::Denied) && (self.source.is_relative || destination.is_relative) => {
+            Err(error)
+                if error.is(ErrorKind::Denied)
+                    && (self.source.is_relative || destination.is_relative) =>
+            {
                 match remote.transfer("resourceCopy", source, source, true).await {
                     Err(probe) if probe.is(ErrorKind::Denied) => Ok(false),
                     _ => Err(error),
@@ -121,7 +140,9 @@ impl Copy<'_> {
         }
         match self.left_out {
             0 => Ok(()),
-            count => Err(Error::failed(format!("all was copied but for the {count} named above"))),
+            count => Err(Error::failed(format!(
+                "all was copied but for the {count} named above"
+            ))),
         }
     }
 
@@ -148,8 +169,15 @@ impl Copy<'_> {
             };
             above.push(real);
             for (name, kind) in entries {
-                let pair = Pair { from: directory.from.child(&name), to: directory.to.child(&name) };
-                if kind == Kind::Directory { waiting.push((pair, above.clone())) } else { files.push(pair) }
+                let pair = Pair {
+                    from: directory.from.child(&name),
+                    to: directory.to.child(&name),
+                };
+                if kind == Kind::Directory {
+                    waiting.push((pair, above.clone()))
+                } else {
+                    files.push(pair)
+                }
             }
             directories.push(directory);
         }
@@ -158,7 +186,10 @@ impl Copy<'_> {
 
     /// Fails only if the host can no longer be reached.
     async fn leave_out(&mut self, source: &Place, error: Error) -> Result<()> {
-        eprintln!("alcovectl: {}", printable(&format!("left out {source}: {error}")));
+        eprintln!(
+            "alcovectl: {}",
+            printable(&format!("left out {source}: {error}"))
+        );
         self.left_out += 1;
         // A host may end a connection that sends it too large a message.
         if error.is(ErrorKind::Failed) && !self.remote.is_connected().await {

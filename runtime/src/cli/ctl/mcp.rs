@@ -7,8 +7,8 @@ use std::time::Duration;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ListResourcesResult, ListToolsResult,
     PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult,
-    ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig, SubscribeRequestParams, SubscriptionFilter,
-    UnsubscribeRequestParams,
+    ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig, SubscribeRequestParams,
+    SubscriptionFilter, UnsubscribeRequestParams,
 };
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -34,7 +34,12 @@ struct Mcp {
 }
 
 pub(super) async fn serve(endpoint: Endpoint, may_write: bool) -> Result<()> {
-    let server = Mcp { endpoint, may_write, remote: Arc::default(), subscriptions: Arc::default() };
+    let server = Mcp {
+        endpoint,
+        may_write,
+        remote: Arc::default(),
+        subscriptions: Arc::default(),
+    };
     server
         .serve(rmcp::transport::stdio())
         .await
@@ -76,7 +81,11 @@ impl Mcp {
         uri: &str,
         tell: impl Fn(String) -> F + Send + 'static,
     ) -> Answer<AbortOnDropHandle<()>> {
-        let (mcp, uri, mut watch) = (self.clone(), uri.to_owned(), self.watch(uri).await.map_err(refusal)?);
+        let (mcp, uri, mut watch) = (
+            self.clone(),
+            uri.to_owned(),
+            self.watch(uri).await.map_err(refusal)?,
+        );
         Ok(AbortOnDropHandle::new(tokio::spawn(async move {
             loop {
                 if watch.next().await.is_none() {
@@ -95,23 +104,48 @@ impl Mcp {
 
 impl ServerHandler for Mcp {
     fn get_info(&self) -> ServerConfig {
-        let capabilities =
-            ServerCapabilities::builder().enable_tools().enable_resources().enable_resources_subscribe().build();
-        ServerConfig::new(capabilities)
-            .with_server_info(rmcp::model::Implementation::new("alcove", env!("CARGO_PKG_VERSION")))
+        let capabilities = ServerCapabilities::builder()
+            .enable_tools()
+            .enable_resources()
+            .enable_resources_subscribe()
+            .build();
+        ServerConfig::new(capabilities).with_server_info(rmcp::model::Implementation::new(
+            "alcove",
+            env!("CARGO_PKG_VERSION"),
+        ))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Answer<ListToolsResult> {
-        Ok(ListToolsResult::with_all_items(typed(tools::offered(self.may_write).into())?))
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListToolsResult> {
+        Ok(ListToolsResult::with_all_items(typed(
+            tools::offered(self.may_write).into(),
+        )?))
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, _: Context) -> Answer<CallToolResponse> {
-        if !tools::offered(self.may_write).iter().any(|tool| tool["name"] == *request.name) {
-            return Err(ErrorData::invalid_params(format!("there is no tool {}", request.name), None));
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: Context,
+    ) -> Answer<CallToolResponse> {
+        if !tools::offered(self.may_write)
+            .iter()
+            .any(|tool| tool["name"] == *request.name)
+        {
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {}", request.name),
+                None,
+            ));
         }
         let call = async {
-            tools::call(&self.remote().await?, &request.name, request.arguments.clone().unwrap_or_default().into())
-                .await
+            tools::call(
+                &self.remote().await?,
+                &request.name,
+                request.arguments.clone().unwrap_or_default().into(),
+            )
+            .await
         };
         Ok(match call.await {
             Ok(blocks) => CallToolResult::success(typed(blocks.into())?),
@@ -120,16 +154,29 @@ impl ServerHandler for Mcp {
         .into())
     }
 
-    async fn list_resources(&self, _: Option<PaginatedRequestParams>, _: Context) -> Answer<ListResourcesResult> {
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Answer<ListResourcesResult> {
         let schemes = listing::served(&self.remote().await.map_err(refusal)?);
         let resource = |(name, scheme): (&String, &Value)| json!({ "uri": scheme["root"], "name": name, "title": scheme["title"], "description": scheme["description"] });
         Ok(ListResourcesResult::with_all_items(typed(
-            schemes.as_object().into_iter().flatten().map(resource).collect(),
+            schemes
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(resource)
+                .collect(),
         )?))
     }
 
     /// A directory reads as the URIs of its entries.
-    async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> Answer<ReadResourceResponse> {
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        _: Context,
+    ) -> Answer<ReadResourceResponse> {
         let (remote, uri) = (self.remote().await.map_err(refusal)?, &request.uri);
         let contents = match remote.read(uri).await {
             Ok(content) => tools::contents(uri, &content),
@@ -145,10 +192,16 @@ impl ServerHandler for Mcp {
     async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Answer<()> {
         let tell = move |uri| {
             let peer = context.peer.clone();
-            async move { peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await }
+            async move {
+                peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri))
+                    .await
+            }
         };
         let following = self.follow(&request.uri, tell).await?;
-        self.subscriptions.lock().await.insert(request.uri, following);
+        self.subscriptions
+            .lock()
+            .await
+            .insert(request.uri, following);
         Ok(())
     }
 
@@ -157,14 +210,22 @@ impl ServerHandler for Mcp {
         Ok(())
     }
 
-    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
         Some(requested.clone())
     }
 
     /// The newer protocol's form of a subscription.
     async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
         let mut following = Vec::new();
-        for uri in context.accepted().resource_subscriptions.clone().unwrap_or_default() {
+        for uri in context
+            .accepted()
+            .resource_subscriptions
+            .clone()
+            .unwrap_or_default()
+        {
             let sink = context.sink().clone();
             let tell = move |uri| {
                 let sink = sink.clone();

@@ -33,7 +33,8 @@ pub(super) struct Ctl {
     command: Command,
 }
 
-const EXAMPLES: &str = "A resource is a URI or a plain path. A relative path is always of this machine.
+const EXAMPLES: &str =
+    "A resource is a URI or a plain path. A relative path is always of this machine.
 
 Examples:
   alcovectl ls -l .
@@ -135,7 +136,10 @@ fn input(file: Option<&Path>) -> Result<Vec<u8>> {
     let mut data = Vec::new();
     match file.filter(|file| *file != "-") {
         Some(file) => std::fs::read(file).map_err(Error::at(file)),
-        None => std::io::stdin().read_to_end(&mut data).map(|_| data).map_err(|error| Error::io("stdin", error)),
+        None => std::io::stdin()
+            .read_to_end(&mut data)
+            .map(|_| data)
+            .map_err(|error| Error::io("stdin", error)),
     }
 }
 
@@ -144,20 +148,32 @@ impl Ctl {
         let as_json = self.json;
         match &self.command {
             Command::Ls { uri, long } => {
-                self.on(uri, Purpose::Read, async |remote, uri| listing::list(remote, uri, *long, as_json).await).await
+                self.on(uri, Purpose::Read, async |remote, uri| {
+                    listing::list(remote, uri, *long, as_json).await
+                })
+                .await
             }
             Command::Cat { uris } => {
-                self.on_each(uris, Purpose::Read, async |remote, uri| output::bytes(&remote.read(uri).await?.data))
-                    .await
+                self.on_each(uris, Purpose::Read, async |remote, uri| {
+                    output::bytes(&remote.read(uri).await?.data)
+                })
+                .await
             }
-            Command::Put { uri, file, append, create_only, if_match } => {
-                let mut options =
-                    json!({ "mode": if *append { "append" } else { "truncate" }, "createOnly": create_only });
+            Command::Put {
+                uri,
+                file,
+                append,
+                create_only,
+                if_match,
+            } => {
+                let mut options = json!({ "mode": if *append { "append" } else { "truncate" }, "createOnly": create_only });
                 if let Some(etag) = if_match {
                     options["ifMatch"] = etag.as_str().into();
                 }
                 let put = async |remote: &Remote, uri: &str| {
-                    remote.write(uri, &input(file.as_deref())?, options.clone()).await
+                    remote
+                        .write(uri, &input(file.as_deref())?, options.clone())
+                        .await
                 };
                 self.on(uri, Purpose::Change, put).await
             }
@@ -165,19 +181,34 @@ impl Ctl {
                 let stat = async |remote: &Remote, uri: &str| {
                     let params = json!({ "uri": uri, "followSymlinks": !no_follow });
                     let found = remote.call("resourceResolve", params).await?;
-                    if as_json { output::json(&found) } else { output::fields(&found) }
+                    if as_json {
+                        output::json(&found)
+                    } else {
+                        output::fields(&found)
+                    }
                 };
                 self.on(uri, Purpose::Read, stat).await
             }
             Command::Mkdir { uris } => {
-                self.on_each(uris, Purpose::Change, async |remote, uri| remote.mkdir(uri).await).await
+                self.on_each(uris, Purpose::Change, async |remote, uri| {
+                    remote.mkdir(uri).await
+                })
+                .await
             }
             Command::Rm { uris, recursive } => {
-                self.on_each(uris, Purpose::Change, async |remote, uri| remote.delete(uri, *recursive).await).await
+                self.on_each(uris, Purpose::Change, async |remote, uri| {
+                    remote.delete(uri, *recursive).await
+                })
+                .await
             }
             Command::Mv(ends) => ends.rename(&self.endpoint.connect().await?).await,
             Command::Cp { ends, recursive } => ends.copy(&self.endpoint, *recursive).await,
-            Command::Watch { uri, recursive, include, exclude } => {
+            Command::Watch {
+                uri,
+                recursive,
+                include,
+                exclude,
+            } => {
                 let watch = async |remote: &Remote, uri: &str| {
                     let params = json!({
                         "uri": uri,
@@ -202,7 +233,8 @@ impl Ctl {
         purpose: Purpose,
         act: impl AsyncFn(&Remote, &str) -> Result<()>,
     ) -> Result<()> {
-        self.on_each(std::slice::from_ref(resource), purpose, act).await
+        self.on_each(std::slice::from_ref(resource), purpose, act)
+            .await
     }
 
     async fn on_each(

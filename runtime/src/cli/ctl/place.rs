@@ -30,7 +30,11 @@ impl Display for Place {
 
 impl Place {
     pub fn of(resource: &Resource) -> Result<Self> {
-        Ok(if resource.is_relative { Self::Local(resource.local_path()?) } else { Self::OnHost(resource.uri.clone()) })
+        Ok(if resource.is_relative {
+            Self::Local(resource.local_path()?)
+        } else {
+            Self::OnHost(resource.uri.clone())
+        })
     }
 
     pub fn child(&self, name: &OsStr) -> Self {
@@ -39,7 +43,10 @@ impl Place {
             Self::OnHost(uri) => {
                 let folder = as_folder(uri);
                 let slash = if folder.ends_with('/') { "" } else { "/" };
-                Self::OnHost(format!("{folder}{slash}{}", Uri::encode_path(name.as_encoded_bytes())))
+                Self::OnHost(format!(
+                    "{folder}{slash}{}",
+                    Uri::encode_path(name.as_encoded_bytes())
+                ))
             }
         }
     }
@@ -48,7 +55,9 @@ impl Place {
         match self {
             Self::Local(path) => Ok(fs::metadata(path).map_err(Error::at(path))?.is_dir()),
             Self::OnHost(uri) => match remote.resolve(uri).await {
-                Err(error) if error.is(ErrorKind::Unsupported) => Ok(remote.list(uri).await.is_ok()),
+                Err(error) if error.is(ErrorKind::Unsupported) => {
+                    Ok(remote.list(uri).await.is_ok())
+                }
                 found => Ok(found?["type"] == Kind::Directory.word()),
             },
         }
@@ -67,7 +76,9 @@ impl Place {
             Self::Local(path) => fs::canonicalize(path).ok().map(Self::Local),
             Self::OnHost(uri) => {
                 let found = remote.resolve(uri).await.unwrap_or_default();
-                found["uri"].as_str().map(|real| Self::OnHost(real.to_owned()))
+                found["uri"]
+                    .as_str()
+                    .map(|real| Self::OnHost(real.to_owned()))
             }
         };
         real.unwrap_or_else(|| self.clone())
@@ -78,14 +89,26 @@ impl Place {
         match self {
             Self::Local(path) => {
                 let describe = |entry: fs::DirEntry| {
-                    (entry.file_name(), if entry.path().is_dir() { Kind::Directory } else { Kind::File })
+                    (
+                        entry.file_name(),
+                        if entry.path().is_dir() {
+                            Kind::Directory
+                        } else {
+                            Kind::File
+                        },
+                    )
                 };
                 let entries = fs::read_dir(path).map_err(Error::at(path))?;
-                entries.map(|entry| entry.map(describe).map_err(Error::at(path))).collect()
+                entries
+                    .map(|entry| entry.map(describe).map_err(Error::at(path)))
+                    .collect()
             }
-            Self::OnHost(uri) => {
-                Ok(remote.list(uri).await?.into_iter().map(|entry| (entry.name.into(), entry.kind)).collect())
-            }
+            Self::OnHost(uri) => Ok(remote
+                .list(uri)
+                .await?
+                .into_iter()
+                .map(|entry| (entry.name.into(), entry.kind))
+                .collect()),
         }
     }
 
@@ -94,7 +117,11 @@ impl Place {
         match self {
             Self::Local(path) => {
                 let mode = source.mode().unwrap_or(0o777) | 0o700;
-                DirBuilder::new().recursive(true).mode(mode).create(path).map_err(Error::at(path))
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(mode)
+                    .create(path)
+                    .map_err(Error::at(path))
             }
             Self::OnHost(uri) => match remote.mkdir(uri).await {
                 // Such a scheme makes what a write needs, or says so then.
@@ -113,18 +140,32 @@ impl Place {
         match (self, to) {
             (Self::Local(source), Self::Local(path)) => {
                 let (mut input, found) = open_regular(source)?;
-                if fs::metadata(path).is_ok_and(|there| there.dev() == found.dev() && there.ino() == found.ino()) {
-                    return Err(Error::invalid(format!("{self} cannot be copied onto itself")));
+                if fs::metadata(path)
+                    .is_ok_and(|there| there.dev() == found.dev() && there.ino() == found.ino())
+                {
+                    return Err(Error::invalid(format!(
+                        "{self} cannot be copied onto itself"
+                    )));
                 }
                 let mut output = create(path, found.mode() & 0o777, create_only)?;
-                io::copy(&mut input, &mut output).map(drop).map_err(Error::at(path))
+                io::copy(&mut input, &mut output)
+                    .map(drop)
+                    .map_err(Error::at(path))
             }
             (Self::OnHost(source), Self::Local(path)) => {
                 let data = remote.read(source).await?.data;
-                create(path, 0o666, create_only)?.write_all(&data).map_err(Error::at(path))
+                create(path, 0o666, create_only)?
+                    .write_all(&data)
+                    .map_err(Error::at(path))
             }
             (_, Self::OnHost(uri)) => {
-                remote.write(uri, &self.read(remote).await?, json!({ "createOnly": create_only })).await
+                remote
+                    .write(
+                        uri,
+                        &self.read(remote).await?,
+                        json!({ "createOnly": create_only }),
+                    )
+                    .await
             }
         }
     }
@@ -138,7 +179,9 @@ impl Place {
                     && found.len() > limit
                 {
                     let limit = Size(limit);
-                    return Err(Error::invalid(format!("{self} is too large: the limit is {limit} (limits.resource)")));
+                    return Err(Error::invalid(format!(
+                        "{self} is too large: the limit is {limit} (limits.resource)"
+                    )));
                 }
                 let mut data = Vec::new();
                 file.read_to_end(&mut data).map_err(Error::at(path))?;
@@ -153,7 +196,10 @@ fn open_regular(path: &Path) -> Result<(File, fs::Metadata)> {
     let found = fs::metadata(path).map_err(Error::at(path))?;
     // Reading a pipe or a device might never end.
     if !found.is_file() {
-        return Err(Error::denied(format!("{} is not a regular file", path.display())));
+        return Err(Error::denied(format!(
+            "{} is not a regular file",
+            path.display()
+        )));
     }
     Ok((File::open(path).map_err(Error::at(path))?, found))
 }
@@ -161,9 +207,20 @@ fn open_regular(path: &Path) -> Result<(File, fs::Metadata)> {
 /// Like the host's `file:`, it does not write through a link.
 fn create(path: &Path, mode: u32, create_only: bool) -> Result<File> {
     if path.symlink_metadata().is_ok_and(|there| !there.is_file()) {
-        return Err(Error::denied(format!("{} is in the way, and is not a regular file", path.display())));
+        return Err(Error::denied(format!(
+            "{} is in the way, and is not a regular file",
+            path.display()
+        )));
     }
     let mut options = File::options();
-    options.write(true).create(true).truncate(true).create_new(create_only);
-    options.mode(mode).custom_flags(libc::O_NOFOLLOW).open(path).map_err(Error::at(path))
+    options
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .create_new(create_only);
+    options
+        .mode(mode)
+        .custom_flags(libc::O_NOFOLLOW)
+        .open(path)
+        .map_err(Error::at(path))
 }

@@ -24,8 +24,14 @@ pub(super) enum Purpose {
 impl Resource {
     /// Takes a URI as it is, and makes a URI of a plain path. `./a:b` is a path.
     pub fn parse(text: &str) -> Result<Self> {
-        if text.split_once(':').is_some_and(|(scheme, _)| Uri::is_scheme(scheme)) {
-            return Ok(Self { uri: text.to_owned(), is_relative: false });
+        if text
+            .split_once(':')
+            .is_some_and(|(scheme, _)| Uri::is_scheme(scheme))
+        {
+            return Ok(Self {
+                uri: text.to_owned(),
+                is_relative: false,
+            });
         }
         let mut path = std::path::absolute(text).map_err(Error::at(Path::new(text)))?;
         // After a link, `..` leads elsewhere on the disk than it does in a URI.
@@ -35,7 +41,10 @@ impl Resource {
             real.extend(text.ends_with('/').then_some(""));
             path = real;
         }
-        Ok(Self { uri: file_uri(&path), is_relative: Path::new(text).is_relative() })
+        Ok(Self {
+            uri: file_uri(&path),
+            is_relative: Path::new(text).is_relative(),
+        })
     }
 
     pub fn local_path(&self) -> Result<PathBuf> {
@@ -49,7 +58,9 @@ impl Resource {
         }
         let path = self.local_path()?;
         // Nothing need be there yet, so the nearest thing that exists is compared.
-        let existing = path.ancestors().find_map(|ancestor| Some((ancestor, fs::symlink_metadata(ancestor).ok()?)));
+        let existing = path
+            .ancestors()
+            .find_map(|ancestor| Some((ancestor, fs::symlink_metadata(ancestor).ok()?)));
         let is_same = match existing {
             Some((ancestor, _)) if purpose == Purpose::Read && ancestor != path => false,
             Some((ancestor, ours)) => looks_the_same(remote, ancestor, &ours).await,
@@ -68,21 +79,29 @@ impl Resource {
 
 /// Whether the host is an Alcove that runs on this machine, with the same mounts.
 fn shares_our_files(remote: &Remote) -> bool {
-    crate::file::filesystem_view().is_some_and(|ours| remote.advertised["alcove.filesystem"] == ours)
+    crate::file::filesystem_view()
+        .is_some_and(|ours| remote.advertised["alcove.filesystem"] == ours)
 }
 
 fn file_uri(path: &Path) -> String {
-    format!("file://{}", Uri::encode_path(path.as_os_str().as_encoded_bytes()))
+    format!(
+        "file://{}",
+        Uri::encode_path(path.as_os_str().as_encoded_bytes())
+    )
 }
 
 /// This is for another kind of host, and for one that has mounts of its own, as a service often does.
 async fn looks_the_same(remote: &Remote, path: &Path, ours: &fs::Metadata) -> bool {
     let has_same_times = async |ours: &fs::Metadata, follow_links: bool| {
         let params = json!({ "uri": file_uri(path), "followSymlinks": follow_links });
-        let Ok(theirs) = remote.call("resourceResolve", params).await else { return false };
+        let Ok(theirs) = remote.call("resourceResolve", params).await else {
+            return false;
+        };
         let born = ours.created().ok().filter(|_| !theirs["ctime"].is_null());
         born.is_none_or(|born| is_about(&theirs["ctime"], born))
-            && ours.modified().is_ok_and(|modified| is_about(&theirs["mtime"], modified))
+            && ours
+                .modified()
+                .is_ok_and(|modified| is_about(&theirs["mtime"], modified))
     };
     if ours.is_symlink() {
         // A link that both see may still lead to different files.
@@ -99,15 +118,25 @@ async fn looks_the_same(remote: &Remote, path: &Path, ours: &fs::Metadata) -> bo
 
 /// Hosts give times in milliseconds, which some round and others cut.
 fn is_about(theirs: &Value, ours: SystemTime) -> bool {
-    let theirs = theirs.as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok());
+    let theirs = theirs
+        .as_str()
+        .and_then(|text| text.parse::<jiff::Timestamp>().ok());
     let ours = jiff::Timestamp::try_from(ours).ok();
-    theirs.zip(ours).is_some_and(|(theirs, ours)| theirs.as_millisecond().abs_diff(ours.as_millisecond()) <= 1)
+    theirs
+        .zip(ours)
+        .is_some_and(|(theirs, ours)| theirs.as_millisecond().abs_diff(ours.as_millisecond()) <= 1)
 }
 
 /// Two clones of one disk look the same, and that is not enough for a change.
 async fn sees_a_new_file(remote: &Remote, path: &Path) -> bool {
-    let Some(directory) = path.ancestors().skip(1).find(|ancestor| ancestor.is_dir()) else { return false };
-    match tempfile::Builder::new().prefix(".alcovectl-").rand_bytes(16).tempfile_in(directory) {
+    let Some(directory) = path.ancestors().skip(1).find(|ancestor| ancestor.is_dir()) else {
+        return false;
+    };
+    match tempfile::Builder::new()
+        .prefix(".alcovectl-")
+        .rand_bytes(16)
+        .tempfile_in(directory)
+    {
         Ok(probe) => remote.resolve(&file_uri(probe.path())).await.is_ok(),
         Err(_) => false,
     }

@@ -34,14 +34,24 @@ impl Add {
     pub async fn run(self) -> Result<()> {
         let mut entries = Entries::open(self.places.config_file()?)?;
         let (wasm, found) = self.fetch().await?;
-        let mut served = if self.scheme.is_empty() { found.schemes.clone() } else { self.scheme.clone() };
-        served.iter().try_for_each(|scheme| Provider::check_scheme(scheme, !self.scheme.is_empty()))?;
+        let mut served = if self.scheme.is_empty() {
+            found.schemes.clone()
+        } else {
+            self.scheme.clone()
+        };
+        served
+            .iter()
+            .try_for_each(|scheme| Provider::check_scheme(scheme, !self.scheme.is_empty()))?;
         let index = served.iter().find_map(|scheme| entries.serving(scheme));
         let old = index.map(|index| entries.plugins[index].clone());
         if let Some(old) = &old {
             let kept = schemes(old);
             if self.scheme.is_empty() && served != kept
-                || served.iter().any(|scheme| entries.serving(scheme).is_some_and(|other| Some(other) != index))
+                || served.iter().any(|scheme| {
+                    entries
+                        .serving(scheme)
+                        .is_some_and(|other| Some(other) != index)
+                })
             {
                 return Err(Error::invalid(format!(
                     "it serves {served:?}, and the installed one {kept:?}: name its schemes with --scheme, or remove that one"
@@ -49,32 +59,56 @@ impl Add {
             }
             served = if self.scheme.is_empty() { kept } else { served };
         }
-        let mut trial = served.iter().fold(Plugin::from_bytes(&self.source, wasm.clone()), Plugin::scheme);
+        let mut trial = served.iter().fold(
+            Plugin::from_bytes(&self.source, wasm.clone()),
+            Plugin::scheme,
+        );
         old.iter().for_each(|old| lend_what_reads(old, &mut trial));
         // What it asks for is shown below, not logged.
         let quiet = tracing::subscriber::NoSubscriber::new();
-        tracing::instrument::WithSubscriber::with_subscriber(self.places.bare_host(&Config::default(), trial), quiet)
-            .await?;
+        tracing::instrument::WithSubscriber::with_subscriber(
+            self.places.bare_host(&Config::default(), trial),
+            quiet,
+        )
+        .await?;
 
-        output::line(format!("{}: {} bytes, sha256 {}", served.join(", "), found.size, found.sha256))?;
-        output::lines(old.iter().map(|old| format!("  replaces {}, and takes over its grants", old.0.source)))?;
+        output::line(format!(
+            "{}: {} bytes, sha256 {}",
+            served.join(", "),
+            found.size,
+            found.sha256
+        ))?;
+        output::lines(
+            old.iter()
+                .map(|old| format!("  replaces {}, and takes over its grants", old.0.source)),
+        )?;
         let granted = self.consent(&found, old.as_ref())?;
-        let stored = std::path::absolute(self.places.data_dir()?.0.join(format!("plugins/{}.wasm", found.sha256)))
-            .map_err(Error::failed)?;
-        let source = stored
-            .to_str()
-            .ok_or_else(|| Error::invalid("the data directory's path is not UTF-8, so no config can name it"))?;
+        let stored = std::path::absolute(
+            self.places
+                .data_dir()?
+                .0
+                .join(format!("plugins/{}.wasm", found.sha256)),
+        )
+        .map_err(Error::failed)?;
+        let source = stored.to_str().ok_or_else(|| {
+            Error::invalid("the data directory's path is not UTF-8, so no config can name it")
+        })?;
         entries.set(index, source, &served, &found.sha256, &granted)?;
         write_private(&stored, &wasm)?;
         entries.save()?;
         // A reload finds an entry by the schemes that it names, and changes no grant.
-        let reloads = |old: &Plugin| old.0.scheme == served && old.0.source.file().is_some() && granted.is_empty();
+        let reloads = |old: &Plugin| {
+            old.0.scheme == served && old.0.source.file().is_some() && granted.is_empty()
+        };
         let (done, next) = if old.as_ref().is_some_and(reloads) {
             ("upgraded in", "send the daemon SIGHUP")
         } else {
             ("written to", "start the daemon again")
         };
-        output::line(format!("{done} {}; {next} to serve it", self.places.config_file()?.display()))
+        output::line(format!(
+            "{done} {}; {next} to serve it",
+            self.places.config_file()?.display()
+        ))
     }
 
     async fn fetch(&self) -> Result<(Vec<u8>, Inspection)> {
@@ -82,18 +116,30 @@ impl Add {
         let wasm = match self.source.split_once("://") {
             Some(("oci", _)) => transfer::pull(&self.source, limit).await?,
             Some(_) => transfer::download(&self.source, limit).await?,
-            None => inspect(&Source::File(self.source.as_str().into()))?.0.into(),
+            None => inspect(&Source::File(self.source.as_str().into()))?
+                .0
+                .into(),
         };
-        let name =
-            self.source.rsplit('/').next().and_then(|name| name.split([':', '@', '?']).next()).unwrap_or_default();
-        let found = Inspection::of(&Source::File(name.into()), &wasm).map_err(|error| error.context(&self.source))?;
-        self.sha256.iter().try_for_each(|pin| crate::sandbox::check_pin(pin, &found.sha256))?;
+        let name = self
+            .source
+            .rsplit('/')
+            .next()
+            .and_then(|name| name.split([':', '@', '?']).next())
+            .unwrap_or_default();
+        let found = Inspection::of(&Source::File(name.into()), &wasm)
+            .map_err(|error| error.context(&self.source))?;
+        self.sha256
+            .iter()
+            .try_for_each(|pin| crate::sandbox::check_pin(pin, &found.sha256))?;
         Ok((wasm, found))
     }
 
     /// Shows what it asks for, and gives what is to be granted.
     fn consent<'a>(&self, found: &'a Inspection, old: Option<&Plugin>) -> Result<Vec<&'a Ask>> {
-        let before = old.and_then(|old| inspect(&old.0.source).ok()).map(|(_, old)| old.asks).unwrap_or_default();
+        let before = old
+            .and_then(|old| inspect(&old.0.source).ok())
+            .map(|(_, old)| old.asks)
+            .unwrap_or_default();
         let is_granted = |ask| old.is_some_and(|old| old.0.allow.covers(ask));
         let label = |ask| {
             if is_granted(ask) {
@@ -104,15 +150,31 @@ impl Add {
                 "new"
             }
         };
-        output::lines(found.asks.iter().map(|ask| format!("  asks for {ask} ({})", label(ask))))?;
         output::lines(
-            before.iter().filter(|ask| !found.asks.contains(ask)).map(|ask| format!("  no longer asks for {ask}")),
+            found
+                .asks
+                .iter()
+                .map(|ask| format!("  asks for {ask} ({})", label(ask))),
+        )?;
+        output::lines(
+            before
+                .iter()
+                .filter(|ask| !found.asks.contains(ask))
+                .map(|ask| format!("  no longer asks for {ask}")),
         )?;
         let allow = old.map(|old| old.0.allow.clone()).unwrap_or_default();
-        let unasked = allow.asks().into_iter().filter(|ask| !found.asks.contains(ask));
-        output::lines(unasked.map(|ask| format!("  keeps {ask} without asking, until you take it out of its allow")))?;
-        let wanted: Vec<_> =
-            found.asks.iter().filter(|ask| !is_granted(ask) && (self.yes || !before.contains(ask))).collect();
+        let unasked = allow
+            .asks()
+            .into_iter()
+            .filter(|ask| !found.asks.contains(ask));
+        output::lines(unasked.map(|ask| {
+            format!("  keeps {ask} without asking, until you take it out of its allow")
+        }))?;
+        let wanted: Vec<_> = found
+            .asks
+            .iter()
+            .filter(|ask| !is_granted(ask) && (self.yes || !before.contains(ask)))
+            .collect();
         if wanted.is_empty() {
             return output::line("  asks for nothing new").map(|()| wanted);
         }
@@ -123,10 +185,14 @@ impl Add {
             ));
         }
         // Which directory, and which value, only the operator can say.
-        let (granted, left): (Vec<_>, Vec<_>) =
-            wanted.into_iter().partition(|ask| agreed && !matches!(ask, Ask::Dir { .. } | Ask::Env(_)));
+        let (granted, left): (Vec<_>, Vec<_>) = wanted
+            .into_iter()
+            .partition(|ask| agreed && !matches!(ask, Ask::Dir { .. } | Ask::Env(_)));
         output::lines(left.iter().map(|ask| {
-            format!("  not granted: {ask}; to grant it, put under its allow: {}", ask.line_beside(&allow))
+            format!(
+                "  not granted: {ask}; to grant it, put under its allow: {}",
+                ask.line_beside(&allow)
+            )
         }))?;
         Ok(granted)
     }
@@ -136,14 +202,20 @@ impl Add {
 fn lend_what_reads(Plugin(old): &Plugin, Plugin(trial): &mut Plugin) {
     (trial.limits, trial.config) = (old.limits.clone(), old.config.clone());
     (trial.allow.env, trial.allow.dirs) = (old.allow.env.clone(), old.allow.dirs.clone());
-    trial.allow.dirs.iter_mut().for_each(|mount| mount.write = false);
+    trial
+        .allow
+        .dirs
+        .iter_mut()
+        .for_each(|mount| mount.write = false);
 }
 
 fn ask_terminal() -> Result<bool> {
     let mut answer = String::new();
     if std::io::stdin().is_terminal() {
         eprint!("Grant what is new? [y/N] ");
-        std::io::stdin().read_line(&mut answer).map_err(|error| Error::io("stdin", error))?;
+        std::io::stdin()
+            .read_line(&mut answer)
+            .map_err(|error| Error::io("stdin", error))?;
     }
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -35,14 +35,29 @@ pub(in crate::cli) struct Check {
 impl Check {
     pub async fn run(self) -> Result<()> {
         let source = Source::from(self.file.clone());
-        let (found, scratch) = (super::inspect(&source)?.1, tempfile::tempdir().map_err(Error::failed)?);
+        let (found, scratch) = (
+            super::inspect(&source)?.1,
+            tempfile::tempdir().map_err(Error::failed)?,
+        );
         let plugin = self.plugin(source, &found, scratch.path())?;
-        let (schemes, mut builder) =
-            (plugin.0.scheme.clone(), Host::builder().data_dir(scratch.path().join("data")).plugin(plugin));
-        (builder.tuning.compiles_in_child, builder.tuning.tests_conditions) = (true, true);
+        let (schemes, mut builder) = (
+            plugin.0.scheme.clone(),
+            Host::builder()
+                .data_dir(scratch.path().join("data"))
+                .plugin(plugin),
+        );
+        (
+            builder.tuning.compiles_in_child,
+            builder.tuning.tests_conditions,
+        ) = (true, true);
         let (host, token) = (builder.build().await?, new_token()?);
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.map_err(Error::failed)?;
-        let url = format!("ws://{}/?tkn={token}", listener.local_addr().map_err(Error::failed)?);
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
+            .await
+            .map_err(Error::failed)?;
+        let url = format!(
+            "ws://{}/?tkn={token}",
+            listener.local_addr().map_err(Error::failed)?
+        );
         let _listening = AbortOnDropHandle::new(tokio::spawn(rpc::listen(
             listener,
             host.router(&token),
@@ -50,10 +65,20 @@ impl Check {
             host.limits().clone(),
         )));
         let is_of = |sample: &str, scheme: &str| {
-            sample.split(':').next().is_some_and(|given| given.eq_ignore_ascii_case(scheme))
+            sample
+                .split(':')
+                .next()
+                .is_some_and(|given| given.eq_ignore_ascii_case(scheme))
         };
-        if let Some(stray) = self.sample.iter().find(|sample| !schemes.iter().any(|scheme| is_of(sample, scheme))) {
-            return Err(Error::invalid(format!("the sample {stray} is not of its schemes, {}", schemes.join(", "))));
+        if let Some(stray) = self
+            .sample
+            .iter()
+            .find(|sample| !schemes.iter().any(|scheme| is_of(sample, scheme)))
+        {
+            return Err(Error::invalid(format!(
+                "the sample {stray} is not of its schemes, {}",
+                schemes.join(", ")
+            )));
         }
 
         let (mut report, mut failures) = (json!({}), 0);
@@ -73,10 +98,20 @@ impl Check {
                 },
             )
             .await?;
-            let count = |outcome| verdicts.iter().filter(|verdict| verdict.outcome == outcome).count();
+            let count = |outcome| {
+                verdicts
+                    .iter()
+                    .filter(|verdict| verdict.outcome == outcome)
+                    .count()
+            };
             if !self.json {
                 output::lines(verdicts.iter().map(|verdict| {
-                    format!("{:<8}{:<50}{}", verdict.outcome, verdict.case.replace('_', " "), verdict.reason)
+                    format!(
+                        "{:<8}{:<50}{}",
+                        verdict.outcome,
+                        verdict.case.replace('_', " "),
+                        verdict.reason
+                    )
                 }))?;
                 output::line(format!(
                     "{scheme}: {} passed, {} failed, {} skipped",
@@ -89,7 +124,11 @@ impl Check {
             report[scheme] = json!(verdicts);
         }
         self.json.then(|| output::json(&report)).transpose()?;
-        if failures > 0 { Err(Error::failed(format!("{failures} of the cases failed"))) } else { Ok(()) }
+        if failures > 0 {
+            Err(Error::failed(format!("{failures} of the cases failed")))
+        } else {
+            Ok(())
+        }
     }
 
     /// What it asks for is granted only where the scratch directory can stand in for it.
@@ -98,29 +137,47 @@ impl Check {
         if let Some(file) = &self.config {
             let mut entries = Entries::open(file.clone())?;
             let same_file = entries.plugins.iter().position(|entry| {
-                entry.0.source.file().map(crate::resource::real_path) == source.file().map(crate::resource::real_path)
+                entry.0.source.file().map(crate::resource::real_path)
+                    == source.file().map(crate::resource::real_path)
             });
-            let index = found.schemes.iter().find_map(|scheme| entries.serving(scheme)).or(same_file);
-            plugin = entries
-                .plugins
-                .swap_remove(index.ok_or_else(|| Error::not_found(format!("{} has no entry for it", file.display())))?);
+            let index = found
+                .schemes
+                .iter()
+                .find_map(|scheme| entries.serving(scheme))
+                .or(same_file);
+            plugin = entries.plugins.swap_remove(index.ok_or_else(|| {
+                Error::not_found(format!("{} has no entry for it", file.display()))
+            })?);
             (plugin.0.source, plugin.0.sha256) = (source, None);
         }
         if plugin.0.scheme.is_empty() {
             plugin.0.scheme = found.schemes.clone();
         }
         let allow = &mut plugin.0.allow;
-        (allow.home, allow.caller_home) = (true, allow.caller_home || found.asks.contains(&Ask::CallerHome));
+        (allow.home, allow.caller_home) = (
+            true,
+            allow.caller_home || found.asks.contains(&Ask::CallerHome),
+        );
         for (index, ask) in found.asks.iter().enumerate() {
             match ask {
                 _ if allow.covers(ask) => {}
                 Ask::Team(name) => {
-                    _ = allow.teams.insert(name.clone(), Folders { reads: Vec::new(), writes: vec![".".to_owned()] })
+                    _ = allow.teams.insert(
+                        name.clone(),
+                        Folders {
+                            reads: Vec::new(),
+                            writes: vec![".".to_owned()],
+                        },
+                    )
                 }
                 Ask::Dir { guest, write } => {
                     let host = scratch.join(format!("mount-{index}"));
                     std::fs::create_dir(&host).map_err(Error::at(&host))?;
-                    allow.dirs.push(Mount { host, guest: guest.clone(), write: *write });
+                    allow.dirs.push(Mount {
+                        host,
+                        guest: guest.clone(),
+                        write: *write,
+                    });
                 }
                 _ => {}
             }

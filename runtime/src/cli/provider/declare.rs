@@ -24,14 +24,21 @@ impl Declare {
         let (wasm, _) = super::inspect(&self.file.into())?;
         let wasm = Declaration::append_to(&wasm, read_text(&self.declaration)?.as_bytes());
         // A daemon passes over what it does not know, but here it is most likely a slip.
-        let declared = Declaration::of(&wasm).map_err(|error| error.context(self.declaration.display()))?;
+        let declared =
+            Declaration::of(&wasm).map_err(|error| error.context(self.declaration.display()))?;
         if let Some(ask) = declared.unknown_asks.first() {
             let file = self.declaration.display();
-            return Err(Error::invalid(format!("{file}: {ask:?} is nothing that a plugin can ask for")));
+            return Err(Error::invalid(format!(
+                "{file}: {ask:?} is nothing that a plugin can ask for"
+            )));
         }
         let found = Inspection::of(&Source::File(self.output.clone()), &wasm)
             .map_err(|error| error.context(self.declaration.display()))?;
         std::fs::write(&self.output, wasm).map_err(Error::at(&self.output))?;
-        output::line(format!("wrote {}, which serves {}", self.output.display(), found.schemes.join(", ")))
+        output::line(format!(
+            "wrote {}, which serves {}",
+            self.output.display(),
+            found.schemes.join(", ")
+        ))
     }
 }

@@ -89,15 +89,25 @@ impl Command {
                 let config = places.load()?;
                 let plugins: Vec<_> = config.plugins.iter().map(describe).collect();
                 let line = |plugin: &serde_json::Value| {
-                    format!("{:<11} {}", plain(&plugin["schemes"]), plain(&plugin["source"]))
+                    format!(
+                        "{:<11} {}",
+                        plain(&plugin["schemes"]),
+                        plain(&plugin["source"])
+                    )
                 };
-                if json { output::json(&plugins.into()) } else { output::lines(plugins.iter().map(line)) }
+                if json {
+                    output::json(&plugins.into())
+                } else {
+                    output::lines(plugins.iter().map(line))
+                }
             }
             Self::Remove { scheme, places } => {
                 let mut entries = Entries::open(places.config_file()?)?;
                 entries.remove(scheme.trim_end_matches(':'))?;
                 entries.save()?;
-                output::line(format!("removed {scheme}; a running daemon serves it until its next start"))
+                output::line(format!(
+                    "removed {scheme}; a running daemon serves it until its next start"
+                ))
             }
         }
     }

@@ -66,26 +66,46 @@ impl Language {
 pub(super) fn write(directory: &Path, language: Language) -> Result<()> {
     let absolute = std::path::absolute(directory).map_err(Error::at(directory))?;
     let scheme = absolute.file_name().unwrap_or_default().to_string_lossy();
-    let is_plain = scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let is_plain = scheme
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     if !is_plain || Provider::check_scheme(&scheme, false).is_err() {
         return Err(Error::invalid(format!(
             "the folder's name is the scheme, and {scheme:?} is reserved or not a letter followed by letters, digits and -"
         )));
     }
-    if directory.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::exists(format!("{} is not empty", directory.display())));
+    if directory
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_some())
+    {
+        return Err(Error::exists(format!(
+            "{} is not empty",
+            directory.display()
+        )));
     }
     let (templates, component) = language.templates();
     let config = include_str!("../../../templates/alcove.toml").replace("COMPONENT", component);
-    let common = [("alcove.toml", config.as_str()), (".gitignore", "/target\n/node_modules\n__pycache__\n*.wasm\n")];
+    let common = [
+        ("alcove.toml", config.as_str()),
+        (
+            ".gitignore",
+            "/target\n/node_modules\n__pycache__\n*.wasm\n",
+        ),
+    ];
     let fill = |text: &str| {
-        text.replace(PLACEHOLDER, &scheme).replace(&PLACEHOLDER.replace('-', "_"), &scheme.replace('-', "_"))
+        text.replace(PLACEHOLDER, &scheme)
+            .replace(&PLACEHOLDER.replace('-', "_"), &scheme.replace('-', "_"))
     };
-    let own = templates.iter().chain(&common).map(|(path, text)| ((*path).to_owned(), fill(text)));
-    let carried = SDK.iter().filter_map(|(path, text)| match (language, path.strip_prefix("wit/")) {
-        (Language::Rust, _) => Some((format!("sdk/{path}"), (*text).to_owned())),
-        (_, wit) => Some((format!("wit/deps/alcove/{}", wit?), (*text).to_owned())),
-    });
+    let own = templates
+        .iter()
+        .chain(&common)
+        .map(|(path, text)| ((*path).to_owned(), fill(text)));
+    let carried =
+        SDK.iter()
+            .filter_map(|(path, text)| match (language, path.strip_prefix("wit/")) {
+                (Language::Rust, _) => Some((format!("sdk/{path}"), (*text).to_owned())),
+                (_, wit) => Some((format!("wit/deps/alcove/{}", wit?), (*text).to_owned())),
+            });
     for (path, text) in own.chain(carried) {
         let path = directory.join(path);
         path.parent()

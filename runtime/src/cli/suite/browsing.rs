@@ -16,8 +16,13 @@ cases! {
 
 /// Reads a file, and holds it against what resolve says.
 async fn visit(trial: &Trial, uri: &str) -> Outcome {
-    let size =
-        trial.remote.read(uri).await.map_err(|error| error.context(format_args!("{uri} cannot be read")))?.data.len();
+    let size = trial
+        .remote
+        .read(uri)
+        .await
+        .map_err(|error| error.context(format_args!("{uri} cannot be read")))?
+        .data
+        .len();
     if !trial.has("resolve") {
         return Ok(());
     }
@@ -32,7 +37,11 @@ async fn each_sample_is_read(trial: &Trial) -> Outcome {
     for sample in &trial.subject.samples {
         visit(trial, sample).await?;
     }
-    if trial.subject.samples.is_empty() { Err(Stop::Skip("no --sample URI was given".to_owned())) } else { Ok(()) }
+    if trial.subject.samples.is_empty() {
+        Err(Stop::Skip("no --sample URI was given".to_owned()))
+    } else {
+        Ok(())
+    }
 }
 
 async fn what_is_missing_is_not_found(trial: &Trial) -> Outcome {
@@ -42,7 +51,11 @@ async fn what_is_missing_is_not_found(trial: &Trial) -> Outcome {
     }
     refused("a read of what is not there", read, NotFound)?;
     if trial.has("resolve") {
-        refused("a resolve of what is not there", trial.remote.resolve(&trial.uri("none")).await, NotFound)?;
+        refused(
+            "a resolve of what is not there",
+            trial.remote.resolve(&trial.uri("none")).await,
+            NotFound,
+        )?;
     }
     Ok(())
 }
@@ -58,8 +71,16 @@ async fn what_is_listed_can_be_read(trial: &Trial) -> Outcome {
         for entry in entries.into_iter().take(MAX_VISITS - visits) {
             let uri = child(&directory, &entry.name);
             visits += 1;
-            if entry.kind == Kind::Directory { waiting.push(uri) } else { visit(trial, &uri).await? }
+            if entry.kind == Kind::Directory {
+                waiting.push(uri)
+            } else {
+                visit(trial, &uri).await?
+            }
         }
     }
-    if visits == 0 { Err(Stop::Skip("it lists nothing".to_owned())) } else { Ok(()) }
+    if visits == 0 {
+        Err(Stop::Skip("it lists nothing".to_owned()))
+    } else {
+        Ok(())
+    }
 }

@@ -78,13 +78,23 @@ struct Trial {
 }
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Outcome {
-    if holds { Ok(()) } else { Err(Stop::Fail(otherwise.into())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Stop::Fail(otherwise.into()))
+    }
 }
 
 fn refused<T>(what: &str, outcome: Result<T>, kind: ErrorKind) -> Outcome {
     match outcome {
-        Err(error) => require(error.is(kind), format!("{what} must be {}, but: {error}", kind.code())),
-        Ok(_) => require(false, format!("{what} must be {}, but it succeeded", kind.code())),
+        Err(error) => require(
+            error.is(kind),
+            format!("{what} must be {}, but: {error}", kind.code()),
+        ),
+        Ok(_) => require(
+            false,
+            format!("{what} must be {}, but it succeeded", kind.code()),
+        ),
     }
 }
 
@@ -98,38 +108,67 @@ impl Trial {
     }
 
     async fn put(&self, name: &str, data: impl AsRef<[u8]>) -> Result<()> {
-        self.remote.write(&self.uri(name), data.as_ref(), json!({})).await
+        self.remote
+            .write(&self.uri(name), data.as_ref(), json!({}))
+            .await
     }
 
     async fn holds(&self, name: &str, wanted: impl AsRef<[u8]>) -> Outcome {
-        let (found, wanted) = (self.remote.read(&self.uri(name)).await?.data, wanted.as_ref());
-        let shown = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(60)]).into_owned();
-        require(found == wanted, format!("{} holds {:?}, not {:?}", self.uri(name), shown(&found), shown(wanted)))
+        let (found, wanted) = (
+            self.remote.read(&self.uri(name)).await?.data,
+            wanted.as_ref(),
+        );
+        let shown =
+            |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(60)]).into_owned();
+        require(
+            found == wanted,
+            format!(
+                "{} holds {:?}, not {:?}",
+                self.uri(name),
+                shown(&found),
+                shown(wanted)
+            ),
+        )
     }
 
     async fn is_gone(&self, name: &str) -> Outcome {
-        refused("a read of what is not there", self.remote.read(&self.uri(name)).await, ErrorKind::NotFound)
+        refused(
+            "a read of what is not there",
+            self.remote.read(&self.uri(name)).await,
+            ErrorKind::NotFound,
+        )
     }
 
     async fn etag(&self, name: &str) -> Outcome<Value> {
         let etag = self.remote.resolve(&self.uri(name)).await?["etag"].take();
-        if etag.is_null() { Err(Stop::Skip("resolve gives no etag".to_owned())) } else { Ok(etag) }
+        if etag.is_null() {
+            Err(Stop::Skip("resolve gives no etag".to_owned()))
+        } else {
+            Ok(etag)
+        }
     }
 
     /// Waits for `name` to be reported as `kind`.
     async fn hears(&self, watch: &mut RemoteWatch, name: &str, kind: ChangeKind) -> Outcome {
         let wanted = Uri::parse(&self.uri(name))?;
         let is_it = |change: &crate::Changed| {
-            change.kind == kind && Uri::parse(&change.uri).is_ok_and(|uri| uri.names().eq(wanted.names()))
+            change.kind == kind
+                && Uri::parse(&change.uri).is_ok_and(|uri| uri.names().eq(wanted.names()))
         };
         let listen = async {
             while !watch.next().await?.iter().any(is_it) {}
             Some(())
         };
-        let heard = tokio::time::timeout(CHANGE_PATIENCE, listen).await.ok().flatten();
+        let heard = tokio::time::timeout(CHANGE_PATIENCE, listen)
+            .await
+            .ok()
+            .flatten();
         require(
             heard.is_some(),
-            format!("the watch did not report {wanted} as {}: announce it, or find it in a poll", json!(kind)),
+            format!(
+                "the watch did not report {wanted} as {}: announce it, or find it in a poll",
+                json!(kind)
+            ),
         )
     }
 }
@@ -143,8 +182,16 @@ pub async fn run(url: &str, subject: Subject) -> Result<Vec<Verdict>> {
             .map_err(|_| Error::unsupported(format!("the host does not serve {scheme}:")))?;
     let (subject, run_id) = (std::rc::Rc::new(subject), fastrand::u32(..));
     // Browsing comes last, so that it finds what the others wrote.
-    let (cases, mut verdicts) =
-        (if subject.is_records { records::CASES } else { trees::CASES }.iter().chain(browsing::CASES), Vec::new());
+    let (cases, mut verdicts) = (
+        if subject.is_records {
+            records::CASES
+        } else {
+            trees::CASES
+        }
+        .iter()
+        .chain(browsing::CASES),
+        Vec::new(),
+    );
     for (index, case) in cases.enumerate() {
         let trial = Trial {
             remote: remote.clone(),
@@ -161,7 +208,11 @@ pub async fn run(url: &str, subject: Subject) -> Result<Vec<Verdict>> {
             Err(Stop::Fail(reason)) => ("fail", reason),
             Err(Stop::Skip(reason)) => ("skipped", reason),
         };
-        verdicts.push(Verdict { case: case.name, outcome, reason });
+        verdicts.push(Verdict {
+            case: case.name,
+            outcome,
+            reason,
+        });
     }
     Ok(verdicts)
 }

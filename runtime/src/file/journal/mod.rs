@@ -42,8 +42,16 @@ pub(super) struct Entry(Option<(File, PathBuf)>);
 impl Journal {
     /// Tidies up after dead calls first. It blocks.
     pub fn open(directory: Option<PathBuf>) -> Self {
-        let files = directory.iter().flat_map(fs::read_dir).flatten().flatten().map(|file| file.path());
-        for path in files.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION)) {
+        let files = directory
+            .iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten()
+            .map(|file| file.path());
+        for path in files.filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == EXTENSION)
+        }) {
             match recover(&path) {
                 Ok(()) => {}
                 // Its volume may not be mounted yet.
@@ -62,17 +70,27 @@ impl Journal {
     }
 
     pub fn begin(&self) -> Entry {
-        let Some(directory) = &self.directory else { return Entry::default() };
+        let Some(directory) = &self.directory else {
+            return Entry::default();
+        };
         let path = directory.join(format!("{}.{EXTENSION}", uuid::Uuid::new_v4().simple()));
         let create = || {
             let file = File::create_new(&path).or_else(|_| {
-                DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+                DirBuilder::new()
+                    .recursive(true)
+                    .mode(0o700)
+                    .create(directory)?;
                 File::create_new(&path)
             })?;
             file.lock()?;
             Ok(file)
         };
-        Entry(create().inspect_err(warn_unprotected).ok().map(|file| (file, path)))
+        Entry(
+            create()
+                .inspect_err(warn_unprotected)
+                .ok()
+                .map(|file| (file, path)),
+        )
     }
 }
 
@@ -116,7 +134,9 @@ impl Drop for Entry {
 }
 
 fn recover(path: &Path) -> Result<()> {
-    let Some(file) = Error::optional(File::open(path).map_err(Error::at(path)))? else { return Ok(()) };
+    let Some(file) = Error::optional(File::open(path).map_err(Error::at(path)))? else {
+        return Ok(());
+    };
     // Another daemon with the same data directory is at work on it, or has just finished.
     if file.try_lock().is_err() || !path.exists() {
         return Ok(());
@@ -124,7 +144,9 @@ fn recover(path: &Path) -> Result<()> {
     let mut reader = BufReader::new(&file);
     loop {
         let mut line = Vec::new();
-        reader.read_until(b'\n', &mut line).map_err(Error::at(path))?;
+        reader
+            .read_until(b'\n', &mut line)
+            .map_err(Error::at(path))?;
         // Nothing is done before its note is whole.
         if !line.ends_with(b"\n") {
             break;

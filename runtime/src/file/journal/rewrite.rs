@@ -60,7 +60,8 @@ impl Extent {
     /// Whether one system call makes the change, which no kill can cut in two.
     pub fn is_atomic(&self) -> bool {
         let only_truncates = self.start == self.end;
-        only_truncates || (self.end >= self.old_size && self.start / BLOCK == (self.end - 1) / BLOCK)
+        only_truncates
+            || (self.end >= self.old_size && self.start / BLOCK == (self.end - 1) / BLOCK)
     }
 
     fn replaced(&self) -> Range<u64> {
@@ -86,7 +87,10 @@ struct Pieces<'a> {
 impl<'a> Pieces<'a> {
     fn new(mut file: &'a File, position: u64) -> io::Result<Self> {
         file.seek(SeekFrom::Start(position))?;
-        Ok(Self { reader: BufReader::with_capacity(128 * 1024, file), piece: [0; BLOCK as usize] })
+        Ok(Self {
+            reader: BufReader::with_capacity(128 * 1024, file),
+            piece: [0; BLOCK as usize],
+        })
     }
 
     fn next(&mut self, length: usize) -> io::Result<&[u8]> {
@@ -102,17 +106,32 @@ impl Journal {
             return Entry::default();
         }
         // A file that cannot be read back, such as one in /sys, could not be checked later either.
-        let Some(checksums) = checksums(target, extent.replaced()) else { return Entry::default() };
+        let Some(checksums) = checksums(target, extent.replaced()) else {
+            return Entry::default();
+        };
         let uri = |name: &Name| Uri::of_file(&name.path).to_string();
         let (bytes, source) = match new {
             NewBytes::Given(bytes) => (bytes, None),
-            NewBytes::InFile(name, stat) => (&[][..], Some(Source { file: uri(name), etag: stat.etag() })),
+            NewBytes::InFile(name, stat) => (
+                &[][..],
+                Some(Source {
+                    file: uri(name),
+                    etag: stat.etag(),
+                }),
+            ),
         };
         let mut entry = self.begin();
-        entry.append(&Note::Rewrite(Rewrite { file: uri(target), extent, source }), |writer| {
-            writer.write_all(&checksums)?;
-            writer.write_all(bytes)
-        });
+        entry.append(
+            &Note::Rewrite(Rewrite {
+                file: uri(target),
+                extent,
+                source,
+            }),
+            |writer| {
+                writer.write_all(&checksums)?;
+                writer.write_all(bytes)
+            },
+        );
         entry
     }
 }
@@ -132,16 +151,29 @@ fn checksums(target: &Name, range: Range<u64>) -> Option<Vec<u8>> {
 impl Rewrite {
     /// The checksums begin at `body` in the entry.
     pub(super) fn finish(&self, entry: &File, body: u64) -> Result<()> {
-        let Extent { start, end, old_size } = self.extent;
+        let Extent {
+            start,
+            end,
+            old_size,
+        } = self.extent;
         let (name, target, _) = open(&self.file, OFlags::RDWR)?;
         let failure = |error: io::Error| name.error(error);
         let entry_size = entry.metadata().map_err(failure)?.len();
         if start > end.min(old_size) {
             return Err(Error::invalid("the entry is damaged"));
         }
-        let bounded = start..self.extent.replaced().end.min(start.saturating_add(entry_size.saturating_mul(BLOCK)));
+        let bounded = start
+            ..self
+                .extent
+                .replaced()
+                .end
+                .min(start.saturating_add(entry_size.saturating_mul(BLOCK)));
         let checksums_size = blocks(bounded).count() as u64 * CHECKSUM_BYTES;
-        let given_size = if self.source.is_some() { 0 } else { end - start };
+        let given_size = if self.source.is_some() {
+            0
+        } else {
+            end - start
+        };
         // The file is not touched until its entry is whole.
         if entry_size < (body + checksums_size).saturating_add(given_size) {
             return Ok(());
@@ -150,11 +182,19 @@ impl Rewrite {
         entry.read_exact_at(&mut checksums, body).map_err(failure)?;
 
         let source = self.source.as_ref().map(Source::open).transpose()?;
-        let (mut new, position) = source.as_ref().map_or((entry, body + checksums_size), |source| (source, 0));
+        let (mut new, position) = source
+            .as_ref()
+            .map_or((entry, body + checksums_size), |source| (source, 0));
         let new_pieces = Pieces::new(new, position).map_err(failure)?;
-        match self.state(&target, &checksums, new_pieces).map_err(failure)? {
+        match self
+            .state(&target, &checksums, new_pieces)
+            .map_err(failure)?
+        {
             State::NotBegun => Ok(()),
-            State::ChangedByAnother => Err(Error::conflict(format!("{} has changed since", name.path.display()))),
+            State::ChangedByAnother => Err(Error::conflict(format!(
+                "{} has changed since",
+                name.path.display()
+            ))),
             State::Begun => {
                 let mut write = || {
                     new.seek(SeekFrom::Start(position))?;
@@ -171,12 +211,20 @@ impl Rewrite {
     }
 
     fn state(&self, target: &File, checksums: &[u8], mut new: Pieces) -> io::Result<State> {
-        let Extent { start, end, old_size } = self.extent;
+        let Extent {
+            start,
+            end,
+            old_size,
+        } = self.extent;
         let size = target.metadata()?.len();
         if size != old_size && size != end && !(old_size..end).contains(&size) {
             return Ok(State::ChangedByAnother);
         }
-        let mut state = if size == old_size { State::NotBegun } else { State::Begun };
+        let mut state = if size == old_size {
+            State::NotBegun
+        } else {
+            State::Begun
+        };
         let mut present = Pieces::new(target, start)?;
         // What lies past the old end has no checksum, and so must be new.
         let mut checksums = checksums.chunks(CHECKSUM_BYTES as usize);
@@ -199,7 +247,10 @@ impl Source {
     fn open(&self) -> Result<File> {
         let (name, file, stat) = open(&self.file, OFlags::RDONLY)?;
         if stat.etag() != self.etag {
-            return Err(Error::conflict(format!("{}, which was being copied, has changed since", name.path.display())));
+            return Err(Error::conflict(format!(
+                "{}, which was being copied, has changed since",
+                name.path.display()
+            )));
         }
         Ok(file)
     }

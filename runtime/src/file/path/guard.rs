@@ -88,9 +88,19 @@ impl Guard {
         // An own file may itself be a bind mount, as in a container, and its source is then the same file.
         own.add_other_paths(|path| mounts.sources_of(path));
         let ends = own.paths().map(|path| (path, End::Closed));
-        let ends = ends.chain(own.links().map(|path| (path, End::Link))).chain([(Path::new("/proc"), End::Processes)]);
-        let routes = ends.map(|(path, end)| Route { names: path.iter().skip(1).map(Into::into).collect(), end });
-        let mut guard = Self { routes: routes.collect(), own, landmarks: HashMap::new(), mounts };
+        let ends = ends
+            .chain(own.links().map(|path| (path, End::Link)))
+            .chain([(Path::new("/proc"), End::Processes)]);
+        let routes = ends.map(|(path, end)| Route {
+            names: path.iter().skip(1).map(Into::into).collect(),
+            end,
+        });
+        let mut guard = Self {
+            routes: routes.collect(),
+            own,
+            landmarks: HashMap::new(),
+            mounts,
+        };
         guard.landmarks = guard.find_landmarks();
         guard
     }
@@ -98,10 +108,20 @@ impl Guard {
     fn find_landmarks(&self) -> HashMap<FileId, Landmark> {
         let mut landmarks = HashMap::new();
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        for directory in self.own.paths().chain(self.own.links()).flat_map(Path::ancestors) {
-            let Ok(held) = rustix::fs::open(directory, flags, Mode::empty()) else { continue };
+        for directory in self
+            .own
+            .paths()
+            .chain(self.own.links())
+            .flat_map(Path::ancestors)
+        {
+            let Ok(held) = rustix::fs::open(directory, flags, Mode::empty()) else {
+                continue;
+            };
             let Ok(stat) = Stat::of(&held) else { continue };
-            let landmark = landmarks.entry(stat.id).or_insert(Landmark { standing: Standing::default(), _held: held });
+            let landmark = landmarks.entry(stat.id).or_insert(Landmark {
+                standing: Standing::default(),
+                _held: held,
+            });
             landmark.standing.merge(&self.by_path(directory));
         }
         landmarks
@@ -111,21 +131,34 @@ impl Guard {
     pub fn by_path(&self, path: &Path) -> Standing {
         let root = Standing {
             is_own: self.routes.iter().any(|route| route.names.is_empty()),
-            on_routes: (0..self.routes.len()).map(|route| Progress { route, names_taken: 0 }).collect(),
+            on_routes: (0..self.routes.len())
+                .map(|route| Progress {
+                    route,
+                    names_taken: 0,
+                })
+                .collect(),
         };
-        path.iter().skip(1).fold(root, |standing, name| self.by_name(&standing, name))
+        path.iter()
+            .skip(1)
+            .fold(root, |standing, name| self.by_name(&standing, name))
     }
 
     /// Judges a name in a directory, before anything is known of what it names.
     pub fn by_name(&self, parent: &Standing, name: &OsStr) -> Standing {
-        let mut standing = Standing { is_own: parent.is_own, on_routes: Vec::new() };
+        let mut standing = Standing {
+            is_own: parent.is_own,
+            on_routes: Vec::new(),
+        };
         for progress in &parent.on_routes {
             let route = &self.routes[progress.route];
             match route.names.get(progress.names_taken) {
                 Some(next) if next == name => {
                     let names_taken = progress.names_taken + 1;
                     standing.is_own |= names_taken == route.names.len() && route.end == End::Closed;
-                    standing.on_routes.push(Progress { names_taken, ..*progress });
+                    standing.on_routes.push(Progress {
+                        names_taken,
+                        ..*progress
+                    });
                 }
                 // Each of a process's threads has a directory that shows the same memory.
                 None if route.end == End::Processes => {
@@ -146,7 +179,8 @@ impl Guard {
             route.end == End::Processes && progress.names_taken == route.names.len()
         };
         if parent.on_routes.iter().any(is_at_processes) {
-            standing.is_own |= Stat::at(directory, Path::new("self/task").join(name).as_os_str()).is_ok();
+            standing.is_own |=
+                Stat::at(directory, Path::new("self/task").join(name).as_os_str()).is_ok();
         }
         standing
     }
@@ -158,7 +192,11 @@ impl Guard {
             standing.merge(&landmark.standing);
         }
         if file.mount != parent.mount {
-            for path in self.mounts.other_paths_to(file.mount).map_err(unreadable_mounts)? {
+            for path in self
+                .mounts
+                .other_paths_to(file.mount)
+                .map_err(unreadable_mounts)?
+            {
                 standing.merge(&self.by_path(&path));
             }
         }
@@ -171,13 +209,20 @@ impl Guard {
 
     /// The own files below a directory that stands so, relative to it.
     pub fn own_below(&self, directory: &Standing) -> Vec<PathBuf> {
-        let routes = directory.on_routes.iter().map(|progress| (&self.routes[progress.route], progress.names_taken));
+        let routes = directory
+            .on_routes
+            .iter()
+            .map(|progress| (&self.routes[progress.route], progress.names_taken));
         let closed = routes.filter(|(route, _)| route.end == End::Closed);
-        closed.map(|(route, names_taken)| route.names[names_taken..].iter().collect()).collect()
+        closed
+            .map(|(route, names_taken)| route.names[names_taken..].iter().collect())
+            .collect()
     }
 
     pub fn mount_points_below(&self, directory: &Path) -> Result<Vec<PathBuf>> {
-        self.mounts.points_below(directory).map_err(unreadable_mounts)
+        self.mounts
+            .points_below(directory)
+            .map_err(unreadable_mounts)
     }
 }
 

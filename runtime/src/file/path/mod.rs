@@ -49,7 +49,9 @@ impl View {
                     continue 'from_the_root;
                 };
                 let name = dir.name(next)?;
-                let found = name.look()?.ok_or_else(|| Error::io(path.display(), Errno::NOENT))?;
+                let found = name
+                    .look()?
+                    .ok_or_else(|| Error::io(path.display(), Errno::NOENT))?;
                 if found.kind.is_symlink() {
                     links += 1;
                     remaining = climb(&dir.path, &name.read_link()?.join(components.as_path()));
@@ -68,12 +70,17 @@ impl View {
     fn start<'a>(&self, path: &'a Path) -> Result<(Arc<Dir>, &'a Path)> {
         if self.guard.is_none()
             && let (Some(parent), Some(name)) = (path.parent(), path.file_name())
-            && !parent.components().any(|component| component == Component::ParentDir)
+            && !parent
+                .components()
+                .any(|component| component == Component::ParentDir)
             && let Some(dir) = Dir::unguarded(parent)
         {
             return Ok((dir, Path::new(name)));
         }
-        Ok((Dir::root(self.guard.as_ref())?, path.strip_prefix("/").unwrap_or(path)))
+        Ok((
+            Dir::root(self.guard.as_ref())?,
+            path.strip_prefix("/").unwrap_or(path),
+        ))
     }
 
     /// The last name of `path` itself. Its parent is resolved, and it need not exist.
@@ -89,7 +96,9 @@ impl View {
 fn climb(real: &Path, relative: &Path) -> PathBuf {
     let mut path = real.to_owned();
     let mut components = relative.components().peekable();
-    while let Some(dots) = components.next_if(|next| matches!(next, Component::CurDir | Component::ParentDir)) {
+    while let Some(dots) =
+        components.next_if(|next| matches!(next, Component::CurDir | Component::ParentDir))
+    {
         if dots == Component::ParentDir {
             path.pop();
         }
@@ -107,7 +116,10 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub fn new(top: &Name) -> Self {
-        Self { top: top.clone(), last: None }
+        Self {
+            top: top.clone(),
+            last: None,
+        }
     }
 
     pub fn top(&self) -> &Name {
@@ -123,7 +135,10 @@ impl Cursor {
     }
 
     fn directory(&mut self, relative: &Path) -> Result<Arc<Dir>> {
-        let onward = self.last.as_ref().and_then(|(last, dir)| Some((dir.clone(), relative.strip_prefix(last).ok()?)));
+        let onward = self
+            .last
+            .as_ref()
+            .and_then(|(last, dir)| Some((dir.clone(), relative.strip_prefix(last).ok()?)));
         let (mut dir, rest) = match onward {
             Some(onward) => onward,
             None => (self.top.enter()?, relative),
@@ -145,7 +160,8 @@ pub(crate) fn second_mount_of(own: OwnFiles, directory: &Path) -> Result<Option<
     // A path that even the operator cannot reach is refused by its permissions, and not by the guard.
     let is_refused = |path: &PathBuf| {
         let checked = guarded.follow(path).and_then(|(name, _)| name.check_tree());
-        checked.is_err_and(|error| error.is(ErrorKind::Denied)) && View::default().follow(path).is_ok()
+        checked.is_err_and(|error| error.is(ErrorKind::Denied))
+            && View::default().follow(path).is_ok()
     };
     Ok(paths.into_iter().find(is_refused))
 }

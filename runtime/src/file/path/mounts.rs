@@ -28,14 +28,19 @@ struct Mount {
 
 impl Mounts {
     pub fn open() -> Self {
-        Self { source: File::open("/proc/self/mountinfo").ok(), table: Mutex::default() }
+        Self {
+            source: File::open("/proc/self/mountinfo").ok(),
+            table: Mutex::default(),
+        }
     }
 
     /// The paths by which other mounts show the top of this one.
     pub fn other_paths_to(&self, mount: u64) -> std::io::Result<Vec<PathBuf>> {
         let table = self.table()?;
         let this = table.iter().find(|candidate| candidate.id == mount);
-        Ok(this.map(|this| this.other_paths(&table)).unwrap_or_default())
+        Ok(this
+            .map(|this| this.other_paths(&table))
+            .unwrap_or_default())
     }
 
     /// The paths by which other mounts show `path`, or something that is mounted below it.
@@ -44,7 +49,12 @@ impl Mounts {
         let mut sources = Vec::new();
         for mount in table.iter() {
             if let Ok(rest) = path.strip_prefix(&mount.point) {
-                sources.extend(mount.other_paths(&table).iter().map(|other| other.join(rest)));
+                sources.extend(
+                    mount
+                        .other_paths(&table)
+                        .iter()
+                        .map(|other| other.join(rest)),
+                );
             } else if mount.point.starts_with(path) {
                 sources.extend(mount.other_paths(&table));
             }
@@ -53,7 +63,12 @@ impl Mounts {
     }
 
     pub fn points_below(&self, directory: &Path) -> std::io::Result<Vec<PathBuf>> {
-        Ok(self.table()?.iter().map(|mount| mount.point.clone()).filter(|point| point.starts_with(directory)).collect())
+        Ok(self
+            .table()?
+            .iter()
+            .map(|mount| mount.point.clone())
+            .filter(|point| point.starts_with(directory))
+            .collect())
     }
 
     fn table(&self) -> std::io::Result<Arc<[Mount]>> {
@@ -62,7 +77,11 @@ impl Mounts {
         };
         let mut table = self.table.lock();
         // The kernel raises this condition once after each change to the mounts.
-        if poll(&mut [PollFd::new(source, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0) {
+        if poll(
+            &mut [PollFd::new(source, PollFlags::PRI)],
+            Some(&Timespec::default()),
+        ) != Ok(0)
+        {
             *table = None;
         }
         if let Some(table) = &*table {
@@ -71,20 +90,32 @@ impl Mounts {
         let mut text = Vec::new();
         source.rewind()?;
         source.read_to_end(&mut text)?;
-        Ok(table.insert(text.split(|&byte| byte == b'\n').filter_map(Mount::parse).collect()).clone())
+        Ok(table
+            .insert(
+                text.split(|&byte| byte == b'\n')
+                    .filter_map(Mount::parse)
+                    .collect(),
+            )
+            .clone())
     }
 }
 
 impl Mount {
     fn other_paths(&self, table: &[Self]) -> Vec<PathBuf> {
-        let siblings = table.iter().filter(|other| other.id != self.id && other.filesystem == self.filesystem);
-        siblings.filter_map(|other| Some(other.point.join(self.root.strip_prefix(&other.root).ok()?))).collect()
+        let siblings = table
+            .iter()
+            .filter(|other| other.id != self.id && other.filesystem == self.filesystem);
+        siblings
+            .filter_map(|other| Some(other.point.join(self.root.strip_prefix(&other.root).ok()?)))
+            .collect()
     }
 
     /// The fields are those of `proc_pid_mountinfo(5)`.
     fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-        let [id, _parent, device, root, point, options @ ..] = &fields[..] else { return None };
+        let [id, _parent, device, root, point, options @ ..] = &fields[..] else {
+            return None;
+        };
         let kind = options.iter().skip_while(|field| **field != b"-").nth(1)?;
         // Each mount of `proc` has a device of its own, although each may show this process.
         let filesystem = if *kind == b"proc" { kind } else { device };
@@ -102,7 +133,11 @@ fn unescape(field: &[u8]) -> PathBuf {
     let mut pieces = field.split(|&byte| byte == b'\\');
     let mut path = pieces.next().unwrap_or_default().to_vec();
     for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        path.extend(str::from_utf8(digits).ok().and_then(|digits| u8::from_str_radix(digits, 8).ok()));
+        path.extend(
+            str::from_utf8(digits)
+                .ok()
+                .and_then(|digits| u8::from_str_radix(digits, 8).ok()),
+        );
         path.extend_from_slice(rest);
     }
     OsString::from_vec(path).into()
@@ -115,8 +150,12 @@ mod tests {
     #[test]
     fn a_line_gives_its_paths_unescaped() {
         let line = br"41 28 254:0 /srv/a\040b /mnt/c\134d rw,relatime shared:1 - ext4 /dev/vda rw";
-        let expected =
-            Mount { id: 41, filesystem: b"254:0".into(), root: "/srv/a b".into(), point: r"/mnt/c\d".into() };
+        let expected = Mount {
+            id: 41,
+            filesystem: b"254:0".into(),
+            root: "/srv/a b".into(),
+            point: r"/mnt/c\d".into(),
+        };
         assert_eq!(Mount::parse(line), Some(expected));
     }
 }

@@ -8,7 +8,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::fs::{FileType, Mode, OFlags, RawDir, ResolveFlags, mkdirat, openat, openat2, readlinkat};
+use rustix::fs::{
+    FileType, Mode, OFlags, RawDir, ResolveFlags, mkdirat, openat, openat2, readlinkat,
+};
 use rustix::io::Errno;
 
 use super::guard::{Guard, Standing};
@@ -46,7 +48,8 @@ impl AsFd for Dir {
 impl Dir {
     pub fn root(guard: Option<&Arc<Guard>>) -> Result<Arc<Self>> {
         let path = Path::new("/");
-        let descriptor = rustix::fs::open(path, TO_PASS_THROUGH, Mode::empty()).map_err(Error::at(path))?;
+        let descriptor =
+            rustix::fs::open(path, TO_PASS_THROUGH, Mode::empty()).map_err(Error::at(path))?;
         Ok(Arc::new(Self {
             stat: Stat::of(&descriptor).map_err(Error::at(path))?,
             descriptor,
@@ -58,24 +61,49 @@ impl Dir {
 
     /// Opens a path with no link on it in one step, and so without judging it.
     pub(super) fn unguarded(path: &Path) -> Option<Arc<Self>> {
-        let descriptor = openat2(rustix::fs::CWD, path, TO_PASS_THROUGH, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+        let descriptor = openat2(
+            rustix::fs::CWD,
+            path,
+            TO_PASS_THROUGH,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        );
         let descriptor = descriptor.ok()?;
         let stat = Stat::of(&descriptor).ok()?;
-        Some(Arc::new(Self { descriptor, stat, path: path.to_owned(), guard: None, standing: Standing::default() }))
+        Some(Arc::new(Self {
+            descriptor,
+            stat,
+            path: path.to_owned(),
+            guard: None,
+            standing: Standing::default(),
+        }))
     }
 
     /// Refuses a name of the daemon's own before it looks, so nobody learns whether that exists.
     pub fn name(self: &Arc<Self>, name: &OsStr) -> Result<Name> {
         let path = self.path.join(name);
-        let by_name =
-            self.guard.as_ref().map(|guard| guard.by_name_in(&**self, &self.standing, name)).unwrap_or_default();
+        let by_name = self
+            .guard
+            .as_ref()
+            .map(|guard| guard.by_name_in(&**self, &self.standing, name))
+            .unwrap_or_default();
         refuse_if(by_name.is_own(), &path)?;
-        Ok(Name { dir: self.clone(), name: name.to_owned(), path, by_name })
+        Ok(Name {
+            dir: self.clone(),
+            name: name.to_owned(),
+            path,
+            by_name,
+        })
     }
 
     /// The name that stands for the directory itself, since the root has no other.
     pub fn itself(self: &Arc<Self>) -> Name {
-        Name { dir: self.clone(), name: ".".into(), path: self.path.clone(), by_name: self.standing.clone() }
+        Name {
+            dir: self.clone(),
+            name: ".".into(),
+            path: self.path.clone(),
+            by_name: self.standing.clone(),
+        }
     }
 
     pub fn check_tree(&self) -> Result<()> {
@@ -83,7 +111,10 @@ impl Dir {
     }
 
     /// The directory must come from [`Name::open_directory`]. The kind of an entry may be unknown.
-    pub fn for_each_entry(&self, mut visit: impl FnMut(&OsStr, FileType) -> Result<()>) -> Result<()> {
+    pub fn for_each_entry(
+        &self,
+        mut visit: impl FnMut(&OsStr, FileType) -> Result<()>,
+    ) -> Result<()> {
         let mut buffer = vec![MaybeUninit::uninit(); 64 * 1024];
         let mut entries = RawDir::new(self, &mut buffer);
         while let Some(entry) = entries.next() {
@@ -117,7 +148,10 @@ impl Dir {
 impl Name {
     /// Another name beside this one, which is judged and spoken of as this one is.
     pub fn stand_in(&self, name: OsString) -> Self {
-        Self { name, ..self.clone() }
+        Self {
+            name,
+            ..self.clone()
+        }
     }
 
     pub fn error(&self, error: impl Into<std::io::Error>) -> Error {
@@ -165,14 +199,26 @@ impl Name {
 
     /// For an operation that would make the names of `relative` below this one.
     pub fn check_below(&self, relative: &Path) -> Result<()> {
-        let Some(guard) = &self.dir.guard else { return Ok(()) };
-        let standing = relative.iter().fold(self.by_name.clone(), |standing, name| guard.by_name(&standing, name));
+        let Some(guard) = &self.dir.guard else {
+            return Ok(());
+        };
+        let standing = relative
+            .iter()
+            .fold(self.by_name.clone(), |standing, name| {
+                guard.by_name(&standing, name)
+            });
         refuse_if(standing.is_own(), &self.path.join(relative))
     }
 
     /// For an operation on a file's content, which its other names share.
     pub fn check_content(&self, file: &Stat) -> Result<()> {
-        refuse_if(self.dir.guard.as_ref().is_some_and(|guard| guard.is_hard_link_to_own(file)), &self.path)
+        refuse_if(
+            self.dir
+                .guard
+                .as_ref()
+                .is_some_and(|guard| guard.is_hard_link_to_own(file)),
+            &self.path,
+        )
     }
 
     pub fn require_regular(&self, file: &Stat) -> Result<()> {
@@ -182,25 +228,33 @@ impl Name {
             FileType::Symlink => "a symbolic link",
             _ => "a pipe, socket or device",
         };
-        Err(Error::denied(format!("{} is {what}, not a regular file", self.path.display())))
+        Err(Error::denied(format!(
+            "{} is {what}, not a regular file",
+            self.path.display()
+        )))
     }
 
     pub fn read_link(&self) -> Result<PathBuf> {
-        let text = readlinkat(&*self.dir, &self.name, Vec::new()).map_err(|error| self.error(error))?;
+        let text =
+            readlinkat(&*self.dir, &self.name, Vec::new()).map_err(|error| self.error(error))?;
         Ok(OsString::from_vec(text.into_bytes()).into())
     }
 
     /// Opens a regular file. Look first, since merely opening a device has effects. The flags
     /// cover a file that was swapped for something else since then.
     pub fn open_file(&self, access: OFlags) -> Result<(File, Stat)> {
-        let (descriptor, stat, _) = self.open(access | OFlags::NONBLOCK | OFlags::NOCTTY, Mode::empty())?;
+        let (descriptor, stat, _) =
+            self.open(access | OFlags::NONBLOCK | OFlags::NOCTTY, Mode::empty())?;
         self.require_regular(&stat)?;
         self.check_content(&stat)?;
         Ok((descriptor.into(), stat))
     }
 
     pub fn create_file(&self, mode: u32) -> Result<File> {
-        let (descriptor, ..) = self.open(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, Mode::from_raw_mode(mode))?;
+        let (descriptor, ..) = self.open(
+            OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
+            Mode::from_raw_mode(mode),
+        )?;
         Ok(descriptor.into())
     }
 
@@ -222,12 +276,19 @@ impl Name {
     fn directory(&self, flags: OFlags) -> Result<Arc<Dir>> {
         check_depth(&self.path)?;
         let (descriptor, stat, standing) = self.open(flags, Mode::empty())?;
-        Ok(Arc::new(Dir { descriptor, stat, path: self.path.clone(), guard: self.dir.guard.clone(), standing }))
+        Ok(Arc::new(Dir {
+            descriptor,
+            stat,
+            path: self.path.clone(),
+            guard: self.dir.guard.clone(),
+            standing,
+        }))
     }
 
     fn open(&self, flags: OFlags, mode: Mode) -> Result<(OwnedFd, Stat, Standing)> {
         let flags = flags | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let descriptor = openat(&*self.dir, &self.name, flags, mode).map_err(|error| self.error(error))?;
+        let descriptor =
+            openat(&*self.dir, &self.name, flags, mode).map_err(|error| self.error(error))?;
         let stat = Stat::of(&descriptor).map_err(|error| self.error(error))?;
         let standing = self.judge(&stat)?;
         refuse_if(standing.is_own(), &self.path)?;
@@ -245,7 +306,10 @@ pub(in crate::file) fn check_depth(directory: &Path) -> Result<()> {
 
 fn refuse_if(is_refused: bool, path: &Path) -> Result<()> {
     if is_refused {
-        return Err(Error::denied(format!("{} is, or holds, one of the daemon's own files", path.display())));
+        return Err(Error::denied(format!(
+            "{} is, or holds, one of the daemon's own files",
+            path.display()
+        )));
     }
     Ok(())
 }

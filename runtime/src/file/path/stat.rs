@@ -42,15 +42,31 @@ impl Stat {
 
     /// Gives what the kernel already knows, where [`Self::of`] may ask a network filesystem's server.
     pub fn cached(file: impl AsFd) -> Option<Self> {
-        Self::ask(file, OsStr::new(""), AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC).ok()
+        Self::ask(
+            file,
+            OsStr::new(""),
+            AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
+        )
+        .ok()
     }
 
     fn ask(directory: impl AsFd, name: &OsStr, flags: AtFlags) -> Result<Self, Errno> {
-        let found = statx(directory, name, flags, StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID)?;
-        let time = |stamp: StatxTimestamp| Timespec { tv_sec: stamp.tv_sec, tv_nsec: stamp.tv_nsec.into() };
+        let found = statx(
+            directory,
+            name,
+            flags,
+            StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID,
+        )?;
+        let time = |stamp: StatxTimestamp| Timespec {
+            tv_sec: stamp.tv_sec,
+            tv_nsec: stamp.tv_nsec.into(),
+        };
         let knows_birth = found.stx_mask & StatxFlags::BTIME.bits() != 0;
         Ok(Self {
-            id: FileId { device: makedev(found.stx_dev_major, found.stx_dev_minor), inode: found.stx_ino },
+            id: FileId {
+                device: makedev(found.stx_dev_major, found.stx_dev_minor),
+                inode: found.stx_ino,
+            },
             mount: found.stx_mnt_id,
             kind: FileType::from_raw_mode(found.stx_mode.into()),
             mode: found.stx_mode.into(),
@@ -66,7 +82,13 @@ impl Stat {
 
     /// The change time is in it because, unlike the modification time, no program can set it back.
     pub fn etag(&self) -> String {
-        let Self { id, size, modified, changed, .. } = self;
+        let Self {
+            id,
+            size,
+            modified,
+            changed,
+            ..
+        } = self;
         format!(
             "\"{:x}-{size:x}-{:x}.{:x}-{:x}.{:x}\"",
             id.inode, modified.tv_sec, modified.tv_nsec, changed.tv_sec, changed.tv_nsec

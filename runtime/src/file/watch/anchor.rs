@@ -18,8 +18,12 @@ pub(super) fn anchors(root: &Path) -> BTreeSet<Arc<Path>> {
     for _ in 0..MAX_LINKS {
         let Some(way) = pending.pop() else { break };
         for step in way.ancestors() {
-            let (Some(parent), Some(name)) = (step.parent(), step.file_name()) else { continue };
-            let Ok(parent) = fs::canonicalize(parent) else { continue };
+            let (Some(parent), Some(name)) = (step.parent(), step.file_name()) else {
+                continue;
+            };
+            let Ok(parent) = fs::canonicalize(parent) else {
+                continue;
+            };
             let anchor = parent.join(name);
             if found.insert(Arc::from(anchor.as_path()))
                 && let Ok(target) = fs::read_link(&anchor)

@@ -40,14 +40,26 @@ pub(super) struct InodeWatch {
 
 impl InodeWatcher {
     /// Tells `listener` that `path` was touched whenever `file` is written.
-    pub fn watch(&self, file: &File, path: PathBuf, listener: Listener) -> std::io::Result<InodeWatch> {
+    pub fn watch(
+        &self,
+        file: &File,
+        path: PathBuf,
+        listener: Listener,
+    ) -> std::io::Result<InodeWatch> {
         let instance = self.instance()?;
         let mut listeners = instance.shared.listeners.lock();
         let same_file = format!("/proc/self/fd/{}", file.as_raw_fd());
         let number = inotify::add_watch(&instance.shared.inotify, same_file, WatchFlags::MODIFY)?;
-        listeners.entry(number).or_default().push((listener.clone(), path));
+        listeners
+            .entry(number)
+            .or_default()
+            .push((listener.clone(), path));
         drop(listeners);
-        Ok(InodeWatch { instance, number, listener })
+        Ok(InodeWatch {
+            instance,
+            number,
+            listener,
+        })
     }
 
     fn instance(&self) -> std::io::Result<Arc<Instance>> {
@@ -55,10 +67,18 @@ impl InodeWatcher {
         if let Some(instance) = current.upgrade() {
             return Ok(instance);
         }
-        let inotify = Receiver::from_owned_fd_unchecked(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?)?;
-        let shared = Arc::new(Shared { inotify, listeners: Mutex::default() });
+        let inotify = Receiver::from_owned_fd_unchecked(inotify::init(
+            CreateFlags::CLOEXEC | CreateFlags::NONBLOCK,
+        )?)?;
+        let shared = Arc::new(Shared {
+            inotify,
+            listeners: Mutex::default(),
+        });
         let reader = AbortOnDropHandle::new(tokio::spawn(shared.clone().deliver_events()));
-        let instance = Arc::new(Instance { shared, _reader: reader });
+        let instance = Arc::new(Instance {
+            shared,
+            _reader: reader,
+        });
         *current = Arc::downgrade(&instance);
         Ok(instance)
     }
@@ -70,8 +90,9 @@ impl Shared {
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
         while self.inotify.readable().await.is_ok() {
             tokio::task::consume_budget().await;
-            let Ok((number, what)) =
-                self.inotify.try_io(|| Ok(events.next().map(|event| (event.wd(), event.events()))?))
+            let Ok((number, what)) = self
+                .inotify
+                .try_io(|| Ok(events.next().map(|event| (event.wd(), event.events()))?))
             else {
                 continue;
             };
@@ -86,14 +107,22 @@ impl Shared {
 }
 
 fn touch((listener, path): &(Listener, PathBuf)) {
-    listener.push(Sighting { path: path.clone(), what: Seen::Touched }, path.as_os_str().len());
+    listener.push(
+        Sighting {
+            path: path.clone(),
+            what: Seen::Touched,
+        },
+        path.as_os_str().len(),
+    );
 }
 
 impl Drop for InodeWatch {
     fn drop(&mut self) {
         let shared = &self.instance.shared;
         let mut all = shared.listeners.lock();
-        let Some(listeners) = all.get_mut(&self.number) else { return };
+        let Some(listeners) = all.get_mut(&self.number) else {
+            return;
+        };
         listeners.retain(|(other, _)| !Arc::ptr_eq(other, &self.listener));
         if listeners.is_empty() {
             all.remove(&self.number);

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use notify::event::{ModifyKind, RenameMode};
 use notify::{
-    Config, Event, EventKind, EventKindMask, PathOp, RecommendedWatcher, RecursiveMode, WatchPathConfig, Watcher as _,
+    Config, Event, EventKind, EventKindMask, PathOp, RecommendedWatcher, RecursiveMode,
+    WatchPathConfig, Watcher as _,
 };
 use parking_lot::{Mutex, RwLock};
 
@@ -73,7 +74,12 @@ struct Kernel {
 
 impl Watcher {
     pub fn new(limit: usize) -> Self {
-        Self { routes: Arc::default(), kernel: Mutex::default(), limit, inodes: InodeWatcher::default() }
+        Self {
+            routes: Arc::default(),
+            kernel: Mutex::default(),
+            limit,
+            inodes: InodeWatcher::default(),
+        }
     }
 
     /// Lets what happened before now go to the older watches alone. At a request, `notify` takes the
@@ -85,7 +91,12 @@ impl Watcher {
     }
 
     /// Each path is to be given back with [`Self::ignore`], even after an error.
-    pub(super) fn listen(&self, listener: &Listener, interest: Interest, paths: &[Arc<Path>]) -> Result<()> {
+    pub(super) fn listen(
+        &self,
+        listener: &Listener,
+        interest: Interest,
+        paths: &[Arc<Path>],
+    ) -> Result<()> {
         let mut outcome = Ok(());
         for lot in paths.chunks(LOT) {
             let mut kernel = self.kernel.lock();
@@ -103,14 +114,19 @@ impl Watcher {
             }
             drop(routes);
             kernel.holds += lot.len();
-            outcome =
-                outcome.and_then(|()| self.ask_kernel(&mut kernel, lot.iter().map(|path| interest.directory(path))));
+            outcome = outcome.and_then(|()| {
+                self.ask_kernel(&mut kernel, lot.iter().map(|path| interest.directory(path)))
+            });
         }
         outcome
     }
 
     /// Asks even for a directory that is held already: its name may now be another's.
-    fn ask_kernel<'a>(&self, kernel: &mut Kernel, directories: impl Iterator<Item = &'a Path>) -> Result<()> {
+    fn ask_kernel<'a>(
+        &self,
+        kernel: &mut Kernel,
+        directories: impl Iterator<Item = &'a Path>,
+    ) -> Result<()> {
         if kernel.holders.len() > self.limit || kernel.holds / OVERLAP > self.limit {
             let limit = self.limit;
             return Err(Error::failed(format!(
@@ -122,11 +138,17 @@ impl Watcher {
             none => {
                 let routes = self.routes.clone();
                 let config = Config::default().with_event_kinds(EventKindMask::CORE);
-                none.insert(RecommendedWatcher::new(move |event| deliver(&routes, event), config).map_err(refusal)?)
+                none.insert(
+                    RecommendedWatcher::new(move |event| deliver(&routes, event), config)
+                        .map_err(refusal)?,
+                )
             }
         };
-        let config = WatchPathConfig::new(RecursiveMode::NonRecursive).with_dereference_symlinks(false);
-        let mut pending: Vec<_> = directories.map(|path| PathOp::Watch(path.to_owned(), config.clone())).collect();
+        let config =
+            WatchPathConfig::new(RecursiveMode::NonRecursive).with_dereference_symlinks(false);
+        let mut pending: Vec<_> = directories
+            .map(|path| PathOp::Watch(path.to_owned(), config.clone()))
+            .collect();
         while let Err(stopped) = instance.update_paths(pending) {
             // One that is gone is reported by its parent; one that is closed to us cannot be read either.
             if is_exhaustion(&stopped.source) {
@@ -145,7 +167,10 @@ impl Watcher {
             let routes = &mut all_routes[interest as usize];
             for path in lot {
                 if let Some(listeners) = routes.get_mut(path) {
-                    if let Some(position) = listeners.iter().position(|other| Arc::ptr_eq(other, listener)) {
+                    if let Some(position) = listeners
+                        .iter()
+                        .position(|other| Arc::ptr_eq(other, listener))
+                    {
                         listeners.swap_remove(position);
                     }
                     if listeners.is_empty() {
@@ -155,7 +180,12 @@ impl Watcher {
                 let directory = interest.directory(path);
                 match kernel.holders.get_mut(directory) {
                     Some(count) if *count > 1 => *count -= 1,
-                    _ => unheld.extend(kernel.holders.remove(directory).map(|_| PathOp::Unwatch(directory.to_owned()))),
+                    _ => unheld.extend(
+                        kernel
+                            .holders
+                            .remove(directory)
+                            .map(|_| PathOp::Unwatch(directory.to_owned())),
+                    ),
                 }
             }
             drop(all_routes);
@@ -190,20 +220,40 @@ pub(super) fn refusal(error: impl std::fmt::Display) -> Error {
 fn deliver(routes: &Routes, event: notify::Result<Event>) {
     let [children, names] = &*routes.read();
     let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
-        return children.values().chain(names.values()).flatten().for_each(|listener| listener.lose());
+        return children
+            .values()
+            .chain(names.values())
+            .flatten()
+            .for_each(|listener| listener.lose());
     };
     let what = match event.kind {
-        EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(RenameMode::To)) => Seen::Appeared,
+        EventKind::Create(_) | EventKind::Modify(ModifyKind::Name(RenameMode::To)) => {
+            Seen::Appeared
+        }
         EventKind::Modify(ModifyKind::Name(RenameMode::From)) => Seen::MovedAway,
         // Both of its halves have come already.
         EventKind::Modify(ModifyKind::Name(RenameMode::Both)) => return,
         EventKind::Remove(_) => Seen::Removed,
         _ => Seen::Touched,
     };
-    for path in event.paths.into_iter().filter(|path| !path.file_name().is_some_and(is_draft)) {
+    for path in event
+        .paths
+        .into_iter()
+        .filter(|path| !path.file_name().is_some_and(is_draft))
+    {
         let of_parent = path.parent().and_then(|parent| children.get(parent));
-        for listener in of_parent.into_iter().chain(names.get(path.as_path())).flatten() {
-            listener.push(Sighting { path: path.clone(), what }, path.as_os_str().len());
+        for listener in of_parent
+            .into_iter()
+            .chain(names.get(path.as_path()))
+            .flatten()
+        {
+            listener.push(
+                Sighting {
+                    path: path.clone(),
+                    what,
+                },
+                path.as_os_str().len(),
+            );
         }
     }
 }

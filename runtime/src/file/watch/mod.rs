@@ -37,7 +37,12 @@ impl FileFeed {
             move || Survey::start(view, watcher, scope, inbox)
         };
         let survey = visit.on_thread(Work::Watch, start).await?;
-        Ok(Self { visit, inbox, scope, survey: Some(survey) })
+        Ok(Self {
+            visit,
+            inbox,
+            scope,
+            survey: Some(survey),
+        })
     }
 }
 
@@ -71,7 +76,9 @@ impl Feed for FileFeed {
 impl Drop for FileFeed {
     fn drop(&mut self) {
         // Giving back the kernel's watches blocks.
-        if let (Some(survey), Ok(runtime)) = (self.survey.take(), tokio::runtime::Handle::try_current()) {
+        if let (Some(survey), Ok(runtime)) =
+            (self.survey.take(), tokio::runtime::Handle::try_current())
+        {
             let visit = self.visit.clone();
             self.inbox.withhold();
             let release = move || {

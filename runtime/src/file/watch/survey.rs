@@ -33,7 +33,11 @@ struct Marks {
 }
 
 impl Marks {
-    const APPEARED: Self = Self { appeared: true, removed: false, moved_away: false };
+    const APPEARED: Self = Self {
+        appeared: true,
+        removed: false,
+        moved_away: false,
+    };
 
     /// Whether the name may now belong to something else.
     fn displaced(self) -> bool {
@@ -66,7 +70,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn start(view: View, watcher: Arc<Watcher>, scope: Arc<Scope>, listener: Listener) -> Result<Self> {
+    pub fn start(
+        view: View,
+        watcher: Arc<Watcher>,
+        scope: Arc<Scope>,
+        listener: Listener,
+    ) -> Result<Self> {
         let (root, found) = view.follow(scope.root.as_path())?;
         root.check_content(&found)?;
         // The kernel watches only a directory that can be read.
@@ -105,7 +114,11 @@ impl Survey {
 
     pub fn changes(&mut self, sightings: Vec<Sighting>, lost: bool) -> Vec<Change> {
         let mut changes = Vec::new();
-        let named = !lost && self.complete && self.name_changes(sightings, &mut changes).is_ok_and(|all| all);
+        let named = !lost
+            && self.complete
+            && self
+                .name_changes(sightings, &mut changes)
+                .is_ok_and(|all| all);
         if !named {
             let renewed = self.renew();
             if let Err(error) = &renewed {
@@ -115,7 +128,11 @@ impl Survey {
                 self.release(&self.root.clone());
             }
             self.complete = renewed.is_ok();
-            let kind = if self.root_exists { ChangeKind::Updated } else { ChangeKind::Deleted };
+            let kind = if self.root_exists {
+                ChangeKind::Updated
+            } else {
+                ChangeKind::Deleted
+            };
             changes.push(Change::new(self.scope.root.clone(), kind));
         }
         self.cursor = None;
@@ -136,9 +153,13 @@ impl Survey {
         // A name made before its parent was watched would be missed, so go on until the way is steady.
         for _ in 0..8 {
             let old = std::mem::replace(&mut self.anchors, anchors(root));
-            let listening =
-                self.watcher.listen(&self.listener, Interest::Name, &Vec::from_iter(self.anchors.iter().cloned()));
-            self.watcher.ignore(&self.listener, Interest::Name, &Vec::from_iter(old));
+            let listening = self.watcher.listen(
+                &self.listener,
+                Interest::Name,
+                &Vec::from_iter(self.anchors.iter().cloned()),
+            );
+            self.watcher
+                .ignore(&self.listener, Interest::Name, &Vec::from_iter(old));
             listening?;
             self.root = real_path(root);
             if self.anchors == anchors(root) {
@@ -149,7 +170,11 @@ impl Survey {
     }
 
     /// Answers whether every change could be named.
-    fn name_changes(&mut self, sightings: Vec<Sighting>, changes: &mut Vec<Change>) -> Result<bool> {
+    fn name_changes(
+        &mut self,
+        sightings: Vec<Sighting>,
+        changes: &mut Vec<Change>,
+    ) -> Result<bool> {
         let mut window = BTreeMap::<PathBuf, Marks>::new();
         let mut way_changed = false;
         for Sighting { path, what } in sightings {
@@ -164,8 +189,14 @@ impl Survey {
         // A directory that was replaced is reported gone first, or its old children would seem to live on.
         for (path, marks) in &window {
             if (marks.displaced() || (way_changed && *path == self.root)) && self.release(path) {
-                let mut within = window.range::<PathBuf, _>(path..).take_while(|(other, _)| other.starts_with(path));
-                self.report_gone(path, !marks.removed || within.any(|(_, marks)| marks.moved_away), changes);
+                let mut within = window
+                    .range::<PathBuf, _>(path..)
+                    .take_while(|(other, _)| other.starts_with(path));
+                self.report_gone(
+                    path,
+                    !marks.removed || within.any(|(_, marks)| marks.moved_away),
+                    changes,
+                );
             }
         }
         if way_changed {
@@ -177,7 +208,9 @@ impl Survey {
             window.retain(|path, _| path.starts_with(&self.root));
             window.insert(self.root.clone(), Marks::APPEARED);
         }
-        let arrivals = window.iter().filter(|(path, marks)| marks.displaced() || self.closed.contains(path.as_path()));
+        let arrivals = window
+            .iter()
+            .filter(|(path, marks)| marks.displaced() || self.closed.contains(path.as_path()));
         for path in arrivals.map(|(path, _)| path.clone()).collect::<Vec<_>>() {
             if self.closed.contains(path.as_path()) {
                 self.release(&path);
@@ -207,24 +240,36 @@ impl Survey {
             self.announced.clear();
         }
         self.root_exists |= path == self.root;
-        changes.extend(self.change(path, if added { ChangeKind::Added } else { ChangeKind::Updated }));
+        changes.extend(self.change(
+            path,
+            if added {
+                ChangeKind::Added
+            } else {
+                ChangeKind::Updated
+            },
+        ));
     }
 
     fn report_gone(&mut self, path: &Path, covers_tree: bool, changes: &mut Vec<Change>) {
         take_subtree(&mut self.announced, path);
         if path != self.root || std::mem::take(&mut self.root_exists) {
-            changes.extend(self.change(path, ChangeKind::Deleted).map(|change| Change { covers_tree, ..change }));
+            changes.extend(self.change(path, ChangeKind::Deleted).map(|change| Change {
+                covers_tree,
+                ..change
+            }));
         }
     }
 
     fn change(&self, path: &Path, kind: ChangeKind) -> Option<Change> {
         let way = path.strip_prefix(&self.root).ok()?;
-        (path == self.root || !self.hides(path)).then(|| Change::new(self.scope.root.join(way), kind))
+        (path == self.root || !self.hides(path))
+            .then(|| Change::new(self.scope.root.join(way), kind))
     }
 
     fn hides(&self, path: &Path) -> bool {
         self.view.guard.as_ref().is_some_and(|guard| {
-            guard.by_path(path).is_own() || path.ancestors().any(|ancestor| self.own.contains(ancestor))
+            guard.by_path(path).is_own()
+                || path.ancestors().any(|ancestor| self.own.contains(ancestor))
         })
     }
 
@@ -238,7 +283,10 @@ impl Survey {
     }
 
     fn look(&mut self, path: &Path) -> Option<Stat> {
-        let is_watched = path == self.root || path.parent().is_some_and(|parent| self.directories.contains(parent));
+        let is_watched = path == self.root
+            || path
+                .parent()
+                .is_some_and(|parent| self.directories.contains(parent));
         if !is_watched {
             return None;
         }
@@ -270,13 +318,17 @@ impl Survey {
             }
         }
         let is_directory = kind.is_some_and(|kind| kind.is_dir());
-        let mut level: Vec<Arc<Path>> = Vec::from_iter((is_directory && self.enters(&top)).then(|| top.into()));
+        let mut level: Vec<Arc<Path>> =
+            Vec::from_iter((is_directory && self.enters(&top)).then(|| top.into()));
         while !level.is_empty() {
             self.directories.extend(level.iter().cloned());
-            self.watcher.listen(&self.listener, Interest::Children, &level)?;
+            self.watcher
+                .listen(&self.listener, Interest::Children, &level)?;
             let mut next = Vec::new();
             for path in level {
-                let Some(directory) = self.open_watched(&path)? else { continue };
+                let Some(directory) = self.open_watched(&path)? else {
+                    continue;
+                };
                 // One that is removed while it is read is reported by its parent.
                 Error::optional(directory.for_each_entry(|name, listed| {
                     if !is_draft(name) {
@@ -296,11 +348,19 @@ impl Survey {
 
     /// None if the directory has gone, or is closed to this reader.
     fn open_watched(&mut self, path: &Arc<Path>) -> Result<Option<Arc<Dir>>> {
-        let opened = self.name(path).and_then(|name| name.open_directory().inspect_err(|_| self.note_if_own(&name)));
+        let opened = self.name(path).and_then(|name| {
+            name.open_directory()
+                .inspect_err(|_| self.note_if_own(&name))
+        });
         match opened {
             Ok(directory) => {
-                let own_below = self.view.guard.iter().flat_map(|guard| guard.own_below(&directory.standing));
-                self.own.extend(own_below.map(|relative| path.join(relative)));
+                let own_below = self
+                    .view
+                    .guard
+                    .iter()
+                    .flat_map(|guard| guard.own_below(&directory.standing));
+                self.own
+                    .extend(own_below.map(|relative| path.join(relative)));
                 return Ok(Some(directory));
             }
             Err(_) if self.own.contains(&**path) => _ = self.release(path),
@@ -314,12 +374,23 @@ impl Survey {
 
     fn watch_root_file(&mut self) -> Result<()> {
         // A file that has gone or cannot be read is still watched through its directory.
-        let Ok((file, _)) = self.name(&self.root.clone()).and_then(|root| root.open_file(OFlags::PATH)) else {
+        let Ok((file, _)) = self
+            .name(&self.root.clone())
+            .and_then(|root| root.open_file(OFlags::PATH))
+        else {
             return Ok(());
         };
-        match self.watcher.inodes.watch(&file, self.root.clone(), self.listener.clone()) {
+        match self
+            .watcher
+            .inodes
+            .watch(&file, self.root.clone(), self.listener.clone())
+        {
             Ok(watch) => self.root_file = Some(watch),
-            Err(error) if matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound) => {}
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound
+                ) => {}
             Err(error) => return Err(refusal(error)),
         }
         Ok(())
@@ -329,7 +400,8 @@ impl Survey {
     fn release(&mut self, top: &Path) -> bool {
         take_subtree(&mut self.closed, top);
         let released = take_subtree(&mut self.directories, top);
-        self.watcher.ignore(&self.listener, Interest::Children, &released);
+        self.watcher
+            .ignore(&self.listener, Interest::Children, &released);
         !released.is_empty()
     }
 }
@@ -337,13 +409,20 @@ impl Survey {
 impl Drop for Survey {
     fn drop(&mut self) {
         self.release(Path::new("/"));
-        self.watcher.ignore(&self.listener, Interest::Name, &Vec::from_iter(std::mem::take(&mut self.anchors)));
+        self.watcher.ignore(
+            &self.listener,
+            Interest::Name,
+            &Vec::from_iter(std::mem::take(&mut self.anchors)),
+        );
     }
 }
 
 fn take_subtree(paths: &mut BTreeSet<Arc<Path>>, top: &Path) -> Vec<Arc<Path>> {
     let from_top = paths.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
-    let below: Vec<_> = from_top.take_while(|path| path.starts_with(top)).cloned().collect();
+    let below: Vec<_> = from_top
+        .take_while(|path| path.starts_with(top))
+        .cloned()
+        .collect();
     below.iter().for_each(|path| _ = paths.remove(path));
     below
 }

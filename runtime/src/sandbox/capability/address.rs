@@ -44,11 +44,17 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
         address.octets(),
         [0, ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18..=19, ..] | [224..=255, ..]
     );
-    !(special || address.is_loopback() || address.is_private() || address.is_link_local() || address.is_documentation())
+    !(special
+        || address.is_loopback()
+        || address.is_private()
+        || address.is_link_local()
+        || address.is_documentation())
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
-    let embedded = |high: u16, low: u16| is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)));
+    let embedded = |high: u16, low: u16| {
+        is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)))
+    };
     match address.segments() {
         // NAT64 and 6to4 lead to the IPv4 address inside them.
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
@@ -69,14 +75,25 @@ mod tests {
         for address in private.split_whitespace() {
             assert!(!is_public(address.parse().unwrap()), "{address}");
         }
-        for address in ["1.2.3.4", "172.32.0.1", "100.128.0.1", "2600::1", "::ffff:1.2.3.4", "64:ff9b::102:304"] {
+        for address in [
+            "1.2.3.4",
+            "172.32.0.1",
+            "100.128.0.1",
+            "2600::1",
+            "::ffff:1.2.3.4",
+            "64:ff9b::102:304",
+        ] {
             assert!(is_public(address.parse().unwrap()), "{address}");
         }
     }
 
     #[tokio::test]
     async fn a_name_for_loopback_is_refused() {
-        let refusal = PublicOnly.resolve("localhost".parse().unwrap()).await.err().unwrap();
+        let refusal = PublicOnly
+            .resolve("localhost".parse().unwrap())
+            .await
+            .err()
+            .unwrap();
         assert!(refusal.is::<PrivateAddress>());
     }
 }

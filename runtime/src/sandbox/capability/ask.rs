@@ -33,18 +33,28 @@ impl Ask {
         match self {
             Self::Home => "home = true".to_owned(),
             Self::CallerHome => "caller_home = true".to_owned(),
-            Self::Team(name) => format!("teams.{} = {{ reads = [\".\"], writes = [\".\"] }}", quoted(name)),
+            Self::Team(name) => format!(
+                "teams.{} = {{ reads = [\".\"], writes = [\".\"] }}",
+                quoted(name)
+            ),
             Self::Dir { guest, write } => {
                 let mut mounts = allow.dirs.clone();
                 match mounts.iter_mut().find(|mount| mount.guest == *guest) {
                     Some(mount) => mount.write |= write,
-                    None => mounts.push(Mount { host: guest.into(), guest: guest.clone(), write: *write }),
+                    None => mounts.push(Mount {
+                        host: guest.into(),
+                        guest: guest.clone(),
+                        write: *write,
+                    }),
                 }
                 let written = |Mount { host, guest, write }: &Mount| {
                     let (host, guest) = (quoted(&host.to_string_lossy()), quoted(guest));
                     format!("{{ host = {host}, guest = {guest}, write = {write} }}")
                 };
-                format!("dirs = [{}]", mounts.iter().map(written).collect::<Vec<_>>().join(", "))
+                format!(
+                    "dirs = [{}]",
+                    mounts.iter().map(written).collect::<Vec<_>>().join(", ")
+                )
             }
             Self::Env(name) => format!("env.{} = \"VALUE\"", quoted(name)),
             Self::Http(origin) => line_adding(&allow.http, origin, false),
@@ -59,14 +69,22 @@ impl Ask {
         let (word, value) = text.split_once(':').unwrap_or((text, ""));
         let value = || match value {
             value if is_plain && !value.is_empty() => Ok(value.to_owned()),
-            _ => Err(Error::invalid(format!("it asks for {text:?}, whose value is missing or is no plain text"))),
+            _ => Err(Error::invalid(format!(
+                "it asks for {text:?}, whose value is missing or is no plain text"
+            ))),
         };
         Ok(Some(match word {
             "home" if word == text => Self::Home,
             "caller_home" if word == text => Self::CallerHome,
             "team" => Self::Team(value()?),
-            "dir" => Self::Dir { guest: value()?, write: false },
-            "dir-write" => Self::Dir { guest: value()?, write: true },
+            "dir" => Self::Dir {
+                guest: value()?,
+                write: false,
+            },
+            "dir-write" => Self::Dir {
+                guest: value()?,
+                write: true,
+            },
             "env" => Self::Env(value()?),
             "http" => Self::Http(super::http::origin(&value()?)?),
             _ => return Ok(None),
@@ -86,7 +104,10 @@ impl Display for Ask {
             Self::Home => f.write_str("home"),
             Self::CallerHome => f.write_str("caller_home"),
             Self::Team(name) => write!(f, "team:{name}"),
-            Self::Dir { guest, write: false } => write!(f, "dir:{guest}"),
+            Self::Dir {
+                guest,
+                write: false,
+            } => write!(f, "dir:{guest}"),
             Self::Dir { guest, write: true } => write!(f, "dir-write:{guest}"),
             Self::Env(name) => write!(f, "env:{name}"),
             Self::Http(origin) => write!(f, "http:{origin}"),

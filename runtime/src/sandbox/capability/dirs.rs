@@ -21,8 +21,20 @@ use crate::sandbox::guest::Guest;
 const FILESYSTEM: &str = "wasi:filesystem/types@0.2.12";
 
 pub(super) type Answer<T> = wasmtime::Result<(Result<T, ErrorCode>,)>;
-type Opening = (Resource<Descriptor>, PathFlags, String, OpenFlags, DescriptorFlags);
-type Touching = (Resource<Descriptor>, PathFlags, String, NewTimestamp, NewTimestamp);
+type Opening = (
+    Resource<Descriptor>,
+    PathFlags,
+    String,
+    OpenFlags,
+    DescriptorFlags,
+);
+type Touching = (
+    Resource<Descriptor>,
+    PathFlags,
+    String,
+    NewTimestamp,
+    NewTimestamp,
+);
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,9 +49,12 @@ impl Mount {
     /// Resolves its links, and refuses it if it overlaps the daemon's own files.
     pub(super) fn settle(&mut self, own_files: &OwnFiles) -> Result<()> {
         let given = self.host.display().to_string();
-        self.host = fs::canonicalize(&self.host).map_err(|error| Error::io(format!("its mount {given}"), error))?;
+        self.host = fs::canonicalize(&self.host)
+            .map_err(|error| Error::io(format!("its mount {given}"), error))?;
         if !self.host.is_dir() {
-            return Err(Error::invalid(format!("its mount {given} is not a directory")));
+            return Err(Error::invalid(format!(
+                "its mount {given} is not a directory"
+            )));
         }
         let closed = own_files.closed_to_mount(self.write);
         let overlap = match closed.overlapped_by(&self.host) {
@@ -59,18 +74,42 @@ impl Mount {
         use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
         // Whoever can write to a parent could have put a link here since the mount was checked.
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let checked =
-            openat2(CWD, &self.host, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).map_err(Error::at(&self.host))?;
-        let same_directory = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&checked));
-        let permissions = if self.write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
-        wasi.preopened_dir(same_directory, &self.guest, permissions).map(drop).map_err(Error::failed)
+        let checked = openat2(
+            CWD,
+            &self.host,
+            flags,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        )
+        .map_err(Error::at(&self.host))?;
+        let same_directory = format!(
+            "/proc/self/fd/{}",
+            std::os::fd::AsRawFd::as_raw_fd(&checked)
+        );
+        let permissions = if self.write {
+            FsPerms::ReadWrite
+        } else {
+            FsPerms::ReadOnly
+        };
+        wasi.preopened_dir(same_directory, &self.guest, permissions)
+            .map(drop)
+            .map_err(Error::failed)
     }
 }
 
 /// Opening a pipe would hold a thread until its other end is opened, however soon the call times out.
-async fn refuse_special(guest: &mut Guest, folder: u32, links: PathFlags, path: &str) -> FsResult<()> {
+async fn refuse_special(
+    guest: &mut Guest,
+    folder: u32,
+    links: PathFlags,
+    path: &str,
+) -> FsResult<()> {
     use DescriptorType::{Directory, RegularFile, SymbolicLink};
-    match guest.filesystem().stat_at(Resource::new_borrow(folder), links, path.to_owned()).await {
+    match guest
+        .filesystem()
+        .stat_at(Resource::new_borrow(folder), links, path.to_owned())
+        .await
+    {
         Ok(found) if !matches!(found.type_, Directory | RegularFile | SymbolicLink) => {
             Err(ErrorCode::NotPermitted.into())
         }
@@ -78,15 +117,27 @@ async fn refuse_special(guest: &mut Guest, folder: u32, links: PathFlags, path: 
     }
 }
 
-async fn open(guest: &mut Guest, (folder, links, path, how, access): Opening) -> FsResult<Resource<Descriptor>> {
+async fn open(
+    guest: &mut Guest,
+    (folder, links, path, how, access): Opening,
+) -> FsResult<Resource<Descriptor>> {
     refuse_special(guest, folder.rep(), links, &path).await?;
-    guest.filesystem().open_at(folder, links, path, how, access).await
+    guest
+        .filesystem()
+        .open_at(folder, links, path, how, access)
+        .await
 }
 
 /// Wasmtime opens the file for this.
-async fn touch(guest: &mut Guest, (folder, links, path, accessed, modified): Touching) -> FsResult<()> {
+async fn touch(
+    guest: &mut Guest,
+    (folder, links, path, accessed, modified): Touching,
+) -> FsResult<()> {
     refuse_special(guest, folder.rep(), links, &path).await?;
-    guest.filesystem().set_times_at(folder, links, path, accessed, modified).await
+    guest
+        .filesystem()
+        .set_times_at(folder, links, path, accessed, modified)
+        .await
 }
 
 /// An error that is no code is a trap.
@@ -114,7 +165,10 @@ impl preopens::Host for Guest {
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
         // Some languages look at start-up, whether or not they will open a file.
         if self.grants.allow.dirs.is_empty() && self.errand.is_some() {
-            self.grants.deny(&Ask::Dir { guest: "/data".to_owned(), write: false });
+            self.grants.deny(&Ask::Dir {
+                guest: "/data".to_owned(),
+                write: false,
+            });
         }
         preopens::Host::get_directories(&mut self.filesystem())
     }

@@ -27,7 +27,12 @@ pub(super) async fn has_home(services: &Services, table: Table, id: &str) -> Res
 
 impl Grants {
     /// `errand` is None while the guest starts.
-    pub(super) async fn reach(&self, errand: Option<&Errand>, place: &Place, act: Act) -> Result<Reach> {
+    pub(super) async fn reach(
+        &self,
+        errand: Option<&Errand>,
+        place: &Place,
+        act: Act,
+    ) -> Result<Reach> {
         let team = place.team.as_deref();
         team.into_iter().try_for_each(bridge::check_length)?;
         let ask = match (place.owner, team) {
@@ -35,20 +40,49 @@ impl Grants {
             (files::Owner::Provider, Some(team)) => Ask::Team(team.to_owned()),
             (files::Owner::Provider, None) => Ask::Home,
         };
-        let homes = self.services.homes.as_ref().filter(|_| self.allow.covers(&ask)).ok_or_else(|| self.deny(&ask))?;
+        let homes = self
+            .services
+            .homes
+            .as_ref()
+            .filter(|_| self.allow.covers(&ask))
+            .ok_or_else(|| self.deny(&ask))?;
         let provider = || Owner::Provider(self.name.to_ascii_lowercase());
         match (ask, errand) {
-            (Ask::Team(team), _) => homes.team_of_provider(&provider(), &team, &self.allow.teams[&team]).await,
+            (Ask::Team(team), _) => {
+                homes
+                    .team_of_provider(&provider(), &team, &self.allow.teams[&team])
+                    .await
+            }
             (Ask::Home, _) => Ok(homes.home(provider(), self.limits.home)),
-            (_, Some(Errand { group: Some(Group::Read), .. })) if act.changes() => {
-                Err(Error::denied("the caller's Home cannot be changed while a read is served"))
-            }
+            (
+                _,
+                Some(Errand {
+                    group: Some(Group::Read),
+                    ..
+                }),
+            ) if act.changes() => Err(Error::denied(
+                "the caller's Home cannot be changed while a read is served",
+            )),
             // `home:put` covers an append. Any other guest could show what it reads.
-            (_, Some(Errand { caller, is_splice: true, .. })) if self.source.is_builtin("home") => {
-                homes.for_caller(caller, team, Act::Write).await
-            }
-            (_, Some(Errand { caller, group: Some(_), .. })) => homes.for_caller(caller, team, act).await,
-            _ => Err(Error::denied("the caller's Home is reached only while an operation is served")),
+            (
+                _,
+                Some(Errand {
+                    caller,
+                    is_splice: true,
+                    ..
+                }),
+            ) if self.source.is_builtin("home") => homes.for_caller(caller, team, Act::Write).await,
+            (
+                _,
+                Some(Errand {
+                    caller,
+                    group: Some(_),
+                    ..
+                }),
+            ) => homes.for_caller(caller, team, act).await,
+            _ => Err(Error::denied(
+                "the caller's Home is reached only while an operation is served",
+            )),
         }
     }
 }
@@ -67,11 +101,16 @@ impl Guest {
                 "it is still running after {timeout} (limits.timeout), and will be finished or undone"
             ))
         };
-        Ok(timeout_at(self.deadline - timeout.0 / 10, job).await.map_err(still_running)??)
+        Ok(timeout_at(self.deadline - timeout.0 / 10, job)
+            .await
+            .map_err(still_running)??)
     }
 
     fn defer(&mut self, work: Deferred) -> Answer<()> {
-        let serves_operation = self.errand.as_ref().is_some_and(|errand| errand.group.is_some());
+        let serves_operation = self
+            .errand
+            .as_ref()
+            .is_some_and(|errand| errand.group.is_some());
         if !serves_operation || self.deferred.is_some() {
             return Err(Error::invalid("only an operation may defer work, and only once").into());
         }
@@ -82,50 +121,112 @@ impl Guest {
 
 impl files::Host for Guest {
     async fn read(&mut self, place: Place, path: String) -> Answer<Object> {
-        Ok(self.reach(place, Act::Read).await?.read(&path).await?.into())
+        Ok(self
+            .reach(place, Act::Read)
+            .await?
+            .read(&path)
+            .await?
+            .into())
     }
 
     async fn stat(&mut self, place: Place, path: String) -> Answer<Info> {
-        Ok(self.reach(place, Act::Stat).await?.stat(&path).await?.into())
+        Ok(self
+            .reach(place, Act::Stat)
+            .await?
+            .stat(&path)
+            .await?
+            .into())
     }
 
-    async fn write(&mut self, place: Place, path: String, data: Vec<u8>, condition: Condition) -> Answer<String> {
-        Ok(self.reach(place, Act::Write).await?.write(&path, data, condition.into()).await?)
+    async fn write(
+        &mut self,
+        place: Place,
+        path: String,
+        data: Vec<u8>,
+        condition: Condition,
+    ) -> Answer<String> {
+        Ok(self
+            .reach(place, Act::Write)
+            .await?
+            .write(&path, data, condition.into())
+            .await?)
     }
 
-    async fn delete(&mut self, place: Place, path: String, condition: Condition, recursive: bool) -> Answer<()> {
+    async fn delete(
+        &mut self,
+        place: Place,
+        path: String,
+        condition: Condition,
+        recursive: bool,
+    ) -> Answer<()> {
         let reach = self.reach(place, Act::Delete).await?;
         let deleting = reach.delete(&path, condition.into(), recursive);
-        if recursive { self.await_job(deleting).await } else { Ok(deleting.await?) }
+        if recursive {
+            self.await_job(deleting).await
+        } else {
+            Ok(deleting.await?)
+        }
     }
 
     async fn mkdir(&mut self, place: Place, path: String) -> Answer<()> {
         Ok(self.reach(place, Act::Mkdir).await?.mkdir(&path).await?)
     }
 
-    async fn rename(&mut self, place: Place, source: String, destination: String, fail_if_exists: bool) -> Answer<()> {
+    async fn rename(
+        &mut self,
+        place: Place,
+        source: String,
+        destination: String,
+        fail_if_exists: bool,
+    ) -> Answer<()> {
         let reach = self.reach(place, Act::Move).await?;
-        self.await_job(reach.rename(&source, &destination, fail_if_exists)).await
+        self.await_job(reach.rename(&source, &destination, fail_if_exists))
+            .await
     }
 
-    async fn copy(&mut self, place: Place, source: String, destination: String, fail_if_exists: bool) -> Answer<()> {
+    async fn copy(
+        &mut self,
+        place: Place,
+        source: String,
+        destination: String,
+        fail_if_exists: bool,
+    ) -> Answer<()> {
         let reach = self.reach(place, Act::Copy).await?;
-        self.await_job(reach.copy(&source, &destination, fail_if_exists)).await
+        self.await_job(reach.copy(&source, &destination, fail_if_exists))
+            .await
     }
 
     async fn defer_delete(&mut self, place: Place, path: String) -> Answer<()> {
         let reach = self.reach(place, Act::Delete).await?;
-        self.defer(Deferred::Job(async move { reach.delete(&path, Condition::Any.into(), true).await }.boxed()))
+        self.defer(Deferred::Job(
+            async move { reach.delete(&path, Condition::Any.into(), true).await }.boxed(),
+        ))
     }
 
-    async fn defer_rename(&mut self, place: Place, from: String, to: String, fail_if_exists: bool) -> Answer<()> {
+    async fn defer_rename(
+        &mut self,
+        place: Place,
+        from: String,
+        to: String,
+        fail_if_exists: bool,
+    ) -> Answer<()> {
         let reach = self.reach(place, Act::Move).await?;
-        self.defer(Deferred::Job(async move { reach.rename(&from, &to, fail_if_exists).await }.boxed()))
+        self.defer(Deferred::Job(
+            async move { reach.rename(&from, &to, fail_if_exists).await }.boxed(),
+        ))
     }
 
-    async fn defer_copy(&mut self, place: Place, from: String, to: String, fail_if_exists: bool) -> Answer<()> {
+    async fn defer_copy(
+        &mut self,
+        place: Place,
+        from: String,
+        to: String,
+        fail_if_exists: bool,
+    ) -> Answer<()> {
         let reach = self.reach(place, Act::Copy).await?;
-        self.defer(Deferred::Job(async move { reach.copy(&from, &to, fail_if_exists).await }.boxed()))
+        self.defer(Deferred::Job(
+            async move { reach.copy(&from, &to, fail_if_exists).await }.boxed(),
+        ))
     }
 
     async fn defer_watch(&mut self, place: Place, path: String) -> Answer<()> {
@@ -141,35 +242,82 @@ impl files::Host for Guest {
     }
 
     async fn list(&mut self, place: Place, folder: String, recursive: bool) -> Answer<Vec<Info>> {
-        Ok(self.reach(place, Act::List).await?.list(&folder, recursive).await?.into_iter().map(Into::into).collect())
+        Ok(self
+            .reach(place, Act::List)
+            .await?
+            .list(&folder, recursive)
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect())
     }
 
     async fn index_get(&mut self, place: Place, name: String) -> Answer<Object> {
-        Ok(self.reach(place, Act::Read).await?.index_get(&name).await?.into())
+        Ok(self
+            .reach(place, Act::Read)
+            .await?
+            .index_get(&name)
+            .await?
+            .into())
     }
 
-    async fn index_put(&mut self, place: Place, name: String, data: Vec<u8>, condition: Condition) -> Answer<String> {
-        Ok(self.reach(place, Act::Write).await?.index_put(&name, data, condition.into()).await?)
+    async fn index_put(
+        &mut self,
+        place: Place,
+        name: String,
+        data: Vec<u8>,
+        condition: Condition,
+    ) -> Answer<String> {
+        Ok(self
+            .reach(place, Act::Write)
+            .await?
+            .index_put(&name, data, condition.into())
+            .await?)
     }
 
     async fn index_list(&mut self, place: Place, engine: String) -> Answer<Vec<Info>> {
-        Ok(self.reach(place, Act::List).await?.index_list(&engine).await?.into_iter().map(Into::into).collect())
+        Ok(self
+            .reach(place, Act::List)
+            .await?
+            .index_list(&engine)
+            .await?
+            .into_iter()
+            .map(Into::into)
+            .collect())
     }
 
-    async fn index_delete(&mut self, place: Place, name: String, condition: Condition) -> Answer<()> {
-        Ok(self.reach(place, Act::Delete).await?.index_delete(&name, condition.into()).await?)
+    async fn index_delete(
+        &mut self,
+        place: Place,
+        name: String,
+        condition: Condition,
+    ) -> Answer<()> {
+        Ok(self
+            .reach(place, Act::Delete)
+            .await?
+            .index_delete(&name, condition.into())
+            .await?)
     }
 }
 
 impl From<bridge::Object> for Object {
     fn from(object: bridge::Object) -> Self {
-        Self { data: object.data, version: object.version }
+        Self {
+            data: object.data,
+            version: object.version,
+        }
     }
 }
 
 impl From<bridge::Info> for Info {
     fn from(info: bridge::Info) -> Self {
         let modified_ms = info.modified_ns.map(|nanos| nanos / 1_000_000);
-        Self { path: info.path, kind: info.kind.into(), size: info.size, version: info.version, modified_ms }
+        Self {
+            path: info.path,
+            kind: info.kind.into(),
+            size: info.size,
+            version: info.version,
+            modified_ms,
+        }
     }
 }

@@ -25,21 +25,36 @@ pub(super) struct HomeFeed {
 
 impl HomeFeed {
     pub fn new(grants: Arc<Grants>, place: Place, scope: Arc<Scope>, watch: HomeWatch) -> Self {
-        Self { grants, place, scope, watch, is_refused: false }
+        Self {
+            grants,
+            place,
+            scope,
+            watch,
+            is_refused: false,
+        }
     }
 
     /// The reader's place on the team is looked up afresh, as it is for a call.
     async fn changes_for(&mut self, reader: &Caller) -> Result<Vec<Change>> {
         let errand = Errand::new(reader.clone(), Some(Group::Read));
-        let reach = self.grants.reach(Some(&errand), &self.place, Act::List).await?;
-        self.watch.take(reach, &self.scope.root, self.grants.limits.changes).await
+        let reach = self
+            .grants
+            .reach(Some(&errand), &self.place, Act::List)
+            .await?;
+        self.watch
+            .take(reach, &self.scope.root, self.grants.limits.changes)
+            .await
     }
 }
 
 #[async_trait]
 impl Feed for HomeFeed {
     async fn stirred(&mut self) {
-        if self.is_refused { sleep(RETRY).await } else { self.watch.stirred().await }
+        if self.is_refused {
+            sleep(RETRY).await
+        } else {
+            self.watch.stirred().await
+        }
     }
 
     async fn take(&mut self, reader: &Caller) -> Vec<Change> {
@@ -48,7 +63,11 @@ impl Feed for HomeFeed {
         changes.unwrap_or_else(|_| {
             self.watch.withhold();
             // The reader is told once to look again, and so learns of the refusal.
-            if was_refused { Vec::new() } else { vec![Change::rescan(&self.scope.root)] }
+            if was_refused {
+                Vec::new()
+            } else {
+                vec![Change::rescan(&self.scope.root)]
+            }
         })
     }
 

@@ -32,11 +32,16 @@ pub(crate) struct HttpEntry {
 /// An origin in its one spelling.
 pub(super) fn origin(text: &str) -> Result<String> {
     let bare = |url: &Url| {
-        matches!(url.scheme(), "http" | "https") && url.as_str() == url.origin().ascii_serialization() + "/"
+        matches!(url.scheme(), "http" | "https")
+            && url.as_str() == url.origin().ascii_serialization() + "/"
     };
-    let url = Url::parse(text).ok().filter(|url| bare(url) && !text.contains('*'));
+    let url = Url::parse(text)
+        .ok()
+        .filter(|url| bare(url) && !text.contains('*'));
     let url = url.ok_or_else(|| {
-        Error::invalid(format!("{text:?} is not an origin such as https://api.example.com, with no path"))
+        Error::invalid(format!(
+            "{text:?} is not an origin such as https://api.example.com, with no path"
+        ))
     })?;
     Ok(url.origin().ascii_serialization())
 }
@@ -44,15 +49,37 @@ pub(super) fn origin(text: &str) -> Result<String> {
 /// The `http` line that grants `wanted` too. It replaces the one there is, since TOML takes a key once.
 pub(super) fn line_adding(entries: &[HttpEntry], wanted: &str, private: bool) -> String {
     let is_wanted = |entry: &HttpEntry| origin(&entry.origin).is_ok_and(|given| given == wanted);
-    let new = (!entries.iter().any(is_wanted)).then(|| HttpEntry { origin: wanted.into(), bearer_file: None, private });
+    let new = (!entries.iter().any(is_wanted)).then(|| HttpEntry {
+        origin: wanted.into(),
+        bearer_file: None,
+        private,
+    });
     let written = |entry: &HttpEntry| {
         let quoted = |text: &str| serde_json::Value::from(text);
-        let bearer =
-            entry.bearer_file.iter().map(|file| format!(", bearer_file = {}", quoted(&file.to_string_lossy())));
-        let private = if entry.private || (private && is_wanted(entry)) { ", private = true" } else { "" };
-        format!("{{ origin = {}{}{private} }}", quoted(&entry.origin), bearer.collect::<String>())
+        let bearer = entry
+            .bearer_file
+            .iter()
+            .map(|file| format!(", bearer_file = {}", quoted(&file.to_string_lossy())));
+        let private = if entry.private || (private && is_wanted(entry)) {
+            ", private = true"
+        } else {
+            ""
+        };
+        format!(
+            "{{ origin = {}{}{private} }}",
+            quoted(&entry.origin),
+            bearer.collect::<String>()
+        )
     };
-    format!("http = [{}]", entries.iter().chain(&new).map(written).collect::<Vec<_>>().join(", "))
+    format!(
+        "http = [{}]",
+        entries
+            .iter()
+            .chain(&new)
+            .map(written)
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }
 
 pub(super) struct HttpGrant {
@@ -74,11 +101,16 @@ impl HttpGrant {
         let destination = |entry: &HttpEntry| {
             let origin = origin(&entry.origin)?;
             if entry.bearer_file.is_some() && !entry.private {
-                secure_url(&format!("without `private = true`, {origin}, which gets a bearer,"), &origin)?;
+                secure_url(
+                    &format!("without `private = true`, {origin}, which gets a bearer,"),
+                    &origin,
+                )?;
             }
             // An origin that is an address needs no exception: it is never resolved.
-            let is_localhost = Url::parse(&origin).is_ok_and(|url| url.domain() == Some("localhost"));
-            let (may_be_private, bearer_file) = (entry.private || is_localhost, entry.bearer_file.clone());
+            let is_localhost =
+                Url::parse(&origin).is_ok_and(|url| url.domain() == Some("localhost"));
+            let (may_be_private, bearer_file) =
+                (entry.private || is_localhost, entry.bearer_file.clone());
             Ok(Destination {
                 origin,
                 may_be_private,
@@ -87,8 +119,13 @@ impl HttpGrant {
                 client: OnceCell::new(),
             })
         };
-        let requests = Arc::new(Semaphore::new(limits.http_requests.min(Semaphore::MAX_PERMITS)));
-        let grant = Self { origins: entries.iter().map(destination).collect::<Result<_>>()?, requests };
+        let requests = Arc::new(Semaphore::new(
+            limits.http_requests.min(Semaphore::MAX_PERMITS),
+        ));
+        let grant = Self {
+            origins: entries.iter().map(destination).collect::<Result<_>>()?,
+            requests,
+        };
         grant.reread_secrets().map(|()| grant)
     }
 
@@ -96,7 +133,8 @@ impl HttpGrant {
         for destination in &self.origins {
             if let Some(file) = &destination.bearer_file {
                 let mut value =
-                    HeaderValue::try_from(format!("Bearer {}", read_secret(file)?.trim())).map_err(Error::invalid)?;
+                    HeaderValue::try_from(format!("Bearer {}", read_secret(file)?.trim()))
+                        .map_err(Error::invalid)?;
                 value.set_sensitive(true);
                 destination.bearer.store(Some(Arc::new(value)));
             }
@@ -107,15 +145,21 @@ impl HttpGrant {
 
 impl Destination {
     async fn client(&self) -> Result<&reqwest::Client> {
-        let mut builder =
-            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).pool_max_idle_per_host(2);
+        let mut builder = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .pool_max_idle_per_host(2);
         if !self.may_be_private {
             builder = builder.dns_resolver(PublicOnly);
         }
         if self.origin.starts_with("http:") {
             builder = builder.tls_certs_only([]);
         }
-        self.client.get_or_try_init(|| blocking(|| builder.build().map_err(|error| Error::caused_by(&error)))).await
+        self.client
+            .get_or_try_init(|| {
+                blocking(|| builder.build().map_err(|error| Error::caused_by(&error)))
+            })
+            .await
     }
 }
 
@@ -132,14 +176,26 @@ impl WasiHttpHooks for Outbound {
         let grants = self.0.clone();
         // The guest may shorten its wait for the response's head, and never lengthen it.
         let asked = options.and_then(|options| {
-            Some(options.first_byte_timeout?.saturating_add(options.connect_timeout.unwrap_or_default()))
+            Some(
+                options
+                    .first_byte_timeout?
+                    .saturating_add(options.connect_timeout.unwrap_or_default()),
+            )
         });
-        let patience = asked.unwrap_or(grants.limits.timeout.0).min(grants.limits.timeout.0);
+        let patience = asked
+            .unwrap_or(grants.limits.timeout.0)
+            .min(grants.limits.timeout.0);
         Box::new(async move {
             // A name's look-up cannot be cancelled, so giving up on a request must not free its turn.
             let sending = tokio::spawn(async move { send(&grants, request).await });
-            let response = tokio::time::timeout(patience, sending).await.ok().and_then(Result::ok);
-            Ok((response.ok_or(HttpError::HttpResponseTimeout)??, Box::new(async { Ok(()) }) as Pending<()>))
+            let response = tokio::time::timeout(patience, sending)
+                .await
+                .ok()
+                .and_then(Result::ok);
+            Ok((
+                response.ok_or(HttpError::HttpResponseTimeout)??,
+                Box::new(async { Ok(()) }) as Pending<()>,
+            ))
         })
     }
 
@@ -148,11 +204,19 @@ impl WasiHttpHooks for Outbound {
     }
 }
 
-async fn send(grants: &Grants, request: Request<WasiBody>) -> Result<Response<WasiBody>, HttpError> {
+async fn send(
+    grants: &Grants,
+    request: Request<WasiBody>,
+) -> Result<Response<WasiBody>, HttpError> {
     let (mut head, body) = request.into_parts();
     let url = Url::parse(&head.uri.to_string()).map_err(|_| HttpError::HttpRequestUriInvalid)?;
     let origin = url.origin().ascii_serialization();
-    let Some(destination) = grants.http.origins.iter().find(|granted| granted.origin == origin) else {
+    let Some(destination) = grants
+        .http
+        .origins
+        .iter()
+        .find(|granted| granted.origin == origin)
+    else {
         grants.deny(&Ask::Http(origin));
         return Err(HttpError::HttpRequestDenied);
     };
@@ -163,22 +227,41 @@ async fn send(grants: &Grants, request: Request<WasiBody>) -> Result<Response<Wa
     if tunnels_or_echoes || !url.username().is_empty() || url.password().is_some() {
         return Err(HttpError::HttpRequestDenied);
     }
-    let turn = grants.http.requests.clone().try_acquire_owned().map_err(|_| HttpError::ConnectionLimitReached)?;
+    let turn = grants
+        .http
+        .requests
+        .clone()
+        .try_acquire_owned()
+        .map_err(|_| HttpError::ConnectionLimitReached)?;
     head.headers.remove(HOST);
     if let Some(bearer) = destination.bearer.load_full() {
-        head.headers.insert(AUTHORIZATION, HeaderValue::clone(&bearer));
+        head.headers
+            .insert(AUTHORIZATION, HeaderValue::clone(&bearer));
     }
     let most = grants.limits.http_body;
-    let client = destination.client().await.map_err(|error| HttpError::InternalError(Some(error.to_string())))?;
+    let client = destination
+        .client()
+        .await
+        .map_err(|error| HttpError::InternalError(Some(error.to_string())))?;
     let body = reqwest::Body::wrap_stream(Limited::new(body, most.bytes()).into_data_stream());
-    let sending = client.request(head.method, url).headers(head.headers).body(body).timeout(grants.limits.timeout.0);
+    let sending = client
+        .request(head.method, url)
+        .headers(head.headers)
+        .body(body)
+        .timeout(grants.limits.timeout.0);
     let response = sending.send().await.map_err(|error| {
         if has_cause::<PrivateAddress>(&error) {
             let line = line_adding(&grants.allow.http, &origin, true);
-            grants.advise(format!("it was denied {origin}, which resolves to a private address"), &line);
+            grants.advise(
+                format!("it was denied {origin}, which resolves to a private address"),
+                &line,
+            );
             return HttpError::DestinationIpProhibited;
         }
-        explain(&error.without_url(), HttpError::HttpRequestBodySize(Some(most.0)))
+        explain(
+            &error.without_url(),
+            HttpError::HttpRequestBodySize(Some(most.0)),
+        )
     })?;
     Ok(Response::from(response).map(|body| {
         let explain = move |error: Box<dyn std::error::Error + Send + Sync>| {
@@ -186,7 +269,9 @@ async fn send(grants: &Grants, request: Request<WasiBody>) -> Result<Response<Wa
             let _held = &turn;
             explain(&*error, HttpError::HttpResponseBodySize(Some(most.0)))
         };
-        Limited::new(body, most.bytes()).map_err(explain).boxed_unsync()
+        Limited::new(body, most.bytes())
+            .map_err(explain)
+            .boxed_unsync()
     }))
 }
 

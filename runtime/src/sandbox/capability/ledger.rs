@@ -12,7 +12,9 @@ use crate::usage::Ledger;
 
 impl Guest {
     fn ledger(&self) -> Result<Arc<Ledger>> {
-        self.grants.private("usage", &self.grants.services.ledger).cloned()
+        self.grants
+            .private("usage", &self.grants.services.ledger)
+            .cloned()
     }
 }
 
@@ -30,10 +32,18 @@ impl ledger::Host for Guest {
         Ok(blocking(move || ledger.pools()).await?)
     }
 
-    async fn total(&mut self, pool: String, first: String, last: String) -> Result<Vec<(String, f64)>, types::Error> {
+    async fn total(
+        &mut self,
+        pool: String,
+        first: String,
+        last: String,
+    ) -> Result<Vec<(String, f64)>, types::Error> {
         let (ledger, days) = (self.ledger()?, days(&first, &last)?);
         let total = blocking(move || ledger.total(&pool, days)).await?;
-        Ok(total.measures().map(|(name, amount)| (name.to_owned(), amount)).collect())
+        Ok(total
+            .measures()
+            .map(|(name, amount)| (name.to_owned(), amount))
+            .collect())
     }
 
     async fn records(

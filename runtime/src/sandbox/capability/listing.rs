@@ -27,7 +27,10 @@ impl Listing {
     /// Blocks.
     fn next_batch(mut entries: ReadDir) -> Self {
         let ready: VecDeque<_> = entries.by_ref().take(BATCH).map(described).collect();
-        Self { rest: (ready.len() == BATCH).then_some(entries), ready }
+        Self {
+            rest: (ready.len() == BATCH).then_some(entries),
+            ready,
+        }
     }
 }
 
@@ -41,14 +44,24 @@ fn described(entry: io::Result<DirEntry>) -> Result<DirectoryEntry, ErrorCode> {
         kind if kind.is_char_device() => DescriptorType::CharacterDevice,
         _ => DescriptorType::Unknown,
     };
-    Ok(DirectoryEntry { type_, name: entry.file_name().into_string().map_err(|_| ErrorCode::IllegalByteSequence)? })
+    Ok(DirectoryEntry {
+        type_,
+        name: entry
+            .file_name()
+            .into_string()
+            .map_err(|_| ErrorCode::IllegalByteSequence)?,
+    })
 }
 
 async fn open(guest: &mut Guest, descriptor: Resource<Descriptor>) -> Answer<Resource<Listing>> {
     let table = guest.ctx().table;
-    let Descriptor::Dir(directory) = table.get(&descriptor)? else { return Ok((Err(ErrorCode::NotDirectory),)) };
+    let Descriptor::Dir(directory) = table.get(&descriptor)? else {
+        return Ok((Err(ErrorCode::NotDirectory),));
+    };
     let directory = directory.dir.clone();
-    let first = move || fs::read_dir(format!("/proc/self/fd/{}", directory.as_raw_fd())).map(Listing::next_batch);
+    let first = move || {
+        fs::read_dir(format!("/proc/self/fd/{}", directory.as_raw_fd())).map(Listing::next_batch)
+    };
     Ok((match spawn_blocking(first).await? {
         Ok(listing) => Ok(table.push(listing)?),
         Err(error) => Err(error.into()),
@@ -64,13 +77,26 @@ async fn next(guest: &mut Guest, listing: Resource<Listing>) -> Answer<Option<Di
 }
 
 pub(super) fn link(types: &mut LinkerInstance<Guest>) -> wasmtime::Result<()> {
-    types.resource("directory-entry-stream", ResourceType::host::<Listing>(), |mut store, handle| {
-        Ok(store.data_mut().ctx().table.delete(Resource::<Listing>::new_own(handle)).map(drop)?)
-    })?;
-    types.func_wrap_async("[method]descriptor.read-directory", |mut store, (descriptor,)| {
-        Box::new(async move { open(store.data_mut(), descriptor).await })
-    })?;
-    types.func_wrap_async("[method]directory-entry-stream.read-directory-entry", |mut store, (listing,)| {
-        Box::new(async move { next(store.data_mut(), listing).await })
-    })
+    types.resource(
+        "directory-entry-stream",
+        ResourceType::host::<Listing>(),
+        |mut store, handle| {
+            Ok(store
+                .data_mut()
+                .ctx()
+                .table
+                .delete(Resource::<Listing>::new_own(handle))
+                .map(drop)?)
+        },
+    )?;
+    types.func_wrap_async(
+        "[method]descriptor.read-directory",
+        |mut store, (descriptor,)| {
+            Box::new(async move { open(store.data_mut(), descriptor).await })
+        },
+    )?;
+    types.func_wrap_async(
+        "[method]directory-entry-stream.read-directory-entry",
+        |mut store, (listing,)| Box::new(async move { next(store.data_mut(), listing).await }),
+    )
 }

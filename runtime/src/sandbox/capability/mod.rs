@@ -54,22 +54,43 @@ impl Allow {
             Ask::Home => self.home,
             Ask::CallerHome => self.caller_home,
             Ask::Team(name) => self.teams.contains_key(name),
-            Ask::Dir { guest, write } => self.dirs.iter().any(|mount| mount.guest == *guest && (mount.write || !write)),
+            Ask::Dir { guest, write } => self
+                .dirs
+                .iter()
+                .any(|mount| mount.guest == *guest && (mount.write || !write)),
             Ask::Env(name) => self.env.contains_key(name),
-            Ask::Http(origin) => {
-                self.http.iter().any(|entry| http::origin(&entry.origin).is_ok_and(|given| given == *origin))
-            }
+            Ask::Http(origin) => self
+                .http
+                .iter()
+                .any(|entry| http::origin(&entry.origin).is_ok_and(|given| given == *origin)),
         }
     }
 
     /// All that it grants.
     pub fn asks(&self) -> Vec<Ask> {
-        let homes = [self.home.then_some(Ask::Home), self.caller_home.then_some(Ask::CallerHome)];
+        let homes = [
+            self.home.then_some(Ask::Home),
+            self.caller_home.then_some(Ask::CallerHome),
+        ];
         let teams = self.teams.keys().cloned().map(Ask::Team);
-        let dirs = self.dirs.iter().map(|mount| Ask::Dir { guest: mount.guest.clone(), write: mount.write });
-        let origins = self.http.iter().filter_map(|entry| http::origin(&entry.origin).ok()).map(Ask::Http);
+        let dirs = self.dirs.iter().map(|mount| Ask::Dir {
+            guest: mount.guest.clone(),
+            write: mount.write,
+        });
+        let origins = self
+            .http
+            .iter()
+            .filter_map(|entry| http::origin(&entry.origin).ok())
+            .map(Ask::Http);
         let variables = self.env.keys().cloned().map(Ask::Env);
-        homes.into_iter().flatten().chain(teams).chain(dirs).chain(variables).chain(origins).collect()
+        homes
+            .into_iter()
+            .flatten()
+            .chain(teams)
+            .chain(dirs)
+            .chain(variables)
+            .chain(origins)
+            .collect()
     }
 
     pub fn needs_homes(&self) -> bool {
@@ -94,7 +115,10 @@ pub(super) struct Grants {
 impl Grants {
     pub fn new(settings: &Settings, name: &str, services: Arc<Services>) -> Result<Self> {
         let mut allow = settings.allow.clone();
-        allow.dirs.iter_mut().try_for_each(|mount| mount.settle(&services.own_files))?;
+        allow
+            .dirs
+            .iter_mut()
+            .try_for_each(|mount| mount.settle(&services.own_files))?;
         allow.teams.values().try_for_each(Folders::check)?;
         if allow.needs_homes() && !services.keeps_homes() {
             return Err(Error::invalid(
@@ -115,8 +139,14 @@ impl Grants {
     }
 
     pub fn apply(&self, wasi: &mut WasiCtxBuilder) -> Result<()> {
-        self.allow.env.iter().for_each(|(name, value)| _ = wasi.env(name, value));
-        self.allow.dirs.iter().try_for_each(|mount| mount.open(wasi))
+        self.allow
+            .env
+            .iter()
+            .for_each(|(name, value)| _ = wasi.env(name, value));
+        self.allow
+            .dirs
+            .iter()
+            .try_for_each(|mount| mount.open(wasi))
     }
 
     /// Blocks.
@@ -125,16 +155,29 @@ impl Grants {
     }
 
     pub fn reaches_only_callers_home(&self) -> bool {
-        let Allow { home, caller_home, teams, dirs, env: _, http } = &self.allow;
+        let Allow {
+            home,
+            caller_home,
+            teams,
+            dirs,
+            env: _,
+            http,
+        } = &self.allow;
         *caller_home && !home && teams.is_empty() && dirs.is_empty() && http.is_empty()
     }
 
     pub fn note_unmet(&self, ask: &Ask) {
-        self.advise(format!("it asks for {ask}, which is not granted"), &ask.line_beside(&self.allow));
+        self.advise(
+            format!("it asks for {ask}, which is not granted"),
+            &ask.line_beside(&self.allow),
+        );
     }
 
     fn deny(&self, ask: &Ask) -> Error {
-        self.advise(format!("it was denied {ask}"), &ask.line_beside(&self.allow));
+        self.advise(
+            format!("it was denied {ask}"),
+            &ask.line_beside(&self.allow),
+        );
         Error::denied(format!(
             "the {}: provider is not granted {ask}; the daemon's log says how to allow it",
             self.name
@@ -147,7 +190,8 @@ impl Grants {
         if denied.len() >= MAX_REMEMBERED {
             denied.clear();
         }
-        let advice = || format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`");
+        let advice =
+            || format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`");
         let key = shortened(denial.clone(), MAX_DENIAL);
         if !denied.contains(&key) && self.log.line(Level::Warn, &advice()) {
             denied.insert(key);
@@ -156,8 +200,14 @@ impl Grants {
 
     /// The private imports are each one bundled provider's alone.
     fn private<'a, T>(&self, owner: &str, service: &'a Option<Arc<T>>) -> Result<&'a Arc<T>> {
-        let refusal =
-            || Error::denied(format!("only builtin:{owner} may use this import, on a host that has its data"));
-        service.as_ref().filter(|_| self.source.is_builtin(owner)).ok_or_else(refusal)
+        let refusal = || {
+            Error::denied(format!(
+                "only builtin:{owner} may use this import, on a host that has its data"
+            ))
+        };
+        service
+            .as_ref()
+            .filter(|_| self.source.is_builtin(owner))
+            .ok_or_else(refusal)
     }
 }

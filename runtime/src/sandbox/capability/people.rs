@@ -9,26 +9,43 @@ use crate::sandbox::guest::{Errand, Guest};
 
 impl Guest {
     fn users(&self) -> Result<Arc<Users>> {
-        self.grants.private("people", &self.grants.services.users).cloned()
+        self.grants
+            .private("people", &self.grants.services.users)
+            .cloned()
     }
 
     fn writer(&self) -> Result<Caller> {
         match &self.errand {
-            Some(Errand { caller, group: Some(Group::Write), .. }) => Ok(caller.clone()),
+            Some(Errand {
+                caller,
+                group: Some(Group::Write),
+                ..
+            }) => Ok(caller.clone()),
             _ => Err(Error::denied("only a write may change the users file")),
         }
     }
 }
 
 impl people::Host for Guest {
-    async fn versions(&mut self, table: people::Table) -> Result<Vec<people::Version>, types::Error> {
+    async fn versions(
+        &mut self,
+        table: people::Table,
+    ) -> Result<Vec<people::Version>, types::Error> {
         let roster = self.users()?.current().await?;
-        Ok(roster.versions(table.into()).iter().cloned().map(|(id, etag)| people::Version { id, etag }).collect())
+        Ok(roster
+            .versions(table.into())
+            .iter()
+            .cloned()
+            .map(|(id, etag)| people::Version { id, etag })
+            .collect())
     }
 
     async fn get(&mut self, table: people::Table, id: String) -> Result<people::Row, types::Error> {
         let row = self.users()?.current().await?.row(table.into(), &id)?;
-        Ok(people::Row { json: row.shown.to_string(), etag: row.etag })
+        Ok(people::Row {
+            json: row.shown.to_string(),
+            etag: row.etag,
+        })
     }
 
     async fn put(
@@ -49,11 +66,15 @@ impl people::Host for Guest {
             ))
             .into());
         }
-        Ok(users.edit(move |roster| roster.put(&writer, table, &id, fields, &condition.into())).await?)
+        Ok(users
+            .edit(move |roster| roster.put(&writer, table, &id, fields, &condition.into()))
+            .await?)
     }
 
     async fn remove(&mut self, table: people::Table, id: String) -> Result<(), types::Error> {
         let (users, writer) = (self.users()?, self.writer()?);
-        Ok(users.edit(move |roster| roster.remove(&writer, table.into(), &id)).await?)
+        Ok(users
+            .edit(move |roster| roster.remove(&writer, table.into(), &id))
+            .await?)
     }
 }

@@ -13,10 +13,17 @@ struct Frozen;
 
 bindings::export!(Frozen with_types_in bindings);
 
-const HOME: &Place = &Place { owner: Owner::Provider, team: None };
+const HOME: &Place = &Place {
+    owner: Owner::Provider,
+    team: None,
+};
 
 fn announce(uri: Uri, kind: ChangeKind) {
-    host::announce(&[Change { uri, kind, note: None }]);
+    host::announce(&[Change {
+        uri,
+        kind,
+        note: None,
+    }]);
 }
 
 /// What the imports that the tree has no use for answer.
@@ -26,8 +33,16 @@ fn report(caller: &Caller) -> Result<String, Error> {
     let index = String::from_utf8_lossy(&files::index_get(HOME, "words/first")?.data).into_owned();
     let indexes = files::index_list(HOME, "words")?.len();
     files::index_delete(HOME, "words/first", &Condition::Matches(version))?;
-    let who = (caller.person(), caller.memberships(), caller.can("frozen:read"));
-    Ok(format!("{who:?} {} {} {index} {indexes}", host::config(), host::memory_limit()))
+    let who = (
+        caller.person(),
+        caller.memberships(),
+        caller.can("frozen:read"),
+    );
+    Ok(format!(
+        "{who:?} {} {} {index} {indexes}",
+        host::config(),
+        host::memory_limit()
+    ))
 }
 
 impl reader::Guest for Frozen {
@@ -36,7 +51,10 @@ impl reader::Guest for Frozen {
             "report" => report(caller)?.into_bytes(),
             _ => files::read(HOME, &uri.path.join("/"))?.data,
         };
-        Ok(reader::Content { data, content_type: None })
+        Ok(reader::Content {
+            data,
+            content_type: None,
+        })
     }
 }
 
@@ -44,7 +62,13 @@ impl lister::Guest for Frozen {
     fn list(_: &Caller, uri: Uri) -> Result<Vec<lister::Entry>, Error> {
         let name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
         let found = files::list(HOME, &uri.path.join("/"), false)?;
-        Ok(found.iter().map(|info| lister::Entry { name: name(&info.path), kind: info.kind }).collect())
+        Ok(found
+            .iter()
+            .map(|info| lister::Entry {
+                name: name(&info.path),
+                kind: info.kind,
+            })
+            .collect())
     }
 }
 
@@ -64,8 +88,15 @@ impl resolver::Guest for Frozen {
 }
 
 impl writer::Guest for Frozen {
-    fn write(_: &Caller, uri: Uri, data: Vec<u8>, _: Option<String>, condition: Condition) -> Result<(), Error> {
-        let kind = files::stat(HOME, &uri.path.join("/")).map_or(ChangeKind::Added, |_| ChangeKind::Updated);
+    fn write(
+        _: &Caller,
+        uri: Uri,
+        data: Vec<u8>,
+        _: Option<String>,
+        condition: Condition,
+    ) -> Result<(), Error> {
+        let kind = files::stat(HOME, &uri.path.join("/"))
+            .map_or(ChangeKind::Added, |_| ChangeKind::Updated);
         files::write(HOME, &uri.path.join("/"), &data, &condition).map(|_| announce(uri, kind))
     }
 }
@@ -84,21 +115,42 @@ impl directory_maker::Guest for Frozen {
 }
 
 impl mover::Guest for Frozen {
-    fn rename(_: &Caller, source: Uri, destination: Uri, fail_if_exists: bool) -> Result<(), Error> {
-        files::rename(HOME, &source.path.join("/"), &destination.path.join("/"), fail_if_exists)
+    fn rename(
+        _: &Caller,
+        source: Uri,
+        destination: Uri,
+        fail_if_exists: bool,
+    ) -> Result<(), Error> {
+        files::rename(
+            HOME,
+            &source.path.join("/"),
+            &destination.path.join("/"),
+            fail_if_exists,
+        )
     }
 }
 
 impl copier::Guest for Frozen {
     fn copy(_: &Caller, source: Uri, destination: Uri, fail_if_exists: bool) -> Result<(), Error> {
-        files::copy(HOME, &source.path.join("/"), &destination.path.join("/"), fail_if_exists)
+        files::copy(
+            HOME,
+            &source.path.join("/"),
+            &destination.path.join("/"),
+            fail_if_exists,
+        )
     }
 }
 
 impl describer::Guest for Frozen {
     fn describe(_: String) -> describer::Description {
         let (title, shape) = ("Frozen".to_owned(), describer::Shape::Tree);
-        describer::Description { title, summary: None, shape, omits: Vec::new(), manifest: None }
+        describer::Description {
+            title,
+            summary: None,
+            shape,
+            omits: Vec::new(),
+            manifest: None,
+        }
     }
 }
 
@@ -110,7 +162,11 @@ impl authorizer::Guest for Frozen {
 
 impl watcher::Guest for Frozen {
     fn poll(_: &Caller, _: watcher::Scope, _: Option<Vec<u8>>) -> Result<watcher::Progress, Error> {
-        Ok(watcher::Progress { changes: Vec::new(), cursor: Vec::new(), poll_again_ms: None })
+        Ok(watcher::Progress {
+            changes: Vec::new(),
+            cursor: Vec::new(),
+            poll_again_ms: None,
+        })
     }
 
     fn narrow(_: &Caller, _: watcher::Scope, changes: Vec<Change>) -> Result<Vec<Change>, Error> {

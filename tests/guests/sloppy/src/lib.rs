@@ -19,7 +19,9 @@ fn has_fault(fault: &str) -> bool {
 
 impl Sloppy {
     fn find(&self, uri: &Uri) -> Result<&(Vec<u8>, u64)> {
-        self.files.get(&uri.path()).ok_or_else(|| Error::not_found(uri))
+        self.files
+            .get(&uri.path())
+            .ok_or_else(|| Error::not_found(uri))
     }
 }
 
@@ -47,12 +49,22 @@ impl Resolve for Sloppy {
         }
         let (data, write) = self.find(uri)?;
         let found = Metadata::file(data.len() as u64);
-        Ok(if has_fault("has-no-etags") { found } else { found.with_etag(write.to_string()) })
+        Ok(if has_fault("has-no-etags") {
+            found
+        } else {
+            found.with_etag(write.to_string())
+        })
     }
 }
 
 impl Write for Sloppy {
-    fn write(&mut self, _caller: &Caller, uri: &Uri, content: Content, condition: Condition) -> Result<()> {
+    fn write(
+        &mut self,
+        _caller: &Caller,
+        uri: &Uri,
+        content: Content,
+        condition: Condition,
+    ) -> Result<()> {
         let etag = self.find(uri).ok().map(|(_, write)| write.to_string());
         if !has_fault("ignores-conditions") {
             condition.check(etag.as_deref())?;
@@ -60,15 +72,28 @@ impl Write for Sloppy {
         self.writes += 1;
         self.files.insert(uri.path(), (content.data, self.writes));
         if !has_fault("announces-nothing") {
-            announce(if etag.is_some() { Change::updated(uri) } else { Change::added(uri) });
+            announce(if etag.is_some() {
+                Change::updated(uri)
+            } else {
+                Change::added(uri)
+            });
         }
         Ok(())
     }
 }
 
 impl MoveTo for Sloppy {
-    fn move_to(&mut self, _caller: &Caller, source: &Uri, destination: &Uri, _fail_if_exists: bool) -> Result<()> {
-        let file = self.files.remove(&source.path()).ok_or_else(|| Error::not_found(source))?;
+    fn move_to(
+        &mut self,
+        _caller: &Caller,
+        source: &Uri,
+        destination: &Uri,
+        _fail_if_exists: bool,
+    ) -> Result<()> {
+        let file = self
+            .files
+            .remove(&source.path())
+            .ok_or_else(|| Error::not_found(source))?;
         self.files.insert(destination.path(), file);
         Ok(())
     }
@@ -78,7 +103,11 @@ impl Describe for Sloppy {
     /// Its move is too crude for the behaviour suite, and serves only to race with an append.
     fn describe(&mut self, _scheme: &str) -> Description {
         let description = Description::tree("Sloppy").omit(Operation::Mkdir);
-        if has_fault("has-no-etags") { description } else { description.omit(Operation::Move) }
+        if has_fault("has-no-etags") {
+            description
+        } else {
+            description.omit(Operation::Move)
+        }
     }
 }
 

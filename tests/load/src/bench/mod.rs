@@ -66,8 +66,15 @@ enum Group {
 }
 
 pub fn run(build: &Build, options: Options) -> Result {
-    let endpoint = options.peer_url.as_deref().map(Endpoint::parse).transpose()?;
-    let peer = endpoint.zip(options.peer_pid).map(|(endpoint, pid)| Peer { endpoint, process: Process(pid) });
+    let endpoint = options
+        .peer_url
+        .as_deref()
+        .map(Endpoint::parse)
+        .transpose()?;
+    let peer = endpoint.zip(options.peer_pid).map(|(endpoint, pid)| Peer {
+        endpoint,
+        process: Process(pid),
+    });
     let report = Report::of(&options.groups, |group, table| match group {
         Group::Peer => peer::reads(build, peer.as_ref(), table),
         Group::Writes => peer::writes(build, peer.as_ref(), table),
@@ -84,7 +91,10 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Scale => scale::all(build, table),
         Group::Fairness => fairness::run(build, Mode::Bench, &options.fairness, table),
     });
-    println!("Times are medians, for one call, unless a row says otherwise. Targets missed: {}.", report.missed);
+    println!(
+        "Times are medians, for one call, unless a row says otherwise. Targets missed: {}.",
+        report.missed
+    );
     ensure!(report.failed == 0, "{} of the groups failed", report.failed);
     Ok(())
 }

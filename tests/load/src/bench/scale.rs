@@ -35,11 +35,17 @@ pub fn all(build: &Build, table: &mut Table) -> Result {
             times[side].push(took);
             peaks[side].push((daemon.process.peak_memory()? - idle).max(LEAST_MEMORY));
         }
-        for (measure, [small, large]) in
-            [("time", times.map(median).map(Seconds)), ("memory", peaks.map(median).map(Bytes))]
-        {
+        for (measure, [small, large]) in [
+            ("time", times.map(median).map(Seconds)),
+            ("memory", peaks.map(median).map(Bytes)),
+        ] {
             let name = format!("{} {unit}, {measure}", 10 * usual);
-            table.compare(&name, large, Some((small, &usual.to_string())), ABOUT_TENFOLD);
+            table.compare(
+                &name,
+                large,
+                Some((small, &usual.to_string())),
+                ABOUT_TENFOLD,
+            );
         }
     }
     table.note("Memory is the peak above that of an idle daemon, and counts as 1 MiB at least.");
@@ -49,7 +55,10 @@ pub fn all(build: &Build, table: &mut Table) -> Result {
 fn repeating(site: Site, call: Call) -> Workload {
     Box::new(move || {
         let daemon = site.start()?;
-        Ok((alone(&mut daemon.client()?, &call, Pace::singly(3))?, daemon))
+        Ok((
+            alone(&mut daemon.client()?, &call, Pace::singly(3))?,
+            daemon,
+        ))
     })
 }
 
@@ -60,7 +69,10 @@ fn entries(build: &Build, count: usize) -> Result<Workload> {
 }
 
 fn mebibytes(build: &Build, count: usize) -> Result<Workload> {
-    let (site, content) = (build.site("limits.resource = '128MiB'")?, fixture::text(count * MIB));
+    let (site, content) = (
+        build.site("limits.resource = '128MiB'")?,
+        fixture::text(count * MIB),
+    );
     let read = Call::read(&site.put("large.txt", &content)?, content);
     Ok(repeating(site, read))
 }
@@ -70,7 +82,11 @@ fn connections(build: &Build, count: usize) -> Result<Workload> {
     let read = small_file_read(&site)?;
     Ok(Box::new(move || {
         let daemon = site.start()?;
-        let join = |_| daemon.client().and_then(|mut client| client.call(&read).map(|_| client));
+        let join = |_| {
+            daemon
+                .client()
+                .and_then(|mut client| client.call(&read).map(|_| client))
+        };
         let (took, _clients) = timed(|| (0..count).map(join).collect::<Result<Vec<_>>>())?;
         Ok((took, daemon))
     }))

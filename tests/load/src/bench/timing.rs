@@ -19,11 +19,23 @@ pub struct Pace {
 
 impl Pace {
     /// Many short rounds, so that a burst of noise falls on every side alike.
-    pub const ONE_AT_A_TIME: Self = Self { rounds: 41, calls: 250, in_flight: 1 };
-    pub const PIPELINED: Self = Self { rounds: 41, calls: 2000, in_flight: 64 };
+    pub const ONE_AT_A_TIME: Self = Self {
+        rounds: 41,
+        calls: 250,
+        in_flight: 1,
+    };
+    pub const PIPELINED: Self = Self {
+        rounds: 41,
+        calls: 2000,
+        in_flight: 64,
+    };
 
     pub const fn singly(rounds: usize) -> Self {
-        Self { rounds, calls: 1, in_flight: 1 }
+        Self {
+            rounds,
+            calls: 1,
+            in_flight: 1,
+        }
     }
 }
 
@@ -49,7 +61,9 @@ fn round(client: &mut Client, call: &Call, pace: Pace, received: &mut Vec<u8>) -
     while answered < pace.calls {
         let allowed = pace.calls.min(answered + pace.in_flight);
         if sent < allowed && !client.socket.has_more() {
-            client.socket.send(&frames[frame_ends[sent]..frame_ends[allowed]])?;
+            client
+                .socket
+                .send(&frames[frame_ends[sent]..frame_ends[allowed]])?;
             sent = allowed;
         }
         let start = received.len();
@@ -60,14 +74,19 @@ fn round(client: &mut Client, call: &Call, pace: Pace, received: &mut Vec<u8>) -
     let took = began.elapsed();
 
     for message in messages {
-        client.accept(&received[message])?.iter().try_for_each(|answer| call.check(answer))?;
+        client
+            .accept(&received[message])?
+            .iter()
+            .try_for_each(|answer| call.check(answer))?;
     }
     Ok(took.as_secs_f64() / pace.calls as f64)
 }
 
 /// A wrong guess fails the run: it is left waiting, or with a call unanswered.
 fn is_notification(message: &[u8]) -> bool {
-    let head = message.strip_prefix(br#"{"jsonrpc":"2.0","#).or(message.strip_prefix(b"{"));
+    let head = message
+        .strip_prefix(br#"{"jsonrpc":"2.0","#)
+        .or(message.strip_prefix(b"{"));
     head.is_some_and(|head| head.starts_with(br#""method""#))
 }
 
@@ -83,7 +102,10 @@ pub fn in_turns<'a>(rounds: usize, sides: impl IntoIterator<Item = Side<'a>>) ->
         }
         order.reverse();
     }
-    Ok(sides.into_iter().map(|(_, samples)| median(samples.into_iter().skip(warm_up))).collect())
+    Ok(sides
+        .into_iter()
+        .map(|(_, samples)| median(samples.into_iter().skip(warm_up)))
+        .collect())
 }
 
 pub fn alone(client: &mut Client, call: &Call, pace: Pace) -> Result<f64> {
@@ -110,11 +132,18 @@ pub fn compare_small_reads<'a>(
     mut baseline: Reader<'a>,
     most: f64,
 ) -> Result {
-    for (manner, pace) in [("one at a time", Pace::ONE_AT_A_TIME), ("64 in flight", Pace::PIPELINED)] {
-        let sides = [&mut subject, &mut baseline].map(|reader| calling(&mut reader.client, reader.read, pace));
+    for (manner, pace) in [
+        ("one at a time", Pace::ONE_AT_A_TIME),
+        ("64 in flight", Pace::PIPELINED),
+    ] {
+        let sides = [&mut subject, &mut baseline]
+            .map(|reader| calling(&mut reader.client, reader.read, pace));
         // The differences sought are of a few percent.
         let medians = in_turns(3 * pace.rounds, sides)?;
-        let (name, other) = (format!("1 KiB read {}, {manner}", subject.name), (Seconds(medians[1]), baseline.name));
+        let (name, other) = (
+            format!("1 KiB read {}, {manner}", subject.name),
+            (Seconds(medians[1]), baseline.name),
+        );
         table.compare(&name, Seconds(medians[0]), Some(other), Target::Times(most));
     }
     Ok(())

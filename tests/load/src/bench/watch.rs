@@ -24,10 +24,22 @@ fn delay(build: &Build, table: &mut Table) -> Result {
     let daemon = site.start()?;
     let mut client = daemon.client()?;
     client.watch(&site.uri("tree"))?;
-    let change = |index| timed(|| client.await_change(&[&site.put(&format!("tree/{index}"), b"new")?]));
-    let delays = (0..41).map(change).map(|sample| Ok(sample?.0)).collect::<Result<Vec<_>>>()?;
-    table.add("a change reaches a subscriber", Seconds(median(delays.clone())), Target::AtMost(Seconds(WINDOW + 0.01)));
-    table.add("the slowest of 41", Seconds(quantile(delays, 1.0)), Target::None);
+    let change =
+        |index| timed(|| client.await_change(&[&site.put(&format!("tree/{index}"), b"new")?]));
+    let delays = (0..41)
+        .map(change)
+        .map(|sample| Ok(sample?.0))
+        .collect::<Result<Vec<_>>>()?;
+    table.add(
+        "a change reaches a subscriber",
+        Seconds(median(delays.clone())),
+        Target::AtMost(Seconds(WINDOW + 0.01)),
+    );
+    table.add(
+        "the slowest of 41",
+        Seconds(quantile(delays, 1.0)),
+        Target::None,
+    );
     Ok(())
 }
 
@@ -49,7 +61,11 @@ fn large_tree(build: &Build, table: &mut Table) -> Result {
     }
     let name = "a watch on 100,000 files in 10,000 directories is ready";
     table.add(name, Seconds(median(times)), Target::AtMost(Seconds(1.0)));
-    table.add("the memory that it adds", Bytes(median(growths)), Target::AtMost(Bytes((10 * MIB) as f64)));
+    table.add(
+        "the memory that it adds",
+        Bytes(median(growths)),
+        Target::AtMost(Bytes((10 * MIB) as f64)),
+    );
     Ok(())
 }
 
@@ -69,16 +85,30 @@ fn leftovers(build: &Build, table: &mut Table) -> Result {
         let channels = channels.collect::<Result<Vec<_>>>()?;
         if round == 0 {
             let held = Count(process.kernel_watches()? - watches);
-            table.add("kernel watches held by 100 watches", held, Target::AtLeast(Count(AT_ONCE as f64)));
+            table.add(
+                "kernel watches held by 100 watches",
+                held,
+                Target::AtLeast(Count(AT_ONCE as f64)),
+            );
         }
         if leaving.is_none() {
-            channels.iter().try_for_each(|channel| staying.unsubscribe(channel))?;
+            channels
+                .iter()
+                .try_for_each(|channel| staying.unsubscribe(channel))?;
             staying.call(&Call::ping())?;
         }
     }
     let left = settle(descriptors, || process.descriptors())?;
-    table.add("descriptors after 10,000 are released", Count(left), Target::AtMost(Count(descriptors)));
+    table.add(
+        "descriptors after 10,000 are released",
+        Count(left),
+        Target::AtMost(Count(descriptors)),
+    );
     let left = settle(watches, || process.kernel_watches())?;
-    table.add("kernel watches after them", Count(left), Target::AtMost(Count(watches)));
+    table.add(
+        "kernel watches after them",
+        Count(left),
+        Target::AtMost(Count(watches)),
+    );
     Ok(())
 }

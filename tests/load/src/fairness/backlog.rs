@@ -40,7 +40,10 @@ impl Backlog {
     pub fn run(batches: &mut [Batch]) -> Result<Self> {
         let mut queued = Instant::now();
         let outcomes: Vec<_> = thread::scope(|scope| {
-            let senders: Vec<_> = batches.iter_mut().map(|batch| scope.spawn(|| batch.exchange())).collect();
+            let senders: Vec<_> = batches
+                .iter_mut()
+                .map(|batch| scope.spawn(|| batch.exchange()))
+                .collect();
             senders.into_iter().map(|sender| sender.join()).collect()
         });
         let mut arrivals = Vec::new();
@@ -54,7 +57,11 @@ impl Backlog {
             }
         }
         arrivals.sort();
-        Ok(Self { queued, half_answered: arrivals[arrivals.len() / 2], refusals })
+        Ok(Self {
+            queued,
+            half_answered: arrivals[arrivals.len() / 2],
+            refusals,
+        })
     }
 
     /// How long most of the calls were waiting.

@@ -45,7 +45,11 @@ struct Sample {
 }
 
 /// Repeats `call` as the bystander for as long as `load` runs.
-pub fn observe<T>(daemon: &Daemon, call: &Call, load: impl FnOnce() -> Result<T>) -> Result<(T, Observation)> {
+pub fn observe<T>(
+    daemon: &Daemon,
+    call: &Call,
+    load: impl FnOnce() -> Result<T>,
+) -> Result<(T, Observation)> {
     let mut client = people::connect(daemon, BYSTANDER)?;
     // The first call may start an instance, which is no part of what the load costs.
     client.attempt(call)?;
@@ -60,8 +64,16 @@ pub fn observe<T>(daemon: &Daemon, call: &Call, load: impl FnOnce() -> Result<T>
         drop(stop_calling);
         let observation = caller.join().map_err(|_| "the bystander panicked")?;
         drop(stop_counting);
-        let peak_threads = counter.join().map_err(|_| "the count of threads panicked")?;
-        Ok((outcome?, Observation { peak_threads: peak_threads?, ..observation? }))
+        let peak_threads = counter
+            .join()
+            .map_err(|_| "the count of threads panicked")?;
+        Ok((
+            outcome?,
+            Observation {
+                peak_threads: peak_threads?,
+                ..observation?
+            },
+        ))
     })
 }
 
@@ -69,8 +81,13 @@ fn repeat(mut client: Client, call: &Call, stop: &Receiver<()>) -> Result<Observ
     let mut observation = Observation::default();
     loop {
         let sent = Instant::now();
-        let answer = client.attempt(call).map_err(|error| format!("the other person's call: {error}"))?;
-        observation.samples.push(Sample { sent, answered: Instant::now() });
+        let answer = client
+            .attempt(call)
+            .map_err(|error| format!("the other person's call: {error}"))?;
+        observation.samples.push(Sample {
+            sent,
+            answered: Instant::now(),
+        });
         observation.refusals.check(call, &answer)?;
         if stops_during_pause(stop) {
             return Ok(observation);
@@ -94,17 +111,35 @@ impl Observation {
     /// `call` names the bystander's call, such as "1-byte read". The target is for the slowest one,
     /// because a long stall delays only one call, which a percentile would hide.
     pub fn report(&self, call: &str, slowest: Target, table: &mut Table) {
-        let delays: Vec<_> = self.samples.iter().map(|sample| (sample.answered - sample.sent).as_secs_f64()).collect();
-        table.add(&format!("the other person's {call}, median"), Seconds(median(delays.clone())), Target::None);
-        table.add(&format!("the slowest of {}", delays.len()), Seconds(quantile(delays, 1.0)), slowest);
+        let delays: Vec<_> = self
+            .samples
+            .iter()
+            .map(|sample| (sample.answered - sample.sent).as_secs_f64())
+            .collect();
+        table.add(
+            &format!("the other person's {call}, median"),
+            Seconds(median(delays.clone())),
+            Target::None,
+        );
+        table.add(
+            &format!("the slowest of {}", delays.len()),
+            Seconds(quantile(delays, 1.0)),
+            slowest,
+        );
         self.refusals.report("the other person's calls", table);
-        table.add("the daemon's threads at the peak", Count(self.peak_threads), Target::AtMost(Count(MAX_THREADS)));
+        table.add(
+            "the daemon's threads at the peak",
+            Count(self.peak_threads),
+            Target::AtMost(Count(MAX_THREADS)),
+        );
     }
 
     /// Reports the calls that were sent after the whole backlog, and answered before most of it.
     /// A daemon that serves in order of arrival has none, however fast the machine is.
     pub fn report_overtaking(&self, backlog: &Backlog, calls: &str, table: &mut Table) {
-        let overtook = |sample: &&Sample| sample.sent >= backlog.queued && sample.answered < backlog.half_answered;
+        let overtook = |sample: &&Sample| {
+            sample.sent >= backlog.queued && sample.answered < backlog.half_answered
+        };
         let count = self.samples.iter().filter(overtook).count();
         let name = format!("the other person's calls that overtook most {calls}");
         table.add(&name, Count(count as f64), Target::AtLeast(Count(1.0)));

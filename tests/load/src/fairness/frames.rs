@@ -38,7 +38,11 @@ pub fn quiet(context: &Context, table: &mut Table) -> Result {
         count_open_at(Instant::now() + CLOSED_WITHIN, clients)
     })?;
     observation.report("100 kB read", context.time_target(MAX_DELAY), table);
-    table.add("quiet sockets left open", Count(still_open as f64), Target::AtMost(Count(0.0)));
+    table.add(
+        "quiet sockets left open",
+        Count(still_open as f64),
+        Target::AtMost(Count(0.0)),
+    );
     Ok(())
 }
 
@@ -46,7 +50,9 @@ fn count_open_at(deadline: Instant, clients: Vec<Client>) -> Result<usize> {
     let mut open = 0;
     for mut client in clients {
         // A socket takes no timeout of zero.
-        let time_left = deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1));
+        let time_left = deadline
+            .saturating_duration_since(Instant::now())
+            .max(Duration::from_millis(1));
         client.socket.set_timeout(time_left)?;
         if !client.socket.await_close() {
             open += 1;
@@ -73,7 +79,11 @@ pub fn slow_upload(context: &Context, table: &mut Table) -> Result {
         Ok(began.elapsed())
     })?;
     client.call(&Call::read(&uri, content))?;
-    table.add("an upload of 750 kB finishes", Seconds(took.as_secs_f64()), Target::None);
+    table.add(
+        "an upload of 750 kB finishes",
+        Seconds(took.as_secs_f64()),
+        Target::None,
+    );
     observation.report("1-byte read", context.time_target(MAX_DELAY), table);
     Ok(())
 }

@@ -25,13 +25,25 @@ pub fn copies(context: &Context, table: &mut Table) -> Result {
     let names = site.fill(&people::in_home(HOG, "source"), files)?;
     let read = bystander::home_read(&site)?;
     let daemon = site.start()?;
-    let destinations: Vec<_> = (0..COPIES).map(|index| format!("home:///copy-{index}")).collect();
-    let calls = destinations.iter().map(|destination| Call::copy(SOURCE, destination)).collect();
-    let mut batches = [Batch { client: people::connect(&daemon, HOG)?, calls }];
+    let destinations: Vec<_> = (0..COPIES)
+        .map(|index| format!("home:///copy-{index}"))
+        .collect();
+    let calls = destinations
+        .iter()
+        .map(|destination| Call::copy(SOURCE, destination))
+        .collect();
+    let mut batches = [Batch {
+        client: people::connect(&daemon, HOG)?,
+        calls,
+    }];
 
     let began = Instant::now();
     let (backlog, observation) = bystander::observe(&daemon, &read, || Backlog::run(&mut batches))?;
-    table.add(&format!("{COPIES} copies of {files} files"), Seconds(began.elapsed().as_secs_f64()), Target::None);
+    table.add(
+        &format!("{COPIES} copies of {files} files"),
+        Seconds(began.elapsed().as_secs_f64()),
+        Target::None,
+    );
     backlog.refusals.report("copies", table);
     observation.report("1-byte read", context.time_target(MAX_DELAY), table);
     observation.report_overtaking(&backlog, "copies", table);
@@ -52,7 +64,10 @@ pub fn large_move(context: &Context, table: &mut Table) -> Result {
     let site = people::site(context.build, CONFIG)?;
     let mut listings = Vec::new();
     for folder in 0..FOLDERS {
-        let names = site.fill(&people::in_home(HOG, &format!("source/{folder}")), FILES_EACH)?;
+        let names = site.fill(
+            &people::in_home(HOG, &format!("source/{folder}")),
+            FILES_EACH,
+        )?;
         listings.push(Call::list(&format!("home:///moved/{folder}"), &names));
     }
     let read = bystander::home_read(&site)?;
@@ -66,7 +81,11 @@ pub fn large_move(context: &Context, table: &mut Table) -> Result {
         refusals.check(&rename, &client.attempt(&rename)?)?;
         Ok(began.elapsed())
     })?;
-    table.add("a move of 30,000 files", Seconds(took.as_secs_f64()), context.time_target(1.0));
+    table.add(
+        "a move of 30,000 files",
+        Seconds(took.as_secs_f64()),
+        context.time_target(1.0),
+    );
     refusals.report("moves", table);
     observation.report("1-byte read", context.time_target(MAX_DELAY), table);
 
@@ -75,7 +94,10 @@ pub fn large_move(context: &Context, table: &mut Table) -> Result {
             client.call(listing)?;
         }
         let answer = client.attempt(&Call::on("resourceResolve", SOURCE))?;
-        ensure!(refusal(&answer).is_some(), "the move left its source behind");
+        ensure!(
+            refusal(&answer).is_some(),
+            "the move left its source behind"
+        );
     }
     Ok(())
 }

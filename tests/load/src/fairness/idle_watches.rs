@@ -39,14 +39,25 @@ pub fn run(context: &Context, table: &mut Table) -> Result {
     observation.report("1-byte read", context.time_target(MAX_DELAY), table);
 
     ledger::await_flush(&site, &daemon, MARKER)?;
-    let added = ledger::record_times(&site, HOG)?.into_iter().filter(|&time| time > idle_since).count();
-    table.add("records that the idle watches add to the ledger", Count(added as f64), Target::AtMost(Count(0.0)));
+    let added = ledger::record_times(&site, HOG)?
+        .into_iter()
+        .filter(|&time| time > idle_since)
+        .count();
+    table.add(
+        "records that the idle watches add to the ledger",
+        Count(added as f64),
+        Target::AtMost(Count(0.0)),
+    );
 
     let stated = Duration::from_secs(15).max(100 * listing_time);
     watcher.socket.set_timeout(PATIENCE + stated)?;
     let delay = time_outside_change(&site, &mut watcher)?;
     let target = context.time_target(stated.as_secs_f64());
-    table.add("another writer's change reaches a watch", Seconds(delay.as_secs_f64()), target);
+    table.add(
+        "another writer's change reaches a watch",
+        Seconds(delay.as_secs_f64()),
+        target,
+    );
     Ok(())
 }
 

@@ -23,12 +23,17 @@ pub fn run(context: &Context, table: &mut Table) -> Result {
         let content = vec![letter; SIZE];
         site.put(&people::in_home(person, "large"), &content)?;
         let calls = vec![Call::read("home:///large", content)];
-        batches.push(Batch { client: people::connect(&daemon, person)?, calls });
+        batches.push(Batch {
+            client: people::connect(&daemon, person)?,
+            calls,
+        });
     }
 
     let (backlog, observation) = bystander::observe(&daemon, &read, || Backlog::run(&mut batches))?;
     backlog.refusals.report("large reads", table);
-    let traps = daemon.metric("alcove_traps_total")?.ok_or("the count of traps is missing")?;
+    let traps = daemon
+        .metric("alcove_traps_total")?
+        .ok_or("the count of traps is missing")?;
     table.add("traps", Count(traps), Target::AtMost(Count(0.0)));
     observation.report("1-byte read", context.time_target(MAX_DELAY), table);
     Ok(())

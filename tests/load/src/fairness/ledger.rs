@@ -26,7 +26,10 @@ pub fn await_flush(site: &Site, daemon: &Daemon, person: &str) -> Result<Timesta
         if let Some(&time) = record_times(site, person)?.get(known) {
             return Ok(time);
         }
-        ensure!(began.elapsed() < PATIENCE, "a call did not reach the ledger within {PATIENCE:?}");
+        ensure!(
+            began.elapsed() < PATIENCE,
+            "a call did not reach the ledger within {PATIENCE:?}"
+        );
         thread::sleep(Duration::from_millis(50));
     }
 }
@@ -42,9 +45,16 @@ pub fn record_times(site: &Site, person: &str) -> Result<Vec<Timestamp>> {
     for file in files {
         for line in fs::read_to_string(file?.path())?.lines() {
             // The last line may be only half written.
-            let Ok(record) = serde_json::from_str::<Value>(line) else { continue };
+            let Ok(record) = serde_json::from_str::<Value>(line) else {
+                continue;
+            };
             if record["owner"] == owner {
-                times.push(record["at"].as_str().ok_or("a record has no time")?.parse()?);
+                times.push(
+                    record["at"]
+                        .as_str()
+                        .ok_or("a record has no time")?
+                        .parse()?,
+                );
             }
         }
     }

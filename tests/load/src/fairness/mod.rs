@@ -73,7 +73,11 @@ struct Context<'a> {
 impl Context<'_> {
     /// Picks the smaller size for a debug build, which is about ten times as slow.
     fn size(&self, release: usize, debug: usize) -> usize {
-        if self.build.profile == "debug" { debug } else { release }
+        if self.build.profile == "debug" {
+            debug
+        } else {
+            release
+        }
     }
 
     fn time_target(&self, seconds: f64) -> Target {

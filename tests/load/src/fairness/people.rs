@@ -42,7 +42,10 @@ pub fn set_role_of_hog(site: &Site, role: &str) -> Result {
     }
     let file = json!({ "roles": { GRANTED: ["file:*", "home:*", "rogue:*"] }, "users": users });
     site.put("users.draft", file.to_string().as_bytes())?;
-    Ok(fs::rename(site.path("users.draft"), site.path("users.json"))?)
+    Ok(fs::rename(
+        site.path("users.draft"),
+        site.path("users.json"),
+    )?)
 }
 
 pub fn connect(daemon: &Daemon, person: &str) -> Result<Client> {

@@ -26,7 +26,11 @@ impl Refusals {
 
     /// `calls` names what was refused, such as "copies".
     pub fn report(&self, calls: &str, table: &mut Table) {
-        table.add(&format!("{calls} refused"), Count(self.0.len() as f64), Target::AtMost(Count(0.0)));
+        table.add(
+            &format!("{calls} refused"),
+            Count(self.0.len() as f64),
+            Target::AtMost(Count(0.0)),
+        );
         if let Some(first) = self.0.first() {
             table.note(format!("The first refusal of {calls}: {first}"));
         }

@@ -18,7 +18,12 @@ const READS: usize = 250;
 pub fn single_instance(context: &Context, table: &mut Table) -> Result {
     let millis = context.size(40, 12);
     let site = rogue_site(context, 1)?;
-    queue_reads(&site, millis, target_behind_one_read(context, millis), table)
+    queue_reads(
+        &site,
+        millis,
+        target_behind_one_read(context, millis),
+        table,
+    )
 }
 
 /// In the benchmark each read outlasts the target, which only an instance that is kept free can meet.
@@ -30,9 +35,15 @@ pub fn pool(context: &Context, table: &mut Table) -> Result {
 
 fn queue_reads(site: &Site, millis: usize, slowest: Target, table: &mut Table) -> Result {
     let daemon = site.start()?;
-    let mut batches = [Batch { client: people::connect(&daemon, HOG)?, calls: slow_reads(millis) }];
-    let (backlog, observation) = bystander::observe(&daemon, &quick_read(), || Backlog::run(&mut batches))?;
-    backlog.refusals.report(&format!("reads of {millis} ms"), table);
+    let mut batches = [Batch {
+        client: people::connect(&daemon, HOG)?,
+        calls: slow_reads(millis),
+    }];
+    let (backlog, observation) =
+        bystander::observe(&daemon, &quick_read(), || Backlog::run(&mut batches))?;
+    backlog
+        .refusals
+        .report(&format!("reads of {millis} ms"), table);
     observation.report("small read", slowest, table);
     observation.report_overtaking(&backlog, "slow reads", table);
     Ok(())
@@ -55,14 +66,22 @@ pub fn abandoned(context: &Context, table: &mut Table) -> Result {
     let began = Instant::now();
     other.call(&quick_read())?;
     let delay = Seconds(began.elapsed().as_secs_f64());
-    table.add("the other person's small read", delay, target_behind_one_read(context, MILLIS));
+    table.add(
+        "the other person's small read",
+        delay,
+        target_behind_one_read(context, MILLIS),
+    );
 
     // The same person asks, so that the question queues behind any of their reads that were kept.
     let after = calls_served(&mut people::connect(&daemon, HOG)?)?;
     // The quick read and the second question are counted too.
     let served = after.saturating_sub(before + 2);
     let most = Count((READS / 2) as f64);
-    table.add(&format!("reads served of the {READS} that were abandoned"), Count(served as f64), Target::AtMost(most));
+    table.add(
+        &format!("reads served of the {READS} that were abandoned"),
+        Count(served as f64),
+        Target::AtMost(most),
+    );
     Ok(())
 }
 

@@ -18,7 +18,10 @@ use crate::socket::PATIENCE;
 use crate::{Result, ensure};
 
 fn unrelated_listing(site: &Site) -> Result<Call> {
-    Ok(Call::list(&site.uri("unrelated"), &site.fill("unrelated", 3)?))
+    Ok(Call::list(
+        &site.uri("unrelated"),
+        &site.fill("unrelated", 3)?,
+    ))
 }
 
 pub fn waiting_resolves(context: &Context, table: &mut Table) -> Result {
@@ -34,7 +37,11 @@ pub fn waiting_resolves(context: &Context, table: &mut Table) -> Result {
         files = MAX_FILES.min(4 * files);
     };
     let name = format!("the resolves wait on a copy of {files} files");
-    table.add(&name, Seconds(backlog.duration().as_secs_f64()), Target::None);
+    table.add(
+        &name,
+        Seconds(backlog.duration().as_secs_f64()),
+        Target::None,
+    );
     backlog.refusals.report("resolves", table);
     observation.report("listing", context.time_target(MAX_DELAY), table);
     observation.report_overtaking(&backlog, "resolves", table);
@@ -56,7 +63,10 @@ fn resolve_during_copy(context: &Context, files: usize) -> Result<(Backlog, Obse
     let mut batches = Vec::new();
     for _ in 0..CONNECTIONS {
         let calls = vec![Call::on("resourceResolve", &destination); RESOLVES_EACH];
-        batches.push(Batch { client: people::connect(&daemon, HOG)?, calls });
+        batches.push(Batch {
+            client: people::connect(&daemon, HOG)?,
+            calls,
+        });
     }
 
     let outcome = bystander::observe(&daemon, &listing, || {
@@ -73,7 +83,10 @@ fn resolve_during_copy(context: &Context, files: usize) -> Result<(Backlog, Obse
 fn await_first_entry(folder: &Path) -> Result {
     let began = Instant::now();
     while fs::read_dir(folder)?.next().is_none() {
-        ensure!(began.elapsed() < PATIENCE, "the copy did not begin within {PATIENCE:?}");
+        ensure!(
+            began.elapsed() < PATIENCE,
+            "the copy did not begin within {PATIENCE:?}"
+        );
         thread::sleep(Duration::from_millis(1));
     }
     Ok(())
@@ -102,7 +115,11 @@ pub fn released_watches(context: &Context, table: &mut Table) -> Result {
         drop(clients);
         settle(0.0, || daemon.process.kernel_watches())
     })?;
-    table.add(&format!("kernel watches left by {watches} watches"), Count(left), Target::AtMost(Count(0.0)));
+    table.add(
+        &format!("kernel watches left by {watches} watches"),
+        Count(left),
+        Target::AtMost(Count(0.0)),
+    );
     observation.report("listing", context.time_target(MAX_DELAY), table);
     Ok(())
 }

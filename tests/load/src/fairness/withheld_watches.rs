@@ -52,7 +52,11 @@ pub fn run(context: &Context, table: &mut Table) -> Result {
         Ok(peak)
     })?;
     let name = format!("memory piled up by {WATCHES} withheld watches");
-    table.add(&name, Bytes(peak - before), Target::AtMost(Bytes(MAX_GROWTH as f64)));
+    table.add(
+        &name,
+        Bytes(peak - before),
+        Target::AtMost(Bytes(MAX_GROWTH as f64)),
+    );
     observation.report("1-byte read", context.time_target(MAX_DELAY), table);
 
     // Having kept nothing, a watch must tell its holder to look again.

@@ -66,7 +66,12 @@ impl Crowd<'_> {
     }
 
     pub fn count(&self, deed: &'static str) {
-        *self.deeds.lock().unwrap_or_else(PoisonError::into_inner).entry(deed).or_default() += 1;
+        *self
+            .deeds
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(deed)
+            .or_default() += 1;
     }
 }
 
@@ -76,26 +81,60 @@ pub fn run(build: &Build, length: Duration, seed: u64, table: &mut Table) -> Res
     site.put("large", &large)?;
     let (names, daemon) = (site.fill("shared", 20)?, site.start()?);
     let rest = Rest::of(&daemon)?;
-    let crowd =
-        Crowd { build, site: &site, daemon: &daemon, names, large, is_over: false.into(), deeds: <_>::default() };
+    let crowd = Crowd {
+        build,
+        site: &site,
+        daemon: &daemon,
+        names,
+        large,
+        is_over: false.into(),
+        deeds: <_>::default(),
+    };
 
     let (samples, outcomes) = gather(&crowd, length, seed);
-    let failures: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).collect();
+    let failures: Vec<_> = outcomes
+        .iter()
+        .filter_map(|outcome| outcome.as_ref().err())
+        .collect();
     let name = "clients with a wrong, doubled or missing answer";
-    table.add(name, Count(failures.len() as f64), Target::AtMost(Count(0.0)));
-    failures.iter().take(10).for_each(|error| table.note(format!("A client failed: {error}")));
+    table.add(
+        name,
+        Count(failures.len() as f64),
+        Target::AtMost(Count(0.0)),
+    );
+    failures
+        .iter()
+        .take(10)
+        .for_each(|error| table.note(format!("A client failed: {error}")));
     let deeds = crowd.deeds.into_inner()?;
     for deed in DEEDS {
-        table.add(deed, Count(deeds.get(deed).copied().unwrap_or_default() as f64), Target::AtLeast(Count(1.0)));
+        table.add(
+            deed,
+            Count(deeds.get(deed).copied().unwrap_or_default() as f64),
+            Target::AtLeast(Count(1.0)),
+        );
     }
     level_off(&samples?, table);
     rest.await_return(&daemon, table)?;
 
     let journals: Vec<_> = outcomes.into_iter().flatten().flatten().collect();
-    verify(&daemon, &journals, "files that lost an answered write", table)?;
+    verify(
+        &daemon,
+        &journals,
+        "files that lost an answered write",
+        table,
+    )?;
     drop(daemon);
-    let durable: Vec<_> = journals.into_iter().filter(|journal| !journal.uri.starts_with("mem:")).collect();
-    verify(&site.start()?, &durable, "the same after kill -9 and a new start", table)
+    let durable: Vec<_> = journals
+        .into_iter()
+        .filter(|journal| !journal.uri.starts_with("mem:"))
+        .collect();
+    verify(
+        &site.start()?,
+        &durable,
+        "the same after kill -9 and a new start",
+        table,
+    )
 }
 
 struct Sample {
@@ -104,7 +143,11 @@ struct Sample {
 }
 
 /// Gives samples from while all were there, and what each client wrote.
-fn gather(crowd: &Crowd, length: Duration, seed: u64) -> (Result<Vec<Sample>>, Vec<Result<Vec<Journal>>>) {
+fn gather(
+    crowd: &Crowd,
+    length: Duration,
+    seed: u64,
+) -> (Result<Vec<Sample>>, Vec<Result<Vec<Journal>>>) {
     let (mut seeds, arrived) = (Rng::with_seed(seed), &Barrier::new(WORKERS + 1));
     thread::scope(|scope| {
         let mut clients = Vec::new();
@@ -123,11 +166,23 @@ fn gather(crowd: &Crowd, length: Duration, seed: u64) -> (Result<Vec<Sample>>, V
         }
 
         let (began, process) = (Instant::now(), crowd.daemon.process);
-        let ticks = std::iter::repeat_with(|| thread::sleep(SAMPLE_EVERY)).take_while(|()| began.elapsed() < length);
-        let samples = ticks.map(|()| Ok(Sample { memory: process.memory()?, descriptors: process.descriptors()? }));
+        let ticks = std::iter::repeat_with(|| thread::sleep(SAMPLE_EVERY))
+            .take_while(|()| began.elapsed() < length);
+        let samples = ticks.map(|()| {
+            Ok(Sample {
+                memory: process.memory()?,
+                descriptors: process.descriptors()?,
+            })
+        });
         let samples = samples.collect();
         crowd.is_over.store(true, Relaxed);
-        (samples, clients.into_iter().map(|client| client.join().map_err(|_| "it panicked")?).collect())
+        (
+            samples,
+            clients
+                .into_iter()
+                .map(|client| client.join().map_err(|_| "it panicked")?)
+                .collect(),
+        )
     })
 }
 
@@ -135,22 +190,52 @@ fn gather(crowd: &Crowd, length: Duration, seed: u64) -> (Result<Vec<Sample>>, V
 fn level_off(samples: &[Sample], table: &mut Table) {
     let third = samples.len() / 3;
     let mut compare = |name, reading: fn(&Sample) -> f64, figure: fn(f64) -> Figure, most| {
-        let [middle, last] =
-            [&samples[third..2 * third], &samples[2 * third..]].map(|part| median(part.iter().map(reading)));
-        table.compare(name, figure(last), Some((figure(middle), "middle third")), Target::Times(most));
+        let [middle, last] = [&samples[third..2 * third], &samples[2 * third..]]
+            .map(|part| median(part.iter().map(reading)));
+        table.compare(
+            name,
+            figure(last),
+            Some((figure(middle), "middle third")),
+            Target::Times(most),
+        );
     };
-    compare("memory in the last third", |sample| sample.memory, Figure::Bytes, 1.2);
-    compare("descriptors in the last third", |sample| sample.descriptors, Count, 1.05);
+    compare(
+        "memory in the last third",
+        |sample| sample.memory,
+        Figure::Bytes,
+        1.2,
+    );
+    compare(
+        "descriptors in the last third",
+        |sample| sample.descriptors,
+        Count,
+        1.05,
+    );
     let held = median(samples.iter().map(|sample| sample.descriptors));
-    table.add("descriptors under load", Count(held), Target::AtLeast(Count(0.95 * WORKERS as f64)));
+    table.add(
+        "descriptors under load",
+        Count(held),
+        Target::AtLeast(Count(0.95 * WORKERS as f64)),
+    );
 }
 
 fn verify(daemon: &Daemon, journals: &[Journal], name: &str, table: &mut Table) -> Result {
     let (mut client, mut losses) = (daemon.client()?, Vec::new());
     for journal in journals {
-        losses.extend(journal.check(&client.attempt(&Call::on("resourceRead", &journal.uri))?).err());
+        losses.extend(
+            journal
+                .check(&client.attempt(&Call::on("resourceRead", &journal.uri))?)
+                .err(),
+        );
     }
-    table.add(&format!("{name}, of {}", journals.len()), Count(losses.len() as f64), Target::AtMost(Count(0.0)));
-    losses.iter().take(3).for_each(|loss| table.note(loss.to_string()));
+    table.add(
+        &format!("{name}, of {}", journals.len()),
+        Count(losses.len() as f64),
+        Target::AtMost(Count(0.0)),
+    );
+    losses
+        .iter()
+        .take(3)
+        .for_each(|loss| table.note(loss.to_string()));
     Ok(())
 }

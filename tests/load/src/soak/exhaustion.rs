@@ -20,8 +20,12 @@ homes.path = 'disk/homes'";
 
 fn require_refusal(client: &mut Client, call: &Call, cause: &str) -> Result {
     let answer = client.attempt(call)?;
-    let names_cause = refusal(&answer).is_some_and(|message| message.to_lowercase().contains(cause));
-    ensure!(names_cause, "a call was not refused with {cause:?}: {answer}");
+    let names_cause =
+        refusal(&answer).is_some_and(|message| message.to_lowercase().contains(cause));
+    ensure!(
+        names_cause,
+        "a call was not refused with {cause:?}: {answer}"
+    );
     Ok(())
 }
 
@@ -32,21 +36,38 @@ pub fn descriptors(build: &Build, table: &mut Table) -> Result {
     let daemon = site.start()?;
     let (process, rest) = (daemon.process, Rest::of(&daemon)?);
     process.limit_descriptors(LIMIT)?;
-    let (mut client, uris) = (daemon.client()?, [site.uri("kept"), "home:///kept".to_owned()]);
+    let (mut client, uris) = (
+        daemon.client()?,
+        [site.uri("kept"), "home:///kept".to_owned()],
+    );
     let reads = uris.each_ref().map(|uri| Call::read(uri, content.clone()));
     let overwrites = uris.each_ref().map(|uri| Call::write(uri, b"new"));
-    let others = [Call::list(&site.uri("folder"), &names), Call::on("createResourceWatch", &site.uri("folder"))];
+    let others = [
+        Call::list(&site.uri("folder"), &names),
+        Call::on("createResourceWatch", &site.uri("folder")),
+    ];
     client.call_all(&uris.each_ref().map(|uri| Call::write(uri, &content)))?;
 
-    let hogs = (0..2 * LIMIT).map(|_| Ok(daemon.endpoint.dial()?)).collect::<Result<Vec<_>>>()?;
+    let hogs = (0..2 * LIMIT)
+        .map(|_| Ok(daemon.endpoint.dial()?))
+        .collect::<Result<Vec<_>>>()?;
     let began = Instant::now();
     while process.descriptors()? < LIMIT as f64 {
-        ensure!(began.elapsed() < PATIENCE, "the daemon never ran out of descriptors");
+        ensure!(
+            began.elapsed() < PATIENCE,
+            "the daemon never ran out of descriptors"
+        );
         thread::sleep(Duration::from_millis(10));
     }
     let needy: Vec<_> = reads.iter().chain(&overwrites).chain(&others).collect();
-    needy.iter().try_for_each(|call| require_refusal(&mut client, call, "too many open files"))?;
-    table.add("kinds of call refused with the cause", Count(needy.len() as f64), Target::None);
+    needy
+        .iter()
+        .try_for_each(|call| require_refusal(&mut client, call, "too many open files"))?;
+    table.add(
+        "kinds of call refused with the cause",
+        Count(needy.len() as f64),
+        Target::None,
+    );
     client.call(&Call::ping())?;
 
     drop(hogs);
@@ -66,7 +87,11 @@ pub fn descriptors(build: &Build, table: &mut Table) -> Result {
 
 pub fn disk(build: &Build, table: &mut Table) -> Result {
     const FULL: &str = "no space left";
-    let (site, small, large) = (build.site(CONFIG)?, fixture::text(64 * KIB), fixture::binary(MIB));
+    let (site, small, large) = (
+        build.site(CONFIG)?,
+        fixture::text(64 * KIB),
+        fixture::binary(MIB),
+    );
     let daemon = site.start_with_disk("disk", "8m")?;
     let (rest, mut client) = (Rest::of(&daemon)?, daemon.client()?);
     let roots = [site.uri("disk/"), "home:///".to_owned()];
@@ -77,11 +102,20 @@ pub fn disk(build: &Build, table: &mut Table) -> Result {
             ensure!(written < 1000, "the disk never filled up");
         }
         let scheme = root.split('/').next().unwrap_or_default();
-        table.add(&format!("{scheme} writes until it was full"), Count(written as f64), Target::AtLeast(Count(100.0)));
+        table.add(
+            &format!("{scheme} writes until it was full"),
+            Count(written as f64),
+            Target::AtLeast(Count(100.0)),
+        );
 
-        let growing =
-            [Call::write(&name(written), &large), Call::write(&name(0), &large), Call::append(&name(1), &large)];
-        growing.iter().try_for_each(|call| require_refusal(&mut client, call, FULL))?;
+        let growing = [
+            Call::write(&name(written), &large),
+            Call::write(&name(0), &large),
+            Call::append(&name(1), &large),
+        ];
+        growing
+            .iter()
+            .try_for_each(|call| require_refusal(&mut client, call, FULL))?;
         client
             .call(&Call::failing_read(&name(written), ""))
             .map_err(|error| format!("half a file is left: {error}"))?;
@@ -89,9 +123,17 @@ pub fn disk(build: &Build, table: &mut Table) -> Result {
             client.call(&Call::read(&name(index), small.clone()))?;
         }
 
-        (2..written).try_for_each(|index| client.call(&Call::on("resourceDelete", &name(index))).map(drop))?;
+        (2..written).try_for_each(|index| {
+            client
+                .call(&Call::on("resourceDelete", &name(index)))
+                .map(drop)
+        })?;
         client.call_all(&growing)?;
-        for (index, content) in [(written, large.to_vec()), (0, large.to_vec()), (1, [&*small, &*large].concat())] {
+        for (index, content) in [
+            (written, large.to_vec()),
+            (0, large.to_vec()),
+            (1, [&*small, &*large].concat()),
+        ] {
             client.call(&Call::read(&name(index), content))?;
             client.call(&Call::on("resourceDelete", &name(index)))?;
         }

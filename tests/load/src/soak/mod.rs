@@ -48,14 +48,23 @@ enum Scenario {
 
 pub fn run(build: &Build, options: Options) -> Result {
     let report = Report::of(&options.scenarios, |scenario, table| match scenario {
-        Scenario::Crowd => crowd::run(build, Duration::from_secs(options.seconds.into()), options.seed, table),
+        Scenario::Crowd => crowd::run(
+            build,
+            Duration::from_secs(options.seconds.into()),
+            options.seed,
+            table,
+        ),
         Scenario::Surge => surge::run(build, table),
         Scenario::Descriptors => exhaustion::descriptors(build, table),
         Scenario::Disk => exhaustion::disk(build, table),
         Scenario::Fairness => fairness::run(build, Mode::Soak, &options.fairness, table),
     });
     let violations = report.failed + report.missed;
-    ensure!(violations == 0, "violations with the seed {}: {violations}", options.seed);
+    ensure!(
+        violations == 0,
+        "violations with the seed {}: {violations}",
+        options.seed
+    );
     println!("No violation with the seed {}.", options.seed);
     Ok(())
 }
@@ -71,21 +80,48 @@ impl Rest {
     const KEPT: f64 = (64 * MIB) as f64;
 
     fn of(daemon: &Daemon) -> Result<Self> {
-        Ok(Self { memory: daemon.process.memory()?, descriptors: daemon.process.descriptors()? })
+        Ok(Self {
+            memory: daemon.process.memory()?,
+            descriptors: daemon.process.descriptors()?,
+        })
     }
 
     fn await_return(&self, daemon: &Daemon, table: &mut Table) -> Result {
         let (process, none) = (daemon.process, Target::AtMost(Count(0.0)));
         for gauge in ["connections", "watches"] {
-            let left = settle(0.0, || Ok(daemon.metric(&format!("alcove_{gauge} "))?.ok_or("a gauge is missing")?))?;
+            let left = settle(0.0, || {
+                Ok(daemon
+                    .metric(&format!("alcove_{gauge} "))?
+                    .ok_or("a gauge is missing")?)
+            })?;
             table.add(&format!("{gauge} afterwards"), Count(left), none);
         }
-        table.add("kernel watches afterwards", Count(settle(0.0, || process.kernel_watches())?), none);
+        table.add(
+            "kernel watches afterwards",
+            Count(settle(0.0, || process.kernel_watches())?),
+            none,
+        );
         let left = settle(self.descriptors, || process.descriptors())?;
-        table.add("descriptors afterwards", Count(left), Target::AtMost(Count(self.descriptors)));
-        let most = self.memory + Self::KEPT + daemon.metric("alcove_guest_memory_bytes")?.unwrap_or_default();
-        let (left, before) = (settle(most, || process.memory())?, Some((Bytes(self.memory), "before")));
-        table.compare("memory afterwards", Bytes(left), before, Target::AtMost(Bytes(most)));
+        table.add(
+            "descriptors afterwards",
+            Count(left),
+            Target::AtMost(Count(self.descriptors)),
+        );
+        let most = self.memory
+            + Self::KEPT
+            + daemon
+                .metric("alcove_guest_memory_bytes")?
+                .unwrap_or_default();
+        let (left, before) = (
+            settle(most, || process.memory())?,
+            Some((Bytes(self.memory), "before")),
+        );
+        table.compare(
+            "memory afterwards",
+            Bytes(left),
+            before,
+            Target::AtMost(Bytes(most)),
+        );
         table.add("panics in the daemon's log", Count(daemon.panics()?), none);
         Ok(())
     }

@@ -18,8 +18,16 @@ use crate::{Result, ensure};
 pub type Troublemaker = fn(&Crowd, usize, Rng) -> Result<Vec<Journal>>;
 
 pub fn cast() -> impl Iterator<Item = Troublemaker> {
-    let cast: [(Troublemaker, usize); 6] = [(deaf, 4), (stall, 40), (vanish, 20), (trap, 2), (spin, 1), (reload, 1)];
-    cast.into_iter().flat_map(|(troublemaker, count)| repeat_n(troublemaker, count))
+    let cast: [(Troublemaker, usize); 6] = [
+        (deaf, 4),
+        (stall, 40),
+        (vanish, 20),
+        (trap, 2),
+        (spin, 1),
+        (reload, 1),
+    ];
+    cast.into_iter()
+        .flat_map(|(troublemaker, count)| repeat_n(troublemaker, count))
 }
 
 /// Watches everyone's work, asks for more than a socket's buffers hold, and never reads.
@@ -27,11 +35,17 @@ fn deaf(crowd: &Crowd, _: usize, mut random: Rng) -> Result<Vec<Journal>> {
     while crowd.pause(&mut random, 500) {
         let mut client = crowd.daemon.client()?;
         client.watch(&crowd.site.uri("work"))?;
-        client.send(&vec![Call::on("resourceRead", &crowd.site.uri("large")); 12])?;
+        client.send(&vec![
+            Call::on("resourceRead", &crowd.site.uri("large"));
+            12
+        ])?;
         let began = Instant::now();
         // Only a write can tell, without reading, that the other end has gone.
         while client.send(&[Call::ping()]).is_ok() {
-            ensure!(began.elapsed() < PATIENCE, "a client that never reads was kept for {PATIENCE:?}");
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "a client that never reads was kept for {PATIENCE:?}"
+            );
             thread::sleep(Duration::from_millis(200));
         }
         crowd.count("deaf clients dropped");
@@ -42,7 +56,10 @@ fn deaf(crowd: &Crowd, _: usize, mut random: Rng) -> Result<Vec<Journal>> {
 /// Stops somewhere in the upgrade, or in the frame of `initialize`.
 fn stall(crowd: &Crowd, _: usize, mut random: Rng) -> Result<Vec<Journal>> {
     let endpoint = &crowd.daemon.endpoint;
-    let (upgrade, frame) = (endpoint.upgrade_request(), text_frame(&Call::initialize("stalled").message(1)));
+    let (upgrade, frame) = (
+        endpoint.upgrade_request(),
+        text_frame(&Call::initialize("stalled").message(1)),
+    );
     while crowd.pause(&mut random, 500) {
         let said = match random.bool() {
             true => upgrade.as_bytes()[..random.usize(..upgrade.len())].to_vec(),
@@ -50,8 +67,13 @@ fn stall(crowd: &Crowd, _: usize, mut random: Rng) -> Result<Vec<Journal>> {
         };
         let mut stream = endpoint.dial()?;
         stream.write_all(&said)?;
-        let is_kept = io::copy(&mut stream, &mut io::sink()).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
-        ensure!(!is_kept, "a client that stalled after {} bytes was kept for {PATIENCE:?}", said.len());
+        let is_kept = io::copy(&mut stream, &mut io::sink())
+            .is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        ensure!(
+            !is_kept,
+            "a client that stalled after {} bytes was kept for {PATIENCE:?}",
+            said.len()
+        );
         crowd.count("stalled clients dropped");
     }
     Ok(Vec::new())
@@ -59,8 +81,12 @@ fn stall(crowd: &Crowd, _: usize, mut random: Rng) -> Result<Vec<Journal>> {
 
 /// Has one write answered, then leaves with calls of every kind under way.
 fn vanish(crowd: &Crowd, index: usize, mut random: Rng) -> Result<Vec<Journal>> {
-    let mut journals = [crowd.site.uri(""), "mem:///".to_owned(), "home:///".to_owned()]
-        .map(|root| Journal::new(format!("{root}vanishing-{index}")));
+    let mut journals = [
+        crowd.site.uri(""),
+        "mem:///".to_owned(),
+        "home:///".to_owned(),
+    ]
+    .map(|root| Journal::new(format!("{root}vanishing-{index}")));
     while crowd.pause(&mut random, 2000) {
         let (mut client, journal) = (crowd.daemon.client()?, &mut journals[random.usize(..3)]);
         client.call(&journal.next_write())?;
@@ -72,7 +98,11 @@ fn vanish(crowd: &Crowd, index: usize, mut random: Rng) -> Result<Vec<Journal>> 
         ];
         random.shuffle(&mut calls);
         let frames = calls.map(|call| client.prepare(&call)).concat();
-        let cut = if random.bool() { frames.len() } else { random.usize(..frames.len()) };
+        let cut = if random.bool() {
+            frames.len()
+        } else {
+            random.usize(..frames.len())
+        };
         client.socket.send(&frames[..cut])?;
         thread::sleep(Duration::from_micros(random.u64(..3000)));
         crowd.count("clients that vanished mid-call");
@@ -82,7 +112,11 @@ fn vanish(crowd: &Crowd, index: usize, mut random: Rng) -> Result<Vec<Journal>> 
 
 /// In the very provider that the crowd reads from.
 fn trap(crowd: &Crowd, _: usize, mut random: Rng) -> Result<Vec<Journal>> {
-    let traps = [("boom", "the fuse was lit"), ("recurse", "stack"), ("hoard?64", "limits.memory")];
+    let traps = [
+        ("boom", "the fuse was lit"),
+        ("recurse", "stack"),
+        ("hoard?64", "limits.memory"),
+    ];
     let mut client = crowd.daemon.client()?;
     while crowd.pause(&mut random, 200) {
         let (deed, cause) = traps[random.usize(..traps.len())];
@@ -109,12 +143,20 @@ fn reload(crowd: &Crowd, _: usize, mut random: Rng) -> Result<Vec<Journal>> {
     while crowd.pause(&mut random, 3000) {
         client.call(&count_calls)?;
         edition ^= 1;
-        crowd.site.put("rogue.draft", &crowd.build.rogue(edition)?)?;
-        fs::rename(crowd.site.path("rogue.draft"), crowd.site.path("rogue.wasm"))?;
+        crowd
+            .site
+            .put("rogue.draft", &crowd.build.rogue(edition)?)?;
+        fs::rename(
+            crowd.site.path("rogue.draft"),
+            crowd.site.path("rogue.wasm"),
+        )?;
         crowd.daemon.process.signal(Signal::HUP)?;
         let began = Instant::now();
         while client.call(&count_calls)?["data"] != "1" {
-            ensure!(began.elapsed() < PATIENCE, "a reload had no effect within {PATIENCE:?}");
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "a reload had no effect within {PATIENCE:?}"
+            );
             thread::sleep(Duration::from_millis(50));
         }
         crowd.count("reloads");

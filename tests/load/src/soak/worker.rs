@@ -25,7 +25,11 @@ impl Journal {
     const UNANSWERED: &str = "unanswered";
 
     pub fn new(uri: String) -> Self {
-        Self { uri, answered: String::new(), lines: 0 }
+        Self {
+            uri,
+            answered: String::new(),
+            lines: 0,
+        }
     }
 
     /// The next line counts as written, so a client that gets no answer to this call must fail.
@@ -45,7 +49,10 @@ impl Journal {
     }
 
     pub fn abandoned_write(&self) -> Call {
-        Call::append(&self.uri, format!("{} after {}\n", Self::UNANSWERED, self.lines).as_bytes())
+        Call::append(
+            &self.uri,
+            format!("{} after {}\n", Self::UNANSWERED, self.lines).as_bytes(),
+        )
     }
 
     fn read(&self) -> Call {
@@ -54,9 +61,16 @@ impl Journal {
 
     pub fn check(&self, answer: &Value) -> Result {
         let Self { uri, answered, .. } = self;
-        let found = String::from_utf8(content(&answer["result"]).map_err(|_| format!("{uri} is lost: {answer}"))?)?;
-        let certain = found.lines().filter(|line| !line.starts_with(Self::UNANSWERED));
-        ensure!(certain.eq(answered.lines()), "{uri} holds {found:?}, and not {answered:?}");
+        let found = String::from_utf8(
+            content(&answer["result"]).map_err(|_| format!("{uri} is lost: {answer}"))?,
+        )?;
+        let certain = found
+            .lines()
+            .filter(|line| !line.starts_with(Self::UNANSWERED));
+        ensure!(
+            certain.eq(answered.lines()),
+            "{uri} holds {found:?}, and not {answered:?}"
+        );
         Ok(())
     }
 
@@ -77,15 +91,33 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn arrive(crowd: &'a Crowd, index: usize, random: Rng) -> Result<Self> {
-        let mut folders = [crowd.site.uri(&format!("work/{index}")), format!("mem:///{index}")];
+        let mut folders = [
+            crowd.site.uri(&format!("work/{index}")),
+            format!("mem:///{index}"),
+        ];
         // Most watch a folder on the disk, and the others one in a component.
         folders.rotate_left(usize::from(index.is_multiple_of(8)));
         let mut client = crowd.daemon.client()?;
-        client.call_all(&folders.each_ref().map(|folder| Call::on("resourceMkdir", folder)))?;
+        client.call_all(
+            &folders
+                .each_ref()
+                .map(|folder| Call::on("resourceMkdir", folder)),
+        )?;
         let [watched, other] = folders;
-        let uris = [format!("{watched}/journal"), format!("{other}/journal"), format!("home:///{index}")];
+        let uris = [
+            format!("{watched}/journal"),
+            format!("{other}/journal"),
+            format!("home:///{index}"),
+        ];
         let channel = client.watch(&watched)?;
-        Ok(Self { crowd, random, client, watched, channel, journals: uris.map(Journal::new) })
+        Ok(Self {
+            crowd,
+            random,
+            client,
+            watched,
+            channel,
+            journals: uris.map(Journal::new),
+        })
     }
 
     pub fn work(mut self) -> Result<Vec<Journal>> {
@@ -99,22 +131,37 @@ impl<'a> Worker<'a> {
         }
         // A second answer to the last call would come before this one.
         self.client.call(&Call::ping())?;
-        Ok(self.journals.into_iter().filter(Journal::is_written).collect())
+        Ok(self
+            .journals
+            .into_iter()
+            .filter(Journal::is_written)
+            .collect())
     }
 
     fn read(&mut self) -> Result {
-        let calls: Vec<_> = (0..self.random.usize(1..=8)).map(|_| self.any_read()).collect();
-        self.client.call_all(&calls).map(|()| self.crowd.count("bursts of reads"))
+        let calls: Vec<_> = (0..self.random.usize(1..=8))
+            .map(|_| self.any_read())
+            .collect();
+        self.client
+            .call_all(&calls)
+            .map(|()| self.crowd.count("bursts of reads"))
     }
 
     fn any_read(&mut self) -> Call {
-        let (Crowd { site, names, large, .. }, journal) = (self.crowd, &self.journals[self.random.usize(..3)]);
+        let (
+            Crowd {
+                site, names, large, ..
+            },
+            journal,
+        ) = (self.crowd, &self.journals[self.random.usize(..3)]);
         match self.random.u16(..1000) {
             ..2 => Call::read(&site.uri("large"), large.clone()),
             2..100 => Call::ping(),
             100..250 => Call::list(&site.uri("shared"), names),
             250..350 => Call::on("resourceResolve", &self.watched),
-            size @ 350..600 => Call::read(&format!("rogue://bytes?{size}"), vec![b'x'; size.into()]),
+            size @ 350..600 => {
+                Call::read(&format!("rogue://bytes?{size}"), vec![b'x'; size.into()])
+            }
             _ if journal.is_written() => journal.read(),
             _ => Call::failing_read(&journal.uri, ""),
         }
@@ -125,7 +172,8 @@ impl<'a> Worker<'a> {
         let journal = &mut self.journals[which];
         self.client.forget_changes();
         // The read is not held back for the write's answer, and must see it all the same.
-        self.client.call_all(&[journal.next_bounded_write(), journal.read()])?;
+        self.client
+            .call_all(&[journal.next_bounded_write(), journal.read()])?;
         self.crowd.count("writes");
         if which == 0 {
             // The root stands for changes that the host lost track of.
