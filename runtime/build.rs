@@ -1,92 +1,38 @@
-//! Builds the bundled providers from source, for the library to embed.
+//! Lists the SDK's files, which `alcove provider new` copies into a new provider.
 
-use std::env;
 use std::path::{Path, PathBuf};
-use std::process::{Command, exit};
+use std::{env, fs, io};
 
-const TARGET: &str = "wasm32-wasip2";
+fn main() -> io::Result<()> {
+    let sdk = Path::new(env!("CARGO_MANIFEST_DIR")).join("../guest-sdk");
+    println!("cargo::rerun-if-changed={}", sdk.display());
 
-fn main() {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR"))
-        .parent()
-        .expect("the crate is inside its workspace");
-    for input in ["providers", "guest-sdk", "wit", "runtime/wit"] {
-        println!(
-            "cargo::rerun-if-changed={}",
-            workspace.join(input).display()
-        );
+    let mut files = Vec::new();
+    for top in ["Cargo.toml", "src", "wit"] {
+        collect_files(&sdk, PathBuf::from(top), &mut files)?;
     }
-    require_target();
+    files.sort();
 
-    // Beside the profiles' directories, so that debug and release builds share it.
+    let mut array = String::from("&[\n");
+    for file in files {
+        let absolute = sdk.join(&file);
+        array += &format!("({file:?}, include_str!({absolute:?})),\n");
+    }
+    array += "]";
+
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
-    let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
-    cargo.current_dir(workspace).args(["build", "--locked"]);
-    for provider in std::fs::read_dir(workspace.join("providers"))
-        .expect("the providers can be listed")
-        .flatten()
-    {
-        cargo.arg(format!(
-            "--package=alcove-{}",
-            provider.file_name().display()
-        ));
-    }
-    cargo
-        .args(["--profile", "guest", "--target", TARGET, "--target-dir"])
-        .arg(&guests);
-    // Meant for the native build.
-    for name in [
-        "CARGO_ENCODED_RUSTFLAGS",
-        "RUSTFLAGS",
-        "RUSTC_WORKSPACE_WRAPPER",
-        "CARGO_BUILD_BUILD_DIR",
-    ] {
-        cargo.env_remove(name);
-    }
-    if !cargo.status().is_ok_and(|status| status.success()) {
-        fail("the bundled providers did not build");
-    }
-    list_sdk(&workspace.join("guest-sdk"), &out.join("sdk.rs"));
-    println!(
-        "cargo::rustc-env=ALCOVE_GUESTS={}",
-        guests.join(TARGET).join("guest").display()
-    );
+    fs::write(out.join("sdk.rs"), array)
 }
 
-/// Writes an array of the SDK's paths and texts, which a new provider carries.
-fn list_sdk(sdk: &Path, list: &Path) {
-    let (mut waiting, mut entries) = (
-        ["Cargo.toml", "src", "wit"].map(PathBuf::from).to_vec(),
-        Vec::new(),
-    );
-    while let Some(path) = waiting.pop() {
-        match std::fs::read_dir(sdk.join(&path)) {
-            Ok(children) => waiting.extend(
-                children.map(|child| path.join(child.expect("the SDK can be listed").file_name())),
-            ),
-            Err(_) => entries.push(format!("({path:?}, include_str!({:?}))", sdk.join(&path))),
-        }
+/// Adds `relative` to `files` if it is a file, and otherwise every file below it.
+fn collect_files(sdk: &Path, relative: PathBuf, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    let path = sdk.join(&relative);
+    if !path.is_dir() {
+        files.push(relative);
+        return Ok(());
     }
-    entries.sort();
-    std::fs::write(list, format!("&[{}]", entries.join(","))).expect("OUT_DIR can be written");
-}
-
-fn require_target() {
-    let rustc = env::var_os("RUSTC").expect("cargo sets RUSTC");
-    let printed = Command::new(rustc)
-        .args(["--print", "target-libdir", "--target", TARGET])
-        .output();
-    if !printed
-        .is_ok_and(|printed| Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir())
-    {
-        fail(&format!(
-            "the bundled providers need the {TARGET} target. Add it with: rustup target add {TARGET}"
-        ));
+    for child in fs::read_dir(path)? {
+        collect_files(sdk, relative.join(child?.file_name()), files)?;
     }
-}
-
-fn fail(message: &str) -> ! {
-    println!("cargo::error={message}");
-    exit(1)
+    Ok(())
 }

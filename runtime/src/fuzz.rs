@@ -1,17 +1,17 @@
 //! What must hold of each parser for any input. `make fuzz` searches for one where it does not;
 //! the tests replay `tests/fuzz/seeds`, where each finding is kept.
 
-use crate::resource::Uri;
+use alcove_core::resource::Uri;
 
 /// Panics if `input` breaks the parser named `target`.
 pub fn check(target: &str, input: &[u8]) {
     match target {
         "uri" => uri(&String::from_utf8_lossy(input)),
         "envelope" => crate::rpc::fuzz::envelope(input),
-        "grant" => crate::access::fuzz::grants(&String::from_utf8_lossy(input)),
+        "grant" => alcove_storage::access::fuzz::grants(&String::from_utf8_lossy(input)),
         "section" => section(input),
-        "crypt" => crate::bridge::fuzz::crypt(input),
-        "bridge" => crate::bridge::fuzz::calls(input),
+        "crypt" => alcove_storage::bridge::fuzz::crypt(input),
+        "bridge" => alcove_storage::bridge::fuzz::calls(input),
         other => panic!("there is no target {other:?}"),
     }
 }
@@ -23,14 +23,14 @@ fn uri(text: &str) {
     };
     assert!(uri.names().all(Uri::is_name));
     assert_eq!(Uri::parse(&uri.to_string()).ok().as_ref(), Some(&uri));
-    assert_eq!(uri.below(&uri), Some(Vec::new()));
+    assert_eq!(uri.relative_to(&uri), Some(Vec::new()));
     uri.promote_first_segment();
     assert!(uri.names().all(Uri::is_name));
 }
 
 /// As a whole file, and as the section of a component. The line that would grant an ask is one line of TOML.
 fn section(input: &[u8]) {
-    use crate::sandbox::{Declaration, Inspection, Source};
+    use alcove_sandbox::{Declaration, Inspection, Source};
 
     let _ = Inspection::of(&Source::File("fuzz.wasm".into()), input);
     let Ok(declared) = Declaration::of(&Declaration::append_to(b"\0asm\x0d\0\x01\0", input)) else {

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    alcove::cli::alcovectl()
+    alcove_client::alcovectl()
 }

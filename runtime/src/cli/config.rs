@@ -6,10 +6,11 @@ use clap::Args;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use super::data_dir::{DataDir, xdg};
 use super::homes::HomesConfig;
-use crate::resource::{Error, Limits, Result, read_text};
 use crate::{Builder, Host, Plugin};
+use alcove_client::data_dir::{DataDir, xdg};
+use alcove_core::fs::read_text;
+use alcove_core::resource::{Error, Limits, Result};
 
 #[derive(Args, Default)]
 pub(super) struct Places {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::Builder;
-use crate::resource::{Error, Result};
+use alcove_core::resource::{Error, Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -65,13 +65,13 @@ impl HomesConfig {
 
     #[cfg(feature = "files-bridge")]
     pub async fn add_to(mut self, builder: Builder, data_dir: &Path) -> Result<Builder> {
-        let homes = async { crate::bridge::Homes::open(self.storage(data_dir)?).await };
+        let homes = async { alcove_storage::bridge::Homes::open(self.storage(data_dir)?).await };
         let homes = homes.await.map_err(|error| error.context("[homes]"))?;
         // A refreshed credential is written there first.
         let draft = self
             .credential
             .as_ref()
-            .map(|file| crate::resource::real_path(file).with_added_extension("draft"));
+            .map(|file| alcove_core::fs::real_path(file).with_added_extension("draft"));
         Ok(self
             .paths()
             .map(|path| path.clone())
@@ -81,9 +81,9 @@ impl HomesConfig {
     }
 
     #[cfg(feature = "files-bridge")]
-    fn storage(&self, data_dir: &Path) -> Result<crate::bridge::Storage> {
-        use crate::bridge::{Bucket, Crypt, DirStore, Held, Storage};
-        use crate::resource::read_secret;
+    fn storage(&self, data_dir: &Path) -> Result<alcove_storage::bridge::Storage> {
+        use alcove_core::fs::read_secret;
+        use alcove_storage::bridge::{Bucket, Crypt, DirStore, Held, Storage};
 
         let ca_file = self.ca_file.as_deref();
         let storage: Storage = match (self.store, &self.path, &self.url, &self.credential) {

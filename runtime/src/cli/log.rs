@@ -9,7 +9,8 @@ use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::FormatFields;
 use tracing_subscriber::fmt::format::debug_fn;
 
-use crate::resource::{Error, Result, printable};
+use alcove_core::resource::{Error, Result};
+use alcove_core::text::printable;
 
 /// If stderr is not read, lines past these are dropped and the daemon goes on.
 const BUFFERED_LINES: usize = 16_384;

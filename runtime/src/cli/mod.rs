@@ -19,8 +19,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::memory::Allocator;
-use crate::access::Table;
-use crate::resource::{Error, Result};
+use alcove_storage::access::Table;
+use alcove_core::resource::{Error, Result};
 
 #[derive(Parser)]
 #[command(name = "alcove", version, about = "Serves resources by URI over the Agent Host Protocol", after_help = EXAMPLES)]
@@ -76,7 +76,7 @@ enum Command {
 pub fn alcove() -> ExitCode {
     let command = Alcove::parse().command;
     if let Command::Compile { memory, seconds } = command {
-        return crate::sandbox::compile_for_parent(memory, seconds);
+        return alcove_sandbox::compile_for_parent(memory, seconds);
     }
     run("alcove", async {
         if !matches!(command, Command::Serve(_)) {
@@ -130,7 +130,7 @@ fn run(program: &str, command: impl Future<Output = Result<()>>) -> ExitCode {
         Err(error) => {
             eprintln!(
                 "{program}: {}",
-                crate::resource::printable(&error.to_string())
+                alcove_core::text::printable(&error.to_string())
             );
             ExitCode::FAILURE
         }

@@ -5,10 +5,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::config::Places;
-use super::output::{self, plain};
-use crate::access::{Table, new_token};
-use crate::resource::{Error, Result, Uri};
 use crate::{Host, Plugin, Write};
+use alcove_client::output::{self, plain};
+use alcove_core::resource::{Error, Result, Uri};
+use alcove_storage::access::{Table, new_token};
 
 #[derive(Subcommand)]
 pub(super) enum Command<New: Args> {
@@ -208,7 +208,7 @@ impl UserCommand {
                     .ok_or_else(|| Error::invalid("no users file is named: give --users FILE"))?;
                 let token = new_token()?;
                 let given = token.clone();
-                crate::access::Users::new(file)
+                alcove_storage::access::Users::new(file)
                     .edit(move |users| users.set_token(&id, &given))
                     .await?;
                 output::line(token)

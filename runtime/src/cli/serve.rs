@@ -10,10 +10,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::config::Places;
-use super::data_dir::{Address, token_in};
 use super::{log, memory, output};
-use crate::resource::{Error, Result, Uri, printable};
 use crate::{Builder, Files, Host, Plugin, rpc};
+use alcove_client::data_dir::{Address, token_in};
+use alcove_core::resource::{Error, Result, Uri};
+use alcove_core::text::printable;
 
 /// Room for a crowd that reconnects all at once.
 const BACKLOG: u32 = 4096;
@@ -37,7 +38,7 @@ pub(super) struct Serve {
     /// The same from a file, which is made if it is missing
     #[arg(long, value_name = "FILE", group = "token")]
     connection_token_file: Option<PathBuf>,
-    /// Ask for no token
+    /// Permission for no token
     #[arg(long, group = "token")]
     without_connection_token: bool,
     /// Where clients start; no boundary [default: the current directory]

@@ -4,9 +4,9 @@ use clap::Args;
 use serde_json::Value;
 
 use super::config::Places;
-use super::output;
 use crate::Plugin;
-use crate::resource::{Error, Result, Uri};
+use alcove_client::output;
+use alcove_core::resource::{Error, Result, Uri};
 
 #[derive(Args)]
 pub(super) struct Usage {

@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::Host;
-use crate::access::Who;
-use crate::resource::{Group, Operation, Operations};
-use crate::usage::principal;
+use alcove_core::resource::{Group, Operation, Operations};
+use alcove_storage::access::Who;
+use alcove_storage::usage::principal;
 
 fn grants(operations: Operations) -> Value {
     let group = |group: Group| {
@@ -13,9 +13,9 @@ fn grants(operations: Operations) -> Value {
             .iter()
             .filter(|operation| operation.group() == group)
             .collect::<Operations>()
-            .words()
+            .names()
     };
-    json!({ "operations": operations.words(), "groups": { "read": group(Group::Read), "write": group(Group::Write) } })
+    json!({ "operations": operations.names(), "groups": { "read": group(Group::Read), "write": group(Group::Write) } })
 }
 
 impl Host {
@@ -30,7 +30,7 @@ impl Host {
         );
         for scheme in &self.0.schemes {
             let description = scheme.store.description();
-            let mut provider = json!({ "root": format!("{}://", scheme.name), "operations": description.operations.words() });
+            let mut provider = json!({ "root": format!("{}://", scheme.name), "operations": description.operations.names() });
             let mut subject = grants(description.operations);
             for (key, text) in [
                 ("title", &description.title),
@@ -54,7 +54,7 @@ impl Host {
             meta["ahpd.resourceProviders"] = providers.into();
         }
         if let Some(view) =
-            crate::file::filesystem_view().filter(|_| self.0.by_name.contains_key("file"))
+            alcove_core::fs::filesystem_view().filter(|_| self.0.by_name.contains_key("file"))
         {
             meta["alcove.filesystem"] = view.into();
         }

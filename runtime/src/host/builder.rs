@@ -6,12 +6,14 @@ use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
 
 use super::{Core, Host, Scheme};
-use crate::access::Users;
-use crate::file::FileStore;
-use crate::resource::{Budget, Error, Limits, OwnFiles, Result, Store};
-use crate::sandbox::{Compiler, MemoryBudget, Plugin, Provider, Services};
-use crate::usage::{Ledger, Meter};
 use crate::watch::Watches;
+use alcove_core::fs::OwnFiles;
+use alcove_core::resource::{Error, Limits, Result, Store};
+use alcove_core::sync::Budget;
+use alcove_sandbox::{Compiler, MemoryBudget, Plugin, Provider, Services};
+use alcove_storage::access::Users;
+use alcove_storage::file::FileStore;
+use alcove_storage::usage::{Ledger, UsageCounter};
 
 /// The `file:` store, which serves the whole disk as this process sees it.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +45,7 @@ pub struct Builder {
     limits: Limits,
     own_files: OwnFiles,
     #[cfg(feature = "files-bridge")]
-    homes: Option<crate::bridge::Homes>,
+    homes: Option<alcove_storage::bridge::Homes>,
     pub(crate) tuning: Tuning,
 }
 
@@ -94,7 +96,7 @@ impl Builder {
 
     /// Keeps Homes there instead of under the data directory.
     #[cfg(feature = "files-bridge")]
-    pub fn homes(self, homes: crate::bridge::Homes) -> Self {
+    pub fn homes(self, homes: alcove_storage::bridge::Homes) -> Self {
         Self {
             homes: Some(homes),
             ..self
@@ -117,7 +119,7 @@ impl Builder {
         let services = Arc::new(self.services().await?);
         let (mut schemes, mut by_name, mut providers) =
             (Vec::new(), HashMap::new(), Vec::<Arc<Provider>>::new());
-        let mut add = |name: String, store: Arc<dyn Store>, meter: Option<Arc<Meter>>| {
+        let mut add = |name: String, store: Arc<dyn Store>, meter: Option<Arc<UsageCounter>>| {
             by_name.insert(name.to_ascii_lowercase(), schemes.len());
             schemes.push(Scheme {
                 name,
@@ -271,11 +273,13 @@ impl Builder {
     }
 
     #[cfg(feature = "files-bridge")]
-    async fn open_homes(&mut self) -> Result<Option<crate::bridge::Homes>> {
+    async fn open_homes(&mut self) -> Result<Option<alcove_storage::bridge::Homes>> {
         match (self.homes.take(), &self.data_dir) {
             (None, Some(data)) if !self.tuning.is_bare => Ok(Some(
-                crate::bridge::Homes::open(crate::bridge::DirStore::open(data.join("homes"))?)
-                    .await?,
+                alcove_storage::bridge::Homes::open(alcove_storage::bridge::DirStore::open(
+                    data.join("homes"),
+                )?)
+                .await?,
             )),
             (homes, _) => Ok(homes),
         }

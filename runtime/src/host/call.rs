@@ -7,10 +7,10 @@ use std::time::Instant;
 use tracing::Instrument;
 
 use super::{Host, Scheme};
-use crate::resource::{
-    Call, Charged, Content, Entry, Error, Feed, Group, Metadata, Operation, Result, Scope, Uri,
-    Write,
+use alcove_core::resource::{
+    Call, Content, Entry, Error, Feed, Group, Metadata, Operation, Result, Scope, Uri, Write,
 };
+use alcove_core::sync::Reserved;
 
 pub(crate) enum Request {
     Read(Uri),
@@ -47,8 +47,8 @@ pub(crate) enum Request {
 }
 
 pub(crate) enum Reply {
-    Content(Charged<Content>),
-    Entries(Charged<Vec<Entry>>),
+    Content(Reserved<Content>),
+    Entries(Reserved<Vec<Entry>>),
     Metadata(Metadata),
     Feed(Box<dyn Feed>),
     Done,
@@ -106,7 +106,7 @@ impl Display for Request {
 impl Host {
     pub(crate) async fn perform(&self, call: &Call, mut request: Request) -> Result<Reply> {
         let (operation, began) = (request.operation(), self.0.keeps_metrics.then(Instant::now));
-        let span = tracing::info_span!(target: "alcove::call", "call", operation = operation.word(), uri = request.to_string(), person = call.caller.id());
+        let span = tracing::info_span!(target: "alcove::call", "call", operation = operation.as_str(), uri = request.to_string(), person = call.caller.id());
         let outcome = self
             .route(call, &mut request)
             .instrument(span.clone())
@@ -116,7 +116,7 @@ impl Host {
         tracing::debug!(target: "alcove::call", code = code.map_or(0, |kind| kind.code()), "answered");
         self.audit(
             &call.caller,
-            operation.word(),
+            operation.as_str(),
             request.changes(),
             &request,
             code.map_or(0, |kind| kind.code()),
@@ -155,7 +155,7 @@ impl Host {
             self.require_scheme(destination)?;
             return Err(Error::invalid(format!(
                 "a {} cannot cross from {}: to {}:",
-                operation.word(),
+                operation.as_str(),
                 uri.scheme(),
                 destination.scheme()
             )));
@@ -164,7 +164,7 @@ impl Host {
             return Err(Error::unsupported(format!(
                 "the scheme {}: has no {}",
                 scheme.name,
-                operation.word()
+                operation.as_str()
             )));
         }
         self.admit(call, operation, uri).await?;

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 
 use super::Host;
-use crate::access::{Who, is_built_in_subject};
-use crate::resource::{Call, Caller, Error, Group, Operation, Result, Uri};
-use crate::sandbox::is_bundled_scheme;
+use alcove_core::resource::{Call, Caller, Error, Group, Operation, Result, Uri};
+use alcove_sandbox::is_bundled_scheme;
+use alcove_storage::access::{Who, is_built_in_subject};
 
 /// Whether grants name this subject for something other than what a client publishes.
 fn has_another_meaning(subject: &str) -> bool {
@@ -71,7 +71,7 @@ impl Host {
         // given for something else, so there only a grant on every scheme counts.
         let is_borrowed = self.scheme(uri).is_none() && has_another_meaning(uri.scheme());
         let subject = if is_borrowed { "*" } else { uri.scheme() };
-        if person.can(subject, operation.word()) || is_own_record() {
+        if person.can(subject, operation.as_str()) || is_own_record() {
             return Ok(());
         }
         if operation.group() == Group::Read
@@ -84,7 +84,7 @@ impl Host {
             "{} may not {}:{} here",
             person.id(),
             uri.scheme(),
-            operation.word()
+            operation.as_str()
         )))
     }
 

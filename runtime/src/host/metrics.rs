@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use super::Host;
-use crate::resource::{ErrorKind, Operation};
-use crate::sandbox::Cause;
+use alcove_core::resource::{ErrorKind, Operation};
+use alcove_sandbox::Cause;
 
 const BOUNDS_IN_MICROS: [u64; 9] = [
     50, 250, 1_000, 5_000, 25_000, 100_000, 500_000, 2_500_000, 10_000_000,
@@ -64,7 +64,7 @@ impl Host {
                     format!(
                         "scheme=\"{}\",operation=\"{}\"",
                         scheme.name,
-                        operation.word()
+                        operation.as_str()
                     ),
                     calls,
                 )
@@ -135,7 +135,7 @@ impl Host {
                 text,
                 "alcove_traps_total{{scheme=\"{}\",cause=\"{}\"}} {}",
                 provider.name(),
-                cause.word(),
+                cause.as_str(),
                 provider.faults(cause)
             )?;
         }

@@ -19,10 +19,11 @@ pub use self::builder::{Builder, Files};
 pub(crate) use self::call::{Reply, Request};
 use self::metrics::SchemeMetrics;
 pub use self::session::{Changed, Session, Watch};
-use crate::resource::{Budget, Error, Result, Shape, Store, Uri};
-use crate::sandbox::{Provider, Services};
-use crate::usage::Meter;
 use crate::watch::Watches;
+use alcove_core::resource::{Error, Result, Shape, Store, Uri};
+use alcove_core::sync::Budget;
+use alcove_sandbox::{Provider, Services};
+use alcove_storage::usage::UsageCounter;
 
 /// A set of schemes behind one gate. Clones share everything.
 #[derive(Clone)]
@@ -52,7 +53,7 @@ pub(crate) struct Scheme {
     name: String,
     store: Arc<dyn Store>,
     /// None for `file:`, and where there is no ledger.
-    meter: Option<Arc<Meter>>,
+    meter: Option<Arc<UsageCounter>>,
     metrics: SchemeMetrics,
 }
 
@@ -64,7 +65,7 @@ impl Host {
 
     /// Its Homes, with its limits and its users file, for [`bridge::serve`](crate::bridge::serve).
     #[cfg(feature = "files-bridge")]
-    pub fn homes(&self) -> Option<&crate::bridge::Homes> {
+    pub fn homes(&self) -> Option<&alcove_storage::bridge::Homes> {
         self.0.services.homes.as_ref()
     }
 

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{Host, Reply, Request};
-use crate::access::Who;
-use crate::resource::{
-    Allowance, Call, ChangeKind, Content, Entry, Error, Inbox, Metadata, Result, Uri, Write,
-};
 use crate::watch::{Batch, Sink, Subscription};
+use alcove_core::resource::{
+    Call, ChangeKind, Content, Entry, Error, Metadata, Result, Uri, Write,
+};
+use alcove_core::sync::{ConnectionBudget, Inbox};
+use alcove_storage::access::Who;
 
 /// Calls made as one caller, through the same gate and limits as a client's.
 ///
@@ -18,7 +19,7 @@ use crate::watch::{Batch, Sink, Subscription};
 pub struct Session {
     host: Host,
     who: Who,
-    allowance: Allowance,
+    budget: ConnectionBudget,
 }
 
 impl Host {
@@ -39,7 +40,7 @@ impl Host {
     fn session(&self, who: Who) -> Session {
         Session {
             host: self.clone(),
-            allowance: self.0.budget.allowance(&who),
+            budget: self.0.budget.for_connection(&who),
             who,
         }
     }
@@ -53,9 +54,9 @@ impl Session {
     async fn call(&self, request: Request) -> Result<Reply> {
         let (host, changes) = (self.host.clone(), request.changes());
         let caller = host
-            .caller_for(&self.who, request.operation().word(), &request)
+            .caller_for(&self.who, request.operation().as_str(), &request)
             .await?;
-        let call = Call::new(caller, self.allowance.clone());
+        let call = Call::new(caller, self.budget.clone());
         let performing = self
             .host
             .0
@@ -165,7 +166,7 @@ impl Session {
             self.host
                 .watch_target(uri.to_owned(), recursive, Vec::new(), Vec::new())?,
         );
-        let source = host.watch_source(target.scope.clone(), self.allowance.clone(), ());
+        let source = host.watch_source(target.scope.clone(), self.budget.clone(), ());
         let feed = source
             .open(host.caller_for(&self.who, "watch", &uri).await?)
             .await?;
@@ -222,7 +223,7 @@ impl Watch {
     /// `None` once the watch has ended, as it does when the host shuts down.
     pub async fn next(&mut self) -> Option<Vec<Changed>> {
         self.stopping
-            .run_until_cancelled(self.inbox.stirred())
+            .run_until_cancelled(self.inbox.ready())
             .await?;
         let (batches, lost) = self.inbox.take();
         let changes = batches.iter().flat_map(|batch| {

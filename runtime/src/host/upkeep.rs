@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Host, Scheme};
-use crate::resource::{Error, Result, blocking};
-use crate::sandbox::Provider;
+use alcove_core::resource::{Error, Result};
+use alcove_core::sync::blocking;
+use alcove_sandbox::Provider;
 
 const APPEND_EVERY: Duration = Duration::from_secs(3);
 
@@ -117,7 +118,7 @@ async fn reload(provider: &Provider) -> Result<()> {
         Err(error) => tracing::error!(
             scheme = provider.name(),
             "not reloaded, so the old one serves: {}",
-            crate::resource::printable(&error.to_string())
+            alcove_core::text::printable(&error.to_string())
         ),
     }
     outcome.map(drop)

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Host, Reply, Request};
-use crate::access::Who;
-use crate::resource::{Allowance, Call, Caller, Error, Feed, Filter, Operation, Result, Scope};
 use crate::watch::{Source, Target};
+use alcove_core::resource::{Call, Caller, Error, Feed, Filter, Operation, Result, Scope};
+use alcove_core::sync::ConnectionBudget;
+use alcove_storage::access::Who;
 
 struct Served {
     host: Host,
     scope: Arc<Scope>,
-    allowance: Allowance,
+    budget: ConnectionBudget,
     /// Whatever its maker wants kept for as long as the channel lives.
     _keepsake: Box<dyn Send + Sync>,
 }
@@ -41,13 +42,13 @@ impl Host {
     pub(crate) fn watch_source(
         &self,
         scope: Arc<Scope>,
-        allowance: Allowance,
+        budget: ConnectionBudget,
         keepsake: impl Send + Sync + 'static,
     ) -> Arc<dyn Source> {
         Arc::new(Served {
             host: self.clone(),
             scope,
-            allowance,
+            budget,
             _keepsake: Box::new(keepsake),
         })
     }
@@ -56,9 +57,9 @@ impl Host {
         &self,
         who: &Who,
         scope: &Scope,
-        allowance: &Allowance,
+        budget: &ConnectionBudget,
     ) -> Result<Caller> {
-        let call = Call::new(self.caller(who).await?, allowance.clone());
+        let call = Call::new(self.caller(who).await?, budget.clone());
         self.admit(&call, Operation::Watch, &scope.root)
             .await
             .map(|()| call.caller)
@@ -69,7 +70,7 @@ impl Host {
 impl Source for Served {
     async fn admit(&self, who: &Who) -> Result<Caller> {
         self.host
-            .admit_watcher(who, &self.scope, &self.allowance)
+            .admit_watcher(who, &self.scope, &self.budget)
             .await
     }
 
@@ -77,7 +78,7 @@ impl Source for Served {
         match self
             .host
             .perform(
-                &Call::new(reader, self.allowance.clone()),
+                &Call::new(reader, self.budget.clone()),
                 Request::Watch(self.scope.clone()),
             )
             .await?

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use crate::access::Who;
-use crate::resource::Uri;
+use alcove_core::resource::Uri;
+use alcove_storage::access::Who;
 
 /// Ids with no connection that are remembered, for `reconnect` and for their owners. They are
 /// counted for each owner, so that nobody can push out another's.
@@ -117,7 +117,7 @@ impl Clients {
 
     fn candidates(&self, uri: &Uri) -> Vec<Arc<Connection>> {
         let known = self.0.lock();
-        let may_publish = !Uri::is_hosts_own(uri.scheme()) && !is_anonymous(uri.authority());
+        let may_publish = !Uri::is_reserved_scheme(uri.scheme()) && !is_anonymous(uri.authority());
         let Some(client) = known.by_id.get(uri.authority()).filter(|_| may_publish) else {
             return Vec::new();
         };

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Owed};
+use super::connection::{Connection, Responder};
 use super::message::Message;
 use crate::host::{Reply, Request};
-use crate::resource::{Call, ErrorKind, Kind, Result, Uri, blocking};
+use alcove_core::resource::{Call, ErrorKind, Kind, Result, Uri};
+use alcove_core::sync::blocking;
 
 const MAX_ITEMS: usize = 50;
 
@@ -41,7 +42,7 @@ fn trigger(text: &str, offset: i64) -> Option<(&str, usize, usize)> {
 }
 
 impl Connection {
-    pub async fn complete(self: Arc<Self>, owed: Owed, message: Message) {
+    pub async fn complete(self: Arc<Self>, owed: Responder, message: Message) {
         owed.settle(
             self.completions(&message)
                 .await
@@ -55,7 +56,7 @@ impl Connection {
             self.host()
                 .caller_for(&self.who(), "list", &"file://")
                 .await?,
-            self.allowance.clone(),
+            self.budget.clone(),
         );
         let params: Params = message.params()?;
         let found = trigger(&params.text, params.offset).filter(|_| params.kind == "userMessage");
@@ -72,7 +73,7 @@ impl Connection {
         };
         if let Err(refusal) = self
             .host()
-            .admit(&call, crate::resource::Operation::List, &directory)
+            .admit(&call, alcove_core::resource::Operation::List, &directory)
             .await
             && refusal.is(ErrorKind::Denied)
         {

@@ -22,9 +22,10 @@ use super::outbox::Outbox;
 use super::params::operation_of;
 use super::relay::Relay;
 use super::subscriptions::Subscriptions;
-use crate::access::Who;
 use crate::host::Host;
-use crate::resource::{Allowance, Caller, Charged, Error, ErrorKind, Result, blocking};
+use alcove_core::resource::{Caller, Error, ErrorKind, Result};
+use alcove_core::sync::{ConnectionBudget, Reserved, blocking};
+use alcove_storage::access::Who;
 
 /// Parsing or encoding more than this is done off the runtime.
 pub(super) const LARGE: usize = 256 * 1024;
@@ -39,7 +40,7 @@ const MAX_CALLS: usize = 1 << 20;
 pub(super) struct Connection {
     pub server: Arc<Server>,
     pub outbox: Arc<Outbox>,
-    pub allowance: Allowance,
+    pub budget: ConnectionBudget,
     pub gone: CancellationToken,
     /// Set by the handshake.
     pub client_id: OnceLock<String>,
@@ -54,13 +55,13 @@ pub(super) struct Connection {
 }
 
 /// A request that is owed its one answer.
-pub(super) struct Owed {
+pub(super) struct Responder {
     pub connection: Arc<Connection>,
     pub id: String,
     _place: OwnedSemaphorePermit,
 }
 
-impl Owed {
+impl Responder {
     pub fn settle(self, outcome: Result<Value, Failure>) {
         match outcome {
             Ok(result) => self.connection.outbox.send(&answer(&self.id, result)),
@@ -76,13 +77,13 @@ pub(super) async fn serve(
     socket: impl AsyncRead + AsyncWrite,
 ) {
     let (host, (input, output)) = (server.host.clone(), tokio::io::split(socket));
-    let (allowance, limits) = (host.0.budget.allowance(&who), host.limits());
-    let outbox = Outbox::new(allowance.clone());
-    let mut frames = Frames::new(input, allowance.clone(), outbox.clone(), limits);
+    let (budget, limits) = (host.0.budget.for_connection(&who), host.limits());
+    let outbox = Outbox::new(budget.clone());
+    let mut frames = Frames::new(input, budget.clone(), outbox.clone(), limits);
     let connection = Arc::new(Connection {
         server,
         outbox: outbox.clone(),
-        allowance,
+        budget,
         gone: CancellationToken::new(),
         client_id: OnceLock::new(),
         identity: Mutex::new((who, None)),
@@ -223,11 +224,11 @@ impl Connection {
     /// Gives a code if the connection is to be closed.
     async fn receive(
         self: &Arc<Self>,
-        bytes: Charged<Vec<u8>>,
+        bytes: Reserved<Vec<u8>>,
         caller: &mut Option<Caller>,
     ) -> Option<CloseCode> {
         let is_large = bytes.value.len() > LARGE;
-        let parse = move || Ok(Message::parse(bytes.value, bytes.lease));
+        let parse = move || Ok(Message::parse(bytes.value, bytes.reservation));
         let message = match if is_large {
             blocking(parse).await
         } else {
@@ -257,7 +258,7 @@ impl Connection {
         None
     }
 
-    fn owe(self: &Arc<Self>, id: &str, message: &Message) -> Result<Owed> {
+    fn owe(self: &Arc<Self>, id: &str, message: &Message) -> Result<Responder> {
         if message.json().len() > MAX_PARAMS && message.method() != "resourceWrite" {
             return Err(Error::invalid(
                 "only resourceWrite takes params of more than 1 MiB",
@@ -272,7 +273,7 @@ impl Connection {
                 self.host().limits().calls
             ))
         };
-        Ok(Owed {
+        Ok(Responder {
             connection: self.clone(),
             id: id.to_owned(),
             _place: self.calls.clone().try_acquire_owned().map_err(too_many)?,
@@ -281,7 +282,7 @@ impl Connection {
 
     async fn request(
         self: &Arc<Self>,
-        owed: Owed,
+        owed: Responder,
         message: Message,
         caller: &mut Option<Caller>,
     ) -> Option<CloseCode> {

@@ -10,8 +10,9 @@ use futures_util::StreamExt;
 use serde_json::json;
 
 use super::Server;
-use crate::bridge::serve_caller;
-use crate::resource::{Allowance, Charged, Error, ErrorKind, Lease, Limits, Result};
+use alcove_core::resource::{Error, ErrorKind, Limits, Result};
+use alcove_core::sync::{ConnectionBudget, Reservation, Reserved};
+use alcove_storage::bridge::serve_caller;
 
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
     // In a task of its own: a write lands, and must be audited, even if its client hangs up.
@@ -44,8 +45,8 @@ pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) ->
     (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-/// Holds its lease until the last byte is sent.
-struct Paid(Charged<Vec<u8>>);
+/// Holds its reservation until the last byte is sent.
+struct Paid(Reserved<Vec<u8>>);
 
 impl AsRef<[u8]> for Paid {
     fn as_ref(&self) -> &[u8] {
@@ -53,7 +54,7 @@ impl AsRef<[u8]> for Paid {
     }
 }
 
-async fn answer(server: &Server, request: Request) -> Result<Charged<Vec<u8>>> {
+async fn answer(server: &Server, request: Request) -> Result<Reserved<Vec<u8>>> {
     let (host, (request, body)) = (&server.host, request.into_parts());
     let who = server
         .identify(&request)
@@ -65,22 +66,26 @@ async fn answer(server: &Server, request: Request) -> Result<Charged<Vec<u8>>> {
     let homes = host
         .homes()
         .ok_or_else(|| Error::unsupported("this host keeps no Homes"))?;
-    let (allowance, limits) = (host.0.budget.allowance(&who), host.limits());
-    let call = receive(body, &allowance, limits).await?;
-    let (asked, answer) = serve_caller(homes, &caller, &allowance, call.value.into()).await;
+    let (budget, limits) = (host.0.budget.for_connection(&who), host.limits());
+    let call = receive(body, &budget, limits).await?;
+    let (asked, answer) = serve_caller(homes, &caller, &budget, call.value.into()).await;
     let code = answer.as_ref().err().map_or(0, |error| error.kind().code());
     asked
         .into_iter()
-        .for_each(|(act, uris)| host.audit(&caller, act.word(), act.changes(), &uris, code));
+        .for_each(|(act, uris)| host.audit(&caller, act.as_str(), act.changes(), &uris, code));
     answer
 }
 
-async fn receive(body: Body, allowance: &Allowance, limits: &Limits) -> Result<Charged<Vec<u8>>> {
+async fn receive(
+    body: Body,
+    budget: &ConnectionBudget,
+    limits: &Limits,
+) -> Result<Reserved<Vec<u8>>> {
     let (mut pieces, mut call) = (
         body.into_data_stream(),
-        Charged {
+        Reserved {
             value: Vec::new(),
-            lease: Lease::default(),
+            reservation: Reservation::default(),
         },
     );
     let stalled = |_| {
@@ -100,7 +105,7 @@ async fn receive(body: Body, allowance: &Allowance, limits: &Limits) -> Result<C
                 limits.message
             )));
         }
-        call.lease.absorb(allowance.try_take(piece.len())?);
+        call.reservation.merge(budget.try_reserve(piece.len())?);
         call.value.extend_from_slice(&piece);
     }
     Ok(call)

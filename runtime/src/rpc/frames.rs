@@ -11,7 +11,9 @@ use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
 use super::outbox::Outbox;
-use crate::resource::{Allowance, Charged, Error, Lease, Limits, Size};
+use alcove_core::resource::{Error, Limits};
+use alcove_core::sync::{ConnectionBudget, Reservation, Reserved};
+use alcove_core::units::Size;
 
 const READ_BUFFER: usize = 16 * 1024;
 /// Smaller messages are bounded by the count of calls alone, so that a ping always gets in.
@@ -27,14 +29,14 @@ const MAX_AHEAD: usize = 15;
 const MAX_CONTROL: u64 = 125;
 
 pub(super) enum Incoming {
-    Message(Charged<Vec<u8>>),
+    Message(Reserved<Vec<u8>>),
     /// With the message's two ends.
     Refused(Error, Vec<u8>),
 }
 
 pub(super) struct Frames<R> {
     socket: BufReader<R>,
-    allowance: Allowance,
+    budget: ConnectionBudget,
     outbox: Arc<Outbox>,
     largest: Size,
     stall: Duration,
@@ -47,19 +49,19 @@ pub(super) struct Frames<R> {
 #[derive(Default)]
 struct Partial {
     bytes: Vec<u8>,
-    lease: Lease,
+    reservation: Reservation,
     /// What its frames have announced so far.
     length: u64,
     refusal: Option<Error>,
 }
 
 impl<R: AsyncRead + Unpin> Frames<R> {
-    pub fn new(socket: R, allowance: Allowance, outbox: Arc<Outbox>, limits: &Limits) -> Self {
+    pub fn new(socket: R, budget: ConnectionBudget, outbox: Arc<Outbox>, limits: &Limits) -> Self {
         let socket = BufReader::with_capacity(READ_BUFFER, socket);
         let deadline = Instant::now();
         Self {
             socket,
-            allowance,
+            budget,
             outbox,
             largest: limits.message,
             stall: limits.stall.0,
@@ -105,10 +107,12 @@ impl<R: AsyncRead + Unpin> Frames<R> {
                     bytes,
                     ..
                 }) => return Ok(Incoming::Refused(refusal, bytes)),
-                Some(Partial { bytes, lease, .. }) => {
-                    return Ok(Incoming::Message(Charged {
+                Some(Partial {
+                    bytes, reservation, ..
+                }) => {
+                    return Ok(Incoming::Message(Reserved {
                         value: bytes,
-                        lease,
+                        reservation,
                     }));
                 }
                 None => {}
@@ -231,8 +235,8 @@ impl<R: AsyncRead + Unpin> Frames<R> {
             if message.refusal.is_some() {
                 message.keep_only_ends();
             } else if message.bytes.len() > FREE {
-                match self.allowance.try_take(count) {
-                    Ok(lease) => message.lease.absorb(lease),
+                match self.budget.try_reserve(count) {
+                    Ok(reservation) => message.reservation.merge(reservation),
                     Err(refusal) => message.refuse(refusal),
                 }
             }
@@ -258,7 +262,7 @@ impl Partial {
     fn refuse(&mut self, refusal: Error) {
         self.refusal.get_or_insert(refusal);
         self.keep_only_ends();
-        self.lease = Lease::default();
+        self.reservation = Reservation::default();
     }
 
     fn keep_only_ends(&mut self) {

@@ -1,12 +1,12 @@
 use serde::de::IgnoredAny;
 
 use super::message::{Failure, Message, answer, id_in_ends, refusal};
-use crate::resource::Lease;
+use alcove_core::sync::Reservation;
 
 /// Whatever comes, the answer to it is JSON.
 pub(crate) fn envelope(input: &[u8]) {
     id_in_ends(input);
-    let reply = match Message::parse(input.to_vec(), Lease::default()) {
+    let reply = match Message::parse(input.to_vec(), Reservation::default()) {
         Ok(message) => {
             let _ = message.params::<serde_json::Value>();
             answer(message.id().unwrap_or("null"), message.json())

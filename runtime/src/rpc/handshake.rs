@@ -10,13 +10,13 @@ use tokio_util::task::AbortOnDropHandle;
 use tungstenite::protocol::frame::coding::CloseCode;
 
 use super::ROOT_CHANNEL;
-use super::connection::{Connection, Owed};
+use super::connection::{Connection, Responder};
 use super::message::{Failure, Message, NO_VERSION, TAKEN, answer, notification};
 use super::params::{is_root_channel, require_root_channel};
 use super::subscriptions::snapshot;
-use crate::access::Who;
-use crate::resource::{Error, Result, Uri};
 use crate::watch::Ticket;
+use alcove_core::resource::{Error, Result, Uri};
+use alcove_storage::access::Who;
 
 const MAX_CLIENT_ID: usize = 256;
 /// A longer replay gives way to snapshots.
@@ -98,7 +98,11 @@ fn taken(id: &str) -> Failure {
 }
 
 impl Connection {
-    pub async fn initialize(self: &Arc<Self>, owed: Owed, message: &Message) -> Option<CloseCode> {
+    pub async fn initialize(
+        self: &Arc<Self>,
+        owed: Responder,
+        message: &Message,
+    ) -> Option<CloseCode> {
         let agreed = message.params().and_then(|params: Initialize| {
             Ok((negotiate(&params.protocol_versions)?.cloned(), params))
         });
@@ -155,7 +159,7 @@ impl Connection {
         None
     }
 
-    pub async fn reconnect(self: &Arc<Self>, owed: Owed, message: &Message) {
+    pub async fn reconnect(self: &Arc<Self>, owed: Responder, message: &Message) {
         let resumed = message.params().and_then(|params: Reconnect| {
             require_root_channel(params.channel.as_deref())?;
             let is_theirs = self.server.clients.knows(&params.client_id)
@@ -297,7 +301,7 @@ impl Connection {
 
     /// Subscriptions were admitted for whoever they were before.
     fn assume(&self, who: Who, expiry: Option<AbortOnDropHandle<()>>) {
-        self.allowance.pass_to(&who);
+        self.budget.set_payer(&who);
         let (before, _) = std::mem::replace(&mut *self.identity.lock(), (who.clone(), expiry));
         if before != who {
             self.subscriptions.clear();

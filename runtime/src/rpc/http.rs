@@ -13,9 +13,9 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
 use super::{Server, connection};
-use crate::access::{TokenHash, Who};
 use crate::host::Host;
-use crate::resource::ErrorKind;
+use alcove_core::resource::ErrorKind;
+use alcove_storage::access::{TokenHash, Who};
 
 type Refusal = (StatusCode, &'static str);
 
@@ -25,7 +25,7 @@ impl Host {
     /// The WebSocket at `/`, with `/healthz`, `/metrics` and `/v1/files`, for an axum 0.8 app.
     /// Whoever presents `connection_token` is the operator; people present their own.
     ///
-    /// Turn on `TCP_NODELAY` for its sockets. Each router has its own set of client ids.
+    /// FairPermit on `TCP_NODELAY` for its sockets. Each router has its own set of client ids.
     pub fn router(&self, connection_token: &str) -> Router {
         self.routes(Some(TokenHash::of(connection_token)))
     }
@@ -128,7 +128,7 @@ async fn upgrade(State(server): State<Arc<Server>>, request: Request) -> Result<
     })?;
     let resource = format!(
         "https://{}/",
-        crate::resource::shortened(header(&request, &header::HOST).to_owned(), 256)
+        alcove_core::text::truncated(header(&request, &header::HOST).to_owned(), 256)
     );
     core.tasks.spawn(async move {
         let _place = place;

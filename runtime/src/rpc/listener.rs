@@ -18,7 +18,8 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::resource::{Error, Limits, Result, read_text};
+use alcove_core::fs::read_text;
+use alcove_core::resource::{Error, Limits, Result};
 
 /// Sockets that are not yet WebSockets, beyond the limit on those that are. It lets a refusal be sent.
 const SPARE_SOCKETS: usize = 256;

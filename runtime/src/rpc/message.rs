@@ -8,7 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::resource::{Error, Lease, shortened};
+use alcove_core::resource::Error;
+use alcove_core::sync::Reservation;
+use alcove_core::text::truncated;
 
 pub(super) const PARSE_ERROR: i32 = -32700;
 pub(super) const INVALID_REQUEST: i32 = -32600;
@@ -27,7 +29,7 @@ pub(super) enum Failure {
 
 impl Failure {
     pub fn coded(code: i32, message: impl Display, data: Option<Value>) -> Self {
-        let mut error = json!({ "code": code, "message": shortened(message.to_string(), 1024) });
+        let mut error = json!({ "code": code, "message": truncated(message.to_string(), 1024) });
         data.into_iter().for_each(|data| error["data"] = data);
         Self::Verbatim(error.to_string())
     }
@@ -54,7 +56,7 @@ pub(super) struct Message {
     text: String,
     id: Option<Range<usize>>,
     pub body: Body,
-    pub lease: Lease,
+    pub reservation: Reservation,
 }
 
 pub(super) enum Body {
@@ -90,7 +92,7 @@ fn even_if_null<'de, D: Deserializer<'de>>(
 
 impl Message {
     /// The error comes with the id to answer under.
-    pub fn parse(bytes: Vec<u8>, lease: Lease) -> Result<Self, (String, Failure)> {
+    pub fn parse(bytes: Vec<u8>, reservation: Reservation) -> Result<Self, (String, Failure)> {
         let refuse =
             |id: &str, code, why: &dyn Display| (id.to_owned(), Failure::coded(code, why, None));
         let text = String::from_utf8(bytes).map_err(|error| refuse("null", PARSE_ERROR, &error))?;
@@ -157,7 +159,7 @@ impl Message {
             id: envelope.id.map(place),
             body,
             text,
-            lease,
+            reservation,
         })
     }
 

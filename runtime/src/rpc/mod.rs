@@ -22,8 +22,8 @@ mod subscriptions;
 
 use self::clients::Clients;
 pub(crate) use self::listener::{listen, tls_acceptor};
-use crate::access::TokenHash;
 use crate::host::Host;
+use alcove_storage::access::TokenHash;
 
 pub(crate) const ROOT_CHANNEL: &str = "ahp-root://";
 

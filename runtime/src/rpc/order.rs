@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::host::Request;
-use crate::resource::Uri;
+use alcove_core::resource::Uri;
 
 /// The writes under way, of which the limit on calls bounds the number.
 #[derive(Default)]

@@ -15,8 +15,8 @@ use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
 use super::message::notification;
 use super::payload::Payload;
-use crate::resource::{Allowance, Lease};
 use crate::watch::{Batch, Sink};
+use alcove_core::sync::{ConnectionBudget, Reservation};
 
 const SMALL: usize = 32 * 1024;
 /// Past this much unsent that the peer has asked for, no more is read from it.
@@ -33,14 +33,14 @@ const KEPT: usize = 32 * 1024;
 
 pub(super) struct Outbox {
     queue: Mutex<Queue>,
-    allowance: Allowance,
+    budget: ConnectionBudget,
     drained: tokio::sync::Notify,
 }
 
 #[derive(Default)]
 struct Queue {
     small: Vec<u8>,
-    small_lease: Lease,
+    small_lease: Reservation,
     backlog: usize,
     large: VecDeque<Large>,
     /// What each channel owes a subscriber who fell behind.
@@ -54,7 +54,7 @@ struct Large {
     head: String,
     body: Payload,
     tail: &'static str,
-    _lease: Lease,
+    _reservation: Reservation,
 }
 
 fn start_frame(out: &mut Vec<u8>, opcode: OpCode, is_final: bool, length: usize) {
@@ -75,10 +75,10 @@ fn frame(out: &mut Vec<u8>, opcode: OpCode, payload: &[u8]) {
 const TEXT: OpCode = OpCode::Data(Data::Text);
 
 impl Outbox {
-    pub fn new(allowance: Allowance) -> Arc<Self> {
+    pub fn new(budget: ConnectionBudget) -> Arc<Self> {
         Arc::new(Self {
             queue: Mutex::default(),
-            allowance,
+            budget,
             drained: Default::default(),
         })
     }
@@ -106,22 +106,34 @@ impl Outbox {
         });
     }
 
-    pub fn answer_in_parts(&self, head: String, body: Payload, tail: &'static str, lease: Lease) {
-        self.send_parts(head, body, tail, lease, PAID_ANSWER);
+    pub fn answer_in_parts(
+        &self,
+        head: String,
+        body: Payload,
+        tail: &'static str,
+        reservation: Reservation,
+    ) {
+        self.send_parts(head, body, tail, reservation, PAID_ANSWER);
     }
 
     /// The peer did not ask for it, so it is no reason to stop reading from the peer.
-    pub fn request_in_parts(&self, head: String, body: Payload, tail: &'static str, lease: Lease) {
-        self.send_parts(head, body, tail, lease, 0);
+    pub fn request_in_parts(
+        &self,
+        head: String,
+        body: Payload,
+        tail: &'static str,
+        reservation: Reservation,
+    ) {
+        self.send_parts(head, body, tail, reservation, 0);
     }
 
-    /// `lease` must be of this connection's allowance.
+    /// `reservation` must be of this connection's budget.
     fn send_parts(
         &self,
         head: String,
         body: Payload,
         tail: &'static str,
-        lease: Lease,
+        reservation: Reservation,
         backlog: usize,
     ) {
         let length = head.len() + body.lengths.iter().sum::<usize>() + tail.len();
@@ -131,7 +143,7 @@ impl Outbox {
                     head,
                     body,
                     tail,
-                    _lease: lease,
+                    _reservation: reservation,
                 });
             }
             start_frame(&mut queue.small, TEXT, true, length);
@@ -142,12 +154,12 @@ impl Outbox {
             // Escapes can make a text six times as long as what was paid for.
             let unpaid = length - body.size();
             if backlog > 0 && unpaid > backlog {
-                match self.allowance.try_take(unpaid) {
-                    Ok(more) => queue.small_lease.absorb(more),
+                match self.budget.try_reserve(unpaid) {
+                    Ok(more) => queue.small_lease.merge(more),
                     Err(_) => queue.backlog += unpaid,
                 }
             }
-            queue.small_lease.absorb(lease);
+            queue.small_lease.merge(reservation);
         });
     }
 
@@ -187,7 +199,7 @@ impl Outbox {
     ) -> io::Result<()> {
         let mut buffer = Vec::new();
         loop {
-            let (_lease, backlog, large, closing) = poll_fn(|context| {
+            let (_reservation, backlog, large, closing) = poll_fn(|context| {
                 let queue = &mut *self.queue.lock();
                 let mut owed: Vec<_> = queue.owed.drain().map(|(_, batch)| batch).collect();
                 owed.sort_by_key(|batch| batch.seq);
@@ -303,16 +315,16 @@ impl Sink for Outbox {
             // Once anything is owed, all is, so that numbers still arrive in order.
             let has_room = queue.owed.is_empty() && queue.small.len() < ACTION_BACKLOG;
             match has_room
-                .then(|| self.allowance.try_take(batch.items.len()).ok())
+                .then(|| self.budget.try_reserve(batch.items.len()).ok())
                 .flatten()
             {
-                Some(lease) => {
+                Some(reservation) => {
                     frame(
                         &mut queue.small,
                         TEXT,
                         notification("action", &batch.envelope()).as_bytes(),
                     );
-                    queue.small_lease.absorb(lease);
+                    queue.small_lease.merge(reservation);
                 }
                 None => _ = queue.owed.insert(batch.channel.clone(), batch.as_rescan()),
             }

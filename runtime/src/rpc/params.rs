@@ -9,8 +9,8 @@ use serde::{Deserialize, Deserializer, de};
 use super::message::Message;
 use super::payload::BASE64;
 use crate::host::{Host, Request};
-use crate::resource::{Error, Operation, Result, Write, WriteMode};
 use crate::watch::Target;
+use alcove_core::resource::{Error, Operation, Result, Write, WriteMode};
 
 pub(super) fn operation_of(method: &str) -> Option<Operation> {
     Some(match method {

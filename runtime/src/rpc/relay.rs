@@ -16,14 +16,13 @@ use super::connection::{Connection, LARGE};
 use super::message::{Body, Failure, Message, notification};
 use super::payload::Payload;
 use super::resources::Outcome;
-use crate::access::Who;
 use crate::host::{Host, Request};
-use crate::resource::{
-    Allowance, Call, Caller, Change, ChangeKind, Error, Feed, Inbox, Result, Scope, Uri, blocking,
-};
 use crate::watch::{Source, Target};
+use alcove_core::resource::{Call, Caller, Change, ChangeKind, Error, Feed, Result, Scope, Uri};
+use alcove_core::sync::{ConnectionBudget, Inbox, blocking};
+use alcove_storage::access::Who;
 
-/// An error is sent without a lease.
+/// An error is sent without a reservation.
 const MAX_ERROR: usize = 16 * 1024;
 const MAX_CHANNEL: usize = 16 * 1024;
 
@@ -74,13 +73,13 @@ impl Relay {
                     let change = Uri::parse(&item.uri).map(|uri| Change::new(uri, item.kind));
                     for inbox in &inboxes {
                         change.clone().map_or_else(
-                            |_| inbox.lose(),
+                            |_| inbox.mark_lost(),
                             |change| inbox.push(change, item.uri.len()),
                         );
                     }
                 }
             }
-            Err(_) => inboxes.iter().for_each(|inbox| inbox.lose()),
+            Err(_) => inboxes.iter().for_each(|inbox| inbox.mark_lost()),
         }
         true
     }
@@ -91,7 +90,7 @@ impl Relay {
             .lock()
             .values()
             .flatten()
-            .for_each(|inbox| inbox.lose());
+            .for_each(|inbox| inbox.mark_lost());
     }
 }
 
@@ -107,8 +106,8 @@ impl Connection {
             self.relay.last_id.fetch_add(1, Relaxed) + 1,
             oneshot::channel(),
         );
-        let (lease, patience) = (
-            self.allowance.try_take(params.len())?,
+        let (reservation, patience) = (
+            self.budget.try_reserve(params.len())?,
             self.host().limits().relay,
         );
         {
@@ -122,7 +121,7 @@ impl Connection {
             format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":"#),
             Payload::verbatim(params),
             "}",
-            lease,
+            reservation,
         );
         let answer = tokio::select! {
             biased;
@@ -179,13 +178,13 @@ impl Connection {
                 with_channel(&message)?
             };
             if let Some((target, _place)) = watch {
-                let (scope, allowance) = (target.scope.clone(), self.allowance.clone());
+                let (scope, budget) = (target.scope.clone(), self.budget.clone());
                 let source = Published {
                     host: host.clone(),
                     owner: Arc::downgrade(&owner),
                     scope,
                     params,
-                    allowance,
+                    budget,
                     _place,
                 };
                 let feed = source.watch().await?;
@@ -199,18 +198,18 @@ impl Connection {
                 return Ok(Outcome::Small(json!({ "channel": ticket.channel() })));
             }
             let answer = owner.ask(&method, params).await?;
-            let lease = self.allowance.try_take(answer.json().len())?;
+            let reservation = self.budget.try_reserve(answer.json().len())?;
             Ok(Outcome::Parts(
                 String::new(),
                 Payload::verbatim(answer.json().into()),
                 "}",
-                lease,
+                reservation,
             ))
         };
         let outcome = relay.await;
         host.audit(
             &call.caller,
-            operation.word(),
+            operation.as_str(),
             changes,
             &uris,
             outcome.as_ref().err().map_or(0, Failure::code),
@@ -233,7 +232,7 @@ struct Published {
     owner: Weak<Connection>,
     scope: Arc<Scope>,
     params: Vec<u8>,
-    allowance: Allowance,
+    budget: ConnectionBudget,
     _place: OwnedSemaphorePermit,
 }
 
@@ -277,7 +276,7 @@ impl Published {
             )
             .await;
         if owner.gone.is_cancelled() {
-            feed.inbox.lose();
+            feed.inbox.mark_lost();
         }
         Ok(Box::new(feed))
     }
@@ -287,7 +286,7 @@ impl Published {
 impl Source for Published {
     async fn admit(&self, who: &Who) -> Result<Caller> {
         self.host
-            .admit_watcher(who, &self.scope, &self.allowance)
+            .admit_watcher(who, &self.scope, &self.budget)
             .await
     }
 
@@ -310,8 +309,8 @@ struct PublishedFeed {
 
 #[async_trait]
 impl Feed for PublishedFeed {
-    async fn stirred(&mut self) {
-        self.inbox.stirred().await;
+    async fn ready(&mut self) {
+        self.inbox.ready().await;
     }
 
     async fn take(&mut self, _reader: &Caller) -> Vec<Change> {

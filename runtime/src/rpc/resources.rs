@@ -5,15 +5,16 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use super::connection::{Connection, LARGE, Owed};
+use super::connection::{Connection, LARGE, Responder};
 use super::message::{Failure, Message, answer_head};
 use super::params::{Decoded, decode};
 use super::payload::{Encoding, Payload};
-use crate::access::Who;
 use crate::host::{Reply, Request};
-use crate::resource::{
-    Call, Caller, Charged, Content, Entry, Error, Lease, Metadata, Operation, Result, Uri, blocking,
+use alcove_core::resource::{
+    Call, Caller, Content, Entry, Error, Metadata, Operation, Result, Uri,
 };
+use alcove_core::sync::{Reservation, Reserved, blocking};
+use alcove_storage::access::Who;
 
 /// Longer listings are encoded off the runtime.
 const SHORT_LISTING: usize = 2048;
@@ -22,14 +23,14 @@ const SHORT_LISTING: usize = 2048;
 pub(super) enum Outcome {
     Small(Value),
     /// Text before a payload, and the text after it, which ends the whole answer.
-    Parts(String, Payload, &'static str, Lease),
+    Parts(String, Payload, &'static str, Reservation),
 }
 
 impl Connection {
     /// Everything up to taking its turn is done in the order of arrival.
     pub async fn resource_call(
         self: &Arc<Self>,
-        owed: Owed,
+        owed: Responder,
         operation: Operation,
         message: Message,
         known: &mut Option<Caller>,
@@ -67,15 +68,12 @@ impl Connection {
             let client_gone = (!decoded.request.changes()).then(|| connection.gone.clone());
             let call = Call {
                 client_gone,
-                ..Call::new(caller, connection.allowance.clone())
+                ..Call::new(caller, connection.budget.clone())
             };
             match connection.route(who, &call, decoded, message).await {
-                Ok(Outcome::Parts(head, body, tail, lease)) => connection.outbox.answer_in_parts(
-                    answer_head(&owed.id) + &head,
-                    body,
-                    tail,
-                    lease,
-                ),
+                Ok(Outcome::Parts(head, body, tail, reservation)) => connection
+                    .outbox
+                    .answer_in_parts(answer_head(&owed.id) + &head, body, tail, reservation),
                 Ok(Outcome::Small(result)) => owed.settle(Ok(result)),
                 Err(failure) => owed.settle(Err(failure)),
             }
@@ -91,7 +89,7 @@ impl Connection {
             .map(|decoded| decoded.request.to_string())
             .unwrap_or_default();
         self.host()
-            .audit(&who, operation.word(), false, &uri, error.kind().code());
+            .audit(&who, operation.as_str(), false, &uri, error.kind().code());
     }
 
     /// The client that serves a request which no scheme of the host's does.
@@ -147,7 +145,7 @@ impl Connection {
             return Box::pin(self.relay_to(owner, who, call, request, watched.zip(place), message))
                 .await;
         }
-        let _lease = std::mem::take(&mut message.lease);
+        let _reservation = std::mem::take(&mut message.reservation);
         drop(message);
         Ok(match (host.perform(call, request).await?, watched) {
             (Reply::Content(content), _) => encode_content(content, wants_base64).await?,
@@ -157,7 +155,7 @@ impl Connection {
             (Reply::Entries(entries), _) => blocking(move || Ok(encode_entries(entries))).await?,
             (Reply::Metadata(metadata), _) => Outcome::Small(encode_metadata(metadata, &resolved)),
             (Reply::Feed(feed), Some(target)) => {
-                let source = host.watch_source(target.scope.clone(), self.allowance.clone(), place);
+                let source = host.watch_source(target.scope.clone(), self.budget.clone(), place);
                 let ticket = host.0.watches.create(
                     who,
                     target,
@@ -172,7 +170,7 @@ impl Connection {
     }
 }
 
-async fn encode_content(content: Charged<Content>, wants_base64: bool) -> Result<Outcome> {
+async fn encode_content(content: Reserved<Content>, wants_base64: bool) -> Result<Outcome> {
     let Content { data, content_type } = content.value;
     let is_large = data.len() > LARGE;
     let encode = move || Ok(Payload::of_content(data, wants_base64));
@@ -196,10 +194,10 @@ async fn encode_content(content: Charged<Content>, wants_base64: bool) -> Result
         }
         None => r#"{"encoding":"base64","data":""#.to_owned(),
     };
-    Ok(Outcome::Parts(head, body, "\"}}", content.lease))
+    Ok(Outcome::Parts(head, body, "\"}}", content.reservation))
 }
 
-fn encode_entries(entries: Charged<Vec<Entry>>) -> Outcome {
+fn encode_entries(entries: Reserved<Vec<Entry>>) -> Outcome {
     let mut json = Vec::with_capacity(
         entries
             .value
@@ -211,7 +209,7 @@ fn encode_entries(entries: Charged<Vec<Entry>>) -> Outcome {
         json.extend_from_slice(b"{\"name\":");
         // Writing a string to a vector cannot fail.
         let _ = serde_json::to_writer(&mut json, &entry.name);
-        [",\"type\":\"", entry.kind.word(), "\"},"]
+        [",\"type\":\"", entry.kind.as_str(), "\"},"]
             .iter()
             .for_each(|part| json.extend_from_slice(part.as_bytes()));
     }
@@ -220,7 +218,7 @@ fn encode_entries(entries: Charged<Vec<Entry>>) -> Outcome {
         "{\"entries\":[".to_owned(),
         Payload::verbatim(json),
         "]}}",
-        entries.lease,
+        entries.reservation,
     )
 }
 
@@ -230,7 +228,7 @@ fn encode_metadata(found: Metadata, sent: &str) -> Value {
             .map(|time| format!("{time:.3}"))
     };
     let mut result = json!({
-        "uri": Uri::as_sent(found.uri, sent), "type": found.kind.word(), "size": found.size,
+        "uri": Uri::as_sent(found.uri, sent), "type": found.kind.as_str(), "size": found.size,
         "mtime": time(found.modified), "ctime": time(found.created),
         "contentType": found.content_type, "etag": found.etag,
     });

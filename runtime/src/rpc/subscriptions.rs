@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::connection::{Connection, Owed};
+use super::connection::{Connection, Responder};
 use super::message::{Failure, Message, NO_SESSION, notification};
 use super::params::is_root_channel;
-use crate::resource::{Error, Result};
 use crate::watch::{Joined, Sink, Subscription, Ticket};
+use alcove_core::resource::{Error, Result};
 
 const MAX_CHANNEL: usize = 1024;
 /// A refused action is echoed only up to this size.
@@ -128,7 +128,7 @@ impl Connection {
         );
     }
 
-    pub async fn subscribe(self: &Arc<Self>, owed: Owed, message: &Message) {
+    pub async fn subscribe(self: &Arc<Self>, owed: Responder, message: &Message) {
         let channel = match message.params() {
             Ok(OnChannel { channel, .. }) => channel,
             Err(error) => return owed.settle(Err(error.into())),

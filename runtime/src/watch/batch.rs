@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::Target;
-use crate::resource::{Change, ChangeKind, Uri};
+use alcove_core::resource::{Change, ChangeKind, Uri};
 
 /// A larger batch is sent as its root, updated.
 const MAX_ITEMS_BYTES: usize = 8 << 20;
@@ -52,7 +52,7 @@ pub(super) fn rescan_items(target: &Target) -> String {
 pub(super) fn render(target: &Target, changes: Vec<Change>) -> Vec<String> {
     let filter = &target.scope.filter;
     let kept = changes.into_iter().filter_map(|change| {
-        let way = target.scope.reach(&change.uri)?;
+        let way = target.scope.relative_path(&change.uri)?;
         let wanted = way.is_empty()
             || (!filter.excludes(&way) && (change.covers_tree || filter.includes(&way)));
         wanted.then(|| (spell(target, &change.uri, &way), change.kind))

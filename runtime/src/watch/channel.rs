@@ -13,8 +13,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::batch::{Batch, rescan_items};
 use super::history::History;
 use super::view::{Sink, Stream, View};
-use crate::access::Who;
-use crate::resource::{Caller, Feed, Limits, Result, Scope};
+use alcove_core::resource::{Caller, Feed, Limits, Result, Scope};
+use alcove_storage::access::Who;
 
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 

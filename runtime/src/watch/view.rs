@@ -9,8 +9,9 @@ use tokio::time::sleep;
 
 use super::batch::{Batch, render};
 use super::channel::{Channel, Watches};
-use crate::access::Who;
-use crate::resource::{Change, Feed, blocking};
+use alcove_core::resource::{Change, Feed};
+use alcove_core::sync::blocking;
+use alcove_storage::access::Who;
 
 /// How often a reader who was refused is asked about again.
 const RETRY: Duration = Duration::from_secs(1);
@@ -58,7 +59,7 @@ impl View {
             let mut was_refused = false;
             loop {
                 if !was_refused {
-                    feed.stirred().await;
+                    feed.ready().await;
                 }
                 sleep(if was_refused { RETRY } else { watches.window() }).await;
                 let Ok(reader) = source.admit(&ours.who).await else {

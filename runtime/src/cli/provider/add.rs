@@ -9,9 +9,9 @@ use super::{inspect, transfer};
 use crate::Plugin;
 use crate::cli::config::{Config, Places};
 use crate::cli::data_dir::write_private;
-use crate::cli::output;
-use crate::resource::{Error, Result};
-use crate::sandbox::{Ask, Inspection, Provider, ProviderLimits, Source};
+use alcove_client::output;
+use alcove_core::resource::{Error, Result};
+use alcove_sandbox::{Inspection, Permission, Provider, ProviderLimits, Source};
 
 #[derive(Args)]
 pub(in crate::cli) struct Add {
@@ -130,12 +130,16 @@ impl Add {
             .map_err(|error| error.context(&self.source))?;
         self.sha256
             .iter()
-            .try_for_each(|pin| crate::sandbox::check_pin(pin, &found.sha256))?;
+            .try_for_each(|pin| alcove_sandbox::check_pin(pin, &found.sha256))?;
         Ok((wasm, found))
     }
 
     /// Shows what it asks for, and gives what is to be granted.
-    fn consent<'a>(&self, found: &'a Inspection, old: Option<&Plugin>) -> Result<Vec<&'a Ask>> {
+    fn consent<'a>(
+        &self,
+        found: &'a Inspection,
+        old: Option<&Plugin>,
+    ) -> Result<Vec<&'a Permission>> {
         let before = old
             .and_then(|old| inspect(&old.0.source).ok())
             .map(|(_, old)| old.asks)
@@ -187,7 +191,7 @@ impl Add {
         // Which directory, and which value, only the operator can say.
         let (granted, left): (Vec<_>, Vec<_>) = wanted
             .into_iter()
-            .partition(|ask| agreed && !matches!(ask, Ask::Dir { .. } | Ask::Env(_)));
+            .partition(|ask| agreed && !matches!(ask, Permission::Dir { .. } | Permission::Env(_)));
         output::lines(left.iter().map(|ask| {
             format!(
                 "  not granted: {ask}; to grant it, put under its allow: {}",

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::entries::Entries;
-use crate::access::{Folders, new_token};
-use crate::cli::output;
-use crate::cli::suite::{self, Subject};
-use crate::resource::{Error, Result, Shape};
-use crate::sandbox::{Ask, Inspection, Mount, Source};
 use crate::{Host, Plugin, rpc};
+use alcove_client::output;
+use alcove_client::suite::{self, Subject};
+use alcove_core::resource::{Error, Result, Shape};
+use alcove_sandbox::{Inspection, Mount, Permission, Source};
+use alcove_storage::access::{Folders, new_token};
 
 #[derive(Args)]
 pub(in crate::cli) struct Check {
@@ -137,8 +137,8 @@ impl Check {
         if let Some(file) = &self.config {
             let mut entries = Entries::open(file.clone())?;
             let same_file = entries.plugins.iter().position(|entry| {
-                entry.0.source.file().map(crate::resource::real_path)
-                    == source.file().map(crate::resource::real_path)
+                entry.0.source.file().map(alcove_core::fs::real_path)
+                    == source.file().map(alcove_core::fs::real_path)
             });
             let index = found
                 .schemes
@@ -156,12 +156,12 @@ impl Check {
         let allow = &mut plugin.0.allow;
         (allow.home, allow.caller_home) = (
             true,
-            allow.caller_home || found.asks.contains(&Ask::CallerHome),
+            allow.caller_home || found.asks.contains(&Permission::CallerHome),
         );
         for (index, ask) in found.asks.iter().enumerate() {
             match ask {
                 _ if allow.covers(ask) => {}
-                Ask::Team(name) => {
+                Permission::Team(name) => {
                     _ = allow.teams.insert(
                         name.clone(),
                         Folders {
@@ -170,7 +170,7 @@ impl Check {
                         },
                     )
                 }
-                Ask::Dir { guest, write } => {
+                Permission::Dir { guest, write } => {
                     let host = scratch.join(format!("mount-{index}"));
                     std::fs::create_dir(&host).map_err(Error::at(&host))?;
                     allow.dirs.push(Mount {

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cli::output;
-use crate::resource::{Error, Result, read_text};
-use crate::sandbox::{Declaration, Inspection, Source};
+use alcove_client::output;
+use alcove_core::fs::read_text;
+use alcove_core::resource::{Error, Result};
+use alcove_sandbox::{Declaration, Inspection, Source};
 
 #[derive(Args)]
 pub(in crate::cli) struct Declare {

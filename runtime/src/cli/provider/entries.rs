@@ -9,8 +9,9 @@ use toml_edit::{
 use crate::Plugin;
 use crate::cli::config::Config;
 use crate::cli::data_dir::write_private;
-use crate::resource::{Error, Result, read_text, real_path};
-use crate::sandbox::Ask;
+use alcove_core::fs::{read_text, real_path};
+use alcove_core::resource::{Error, Result};
+use alcove_sandbox::Permission;
 
 pub(super) struct Entries {
     file: PathBuf,
@@ -149,7 +150,7 @@ impl Entries {
         source: &str,
         schemes: &[String],
         sha256: &str,
-        granted: &[&Ask],
+        granted: &[&Permission],
     ) -> Result<()> {
         // The log's advice is to add lines under `[plugins.allow]`, which an inline table would clash with.
         let has_headers = self

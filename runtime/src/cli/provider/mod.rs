@@ -14,9 +14,9 @@ use serde_json::json;
 
 use self::entries::Entries;
 use super::config::Places;
-use super::output::{self, plain};
-use crate::resource::Result;
-use crate::sandbox::{Inspection, ProviderLimits, Source};
+use alcove_client::output::{self, plain};
+use alcove_core::resource::Result;
+use alcove_sandbox::{Inspection, ProviderLimits, Source};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use clap::ValueEnum;
 
-use crate::cli::output;
-use crate::resource::{Error, Result};
-use crate::sandbox::Provider;
+use alcove_client::output;
+use alcove_core::resource::{Error, Result};
+use alcove_sandbox::Provider;
 
 /// The SDK is not published, so a new provider carries its own copy.
 const SDK: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));

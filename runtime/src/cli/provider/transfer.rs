@@ -7,9 +7,11 @@ use oci_client::secrets::RegistryAuth;
 use oci_wasm::{WasmClient, WasmConfig};
 use url::Url;
 
-use crate::cli::output;
-use crate::resource::{Error, Result, Size, secure_url};
-use crate::sandbox::sha256;
+use alcove_client::output;
+use alcove_core::resource::{Error, Result};
+use alcove_core::secure_url::secure_url;
+use alcove_core::units::Size;
+use alcove_sandbox::sha256;
 
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 5;

@@ -1,0 +1,68 @@
+//! The trait that whatever serves resources implements.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+use super::{Caller, Operation, Operations, Reply, Result, Uri, Verb};
+use crate::sync::ConnectionBudget;
+
+/// Who makes a call, and what pays for it.
+pub struct Call {
+    pub caller: Caller,
+    /// A store reserves the bytes of its reply here before it allocates them.
+    pub budget: ConnectionBudget,
+    /// Cancelled once the client has gone, so that a store need not start the call. It is set
+    /// only for a call that changes nothing.
+    pub client_gone: Option<CancellationToken>,
+}
+
+impl Call {
+    pub fn new(caller: Caller, budget: ConnectionBudget) -> Self {
+        Self {
+            caller,
+            budget,
+            client_gone: None,
+        }
+    }
+}
+
+/// How a scheme's URIs are laid out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Shape {
+    /// Files in directories, as in `mem:///notes/a.md`.
+    #[default]
+    Tree,
+    /// JSON records that the authority names, as in `bot://ada`.
+    Records,
+}
+
+/// What a store says of itself.
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    pub title: Option<String>,
+    pub summary: Option<String>,
+    pub shape: Shape,
+    /// The operations that it has. The pipeline refuses every other one.
+    pub operations: Operations,
+    /// The JSON Schema of a write to the scheme's root.
+    pub manifest: Option<serde_json::Value>,
+}
+
+/// Serves resources: `file:`, one scheme of a provider, or a client that publishes some.
+///
+/// A store checks no grant, and keeps no audit log or metrics. The pipeline does that around it.
+#[async_trait]
+pub trait Store: Send + Sync {
+    fn description(&self) -> Arc<Description>;
+
+    /// Whether the store opens to this reader what their grants do not.
+    async fn authorize(&self, _call: &Call, _uri: &Uri, _operation: Operation) -> bool {
+        false
+    }
+
+    /// Carries out a verb. The store matches those that its description lists, and answers any
+    /// other with [`Error::no_such_operation`](super::Error::no_such_operation).
+    async fn perform(&self, call: &Call, uri: &Uri, verb: Verb) -> Result<Reply>;
+}

@@ -1,0 +1,20 @@
+//! Tools that share memory, threads and locks among callers, fairly and within bounds.
+
+mod budget;
+mod fair_semaphore;
+mod inbox;
+mod locks;
+
+pub use self::budget::{BatchedReservation, Budget, ConnectionBudget, Reservation, Reserved};
+pub use self::fair_semaphore::{FairPermit, FairSemaphore, Priority};
+pub use self::inbox::{Inbox, Taken};
+pub use self::locks::{Locks, TreeGuard, TreeLocks};
+use crate::resource::{Error, Result};
+
+/// Runs work that may block on a thread of its own, so that the runtime's threads stay free.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let finished = tokio::task::spawn_blocking(work).await;
+    finished.map_err(Error::failed)?
+}

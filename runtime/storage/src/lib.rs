@@ -1,0 +1,9 @@
+//! What Alcove keeps on disks and in buckets.
+//!
+//! This crate is internal. The crate `alcove` re-exports the part of [`bridge`] that is stable.
+
+pub mod access;
+#[cfg(feature = "files-bridge")]
+pub mod bridge;
+pub mod file;
+pub mod usage;
