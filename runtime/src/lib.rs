@@ -14,37 +14,54 @@
 //! assert_eq!(session.read("mem:///a.txt").await?.data, b"hello");
 //! # Ok(()) }
 //! ```
+//!
+//! # Features
+//!
+//! Both are on by default. `files-bridge` adds Homes and the clients of the buckets that can hold
+//! them. `cli` adds the programs `alcove` and `alcovectl`, which an embedder can leave out.
 
 #![deny(missing_docs)]
 
-// Each module uses only those above it.
-mod resource;
-
-mod file;
-
-mod access;
-
-mod usage;
-
-#[cfg(feature = "files-bridge")]
-pub mod bridge;
-
-mod sandbox;
-
+// Each module uses only those above it. `docs/architecture.md` describes them.
 mod watch;
 
 mod host;
 
+mod session;
+
 mod rpc;
 
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 
-#[cfg(all(any(test, fuzzing), feature = "files-bridge"))]
+#[cfg(all(any(test, fuzzing), feature = "cli", feature = "files-bridge"))]
 pub mod fuzz;
 
-pub use host::{Builder, Changed, Files, Host, Session, Watch};
-pub use resource::{
-    ChangeKind, Content, Entry, Error, ErrorKind, Kind, Limits, Metadata, Result, Write, WriteMode,
+pub use alcove_core::resource::{
+    ChangeKind, Changed, Content, Entry, Error, ErrorKind, Kind, Limits, Metadata, Reason, Result,
+    Write, WriteMode,
 };
-pub use sandbox::Plugin;
+pub use alcove_sandbox::Plugin;
+
+pub use self::host::{Builder, Files, Host};
+pub use self::session::{Session, Watch};
+
+#[cfg(feature = "files-bridge")]
+pub mod bridge {
+    //! The server half of the files bridge: Homes and team folders, on a disk or in a bucket.
+    //!
+    //! ```no_run
+    //! # async fn example() -> alcove::Result<()> {
+    //! use alcove::bridge::{Crypt, DirStore, Homes};
+    //!
+    //! let store = Crypt::new(DirStore::open("/srv/homes")?, "a long password", None)?;
+    //! let host = alcove::Host::builder().homes(Homes::open(store).await?).build().await?;
+    //! # Ok(()) }
+    //! ```
+
+    pub use alcove_storage::bridge::{
+        Bucket, Crypt, DirStore, Held, Homes, Storage, StoreSecret, TEAM_INDEX_MAX, TeamFolder,
+        Teams, serve,
+    };
+}

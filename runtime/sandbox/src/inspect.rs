@@ -21,6 +21,10 @@ pub struct Inspection {
     pub abi: String,
     pub size: usize,
     pub sha256: String,
+    #[serde(skip)]
+    pub import_names: Vec<String>,
+    #[serde(skip)]
+    pub export_names: Vec<String>,
 }
 
 impl Inspection {
@@ -54,6 +58,8 @@ impl Inspection {
             operations: operations.names(),
             stateless,
             asks,
+            import_names: imports.iter().map(|name| name.to_string()).collect(),
+            export_names: exports.iter().map(|name| name.to_string()).collect(),
             imports: imports.into_iter().filter_map(capability).collect(),
             abi,
             size: component.len(),

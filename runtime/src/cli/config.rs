@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use super::homes::HomesConfig;
+use crate::host::{CommandOptions, Purpose};
 use crate::{Builder, Host, Plugin};
 use alcove_client::data_dir::{DataDir, xdg};
 use alcove_core::fs::read_text;
@@ -104,7 +105,7 @@ impl Places {
     }
 
     /// A host with these places and settings, and no store or plugin yet.
-    pub fn builder(&self, config: &Config) -> Result<Builder> {
+    pub fn builder(&self, config: &Config, purpose: Purpose) -> Result<Builder> {
         let mut builder = Host::builder()
             .data_dir(self.data_dir()?.0)
             .limits(config.limits.clone());
@@ -119,18 +120,21 @@ impl Places {
             .as_deref()
             .map(TimeZone::get)
             .transpose();
-        builder.tuning.usage_zone =
-            zone.map_err(|error| Error::invalid(format!("usage.timezone: {error}")))?;
-        builder.tuning.compiles_in_child = true;
-        builder.tuning.without_metrics = config.metrics == Some(false);
-        builder.tuning.without_audit = config.audit == Some(false);
-        Ok(builder)
+        let zone = zone.map_err(|error| Error::invalid(format!("usage.timezone: {error}")))?;
+        Ok(builder.options(CommandOptions {
+            purpose,
+            compile_in_child: true,
+            metrics: config.metrics.unwrap_or(true),
+            audit: config.audit.unwrap_or(true),
+            usage_zone: zone.unwrap_or(TimeZone::UTC),
+        }))
     }
 
     /// A host of one plugin, for a command that works with or without a running daemon.
     pub async fn bare_host(&self, config: &Config, plugin: Plugin) -> Result<Host> {
-        let mut builder = self.builder(config)?.plugin(plugin);
-        builder.tuning.is_bare = true;
-        builder.build().await
+        self.builder(config, Purpose::OneCommand)?
+            .plugin(plugin)
+            .build()
+            .await
     }
 }

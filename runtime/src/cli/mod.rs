@@ -1,26 +1,24 @@
 //! The two commands. This is public only for the binaries, and is no stable API.
 
 mod config;
-mod ctl;
-mod data_dir;
 mod homes;
+mod listener;
 mod log;
 mod memory;
-mod output;
 mod people;
 mod provider;
-mod remote;
 mod serve;
-mod suite;
+mod token;
 mod usage;
 
 use std::process::ExitCode;
 
+use alcove_client::{output, run, suite};
 use clap::{CommandFactory, Parser, Subcommand};
 
 pub use self::memory::Allocator;
+use alcove_core::resource::Error;
 use alcove_storage::access::Table;
-use alcove_core::resource::{Error, Result};
 
 #[derive(Parser)]
 #[command(name = "alcove", version, about = "Serves resources by URI over the Agent Host Protocol", after_help = EXAMPLES)]
@@ -107,32 +105,4 @@ pub fn alcove() -> ExitCode {
             Command::Compile { .. } => Ok(()),
         }
     })
-}
-
-/// The `alcovectl` binary.
-pub fn alcovectl() -> ExitCode {
-    run("alcovectl", ctl::Ctl::parse().run())
-}
-
-fn run(program: &str, command: impl Future<Output = Result<()>>) -> ExitCode {
-    // The dependencies bring two, and rustls will not choose.
-    let _ = tokio_rustls::rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let outcome = tokio::runtime::Runtime::new()
-        .map_err(Error::failed)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(command);
-            // A thread may be waiting on stdin, or on a disk that has hung.
-            runtime.shutdown_background();
-            outcome
-        });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!(
-                "{program}: {}",
-                alcove_core::text::printable(&error.to_string())
-            );
-            ExitCode::FAILURE
-        }
-    }
 }

@@ -175,10 +175,8 @@ impl<New: Args + Serialize> Command<New> {
                 update,
                 places,
             } => {
-                let write = Write {
-                    create_only: !update,
-                    ..Write::new(given_fields(json!(fields)).to_string())
-                };
+                let mut write = Write::new(given_fields(json!(fields)).to_string());
+                write.create_only = !update;
                 host(&places)
                     .await?
                     .operator()

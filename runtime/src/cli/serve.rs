@@ -10,9 +10,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::config::Places;
-use super::{log, memory, output};
-use crate::{Builder, Files, Host, Plugin, rpc};
-use alcove_client::data_dir::{Address, token_in};
+use super::token::token_in;
+use super::{listener, log, memory};
+use crate::{Builder, Files, Host, Plugin};
+use alcove_client::data_dir::Address;
+use alcove_client::output;
 use alcove_core::resource::{Error, Result, Uri};
 use alcove_core::text::printable;
 
@@ -100,7 +102,7 @@ impl Serve {
             .tls_cert
             .as_ref()
             .zip(self.tls_key.as_ref())
-            .map(|(certificate, key)| rpc::tls_acceptor(certificate, key))
+            .map(|(certificate, key)| listener::tls_acceptor(certificate, key))
             .transpose()?;
         let host = tokio::select! { host = self.build() => host?, () = stop() => return Ok(()) };
         if self.check {
@@ -108,7 +110,7 @@ impl Serve {
                 .iter()
                 .filter(|file| file.exists())
                 .try_for_each(|file| token_in(file).map(drop))?;
-            return output::line(format!("ok: {} plugins load", host.0.providers.len()));
+            return output::line(format!("ok: {} plugins load", host.plugin_count()));
         }
         let data_dir = self.places.data_dir()?;
         let takes_token = self.connection_token.is_none()
@@ -141,7 +143,7 @@ impl Serve {
             pid: std::process::id(),
             takes_token,
         })?;
-        let listening = AbortOnDropHandle::new(tokio::spawn(rpc::listen(
+        let listening = AbortOnDropHandle::new(tokio::spawn(listener::listen(
             listener,
             router,
             tls,
@@ -165,7 +167,7 @@ impl Serve {
 
     async fn build(&self) -> Result<Host> {
         let config = self.places.load()?;
-        let mut builder = self.places.builder(&config)?;
+        let mut builder = self.places.builder(&config, crate::host::Purpose::Serve)?;
         builder = self
             .connection_token_file
             .iter()
@@ -193,15 +195,15 @@ impl Serve {
             .files(paths.into_iter().fold(Files::new(), Files::path))
             .build()
             .await?;
-        match (&host.0.services.users, config.users) {
+        match config.users {
             // With a malformed one the daemon starts all the same, so that the operator can get in.
-            (Some(users), Some(file)) if file.exists() => users
-                .current()
-                .await
-                .err()
-                .filter(|_| self.check)
-                .map_or(Ok(()), Err)?,
-            (_, Some(file)) => tracing::warn!(
+            Some(file) if file.exists() => {
+                let checked = host.check_users_file().await;
+                if self.check {
+                    checked?;
+                }
+            }
+            Some(file) => tracing::warn!(
                 "there is no users file {file:?} yet, so only the operator can sign in"
             ),
             _ => {}
@@ -236,11 +238,7 @@ impl Serve {
     async fn reload_at(&self, mut hangups: tokio::signal::unix::Signal, host: &Host) {
         while hangups.recv().await.is_some() {
             match self.places.load() {
-                Ok(config) if self.plugins.is_empty() => host
-                    .0
-                    .providers
-                    .iter()
-                    .for_each(|provider| provider.follow(&config.plugins)),
+                Ok(config) if self.plugins.is_empty() => host.follow_config(&config.plugins),
                 Ok(_) => {}
                 Err(error) => tracing::error!(
                     "the config is not read again: {}",

@@ -1,19 +1,28 @@
+//! Puts a host together.
+
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
-use tokio::sync::Semaphore;
-
-use super::{Core, Host, Scheme};
-use crate::watch::Watches;
 use alcove_core::fs::OwnFiles;
-use alcove_core::resource::{Error, Limits, Result, Store};
+use alcove_core::resource::{Error, Limits, Result};
 use alcove_core::sync::Budget;
-use alcove_sandbox::{Compiler, MemoryBudget, Plugin, Provider, Services};
+use alcove_sandbox::{Compiler, MemoryBudget, Plugin, Privilege, Provider, Services};
 use alcove_storage::access::Users;
+#[cfg(feature = "files-bridge")]
+use alcove_storage::bridge::{DirStore, Homes};
 use alcove_storage::file::FileStore;
 use alcove_storage::usage::{Ledger, UsageCounter};
+use jiff::tz::TimeZone;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::audit::Audit;
+use super::metrics::Metrics;
+use super::router::{Account, Router, Scheme};
+use super::{Host, Inner, max_connections};
+use crate::watch::Watches;
 
 /// The `file:` store, which serves the whole disk as this process sees it.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +41,23 @@ impl Files {
         self.paths.push(directory.into());
         self
     }
+
+    /// Checks that each path is a directory, and returns the real path of the first.
+    fn start_directory(&self) -> Result<Option<PathBuf>> {
+        let mut first = None;
+        for path in &self.paths {
+            match std::fs::canonicalize(path) {
+                Ok(real) if real.is_dir() => first = first.or(Some(real)),
+                _ => {
+                    let path = path.display();
+                    return Err(Error::invalid(format!(
+                        "the path {path} is not a directory"
+                    )));
+                }
+            }
+        }
+        Ok(first)
+    }
 }
 
 /// Puts a [`Host`] together.
@@ -45,32 +71,58 @@ pub struct Builder {
     limits: Limits,
     own_files: OwnFiles,
     #[cfg(feature = "files-bridge")]
-    homes: Option<alcove_storage::bridge::Homes>,
-    pub(crate) tuning: Tuning,
+    homes: Option<Homes>,
+    options: CommandOptions,
 }
 
-/// What only the commands set.
-#[derive(Default)]
-pub(crate) struct Tuning {
-    pub compiles_in_child: bool,
-    /// For a command that needs only the plugins that it lists, and charges nobody.
-    pub is_bare: bool,
-    pub tests_conditions: bool,
-    pub without_metrics: bool,
-    pub without_audit: bool,
-    pub usage_zone: Option<TimeZone>,
+/// The settings that only the commands have. The default is what an embedder gets.
+pub(crate) struct CommandOptions {
+    pub purpose: Purpose,
+    /// Whether to compile in a child process, which can be held to limits.
+    pub compile_in_child: bool,
+    pub metrics: bool,
+    pub audit: bool,
+    /// Where the ledger's days begin.
+    pub usage_zone: TimeZone,
+}
+
+impl Default for CommandOptions {
+    fn default() -> Self {
+        Self {
+            purpose: Purpose::Serve,
+            compile_in_child: false,
+            metrics: true,
+            audit: true,
+            usage_zone: TimeZone::UTC,
+        }
+    }
+}
+
+/// What a host is built for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(
+    not(feature = "cli"),
+    expect(dead_code, reason = "only the commands have other purposes")
+)]
+pub(crate) enum Purpose {
+    Serve,
+    /// It runs one command, perhaps beside a daemon. So it loads only the plugins that it lists,
+    /// opens no Homes and charges nobody.
+    OneCommand,
+    /// It serves a provider to the behaviour suite, and leaves a whole write's conditions to the
+    /// guest, to find out whether the guest honours them.
+    CheckProvider,
 }
 
 impl Builder {
     /// Serves `file:`.
-    pub fn files(self, files: Files) -> Self {
-        Self {
-            files: Some(files),
-            ..self
-        }
+    pub fn files(mut self, files: Files) -> Self {
+        self.files = Some(files);
+        self
     }
 
-    /// Adds a provider. It is compiled in this process, with no limit on the time or memory that takes.
+    /// Adds a provider. It is compiled in this process, with no limit on the time or memory that
+    /// takes.
     pub fn plugin(mut self, plugin: Plugin) -> Self {
         self.plugins.push(plugin);
         self
@@ -78,210 +130,219 @@ impl Builder {
 
     /// Gates every call by the people in this users file, which need not exist yet. Adds `user:`,
     /// `team:`, `project:` and `role:`; with a data directory `usage:`; and with Homes `policy:`.
-    pub fn users(self, file: impl Into<PathBuf>) -> Self {
-        Self {
-            users: Some(file.into()),
-            ..self
-        }
+    pub fn users(mut self, file: impl Into<PathBuf>) -> Self {
+        self.users = Some(file.into());
+        self
     }
 
     /// Where compiled code, the usage ledger and, by default, Homes are kept. Whoever can write
     /// there can run code in this process.
-    pub fn data_dir(self, directory: impl Into<PathBuf>) -> Self {
-        Self {
-            data_dir: Some(directory.into()),
-            ..self
-        }
+    pub fn data_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(directory.into());
+        self
     }
 
     /// Keeps Homes there instead of under the data directory.
     #[cfg(feature = "files-bridge")]
-    pub fn homes(self, homes: alcove_storage::bridge::Homes) -> Self {
-        Self {
-            homes: Some(homes),
-            ..self
-        }
+    pub fn homes(mut self, homes: Homes) -> Self {
+        self.homes = Some(homes);
+        self
     }
 
     /// Replaces the default limits.
-    pub fn limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
     }
 
     /// Closes a file or directory of yours, such as a secret, to people and to plugins' mounts.
-    pub fn protect(mut self, path: impl AsRef<std::path::Path>) -> Self {
+    pub fn protect(mut self, path: impl AsRef<Path>) -> Self {
         self.own_files.add(path.as_ref());
+        self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn options(mut self, options: CommandOptions) -> Self {
+        self.options = options;
         self
     }
 
     /// Loads and checks every plugin. The error names the one that failed, and what to do.
     pub async fn build(mut self) -> Result<Host> {
-        let services = Arc::new(self.services().await?);
-        let (mut schemes, mut by_name, mut providers) =
-            (Vec::new(), HashMap::new(), Vec::<Arc<Provider>>::new());
-        let mut add = |name: String, store: Arc<dyn Store>, meter: Option<Arc<UsageCounter>>| {
-            by_name.insert(name.to_ascii_lowercase(), schemes.len());
-            schemes.push(Scheme {
-                name,
-                store,
-                meter,
-                metrics: Default::default(),
-            });
+        self.check_privileges()?;
+        let services = Arc::new(self.open_services().await?);
+        let ledger = match self.options.purpose {
+            Purpose::OneCommand => None,
+            Purpose::Serve | Purpose::CheckProvider => services.ledger.clone(),
         };
+        let new_counter = || ledger.as_ref().map(|_| Arc::<UsageCounter>::default());
+
+        let mut schemes = Vec::new();
         if self.files.is_some() {
-            let journal = self.data_dir.as_ref().map(|data| data.join("journal"));
-            let files =
-                FileStore::open(self.limits.clone(), services.own_files.clone(), journal).await?;
-            add("file".to_owned(), Arc::new(files), None);
+            schemes.push(self.open_files(&services).await?);
         }
-        let (meters, mut served_by) = (
-            services.ledger.is_some() && !self.tuning.is_bare,
-            HashMap::new(),
-        );
-        for plugin in self
-            .implied_plugins(&services)
-            .into_iter()
-            .chain(self.plugins)
-        {
-            let provider = Provider::load(plugin, services.clone()).await?;
-            for (index, scheme) in provider.schemes().iter().enumerate() {
-                if let Some(other) =
-                    served_by.insert(scheme.to_ascii_lowercase(), provider.source().to_string())
-                {
-                    return Err(Error::invalid(format!(
-                        "the plugins {other} and {} both serve {scheme}: remove one, or give it another `scheme`",
-                        provider.source()
-                    )));
-                }
-                let meter = meters.then(Arc::default);
-                add(scheme.clone(), provider.store(index, meter.clone()), meter);
+        let providers = self.load_providers(&services).await?;
+        for provider in &providers {
+            for (index, name) in provider.schemes().iter().enumerate() {
+                let usage = new_counter();
+                schemes.push(Scheme {
+                    store: provider.store(index, usage.clone()),
+                    account: Account::new(name, usage),
+                });
             }
-            providers.push(provider);
         }
-        let paths = self.files.map(|files| files.paths).unwrap_or_default();
-        let directory = |path: PathBuf| match std::fs::canonicalize(&path) {
-            Ok(real) if real.is_dir() => Ok(real),
-            _ => Err(Error::invalid(format!(
-                "the path {} is not a directory",
-                path.display()
-            ))),
+
+        let budget = match self.users {
+            Some(_) => Budget::for_people(&self.limits),
+            None => Budget::for_operator_alone(&self.limits),
         };
-        let host = Host(Arc::new(Core {
-            budget: Budget::new(&self.limits, self.users.is_some()),
-            watches: Watches::new(&self.limits),
-            paths: paths.into_iter().map(directory).collect::<Result<_>>()?,
-            connections: Arc::new(Semaphore::new(
-                self.limits.connections.min(Semaphore::MAX_PERMITS),
-            )),
-            stopping: Default::default(),
-            tasks: Default::default(),
-            keeps_metrics: !self.tuning.without_metrics,
-            audits: !self.tuning.without_audit,
+        let inner = Inner {
+            router: Router::new(schemes, new_counter),
+            audit: Audit {
+                is_on: self.options.audit,
+            },
+            metrics: self.options.metrics.then(Metrics::new),
             services,
             providers,
-            schemes,
-            by_name,
-        }));
-        if meters {
-            host.keep_ledger();
+            budget,
+            watches: Watches::new(&self.limits),
+            start_directory: self.files.unwrap_or_default().start_directory()?,
+            connections: Arc::new(Semaphore::new(max_connections(&self.limits))),
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        };
+        let host = Host {
+            inner: Arc::new(inner),
+        };
+        if let Some(ledger) = ledger {
+            host.start_appending_usage(ledger);
         }
         Ok(host)
     }
 
-    fn lists(&self, builtin: &str) -> bool {
+    fn plugin_with(&self, privilege: Privilege) -> Option<&Plugin> {
         self.plugins
             .iter()
-            .any(|plugin| plugin.0.source.is_builtin(builtin))
+            .find(|plugin| plugin.source().has_privilege(privilege))
     }
 
-    /// What comes with a users file.
-    fn implied_plugins(&self, services: &Services) -> Vec<Plugin> {
-        let wanted = |name: &str| self.users.is_some() && !self.tuning.is_bare && !self.lists(name);
-        let candidates = [
-            ("people", true),
-            ("usage", services.ledger.is_some()),
-            ("policy", services.keeps_homes()),
-        ];
-        let plugin = |name| {
-            if name == "policy" {
-                Plugin::builtin(name).allow_home()
-            } else {
-                Plugin::builtin(name)
-            }
+    /// Refuses a bundled provider whose data this host will not have.
+    fn check_privileges(&self) -> Result<()> {
+        let lacking = |plugin: &Plugin, what| {
+            Err(Error::invalid(format!("{} needs {what}", plugin.source())))
         };
-        candidates
-            .into_iter()
-            .filter(|(name, possible)| *possible && wanted(name))
-            .map(|(name, _)| plugin(name))
-            .collect()
+        if self.users.is_none()
+            && let Some(plugin) = self.plugin_with(Privilege::UsersFile)
+        {
+            return lacking(plugin, "a users file");
+        }
+        if self.data_dir.is_none()
+            && let Some(plugin) = self.plugin_with(Privilege::Ledger)
+        {
+            return lacking(plugin, "a data directory");
+        }
+        Ok(())
     }
 
-    async fn services(&mut self) -> Result<Services> {
-        if self.lists("people") && self.users.is_none() {
-            return Err(Error::invalid("builtin:people needs a users file"));
-        }
-        if self.lists("usage") && self.data_dir.is_none() {
-            return Err(Error::invalid("builtin:usage needs a data directory"));
-        }
+    fn in_data_dir(&self, name: &str) -> Option<PathBuf> {
+        Some(self.data_dir.as_ref()?.join(name))
+    }
+
+    /// Opens what the host lends to its providers.
+    async fn open_services(&mut self) -> Result<Services> {
         let users = self.users.clone().map(Users::new);
-        let mut own_files = std::mem::take(&mut self.own_files);
-        self.data_dir
-            .iter()
-            .chain(&std::env::current_exe())
-            .for_each(|path| own_files.add(path));
-        self.plugins
-            .iter()
-            .for_each(|plugin| plugin.add_own_files(&mut own_files));
-        users
-            .iter()
-            .for_each(|users| users.add_own_files(&mut own_files));
+        self.protect_own_files(users.as_deref());
         #[cfg(feature = "files-bridge")]
-        let homes = self
-            .open_homes()
-            .await?
-            .map(|homes| homes.for_host(&self.limits, users.clone()));
-        #[cfg(feature = "files-bridge")]
-        homes
-            .iter()
-            .filter_map(|homes| homes.directory())
-            .for_each(|directory| own_files.add(directory));
-        let ledger = self
-            .data_dir
-            .as_ref()
-            .filter(|_| users.is_some() || self.lists("usage"));
-        let zone = self.tuning.usage_zone.clone().unwrap_or(TimeZone::UTC);
+        let homes = self.open_homes(users.clone()).await?;
+
+        let mut ledger = None;
+        if (users.is_some() || self.plugin_with(Privilege::Ledger).is_some())
+            && let Some(directory) = self.in_data_dir("usage")
+        {
+            let zone = self.options.usage_zone.clone();
+            ledger = Some(Arc::new(Ledger::new(directory, zone)));
+        }
+
         Ok(Services {
-            compiler: Compiler::new(
-                self.data_dir.as_ref().map(|data| data.join("compiled")),
-                self.tuning.compiles_in_child,
-            ),
-            memory: MemoryBudget::new(self.limits.guest_memory),
-            ledger: ledger.map(|data| Arc::new(Ledger::new(data.join("usage"), zone))),
             limits: self.limits.clone(),
-            tests_conditions: self.tuning.tests_conditions,
-            own_files,
-            has_other_writers: users.is_some()
-                || self
-                    .plugins
-                    .iter()
-                    .flat_map(|plugin| &plugin.0.allow.dirs)
-                    .any(|mount| mount.write),
+            own_files: std::mem::take(&mut self.own_files),
+            has_other_writers: users.is_some() || self.plugins.iter().any(Plugin::can_write_files),
+            compiler: Compiler::new(self.in_data_dir("compiled"), self.options.compile_in_child),
+            memory: MemoryBudget::new(self.limits.guest_memory),
+            tests_conditions: self.options.purpose == Purpose::CheckProvider,
             users,
+            ledger,
             #[cfg(feature = "files-bridge")]
             homes,
         })
     }
 
-    #[cfg(feature = "files-bridge")]
-    async fn open_homes(&mut self) -> Result<Option<alcove_storage::bridge::Homes>> {
-        match (self.homes.take(), &self.data_dir) {
-            (None, Some(data)) if !self.tuning.is_bare => Ok(Some(
-                alcove_storage::bridge::Homes::open(alcove_storage::bridge::DirStore::open(
-                    data.join("homes"),
-                )?)
-                .await?,
-            )),
-            (homes, _) => Ok(homes),
+    fn protect_own_files(&mut self, users: Option<&Users>) {
+        if let Some(data_dir) = &self.data_dir {
+            self.own_files.add(data_dir);
         }
+        if let Ok(program) = std::env::current_exe() {
+            self.own_files.add(&program);
+        }
+        for plugin in &self.plugins {
+            plugin.add_own_files(&mut self.own_files);
+        }
+        if let Some(users) = users {
+            users.add_own_files(&mut self.own_files);
+        }
+    }
+
+    #[cfg(feature = "files-bridge")]
+    async fn open_homes(&mut self, users: Option<Arc<Users>>) -> Result<Option<Homes>> {
+        let homes = match (self.homes.take(), self.in_data_dir("homes")) {
+            (Some(given), _) => given,
+            (None, Some(directory)) if self.options.purpose != Purpose::OneCommand => {
+                Homes::open(DirStore::open(directory)?).await?
+            }
+            (None, _) => return Ok(None),
+        };
+
+        let homes = homes.for_host(&self.limits, users);
+        if let Some(directory) = homes.directory() {
+            self.own_files.add(directory);
+        }
+        Ok(Some(homes))
+    }
+
+    async fn open_files(&self, services: &Services) -> Result<Scheme> {
+        let journal = self.in_data_dir("journal");
+        let store =
+            FileStore::open(self.limits.clone(), services.own_files.clone(), journal).await?;
+        Ok(Scheme {
+            store: Arc::new(store),
+            account: Account::new("file", None),
+        })
+    }
+
+    /// Loads the providers that come with a users file, and then those that were listed.
+    async fn load_providers(&mut self, services: &Arc<Services>) -> Result<Vec<Arc<Provider>>> {
+        let mut plugins = Vec::new();
+        if self.users.is_some() && self.options.purpose != Purpose::OneCommand {
+            plugins = Plugin::automatic(services, &self.plugins);
+        }
+        plugins.append(&mut self.plugins);
+
+        let mut providers = Vec::new();
+        let mut source_by_scheme = HashMap::new();
+        for plugin in plugins {
+            let provider = Provider::load(plugin, services.clone()).await?;
+            let source = provider.source().to_string();
+            for scheme in provider.schemes() {
+                let earlier = source_by_scheme.insert(scheme.to_ascii_lowercase(), source.clone());
+                if let Some(earlier) = earlier {
+                    return Err(Error::invalid(format!(
+                        "the plugins {earlier} and {source} both serve {scheme}: \
+                         remove one, or give it another `scheme`"
+                    )));
+                }
+            }
+            providers.push(provider);
+        }
+        Ok(providers)
     }
 }

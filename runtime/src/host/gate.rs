@@ -1,108 +1,182 @@
 //! The one gate: who is calling, and whether they may.
+//!
+//! A [`Who`] is what a connection signed in as, and it lasts. A [`Caller`] is that person with
+//! their grants of this moment, and it is looked up for each call. So a change of the users file
+//! reaches open connections at once.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
+
+use alcove_core::resource::{Call, Caller, Error, Group, Operation, Request, Result, Uri};
+use alcove_sandbox::is_bundled_scheme;
+use alcove_storage::access::{TokenHash, Who, is_built_in_subject};
 
 use super::Host;
-use alcove_core::resource::{Call, Caller, Error, Group, Operation, Result, Uri};
-use alcove_sandbox::is_bundled_scheme;
-use alcove_storage::access::{Who, is_built_in_subject};
+use super::audit::{Attempt, Uris};
 
-/// Whether grants name this subject for something other than what a client publishes.
-fn has_another_meaning(subject: &str) -> bool {
-    subject == "metrics" || is_built_in_subject(subject) || is_bundled_scheme(subject)
+/// The subject of the grant that opens `/metrics`.
+const METRICS_SUBJECT: &str = "metrics";
+
+/// What a new connection presents.
+pub(crate) struct Credentials<'a> {
+    pub token: Option<&'a str>,
+    /// Whether a browser made the request for a page, which could be anybody's.
+    pub is_from_web_page: bool,
 }
 
 impl Host {
     pub(crate) fn has_users(&self) -> bool {
-        self.0.services.users.is_some()
+        self.inner.services.users.is_some()
     }
 
-    /// The person whose token this is.
-    pub(crate) async fn identify(&self, token: &str) -> Option<Who> {
-        self.0
-            .services
-            .users
-            .as_ref()?
-            .current()
+    /// Signs in a new connection to `path`, at an endpoint that may have an operator's token.
+    pub(crate) async fn connect(
+        &self,
+        credentials: Credentials<'_>,
+        operator_token: Option<TokenHash>,
+        path: &str,
+    ) -> Result<Who> {
+        let wrong_token = || Error::sign_in("the token is missing or wrong");
+        let outcome = match credentials.token {
+            Some(token) if operator_token == Some(TokenHash::of(token)) => Ok(Who::Operator),
+            Some(token) => self.owner_of(token).await.ok_or_else(wrong_token),
+            None if operator_token.is_some() => Err(wrong_token()),
+            // Or any page that the user opened could reach their disk.
+            None if credentials.is_from_web_page => Err(Error::denied("a web page needs a token")),
+            None if self.has_users() => Ok(Who::Nobody),
+            None => Ok(Who::Operator),
+        };
+        self.audited(&Who::Nobody, "connect", &path, outcome)
+    }
+
+    /// Signs a person in on a connection that is already open.
+    pub(crate) async fn authenticate(&self, token: &str) -> Result<Who> {
+        let owner = self.owner_of(token).await;
+        let outcome = owner.ok_or_else(|| Error::sign_in("that token is nobody's"));
+        self.audited(&Who::Nobody, "authenticate", &"", outcome)
+    }
+
+    /// Looks up the caller of `operation` on `subject`, which name the attempt if it is refused.
+    pub(crate) async fn caller_for(
+        &self,
+        who: &Who,
+        operation: &str,
+        subject: &(dyn Display + Sync),
+    ) -> Result<Caller> {
+        let outcome = self.current_caller(who).await;
+        self.audited(who, operation, subject, outcome)
+    }
+
+    pub(crate) async fn caller_for_request(&self, who: &Who, request: &Request) -> Result<Caller> {
+        let uris = Uris::new(&request.uri, request.verb.destination());
+        self.caller_for(who, request.operation().as_str(), &uris)
             .await
-            .ok()?
-            .sign_in(token)
     }
 
-    /// Who they are at this moment.
-    pub(crate) async fn caller(&self, who: &Who) -> Result<Caller> {
-        match (who, &self.0.services.users) {
+    /// Looks up the caller of a request that is still unparsed, so that a stranger costs little.
+    /// `parse` is called only to name the URIs of a refusal.
+    pub(crate) async fn caller_before_parsing(
+        &self,
+        who: &Who,
+        operation: Operation,
+        parse: impl Fn() -> Option<Request> + Sync,
+    ) -> Result<Caller> {
+        let uris = fmt::from_fn(|f| match parse() {
+            Some(request) => Uris::new(&request.uri, request.verb.destination()).fmt(f),
+            None => Ok(()),
+        });
+        self.caller_for(who, operation.as_str(), &uris).await
+    }
+
+    pub(crate) async fn is_signed_in(&self, who: &Who) -> bool {
+        self.current_caller(who).await.is_ok()
+    }
+
+    /// Returns who they are at this moment. A refusal is not audited here.
+    pub(super) async fn current_caller(&self, who: &Who) -> Result<Caller> {
+        match (who, &self.inner.services.users) {
             (Who::Operator, _) => Ok(Caller::Operator),
             (Who::Person { id, token }, Some(users)) => {
-                let roster = users.current().await.map_err(|_| {
+                let snapshot = users.current().await.map_err(|_| {
                     Error::sign_in("the users file cannot be used; the daemon's log says why")
                 })?;
-                roster
-                    .caller(id, *token)
-                    .ok_or_else(|| Error::sign_in(format!("{id} is no longer signed in")))
+                let caller = snapshot.caller(id, *token);
+                caller.ok_or_else(|| Error::sign_in(format!("{id} is no longer signed in")))
             }
             _ => Err(Error::sign_in("sign in first")),
         }
     }
 
-    /// The same, with a refusal audited.
-    pub(crate) async fn caller_for(
-        &self,
-        who: &Who,
-        operation: &str,
-        uri: &(dyn Display + Sync),
-    ) -> Result<Caller> {
-        self.caller(who)
-            .await
-            .inspect_err(|error| self.audit(who, operation, false, uri, error.kind().code()))
-    }
-
-    /// Every call passes here before it reaches `file:`, a provider or a client.
-    pub(crate) async fn admit(&self, call: &Call, operation: Operation, uri: &Uri) -> Result<()> {
+    /// Refuses an operation unless a grant covers it, or the store opens it to this reader.
+    pub(super) async fn admit(&self, call: &Call, operation: Operation, uri: &Uri) -> Result<()> {
         let Some(person) = call.caller.person() else {
             return Ok(());
         };
-        let is_own_record = || {
-            operation == Operation::Get
-                && uri.scheme() == "user"
-                && uri.names().eq([person.id().as_bytes()])
+        let scheme = self.inner.router.scheme(uri.scheme());
+
+        // A published URI's scheme is the caller's own choice. A grant on `session` or `metrics`
+        // was given for something else, so there only a grant on every scheme counts.
+        let subject = match scheme {
+            None if has_another_meaning(uri.scheme()) => "*",
+            _ => uri.scheme(),
         };
-        // A published URI's scheme is the caller's own choice. A grant on `session` or `metrics` was
-        // given for something else, so there only a grant on every scheme counts.
-        let is_borrowed = self.scheme(uri).is_none() && has_another_meaning(uri.scheme());
-        let subject = if is_borrowed { "*" } else { uri.scheme() };
-        if person.can(subject, operation.as_str()) || is_own_record() {
+        if person.can(subject, operation.as_str()) {
             return Ok(());
         }
+
         if operation.group() == Group::Read
-            && let Some(scheme) = self.scheme(uri)
+            && let Some(scheme) = scheme
             && scheme.store.authorize(call, uri, operation).await
         {
             return Ok(());
         }
-        Err(Error::denied(format!(
-            "{} may not {}:{} here",
-            person.id(),
-            uri.scheme(),
-            operation.as_str()
-        )))
+        Err(Error::not_granted(person.id(), uri.scheme(), operation))
     }
 
-    /// One line for each write and each refusal. `code` is 0 for success.
-    pub(crate) fn audit(
-        &self,
-        who: &dyn Display,
-        operation: &str,
-        is_write: bool,
-        uri: &dyn Display,
-        code: i32,
-    ) {
-        let is_refusal = [crate::ErrorKind::Denied, crate::ErrorKind::SignIn]
-            .iter()
-            .any(|kind| kind.code() == code);
-        if self.0.audits && (is_write || is_refusal) {
-            let (who, uri) = (who.to_string(), uri.to_string());
-            tracing::info!(target: "alcove::audit", who, operation, uri, code, "{}", if is_refusal { "refused" } else { "write" });
-        }
+    pub(super) async fn admit_to_metrics(&self, who: &Who) -> Result<()> {
+        let operation = Operation::Get.as_str();
+        let outcome = match self.current_caller(who).await {
+            Ok(caller) if caller.can(METRICS_SUBJECT, operation) => Ok(()),
+            Ok(_) => Err(Error::denied(
+                "this takes the connection token, or the grant metrics:get",
+            )),
+            Err(error) => Err(error),
+        };
+        self.audited(who, operation, &"/metrics", outcome)
     }
+
+    /// Passes on the outcome of a check that is made outside the pipeline, and audits a refusal.
+    pub(super) fn audited<T>(
+        &self,
+        who: &Who,
+        operation: &str,
+        subject: &dyn Display,
+        outcome: Result<T>,
+    ) -> Result<T> {
+        let attempt = Attempt {
+            who,
+            operation,
+            uris: subject,
+        };
+        self.inner.audit.record_if_refused(attempt, &outcome);
+        outcome
+    }
+
+    async fn owner_of(&self, token: &str) -> Option<Who> {
+        let users = self.inner.services.users.as_ref()?;
+        users.current().await.ok()?.sign_in(token)
+    }
+
+    /// Reads the users file, and returns what is wrong with it.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn check_users_file(&self) -> Result<()> {
+        if let Some(users) = &self.inner.services.users {
+            users.current().await?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether grants use this subject for something other than what a client publishes.
+fn has_another_meaning(subject: &str) -> bool {
+    subject == METRICS_SUBJECT || is_built_in_subject(subject) || is_bundled_scheme(subject)
 }

@@ -1,169 +1,153 @@
-//! Counters, and their text in Prometheus's format.
+//! The metrics, in Prometheus's text format. `docs/operating.md` lists them.
 
-use std::fmt::{self, Write};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Host;
-use alcove_core::resource::{ErrorKind, Operation};
+use alcove_core::resource::{Error, ErrorKind, Operation, Result};
 use alcove_sandbox::Cause;
+use alcove_storage::access::Who;
+use prometheus_client::encoding::{EncodeLabelSet, prometheus_text};
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
 
-const BOUNDS_IN_MICROS: [u64; 9] = [
-    50, 250, 1_000, 5_000, 25_000, 100_000, 500_000, 2_500_000, 10_000_000,
-];
+use super::router::Account;
+use super::{Host, max_connections};
 
-#[derive(Default)]
-pub(super) struct SchemeMetrics([Calls; Operation::ALL.len()]);
+/// The upper bounds of the histogram's buckets, in seconds.
+const BUCKETS: [f64; 9] = [0.00005, 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
 
-#[derive(Default)]
-struct Calls {
-    /// By the kind of error, and then the successes.
-    outcomes: [AtomicU64; ErrorKind::ALL.len() + 1],
-    /// One more than there are bounds.
-    buckets: [AtomicU64; BOUNDS_IN_MICROS.len() + 1],
-    nanos: AtomicU64,
+/// What is counted as calls end. Everything else is read when the metrics are asked for.
+pub(super) struct Metrics {
+    calls: Family<OutcomeLabels, Counter>,
+    durations: Family<CallLabels, Histogram, fn() -> Histogram>,
 }
 
-impl SchemeMetrics {
-    pub fn count(&self, operation: Operation, outcome: Option<ErrorKind>, took: Duration) {
-        let (calls, nanos) = (&self.0[operation as usize], took.as_nanos() as u64);
-        calls.outcomes[ErrorKind::ALL
-            .iter()
-            .take_while(|&&kind| Some(kind) != outcome)
-            .count()]
-        .fetch_add(1, Relaxed);
-        calls.buckets[BOUNDS_IN_MICROS
-            .iter()
-            .take_while(|&&bound| nanos > bound * 1000)
-            .count()]
-        .fetch_add(1, Relaxed);
-        calls.nanos.fetch_add(nanos, Relaxed);
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct CallLabels {
+    scheme: Arc<String>,
+    operation: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct OutcomeLabels {
+    scheme: Arc<String>,
+    operation: &'static str,
+    code: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct TrapLabels {
+    scheme: String,
+    cause: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct ProviderLabels {
+    scheme: String,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        Self {
+            calls: Family::default(),
+            durations: Family::new_with_constructor(|| Histogram::new(BUCKETS)),
+        }
+    }
+
+    pub fn count_call(
+        &self,
+        account: &Account,
+        operation: Operation,
+        error: Option<ErrorKind>,
+        duration: Duration,
+    ) {
+        let outcome = OutcomeLabels {
+            scheme: account.name.clone(),
+            operation: operation.as_str(),
+            code: error.map_or(0, ErrorKind::code),
+        };
+        self.calls.get_or_create(&outcome).inc();
+
+        let call = CallLabels {
+            scheme: outcome.scheme,
+            operation: outcome.operation,
+        };
+        self.durations
+            .get_or_create(&call)
+            .observe(duration.as_secs_f64());
     }
 }
 
 impl Host {
-    /// A scheme's name needs no escaping in a label.
-    pub(crate) fn write_metrics(&self, text: &mut String) -> fmt::Result {
-        let family = |text: &mut String, name: &str, kind: &str, help: &str| {
-            write!(
-                text,
-                "# HELP alcove_{name} {help}\n# TYPE alcove_{name} {kind}\n"
-            )
+    /// Returns the text of `/metrics`, if `who` may see it.
+    pub(crate) async fn metrics_for(&self, who: &Who) -> Result<String> {
+        self.admit_to_metrics(who).await?;
+        let Some(metrics) = &self.inner.metrics else {
+            return Err(Error::not_found("metrics are turned off"));
         };
-        let used = self.0.schemes.iter().flat_map(|scheme| {
-            Operation::ALL
-                .into_iter()
-                .zip(&scheme.metrics.0)
-                .map(move |(operation, calls)| (scheme, operation, calls))
-        });
-        let used = used
-            .filter(|(_, _, calls)| calls.buckets.iter().any(|bucket| bucket.load(Relaxed) > 0));
-        let used: Vec<_> = used
-            .map(|(scheme, operation, calls)| {
-                (
-                    format!(
-                        "scheme=\"{}\",operation=\"{}\"",
-                        scheme.name,
-                        operation.as_str()
-                    ),
-                    calls,
-                )
-            })
-            .collect();
 
-        family(
-            text,
-            "calls_total",
-            "counter",
-            "Calls by their code, which is 0 for success.",
-        )?;
-        for (labels, calls) in &used {
-            for (code, count) in ErrorKind::ALL
-                .map(ErrorKind::code)
-                .into_iter()
-                .chain([0])
-                .zip(&calls.outcomes)
-                .filter(|(_, count)| count.load(Relaxed) > 0)
-            {
-                writeln!(
-                    text,
-                    "alcove_calls_total{{{labels},code=\"{code}\"}} {}",
-                    count.load(Relaxed)
-                )?;
-            }
-        }
-        family(
-            text,
+        let mut registry = Registry::with_prefix("alcove");
+        registry.register(
+            "calls",
+            "Calls by their code, which is 0 for success",
+            metrics.calls.clone(),
+        );
+        registry.register(
             "call_seconds",
-            "histogram",
-            "Time in the gate and the store.",
-        )?;
-        for (labels, calls) in &used {
-            let (bounds, mut count) = (
-                BOUNDS_IN_MICROS
-                    .iter()
-                    .map(|&micros| (micros as f64 / 1e6).to_string()),
-                0,
-            );
-            for (bound, bucket) in bounds.chain(["+Inf".to_owned()]).zip(&calls.buckets) {
-                count += bucket.load(Relaxed);
-                writeln!(
-                    text,
-                    "alcove_call_seconds_bucket{{{labels},le=\"{bound}\"}} {count}"
-                )?;
+            "Time in the gate and the store",
+            metrics.durations.clone(),
+        );
+        self.register_guest_metrics(&mut registry);
+        self.register_open_counts(&mut registry);
+
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &registry).map_err(Error::failed)?;
+        // Queries match a label as text, so the smallest bound keeps its released spelling.
+        Ok(text.replace(r#"le="5e-05""#, r#"le="0.00005""#))
+    }
+
+    fn register_guest_metrics(&self, registry: &mut Registry) {
+        let traps = Family::<TrapLabels, Counter>::default();
+        let memory = Family::<ProviderLabels, Gauge>::default();
+        for provider in &self.inner.providers {
+            let scheme = provider.name().to_owned();
+            for cause in Cause::ALL {
+                let labels = TrapLabels {
+                    scheme: scheme.clone(),
+                    cause: cause.as_str(),
+                };
+                traps.get_or_create(&labels).inc_by(provider.faults(cause));
             }
-            writeln!(
-                text,
-                "alcove_call_seconds_sum{{{labels}}} {}",
-                calls.nanos.load(Relaxed) as f64 / 1e9
-            )?;
-            writeln!(text, "alcove_call_seconds_count{{{labels}}} {count}")?;
+            memory
+                .get_or_create(&ProviderLabels { scheme })
+                .set(provider.memory_used() as i64);
         }
-        family(
-            text,
-            "traps_total",
-            "counter",
-            "Guest instances that were stopped.",
-        )?;
-        for (provider, cause) in self
-            .0
-            .providers
-            .iter()
-            .flat_map(|provider| Cause::ALL.map(|cause| (provider, cause)))
-        {
-            writeln!(
-                text,
-                "alcove_traps_total{{scheme=\"{}\",cause=\"{}\"}} {}",
-                provider.name(),
-                cause.as_str(),
-                provider.faults(cause)
-            )?;
-        }
-        family(
-            text,
+
+        registry.register("traps", "Guest instances that were stopped", traps);
+        registry.register(
             "guest_memory_bytes",
-            "gauge",
-            "Memory of all of a provider's instances.",
-        )?;
-        for provider in &self.0.providers {
-            writeln!(
-                text,
-                "alcove_guest_memory_bytes{{scheme=\"{}\"}} {}",
-                provider.name(),
-                provider.memory_used()
-            )?;
-        }
-        family(text, "watches", "gauge", "Open watch channels.")?;
-        writeln!(text, "alcove_watches {}", self.0.watches.count())?;
-        family(text, "connections", "gauge", "Open WebSocket connections.")?;
-        let places = self
-            .limits()
-            .connections
-            .min(tokio::sync::Semaphore::MAX_PERMITS);
-        writeln!(
-            text,
-            "alcove_connections {}",
-            places - self.0.connections.available_permits()
-        )
+            "Memory of all of a provider's instances",
+            memory,
+        );
+    }
+
+    fn register_open_counts(&self, registry: &mut Registry) {
+        let watches = self.watches().count();
+        let free = self.inner.connections.available_permits();
+        let connections = max_connections(self.limits()) - free;
+
+        registry.register(
+            "watches",
+            "Open watch channels",
+            ConstGauge::new(watches as i64),
+        );
+        registry.register(
+            "connections",
+            "Open WebSocket connections",
+            ConstGauge::new(connections as i64),
+        );
     }
 }

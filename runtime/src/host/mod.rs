@@ -1,60 +1,63 @@
-//! The host: which store serves a URI, whether the caller may, and the call itself.
+//! The host: a set of stores behind one pipeline.
+//!
+//! A way in, such as `rpc` or `session`, parses a request, finds out who is calling with the
+//! methods in `gate`, and hands the request to [`Host::perform`] in `pipeline`. The host's fields
+//! are private to this module, so a way in cannot reach a store by any other path.
 
-mod advert;
+mod advertisement;
+mod audit;
 mod builder;
-mod call;
 mod gate;
 mod metrics;
-mod session;
-mod upkeep;
+mod pipeline;
+mod plugins;
+mod router;
+mod usage;
 mod watching;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use alcove_core::resource::{Error, Limits, Result};
+use alcove_core::sync::{Budget, ConnectionBudget};
+use alcove_sandbox::{Provider, Services};
+use alcove_storage::access::Who;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::audit::Audit;
 pub use self::builder::{Builder, Files};
-pub(crate) use self::call::{Reply, Request};
-use self::metrics::SchemeMetrics;
-pub use self::session::{Changed, Session, Watch};
+#[cfg(feature = "cli")]
+pub(crate) use self::builder::{CommandOptions, Purpose};
+pub(crate) use self::gate::Credentials;
+use self::metrics::Metrics;
+pub(crate) use self::router::Publishers;
+use self::router::Router;
+pub(crate) use self::watching::WatchMaker;
 use crate::watch::Watches;
-use alcove_core::resource::{Error, Result, Shape, Store, Uri};
-use alcove_core::sync::Budget;
-use alcove_sandbox::{Provider, Services};
-use alcove_storage::usage::UsageCounter;
 
 /// A set of schemes behind one gate. Clones share everything.
 #[derive(Clone)]
-pub struct Host(pub(crate) Arc<Core>);
-
-pub(crate) struct Core {
-    pub services: Arc<Services>,
-    pub budget: Budget,
-    pub watches: Watches,
-    /// The first is where a client starts.
-    pub paths: Vec<PathBuf>,
-    /// Free places for connections.
-    pub connections: Arc<tokio::sync::Semaphore>,
-    pub stopping: CancellationToken,
-    /// What a shutdown waits for.
-    pub tasks: TaskTracker,
-    pub providers: Vec<Arc<Provider>>,
-    pub keeps_metrics: bool,
-    audits: bool,
-    /// In the order of loading.
-    schemes: Vec<Scheme>,
-    by_name: std::collections::HashMap<String, usize>,
+pub struct Host {
+    inner: Arc<Inner>,
 }
 
-pub(crate) struct Scheme {
-    /// As it is advertised.
-    name: String,
-    store: Arc<dyn Store>,
-    /// None for `file:`, and where there is no ledger.
-    meter: Option<Arc<UsageCounter>>,
-    metrics: SchemeMetrics,
+struct Inner {
+    router: Router,
+    audit: Audit,
+    /// It is `None` where the config turns metrics off.
+    metrics: Option<Metrics>,
+    services: Arc<Services>,
+    providers: Vec<Arc<Provider>>,
+    budget: Budget,
+    watches: Watches,
+    /// Where clients and `@` completions start.
+    start_directory: Option<PathBuf>,
+    /// It has a permit for each WebSocket that may still be opened.
+    connections: Arc<Semaphore>,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
 }
 
 impl Host {
@@ -65,43 +68,57 @@ impl Host {
 
     /// Its Homes, with its limits and its users file, for [`bridge::serve`](crate::bridge::serve).
     #[cfg(feature = "files-bridge")]
-    pub fn homes(&self) -> Option<&alcove_storage::bridge::Homes> {
-        self.0.services.homes.as_ref()
+    pub fn homes(&self) -> Option<&crate::bridge::Homes> {
+        self.inner.services.homes.as_ref()
     }
 
-    pub(crate) fn limits(&self) -> &crate::Limits {
-        &self.0.services.limits
-    }
+    /// Lets the calls and the jobs under way finish, closes every connection, and saves what was
+    /// metered.
+    pub async fn shutdown(&self) {
+        self.inner.stopping.cancel();
+        self.inner.tasks.close();
+        self.inner.tasks.wait().await;
 
-    /// Parses a URI into the one form that the gate and the store both see.
-    pub(crate) fn settle(&self, text: &str) -> Result<Uri> {
-        let mut uri = Uri::parse(text)?;
-        if uri.scheme() != "file"
-            && uri.authority().is_empty()
-            && self.shape(uri.scheme()) == Shape::Records
-        {
-            uri.promote_first_segment();
+        #[cfg(feature = "files-bridge")]
+        if let Some(homes) = self.homes() {
+            homes.finish_jobs().await;
         }
-        Ok(uri)
     }
 
-    pub(crate) fn shape(&self, scheme: &str) -> Shape {
-        let index = self.0.by_name.get(&scheme.to_ascii_lowercase());
-        index
-            .map(|&index| self.0.schemes[index].store.description().shape)
-            .unwrap_or_default()
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.inner.services.limits
     }
 
-    pub(crate) fn scheme(&self, uri: &Uri) -> Option<&Scheme> {
-        self.0
-            .by_name
-            .get(uri.scheme())
-            .map(|&index| &self.0.schemes[index])
+    pub(crate) fn watches(&self) -> &Watches {
+        &self.inner.watches
     }
 
-    fn require_scheme(&self, uri: &Uri) -> Result<&Scheme> {
-        self.scheme(uri).ok_or_else(|| {
-            Error::unsupported(format!("nothing serves the scheme {}:", uri.scheme()))
-        })
+    pub(crate) fn start_directory(&self) -> Option<&Path> {
+        self.inner.start_directory.as_deref()
     }
+
+    /// Returns the token that is cancelled when a shutdown begins.
+    pub(crate) fn stopping(&self) -> &CancellationToken {
+        &self.inner.stopping
+    }
+
+    /// Returns the tracker of the tasks that a shutdown waits for.
+    pub(crate) fn tasks(&self) -> &TaskTracker {
+        &self.inner.tasks
+    }
+
+    /// Returns the byte budget for a new connection or session of `who`.
+    pub(crate) fn budget_for(&self, who: &Who) -> ConnectionBudget {
+        self.inner.budget.for_connection(who)
+    }
+
+    /// Counts a lasting connection against `limits.connections`, until the permit is dropped.
+    pub(crate) fn connection_permit(&self) -> Result<OwnedSemaphorePermit> {
+        let permit = self.inner.connections.clone().try_acquire_owned();
+        permit.map_err(|_| Error::busy("too many connections (limits.connections)"))
+    }
+}
+
+fn max_connections(limits: &Limits) -> usize {
+    limits.connections.min(Semaphore::MAX_PERMITS)
 }

@@ -1,90 +1,115 @@
-//! A served scheme as the source of a watch channel.
+//! Connects a watch channel to the pipeline, which opens each of its feeds.
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-
-use super::{Host, Reply, Request};
-use crate::watch::{Source, Target};
-use alcove_core::resource::{Call, Caller, Error, Feed, Filter, Operation, Result, Scope};
+use alcove_core::resource::{Call, Caller, Error, Feed, Filter, Operation, Request, Result, Scope};
 use alcove_core::sync::ConnectionBudget;
 use alcove_storage::access::Who;
+use async_trait::async_trait;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio_util::sync::CancellationToken;
 
-struct Served {
-    host: Host,
-    scope: Arc<Scope>,
-    budget: ConnectionBudget,
-    /// Whatever its maker wants kept for as long as the channel lives.
-    _keepsake: Box<dyn Send + Sync>,
+use super::{Host, Publishers};
+use crate::watch::{Globs, Source, Target, Ticket};
+
+/// Whoever makes a watch.
+pub(crate) struct WatchMaker {
+    pub who: Who,
+    /// It is cancelled when they leave, which ends a channel that nobody has subscribed to.
+    pub gone: CancellationToken,
+    /// It counts the channel against their `limits.watches`, for as long as the channel lives.
+    pub permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Host {
+    /// Parses what a watch is about. Compiling globs takes a while.
     pub(crate) fn watch_target(
         &self,
         root: String,
         recursive: bool,
-        includes: Vec<String>,
-        excludes: Vec<String>,
+        globs: Globs,
     ) -> Result<Target> {
         let scope = Scope {
-            root: self.settle(&root)?,
+            root: self.parse_uri(&root)?,
             recursive,
-            filter: Filter::new(&includes, &excludes)?,
+            filter: Filter::new(&globs.includes, &globs.excludes)?,
         };
         Ok(Target {
             root,
             scope: Arc::new(scope),
-            includes,
-            excludes,
+            globs,
         })
     }
 
-    pub(crate) fn watch_source(
+    /// Opens a watch through the pipeline, and makes a channel of it.
+    pub(crate) async fn create_watch(
         &self,
-        scope: Arc<Scope>,
-        budget: ConnectionBudget,
-        keepsake: impl Send + Sync + 'static,
-    ) -> Arc<dyn Source> {
-        Arc::new(Served {
+        call: &Call,
+        target: Target,
+        maker: WatchMaker,
+        publishers: Option<Box<dyn Publishers>>,
+    ) -> Result<Ticket> {
+        let source = Arc::new(PipelineSource {
             host: self.clone(),
-            scope,
-            budget,
-            _keepsake: Box::new(keepsake),
-        })
+            scope: target.scope.clone(),
+            budget: call.budget.clone(),
+            publishers,
+            _permit: maker.permit,
+        });
+        let feed = source.open_feed(call).await?;
+        Ok(self
+            .watches()
+            .create(maker.who, target, source, feed, maker.gone))
     }
 
-    pub(crate) async fn admit_watcher(
+    /// Lets `who` join a channel that exists already. Returns `None` if there is no such channel.
+    pub(crate) async fn admit_subscriber(
         &self,
+        channel: &str,
         who: &Who,
-        scope: &Scope,
-        budget: &ConnectionBudget,
-    ) -> Result<Caller> {
-        let call = Call::new(self.caller(who).await?, budget.clone());
-        self.admit(&call, Operation::Watch, &scope.root)
-            .await
-            .map(|()| call.caller)
+    ) -> Result<Option<Ticket>> {
+        let outcome = self.watches().admit(channel, who).await;
+        self.audited(who, Operation::Watch.as_str(), &channel, outcome)
+    }
+}
+
+struct PipelineSource {
+    host: Host,
+    scope: Arc<Scope>,
+    /// The maker's budget pays for the feeds of every reader.
+    budget: ConnectionBudget,
+    publishers: Option<Box<dyn Publishers>>,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl PipelineSource {
+    async fn open_feed(&self, call: &Call) -> Result<Box<dyn Feed>> {
+        let request = Request::watch(self.scope.clone());
+        let publishers = self.publishers.as_deref();
+        self.host
+            .perform(call, request, publishers)
+            .await?
+            .into_feed()
     }
 }
 
 #[async_trait]
-impl Source for Served {
+impl Source for PipelineSource {
     async fn admit(&self, who: &Who) -> Result<Caller> {
+        let caller = self.host.current_caller(who).await?;
+        let call = Call::new(caller, self.budget.clone());
         self.host
-            .admit_watcher(who, &self.scope, &self.budget)
-            .await
+            .admit(&call, Operation::Watch, &self.scope.root)
+            .await?;
+        Ok(call.caller)
     }
 
     async fn open(&self, reader: Caller) -> Result<Box<dyn Feed>> {
-        match self
-            .host
-            .perform(
-                &Call::new(reader, self.budget.clone()),
-                Request::Watch(self.scope.clone()),
-            )
-            .await?
-        {
-            Reply::Feed(feed) => Ok(feed),
-            _ => Err(Error::failed("a watch gave no feed")),
+        let call = Call::new(reader, self.budget.clone());
+        match self.open_feed(&call).await {
+            // This reader asked the publisher nothing, so its error is no answer to pass on.
+            Err(error) if error.relayed().is_some() => Err(Error::failed(error)),
+            outcome => outcome,
         }
     }
 }

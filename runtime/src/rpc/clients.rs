@@ -1,35 +1,48 @@
-//! Client ids: whose each is, and which connection answers for it.
+//! Client ids: who owns each, and which connection answers for it.
+//!
+//! The authority of a published URI is a client id. So an id belongs to whoever first signed in
+//! under it, or anybody could answer for another person's resources.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
+use alcove_core::resource::Uri;
+use alcove_storage::access::Who;
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use alcove_core::resource::Uri;
-use alcove_storage::access::Who;
 
-/// Ids with no connection that are remembered, for `reconnect` and for their owners. They are
-/// counted for each owner, so that nobody can push out another's.
-const MAX_ABSENT: usize = 16_384;
-const MAX_ABSENT_OF_A_PERSON: usize = 1024;
+/// An id with no connection is remembered, for `reconnect` and to keep it for its owner. Such ids
+/// are counted for each owner, so that nobody can push out another's.
+const MAX_ABSENT_PER_PERSON: usize = 1024;
 
-#[derive(Default)]
-pub(super) struct Clients(Mutex<Known>);
+/// The same limit for the operator, and for the ids that have no owner.
+const MAX_ABSENT_OTHERWISE: usize = 16_384;
 
 #[derive(Default)]
-struct Known {
+pub(super) struct Clients {
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
     by_id: HashMap<String, Client>,
-    /// By owner: the longest gone first, each with the number of that departure.
-    absent: HashMap<String, VecDeque<(String, u64)>>,
-    departures: u64,
+    /// Each owner's departures, oldest first.
+    departures: HashMap<String, VecDeque<Departure>>,
+    departure_count: u64,
+}
+
+struct Departure {
+    client_id: String,
+    /// It tells this departure from a later one of the same id.
+    number: u64,
 }
 
 #[derive(Default)]
 struct Client {
-    /// Who first signed in under it.
+    /// Whoever first signed in under the id.
     owner: Option<Who>,
-    /// The one that answers first.
+    /// They are in the order in which they are asked to answer for the id.
     connections: Vec<Weak<Connection>>,
     last_departure: u64,
 }
@@ -44,20 +57,31 @@ impl Client {
     }
 }
 
-/// These belong to nobody, and answer for nothing.
+/// How a connection comes by its id.
+#[derive(Clone, Copy)]
+pub(super) enum Arrival {
+    /// It answers for the id only once the older connections have gone.
+    Initialize,
+    /// It answers for the id at once, since the old connection may be dead and not know it yet.
+    Reconnect,
+}
+
+/// These ids have no owner, and publish nothing.
 fn is_anonymous(id: &str) -> bool {
     matches!(id, "" | "anonymous")
 }
 
 impl Clients {
     pub fn knows(&self, id: &str) -> bool {
-        self.0.lock().by_id.contains_key(id)
+        self.state.lock().by_id.contains_key(id)
     }
 
-    /// False if the id is another's. Nobody may use any id, and answers for none.
+    /// Makes `who` the owner of an id that has none. Returns false if it is another person's.
+    ///
+    /// A connection that has not signed in may use any id, since it answers for none until it has.
     pub fn claim(&self, id: &str, who: &Who) -> bool {
-        let mut known = self.0.lock();
-        let client = known.by_id.entry(id.to_owned()).or_default();
+        let mut state = self.state.lock();
+        let client = state.by_id.entry(id.to_owned()).or_default();
         if *who == Who::Nobody || is_anonymous(id) {
             return true;
         }
@@ -66,46 +90,45 @@ impl Clients {
         is_open
     }
 
-    /// The oldest connection answers for an id, unless another resumes it: the old one may be dead
-    /// and not know it yet.
-    pub fn join(&self, id: &str, connection: &Arc<Connection>, resumes: bool) {
-        let mut known = self.0.lock();
-        let connections = &mut known.by_id.entry(id.to_owned()).or_default().connections;
-        connections.insert(
-            if resumes { 0 } else { connections.len() },
-            Arc::downgrade(connection),
-        );
-    }
-
-    pub fn leave(&self, id: &str, connection: &Connection) {
-        let known = &mut *self.0.lock();
-        let Some(client) = known.by_id.get_mut(id) else {
-            return;
-        };
-        known.departures += 1;
-        client
-            .connections
-            .retain(|other| !std::ptr::eq(other.as_ptr(), connection));
-        client.last_departure = known.departures;
-        let owner = client.owner.as_ref().unwrap_or(&Who::Nobody);
-        let most = if matches!(owner, Who::Person { .. }) {
-            MAX_ABSENT_OF_A_PERSON
-        } else {
-            MAX_ABSENT
-        };
-        let absent = known.absent.entry(owner.to_string()).or_default();
-        absent.push_back((id.to_owned(), known.departures));
-        if absent.len() > most
-            && let Some((id, departure)) = absent.pop_front()
-            && known.by_id.get(&id).is_some_and(|client| {
-                client.connections.is_empty() && client.last_departure == departure
-            })
-        {
-            known.by_id.remove(&id);
+    pub fn join(&self, id: &str, connection: &Arc<Connection>, arrival: Arrival) {
+        let mut state = self.state.lock();
+        let client = state.by_id.entry(id.to_owned()).or_default();
+        let connection = Arc::downgrade(connection);
+        match arrival {
+            Arrival::Initialize => client.connections.push(connection),
+            Arrival::Reconnect => client.connections.insert(0, connection),
         }
     }
 
-    /// The connection that answers for `<scheme>://<clientId>/...`. It must be signed in still.
+    pub fn leave(&self, id: &str, connection: &Connection) {
+        let state = &mut *self.state.lock();
+        let Some(client) = state.by_id.get_mut(id) else {
+            return;
+        };
+        state.departure_count += 1;
+        client.last_departure = state.departure_count;
+        client
+            .connections
+            .retain(|other| !std::ptr::eq(other.as_ptr(), connection));
+
+        let owner = client.owner.as_ref().unwrap_or(&Who::Nobody);
+        let limit = match owner {
+            Who::Person { .. } => MAX_ABSENT_PER_PERSON,
+            Who::Operator | Who::Nobody => MAX_ABSENT_OTHERWISE,
+        };
+        let departures = state.departures.entry(owner.to_string()).or_default();
+        departures.push_back(Departure {
+            client_id: id.to_owned(),
+            number: state.departure_count,
+        });
+        if departures.len() > limit
+            && let Some(oldest) = departures.pop_front()
+        {
+            state.forget_unless_returned(&oldest);
+        }
+    }
+
+    /// Returns the connection that answers for `<scheme>://<clientId>/...`.
     pub async fn publisher(&self, uri: &Uri) -> Option<Arc<Connection>> {
         for connection in self.candidates(uri) {
             if connection.is_signed_in().await {
@@ -116,14 +139,29 @@ impl Clients {
     }
 
     fn candidates(&self, uri: &Uri) -> Vec<Arc<Connection>> {
-        let known = self.0.lock();
-        let may_publish = !Uri::is_reserved_scheme(uri.scheme()) && !is_anonymous(uri.authority());
-        let Some(client) = known.by_id.get(uri.authority()).filter(|_| may_publish) else {
+        if Uri::is_reserved_scheme(uri.scheme()) || is_anonymous(uri.authority()) {
+            return Vec::new();
+        }
+        let state = self.state.lock();
+        let Some(client) = state.by_id.get(uri.authority()) else {
             return Vec::new();
         };
-        let connections = client.connections.iter().filter_map(Weak::upgrade);
-        connections
+        client
+            .connections
+            .iter()
+            .filter_map(Weak::upgrade)
             .filter(|connection| client.is_open_to(&connection.who()))
             .collect()
+    }
+}
+
+impl State {
+    fn forget_unless_returned(&mut self, departure: &Departure) {
+        let Some(client) = self.by_id.get(&departure.client_id) else {
+            return;
+        };
+        if client.connections.is_empty() && client.last_departure == departure.number {
+            self.by_id.remove(&departure.client_id);
+        }
     }
 }

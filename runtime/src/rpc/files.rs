@@ -2,111 +2,89 @@
 
 use std::sync::Arc;
 
+use alcove_core::resource::{Call, Error, Limits, Reason, Result};
+use alcove_core::sync::{ConnectionBudget, Reservation, Reserved, blocking};
+use alcove_storage::bridge::HomeRequest;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::Server;
-use alcove_core::resource::{Error, ErrorKind, Limits, Result};
-use alcove_core::sync::{ConnectionBudget, Reservation, Reserved};
-use alcove_storage::bridge::serve_caller;
+use super::http::status_of;
 
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
-    // In a task of its own: a write lands, and must be audited, even if its client hangs up.
-    let answering = server
-        .host
-        .0
-        .tasks
-        .clone()
-        .spawn(async move { answer(&server, request).await });
-    let (status, body) = match answering.await.map_err(Error::failed).flatten() {
-        Ok(answer) => (StatusCode::OK, Bytes::from_owner(Paid(answer))),
+    // A write lands, and must be audited, even if its client hangs up. So it gets its own task.
+    let tasks = server.host.tasks().clone();
+    let task = tasks.spawn(async move { respond(&server, request).await });
+
+    let (status, body) = match task.await.map_err(Error::failed).flatten() {
+        Ok(json) => (StatusCode::OK, Bytes::from_owner(ReservedBody(json))),
         Err(error) => {
-            let status = match error.kind() {
-                ErrorKind::SignIn => StatusCode::UNAUTHORIZED,
-                ErrorKind::Denied => StatusCode::FORBIDDEN,
-                ErrorKind::NotFound => StatusCode::NOT_FOUND,
-                ErrorKind::Exists | ErrorKind::Conflict => StatusCode::CONFLICT,
-                ErrorKind::Invalid => StatusCode::BAD_REQUEST,
-                ErrorKind::Unsupported => StatusCode::NOT_IMPLEMENTED,
-                ErrorKind::Failed => StatusCode::SERVICE_UNAVAILABLE,
-            };
-            (
-                status,
-                json!({ "error": { "code": error.kind().code(), "message": error.to_string() } })
-                    .to_string()
-                    .into(),
-            )
+            let json = json!({
+                "error": { "code": error.kind().code(), "message": error.to_string() },
+            });
+            (status_of(&error), json.to_string().into())
         }
     };
     (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-/// Holds its reservation until the last byte is sent.
-struct Paid(Reserved<Vec<u8>>);
+/// A response body that holds its reservation until its last byte is sent.
+struct ReservedBody(Reserved<Vec<u8>>);
 
-impl AsRef<[u8]> for Paid {
+impl AsRef<[u8]> for ReservedBody {
     fn as_ref(&self) -> &[u8] {
         &self.0.value
     }
 }
 
-async fn answer(server: &Server, request: Request) -> Result<Reserved<Vec<u8>>> {
-    let (host, (request, body)) = (&server.host, request.into_parts());
-    let who = server
-        .identify(&request)
-        .await
-        .map_err(|(_, why)| Error::sign_in(why.trim_end()))?;
-    let caller = host
-        .caller_for(&who, "connect", &request.uri.path())
-        .await?;
-    let homes = host
-        .homes()
-        .ok_or_else(|| Error::unsupported("this host keeps no Homes"))?;
-    let (budget, limits) = (host.0.budget.for_connection(&who), host.limits());
-    let call = receive(body, &budget, limits).await?;
-    let (asked, answer) = serve_caller(homes, &caller, &budget, call.value.into()).await;
-    let code = answer.as_ref().err().map_or(0, |error| error.kind().code());
-    asked
-        .into_iter()
-        .for_each(|(act, uris)| host.audit(&caller, act.as_str(), act.changes(), &uris, code));
-    answer
+async fn respond(server: &Server, request: Request) -> Result<Reserved<Vec<u8>>> {
+    let host = &server.host;
+    let (head, body) = request.into_parts();
+    // This endpoint answers every fault of the credentials with 401.
+    let who = server.identify(&head).await.map_err(Error::sign_in)?;
+    let caller = host.caller_for(&who, "connect", &head.uri.path()).await?;
+    // A host with no Homes says so before it has read a large body.
+    host.require_homes()?;
+
+    let call = Call::new(caller, host.budget_for(&who));
+    let Reserved {
+        value: json,
+        reservation: _reservation,
+    } = receive(body, &call.budget, host.limits()).await?;
+    let request = blocking(move || HomeRequest::parse(&json)).await?;
+    Ok(host.perform_on_home(&call, request).await?.json)
 }
 
+/// Reads a whole body, and reserves its bytes as they arrive.
 async fn receive(
     body: Body,
     budget: &ConnectionBudget,
     limits: &Limits,
 ) -> Result<Reserved<Vec<u8>>> {
-    let (mut pieces, mut call) = (
-        body.into_data_stream(),
-        Reserved {
-            value: Vec::new(),
-            reservation: Reservation::default(),
-        },
-    );
+    let stall = limits.stall;
     let stalled = |_| {
-        Error::failed(format!(
-            "no more of the call arrived for {} (limits.stall)",
-            limits.stall
+        Error::timed_out(format!(
+            "no more of the call arrived for {stall} (limits.stall)"
         ))
     };
-    while let Some(piece) = tokio::time::timeout(limits.stall.0, pieces.next())
-        .await
-        .map_err(stalled)?
-    {
-        let piece = piece.map_err(Error::invalid)?;
-        if call.value.len() + piece.len() > limits.message.bytes() {
-            return Err(Error::invalid(format!(
-                "the call is too large: the limit is {} (limits.message)",
-                limits.message
-            )));
+
+    let mut chunks = body.into_data_stream();
+    let mut value = Vec::new();
+    let mut reservation = Reservation::default();
+    while let Some(chunk) = timeout(stall.0, chunks.next()).await.map_err(stalled)? {
+        let chunk = chunk.map_err(Error::invalid)?;
+        if value.len() + chunk.len() > limits.message.bytes() {
+            let limit = limits.message;
+            let message = format!("the call is too large: the limit is {limit} (limits.message)");
+            return Err(Error::invalid(message).with_reason(Reason::TooLarge));
         }
-        call.reservation.merge(budget.try_reserve(piece.len())?);
-        call.value.extend_from_slice(&piece);
+        reservation.merge(budget.try_reserve(chunk.len())?);
+        value.extend_from_slice(&chunk);
     }
-    Ok(call)
+    Ok(Reserved { value, reservation })
 }

@@ -1,9 +1,11 @@
+//! The fuzz target for JSON-RPC's envelope.
+
+use alcove_core::sync::Reservation;
 use serde::de::IgnoredAny;
 
-use super::message::{Failure, Message, answer, id_in_ends, refusal};
-use alcove_core::sync::Reservation;
+use super::message::{Failure, Malformed, Message, answer, error_answer, id_in_ends};
 
-/// Whatever comes, the answer to it is JSON.
+/// Panics unless the answer to `input`, whatever that is, would be JSON.
 pub(crate) fn envelope(input: &[u8]) {
     id_in_ends(input);
     let reply = match Message::parse(input.to_vec(), Reservation::default()) {
@@ -11,11 +13,11 @@ pub(crate) fn envelope(input: &[u8]) {
             let _ = message.params::<serde_json::Value>();
             answer(message.id().unwrap_or("null"), message.json())
         }
-        Err((id, Failure::Verbatim(error))) => refusal(&id, error),
-        Err((_, Failure::Ours(error))) => panic!("not one of JSON-RPC's own codes: {error}"),
+        Err(Malformed { id, failure }) => match failure {
+            Failure::Protocol(error) => error_answer(&id, error),
+            Failure::Host(error) => panic!("not one of JSON-RPC's own codes: {error}"),
+        },
     };
-    assert!(
-        serde_json::from_str::<IgnoredAny>(&reply).is_ok(),
-        "{reply}"
-    );
+    let parsed = serde_json::from_str::<IgnoredAny>(&reply);
+    assert!(parsed.is_ok(), "{reply}");
 }

@@ -1,26 +1,32 @@
-//! `initialize`, `reconnect` and `authenticate`.
+//! `initialize` and `reconnect`, one of which is a connection's first request.
 
-use std::num::NonZeroU64;
+use std::collections::HashSet;
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
-use std::time::Duration;
 
+use ahp_types::errors::ahp_error_codes::{SESSION_ALREADY_EXISTS, UNSUPPORTED_PROTOCOL_VERSION};
+use alcove_core::resource::{Error, Result, Uri};
+use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 use tungstenite::protocol::frame::coding::CloseCode;
 
-use super::ROOT_CHANNEL;
+use super::actions::{ActionEnvelope, snapshot, watch_state};
+use super::clients::Arrival;
 use super::connection::{Connection, Responder};
-use super::message::{Failure, Message, NO_VERSION, TAKEN, answer, notification};
+use super::dispatch::Flow;
+use super::message::{Failure, Message};
 use super::params::{is_root_channel, require_root_channel};
-use super::subscriptions::snapshot;
-use crate::watch::Ticket;
-use alcove_core::resource::{Error, Result, Uri};
-use alcove_storage::access::Who;
+use crate::watch::{Batch, Replay, Ticket};
 
+/// The versions of the protocol that this host speaks, as Cargo would write them.
+const SUPPORTED_VERSIONS: [&str; 3] = ["^1.0.0", "^0.10.0", "^0.9.0"];
+
+/// An id is remembered after its client has gone, so it must be short.
 const MAX_CLIENT_ID: usize = 256;
-/// A longer replay gives way to snapshots.
-const MAX_REPLAY: usize = 1 << 20;
+
+/// A replay has no reservation, so a heavier one gives way to snapshots.
+const MAX_REPLAY_WEIGHT: usize = 1 << 20;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,47 +45,182 @@ struct Reconnect {
     subscriptions: Vec<String>,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Authenticate {
-    channel: Option<String>,
-    resource: String,
-    token: String,
-    expires_in: Option<NonZeroU64>,
-}
-
-/// The highest of the offered versions that is 1.x, 0.10.x or 0.9.x.
-fn negotiate(offered: &[String]) -> Result<Option<&String>> {
-    let number = |part: &str| {
-        part.parse::<u64>()
-            .ok()
-            .filter(|number| number.to_string() == part)
-    };
-    let parse = |text: &str| {
-        <[u64; 3]>::try_from(text.split('.').map(number).collect::<Option<Vec<_>>>()?).ok()
-    };
-    let parsed = offered.iter().map(|text| {
-        Ok((
-            parse(text).ok_or_else(|| {
-                Error::invalid(format!("{text:?} is not a version such as 1.0.0"))
-            })?,
-            text,
-        ))
-    });
-    let parsed = parsed.collect::<Result<Vec<_>>>()?;
-    Ok(parsed
-        .into_iter()
-        .filter(|(version, _)| matches!(version, [1, ..] | [0, 9 | 10, _]))
-        .max()
-        .map(|(_, text)| text))
-}
-
 /// The channels that a handshake asked for.
 #[derive(Default)]
-struct Asked {
+struct RequestedChannels {
+    /// The name and the state of each one that it may have.
     states: Vec<(String, Value)>,
+    /// The tickets of those that are watches.
     tickets: Vec<Ticket>,
     missing: Vec<String>,
+}
+
+impl Connection {
+    pub async fn initialize(self: &Arc<Self>, responder: Responder, message: &Message) -> Flow {
+        let params = message.params().and_then(|params: Initialize| {
+            let version = negotiate(&params.protocol_versions)?;
+            Ok((version, params))
+        });
+        let (version, params) = match params {
+            Ok((Some(version), params)) => (version, params),
+            Ok((None, _)) => {
+                responder.fail(no_common_version());
+                return Break(CloseCode::Protocol);
+            }
+            Err(error) => {
+                responder.fail(error);
+                return Continue(());
+            }
+        };
+
+        let client_id = params.client_id.unwrap_or_else(|| "anonymous".to_owned());
+        if let Err(failure) = self.take_client_id(client_id, Arrival::Initialize) {
+            responder.fail(failure);
+            return Continue(());
+        }
+
+        let channels = params.initial_subscriptions.unwrap_or_default();
+        let connection = self.clone();
+        self.start(async move {
+            let requested = connection.request_channels(channels).await;
+            let mut result = connection.initialize_result(&version);
+            connection.join(requested.tickets, None, |joined| {
+                result["serverSeq"] = joined.seq.into();
+                result["snapshots"] = snapshots(requested.states, joined.seq);
+                responder.succeed(result);
+                Replay::NotSent
+            });
+        })
+        .await;
+        Continue(())
+    }
+
+    fn initialize_result(&self, version: &Version) -> Value {
+        let host = self.host();
+        let mut result = json!({
+            "protocolVersion": version.to_string(),
+            "serverInfo": { "name": "alcove", "version": env!("CARGO_PKG_VERSION") },
+            "_meta": host.advertisement(&self.who()),
+        });
+        if let Some(directory) = host.start_directory() {
+            result["defaultDirectory"] = Uri::of_file(directory).to_string().into();
+            result["completionTriggerCharacters"] = json!(["@"]);
+        }
+        result
+    }
+
+    pub async fn reconnect(self: &Arc<Self>, responder: Responder, message: &Message) {
+        let params = match self.resume_client_id(message) {
+            Ok(params) => params,
+            Err(error) => return responder.fail(error),
+        };
+
+        let connection = self.clone();
+        self.start(async move {
+            let requested = connection.request_channels(params.subscriptions).await;
+            let last_seen = Some(params.last_seen_server_seq);
+            connection.join(requested.tickets, last_seen, |joined| match joined.missed {
+                Some(missed) if weight_of(&missed) <= MAX_REPLAY_WEIGHT => {
+                    responder.succeed(replay_result(&missed, &requested.missing));
+                    Replay::Sent
+                }
+                _ => {
+                    let snapshots = snapshots(requested.states, joined.seq);
+                    responder.succeed(json!({ "type": "snapshot", "snapshots": snapshots }));
+                    Replay::NotSent
+                }
+            });
+        })
+        .await;
+    }
+
+    /// Another person's id gets the same answer as an unknown one.
+    fn resume_client_id(self: &Arc<Self>, message: &Message) -> Result<Reconnect> {
+        let params: Reconnect = message.params()?;
+        require_root_channel(params.channel.as_deref())?;
+
+        let id = params.client_id.clone();
+        if !self.server.clients.knows(&id) || self.take_client_id(id, Arrival::Reconnect).is_err() {
+            return Err(Error::not_found(
+                "this host does not know that client: send initialize",
+            ));
+        }
+        Ok(params)
+    }
+
+    fn take_client_id(self: &Arc<Self>, id: String, arrival: Arrival) -> Result<(), Failure> {
+        if id.len() > MAX_CLIENT_ID {
+            let message = format!("a client id may be {MAX_CLIENT_ID} bytes long at most");
+            return Err(Error::invalid(message).into());
+        }
+        if !self.server.clients.claim(&id, &self.who()) {
+            return Err(id_taken(&id));
+        }
+        let id = self.client_id.get_or_init(|| id);
+        self.server.clients.join(id, self, arrival);
+        Ok(())
+    }
+
+    async fn request_channels(&self, channels: Vec<String>) -> RequestedChannels {
+        let mut requested = RequestedChannels::default();
+        let mut seen = HashSet::new();
+        for channel in channels {
+            if !seen.insert(channel.clone()) {
+                continue;
+            }
+            // The list can be long, and most of its channels need no waiting.
+            tokio::task::consume_budget().await;
+
+            if is_root_channel(&channel) {
+                requested.states.push((channel, self.root_state()));
+            } else if let Ok(ticket) = self.ticket(&channel).await {
+                requested
+                    .states
+                    .push((channel, watch_state(ticket.target())));
+                requested.tickets.push(ticket);
+            } else {
+                requested.missing.push(channel);
+            }
+        }
+        requested
+    }
+}
+
+/// Returns the highest of the offered versions that this host speaks, if there is one.
+fn negotiate(offered: &[String]) -> Result<Option<Version>> {
+    let supported: Vec<semver::VersionReq> = SUPPORTED_VERSIONS
+        .iter()
+        .flat_map(|range| range.parse())
+        .collect();
+
+    let mut highest = None;
+    for text in offered {
+        let version = match Version::parse(text) {
+            Ok(version) if version.pre.is_empty() && version.build.is_empty() => version,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{text:?} is not a version such as 1.0.0"
+                )));
+            }
+        };
+        if supported.iter().any(|range| range.matches(&version)) {
+            highest = highest.max(Some(version));
+        }
+    }
+    Ok(highest)
+}
+
+fn no_common_version() -> Failure {
+    Failure::protocol(
+        UNSUPPORTED_PROTOCOL_VERSION,
+        "no protocol version in common",
+        Some(json!({ "supportedVersions": SUPPORTED_VERSIONS })),
+    )
+}
+
+pub(super) fn id_taken(id: &str) -> Failure {
+    let message = format!("the client id {id:?} is another person's");
+    Failure::protocol(SESSION_ALREADY_EXISTS, message, None)
 }
 
 fn snapshots(states: Vec<(String, Value)>, seq: u64) -> Value {
@@ -89,240 +230,45 @@ fn snapshots(states: Vec<(String, Value)>, seq: u64) -> Value {
         .collect()
 }
 
-fn taken(id: &str) -> Failure {
-    Failure::coded(
-        TAKEN,
-        format_args!("the client id {id:?} is another person's"),
-        None,
-    )
+fn weight_of(batches: &[Arc<Batch>]) -> usize {
+    batches.iter().map(|batch| batch.changes.weight()).sum()
 }
 
-impl Connection {
-    pub async fn initialize(
-        self: &Arc<Self>,
-        owed: Responder,
-        message: &Message,
-    ) -> Option<CloseCode> {
-        let agreed = message.params().and_then(|params: Initialize| {
-            Ok((negotiate(&params.protocol_versions)?.cloned(), params))
-        });
-        let (version, params) = match agreed {
-            Ok((Some(version), params)) => (version, params),
-            Ok((None, _)) => {
-                let supported = json!({ "supportedVersions": ["^1.0.0", "^0.10.0", "^0.9.0"] });
-                owed.settle(Err(Failure::coded(
-                    NO_VERSION,
-                    "no protocol version in common",
-                    Some(supported),
-                )));
-                return Some(CloseCode::Protocol);
-            }
-            Err(error) => {
-                owed.settle(Err(error.into()));
-                return None;
-            }
-        };
-        if let Err(failure) = self.enter(
-            params.client_id.unwrap_or_else(|| "anonymous".to_owned()),
-            false,
-        ) {
-            owed.settle(Err(failure));
-            return None;
-        }
-        let connection = self.clone();
-        self.start(async move {
-            let (host, asked) = (
-                connection.host(),
-                connection
-                    .ask_for(params.initial_subscriptions.unwrap_or_default())
-                    .await,
-            );
-            let mut result = json!({
-                "protocolVersion": version,
-                "serverInfo": { "name": "alcove", "version": env!("CARGO_PKG_VERSION") },
-                "_meta": host.advertisement(&connection.who()),
-            });
-            if let Some(directory) = host.0.paths.first() {
-                (
-                    result["defaultDirectory"],
-                    result["completionTriggerCharacters"],
-                ) = (Uri::of_file(directory).to_string().into(), json!(["@"]));
-            }
-            connection.join(asked.tickets, None, |joined| {
-                (result["serverSeq"], result["snapshots"]) =
-                    (joined.seq.into(), snapshots(asked.states, joined.seq));
-                owed.settle(Ok(result));
-                false
-            });
-        })
-        .await;
-        None
-    }
-
-    pub async fn reconnect(self: &Arc<Self>, owed: Responder, message: &Message) {
-        let resumed = message.params().and_then(|params: Reconnect| {
-            require_root_channel(params.channel.as_deref())?;
-            let is_theirs = self.server.clients.knows(&params.client_id)
-                && self.enter(params.client_id.clone(), true).is_ok();
-            is_theirs.then_some(params).ok_or_else(|| {
-                Error::not_found("this host does not know that client: send initialize")
-            })
-        });
-        let params = match resumed {
-            Ok(params) => params,
-            Err(error) => return owed.settle(Err(error.into())),
-        };
-        let connection = self.clone();
-        self.start(async move {
-            let Asked {
-                states,
-                tickets,
-                missing,
-            } = connection.ask_for(params.subscriptions).await;
-            connection.join(tickets, Some(params.last_seen_server_seq), |joined| {
-                let missed = joined.missed.filter(|missed| {
-                    missed.iter().map(|batch| batch.items.len()).sum::<usize>() <= MAX_REPLAY
-                });
-                let result = match &missed {
-                    Some(missed) => {
-                        let actions: Vec<_> = missed.iter().map(|batch| batch.envelope()).collect();
-                        format!(
-                            r#"{{"type":"replay","actions":[{}],"missing":{}}}"#,
-                            actions.join(","),
-                            json!(missing)
-                        )
-                    }
-                    None => {
-                        json!({ "type": "snapshot", "snapshots": snapshots(states, joined.seq) })
-                            .to_string()
-                    }
-                };
-                connection.outbox.send(&answer(&owed.id, result));
-                missed.is_some()
-            });
-        })
-        .await;
-    }
-
-    fn enter(self: &Arc<Self>, id: String, resumes: bool) -> Result<(), Failure> {
-        if id.len() > MAX_CLIENT_ID {
-            return Err(Error::invalid(format!(
-                "a client id may be {MAX_CLIENT_ID} bytes long at most"
-            ))
-            .into());
-        }
-        if !self.server.clients.claim(&id, &self.who()) {
-            return Err(taken(&id));
-        }
-        self.server
-            .clients
-            .join(self.client_id.get_or_init(|| id), self, resumes);
-        Ok(())
-    }
-
-    async fn ask_for(&self, channels: Vec<String>) -> Asked {
-        let (mut asked, mut seen) = (Asked::default(), std::collections::HashSet::new());
-        for channel in channels
-            .into_iter()
-            .filter(|channel| seen.insert(channel.clone()))
-        {
-            tokio::task::consume_budget().await;
-            if is_root_channel(&channel) {
-                asked.states.push((channel, self.root_state()));
-            } else if let Ok(ticket) = self.ticket(&channel).await {
-                asked.states.push((channel, ticket.state()));
-                asked.tickets.push(ticket);
-            } else {
-                asked.missing.push(channel);
-            }
-        }
-        asked
-    }
-
-    pub fn resource_record(&self) -> Value {
-        json!({ "resource": self.resource, "resource_name": "users", "required": true })
-    }
-
-    pub async fn authenticate(self: &Arc<Self>, message: &Message) -> Result<Value, Failure> {
-        let Authenticate {
-            channel,
-            resource,
-            token,
-            expires_in,
-        } = message.params()?;
-        require_root_channel(channel.as_deref())?;
-        if !self.host().has_users()
-            || resource.trim_end_matches('/') != self.resource.trim_end_matches('/')
-        {
-            return Err(Error::invalid(format!(
-                "this host has no protected resource {resource:?}"
-            ))
-            .into());
-        }
-        if self.who() == Who::Operator {
-            return Ok(json!({}));
-        }
-        let who = if token.is_empty() {
-            Some(Who::Nobody)
-        } else {
-            self.host().identify(&token).await
-        };
-        let unknown = Error::sign_in("that token is nobody's");
-        let who = who.ok_or(unknown).inspect_err(|error| {
-            self.host().audit(
-                &Who::Nobody,
-                "authenticate",
-                false,
-                &"",
-                error.kind().code(),
-            )
-        })?;
-        if let Some(id) = self
-            .client_id
-            .get()
-            .filter(|id| !self.server.clients.claim(id, &who))
-        {
-            return Err(taken(id));
-        }
-        let connection = self.clone();
-        let expiry = expires_in.filter(|_| who != Who::Nobody).map(|seconds| async move {
-            tokio::time::sleep(Duration::from_secs(seconds.get())).await;
-            let params =
-                json!({ "channel": ROOT_CHANNEL, "resource": connection.resource_record(), "reason": "expired" });
-            connection.assume(Who::Nobody, None);
-            connection.outbox.send(&notification("auth/required", &params.to_string()));
-        });
-        self.assume(
-            who,
-            expiry.map(|expiry| AbortOnDropHandle::new(tokio::spawn(expiry))),
-        );
-        Ok(json!({}))
-    }
-
-    /// Subscriptions were admitted for whoever they were before.
-    fn assume(&self, who: Who, expiry: Option<AbortOnDropHandle<()>>) {
-        self.budget.set_payer(&who);
-        let (before, _) = std::mem::replace(&mut *self.identity.lock(), (who.clone(), expiry));
-        if before != who {
-            self.subscriptions.clear();
-        }
-    }
+/// It is written straight to text, since every watch of the host waits meanwhile.
+fn replay_result(missed: &[Arc<Batch>], missing: &[String]) -> String {
+    let actions: Vec<_> = missed
+        .iter()
+        .map(|batch| ActionEnvelope::from(&**batch))
+        .collect();
+    let actions = serde_json::to_string(&actions).unwrap_or_default();
+    let missing = json!(missing);
+    format!(r#"{{"type":"replay","actions":{actions},"missing":{missing}}}"#)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    fn choose(offered: &str) -> Result<Option<String>> {
+        let offered: Vec<_> = offered.split(' ').map(str::to_owned).collect();
+        Ok(negotiate(&offered)?.map(|version| version.to_string()))
+    }
+
     #[test]
     fn the_highest_version_in_common_is_chosen() {
-        let choose = |offered: &str| {
-            super::negotiate(&offered.split(' ').map(str::to_owned).collect::<Vec<_>>())
-                .map(|chosen| chosen.cloned())
-        };
         assert_eq!(
             choose("0.9.3 1.2.0 2.0.0 1.10.0").unwrap().unwrap(),
             "1.10.0"
         );
         assert_eq!(choose("0.9.0 0.10.0").unwrap().unwrap(), "0.10.0");
+        assert_eq!(choose("0.9.3").unwrap().unwrap(), "0.9.3");
         assert_eq!(choose("0.8.0 2.0.0").unwrap(), None);
-        assert!(choose("1.0.0 01.0.0").is_err() && choose("1.0.0-rc").is_err());
+    }
+
+    #[test]
+    fn only_three_plain_numbers_make_a_version() {
+        for offered in ["1.0.0 01.0.0", "1.0.0-rc", "1.0.0+build", "1.0"] {
+            assert!(choose(offered).is_err(), "{offered}");
+        }
     }
 }

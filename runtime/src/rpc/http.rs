@@ -1,141 +1,151 @@
-//! The HTTP endpoints, and who is calling them.
+//! The HTTP endpoints, and the credentials in a request to one.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use alcove_core::resource::{Error, ErrorKind, Result};
+use alcove_core::text::truncated;
+use alcove_storage::access::{TokenHash, Who};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use percent_encoding::percent_decode_str;
 
-use super::{Server, connection};
-use crate::host::Host;
-use alcove_core::resource::ErrorKind;
-use alcove_storage::access::{TokenHash, Who};
+use super::{Clients, Server, connection};
+use crate::host::{Credentials, Host};
 
-type Refusal = (StatusCode, &'static str);
-
-const UNAUTHORIZED: Refusal = (StatusCode::UNAUTHORIZED, "the token is missing or wrong\n");
+/// The `Host` header is kept for as long as its connection lasts, so it is cut to this.
+const MAX_HOST_HEADER: usize = 256;
 
 impl Host {
     /// The WebSocket at `/`, with `/healthz`, `/metrics` and `/v1/files`, for an axum 0.8 app.
     /// Whoever presents `connection_token` is the operator; people present their own.
     ///
-    /// FairPermit on `TCP_NODELAY` for its sockets. Each router has its own set of client ids.
+    /// Turn on `TCP_NODELAY` for its sockets. Each router has its own set of client ids.
     pub fn router(&self, connection_token: &str) -> Router {
-        self.routes(Some(TokenHash::of(connection_token)))
+        routes(self, Some(TokenHash::of(connection_token)))
     }
 
     /// The same with no token: anyone who can reach it, but for a web page, is the operator, or
     /// with a users file is nobody until they sign in.
     pub fn router_without_token(&self) -> Router {
-        self.routes(None)
-    }
-
-    fn routes(&self, token: Option<TokenHash>) -> Router {
-        let router = Router::new()
-            .route("/", get(upgrade))
-            .route("/healthz", get(health))
-            .route("/metrics", get(metrics));
-        #[cfg(feature = "files-bridge")]
-        let router = router.route("/v1/files", axum::routing::post(super::files::call));
-        router.with_state(Arc::new(Server {
-            host: self.clone(),
-            token,
-            clients: Default::default(),
-        }))
+        routes(self, None)
     }
 }
 
-fn header<'a>(request: &'a Parts, name: &header::HeaderName) -> &'a str {
-    request
-        .headers
-        .get(name)
-        .and_then(|value| std::str::from_utf8(value.as_bytes()).ok())
-        .unwrap_or_default()
+fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
+    let router = Router::new()
+        .route("/", get(upgrade))
+        .route("/healthz", get(health))
+        .route("/metrics", get(metrics));
+    #[cfg(feature = "files-bridge")]
+    let router = router.route("/v1/files", axum::routing::post(super::files::call));
+
+    router.with_state(Arc::new(Server {
+        host: host.clone(),
+        operator_token,
+        clients: Clients::default(),
+    }))
 }
 
 impl Server {
-    pub(super) async fn identify(&self, request: &Parts) -> Result<Who, Refusal> {
-        let in_url = request
-            .uri
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .find_map(|pair| pair.strip_prefix("tkn="));
-        let in_url =
-            in_url.map(|token| percent_encoding::percent_decode_str(token).decode_utf8_lossy());
-        let bearer = header(request, &header::AUTHORIZATION)
-            .split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let given = in_url
-            .as_deref()
-            .or(bearer.map(|(_, token)| token.trim()))
-            .filter(|token| !token.is_empty());
-        let audit = |why: ErrorKind| {
-            self.host.audit(
-                &Who::Nobody,
-                "connect",
-                false,
-                &request.uri.path(),
-                why.code(),
-            )
+    /// Signs in whoever made the request.
+    pub(super) async fn identify(&self, request: &Parts) -> Result<Who> {
+        let token = presented_token(request);
+        let credentials = Credentials {
+            token: token.as_deref().filter(|token| !token.is_empty()),
+            is_from_web_page: request.headers.contains_key(header::ORIGIN),
         };
-        let who = match given {
-            Some(token) if self.token == Some(TokenHash::of(token)) => Some(Who::Operator),
-            Some(token) => self.host.identify(token).await,
-            None if self.token.is_some() => None,
-            // A browser sends it, and would otherwise let any page reach the disk.
-            None if request.headers.contains_key(header::ORIGIN) => {
-                audit(ErrorKind::Denied);
-                return Err((StatusCode::FORBIDDEN, "a web page needs a token\n"));
-            }
-            None => Some(if self.host.has_users() {
-                Who::Nobody
-            } else {
-                Who::Operator
-            }),
-        };
-        who.ok_or(UNAUTHORIZED)
-            .inspect_err(|_| audit(ErrorKind::SignIn))
+        self.host
+            .connect(credentials, self.operator_token, request.uri.path())
+            .await
     }
 }
 
-async fn upgrade(State(server): State<Arc<Server>>, request: Request) -> Result<Response, Refusal> {
+/// Returns the token in the URL's `tkn`, or else the bearer token.
+fn presented_token(request: &Parts) -> Option<Cow<'_, str>> {
+    let query = request.uri.query().unwrap_or_default();
+    if let Some(token) = query.split('&').find_map(|pair| pair.strip_prefix("tkn=")) {
+        return Some(percent_decode_str(token).decode_utf8_lossy());
+    }
+
+    let (scheme, token) = header_text(request, &header::AUTHORIZATION).split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then(|| token.trim().into())
+}
+
+/// A header that is missing, or is not UTF-8, reads as empty.
+fn header_text<'a>(request: &'a Parts, name: &HeaderName) -> &'a str {
+    let Some(value) = request.headers.get(name) else {
+        return "";
+    };
+    std::str::from_utf8(value.as_bytes()).unwrap_or_default()
+}
+
+pub(super) fn status_of(error: &Error) -> StatusCode {
+    match error.kind() {
+        ErrorKind::SignIn => StatusCode::UNAUTHORIZED,
+        ErrorKind::Denied => StatusCode::FORBIDDEN,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::Exists | ErrorKind::Conflict => StatusCode::CONFLICT,
+        ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+        ErrorKind::Unsupported => StatusCode::NOT_IMPLEMENTED,
+        _ => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+/// An error as a line of plain text.
+struct PlainError(Error);
+
+impl From<Error> for PlainError {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for PlainError {
+    fn into_response(self) -> Response {
+        let Self(error) = self;
+        // A stranger is not told why the token does not work.
+        let text = match error.kind() {
+            ErrorKind::SignIn => "the token is missing or wrong\n".to_owned(),
+            _ => format!("{error}\n"),
+        };
+        (status_of(&error), text).into_response()
+    }
+}
+
+async fn upgrade(
+    State(server): State<Arc<Server>>,
+    request: Request,
+) -> Result<Response, PlainError> {
     let (mut request, _) = request.into_parts();
     let who = server.identify(&request).await?;
-    let key = header(&request, &header::SEC_WEBSOCKET_KEY).to_owned();
-    let is_websocket = header(&request, &header::UPGRADE).eq_ignore_ascii_case("websocket")
-        && header(&request, &header::SEC_WEBSOCKET_VERSION) == "13";
-    let upgraded = request
-        .extensions
-        .remove::<OnUpgrade>()
-        .filter(|_| is_websocket && !key.is_empty());
-    let upgraded = upgraded.ok_or((
-        StatusCode::UPGRADE_REQUIRED,
-        "this is a WebSocket of the Agent Host Protocol\n",
-    ))?;
-    let core = server.host.0.clone();
-    let place = core.connections.clone().try_acquire_owned().map_err(|_| {
-        (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "too many connections (limits.connections)\n",
-        )
-    })?;
-    let resource = format!(
-        "https://{}/",
-        alcove_core::text::truncated(header(&request, &header::HOST).to_owned(), 256)
-    );
-    core.tasks.spawn(async move {
-        let _place = place;
-        if let Ok(socket) = upgraded.await {
+
+    let on_upgrade = request.extensions.remove::<OnUpgrade>();
+    let (Some(on_upgrade), Some(key)) = (on_upgrade, websocket_key(&request)) else {
+        let text = "this is a WebSocket of the Agent Host Protocol\n";
+        return Ok((StatusCode::UPGRADE_REQUIRED, text).into_response());
+    };
+    let permit = server.host.connection_permit()?;
+
+    let host_name = header_text(&request, &header::HOST).to_owned();
+    let resource = format!("https://{}/", truncated(host_name, MAX_HOST_HEADER));
+    let tasks = server.host.tasks().clone();
+    tasks.spawn(async move {
+        let _permit = permit;
+        if let Ok(socket) = on_upgrade.await {
             connection::serve(server, who, resource, TokioIo::new(socket)).await;
         }
     });
+
     let accept = tungstenite::handshake::derive_accept_key(key.as_bytes());
     let headers = [
         (header::CONNECTION, "Upgrade"),
@@ -145,34 +155,29 @@ async fn upgrade(State(server): State<Arc<Server>>, request: Request) -> Result<
     Ok((StatusCode::SWITCHING_PROTOCOLS, headers, Body::empty()).into_response())
 }
 
-async fn health(State(server): State<Arc<Server>>) -> Refusal {
-    if server.host.0.stopping.is_cancelled() {
+/// Returns `None` unless the request opens a WebSocket.
+fn websocket_key(request: &Parts) -> Option<&str> {
+    let key = header_text(request, &header::SEC_WEBSOCKET_KEY);
+    let is_websocket = header_text(request, &header::UPGRADE).eq_ignore_ascii_case("websocket")
+        && header_text(request, &header::SEC_WEBSOCKET_VERSION) == "13"
+        && !key.is_empty();
+    is_websocket.then_some(key)
+}
+
+async fn health(State(server): State<Arc<Server>>) -> (StatusCode, &'static str) {
+    if server.host.stopping().is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "stopping\n")
     } else {
         (StatusCode::OK, "ok\n")
     }
 }
 
-async fn metrics(State(server): State<Arc<Server>>, request: Request) -> Result<Response, Refusal> {
-    let who = server.identify(&request.into_parts().0).await?;
-    if !server
-        .host
-        .caller_for(&who, "get", &"/metrics")
-        .await
-        .map_err(|_| UNAUTHORIZED)?
-        .can("metrics", "get")
-    {
-        server
-            .host
-            .audit(&who, "get", false, &"/metrics", ErrorKind::Denied.code());
-        return Err((
-            StatusCode::FORBIDDEN,
-            "this takes the connection token, or the grant metrics:get\n",
-        ));
-    }
-    let mut text = String::new();
-    if !server.host.0.keeps_metrics || server.host.write_metrics(&mut text).is_err() {
-        return Err((StatusCode::NOT_FOUND, "metrics are turned off\n"));
-    }
+async fn metrics(
+    State(server): State<Arc<Server>>,
+    request: Request,
+) -> Result<Response, PlainError> {
+    let (request, _) = request.into_parts();
+    let who = server.identify(&request).await?;
+    let text = server.host.metrics_for(&who).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text).into_response())
 }

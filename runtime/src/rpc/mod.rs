@@ -1,36 +1,60 @@
-//! The Agent Host Protocol: JSON-RPC over a WebSocket. Only this module knows either.
+//! The ways in over HTTP: the Agent Host Protocol, which is JSON-RPC over a WebSocket, and the
+//! endpoints beside it. They parse and render, and leave every rule to the host.
+//!
+//! A message goes through `frames`, `message`, `dispatch`, `params` and `order` to the host. The
+//! answer comes back through `results`, `payload` and `outbox`.
 
+mod actions;
+mod authenticate;
 mod clients;
 mod completions;
 mod connection;
+mod dispatch;
 #[cfg(feature = "files-bridge")]
 mod files;
 mod frames;
-#[cfg(any(test, fuzzing))]
+#[cfg(all(any(test, fuzzing), feature = "cli", feature = "files-bridge"))]
 pub(crate) mod fuzz;
 mod handshake;
 mod http;
-mod listener;
 mod message;
 mod order;
 mod outbox;
 mod params;
 mod payload;
+mod published;
 mod relay;
 mod resources;
+mod results;
 mod subscriptions;
 
-use self::clients::Clients;
-pub(crate) use self::listener::{listen, tls_acceptor};
-use crate::host::Host;
+use alcove_core::resource::Result;
+use alcove_core::sync::blocking;
 use alcove_storage::access::TokenHash;
 
-pub(crate) const ROOT_CHANNEL: &str = "ahp-root://";
+use self::clients::Clients;
+use crate::host::Host;
+
+/// Parsing or encoding more bytes than this would hold up the other connections of a thread.
+const MAX_INLINE_BYTES: usize = 256 * 1024;
 
 /// What the connections of one endpoint share.
 struct Server {
     host: Host,
-    /// None where no token is needed.
-    token: Option<TokenHash>,
+    /// It is `None` where no token is needed.
+    operator_token: Option<TokenHash>,
     clients: Clients,
+}
+
+/// Runs `work`, whose cost grows with `bytes`, at once if that is small, and otherwise off the
+/// runtime.
+async fn inline_if_small<T: Send + 'static>(
+    bytes: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if bytes <= MAX_INLINE_BYTES {
+        work()
+    } else {
+        blocking(work).await
+    }
 }

@@ -1,17 +1,24 @@
-//! From the params of the ten resource methods to a request.
+//! Parses the params of the protocol's resource methods into a request.
+//!
+//! The params types of `ahp-types` own their strings, which would copy a write's data once more,
+//! and they need a `channel`, which some clients leave out. So these borrow from the message.
 
 use std::borrow::Cow;
 use std::fmt;
 
+use ahp_types::ROOT_RESOURCE_URI;
+use alcove_core::resource::{
+    Error, Operation, Request, Result, Transfer, Uri, Verb, Write, WriteMode,
+};
 use base64::Engine;
 use serde::{Deserialize, Deserializer, de};
 
 use super::message::Message;
 use super::payload::BASE64;
-use crate::host::{Host, Request};
-use crate::watch::Target;
-use alcove_core::resource::{Error, Operation, Result, Write, WriteMode};
+use crate::host::Host;
+use crate::watch::{Globs, Target};
 
+/// Returns the operation of a resource method, and `None` for any other method.
 pub(super) fn operation_of(method: &str) -> Option<Operation> {
     Some(match method {
         "resourceRead" => Operation::Get,
@@ -23,15 +30,16 @@ pub(super) fn operation_of(method: &str) -> Option<Operation> {
         "resourceMkdir" => Operation::Mkdir,
         "resourceMove" => Operation::Move,
         "resourceCopy" => Operation::Copy,
-        "resourceRequest" => Operation::Request,
+        "resourceRequest" => Operation::Access,
         _ => return None,
     })
 }
 
+/// Clients' URI libraries spell the root channel in each of these ways.
 pub(super) fn is_root_channel(channel: &str) -> bool {
     matches!(
         channel,
-        super::ROOT_CHANNEL | "ahp-root:" | "ahp-root:/" | "ahp-root:///"
+        ROOT_RESOURCE_URI | "ahp-root:" | "ahp-root:/" | "ahp-root:///"
     )
 }
 
@@ -44,12 +52,167 @@ pub(super) fn require_root_channel(channel: Option<&str>) -> Result<()> {
     }
 }
 
+/// A request, and what its answer needs besides the store's reply.
+pub(super) struct Decoded {
+    pub request: Request,
+    pub format: ResultFormat,
+    /// It is set for a watch, whose channel is made of it.
+    pub watch_target: Option<Target>,
+}
+
+/// How the client wants its result.
+pub(super) struct ResultFormat {
+    /// It is `None` where the client leaves the choice to the host.
+    pub encoding: Option<WireEncoding>,
+    /// The URI of a resolve as the client spelled it. It is empty for other methods.
+    pub sent_uri: String,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+pub(super) enum WireEncoding {
+    #[serde(rename = "utf-8")]
+    Utf8,
+    #[serde(rename = "base64")]
+    Base64,
+}
+
+pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Result<Decoded> {
+    let mut params: Params = message.params()?;
+    require_root_channel(params.channel.as_ref().map(Text::as_str))?;
+
+    let mut format = ResultFormat {
+        encoding: params.encoding,
+        sent_uri: String::new(),
+    };
+    let recursive = params.recursive.unwrap_or(false);
+    let uri = || params_uri(host, "uri", params.uri.as_ref());
+    let mut watch_target = None;
+
+    let request = match operation {
+        Operation::Get => Request::new(uri()?, Verb::Get),
+        Operation::List => Request::new(uri()?, Verb::List),
+        Operation::Mkdir => Request::new(uri()?, Verb::Mkdir),
+        Operation::Delete => Request::new(uri()?, Verb::Delete { recursive }),
+        Operation::Put => Request::new(uri()?, Verb::Put(params.into_write()?)),
+        Operation::Move => params.transfer(host, Verb::Move)?,
+        Operation::Copy => params.transfer(host, Verb::Copy)?,
+        Operation::Access => {
+            let write = params.write.unwrap_or(false);
+            Request::new(uri()?, Verb::Access { write })
+        }
+        Operation::Resolve => {
+            format.sent_uri = required("uri", params.uri.as_ref())?.as_str().to_owned();
+            let follow_links = params.follow_symlinks.unwrap_or(true);
+            Request::new(uri()?, Verb::Resolve { follow_links })
+        }
+        Operation::Watch => {
+            let root = required("uri", params.uri.as_ref())?.as_str().to_owned();
+            let globs = Globs {
+                includes: params.includes.take().unwrap_or_default().items,
+                excludes: params.excludes.take().unwrap_or_default().items,
+            };
+            let target = watch_target.insert(host.watch_target(root, recursive, globs)?);
+            Request::watch(target.scope.clone())
+        }
+    };
+    Ok(Decoded {
+        request,
+        format,
+        watch_target,
+    })
+}
+
+/// The params of all the resource methods. No two methods give one name two meanings.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Params<'a> {
+    channel: Option<Text<'a>>,
+    uri: Option<Text<'a>>,
+    source: Option<Text<'a>>,
+    destination: Option<Text<'a>>,
+    encoding: Option<WireEncoding>,
+    data: Option<Data<'a>>,
+    content_type: Option<String>,
+    mode: Option<Mode>,
+    position: Option<u64>,
+    create_only: Option<bool>,
+    if_match: Option<String>,
+    follow_symlinks: Option<bool>,
+    recursive: Option<bool>,
+    fail_if_exists: Option<bool>,
+    includes: Option<GlobList>,
+    excludes: Option<GlobList>,
+    /// Reading is always asked about, so only its type is checked.
+    #[serde(rename = "read")]
+    _read: Option<bool>,
+    write: Option<bool>,
+}
+
+impl Params<'_> {
+    fn transfer(&self, host: &Host, verb: fn(Transfer) -> Verb) -> Result<Request> {
+        let source = params_uri(host, "source", self.source.as_ref())?;
+        let transfer = Transfer {
+            destination: params_uri(host, "destination", self.destination.as_ref())?,
+            fail_if_exists: self.fail_if_exists.unwrap_or(false),
+        };
+        Ok(Request::new(source, verb(transfer)))
+    }
+
+    fn into_write(self) -> Result<Write> {
+        let Data(text) = required("data", self.data)?;
+        let data = match required("encoding", self.encoding)? {
+            WireEncoding::Utf8 => text.into_owned(),
+            WireEncoding::Base64 => BASE64
+                .decode(&*text)
+                .map_err(|error| Error::invalid(format!("data is not base64: {error}")))?,
+        };
+        let mode = match self.mode {
+            None | Some(Mode::Truncate) => WriteMode::Truncate,
+            Some(Mode::Append) => WriteMode::Append,
+            Some(Mode::Insert) => WriteMode::Insert,
+        };
+
+        let mut write = Write::new(data).splice(mode, self.position.unwrap_or(0));
+        write.content_type = self.content_type;
+        write.create_only = self.create_only.unwrap_or(false);
+        write.if_match = self.if_match;
+        Ok(write)
+    }
+}
+
+fn required<T>(name: &str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| Error::invalid(format!("the params lack `{name}`")))
+}
+
+fn params_uri(host: &Host, name: &str, text: Option<&Text>) -> Result<Uri> {
+    host.parse_uri(required(name, text)?.as_str())
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Truncate,
+    Append,
+    Insert,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(expecting = "struct Globs")]
+struct GlobList {
+    items: Vec<String>,
+}
+
 /// Text that is borrowed from the message unless it has an escape.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-/// A string taken as bytes, which skips a slow check that the envelope has passed already.
-/// Only its escapes can make it other than UTF-8.
+impl Text<'_> {
+    fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A string taken as bytes. That skips a slow check, which the envelope has passed already.
 struct Data<'a>(Cow<'a, [u8]>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Data<'a> {
@@ -71,164 +234,9 @@ impl<'de> de::Visitor<'de> for DataVisitor {
         Ok(Data(plain.into()))
     }
 
+    /// The message is UTF-8, so only an escape can make the string anything else.
     fn visit_bytes<E: de::Error>(self, unescaped: &[u8]) -> Result<Self::Value, E> {
         simdutf8::basic::from_utf8(unescaped).map_err(|_| E::custom("half a surrogate pair"))?;
         Ok(Data(unescaped.to_vec().into()))
     }
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq)]
-enum Encoding {
-    #[serde(rename = "utf-8")]
-    Utf8,
-    #[serde(rename = "base64")]
-    Base64,
-}
-
-#[derive(Deserialize)]
-#[serde(remote = "WriteMode", rename_all = "lowercase")]
-enum Mode {
-    Truncate,
-    Append,
-    Insert,
-}
-
-#[derive(Deserialize)]
-struct GivenMode(#[serde(with = "Mode")] WriteMode);
-
-#[derive(Deserialize)]
-struct Globs {
-    items: Vec<String>,
-}
-
-/// No two methods give one name two meanings.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Params<'a> {
-    channel: Option<Text<'a>>,
-    uri: Option<Text<'a>>,
-    source: Option<Text<'a>>,
-    destination: Option<Text<'a>>,
-    encoding: Option<Encoding>,
-    data: Option<Data<'a>>,
-    content_type: Option<String>,
-    mode: Option<GivenMode>,
-    position: Option<u64>,
-    create_only: Option<bool>,
-    if_match: Option<String>,
-    follow_symlinks: Option<bool>,
-    recursive: Option<bool>,
-    fail_if_exists: Option<bool>,
-    includes: Option<Globs>,
-    excludes: Option<Globs>,
-    #[serde(rename = "read")]
-    _read: Option<bool>,
-    write: Option<bool>,
-}
-
-pub(super) struct Decoded {
-    pub request: Request,
-    pub wants_base64: bool,
-    pub watched: Option<Target>,
-    /// The URI of a resolve, as it was sent.
-    pub resolved: String,
-}
-
-fn required<T>(name: &str, value: Option<T>) -> Result<T> {
-    value.ok_or_else(|| Error::invalid(format!("the params lack `{name}`")))
-}
-
-pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Result<Decoded> {
-    let params: Params = message.params()?;
-    require_root_channel(params.channel.as_ref().map(|channel| &*channel.0))?;
-    let settle = |name, text: &Option<Text>| host.settle(&required(name, text.as_ref())?.0);
-    let (uri, recursive) = (
-        || settle("uri", &params.uri),
-        params.recursive.unwrap_or(false),
-    );
-    let ends = || {
-        Ok::<_, Error>((
-            settle("source", &params.source)?,
-            settle("destination", &params.destination)?,
-        ))
-    };
-    let (fail_if_exists, mut watched) = (params.fail_if_exists.unwrap_or(false), None);
-    let request = match operation {
-        Operation::Get => Request::Read(uri()?),
-        Operation::List => Request::List(uri()?),
-        Operation::Resolve => Request::Resolve {
-            uri: uri()?,
-            follow_links: params.follow_symlinks.unwrap_or(true),
-        },
-        Operation::Delete => Request::Delete {
-            uri: uri()?,
-            recursive,
-        },
-        Operation::Mkdir => Request::Mkdir(uri()?),
-        Operation::Request => Request::Ask {
-            uri: uri()?,
-            write: params.write.unwrap_or(false),
-        },
-        Operation::Move => ends().map(|(source, destination)| Request::Move {
-            source,
-            destination,
-            fail_if_exists,
-        })?,
-        Operation::Copy => ends().map(|(source, destination)| Request::Copy {
-            source,
-            destination,
-            fail_if_exists,
-        })?,
-        Operation::Watch => {
-            let [includes, excludes] = [params.includes, params.excludes]
-                .map(|globs| globs.map_or(Vec::new(), |globs| globs.items));
-            let target = host.watch_target(
-                required("uri", params.uri.as_ref())?.0.to_string(),
-                recursive,
-                includes,
-                excludes,
-            )?;
-            Request::Watch(watched.insert(target).scope.clone())
-        }
-        Operation::Put => {
-            let (uri, Data(text)) = (uri()?, required("data", params.data)?);
-            let data = match required("encoding", params.encoding)? {
-                Encoding::Utf8 => text.into_owned(),
-                Encoding::Base64 => BASE64
-                    .decode(&*text)
-                    .map_err(|error| Error::invalid(format!("data is not base64: {error}")))?,
-            };
-            let (mode, position) = (
-                params.mode.map(|mode| mode.0).unwrap_or_default(),
-                params.position.unwrap_or(0),
-            );
-            let (content_type, create_only, if_match) = (
-                params.content_type,
-                params.create_only.unwrap_or(false),
-                params.if_match,
-            );
-            Request::Write {
-                uri,
-                write: Write {
-                    data,
-                    content_type,
-                    mode,
-                    position,
-                    create_only,
-                    if_match,
-                },
-            }
-        }
-    };
-    let resolved = params
-        .uri
-        .filter(|_| operation == Operation::Resolve)
-        .map(|uri| uri.0.into_owned());
-    let wants_base64 = params.encoding == Some(Encoding::Base64);
-    Ok(Decoded {
-        request,
-        wants_base64,
-        watched,
-        resolved: resolved.unwrap_or_default(),
-    })
 }

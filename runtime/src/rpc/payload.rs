@@ -1,153 +1,181 @@
 //! A resource's bytes as JSON text, encoded a piece at a time on the way to the socket.
+//!
+//! A large read is never held in its encoded form. Only the length of each piece is worked out
+//! beforehand, since a frame's header needs it.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::{GeneralPurposeConfig, Simd};
+use bytes::Bytes;
 
-/// A multiple of three, so that the pieces of base64 join up. It stays in the processor's cache.
+/// A piece stays in the processor's cache. Its size is a multiple of three, so that the pieces of
+/// base64 join up.
 const PIECE: usize = 96 * 1024;
-/// Bytes that are looked at together, in vector instructions.
-const LANE: usize = 32;
+
+/// So many bytes are searched for an escape at once, in vector instructions.
+const LANE: usize = 16;
+
+/// Escapes are counted in runs of this many bytes, whose counts fit in a byte.
+const COUNTED_RUN: usize = 14 * LANE;
 
 pub(super) static BASE64: LazyLock<Simd> =
     LazyLock::new(|| Simd::standard(GeneralPurposeConfig::new()));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Encoding {
-    /// It is JSON already.
+    /// The bytes are JSON already.
     Verbatim,
-    /// The inside of a JSON string.
+    /// The bytes are text, and become the inside of a JSON string.
     Text,
     Base64,
 }
 
 pub(super) struct Payload {
-    pub encoding: Encoding,
-    bytes: Vec<u8>,
-    /// Of each piece, once it is encoded.
-    pub lengths: Vec<usize>,
+    encoding: Encoding,
+    bytes: Bytes,
+    /// The length of each piece once it is encoded.
+    lengths: Vec<usize>,
 }
 
 impl Payload {
-    pub fn verbatim(json: Vec<u8>) -> Self {
+    pub fn verbatim(json: impl Into<Bytes>) -> Self {
+        let bytes = json.into();
         Self {
             encoding: Encoding::Verbatim,
-            lengths: json.chunks(PIECE).map(<[u8]>::len).collect(),
-            bytes: json,
+            lengths: bytes.chunks(PIECE).map(<[u8]>::len).collect(),
+            bytes,
         }
     }
 
-    /// Text if it is UTF-8 with no zero byte, and base64 was not asked for.
-    pub fn of_content(bytes: Vec<u8>, wants_base64: bool) -> Self {
-        let as_text = || {
-            simdutf8::basic::from_utf8(&bytes)
-                .ok()
-                .and_then(|_| bytes.chunks(PIECE).map(escaped_length).collect())
-        };
-        match if wants_base64 { None } else { as_text() } {
-            Some(lengths) => Self {
+    pub fn base64(bytes: Vec<u8>) -> Self {
+        let encoded_len = |piece: &[u8]| piece.len().div_ceil(3) * 4;
+        Self {
+            encoding: Encoding::Base64,
+            lengths: bytes.chunks(PIECE).map(encoded_len).collect(),
+            bytes: bytes.into(),
+        }
+    }
+
+    /// Encodes as text what is UTF-8 with no zero byte, and anything else as base64.
+    pub fn text_or_base64(bytes: Vec<u8>) -> Self {
+        if simdutf8::basic::from_utf8(&bytes).is_ok()
+            && let Some(lengths) = bytes.chunks(PIECE).map(escaped_len).collect()
+        {
+            return Self {
                 encoding: Encoding::Text,
                 lengths,
-                bytes,
-            },
-            None => Self {
-                encoding: Encoding::Base64,
-                lengths: bytes
-                    .chunks(PIECE)
-                    .map(|piece| piece.len().div_ceil(3) * 4)
-                    .collect(),
-                bytes,
-            },
+                bytes: bytes.into(),
+            };
         }
+        Self::base64(bytes)
     }
 
-    /// Before it is encoded.
-    pub fn size(&self) -> usize {
+    pub fn encoding(&self) -> Encoding {
+        self.encoding
+    }
+
+    /// Returns its length before it is encoded.
+    pub fn raw_len(&self) -> usize {
         self.bytes.len()
     }
 
+    pub fn piece_count(&self) -> usize {
+        self.lengths.len()
+    }
+
+    pub fn encoded_len(&self, pieces: Range<usize>) -> usize {
+        self.lengths[pieces].iter().sum()
+    }
+
+    /// Appends the encoded form of one piece to `out`.
     pub fn encode_piece(&self, index: usize, out: &mut Vec<u8>) {
-        let (piece, start) = (
-            self.bytes.chunks(PIECE).nth(index).unwrap_or_default(),
-            out.len(),
-        );
+        let piece = self.bytes.chunks(PIECE).nth(index).unwrap_or_default();
+        let length = self.lengths[index];
         match self.encoding {
-            Encoding::Text if self.lengths[index] > piece.len() => {
-                escape(piece, self.lengths[index], out)
-            }
-            Encoding::Verbatim | Encoding::Text => out.extend_from_slice(piece),
+            Encoding::Text if length > piece.len() => escape(piece, length, out),
+            Encoding::Text | Encoding::Verbatim => out.extend_from_slice(piece),
             Encoding::Base64 => {
-                out.resize(start + self.lengths[index], 0);
-                // It fails only for want of room.
+                let start = out.len();
+                out.resize(start + length, 0);
+                // It can fail only for want of room.
                 let _ = BASE64.encode_slice(piece, &mut out[start..]);
             }
         }
     }
 }
 
-/// None if it holds a zero byte. Written without branches, so that it is vectorised.
-fn escaped_length(text: &[u8]) -> Option<usize> {
-    let (mut length, mut least) = (text.len(), u8::MAX);
-    // Short enough for its counts to fit a byte.
-    for run in text.chunks(7 * LANE) {
-        let (mut short, mut long) = (0u8, 0u8);
+/// Returns the length of `text` inside a JSON string, or `None` if it holds a zero byte.
+///
+/// The inner loop has no branch, which is why it uses `|` and `&`, so that it is vectorised.
+fn escaped_len(text: &[u8]) -> Option<usize> {
+    let mut length = text.len();
+    let mut least_byte = u8::MAX;
+    for run in text.chunks(COUNTED_RUN) {
+        // A short escape, such as `\n`, adds one byte. A long one, such as `\u0001`, adds five.
+        let mut short = 0u8;
+        let mut long = 0u8;
         for &byte in run {
             let has_letter = (byte == b'\n') | (byte == b'\r') | (byte == b'\t');
             short = short.wrapping_add(u8::from(has_letter | (byte == b'"') | (byte == b'\\')));
             long = long.wrapping_add(u8::from((byte < 0x20) & !has_letter));
-            least = least.min(byte);
+            least_byte = least_byte.min(byte);
         }
         length += usize::from(short) + 5 * usize::from(long);
     }
-    (least > 0).then_some(length)
+    (least_byte > 0).then_some(length)
 }
 
-fn is_special(byte: u8) -> bool {
+fn needs_escape(byte: u8) -> bool {
     (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
-/// Copies a lane at a time, and steps back to the first byte in it that needs an escape.
+/// Appends `text` with its escapes, which make it `length` bytes long.
+///
+/// Copying a whole lane is quicker than copying part of one. So each lane is copied whole, and
+/// the output is then cut back to the first byte that needs an escape.
 fn escape(mut text: &[u8], length: usize, out: &mut Vec<u8>) {
-    const HALF: usize = LANE / 2;
-    out.reserve(length + HALF);
-    while !text.is_empty() {
-        let plain = match text.first_chunk::<HALF>() {
-            Some(lane) => {
-                let plain =
-                    u128::from_le_bytes(lane.map(|byte| u8::from(is_special(byte)).wrapping_neg()))
-                        .trailing_zeros() as usize
-                        / 8;
-                out.extend_from_slice(lane);
-                if plain == HALF {
-                    text = &text[HALF..];
-                    continue;
-                }
-                out.truncate(out.len() - HALF + plain);
-                plain
-            }
-            None => text
-                .iter()
-                .take_while(|&&byte| !is_special(byte))
-                .inspect(|&&byte| out.push(byte))
-                .count(),
-        };
-        match text.get(plain) {
-            Some(b'\n') => out.extend_from_slice(b"\\n"),
-            Some(b'\r') => out.extend_from_slice(b"\\r"),
-            Some(b'\t') => out.extend_from_slice(b"\\t"),
-            Some(&byte @ (b'"' | b'\\')) => out.extend_from_slice(&[b'\\', byte]),
-            Some(&byte) => out.extend_from_slice(&[
-                b'\\',
-                b'u',
-                b'0',
-                b'0',
-                b'0' + (byte >> 4),
-                b"0123456789abcdef"[usize::from(byte & 15)],
-            ]),
-            None => return,
+    out.reserve(length + LANE);
+    while let Some(lane) = text.first_chunk::<LANE>() {
+        let plain = plain_prefix(lane);
+        out.extend_from_slice(lane);
+        if plain == LANE {
+            text = &text[LANE..];
+        } else {
+            out.truncate(out.len() - LANE + plain);
+            push_escape(lane[plain], out);
+            text = &text[plain + 1..];
         }
-        text = &text[plain + 1..];
+    }
+
+    for &byte in text {
+        if needs_escape(byte) {
+            push_escape(byte, out);
+        } else {
+            out.push(byte);
+        }
+    }
+}
+
+/// Returns how many bytes at the start of `lane` need no escape.
+fn plain_prefix(lane: &[u8; LANE]) -> usize {
+    let all_ones_where_needed = lane.map(|byte| u8::from(needs_escape(byte)).wrapping_neg());
+    u128::from_le_bytes(all_ones_where_needed).trailing_zeros() as usize / 8
+}
+
+#[inline(always)]
+fn push_escape(byte: u8, out: &mut Vec<u8>) {
+    match byte {
+        b'\n' => out.extend_from_slice(b"\\n"),
+        b'\r' => out.extend_from_slice(b"\\r"),
+        b'\t' => out.extend_from_slice(b"\\t"),
+        b'"' | b'\\' => out.extend_from_slice(&[b'\\', byte]),
+        _ => {
+            let hex_digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+            out.extend_from_slice(b"\\u00");
+            out.extend_from_slice(&[hex_digit(byte >> 4), hex_digit(byte & 0xf)]);
+        }
     }
 }
 
@@ -158,24 +186,19 @@ mod tests {
     #[test]
     fn any_text_is_read_back_by_a_json_parser() {
         let mut random = fastrand::Rng::with_seed(7);
+        let alphabet: Vec<_> = "aaaaaaaa \"\\\n\r\t\u{1}\u{1f}\u{7f}é😀".chars().collect();
         for length in (0..200).chain([3 * PIECE]) {
             let text: String = (0..length)
-                .map(|_| {
-                    random
-                        .choice(
-                            "aaaaaaaa \"\\\n\r\t\u{1}\u{1f}\u{7f}é😀"
-                                .chars()
-                                .collect::<Vec<_>>(),
-                        )
-                        .unwrap()
-                })
+                .map(|_| random.choice(&alphabet).unwrap())
                 .collect();
-            let (payload, mut json) = (
-                Payload::of_content(text.clone().into(), false),
-                b"\"".to_vec(),
-            );
-            (0..payload.lengths.len()).for_each(|index| payload.encode_piece(index, &mut json));
-            assert_eq!(json.len(), 1 + payload.lengths.iter().sum::<usize>());
+            let payload = Payload::text_or_base64(text.clone().into());
+            let pieces = 0..payload.piece_count();
+
+            let mut json = b"\"".to_vec();
+            for index in pieces.clone() {
+                payload.encode_piece(index, &mut json);
+            }
+            assert_eq!(json.len(), 1 + payload.encoded_len(pieces));
             json.push(b'"');
             assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), text);
         }

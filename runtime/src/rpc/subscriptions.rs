@@ -3,69 +3,86 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use ahp_types::errors::ahp_error_codes::SESSION_NOT_FOUND;
+use alcove_core::resource::{Error, Result};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::actions::{snapshot, watch_state};
 use super::connection::{Connection, Responder};
-use super::message::{Failure, Message, NO_SESSION, notification};
+use super::message::{Failure, Message, notification};
 use super::params::is_root_channel;
-use crate::watch::{Joined, Sink, Subscription, Ticket};
-use alcove_core::resource::{Error, Result};
+use crate::watch::{Joined, Replay, Sink, Subscription, Ticket};
 
+/// No channel of the host's has a longer name, so a longer one is not even recorded.
 const MAX_CHANNEL: usize = 1024;
-/// A refused action is echoed only up to this size.
+
+/// The echo of a refused action has no reservation, so a larger action gets none.
 const MAX_ECHO: usize = 64 * 1024;
 
+/// One connection's subscriptions. `limits.watches` bounds both them and the watches it makes.
 pub(super) struct Subscriptions {
     limit: usize,
-    /// For the watches that this connection makes.
-    places: Arc<Semaphore>,
-    /// None while it is being admitted, so that an `unsubscribe` meanwhile is not lost.
-    held: Mutex<HashMap<String, Option<Subscription>>>,
+    /// It has a permit for each further watch that the connection may make.
+    watch_permits: Arc<Semaphore>,
+    by_channel: Mutex<HashMap<String, Slot>>,
+}
+
+enum Slot {
+    /// The subscriber is still at the gate. The slot is there so that an `unsubscribe` which
+    /// comes meanwhile is not lost.
+    Pending,
+    Active {
+        _subscription: Subscription,
+    },
 }
 
 impl Subscriptions {
     pub fn new(limit: usize) -> Self {
         Self {
             limit,
-            places: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))),
-            held: Mutex::default(),
+            watch_permits: Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS))),
+            by_channel: Mutex::default(),
         }
     }
 
-    fn too_many(&self) -> Error {
-        Error::failed(format!(
-            "this connection has {} watches (limits.watches)",
-            self.limit
-        ))
-    }
-
-    pub fn place_for_watch(&self) -> Result<OwnedSemaphorePermit> {
-        self.places
-            .clone()
-            .try_acquire_owned()
-            .map_err(|_| self.too_many())
-    }
-
-    fn intend(&self, channel: &str) -> Result<()> {
-        let mut held = self.held.lock();
-        if held.len() >= self.limit && !held.contains_key(channel) {
-            return Err(self.too_many());
-        }
-        held.entry(channel.to_owned()).or_default();
-        Ok(())
+    pub fn permit_for_watch(&self) -> Result<OwnedSemaphorePermit> {
+        let permit = self.watch_permits.clone().try_acquire_owned();
+        permit.map_err(|_| self.too_many())
     }
 
     pub fn clear(&self) {
-        self.held.lock().clear();
+        self.by_channel.lock().clear();
+    }
+
+    fn add_pending(&self, channel: &str) -> Result<()> {
+        let mut by_channel = self.by_channel.lock();
+        if by_channel.len() >= self.limit && !by_channel.contains_key(channel) {
+            return Err(self.too_many());
+        }
+        by_channel
+            .entry(channel.to_owned())
+            .or_insert(Slot::Pending);
+        Ok(())
+    }
+
+    fn remove(&self, channel: &str) {
+        self.by_channel.lock().remove(channel);
+    }
+
+    fn too_many(&self) -> Error {
+        let limit = self.limit;
+        Error::busy(format!(
+            "this connection has {limit} watches (limits.watches)"
+        ))
     }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct OnChannel {
+struct ChannelParams {
     channel: String,
     client_seq: Option<i64>,
     #[serde(default)]
@@ -74,120 +91,122 @@ struct OnChannel {
 
 impl Connection {
     pub fn root_state(&self) -> Value {
-        let config = json!({ "schema": { "type": "object", "properties": {} }, "values": {} });
-        json!({ "agents": [], "activeSessions": 0, "config": config, "_meta": self.host().advertisement(&self.who()) })
+        json!({
+            "agents": [],
+            "activeSessions": 0,
+            "config": { "schema": { "type": "object", "properties": {} }, "values": {} },
+            "_meta": self.host().advertisement(&self.who()),
+        })
     }
 
-    /// Leave to join a watch's channel, which must be followed by [`Connection::join`].
+    /// Asks for a ticket to a watch's channel. [`Connection::join`] must follow.
     pub async fn ticket(&self, channel: &str) -> Result<Ticket, Failure> {
         let unknown = || {
-            Failure::coded(
-                NO_SESSION,
-                format_args!("there is no channel {channel:?}"),
-                None,
-            )
+            let message = format!("there is no channel {channel:?}");
+            Failure::protocol(SESSION_NOT_FOUND, message, None)
         };
         if channel.len() > MAX_CHANNEL {
             return Err(unknown());
         }
-        self.subscriptions.intend(channel)?;
-        let who = self.who();
-        let admitted = self.host().0.watches.admit(channel, &who).await;
-        let admitted = admitted.inspect_err(|error| {
-            self.host()
-                .audit(&who, "watch", false, &channel, error.kind().code())
-        });
-        admitted
-            .map_err(Failure::from)
-            .and_then(|ticket| ticket.ok_or_else(unknown))
-            .inspect_err(|_| _ = self.subscriptions.held.lock().remove(channel))
+
+        self.subscriptions.add_pending(channel)?;
+        let failure = match self.host().admit_subscriber(channel, &self.who()).await {
+            Ok(Some(ticket)) => return Ok(ticket),
+            Ok(None) => unknown(),
+            Err(error) => error.into(),
+        };
+        self.subscriptions.remove(channel);
+        Err(failure)
     }
 
-    /// `answer` must queue the answer, so that it comes before any action of these channels.
+    /// Subscribes to the tickets' channels, but for those that were unsubscribed from meanwhile.
+    ///
+    /// `respond` must queue the answer, so that it comes before any action of these channels.
     pub fn join(
         &self,
         mut tickets: Vec<Ticket>,
-        seen: Option<u64>,
-        answer: impl FnOnce(Joined) -> bool,
+        last_seen: Option<u64>,
+        respond: impl FnOnce(Joined) -> Replay,
     ) {
-        let mut held = self.subscriptions.held.lock();
+        let mut by_channel = self.subscriptions.by_channel.lock();
         tickets.retain(|ticket| {
-            matches!(held.get(ticket.channel()), Some(None)) && !self.gone.is_cancelled()
+            let is_pending = matches!(by_channel.get(ticket.channel()), Some(Slot::Pending));
+            is_pending && !self.gone.is_cancelled()
         });
-        let subscriptions = self.host().0.watches.join(
-            &tickets,
-            &(self.outbox.clone() as Arc<dyn Sink>),
-            seen,
-            answer,
-        );
-        held.extend(
-            tickets
-                .iter()
-                .zip(subscriptions)
-                .map(|(ticket, subscription)| (ticket.channel().to_owned(), Some(subscription))),
-        );
+
+        let sink: Arc<dyn Sink> = self.outbox.clone();
+        let subscriptions = self
+            .host()
+            .watches()
+            .join(&tickets, &sink, last_seen, respond);
+        for (ticket, _subscription) in tickets.iter().zip(subscriptions) {
+            by_channel.insert(ticket.channel().to_owned(), Slot::Active { _subscription });
+        }
     }
 
-    pub async fn subscribe(self: &Arc<Self>, owed: Responder, message: &Message) {
-        let channel = match message.params() {
-            Ok(OnChannel { channel, .. }) => channel,
-            Err(error) => return owed.settle(Err(error.into())),
-        };
-        let connection = self.clone();
-        self.start(async move {
-            let (tickets, state) = match if is_root_channel(&channel) {
-                None
-            } else {
-                Some(connection.ticket(&channel).await)
-            } {
-                None => (Vec::new(), connection.root_state()),
-                Some(Ok(ticket)) => Some(ticket.state())
-                    .map(|state| (vec![ticket], state))
-                    .unwrap_or_default(),
-                Some(Err(failure)) => return owed.settle(Err(failure)),
+    pub async fn subscribe(self: &Arc<Self>, responder: Responder, message: &Message) {
+        match message.params() {
+            Ok(ChannelParams { channel, .. }) => {
+                self.start(self.clone().subscribe_to(channel, responder))
+                    .await;
+            }
+            Err(error) => responder.fail(error),
+        }
+    }
+
+    async fn subscribe_to(self: Arc<Self>, channel: String, responder: Responder) {
+        // The root channel never changes, so there is nothing to join.
+        let mut tickets = Vec::new();
+        let state = if is_root_channel(&channel) {
+            self.root_state()
+        } else {
+            let ticket = match self.ticket(&channel).await {
+                Ok(ticket) => ticket,
+                Err(failure) => return responder.fail(failure),
             };
-            connection.join(tickets, None, |joined| {
-                owed.settle(Ok(
-                    json!({ "snapshot": snapshot(&channel, state, joined.seq) }),
-                ));
-                false
-            });
-        })
-        .await;
+            let state = watch_state(ticket.target());
+            tickets.push(ticket);
+            state
+        };
+
+        self.join(tickets, None, |joined| {
+            responder.succeed(json!({ "snapshot": snapshot(&channel, state, joined.seq) }));
+            Replay::NotSent
+        });
     }
 
     /// Unknown and malformed notifications are ignored, as they have no answer.
-    pub fn notified(&self, message: &Message, is_readable: bool) {
-        if !is_readable {
-            // It may have been a report of changes.
-            return self.relay.lose_track();
-        }
-        let Ok(OnChannel {
-            channel,
-            client_seq,
-            action,
-        }) = message.params()
-        else {
+    pub fn on_channel_notification(&self, message: &Message) {
+        let Ok(params) = message.params::<ChannelParams>() else {
             return;
         };
         match message.method() {
-            "unsubscribe" => _ = self.subscriptions.held.lock().remove(&channel),
-            "action" => _ = self.relay.report(&channel, &action),
-            "dispatchAction"
-                if !self.relay.report(&channel, &action) && message.json().len() <= MAX_ECHO =>
-            {
-                let echo = json!({
-                    "channel": channel, "action": action, "serverSeq": self.host().0.watches.seq(),
-                    "origin": { "clientId": self.client_id.get(), "clientSeq": client_seq.unwrap_or(0) },
-                    "rejectionReason": "this host keeps no state that a client may change",
-                });
-                self.outbox.send(&notification("action", &echo.to_string()));
+            "unsubscribe" => self.subscriptions.remove(&params.channel),
+            "action" => {
+                self.relay.report_changes(&params.channel, &params.action);
+            }
+            "dispatchAction" => {
+                let was_report = self.relay.report_changes(&params.channel, &params.action);
+                if !was_report && message.json().len() <= MAX_ECHO {
+                    self.reject_action(params);
+                }
             }
             _ => {}
         }
     }
-}
 
-pub(super) fn snapshot(channel: &str, state: Value, seq: u64) -> Value {
-    json!({ "resource": channel, "state": state, "fromSeq": seq })
+    /// A client applies its own action at once, and undoes it when it comes back rejected.
+    fn reject_action(&self, params: ChannelParams) {
+        let echo = json!({
+            "channel": params.channel,
+            "action": params.action,
+            "serverSeq": self.host().watches().seq(),
+            "origin": {
+                "clientId": self.client_id.get(),
+                "clientSeq": params.client_seq.unwrap_or(0),
+            },
+            "rejectionReason": "this host keeps no state that a client may change",
+        });
+        self.outbox.send(&notification("action", echo));
+    }
 }

@@ -1,128 +1,175 @@
-//! From a store's changes to what a subscriber is sent.
+//! Turns a store's changes into what a subscriber is given.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use alcove_core::resource::{Change, ChangeKind, Changed, Uri};
 
 use super::Target;
-use alcove_core::resource::{Change, ChangeKind, Uri};
 
-/// A larger batch is sent as its root, updated.
-const MAX_ITEMS_BYTES: usize = 8 << 20;
+/// A heavier batch is replaced by one that reports the root as updated.
+const MAX_WEIGHT: usize = 8 << 20;
 
+/// What each change weighs besides its URI: about what it takes to hold or to send.
+const CHANGE_WEIGHT: usize = 28;
+
+/// Changes that are delivered together, under one sequence number.
 pub(crate) struct Batch {
     pub channel: Arc<str>,
     pub seq: u64,
-    /// A JSON array of `{uri, type}`.
-    pub items: String,
-    /// The same for the root alone.
-    pub(super) rescan: Arc<str>,
+    pub changes: Changes,
+    /// The watch's root as its maker wrote it.
+    pub(super) root: Arc<str>,
 }
 
 impl Batch {
-    pub fn envelope(&self) -> String {
-        let Self {
-            channel,
-            seq,
-            items,
-            ..
-        } = self;
-        format!(
-            r#"{{"channel":"{channel}","serverSeq":{seq},"action":{{"type":"resourceWatch/changed","changes":{{"items":{items}}}}}}}"#
-        )
-    }
-
-    /// What stands in for this batch when it cannot be delivered.
+    /// Returns what stands in for this batch when it cannot be delivered.
     pub fn as_rescan(&self) -> Self {
         Self {
             channel: self.channel.clone(),
             seq: self.seq,
-            items: self.rescan.to_string(),
-            rescan: self.rescan.clone(),
+            changes: Changes::rescan(&self.root),
+            root: self.root.clone(),
         }
     }
 }
 
-pub(super) fn rescan_items(target: &Target) -> String {
-    json!([{ "uri": target.root, "type": ChangeKind::Updated }]).to_string()
+/// The changes of one batch, with their weight, which is costly to work out for many.
+pub(crate) struct Changes {
+    items: Vec<Changed>,
+    weight: usize,
 }
 
-/// The items of each batch that these changes make. Blocks if they are many.
-pub(super) fn render(target: &Target, changes: Vec<Change>) -> Vec<String> {
-    let filter = &target.scope.filter;
-    let kept = changes.into_iter().filter_map(|change| {
-        let way = target.scope.relative_path(&change.uri)?;
-        let wanted = way.is_empty()
-            || (!filter.excludes(&way) && (change.covers_tree || filter.includes(&way)));
-        wanted.then(|| (spell(target, &change.uri, &way), change.kind))
-    });
-    let items = |batch: Vec<(String, ChangeKind)>| {
-        let items: Vec<_> = batch
-            .into_iter()
-            .map(|(uri, kind)| format!(r#"{{"uri":{},"type":{}}}"#, Value::from(uri), json!(kind)))
-            .collect();
-        Some(format!("[{}]", items.join(",")))
-            .filter(|items| items.len() <= MAX_ITEMS_BYTES)
-            .unwrap_or_else(|| rescan_items(target))
-    };
-    coalesce(kept).into_iter().map(items).collect()
-}
+impl Changes {
+    fn new(items: Vec<Changed>) -> Self {
+        let weight = items.iter().map(weight_of).sum();
+        Self { items, weight }
+    }
 
-/// Under the root as the client wrote it.
-fn spell(target: &Target, uri: &Uri, way: &[u8]) -> String {
-    let root = target.root.split('?').next().unwrap_or_default();
-    if way.is_empty() {
-        target.root.clone()
-    } else if target.scope.root.is_root() && (uri.scheme() != "file" || !root.starts_with('/')) {
-        // Only the store knows whether a child of the root is an authority or a segment.
-        format!(
-            "{}{}",
-            &root[..uri.scheme().len()],
-            &uri.to_string()[uri.scheme().len()..]
-        )
-    } else {
-        format!("{}/{}", root.trim_end_matches('/'), Uri::encode_path(way))
+    /// Reports the root as updated, which tells a reader to look again.
+    pub(super) fn rescan(root: &str) -> Self {
+        Self::new(vec![Changed::new(root.to_owned(), ChangeKind::Updated)])
+    }
+
+    pub fn items(&self) -> &[Changed] {
+        &self.items
+    }
+
+    /// Returns roughly how many bytes it takes to hold or to send them.
+    pub fn weight(&self) -> usize {
+        self.weight
     }
 }
 
-/// One entry a path, at the place of its last change. A path that comes back after it was deleted
-/// starts a new batch, since no one entry says that what was under it is gone.
-fn coalesce(changes: impl Iterator<Item = (String, ChangeKind)>) -> Vec<Vec<(String, ChangeKind)>> {
-    let mut batches = vec![HashMap::<String, (usize, ChangeKind)>::new()];
-    for (place, (uri, kind)) in changes.enumerate() {
-        let entry = match (batches.last().and_then(|batch| batch.get(&uri)), kind) {
-            (Some((_, ChangeKind::Deleted)), ChangeKind::Added | ChangeKind::Updated) => {
-                batches.push(HashMap::new());
-                (place, kind)
-            }
-            (Some(&(first, ChangeKind::Added)), ChangeKind::Updated) => (first, ChangeKind::Added),
-            _ => (place, kind),
-        };
-        batches.last_mut().map(|batch| batch.insert(uri, entry));
+/// A client may spell a root with characters that a way in must escape. Each of those counts as
+/// its longest escape, so that the bound on weight also bounds what is sent.
+fn weight_of(change: &Changed) -> usize {
+    let needs_escape = |byte: &u8| matches!(byte, ..0x20 | b'"' | b'\\');
+    let escapes = change.uri.bytes().filter(needs_escape).count();
+    CHANGE_WEIGHT + change.uri.len() + 5 * escapes
+}
+
+/// Filters, spells and coalesces a feed's changes. It takes a while if they are many.
+pub(super) fn prepare(target: &Target, changes: Vec<Change>) -> Vec<Changes> {
+    let wanted = changes
+        .iter()
+        .filter_map(|change| as_reported(target, change));
+
+    let mut batches = Vec::new();
+    for items in coalesce(wanted) {
+        let batch = Changes::new(items);
+        if batch.weight <= MAX_WEIGHT {
+            batches.push(batch);
+        } else {
+            batches.push(Changes::rescan(&target.root));
+        }
     }
-    let in_order = |batch: HashMap<_, (usize, _)>| {
-        let mut entries: Vec<_> = batch.into_iter().collect();
-        entries.sort_unstable_by_key(|(_, (place, _))| *place);
-        entries
-            .into_iter()
-            .map(|(uri, (_, kind))| (uri, kind))
-            .collect()
-    };
     batches
+}
+
+/// Returns `None` if the change is outside the watch, or its globs leave the change out.
+fn as_reported(target: &Target, change: &Change) -> Option<Changed> {
+    let relative_path = target.scope.relative_path(&change.uri)?;
+    if relative_path.is_empty() {
+        return Some(Changed::new(target.root.clone(), change.kind));
+    }
+
+    let filter = &target.scope.filter;
+    let is_included = change.covers_tree || filter.includes(&relative_path);
+    if !is_included || filter.excludes(&relative_path) {
+        return None;
+    }
+    let uri = spell(target, &change.uri, &relative_path);
+    Some(Changed::new(uri, change.kind))
+}
+
+/// Spells a URI below the root in the way that the client wrote the root, since a client compares
+/// URIs as text.
+fn spell(target: &Target, uri: &Uri, relative_path: &[u8]) -> String {
+    let root = target.root.split('?').next().unwrap_or_default();
+    let is_plain_path = uri.scheme() == "file" && root.starts_with('/');
+
+    if target.scope.root.is_root() && !is_plain_path {
+        // Only the store knows whether a child of the root is an authority or a segment.
+        let scheme_end = uri.scheme().len();
+        return format!("{}{}", &root[..scheme_end], &uri.to_string()[scheme_end..]);
+    }
+    let root = root.trim_end_matches('/');
+    format!("{root}/{}", Uri::encode_path(relative_path))
+}
+
+/// What a batch says of one path so far.
+#[derive(Clone, Copy)]
+struct Entry {
+    /// Its position among all the changes, by which the batch is sorted.
+    position: usize,
+    kind: ChangeKind,
+}
+
+/// Leaves one entry for each path, at the position of its last change.
+///
+/// A path that comes back after it was deleted starts a new batch, since no single entry could say
+/// that what was under it is gone.
+fn coalesce(changes: impl Iterator<Item = Changed>) -> Vec<Vec<Changed>> {
+    let mut batches = Vec::new();
+    let mut entries = HashMap::<String, Entry>::new();
+
+    for (position, Changed { uri, kind, .. }) in changes.enumerate() {
+        match (entries.get(&uri).map(|entry| entry.kind), kind) {
+            // To its reader the path is still new.
+            (Some(ChangeKind::Added), ChangeKind::Updated) => continue,
+            (Some(ChangeKind::Deleted), ChangeKind::Added | ChangeKind::Updated) => {
+                batches.push(in_order(std::mem::take(&mut entries)));
+            }
+            _ => {}
+        }
+        entries.insert(uri, Entry { position, kind });
+    }
+
+    if !entries.is_empty() {
+        batches.push(in_order(entries));
+    }
+    batches
+}
+
+fn in_order(entries: HashMap<String, Entry>) -> Vec<Changed> {
+    let mut entries: Vec<_> = entries.into_iter().collect();
+    entries.sort_unstable_by_key(|(_, entry)| entry.position);
+    entries
         .into_iter()
-        .filter(|batch| !batch.is_empty())
-        .map(in_order)
+        .map(|(uri, entry)| Changed::new(uri, entry.kind))
         .collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::ChangeKind::{Added, Deleted, Updated};
+    use alcove_core::resource::ChangeKind::{Added, Deleted, Updated};
+
     use super::*;
 
     #[test]
     fn a_path_has_one_entry_in_a_batch() {
+        let change = |kind| Changed::new("a".to_owned(), kind);
         for (given, wanted) in [
             (vec![Added, Updated, Updated], vec![Added]),
             (vec![Updated, Deleted], vec![Deleted]),
@@ -130,14 +177,8 @@ mod tests {
             (vec![Deleted, Added, Updated], vec![Deleted, Added]),
             (vec![], vec![]),
         ] {
-            let batches = coalesce(given.into_iter().map(|kind| ("a".to_owned(), kind)));
-            assert_eq!(
-                batches,
-                wanted
-                    .into_iter()
-                    .map(|kind| vec![("a".to_owned(), kind)])
-                    .collect::<Vec<_>>()
-            );
+            let wanted: Vec<_> = wanted.into_iter().map(|kind| vec![change(kind)]).collect();
+            assert_eq!(coalesce(given.into_iter().map(change)), wanted);
         }
     }
 }

@@ -1,28 +1,39 @@
-//! A channel lives for as long as a subscription, or its maker's hold, refers to it.
+//! The host's channels. A channel lives for as long as anybody is subscribed to it, and for a
+//! short while after it is made, so that its first subscriber can come.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use parking_lot::Mutex;
-use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
-
-use super::batch::{Batch, rescan_items};
-use super::history::History;
-use super::view::{Sink, Stream, View};
 use alcove_core::resource::{Caller, Feed, Limits, Result, Scope};
 use alcove_storage::access::Who;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+use super::batch::{Batch, Changes};
+use super::history::History;
+use super::view::{Sink, View, ViewState};
+
+/// Returns a new id for a view or a subscription.
+fn next_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
 
 /// What is watched.
 pub(crate) struct Target {
-    /// As the client wrote it.
+    /// The root as the watch's maker wrote it.
     pub root: String,
     pub scope: Arc<Scope>,
+    pub globs: Globs,
+}
+
+/// A watch's globs as its maker wrote them.
+#[derive(Default)]
+pub(crate) struct Globs {
     pub includes: Vec<String>,
     pub excludes: Vec<String>,
 }
@@ -30,19 +41,25 @@ pub(crate) struct Target {
 /// The gate and the store behind a channel.
 #[async_trait]
 pub(crate) trait Source: Send + Sync {
-    /// Who `who` is now, if they may watch.
+    /// Looks `who` up afresh, and refuses them unless they may watch.
     async fn admit(&self, who: &Who) -> Result<Caller>;
+
+    /// Opens a feed for one more reader.
     async fn open(&self, reader: Caller) -> Result<Box<dyn Feed>>;
 }
 
+/// All the channels of a host.
 #[derive(Clone)]
-pub(crate) struct Watches(Arc<Registry>);
+pub(crate) struct Watches {
+    shared: Arc<Registry>,
+}
 
 struct Registry {
     window: Duration,
-    unsubscribed: Duration,
+    unsubscribed_timeout: Duration,
     channels: Mutex<HashMap<Arc<str>, Weak<Channel>>>,
-    /// Also what makes a snapshot and the start of delivery one step.
+    /// It is held while a batch is delivered and while a subscriber joins. So batches arrive in
+    /// the order of their numbers, and none falls between a joiner's snapshot and their first.
     history: Mutex<History>,
 }
 
@@ -51,9 +68,14 @@ pub(super) struct Channel {
     pub target: Arc<Target>,
     pub source: Arc<dyn Source>,
     views: Mutex<Vec<Weak<View>>>,
-    /// Keeps it until its first subscriber comes.
-    hold: Mutex<Option<(Arc<View>, AbortOnDropHandle<()>)>>,
+    keep_alive: Mutex<Option<KeepAlive>>,
     watches: Watches,
+}
+
+/// Keeps the maker's view, and so the channel, until the first subscriber comes.
+struct KeepAlive {
+    _view: Arc<View>,
+    _expiry: AbortOnDropHandle<()>,
 }
 
 impl Drop for Channel {
@@ -62,8 +84,20 @@ impl Drop for Channel {
     }
 }
 
-/// Leave to join a channel.
-pub(crate) struct Ticket(Arc<View>);
+/// Shows that a reader has passed the gate for a channel, and may [join](Watches::join) it.
+pub(crate) struct Ticket {
+    view: Arc<View>,
+}
+
+impl Ticket {
+    pub fn channel(&self) -> &str {
+        &self.view.channel.name
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.view.channel.target
+    }
+}
 
 /// Dropping it unsubscribes.
 pub(crate) struct Subscription {
@@ -73,7 +107,7 @@ pub(crate) struct Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.view.stream.sinks.lock().remove(&self.id);
+        self.view.state.sinks.lock().remove(&self.id);
     }
 }
 
@@ -84,187 +118,176 @@ pub(crate) struct Joined {
     pub missed: Option<Vec<Arc<Batch>>>,
 }
 
-impl Ticket {
-    pub fn channel(&self) -> &str {
-        &self.0.channel.name
-    }
-
-    pub fn state(&self) -> Value {
-        let target = &self.0.channel.target;
-        let mut state = json!({ "root": target.root, "recursive": target.scope.recursive });
-        for (name, globs) in [
-            ("includes", &target.includes),
-            ("excludes", &target.excludes),
-        ] {
-            if !globs.is_empty() {
-                state[name] = json!({ "items": globs });
-            }
-        }
-        state
-    }
+/// Whether a joiner was sent the batches that they had missed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Replay {
+    Sent,
+    NotSent,
 }
 
 impl Watches {
     pub fn new(limits: &Limits) -> Self {
-        let (window, unsubscribed) = (limits.watch_window.0, limits.unsubscribed_watch.0);
-        Self(Arc::new(Registry {
-            window,
-            unsubscribed,
+        let registry = Registry {
+            window: limits.watch_window.0,
+            unsubscribed_timeout: limits.unsubscribed_watch.0,
             channels: Mutex::default(),
             history: Mutex::default(),
-        }))
+        };
+        Self {
+            shared: Arc::new(registry),
+        }
     }
 
     pub fn count(&self) -> usize {
-        self.0.channels.lock().len()
+        self.shared.channels.lock().len()
     }
 
+    /// Returns the number of the latest batch, on any channel.
     pub fn seq(&self) -> u64 {
-        self.0.history.lock().seq
+        self.shared.history.lock().seq()
     }
 
+    /// Returns how long changes are gathered before they make a batch.
     pub(super) fn window(&self) -> Duration {
-        self.0.window
+        self.shared.window
     }
 
     pub(super) fn forget(&self, name: &str) {
-        self.0.channels.lock().remove(name);
+        self.shared.channels.lock().remove(name);
     }
 
-    /// Makes a channel of the feed that was opened for `who`. Without a subscriber it lasts until
-    /// it expires or `maker_left`.
+    /// Makes a channel of the feed that was opened for `maker`.
+    ///
+    /// If nobody subscribes, it ends at `limits.unsubscribed_watch` or when `maker_gone` is
+    /// cancelled.
     pub fn create(
         &self,
-        who: Who,
+        maker: Who,
         target: Target,
         source: Arc<dyn Source>,
         feed: Box<dyn Feed>,
-        maker_left: impl Future + Send + 'static,
+        maker_gone: CancellationToken,
     ) -> Ticket {
         let name: Arc<str> = format!("ahp-resource-watch:/{}", uuid::Uuid::new_v4()).into();
-        let (views, hold) = (Mutex::default(), Mutex::default());
         let channel = Arc::new(Channel {
             name: name.clone(),
             target: Arc::new(target),
             source,
-            views,
-            hold,
+            views: Mutex::default(),
+            keep_alive: Mutex::default(),
             watches: self.clone(),
         });
-        let (view, weak, patience) = (
-            self.add_view(&channel, who, feed),
-            Arc::downgrade(&channel),
-            self.0.unsubscribed,
-        );
-        self.0.channels.lock().insert(name, weak.clone());
-        let mut hold = channel.hold.lock();
+        let view = self.add_view(&channel, maker, feed);
+        let weak = Arc::downgrade(&channel);
+        self.shared.channels.lock().insert(name, weak.clone());
+
+        // The lock is taken first, so that the task cannot clear the slot before it is filled.
+        let mut keep_alive = channel.keep_alive.lock();
+        let timeout = self.shared.unsubscribed_timeout;
         let expiry = tokio::spawn(async move {
-            let _ = tokio::time::timeout(patience, maker_left).await;
-            drop(weak.upgrade().map(|channel| channel.hold.lock().take()));
+            let _ = tokio::time::timeout(timeout, maker_gone.cancelled()).await;
+            if let Some(channel) = weak.upgrade() {
+                let expired = channel.keep_alive.lock().take();
+                drop(expired);
+            }
         });
-        *hold = Some((view.clone(), AbortOnDropHandle::new(expiry)));
-        Ticket(view)
+        *keep_alive = Some(KeepAlive {
+            _view: view.clone(),
+            _expiry: AbortOnDropHandle::new(expiry),
+        });
+        Ticket { view }
     }
 
     fn add_view(&self, channel: &Arc<Channel>, who: Who, feed: Box<dyn Feed>) -> Arc<View> {
-        let (id, name, rescan) = (
-            NEXT_ID.fetch_add(1, Relaxed),
-            channel.name.clone(),
-            rescan_items(&channel.target).into(),
-        );
-        let stream = Stream {
-            id,
+        let state = ViewState {
+            id: next_id(),
             who,
             first_seq: self.seq(),
-            name,
-            rescan,
+            channel: channel.name.clone(),
+            root: channel.target.root.as_str().into(),
             sinks: Mutex::default(),
         };
-        let view = View::start(self.clone(), channel.clone(), stream, feed);
+        let view = View::start(self.clone(), channel.clone(), state, feed);
+
         let mut views = channel.views.lock();
         views.retain(|view| view.strong_count() > 0);
         views.push(Arc::downgrade(&view));
         view
     }
 
-    /// None if there is no such channel.
+    /// Takes `who` through the gate of a channel, and opens their view if they have none.
+    ///
+    /// Returns `None` if there is no such channel.
     pub async fn admit(&self, name: &str, who: &Who) -> Result<Option<Ticket>> {
-        let found = self.0.channels.lock().get(name).cloned();
+        let found = self.shared.channels.lock().get(name).cloned();
         let Some(channel) = found.as_ref().and_then(Weak::upgrade) else {
             return Ok(None);
         };
         let reader = channel.source.admit(who).await?;
+
+        // They are collected so that no view is dropped while the lock is held.
         let views: Vec<_> = channel
             .views
             .lock()
             .iter()
             .filter_map(Weak::upgrade)
             .collect();
-        Ok(Some(Ticket(
-            match views.into_iter().find(|view| view.stream.who == *who) {
-                Some(view) => view,
-                None => self.add_view(&channel, who.clone(), channel.source.open(reader).await?),
-            },
-        )))
+        let view = match views.into_iter().find(|view| view.state.who == *who) {
+            Some(view) => view,
+            None => {
+                let feed = channel.source.open(reader).await?;
+                self.add_view(&channel, who.clone(), feed)
+            }
+        };
+        Ok(Some(Ticket { view }))
     }
 
-    /// Subscribes `sink`, which gets every batch after the moment that `answer` is told of. With
-    /// `seen`, `answer` says whether it passed on what was missed; where it did not, or that was
-    /// never kept for this reader, the root is reported as updated.
+    /// Subscribes `sink` to the tickets' channels.
+    ///
+    /// `respond` is called first, and `sink` gets every batch after the moment that it is told of.
+    /// A client that reconnects gives the number that it has `last_seen`. Wherever it may have
+    /// missed something that was not replayed, it is sent the root as updated.
     pub fn join(
         &self,
         tickets: &[Ticket],
         sink: &Arc<dyn Sink>,
-        seen: Option<u64>,
-        answer: impl FnOnce(Joined) -> bool,
+        last_seen: Option<u64>,
+        respond: impl FnOnce(Joined) -> Replay,
     ) -> Vec<Subscription> {
-        let mut history = self.0.history.lock();
-        let views: Vec<_> = tickets.iter().map(|ticket| ticket.0.stream.id).collect();
-        let replayed = answer(Joined {
-            seq: history.seq,
-            missed: seen.and_then(|seen| history.since(seen, &views)),
+        let mut history = self.shared.history.lock();
+        let view_ids: Vec<_> = tickets.iter().map(|ticket| ticket.view.state.id).collect();
+        let replay = respond(Joined {
+            seq: history.seq(),
+            missed: last_seen.and_then(|last_seen| history.since(last_seen, &view_ids)),
         });
-        let subscribe = |Ticket(view): &Ticket| {
-            let id = NEXT_ID.fetch_add(1, Relaxed);
-            view.stream.sinks.lock().insert(id, sink.clone());
-            view.channel.hold.lock().take();
-            // A view with no other subscriber has just been opened.
-            if seen.is_some_and(|seen| {
-                !replayed || view.stream.first_seq > seen || view.stream.sinks.lock().len() == 1
-            }) {
-                sink.deliver(&next_batch(
-                    &mut history,
-                    &view.stream,
-                    view.stream.rescan.to_string(),
-                ));
+
+        let mut subscriptions = Vec::with_capacity(tickets.len());
+        for Ticket { view } in tickets {
+            let id = next_id();
+            view.state.sinks.lock().insert(id, sink.clone());
+            view.channel.keep_alive.lock().take();
+
+            if let Some(last_seen) = last_seen {
+                // A view with no other subscriber has only just been opened.
+                let is_new = view.state.sinks.lock().len() == 1;
+                if replay == Replay::NotSent || is_new || view.state.first_seq > last_seen {
+                    let rescan = Changes::rescan(&view.state.root);
+                    sink.deliver(&history.record(&view.state, rescan));
+                }
             }
-            Subscription {
+            subscriptions.push(Subscription {
                 view: view.clone(),
                 id,
-            }
-        };
-        tickets.iter().map(subscribe).collect()
+            });
+        }
+        subscriptions
     }
 
-    pub(super) fn publish(&self, stream: &Stream, items: String) {
-        let mut history = self.0.history.lock();
-        let batch = next_batch(&mut history, stream, items);
-        stream
-            .sinks
-            .lock()
-            .values()
-            .for_each(|sink| sink.deliver(&batch));
+    pub(super) fn publish(&self, view: &ViewState, changes: Changes) {
+        let mut history = self.shared.history.lock();
+        let batch = history.record(view, changes);
+        for sink in view.sinks.lock().values() {
+            sink.deliver(&batch);
+        }
     }
-}
-
-fn next_batch(history: &mut History, stream: &Stream, items: String) -> Arc<Batch> {
-    history.seq += 1;
-    let batch = Arc::new(Batch {
-        channel: stream.name.clone(),
-        seq: history.seq,
-        items,
-        rescan: stream.rescan.clone(),
-    });
-    history.record(stream.id, batch.clone());
-    batch
 }

@@ -1,4 +1,10 @@
 //! Watch channels: who is subscribed, and how a store's changes become their batches.
+//!
+//! A *channel* is one watch of one root, under a name that others can subscribe to. Each person
+//! who reads it has a *view*, with a feed of their own from the store, so that nobody gets what
+//! only another may see. A view's task turns the feed's changes into numbered *batches*, and hands
+//! each to the *sinks* of that person's connections. A batch holds typed changes. Rendering them
+//! is the job of a way in.
 
 mod batch;
 mod channel;
@@ -6,5 +12,7 @@ mod history;
 mod view;
 
 pub(crate) use self::batch::Batch;
-pub(crate) use self::channel::{Joined, Source, Subscription, Target, Ticket, Watches};
+pub(crate) use self::channel::{
+    Globs, Joined, Replay, Source, Subscription, Target, Ticket, Watches,
+};
 pub(crate) use self::view::Sink;

@@ -1,98 +1,128 @@
-//! A channel as one reader sees it. Readers never share a feed, so none gets what only another may see.
+//! A channel as one reader sees it, and the task that keeps that reader up to date.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::time::sleep;
-
-use super::batch::{Batch, render};
-use super::channel::{Channel, Watches};
 use alcove_core::resource::{Change, Feed};
 use alcove_core::sync::blocking;
 use alcove_storage::access::Who;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
-/// How often a reader who was refused is asked about again.
+use super::batch::{self, Batch, Changes};
+use super::channel::{Channel, Source, Target, Watches};
+
+/// How often the gate is asked again about a reader whom it has refused.
 const RETRY: Duration = Duration::from_secs(1);
-/// More changes than this are rendered off the runtime.
-const FEW: usize = 256;
+
+/// More changes than this are prepared off the runtime.
+const MAX_INLINE_CHANGES: usize = 256;
 
 /// A subscriber.
 pub(crate) trait Sink: Send + Sync {
-    /// Must not wait. One that has no room owes its reader [`Batch::as_rescan`].
+    /// Takes a batch without waiting, since every watch of the host waits for it to return. A sink
+    /// that has no room owes its reader [`Batch::as_rescan`].
     fn deliver(&self, batch: &Arc<Batch>);
 }
 
-/// What a view's task works on.
-pub(super) struct Stream {
-    pub id: u64,
-    pub who: Who,
-    /// Of the host, when its feed was open.
-    pub first_seq: u64,
-    pub name: Arc<str>,
-    pub rescan: Arc<str>,
-    pub sinks: Mutex<HashMap<u64, Arc<dyn Sink>>>,
+/// One reader's view. Dropping the last reference to it ends its task and releases its feed.
+pub(super) struct View {
+    pub state: Arc<ViewState>,
+    pub channel: Arc<Channel>,
+    _task: AbortOnDropHandle<()>,
 }
 
-/// Dropping the last reference to it releases its feed.
-pub(super) struct View {
-    pub stream: Arc<Stream>,
-    pub channel: Arc<Channel>,
-    _task: tokio_util::task::AbortOnDropHandle<()>,
+/// The part of a view that its task shares. The task must not keep the [`View`] itself alive.
+pub(super) struct ViewState {
+    pub id: u64,
+    pub who: Who,
+    /// The host's sequence number when the view was opened. It knows of nothing before that.
+    pub first_seq: u64,
+    pub channel: Arc<str>,
+    /// The watch's root as its maker wrote it.
+    pub root: Arc<str>,
+    /// The subscribers, by the id of their subscription.
+    pub sinks: Mutex<HashMap<u64, Arc<dyn Sink>>>,
 }
 
 impl View {
     pub fn start(
         watches: Watches,
         channel: Arc<Channel>,
-        stream: Stream,
-        mut feed: Box<dyn Feed>,
+        state: ViewState,
+        feed: Box<dyn Feed>,
     ) -> Arc<Self> {
-        let (stream, target, source) = (
-            Arc::new(stream),
-            channel.target.clone(),
-            channel.source.clone(),
-        );
-        let ours = stream.clone();
-        let task = tokio::spawn(async move {
-            let mut was_refused = false;
-            loop {
-                if !was_refused {
-                    feed.ready().await;
-                }
-                sleep(if was_refused { RETRY } else { watches.window() }).await;
-                let Ok(reader) = source.admit(&ours.who).await else {
-                    feed.withhold();
-                    if !std::mem::replace(&mut was_refused, true) {
-                        tracing::info!(root = %target.scope.root, "changes are withheld from a subscriber");
-                    }
-                    continue;
-                };
-                let mut changes = feed.take(&reader).await;
-                if std::mem::take(&mut was_refused) {
-                    changes = vec![Change::rescan(&target.scope.root)];
-                }
-                let (count, target) = (changes.len(), target.clone());
-                let work = move || Ok(render(&target, changes));
-                let batches = if count <= FEW {
-                    work()
-                } else {
-                    blocking(work).await
-                };
-                batches
-                    .unwrap_or_else(|_| vec![ours.rescan.to_string()])
-                    .into_iter()
-                    .for_each(|items| watches.publish(&ours, items));
-                if feed.is_over() {
-                    return watches.forget(&ours.name);
-                }
-            }
-        });
+        let state = Arc::new(state);
+        let task = ViewTask {
+            watches,
+            state: state.clone(),
+            target: channel.target.clone(),
+            source: channel.source.clone(),
+        };
         Arc::new(Self {
-            stream,
+            state,
             channel,
-            _task: tokio_util::task::AbortOnDropHandle::new(task),
+            _task: AbortOnDropHandle::new(tokio::spawn(task.run(feed))),
         })
+    }
+}
+
+struct ViewTask {
+    watches: Watches,
+    state: Arc<ViewState>,
+    target: Arc<Target>,
+    source: Arc<dyn Source>,
+}
+
+impl ViewTask {
+    /// Publishes the feed's changes until it is over.
+    ///
+    /// The reader passes the gate again before each batch, so a grant that is taken away stops
+    /// the changes at once. When it is given back, the reader is told to look again.
+    async fn run(self, mut feed: Box<dyn Feed>) {
+        let root = &self.target.scope.root;
+        let mut is_refused = false;
+        loop {
+            if is_refused {
+                sleep(RETRY).await;
+            } else {
+                feed.ready().await;
+                sleep(self.watches.window()).await;
+            }
+
+            let Ok(reader) = self.source.admit(&self.state.who).await else {
+                feed.withhold();
+                if !is_refused {
+                    tracing::info!(%root, "changes are withheld from a subscriber");
+                }
+                is_refused = true;
+                continue;
+            };
+
+            let mut changes = feed.take(&reader).await;
+            if is_refused {
+                changes = vec![Change::rescan(root)];
+                is_refused = false;
+            }
+            for batch in self.prepare(changes).await {
+                self.watches.publish(&self.state, batch);
+            }
+
+            if feed.is_over() {
+                self.watches.forget(&self.state.channel);
+                return;
+            }
+        }
+    }
+
+    async fn prepare(&self, changes: Vec<Change>) -> Vec<Changes> {
+        if changes.len() <= MAX_INLINE_CHANGES {
+            return batch::prepare(&self.target, changes);
+        }
+        let target = self.target.clone();
+        let prepared = blocking(move || Ok(batch::prepare(&target, changes))).await;
+        prepared.unwrap_or_else(|_| vec![Changes::rescan(&self.state.root)])
     }
 }

@@ -5,10 +5,10 @@ use std::io::IsTerminal;
 use clap::Args;
 
 use super::entries::{Entries, schemes};
-use super::{inspect, transfer};
+use super::{download, inspect};
 use crate::Plugin;
 use crate::cli::config::{Config, Places};
-use crate::cli::data_dir::write_private;
+use alcove_client::data_dir::write_private;
 use alcove_client::output;
 use alcove_core::resource::{Error, Result};
 use alcove_sandbox::{Inspection, Permission, Provider, ProviderLimits, Source};
@@ -114,8 +114,12 @@ impl Add {
     async fn fetch(&self) -> Result<(Vec<u8>, Inspection)> {
         let limit = ProviderLimits::default().component;
         let wasm = match self.source.split_once("://") {
-            Some(("oci", _)) => transfer::pull(&self.source, limit).await?,
-            Some(_) => transfer::download(&self.source, limit).await?,
+            Some(("oci", _)) => {
+                super::registry::Artifact::at(&self.source)?
+                    .pull(limit)
+                    .await?
+            }
+            Some(_) => download::download(&self.source, limit).await?,
             None => inspect(&Source::File(self.source.as_str().into()))?
                 .0
                 .into(),

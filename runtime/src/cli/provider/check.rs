@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::entries::Entries;
-use crate::{Host, Plugin, rpc};
+use crate::cli::listener;
+use crate::host::{CommandOptions, Purpose};
+use crate::{Host, Plugin};
 use alcove_client::output;
 use alcove_client::suite::{self, Subject};
 use alcove_core::resource::{Error, Result, Shape};
@@ -46,10 +48,11 @@ impl Check {
                 .data_dir(scratch.path().join("data"))
                 .plugin(plugin),
         );
-        (
-            builder.tuning.compiles_in_child,
-            builder.tuning.tests_conditions,
-        ) = (true, true);
+        builder = builder.options(CommandOptions {
+            purpose: Purpose::CheckProvider,
+            compile_in_child: true,
+            ..CommandOptions::default()
+        });
         let (host, token) = (builder.build().await?, new_token()?);
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
             .await
@@ -58,7 +61,7 @@ impl Check {
             "ws://{}/?tkn={token}",
             listener.local_addr().map_err(Error::failed)?
         );
-        let _listening = AbortOnDropHandle::new(tokio::spawn(rpc::listen(
+        let _listening = AbortOnDropHandle::new(tokio::spawn(listener::listen(
             listener,
             host.router(&token),
             None,

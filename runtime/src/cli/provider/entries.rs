@@ -8,7 +8,7 @@ use toml_edit::{
 
 use crate::Plugin;
 use crate::cli::config::Config;
-use crate::cli::data_dir::write_private;
+use alcove_client::data_dir::write_private;
 use alcove_core::fs::{read_text, real_path};
 use alcove_core::resource::{Error, Result};
 use alcove_sandbox::Permission;

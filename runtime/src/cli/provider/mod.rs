@@ -3,9 +3,10 @@
 mod add;
 mod check;
 mod declare;
+mod download;
 mod entries;
+mod registry;
 mod scaffold;
-mod transfer;
 
 use std::path::PathBuf;
 
@@ -81,7 +82,9 @@ impl Command {
             Self::Declare(declare) => declare.run(),
             Self::Check(check) => check.run().await,
             Self::Push { file, reference } => {
-                output::line(transfer::push(inspect(&file.into())?.0.into(), &reference).await?)
+                let (wasm, inspection) = inspect(&file.into())?;
+                let artifact = registry::Artifact::at(&reference)?;
+                output::line(artifact.push(wasm.into(), &inspection).await?)
             }
             Self::Add(add) => add.run().await,
             Self::List { places, json } => {

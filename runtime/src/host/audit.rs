@@ -1,0 +1,81 @@
+//! The audit log: one line for each change and each refusal. Only the host writes it.
+
+use std::fmt::{self, Display};
+
+use alcove_core::resource::{ErrorKind, Result, Uri};
+
+pub(super) struct Audit {
+    pub is_on: bool,
+}
+
+/// Who tried what. Its parts are formatted only if a line is written.
+pub(super) struct Attempt<'a> {
+    pub who: &'a dyn Display,
+    pub operation: &'a str,
+    pub uris: &'a dyn Display,
+}
+
+impl Audit {
+    /// Writes a line whatever the outcome, since a change that failed may have landed in part.
+    pub fn record_change<T>(&self, attempt: Attempt, outcome: &Result<T>) {
+        self.write(attempt, code_of(outcome));
+    }
+
+    pub fn record_if_refused<T>(&self, attempt: Attempt, outcome: &Result<T>) {
+        let code = code_of(outcome);
+        if is_refusal(code) {
+            self.write(attempt, code);
+        }
+    }
+
+    fn write(&self, attempt: Attempt, code: i32) {
+        if !self.is_on {
+            return;
+        }
+        let message = if is_refusal(code) { "refused" } else { "write" };
+        tracing::info!(
+            target: "alcove::audit",
+            who = attempt.who.to_string(),
+            operation = attempt.operation,
+            uri = attempt.uris.to_string(),
+            code,
+            "{message}"
+        );
+    }
+}
+
+/// Returns the code that the caller is answered with, which is 0 for success.
+pub(super) fn code_of<T>(outcome: &Result<T>) -> i32 {
+    let Err(error) = outcome else {
+        return 0;
+    };
+    match error.relayed() {
+        Some(relayed) => relayed.code,
+        None => error.kind().code(),
+    }
+}
+
+fn is_refusal(code: i32) -> bool {
+    code == ErrorKind::Denied.code() || code == ErrorKind::SignIn.code()
+}
+
+/// A request's URI, and after a space the destination if it has one.
+pub(super) struct Uris<'a> {
+    uri: &'a Uri,
+    destination: Option<&'a Uri>,
+}
+
+impl<'a> Uris<'a> {
+    pub fn new(uri: &'a Uri, destination: Option<&'a Uri>) -> Self {
+        Self { uri, destination }
+    }
+}
+
+impl Display for Uris<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.destination {
+            Some(destination) => write!(f, "{} {destination}", self.uri),
+            None => self.uri.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The one pipeline: route, gate, limits, store, and then usage, metrics and the audit log.
+//!
+//! Every call on a resource passes through here, whichever way it came in.
+
+use std::fmt::Display;
+use std::time::Instant;
+
+use alcove_core::resource::{
+    Call, Caller, Error, Group, Operation, Reply, Request, Result, Uri, Verb,
+};
+#[cfg(feature = "files-bridge")]
+use alcove_storage::bridge::{HomeReply, HomeRequest};
+use tracing::Instrument;
+
+use super::Host;
+use super::audit::{Attempt, Uris, code_of};
+use super::router::{Account, Publishers, Route};
+
+/// A call as the span, the metrics and the audit log know it.
+struct Observed<'a> {
+    caller: &'a Caller,
+    operation: Operation,
+    uris: &'a (dyn Display + Sync),
+    account: Option<&'a Account>,
+}
+
+impl Host {
+    /// Carries out a request for a caller who has signed in.
+    ///
+    /// A change must not be cancelled once this has been polled, or it could land with no line in
+    /// the audit log. So a way in runs a change in a task of [`Host::tasks`].
+    pub(crate) async fn perform(
+        &self,
+        call: &Call,
+        request: Request,
+        publishers: Option<&dyn Publishers>,
+    ) -> Result<Reply> {
+        let router = &self.inner.router;
+        let route = router.route(&request, publishers).await;
+        let account = router.account_of(&request.uri, &route);
+
+        let Request { uri, verb } = request;
+        let destination = verb.destination().cloned();
+        let observed = Observed {
+            caller: &call.caller,
+            operation: Operation::from(&verb),
+            uris: &Uris::new(&uri, destination.as_ref()),
+            account,
+        };
+        self.observe(observed, self.execute(call, route, account, &uri, verb))
+            .await
+    }
+
+    /// Carries out a call of the files bridge, which names a path in the caller's Home and no URI.
+    ///
+    /// It needs no routing, and the Home holds it to the limits. The rest is as for
+    /// [`Host::perform`], under the scheme `home`.
+    #[cfg(feature = "files-bridge")]
+    pub(crate) async fn perform_on_home(
+        &self,
+        call: &Call,
+        request: HomeRequest,
+    ) -> Result<HomeReply> {
+        let homes = self.require_homes()?;
+        let account = &self.inner.router.homes;
+        let observed = Observed {
+            caller: &call.caller,
+            operation: request.operation(),
+            uris: &request.uris(),
+            account: Some(account),
+        };
+        let execute = async {
+            request.check_grant(&call.caller)?;
+            let written = request.bytes_written();
+            let reply = request.perform(homes, call).await;
+            account.charge(&call.caller, &reply, |reply| written + reply.bytes_read);
+            reply
+        };
+        self.observe(observed, execute).await
+    }
+
+    #[cfg(feature = "files-bridge")]
+    pub(crate) fn require_homes(&self) -> Result<&crate::bridge::Homes> {
+        self.homes()
+            .ok_or_else(|| Error::unsupported("this host keeps no Homes"))
+    }
+
+    async fn execute(
+        &self,
+        call: &Call,
+        route: Result<Route<'_>>,
+        account: Option<&Account>,
+        uri: &Uri,
+        verb: Verb,
+    ) -> Result<Reply> {
+        let route = route?;
+        let operation = Operation::from(&verb);
+        check_supported(&route, &verb)?;
+        self.admit(call, operation, uri).await?;
+
+        // For the host's own schemes, the gate has given the whole answer to this question.
+        if operation == Operation::Access && matches!(route, Route::Served(_)) {
+            return Ok(Reply::Done);
+        }
+
+        let written = match &verb {
+            Verb::Put(write) => write.data.len(),
+            _ => 0,
+        };
+        self.limits().check_resource(uri, written as u64)?;
+
+        let reply = route.store().perform(call, uri, verb).await;
+        if let Some(account) = account {
+            account.charge(&call.caller, &reply, |reply| {
+                written + bytes_read(operation, reply)
+            });
+        }
+        reply
+    }
+
+    /// Runs `execute` in the call's span, and records its outcome.
+    async fn observe<T>(
+        &self,
+        call: Observed<'_>,
+        execute: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let timed = self.inner.metrics.as_ref().zip(call.account);
+        let began = timed.map(|_| Instant::now());
+        let span = tracing::info_span!(
+            target: "alcove::call",
+            "call",
+            operation = call.operation.as_str(),
+            uri = call.uris.to_string(),
+            person = call.caller.id(),
+        );
+        let outcome = execute.instrument(span.clone()).await;
+
+        let _entered = span.enter();
+        tracing::debug!(target: "alcove::call", code = code_of(&outcome), "answered");
+        let attempt = Attempt {
+            who: call.caller,
+            operation: call.operation.as_str(),
+            uris: call.uris,
+        };
+        if call.operation.changes() {
+            self.inner.audit.record_change(attempt, &outcome);
+        } else {
+            self.inner.audit.record_if_refused(attempt, &outcome);
+        }
+        if let (Some((metrics, account)), Some(began)) = (timed, began) {
+            let error = outcome.as_ref().err().map(Error::kind);
+            metrics.count_call(account, call.operation, error, began.elapsed());
+        }
+        outcome
+    }
+}
+
+/// Refuses what a scheme's description rules out. A publishing client answers that for itself.
+fn check_supported(route: &Route, verb: &Verb) -> Result<()> {
+    let Route::Served(scheme) = route else {
+        return Ok(());
+    };
+    let name = scheme.name();
+    let operations = scheme.store.description().operations;
+
+    match verb {
+        Verb::Access { write: true } if operations.in_group(Group::Write).is_empty() => {
+            Err(Error::denied(format!("the scheme {name}: is read-only")))
+        }
+        Verb::Access { .. } => Ok(()),
+        _ if operations.contains(verb.into()) => Ok(()),
+        _ => Err(Error::no_such_operation(name, verb.into())),
+    }
+}
+
+fn bytes_read(operation: Operation, reply: &Reply) -> usize {
+    match reply {
+        Reply::Content(content) => content.value.data.len(),
+        // The answer is not parsed, so its encoded size stands for the content's.
+        Reply::Relayed(json) if operation == Operation::Get => json.value.len(),
+        _ => 0,
+    }
+}

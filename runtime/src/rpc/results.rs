@@ -1,0 +1,123 @@
+//! Renders a store's reply as the `result` of an answer.
+
+use std::time::SystemTime;
+
+use ahp_types::commands::{ResourceResolveResult, ResourceType};
+use alcove_core::resource::{Content, Entry, Kind, Metadata, Reply, Result, Uri};
+use alcove_core::sync::{Reserved, blocking};
+use serde_json::{Value, json};
+
+use super::inline_if_small;
+use super::outbox::PayloadMessage;
+use super::params::{ResultFormat, WireEncoding};
+use super::payload::{Encoding, Payload};
+
+/// Longer listings are encoded off the runtime.
+const MAX_INLINE_ENTRIES: usize = 2048;
+
+/// What the JSON of one entry takes, besides its name.
+const ENTRY_BYTES: usize = 32;
+
+pub(super) enum Rendered {
+    Small(Value),
+    /// Its head starts the result, and its tail ends both the result and the answer.
+    WithPayload(PayloadMessage),
+}
+
+pub(super) async fn render(reply: Reply, format: &ResultFormat) -> Result<Rendered> {
+    let message = match reply {
+        Reply::Content(content) => {
+            let encoding = format.encoding;
+            let size = content.value.data.len();
+            inline_if_small(size, move || Ok(render_content(content, encoding))).await?
+        }
+        Reply::Entries(entries) if entries.value.len() <= MAX_INLINE_ENTRIES => {
+            render_entries(entries)
+        }
+        Reply::Entries(entries) => blocking(move || Ok(render_entries(entries))).await?,
+        Reply::Relayed(json) => PayloadMessage {
+            head: String::new(),
+            payload: Payload::verbatim(json.value),
+            tail: "}",
+            reservation: json.reservation,
+        },
+        Reply::Metadata(metadata) => {
+            return Ok(Rendered::Small(render_metadata(metadata, &format.sent_uri)));
+        }
+        Reply::Done | Reply::Feed(_) => return Ok(Rendered::Small(json!({}))),
+    };
+    Ok(Rendered::WithPayload(message))
+}
+
+fn render_content(content: Reserved<Content>, wanted: Option<WireEncoding>) -> PayloadMessage {
+    let Content {
+        data, content_type, ..
+    } = content.value;
+    let payload = match wanted {
+        Some(WireEncoding::Base64) => Payload::base64(data),
+        Some(WireEncoding::Utf8) | None => Payload::text_or_base64(data),
+    };
+
+    let is_text = payload.encoding() == Encoding::Text;
+    let head = match content_type {
+        Some(content_type) => {
+            let encoding = if is_text { "utf-8" } else { "base64" };
+            let content_type = Value::from(content_type);
+            format!(r#"{{"encoding":"{encoding}","contentType":{content_type},"data":""#)
+        }
+        None if is_text => r#"{"encoding":"utf-8","contentType":"text/plain","data":""#.to_owned(),
+        None => r#"{"encoding":"base64","data":""#.to_owned(),
+    };
+    PayloadMessage {
+        head,
+        payload,
+        tail: "\"}}",
+        reservation: content.reservation,
+    }
+}
+
+fn render_entries(entries: Reserved<Vec<Entry>>) -> PayloadMessage {
+    let size = entries
+        .value
+        .iter()
+        .map(|entry| entry.name.len() + ENTRY_BYTES);
+    let mut json = Vec::with_capacity(size.sum());
+    for entry in &entries.value {
+        json.extend_from_slice(br#"{"name":"#);
+        // Writing a string to a vector cannot fail.
+        let _ = serde_json::to_writer(&mut json, &entry.name);
+        json.extend_from_slice(br#","type":""#);
+        json.extend_from_slice(entry.kind.as_str().as_bytes());
+        json.extend_from_slice(br#""},"#);
+    }
+    let _last_comma = json.pop();
+
+    PayloadMessage {
+        head: r#"{"entries":["#.to_owned(),
+        payload: Payload::verbatim(json),
+        tail: "]}}",
+        reservation: entries.reservation,
+    }
+}
+
+fn render_metadata(metadata: Metadata, sent_uri: &str) -> Value {
+    json!(ResourceResolveResult {
+        uri: Uri::as_sent(metadata.uri, sent_uri),
+        r#type: match metadata.kind {
+            Kind::Directory => ResourceType::Directory,
+            Kind::Symlink => ResourceType::Symlink,
+            _ => ResourceType::File,
+        },
+        size: metadata.size.and_then(|size| size.try_into().ok()),
+        mtime: metadata.modified.and_then(render_time),
+        ctime: metadata.created.and_then(render_time),
+        content_type: metadata.content_type,
+        etag: metadata.etag,
+    })
+}
+
+/// Returns `None` for a time that has no four-digit year.
+fn render_time(time: SystemTime) -> Option<String> {
+    let time = jiff::Timestamp::try_from(time).ok()?;
+    Some(format!("{time:.3}"))
+}

@@ -1,0 +1,196 @@
+//! The way in for a program that embeds the host.
+
+use std::sync::Arc;
+
+use alcove_core::resource::{
+    Call, ChangeKind, Changed, Content, Entry, Error, Metadata, Reply, Request, Result, Transfer,
+    Uri, Verb, Write,
+};
+use alcove_core::sync::{ConnectionBudget, Inbox};
+use alcove_storage::access::Who;
+use tokio_util::sync::CancellationToken;
+
+use crate::host::{Host, WatchMaker};
+use crate::watch::{Batch, Globs, Replay, Sink, Subscription};
+
+/// Calls made as one caller, through the same gate and limits as a client's.
+///
+/// A change that has begun runs to its end, even if its future is dropped.
+#[derive(Clone)]
+pub struct Session {
+    host: Host,
+    who: Who,
+    budget: ConnectionBudget,
+}
+
+impl Host {
+    /// A session as the operator, whom no grant limits.
+    pub fn operator(&self) -> Session {
+        Session::new(self, Who::Operator)
+    }
+
+    /// A session as a person of the users file, whom you have signed in yourself. Their grants are
+    /// looked up at each call.
+    pub fn person(&self, id: &str) -> Session {
+        let who = Who::Person {
+            id: id.into(),
+            token: None,
+        };
+        Session::new(self, who)
+    }
+}
+
+impl Session {
+    fn new(host: &Host, who: Who) -> Self {
+        Self {
+            host: host.clone(),
+            budget: host.budget_for(&who),
+            who,
+        }
+    }
+
+    /// Reads a whole resource.
+    pub async fn read(&self, uri: &str) -> Result<Content> {
+        let reply = self.call(uri, Verb::Get).await?;
+        Ok(reply.into_content()?.value)
+    }
+
+    /// Lists one directory: directories first, then by name.
+    pub async fn list(&self, uri: &str) -> Result<Vec<Entry>> {
+        let reply = self.call(uri, Verb::List).await?;
+        Ok(reply.into_entries()?.value)
+    }
+
+    /// Finds out what a URI names.
+    pub async fn resolve(&self, uri: &str, follow_links: bool) -> Result<Metadata> {
+        let reply = self.call(uri, Verb::Resolve { follow_links }).await?;
+        let mut metadata = reply.into_metadata()?;
+        metadata.uri = Uri::as_sent(metadata.uri, uri);
+        Ok(metadata)
+    }
+
+    /// Writes, splices or creates a resource.
+    pub async fn write(&self, uri: &str, write: Write) -> Result<()> {
+        self.call(uri, Verb::Put(write)).await?;
+        Ok(())
+    }
+
+    /// Removes a file or an empty directory, or any directory when `recursive`.
+    pub async fn delete(&self, uri: &str, recursive: bool) -> Result<()> {
+        self.call(uri, Verb::Delete { recursive }).await?;
+        Ok(())
+    }
+
+    /// Makes a directory and the parents that it needs.
+    pub async fn mkdir(&self, uri: &str) -> Result<()> {
+        self.call(uri, Verb::Mkdir).await?;
+        Ok(())
+    }
+
+    /// Moves a resource within one scheme.
+    pub async fn rename(
+        &self,
+        source: &str,
+        destination: &str,
+        fail_if_exists: bool,
+    ) -> Result<()> {
+        let transfer = Transfer {
+            destination: self.host.parse_uri(destination)?,
+            fail_if_exists,
+        };
+        self.call(source, Verb::Move(transfer)).await?;
+        Ok(())
+    }
+
+    /// Copies a resource within one scheme.
+    pub async fn copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+        let transfer = Transfer {
+            destination: self.host.parse_uri(destination)?,
+            fail_if_exists,
+        };
+        self.call(source, Verb::Copy(transfer)).await?;
+        Ok(())
+    }
+
+    /// Watches a URI and its children, or all below it when `recursive`, until the result is
+    /// dropped.
+    pub async fn watch(&self, uri: &str, recursive: bool) -> Result<Watch> {
+        let host = &self.host;
+        let target = host.watch_target(uri.to_owned(), recursive, Globs::default())?;
+        let call = self.begin(&Request::watch(target.scope.clone())).await?;
+        let maker = WatchMaker {
+            who: self.who.clone(),
+            gone: CancellationToken::new(),
+            permit: None,
+        };
+        let ticket = host.create_watch(&call, target, maker, None).await?;
+
+        let inbox = Arc::new(Inbox::default());
+        let sink: Arc<dyn Sink> = inbox.clone();
+        let subscriptions = host
+            .watches()
+            .join(&[ticket], &sink, None, |_| Replay::NotSent);
+        Ok(Watch {
+            root: uri.to_owned(),
+            inbox,
+            stopping: host.stopping().clone(),
+            _subscriptions: subscriptions,
+        })
+    }
+
+    async fn begin(&self, request: &Request) -> Result<Call> {
+        let caller = self.host.caller_for_request(&self.who, request).await?;
+        Ok(Call::new(caller, self.budget.clone()))
+    }
+
+    async fn call(&self, uri: &str, verb: Verb) -> Result<Reply> {
+        let request = Request::new(self.host.parse_uri(uri)?, verb);
+        let call = self.begin(&request).await?;
+        let changes = request.operation().changes();
+
+        let host = self.host.clone();
+        let performing = async move { host.perform(&call, request, None).await };
+        if changes {
+            // A write lands, and must be audited and waited for, even if this future is dropped.
+            let task = self.host.tasks().spawn(performing);
+            task.await.map_err(Error::failed)?
+        } else {
+            self.host.tasks().track_future(performing).await
+        }
+    }
+}
+
+impl Sink for Inbox<Arc<Batch>> {
+    fn deliver(&self, batch: &Arc<Batch>) {
+        self.push(batch.clone(), batch.changes.weight());
+    }
+}
+
+/// An open watch.
+pub struct Watch {
+    root: String,
+    inbox: Arc<Inbox<Arc<Batch>>>,
+    stopping: CancellationToken,
+    _subscriptions: Vec<Subscription>,
+}
+
+impl Watch {
+    /// Waits for changes, and returns all that have come, oldest first. It is safe to cancel.
+    ///
+    /// Returns `None` once the watch has ended, as it does when the host shuts down.
+    pub async fn next(&mut self) -> Option<Vec<Changed>> {
+        self.stopping
+            .run_until_cancelled(self.inbox.ready())
+            .await?;
+        let taken = self.inbox.take();
+
+        let mut changes = Vec::new();
+        for batch in taken.items {
+            changes.extend_from_slice(batch.changes.items());
+        }
+        if taken.lost {
+            changes.push(Changed::new(self.root.clone(), ChangeKind::Updated));
+        }
+        Some(changes)
+    }
+}
