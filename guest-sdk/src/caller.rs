@@ -1,64 +1,98 @@
+//! The identity and the grants of whoever made a request.
+
 use crate::abi::types;
 
-/// Whoever made the request, for the length of one call.
+/// Whoever made the request. A `Caller` is valid for the length of one call.
 ///
-/// The host has checked their grant already. In a test, make one with
+/// The host has already checked their grant for the operation. In a test, make one with
 /// [`testing::person`](crate::testing::person) or [`testing::operator`](crate::testing::operator).
-pub struct Caller<'call>(pub(crate) Source<'call>);
-
-pub(crate) enum Source<'call> {
-    Host(&'call types::Caller),
-    MadeUp {
-        person: Option<String>,
-        memberships: Vec<String>,
-        grants: Vec<String>,
-    },
+pub struct Caller<'call> {
+    source: Source<'call>,
 }
 
-impl Caller<'_> {
-    /// The id of the signed-in person; `None` for the operator, whom no grant limits.
+/// Where the facts about a caller come from.
+enum Source<'call> {
+    /// The host answers each question, through a handle that it lends for the call.
+    Host(&'call types::Caller),
+    /// A native test has supplied the answers.
+    Mock(MockCaller),
+}
+
+/// A caller in a native test. The default is the operator.
+#[derive(Default)]
+pub(crate) struct MockCaller {
+    pub person: Option<String>,
+    pub memberships: Vec<String>,
+    pub grants: Vec<String>,
+}
+
+impl<'call> Caller<'call> {
+    pub(crate) fn from_host(handle: &'call types::Caller) -> Self {
+        Self {
+            source: Source::Host(handle),
+        }
+    }
+
+    pub(crate) fn from_mock(mock: MockCaller) -> Self {
+        Self {
+            source: Source::Mock(mock),
+        }
+    }
+
+    /// Returns the id of the signed-in person, or `None` for the operator, whom no grant limits.
     pub fn person(&self) -> Option<String> {
-        match &self.0 {
-            Source::Host(caller) => caller.person(),
-            Source::MadeUp { person, .. } => person.clone(),
+        match &self.source {
+            Source::Host(handle) => handle.person(),
+            Source::Mock(mock) => mock.person.clone(),
         }
     }
 
-    /// Each is `team`, `team:*` or `team:project`.
+    /// Returns the caller's memberships, each as `<team>`, `<team>:*` or `<team>:<project>`.
     pub fn memberships(&self) -> Vec<String> {
-        match &self.0 {
-            Source::Host(caller) => caller.memberships(),
-            Source::MadeUp { memberships, .. } => memberships.clone(),
+        match &self.source {
+            Source::Host(handle) => handle.memberships(),
+            Source::Mock(mock) => mock.memberships.clone(),
         }
     }
 
-    /// Whether they hold a grant such as `usage:read`.
+    /// Returns whether the caller holds a grant such as `usage:read`.
     pub fn can(&self, grant: &str) -> bool {
-        match &self.0 {
-            Source::Host(caller) => caller.can(grant),
-            Source::MadeUp { person, grants, .. } => {
-                person.is_none() || grants.iter().any(|held| held == grant)
+        match &self.source {
+            Source::Host(handle) => handle.can(grant),
+            Source::Mock(mock) => {
+                let is_operator = mock.person.is_none();
+                is_operator || mock.grants.iter().any(|held| held == grant)
             }
         }
     }
 
-    /// Whether `owner` is theirs: `user:<their id>`, `team:<a team of theirs>` or
-    /// `project:<team>:<project>` within a membership.
+    /// Returns whether `owner` names the caller, or a team or project that they are a member of.
+    ///
+    /// An owner is `user:<id>`, `team:<team>` or `project:<team>:<project>`. Any other text gives
+    /// false.
     pub fn belongs_to(&self, owner: &str) -> bool {
-        let any = |covers: &dyn Fn(&str) -> bool| {
-            self.memberships()
-                .iter()
-                .any(|membership| covers(membership))
-        };
         match owner.split_once(':') {
             Some(("user", id)) => self.person().as_deref() == Some(id),
-            Some(("team", team)) => any(&|membership| membership.split(':').next() == Some(team)),
-            Some(("project", project)) => project.split_once(':').is_some_and(|(team, _)| {
-                any(&|membership| {
-                    membership == project || membership.strip_suffix(":*") == Some(team)
-                })
-            }),
+            Some(("team", team)) => self.is_in_team(team),
+            Some(("project", project)) => self.is_in_project(project),
             _ => false,
         }
+    }
+
+    /// Returns whether the caller is a member of `team` or of any of its projects.
+    fn is_in_team(&self, team: &str) -> bool {
+        self.memberships()
+            .iter()
+            .any(|membership| membership.split(':').next() == Some(team))
+    }
+
+    /// Returns whether a membership covers `project`, which is written `<team>:<project>`.
+    fn is_in_project(&self, project: &str) -> bool {
+        let Some((team, _)) = project.split_once(':') else {
+            return false;
+        };
+        self.memberships()
+            .iter()
+            .any(|membership| membership == project || membership.strip_suffix(":*") == Some(team))
     }
 }

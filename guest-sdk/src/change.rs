@@ -1,3 +1,5 @@
+//! The types of a watch: what it covers, and the changes that it reports.
+
 use std::time::Duration;
 
 use crate::Uri;
@@ -6,29 +8,29 @@ use crate::Uri;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ChangeKind {
-    /// It appeared.
+    /// The resource was created.
     Added,
-    /// Its content changed.
+    /// The resource's content changed.
     Updated,
-    /// It is gone.
+    /// The resource was removed.
     Deleted,
 }
 
-/// One change, to [`announce`](crate::announce) or to report from a poll.
+/// A change to one resource, which a provider [announces](crate::announce) or reports from a poll.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Change {
-    /// What changed.
+    /// The resource that changed.
     pub uri: Uri,
-    /// How.
+    /// What happened to it.
     pub kind: ChangeKind,
-    /// For your own [`narrow`](crate::Watch::narrow), such as the owner of what was deleted. No
-    /// client sees it.
+    /// A note for the provider's own [`narrow`](crate::Watch::narrow), such as the owner of what
+    /// was deleted. No client sees it.
     pub note: Option<String>,
 }
 
 impl Change {
-    /// A change of any kind.
+    /// Creates a change of any kind, with no note.
     pub fn new(uri: Uri, kind: ChangeKind) -> Self {
         Self {
             uri,
@@ -37,55 +39,54 @@ impl Change {
         }
     }
 
-    /// `uri` appeared.
+    /// Creates a change that says that `uri` was created.
     pub fn added(uri: &Uri) -> Self {
         Self::new(uri.clone(), ChangeKind::Added)
     }
 
-    /// The content of `uri` changed.
+    /// Creates a change that says that `uri` has new content.
     pub fn updated(uri: &Uri) -> Self {
         Self::new(uri.clone(), ChangeKind::Updated)
     }
 
-    /// `uri` is gone.
+    /// Creates a change that says that `uri` was removed.
     pub fn deleted(uri: &Uri) -> Self {
         Self::new(uri.clone(), ChangeKind::Deleted)
     }
 
-    /// The same, with a note.
-    pub fn with_note(self, note: impl Into<String>) -> Self {
-        Self {
-            note: Some(note.into()),
-            ..self
-        }
+    /// Sets the [`note`](Self::note).
+    pub fn with_note(mut self, note: impl Into<String>) -> Self {
+        self.note = Some(note.into());
+        self
     }
 }
 
-/// What a watch is about.
+/// The resources that a watch covers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Scope {
     /// The watched URI.
     pub root: Uri,
-    /// Whether it reaches past the root's own children.
+    /// Whether the watch covers all descendants of the root, and not only its children.
     pub recursive: bool,
 }
 
 impl Scope {
-    /// For tests: in service, the host makes it.
+    /// Creates a scope for a test. A running provider gets its scopes from the host.
     pub fn new(root: Uri, recursive: bool) -> Self {
         Self { root, recursive }
     }
 }
 
-/// What a poll found. The default finds nothing and asks for no further poll.
+/// The result of a poll. The default reports no change and asks for no further poll.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// Only those that the reader may see.
+    /// The changes since the previous poll. Include only those that the reader may see.
     pub changes: Vec<Change>,
-    /// Handed back at the next poll.
+    /// State of the provider's choosing, which the host passes to the next poll.
     pub cursor: Vec<u8>,
-    /// `None` where every change is announced.
+    /// How long the host should wait before it polls again. Leave it `None` if every change is
+    /// announced.
     pub poll_again: Option<Duration>,
 }

@@ -1,19 +1,23 @@
+//! The values that reads, listings, resolves and writes exchange with the host.
+
 use std::time::SystemTime;
 
 use crate::{Error, Result, Uri};
 
-/// The whole of a resource. Make one from bytes or text with `into`.
+/// The complete content of a resource.
+///
+/// Bytes and text convert to it with `into`, which sets no media type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Content {
-    /// The host chooses the encoding on the wire from these bytes.
+    /// The bytes. The host inspects them to choose the encoding on the wire.
     pub data: Vec<u8>,
-    /// A media type, such as `application/json`.
+    /// The media type, such as `application/json`, if it is known.
     pub content_type: Option<String>,
 }
 
 impl Content {
-    /// Content of a known media type.
+    /// Creates content of a known media type.
     pub fn typed(data: impl Into<Vec<u8>>, content_type: &str) -> Self {
         Self {
             data: data.into(),
@@ -43,30 +47,30 @@ impl From<&str> for Content {
     }
 }
 
-/// What a resource is.
+/// The type of a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Kind {
-    /// Anything that is read.
+    /// A resource that can be read.
     File,
-    /// Anything that is listed.
+    /// A resource that can be listed.
     Directory,
-    /// A link, where links are not followed.
+    /// A symbolic link that was not followed.
     Symlink,
 }
 
-/// One name in a listing.
+/// One entry of a directory listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Entry {
-    /// Not percent-encoded.
+    /// The name within the directory. It is not percent-encoded.
     pub name: String,
-    /// What it names.
+    /// The type of the resource that has this name.
     pub kind: Kind,
 }
 
 impl Entry {
-    /// An entry of any kind.
+    /// Creates an entry of any kind.
     pub fn new(name: impl Into<String>, kind: Kind) -> Self {
         Self {
             name: name.into(),
@@ -74,45 +78,47 @@ impl Entry {
         }
     }
 
-    /// Something to read.
+    /// Creates an entry for a file.
     pub fn file(name: impl Into<String>) -> Self {
         Self::new(name, Kind::File)
     }
 
-    /// Something to list.
+    /// Creates an entry for a directory.
     pub fn directory(name: impl Into<String>) -> Self {
         Self::new(name, Kind::Directory)
     }
 }
 
-/// What a resolve gives. Start from [`file`](Self::file) or [`directory`](Self::directory), and set
-/// the fields that you know.
+/// The result of a resolve.
+///
+/// Start from [`file`](Self::file) or [`directory`](Self::directory), and set the fields that you
+/// know. The others stay `None`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Metadata {
-    /// The canonical URI, where it is not the one asked for.
+    /// The canonical URI, if it differs from the one that was asked for.
     pub uri: Option<Uri>,
-    /// What it is.
+    /// The type of the resource.
     pub kind: Kind,
-    /// In bytes.
+    /// The size in bytes.
     pub size: Option<u64>,
-    /// When its content last changed.
+    /// The time at which the content last changed.
     pub modified: Option<SystemTime>,
-    /// When it was made.
+    /// The time at which the resource was created.
     pub created: Option<SystemTime>,
-    /// A media type.
+    /// The media type, such as `application/json`.
     pub content_type: Option<String>,
-    /// Must change whenever the content may have. Without one, a write cannot use `ifMatch`.
+    /// A version tag, which must change whenever the content may have changed. Without one, a write
+    /// cannot use `ifMatch`.
     pub etag: Option<String>,
 }
 
 impl Metadata {
-    /// A directory.
+    /// Creates the metadata of a directory.
     pub fn directory() -> Self {
-        let kind = Kind::Directory;
         Self {
             uri: None,
-            kind,
+            kind: Kind::Directory,
             size: None,
             modified: None,
             created: None,
@@ -121,7 +127,7 @@ impl Metadata {
         }
     }
 
-    /// A file of `size` bytes.
+    /// Creates the metadata of a file of `size` bytes.
     pub fn file(size: u64) -> Self {
         Self {
             kind: Kind::File,
@@ -130,12 +136,10 @@ impl Metadata {
         }
     }
 
-    /// The same, with an etag.
-    pub fn with_etag(self, etag: impl Into<String>) -> Self {
-        Self {
-            etag: Some(etag.into()),
-            ..self
-        }
+    /// Sets the [`etag`](Self::etag).
+    pub fn with_etag(mut self, etag: impl Into<String>) -> Self {
+        self.etag = Some(etag.into());
+        self
     }
 }
 
@@ -143,20 +147,23 @@ impl Metadata {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Condition {
-    /// Nothing.
+    /// The write is unconditional.
     Any,
-    /// It is not there.
+    /// The resource must not exist.
     Absent,
-    /// It has this etag.
+    /// The resource must exist and have this etag.
     Matches(String),
 }
 
 impl Condition {
-    /// Holds the condition against the etag of what is there now, if anything is.
+    /// Checks the condition against a resource's current etag, or `None` if it does not exist.
+    ///
+    /// An unmet [`Absent`](Self::Absent) fails as "exists", and an unmet
+    /// [`Matches`](Self::Matches) as "conflict".
     pub fn check(&self, etag: Option<&str>) -> Result<()> {
-        match (self, etag) {
-            (Self::Absent, Some(_)) => Err(Error::exists("it already exists")),
-            (Self::Matches(wanted), found) if found != Some(wanted) => {
+        match self {
+            Self::Absent if etag.is_some() => Err(Error::exists("it already exists")),
+            Self::Matches(expected) if etag != Some(expected) => {
                 Err(Error::conflict("it has changed"))
             }
             _ => Ok(()),

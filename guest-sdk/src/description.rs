@@ -1,37 +1,47 @@
-/// An operation, by the word that a grant uses for it.
+//! What a provider tells clients about a scheme, and the names of the operations.
+
+/// An operation on a resource, named as it is in a grant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Operation {
-    /// A read.
+    /// Reading a resource's content.
     Get,
-    /// A listing.
+    /// Listing a directory.
     List,
-    /// A resolve.
+    /// Looking up a resource's metadata.
     Resolve,
-    /// A watch.
+    /// Watching for changes.
     Watch,
-    /// A write.
+    /// Writing a resource's content.
     Put,
-    /// A delete.
+    /// Deleting a resource.
     Delete,
-    /// A mkdir.
+    /// Creating a directory.
     Mkdir,
-    /// A move.
+    /// Moving a resource.
     Move,
-    /// A copy.
+    /// Copying a resource.
     Copy,
 }
 
 impl Operation {
-    /// Such as `get`.
+    /// Returns the operation's name in a grant, such as the `get` of `notes:get`.
     pub fn word(self) -> &'static str {
-        [
-            "get", "list", "resolve", "watch", "put", "delete", "mkdir", "move", "copy",
-        ][self as usize]
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Resolve => "resolve",
+            Self::Watch => "watch",
+            Self::Put => "put",
+            Self::Delete => "delete",
+            Self::Mkdir => "mkdir",
+            Self::Move => "move",
+            Self::Copy => "copy",
+        }
     }
 }
 
-/// What clients are told of a scheme.
+/// What clients are told about a scheme.
 #[derive(Clone, Debug)]
 pub struct Description {
     pub(crate) title: String,
@@ -42,7 +52,7 @@ pub struct Description {
 }
 
 impl Description {
-    /// A scheme of files and directories.
+    /// Describes a scheme of files and directories.
     pub fn tree(title: &str) -> Self {
         Self {
             title: title.to_owned(),
@@ -53,8 +63,9 @@ impl Description {
         }
     }
 
-    /// A scheme addressed as `<scheme>://<id>`. The host reads `<scheme>:/<id>` as the same URI,
-    /// and refuses a splice.
+    /// Describes a scheme of records, which are addressed as `<scheme>://<id>`.
+    ///
+    /// The host reads `<scheme>:/<id>` as the same URI, and refuses a splice.
     pub fn records(title: &str) -> Self {
         Self {
             is_records: true,
@@ -62,23 +73,21 @@ impl Description {
         }
     }
 
-    /// One line about it.
-    pub fn summary(self, summary: &str) -> Self {
-        Self {
-            summary: Some(summary.to_owned()),
-            ..self
-        }
+    /// Sets a one-line summary of the scheme. By default there is none.
+    pub fn summary(mut self, summary: &str) -> Self {
+        self.summary = Some(summary.to_owned());
+        self
     }
 
-    /// The JSON Schema that the host holds a write to the scheme's root against.
-    pub fn manifest(self, schema: impl ToString) -> Self {
-        Self {
-            manifest: Some(schema.to_string()),
-            ..self
-        }
+    /// Sets the JSON Schema that the host checks a write to the scheme's root against. By default
+    /// there is none.
+    pub fn manifest(mut self, schema: impl ToString) -> Self {
+        self.manifest = Some(schema.to_string());
+        self
     }
 
-    /// Leaves out of this scheme an operation that the component exports for another.
+    /// Leaves an operation out of this scheme, although the component exports it for another. By
+    /// default a scheme has every exported operation.
     pub fn omit(mut self, operation: Operation) -> Self {
         self.omits.push(operation);
         self

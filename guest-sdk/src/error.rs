@@ -1,26 +1,28 @@
+//! The error with which a provider refuses a call.
+
 use std::fmt::{self, Display};
 use std::io;
 
 /// The result of an operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call was refused. It decides the code that the client gets.
+/// The reason for a refusal, which decides the error code that the client gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// -32008
+    /// The resource does not exist. The client gets -32008.
     NotFound,
-    /// -32009
+    /// The caller is not allowed to do this. The client gets -32009.
     Denied,
-    /// -32010
+    /// The resource already exists. The client gets -32010.
     Exists,
-    /// -32011
+    /// The resource is not at the version that the write names. The client gets -32011.
     Conflict,
-    /// -32602
+    /// The request cannot be acted on as it is. The client gets -32602.
     Invalid,
-    /// -32601
+    /// The scheme lacks the operation. The client gets -32601.
     Unsupported,
-    /// -32603
+    /// The failure fits no other kind. The client gets -32603.
     Other,
 }
 
@@ -31,57 +33,75 @@ pub struct Error {
     pub(crate) message: String,
 }
 
-macro_rules! constructors {
-    ($($(#[$doc:meta])* $name:ident => $kind:ident,)*) => {$(
-        $(#[$doc])*
-        pub fn $name(message: impl Display) -> Self {
-            Self { kind: ErrorKind::$kind, message: message.to_string() }
-        }
-    )*};
-}
-
 impl Error {
-    constructors! {
-        /// Nothing is there.
-        not_found => NotFound,
-        /// The caller may not.
-        denied => Denied,
-        /// Something is there already.
-        exists => Exists,
-        /// The resource is not at the version that the write names.
-        conflict => Conflict,
-        /// The request cannot be acted on.
-        invalid => Invalid,
-        /// The scheme lacks the operation.
-        unsupported => Unsupported,
-        /// Whatever fits no other kind.
-        other => Other,
+    fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self {
+            kind,
+            message: message.to_string(),
+        }
     }
 
-    /// What kind of refusal this is.
+    /// Creates an error that says that the resource does not exist.
+    pub fn not_found(message: impl Display) -> Self {
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    /// Creates an error that says that the caller is not allowed to do this.
+    pub fn denied(message: impl Display) -> Self {
+        Self::new(ErrorKind::Denied, message)
+    }
+
+    /// Creates an error that says that the resource already exists.
+    pub fn exists(message: impl Display) -> Self {
+        Self::new(ErrorKind::Exists, message)
+    }
+
+    /// Creates an error that says that the resource is not at the version that the write names.
+    pub fn conflict(message: impl Display) -> Self {
+        Self::new(ErrorKind::Conflict, message)
+    }
+
+    /// Creates an error that says that the request cannot be acted on as it is.
+    pub fn invalid(message: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// Creates an error that says that the scheme lacks the operation.
+    pub fn unsupported(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    /// Creates an error for a failure that fits no other kind.
+    pub fn other(message: impl Display) -> Self {
+        Self::new(ErrorKind::Other, message)
+    }
+
+    /// Returns the reason for this refusal.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
 
-    /// Turns "not found" into `None`.
+    /// Turns a "not found" error into `Ok(None)`. Any other error is returned as it is.
     pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
         match result {
+            Ok(value) => Ok(Some(value)),
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
-            other => other.map(Some),
+            Err(error) => Err(error),
         }
     }
 }
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Self::not_found(error),
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
-                Self::denied(error)
+                ErrorKind::Denied
             }
-            io::ErrorKind::AlreadyExists => Self::exists(error),
-            _ => Self::other(error),
-        }
+            io::ErrorKind::AlreadyExists => ErrorKind::Exists,
+            _ => ErrorKind::Other,
+        };
+        Self::new(kind, error)
     }
 }
 

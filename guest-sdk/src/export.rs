@@ -1,21 +1,30 @@
-/// Exports a provider: exactly the operations that are listed, and its declaration.
+//! The macro that turns a provider type into a component's exports.
+
+/// Exports a provider, with exactly the operations that are listed, and writes its declaration.
 ///
 /// ```
 /// # use alcove_guest::*;
-/// # #[derive(Default)] struct Notes;
-/// # impl Read for Notes { fn read(&mut self, _: &Caller, _: &Uri) -> Result<Content> { Ok("".into()) } }
+/// # #[derive(Default)]
+/// # struct Notes;
+/// # impl Read for Notes {
+/// #     fn read(&mut self, _: &Caller, _: &Uri) -> Result<Content> { Ok("".into()) }
+/// # }
 /// # impl Watch for Notes {}
 /// alcove_guest::export!(Notes: Read, Watch; schemes = ["notes"], stateless, asks = ["home"]);
 /// ```
 ///
-/// Each instance makes its provider with `Default`, at its first call. What follows the `;` is
-/// optional, and comes in this order:
+/// The build fails if the list lacks `Read`, or names a trait that the type does not implement.
+/// Each instance creates its provider with `Default`, at its first call.
 ///
-/// - `schemes`: what it serves. Without it, the stem of the file's name.
-/// - `stateless`: it keeps nothing in memory between calls, so the host may run several instances.
-/// - `asks`: the capabilities that it wants, shown to the operator, who alone can grant them.
-///   Each is `home`, `caller_home`, `team:<name>`, `dir:<guest path>`, `dir-write:<guest path>`,
-///   `env:<NAME>` or `http:<origin>`.
+/// The declaration follows the `;`. Its parts are optional, and come in this order:
+///
+/// - `schemes` lists the schemes that the provider serves. The default is the stem of the
+///   component's file name.
+/// - `stateless` promises that the provider keeps nothing in memory between calls, so the host may
+///   run several instances of it.
+/// - `asks` lists the capabilities that the provider wants. They are shown to the operator, who
+///   alone can grant them. Each is `home`, `caller_home`, `team:<name>`, `dir:<guest path>`,
+///   `dir-write:<guest path>`, `env:<NAME>` or `http:<origin>`.
 #[macro_export]
 macro_rules! export {
     ($provider:ty: $($operation:ident),+ $(; $($declaration:tt)*)?) => {
@@ -25,15 +34,19 @@ macro_rules! export {
             impl $crate::abi::Export for AlcoveExport {
                 type Provider = $provider;
 
-                fn with<T>(act: impl FnOnce(&mut $provider) -> T) -> T {
+                fn with<T>(f: impl FnOnce(&mut $provider) -> T) -> T {
                     ::std::thread_local! {
-                        static PROVIDER: ::std::cell::RefCell<$provider> = ::std::default::Default::default();
+                        static PROVIDER: ::std::cell::RefCell<$provider> =
+                            ::std::default::Default::default();
                     }
-                    PROVIDER.with_borrow_mut(act)
+                    PROVIDER.with_borrow_mut(f)
                 }
             }
 
-            assert!($($crate::export!(@is_read $operation))||+, "every provider must export Read");
+            assert!(
+                $($crate::export!(@is_read $operation))||+,
+                "every provider must export Read"
+            );
             $($crate::export!(@operation $operation AlcoveExport);)+
             $crate::export!(@declare ["version = 1\n"] $($($declaration)*)?);
         };
@@ -42,44 +55,81 @@ macro_rules! export {
     (@is_read Read) => { true };
     (@is_read $other:ident) => { false };
 
-    (@operation Read $type:ident) => { $crate::export!(@link Read reader export_reader $type) };
-    (@operation List $type:ident) => { $crate::export!(@link List lister export_lister $type) };
-    (@operation Resolve $type:ident) => { $crate::export!(@link Resolve resolver export_resolver $type) };
-    (@operation Write $type:ident) => { $crate::export!(@link Write writer export_writer $type) };
-    (@operation Delete $type:ident) => { $crate::export!(@link Delete deleter export_deleter $type) };
-    (@operation Mkdir $type:ident) => { $crate::export!(@link Mkdir directory_maker export_maker $type) };
-    (@operation MoveTo $type:ident) => { $crate::export!(@link MoveTo mover export_mover $type) };
-    (@operation CopyTo $type:ident) => { $crate::export!(@link CopyTo copier export_copier $type) };
-    (@operation Describe $type:ident) => { $crate::export!(@link Describe describer export_describer $type) };
-    (@operation Authorize $type:ident) => { $crate::export!(@link Authorize authorizer export_authorizer $type) };
-    (@operation Watch $type:ident) => { $crate::export!(@link Watch watcher export_watcher $type) };
+    // `@operation` maps a trait to its module in `abi::exports` and to that module's export macro.
+    (@operation Read $type:ident) => {
+        $crate::export!(@link Read reader export_reader $type)
+    };
+    (@operation List $type:ident) => {
+        $crate::export!(@link List lister export_lister $type)
+    };
+    (@operation Resolve $type:ident) => {
+        $crate::export!(@link Resolve resolver export_resolver $type)
+    };
+    (@operation Write $type:ident) => {
+        $crate::export!(@link Write writer export_writer $type)
+    };
+    (@operation Delete $type:ident) => {
+        $crate::export!(@link Delete deleter export_deleter $type)
+    };
+    (@operation Mkdir $type:ident) => {
+        $crate::export!(@link Mkdir directory_maker export_maker $type)
+    };
+    (@operation MoveTo $type:ident) => {
+        $crate::export!(@link MoveTo mover export_mover $type)
+    };
+    (@operation CopyTo $type:ident) => {
+        $crate::export!(@link CopyTo copier export_copier $type)
+    };
+    (@operation Describe $type:ident) => {
+        $crate::export!(@link Describe describer export_describer $type)
+    };
+    (@operation Authorize $type:ident) => {
+        $crate::export!(@link Authorize authorizer export_authorizer $type)
+    };
+    (@operation Watch $type:ident) => {
+        $crate::export!(@link Watch watcher export_watcher $type)
+    };
     (@operation $other:ident $type:ident) => {
         compile_error!(concat!(
             stringify!($other),
-            " is none of Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, Authorize and Watch"
+            " is none of Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, \
+             Authorize and Watch"
         ))
     };
 
+    // `@link` exports one interface.
     (@link $trait:ident $module:ident $macro:ident $type:ident) => {{
-        // So that a native build finds a missing implementation too.
+        // A native build exports nothing, so it needs this bound to find a missing implementation.
         const fn implements<E: $crate::abi::Export<Provider: $crate::$trait>>() {}
         implements::<$type>();
+
         #[cfg(target_arch = "wasm32")]
-        const _: () = { $crate::abi::exports::$module::$macro!($type with_types_in $crate::abi::exports::$module); };
+        const _: () = {
+            $crate::abi::exports::$module::$macro!(
+                $type with_types_in $crate::abi::exports::$module
+            );
+        };
     }};
 
-    (@declare [$($text:tt)*] schemes = [$($scheme:literal),*] $(, $($rest:tt)*)?) => {
-        $crate::export!(@declare [$($text)*, "schemes = [", $("'", $scheme, "',",)* "]\n"] $($($rest)*)?)
+    // `@declare` takes one part of the declaration at a time, and appends its TOML to the literals
+    // in brackets. When no part is left, it puts that text in the `alcove:plugin` custom section.
+    (@declare [$($toml:tt)*] schemes = [$($scheme:literal),*] $(, $($rest:tt)*)?) => {
+        $crate::export!(
+            @declare [$($toml)*, "schemes = [", $("'", $scheme, "',",)* "]\n"] $($($rest)*)?
+        )
     };
-    (@declare [$($text:tt)*] stateless $(, $($rest:tt)*)?) => {
-        $crate::export!(@declare [$($text)*, "stateless = true\n"] $($($rest)*)?)
+    (@declare [$($toml:tt)*] stateless $(, $($rest:tt)*)?) => {
+        $crate::export!(@declare [$($toml)*, "stateless = true\n"] $($($rest)*)?)
     };
-    (@declare [$($text:tt)*] asks = [$($ask:literal),*] $(, $($rest:tt)*)?) => {
-        $crate::export!(@declare [$($text)*, "asks = [", $("'", $ask, "',",)* "]\n"] $($($rest)*)?)
+    (@declare [$($toml:tt)*] asks = [$($capability:literal),*] $(, $($rest:tt)*)?) => {
+        $crate::export!(
+            @declare [$($toml)*, "asks = [", $("'", $capability, "',",)* "]\n"] $($($rest)*)?
+        )
     };
-    (@declare [$($text:tt)*]) => {{
+    (@declare [$($toml:tt)*]) => {{
         #[cfg(target_arch = "wasm32")]
         #[unsafe(link_section = "alcove:plugin")]
-        static DECLARATION: [u8; concat!($($text)*).len()] = *concat!($($text)*).as_bytes().first_chunk().unwrap();
+        static DECLARATION: [u8; concat!($($toml)*).len()] =
+            *concat!($($toml)*).as_bytes().first_chunk().unwrap();
     }};
 }

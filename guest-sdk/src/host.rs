@@ -1,56 +1,63 @@
-//! What the host offers every provider.
+//! The functions that the host offers every provider. In a native test, a mock answers them.
 
 use crate::Change;
-use crate::abi::{IN_HOST, host};
-use crate::testing::with_stage;
+use crate::abi::{HAS_HOST, host};
+use crate::testing::with_mock_host;
 
-/// How much a log line matters.
+/// The memory limit in a native test, which is the same as the host's default.
+const MOCK_MEMORY_LIMIT: u64 = 256 * 1024 * 1024;
+
+/// The severity of a log line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Level {
-    /// Hidden by default.
+    /// Detail that the log hides by default.
     Debug,
-    /// Ordinary.
+    /// An ordinary event.
     Info,
-    /// Something to look into.
+    /// Something that the operator should look into.
     Warn,
-    /// Something that failed.
+    /// A failure.
     Error,
 }
 
-/// The plugin's `config` table, as JSON; `{}` where it has none.
+/// Returns the plugin's `config` table as JSON, or `{}` if it has none.
 pub fn config() -> String {
-    if IN_HOST {
+    if HAS_HOST {
         host::config()
     } else {
-        with_stage(|stage| stage.config.clone())
+        with_mock_host(|mock| mock.config.clone())
     }
 }
 
-/// Writes a line to the daemon's log, under this provider's scheme. So do `println!` and `eprintln!`.
+/// Writes a line to the daemon's log, under this provider's scheme.
+///
+/// The output of `println!` and `eprintln!` goes to that log too.
 pub fn log(level: Level, message: &str) {
-    if IN_HOST {
-        host::log(level.into(), message)
+    if HAS_HOST {
+        host::log(level.into(), message);
     } else {
-        eprintln!("{level:?}: {message}")
+        eprintln!("{level:?}: {message}");
     }
 }
 
-/// Tells the open watches of a change, once the call under way has returned.
+/// Reports a change to the open watches, once the current call has returned.
 pub fn announce(change: Change) {
-    if IN_HOST {
-        host::announce(&[change.into()])
+    if HAS_HOST {
+        host::announce(&[change.into()]);
     } else {
-        with_stage(|stage| stage.announced.push(change))
+        with_mock_host(|mock| mock.announced.push(change));
     }
 }
 
-/// The bytes of memory that all instances of this provider may hold together. Past that an
-/// allocation fails, which ends the instance unless it was a `try_reserve`.
+/// Returns how many bytes of memory all instances of this provider may hold together.
+///
+/// The default is 256 MiB. Past the limit an allocation fails, which ends the instance unless it
+/// was a `try_reserve`.
 pub fn memory_limit() -> u64 {
-    if IN_HOST {
+    if HAS_HOST {
         host::memory_limit()
     } else {
-        256 << 20
+        MOCK_MEMORY_LIMIT
     }
 }

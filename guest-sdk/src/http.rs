@@ -1,7 +1,7 @@
-//! Requests to the origins that the operator grants under `allow.http`.
+//! A small HTTP client, for the origins that the operator grants under `allow.http`.
 //!
-//! The host attaches any credential itself, and follows no redirect. This needs a host, so it
-//! does not work in a native test.
+//! The host attaches any credential itself, and follows no redirect. A native test has no host, so
+//! there every request fails as "unsupported".
 //!
 //! ```no_run
 //! let response = alcove_guest::http::Request::get("https://api.example.com/v1/status").send()?;
@@ -13,12 +13,18 @@ use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
     ErrorCode, Fields, IncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme,
 };
-use wasip2::io::streams::StreamError;
+use wasip2::io::streams::{InputStream, StreamError};
 
-use crate::abi::IN_HOST;
+use crate::abi::HAS_HOST;
 use crate::{Error, Result};
 
-/// A request that has not been sent.
+/// The most bytes that WASI accepts in one `blocking_write_and_flush`.
+const WRITE_CHUNK_BYTES: usize = 4096;
+
+/// The number of bytes that each read of a response body asks for.
+const READ_CHUNK_BYTES: u64 = 64 * 1024;
+
+/// A request that has not been sent yet.
 #[derive(Clone, Debug)]
 pub struct Request {
     method: String,
@@ -27,20 +33,20 @@ pub struct Request {
     body: Vec<u8>,
 }
 
-/// A whole response, whatever its status.
+/// A complete response, whatever its status.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Response {
-    /// Such as 200.
+    /// The status code, such as 200.
     pub status: u16,
-    /// With names in lower case.
+    /// The name and value of each header. Names are in lower case.
     pub headers: Vec<(String, String)>,
-    /// All of the body.
+    /// The complete body.
     pub body: Vec<u8>,
 }
 
 impl Request {
-    /// A request with a method such as `POST`.
+    /// Creates a request with a method such as `POST`. It has no headers and an empty body.
     pub fn new(method: &str, url: &str) -> Self {
         Self {
             method: method.to_owned(),
@@ -50,7 +56,7 @@ impl Request {
         }
     }
 
-    /// A `GET`.
+    /// Creates a `GET` request.
     pub fn get(url: &str) -> Self {
         Self::new("GET", url)
     }
@@ -61,123 +67,101 @@ impl Request {
         self
     }
 
-    /// Sets the body.
-    pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
-        Self {
-            body: body.into(),
-            ..self
-        }
+    /// Sets the body, which is empty by default.
+    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        self.body = body.into();
+        self
     }
 
-    /// Sends it and waits for the whole response. An origin that is not granted is "denied".
+    /// Sends the request and waits for the complete response. A status such as 404 is no error.
+    ///
+    /// Fails as "denied" if the origin is not granted, and as "invalid" if the URL holds a login or
+    /// the request is malformed. A broken connection or an exceeded limit is "other".
     pub fn send(self) -> Result<Response> {
-        if !IN_HOST {
+        if !HAS_HOST {
             return Err(Error::unsupported("HTTP needs the host"));
         }
-        if self.parts().1.contains('@') {
+
+        let url = UrlParts::split(&self.url);
+        if url.authority.contains('@') {
             return Err(Error::invalid(format!(
                 "a URL of {} cannot hold a login: use bearer_file",
-                self.origin()
+                url.origin()
             )));
         }
-        let unfit = || {
-            Error::invalid(format!(
+        let Some(request) = self.to_outgoing(&url) else {
+            return Err(Error::invalid(format!(
                 "cannot make a request of {}: check its URL and headers",
-                self.origin()
-            ))
+                url.origin()
+            )));
         };
-        let request = self.outgoing().ok_or_else(unfit)?;
-        let body = request.body().map_err(|()| lost())?;
-        let pending = outgoing_handler::handle(request, None).map_err(|code| self.failure(code))?;
-        // Where sending fails, the response says why.
-        if let Ok(stream) = body.write() {
-            let _ = self
-                .body
-                .chunks(4096)
-                .try_for_each(|chunk| stream.blocking_write_and_flush(chunk));
-        }
-        let _ = OutgoingBody::finish(body, None);
+
+        let body = request.body().map_err(|()| interrupted())?;
+        let pending = outgoing_handler::handle(request, None).map_err(|code| url.error(code))?;
+        write_body(body, &self.body);
+
         pending.subscribe().block();
-        let response = pending.get().and_then(Result::ok).ok_or_else(lost)?;
-        self.receive(&response.map_err(|code| self.failure(code))?)
+        match pending.get() {
+            Some(Ok(Ok(response))) => read_response(&response, &url),
+            Some(Ok(Err(code))) => Err(url.error(code)),
+            Some(Err(())) | None => Err(interrupted()),
+        }
     }
 
-    /// Its scheme, authority, and path with query.
-    fn parts(&self) -> (&str, &str, &str) {
-        let (scheme, rest) = self.url.split_once("://").unwrap_or(("", &self.url));
-        let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-        (scheme, authority, path)
-    }
-
-    /// Errors reach clients, and the rest of a URL may hold a secret.
-    fn origin(&self) -> String {
-        let (scheme, authority, _) = self.parts();
-        format!(
-            "{scheme}://{}",
-            authority.rsplit('@').next().unwrap_or_default()
-        )
-    }
-
-    fn outgoing(&self) -> Option<OutgoingRequest> {
-        let (scheme, authority, path) = self.parts();
+    /// Builds the WASI request, or returns `None` if its method, URL or headers are not valid.
+    fn to_outgoing(&self, url: &UrlParts) -> Option<OutgoingRequest> {
         let mut headers = self.headers.clone();
         if !self.body.is_empty() {
-            headers.push((
-                "content-length".to_owned(),
-                self.body.len().to_string().into(),
-            ));
+            let length = self.body.len().to_string();
+            headers.push(("content-length".to_owned(), length.into()));
         }
         let request = OutgoingRequest::new(Fields::from_list(&headers).ok()?);
-        let scheme = match scheme {
+
+        let scheme = match url.scheme {
             "http" => Scheme::Http,
             "https" => Scheme::Https,
             _ => return None,
         };
-        request
-            .set_method(&Method::Other(self.method.clone()))
-            .ok()?;
+        let method = Method::Other(self.method.clone());
+        let path = url.path_and_query;
+        let absolute_path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
+
+        request.set_method(&method).ok()?;
         request.set_scheme(Some(&scheme)).ok()?;
-        request.set_authority(Some(authority)).ok()?;
-        request
-            .set_path_with_query(Some(&format!(
-                "/{}",
-                path.strip_prefix('/').unwrap_or(path)
-            )))
-            .ok()?;
+        request.set_authority(Some(url.authority)).ok()?;
+        request.set_path_with_query(Some(&absolute_path)).ok()?;
         Some(request)
     }
+}
 
-    fn receive(&self, response: &IncomingResponse) -> Result<Response> {
-        let text =
-            |(name, value): (String, Vec<u8>)| (name, String::from_utf8_lossy(&value).into_owned());
-        let headers = response.headers().entries().into_iter().map(text).collect();
-        let incoming = response.consume().map_err(|()| lost())?;
-        let stream = incoming.stream().map_err(|()| lost())?;
-        let mut body = Vec::new();
-        loop {
-            match stream.blocking_read(64 * 1024) {
-                Ok(chunk) => body.extend(chunk),
-                Err(StreamError::Closed) => {
-                    return Ok(Response {
-                        status: response.status(),
-                        headers,
-                        body,
-                    });
-                }
-                Err(StreamError::LastOperationFailed(error)) => {
-                    // Wasmtime gives no `http_error_code` for a body's error, only its text.
-                    return Err(self.failure(match error.to_debug_string() {
-                        cause if cause.contains("body size") => {
-                            ErrorCode::HttpResponseBodySize(None)
-                        }
-                        cause => ErrorCode::InternalError(Some(cause)),
-                    }));
-                }
-            }
+/// A URL in the pieces that WASI takes. A piece that the URL lacks is empty.
+struct UrlParts<'a> {
+    scheme: &'a str,
+    authority: &'a str,
+    path_and_query: &'a str,
+}
+
+impl<'a> UrlParts<'a> {
+    fn split(url: &'a str) -> Self {
+        let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+        let authority_end = rest.find(['/', '?']).unwrap_or(rest.len());
+        let (authority, path_and_query) = rest.split_at(authority_end);
+        Self {
+            scheme,
+            authority,
+            path_and_query,
         }
     }
 
-    fn failure(&self, code: ErrorCode) -> Error {
+    /// Returns the scheme, host and port. An error shows no more of the URL than this, because
+    /// errors reach clients and the rest may hold a secret.
+    fn origin(&self) -> String {
+        let host_and_port = self.authority.rsplit('@').next().unwrap_or_default();
+        format!("{}://{host_and_port}", self.scheme)
+    }
+
+    /// Returns the error for a request to this URL that failed with `code`.
+    fn error(&self, code: ErrorCode) -> Error {
         let origin = self.origin();
         match code {
             ErrorCode::HttpRequestDenied => {
@@ -198,6 +182,55 @@ impl Request {
     }
 }
 
-fn lost() -> Error {
+/// Sends `data` as a request's body. Failures are ignored here, since the response gives the cause.
+fn write_body(body: OutgoingBody, data: &[u8]) {
+    if let Ok(stream) = body.write() {
+        for chunk in data.chunks(WRITE_CHUNK_BYTES) {
+            if stream.blocking_write_and_flush(chunk).is_err() {
+                break;
+            }
+        }
+    }
+    let _ = OutgoingBody::finish(body, None);
+}
+
+fn read_response(response: &IncomingResponse, url: &UrlParts) -> Result<Response> {
+    let entries = response.headers().entries();
+    let headers = entries
+        .into_iter()
+        .map(|(name, value)| (name, String::from_utf8_lossy(&value).into_owned()))
+        .collect();
+
+    let incoming = response.consume().map_err(|()| interrupted())?;
+    let stream = incoming.stream().map_err(|()| interrupted())?;
+    let body = read_to_end(&stream).map_err(|code| url.error(code))?;
+
+    Ok(Response {
+        status: response.status(),
+        headers,
+        body,
+    })
+}
+
+fn read_to_end(stream: &InputStream) -> Result<Vec<u8>, ErrorCode> {
+    let mut data = Vec::new();
+    loop {
+        match stream.blocking_read(READ_CHUNK_BYTES) {
+            Ok(chunk) => data.extend(chunk),
+            Err(StreamError::Closed) => return Ok(data),
+            Err(StreamError::LastOperationFailed(error)) => {
+                // Wasmtime gives no `http_error_code` for a body's error, only its text.
+                let cause = error.to_debug_string();
+                if cause.contains("body size") {
+                    return Err(ErrorCode::HttpResponseBodySize(None));
+                }
+                return Err(ErrorCode::InternalError(Some(cause)));
+            }
+        }
+    }
+}
+
+/// Returns the error for a failure that WASI reports without a cause.
+fn interrupted() -> Error {
     Error::other("the HTTP exchange broke off")
 }

@@ -1,14 +1,29 @@
 //! Watching by comparing listings, for resources that change where the provider cannot see it.
 //!
+//! Each poll builds a [`Listing`] and compares it with the previous one. The previous listing
+//! travels in the cursor, which the host keeps, so the provider needs no state of its own.
+//!
 //! ```
 //! # use alcove_guest::*;
 //! # use std::time::Duration;
 //! # struct Feeds;
-//! # impl List for Feeds { fn list(&mut self, _: &Caller, _: &Uri) -> Result<Vec<Entry>> { Ok(vec![]) } }
-//! # impl Resolve for Feeds { fn resolve(&mut self, _: &Caller, _: &Uri, _: bool) -> Result<Metadata> { Ok(Metadata::directory()) } }
+//! # impl List for Feeds {
+//! #     fn list(&mut self, _: &Caller, _: &Uri) -> Result<Vec<Entry>> { Ok(vec![]) }
+//! # }
+//! # impl Resolve for Feeds {
+//! #     fn resolve(&mut self, _: &Caller, _: &Uri, _: bool) -> Result<Metadata> {
+//! #         Ok(Metadata::directory())
+//! #     }
+//! # }
 //! impl Watch for Feeds {
-//!     fn poll(&mut self, reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
-//!         Ok(poll::Listing::walk(self, reader, scope)?.since(cursor, Duration::from_secs(2)))
+//!     fn poll(
+//!         &mut self,
+//!         reader: &Caller,
+//!         scope: &Scope,
+//!         cursor: Option<&[u8]>,
+//!     ) -> Result<Progress> {
+//!         let listing = poll::Listing::walk(self, reader, scope)?;
+//!         Ok(listing.since(cursor, Duration::from_secs(2)))
 //!     }
 //! }
 //! ```
@@ -19,164 +34,182 @@ use std::time::Duration;
 
 use crate::{Caller, Change, ChangeKind, Error, Kind, List, Progress, Resolve, Result, Scope, Uri};
 
-/// What is in a watch's scope now, each thing with a fingerprint of its version.
+/// A snapshot of the resources in a watch's scope, each with a fingerprint of its version.
 pub struct Listing {
     root: Uri,
-    names_are_ids: bool,
-    /// By the way from the root, which is empty for the root itself.
-    versions: BTreeMap<String, u64>,
+    /// Whether each path is the id of a record, which goes in a URI's authority.
+    paths_are_ids: bool,
+    /// The fingerprints, by path relative to the root. The root's own path is empty.
+    fingerprints: BTreeMap<String, u64>,
 }
 
 impl Listing {
-    /// An empty listing of a tree, in which not even the root exists.
+    /// Creates an empty listing of a tree. Not even the root is in it.
     pub fn new(scope: &Scope) -> Self {
         Self {
             root: scope.root.clone(),
-            names_are_ids: false,
-            versions: BTreeMap::new(),
+            paths_are_ids: false,
+            fingerprints: BTreeMap::new(),
         }
     }
 
-    /// The same for a scheme of records, whose root's children are `<scheme>://<id>`.
+    /// Creates an empty listing of a scheme of records, whose root's children are
+    /// `<scheme>://<id>`.
     pub fn of_records(scope: &Scope) -> Self {
         Self {
-            names_are_ids: scope.root.is_root(),
+            paths_are_ids: scope.root.is_root(),
             ..Self::new(scope)
         }
     }
 
-    /// Adds what is at `way` from the root (empty for the root itself). It counts as updated
-    /// whenever `version` differs.
-    pub fn add(&mut self, way: impl Into<String>, version: impl Hash) {
-        let mut fingerprint = DefaultHasher::new();
-        version.hash(&mut fingerprint);
-        self.versions.insert(way.into(), fingerprint.finish());
+    /// Adds the resource at `relative_path`, which is empty for the watch's root itself.
+    ///
+    /// The resource counts as updated whenever `version` differs from that of the previous poll.
+    pub fn add(&mut self, relative_path: impl Into<String>, version: impl Hash) {
+        let mut hasher = DefaultHasher::new();
+        version.hash(&mut hasher);
+        let fingerprint = hasher.finish();
+        self.fingerprints.insert(relative_path.into(), fingerprint);
     }
 
-    /// Lists the scope through the provider's own operations, as `reader`. A file's version is its
-    /// etag, size and time.
+    /// Lists the scope by calling the provider's own operations as `reader`.
+    ///
+    /// A file's version is its etag, size and modification time. A resource that is "not found" is
+    /// left out, and any other error fails the walk.
     pub fn walk(
         provider: &mut (impl List + Resolve),
         reader: &Caller,
         scope: &Scope,
     ) -> Result<Self> {
         let mut listing = Self::new(scope);
-        let mut waiting = vec![String::new()];
-        while let Some(way) = waiting.pop() {
-            let uri = scope.root.join(&way);
-            let Some(found) = Error::optional(provider.resolve(reader, &uri, false))? else {
+        let mut pending = vec![String::new()];
+
+        while let Some(path) = pending.pop() {
+            let uri = scope.root.join(&path);
+            let resolved = provider.resolve(reader, &uri, /* follow_links */ false);
+            let Some(metadata) = Error::optional(resolved)? else {
                 continue;
             };
-            if found.kind != Kind::Directory {
-                listing.add(way, (found.etag, found.size, found.modified));
+            if metadata.kind != Kind::Directory {
+                listing.add(path, (metadata.etag, metadata.size, metadata.modified));
                 continue;
             }
-            if scope.recursive || way.is_empty() {
+
+            if scope.recursive || path.is_empty() {
                 let entries = Error::optional(provider.list(reader, &uri))?.unwrap_or_default();
-                let folder = if way.is_empty() {
-                    String::new()
-                } else {
-                    format!("{way}/")
-                };
-                waiting.extend(
-                    entries
-                        .iter()
-                        .map(|entry| format!("{folder}{}", entry.name)),
-                );
+                pending.extend(entries.iter().map(|entry| child_path(&path, &entry.name)));
             }
-            listing.add(way, ());
+            listing.add(path, ());
         }
         Ok(listing)
     }
 
-    /// What differs from the listing that `cursor` holds, with a request to be polled again.
-    pub fn since(self, cursor: Option<&[u8]>, again: Duration) -> Progress {
-        let mut changes = Vec::new();
-        if let Some(before) = cursor.map(decode) {
-            let gone = before
-                .keys()
-                .rev()
-                .filter(|way| !self.versions.contains_key(**way));
-            changes.extend(gone.map(|way| self.change(way, ChangeKind::Deleted)));
-            for (way, version) in &self.versions {
-                match before.get(way.as_str()) {
-                    None => changes.push(self.change(way, ChangeKind::Added)),
-                    Some(old) if old != version => {
-                        changes.push(self.change(way, ChangeKind::Updated))
-                    }
-                    Some(_) => {}
-                }
-            }
-        }
-        let mut cursor = Vec::new();
-        for (way, version) in &self.versions {
-            cursor.extend(
-                version
-                    .to_le_bytes()
-                    .iter()
-                    .chain(way.as_bytes())
-                    .chain(&[0]),
-            );
-        }
+    /// Returns the changes since the listing that `cursor` holds, and asks for another poll after
+    /// `interval`.
+    ///
+    /// The poll that opens a watch has no cursor, and reports no change.
+    pub fn since(self, cursor: Option<&[u8]>, interval: Duration) -> Progress {
+        let changes = match cursor {
+            Some(cursor) => self.changes_since(&decode_cursor(cursor)),
+            None => Vec::new(),
+        };
         Progress {
             changes,
-            cursor,
-            poll_again: Some(again),
+            cursor: encode_cursor(&self.fingerprints),
+            poll_again: Some(interval),
         }
     }
 
-    fn change(&self, way: &str, kind: ChangeKind) -> Change {
-        Change::new(
-            if self.names_are_ids {
-                self.root.clone().with_authority(way)
-            } else {
-                self.root.join(way)
-            },
-            kind,
-        )
+    fn changes_since(&self, previous: &BTreeMap<&str, u64>) -> Vec<Change> {
+        let mut changes = Vec::new();
+
+        // In reverse order, the contents of a directory are deleted before the directory itself.
+        for &path in previous.keys().rev() {
+            if !self.fingerprints.contains_key(path) {
+                changes.push(Change::new(self.uri_of(path), ChangeKind::Deleted));
+            }
+        }
+
+        for (path, fingerprint) in &self.fingerprints {
+            let kind = match previous.get(path.as_str()) {
+                None => ChangeKind::Added,
+                Some(old) if old != fingerprint => ChangeKind::Updated,
+                Some(_) => continue,
+            };
+            changes.push(Change::new(self.uri_of(path), kind));
+        }
+        changes
+    }
+
+    fn uri_of(&self, relative_path: &str) -> Uri {
+        if self.paths_are_ids {
+            self.root.clone().with_authority(relative_path)
+        } else {
+            self.root.join(relative_path)
+        }
     }
 }
 
-fn decode(mut cursor: &[u8]) -> BTreeMap<&str, u64> {
-    let mut versions = BTreeMap::new();
-    while let Some((version, rest)) = cursor.split_first_chunk()
-        && let Some(end) = rest.iter().position(|&byte| byte == 0)
-    {
-        versions.insert(
-            std::str::from_utf8(&rest[..end]).unwrap_or_default(),
-            u64::from_le_bytes(*version),
-        );
-        cursor = &rest[end + 1..];
+fn child_path(parent: &str, name: &str) -> String {
+    if parent.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{parent}/{name}")
     }
-    versions
+}
+
+/// Writes each resource as its fingerprint in eight little-endian bytes, its path, and a NUL.
+fn encode_cursor(fingerprints: &BTreeMap<String, u64>) -> Vec<u8> {
+    let mut cursor = Vec::new();
+    for (path, fingerprint) in fingerprints {
+        cursor.extend_from_slice(&fingerprint.to_le_bytes());
+        cursor.extend_from_slice(path.as_bytes());
+        cursor.push(0);
+    }
+    cursor
+}
+
+/// Reads what [`encode_cursor`] wrote, and ignores an incomplete entry at the end.
+fn decode_cursor(mut cursor: &[u8]) -> BTreeMap<&str, u64> {
+    let mut fingerprints = BTreeMap::new();
+    while let Some((fingerprint, rest)) = cursor.split_first_chunk()
+        && let Some(path_end) = rest.iter().position(|&byte| byte == 0)
+    {
+        let path = str::from_utf8(&rest[..path_end]).unwrap_or_default();
+        fingerprints.insert(path, u64::from_le_bytes(*fingerprint));
+        cursor = &rest[path_end + 1..];
+    }
+    fingerprints
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// Returns a listing of these paths, each at the given version.
+    fn listing(scope: &Scope, versions: &[(&str, u8)]) -> Listing {
+        let mut listing = Listing::new(scope);
+        for &(path, version) in versions {
+            listing.add(path, version);
+        }
+        listing
+    }
+
     #[test]
     fn two_listings_give_their_difference() {
-        let scope = Scope::new("x:///d".parse().unwrap(), true);
-        let poll = |files: &[(&str, u8)], cursor| {
-            let mut listing = Listing::new(&scope);
-            files
-                .iter()
-                .for_each(|(way, version)| listing.add(*way, version));
-            listing.since(cursor, Duration::ZERO)
-        };
-        let first = poll(&[("", 0), ("gone", 1), ("edited", 1), ("same", 1)], None);
+        let scope = Scope::new("x:///d".parse().unwrap(), /* recursive */ true);
+        let before = [("", 0), ("gone", 1), ("edited", 1), ("same", 1)];
+        let after = [("", 0), ("edited", 2), ("same", 1), ("sub/new", 1)];
+
+        let first = listing(&scope, &before).since(None, Duration::ZERO);
         assert_eq!(first.changes, []);
-        let second = poll(
-            &[("", 0), ("edited", 2), ("same", 1), ("sub/new", 1)],
-            Some(&first.cursor),
-        );
-        let uri = |way| scope.root.join(way);
-        let wanted = [
-            Change::deleted(&uri("gone")),
-            Change::updated(&uri("edited")),
-            Change::added(&uri("sub/new")),
+
+        let second = listing(&scope, &after).since(Some(&first.cursor), Duration::ZERO);
+        let expected = [
+            Change::deleted(&scope.root.join("gone")),
+            Change::updated(&scope.root.join("edited")),
+            Change::added(&scope.root.join("sub/new")),
         ];
-        assert_eq!(second.changes, wanted);
+        assert_eq!(second.changes, expected);
     }
 }

@@ -1,3 +1,5 @@
+//! The parsed URI that every operation receives, and its percent-encoded text form.
+
 use std::fmt::{self, Display, Write};
 use std::str::FromStr;
 
@@ -6,7 +8,7 @@ use crate::{Error, Result};
 /// A URI as the host parsed it for the grant check. Its parts are percent-decoded, and none is
 /// `.` or `..` or holds a `/`.
 ///
-/// `notes:///a/b` has no authority and two segments; `user://ana` has an authority and none.
+/// `notes:///a/b` has no authority and two segments. `user://ana` has an authority and no segment.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Uri {
     pub(crate) scheme: String,
@@ -16,7 +18,7 @@ pub struct Uri {
 }
 
 impl Uri {
-    /// `<scheme>://`
+    /// Returns the root of a scheme, which is written `<scheme>://`.
     pub fn root(scheme: &str) -> Self {
         Self {
             scheme: scheme.to_owned(),
@@ -26,131 +28,111 @@ impl Uri {
         }
     }
 
-    /// The scheme that this URI is served under, which the operator may have chosen.
+    /// Returns the scheme that this URI is served under, which the operator may have chosen.
     pub fn scheme(&self) -> &str {
         &self.scheme
     }
 
-    /// Empty where there is none.
+    /// Returns the authority, or an empty string if there is none.
     pub fn authority(&self) -> &str {
         &self.authority
     }
 
-    /// The parts of the path.
+    /// Returns the segments of the path, without the authority.
     pub fn segments(&self) -> &[String] {
         &self.segments
     }
 
-    /// The authority, if there is one, and the segments, joined by `/`. So `x://a/b` and `x:///a/b`
-    /// both give `a/b`, and the root gives an empty string.
+    /// Returns the authority, if there is one, and the segments, joined by `/`.
+    ///
+    /// `x://a/b` and `x:///a/b` both give `a/b`, and the root gives an empty string.
     pub fn path(&self) -> String {
-        let authority = Some(&self.authority).filter(|authority| !authority.is_empty());
-        authority
-            .into_iter()
-            .chain(&self.segments)
-            .map(String::as_str)
-            .collect::<Vec<_>>()
-            .join("/")
+        let mut parts = Vec::with_capacity(self.segments.len() + 1);
+        if !self.authority.is_empty() {
+            parts.push(self.authority.as_str());
+        }
+        parts.extend(self.segments.iter().map(String::as_str));
+        parts.join("/")
     }
 
-    /// As sent, without the `?`.
+    /// Returns the query as the client sent it, without the `?`.
     pub fn query(&self) -> Option<&str> {
         self.query.as_deref()
     }
 
-    /// This URI, or "invalid" if it has a query. Use it where you take none: or else a write to
-    /// `x:///why?.md` replaces `why`.
+    /// Returns this URI, or fails as "invalid" if it has a query.
+    ///
+    /// Call it wherever you take no query. Otherwise a write to `x:///why?.md` replaces `why`.
     pub fn refuse_query(&self) -> Result<&Self> {
-        match self.query {
-            Some(_) => Err(Error::invalid(format!(
+        if self.query.is_some() {
+            return Err(Error::invalid(format!(
                 "{self} has a query: write ? as %3F in a name"
-            ))),
-            None => Ok(self),
+            )));
         }
+        Ok(self)
     }
 
-    /// The query's names and values, percent-decoded.
+    /// Returns the query's names and values, percent-decoded. A name with no `=` has an empty
+    /// value.
     pub fn parameters(&self) -> Vec<(String, String)> {
         let query = self.query().unwrap_or_default();
-        // VS Code escapes the separators too.
+        // VS Code escapes the separators too, so a query with no `=` is decoded before it is split.
         let query = if query.contains('=') {
             query.to_owned()
         } else {
-            decoded(query)
+            percent_decode(query)
         };
-        let pairs = query.split('&').filter(|pair| !pair.is_empty());
-        pairs
-            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
-            .map(|(a, b)| (decoded(a), decoded(b)))
-            .collect()
+
+        let mut parameters = Vec::new();
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            parameters.push((percent_decode(name), percent_decode(value)));
+        }
+        parameters
     }
 
-    /// Whether it has neither an authority nor a segment.
+    /// Returns whether this URI has neither an authority nor a segment.
     pub fn is_root(&self) -> bool {
         self.authority.is_empty() && self.segments.is_empty()
     }
 
-    /// This URI with the `/`-separated parts of `path` added, and no query.
+    /// Returns this URI with the `/`-separated parts of `path` appended, and without its query.
     pub fn join(&self, path: &str) -> Self {
-        let mut joined = Self {
-            query: None,
-            ..self.clone()
-        };
-        joined.segments.extend(
-            path.split('/')
-                .filter(|part| !part.is_empty())
-                .map(str::to_owned),
-        );
+        let mut joined = self.clone();
+        joined.query = None;
+        joined.segments.extend(split_path(path).map(str::to_owned));
         joined
     }
 
-    /// This URI with another authority.
-    pub fn with_authority(self, authority: &str) -> Self {
-        Self {
-            authority: authority.to_owned(),
-            ..self
-        }
+    /// Returns this URI with its authority replaced.
+    pub fn with_authority(mut self, authority: &str) -> Self {
+        self.authority = authority.to_owned();
+        self
     }
 }
 
-fn decoded(text: &str) -> String {
-    let mut parts = text.split('%');
-    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
-    for part in parts {
-        let digits = part
-            .get(..2)
-            .filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()));
-        match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].iter().chain(&part.as_bytes()[2..])),
-            None => bytes.extend(b"%".iter().chain(part.as_bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-/// For tests: in service, the host has parsed every URI already.
+/// Parsing is for tests, since the host parses every URI that a provider is called with. It fails
+/// as "invalid" if the text has no scheme.
 impl FromStr for Uri {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (scheme, rest) = text
-            .split_once(':')
-            .ok_or_else(|| Error::invalid(format!("{text} has no scheme")))?;
-        let (rest, query) = rest
-            .split_once('?')
-            .map_or((rest, None), |(rest, query)| (rest, Some(query.to_owned())));
-        let (authority, path) = rest.strip_prefix("//").map_or(("", rest), |rest| {
-            rest.split_once('/').unwrap_or((rest, ""))
-        });
-        let segments = path
-            .split('/')
-            .filter(|part| !part.is_empty())
-            .map(decoded)
-            .collect();
+        let Some((scheme, rest)) = text.split_once(':') else {
+            return Err(Error::invalid(format!("{text} has no scheme")));
+        };
+        let (rest, query) = match rest.split_once('?') {
+            Some((rest, query)) => (rest, Some(query.to_owned())),
+            None => (rest, None),
+        };
+        let (authority, path) = match rest.strip_prefix("//") {
+            Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
+            None => ("", rest),
+        };
+
         Ok(Self {
             scheme: scheme.to_owned(),
-            authority: decoded(authority),
-            segments,
+            authority: percent_decode(authority),
+            segments: split_path(path).map(percent_decode).collect(),
             query,
         })
     }
@@ -158,26 +140,73 @@ impl FromStr for Uri {
 
 impl Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:/", self.scheme)?;
-        for part in [&self.authority].into_iter().chain(&self.segments) {
+        write!(f, "{}://", self.scheme)?;
+        write_percent_encoded(f, &self.authority)?;
+        for segment in &self.segments {
             f.write_char('/')?;
-            for byte in part.bytes() {
-                if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-                    f.write_char(byte.into())?;
-                } else {
-                    write!(f, "%{byte:02X}")?;
-                }
+            write_percent_encoded(f, segment)?;
+        }
+        if let Some(query) = &self.query {
+            write!(f, "?{query}")?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the segments of `path` that are not empty.
+fn split_path(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|segment| !segment.is_empty())
+}
+
+/// Writes `text` with every byte escaped but the unreserved characters of RFC 3986.
+fn write_percent_encoded(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            f.write_char(byte.into())?;
+        } else {
+            write!(f, "%{byte:02X}")?;
+        }
+    }
+    Ok(())
+}
+
+/// Decodes each `%XX` in `text`. Any other `%` is kept, and invalid UTF-8 becomes U+FFFD.
+fn percent_decode(text: &str) -> String {
+    let mut parts = text.split('%');
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for part in parts {
+        match split_hex_byte(part) {
+            Some((byte, rest)) => {
+                bytes.push(byte);
+                bytes.extend_from_slice(rest.as_bytes());
+            }
+            None => {
+                bytes.push(b'%');
+                bytes.extend_from_slice(part.as_bytes());
             }
         }
-        self.query
-            .iter()
-            .try_for_each(|query| write!(f, "?{query}"))
     }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// Parses the two hex digits at the start of `text`, and returns their value and what follows them.
+fn split_hex_byte(text: &str) -> Option<(u8, &str)> {
+    let (digits, rest) = text.split_at_checked(2)?;
+    // `from_str_radix` alone would accept a leading `+`.
+    if !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return None;
+    }
+    let byte = u8::from_str_radix(digits, 16).ok()?;
+    Some((byte, rest))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(text: &str) -> Uri {
+        text.parse().unwrap()
+    }
 
     #[test]
     fn text_round_trips() {
@@ -187,23 +216,17 @@ mod tests {
             "x:///a/b%20%C3%A9",
             "x://team%3Aweb/day?a=1",
         ] {
-            assert_eq!(text.parse::<Uri>().unwrap().to_string(), text);
+            assert_eq!(parse(text).to_string(), text);
         }
     }
 
     #[test]
     fn parameters_are_read_in_either_spelling() {
-        let wanted = [
+        let expected = [
             ("a".to_owned(), "1 2".to_owned()),
             ("b".to_owned(), String::new()),
         ];
-        assert_eq!(
-            "x://p?a=1%202&b".parse::<Uri>().unwrap().parameters(),
-            wanted
-        );
-        assert_eq!(
-            "x://p?a%3D1%202%26b".parse::<Uri>().unwrap().parameters(),
-            wanted
-        );
+        assert_eq!(parse("x://p?a=1%202&b").parameters(), expected);
+        assert_eq!(parse("x://p?a%3D1%202%26b").parameters(), expected);
     }
 }

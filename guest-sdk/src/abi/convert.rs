@@ -1,29 +1,30 @@
-//! Between the SDK's types, which may grow, and the ABI's, which are frozen.
+//! Conversions between the SDK's types, which may grow, and the ABI's, which are frozen.
 
 use super::{host, types};
-use crate::caller::Source;
-use crate::{Caller, Change, ChangeKind, Condition, Error, ErrorKind, Kind, Level, Uri};
+use crate::{Change, ChangeKind, Condition, Error, ErrorKind, Kind, Level, Uri};
 
-/// `From`, both ways, between two enums whose variants have the same names.
-macro_rules! same_variants {
-    ($ours:ty, $theirs:ty: $($variant:ident $(($field:ident))?),*) => {
-        same_variants!(@one $ours, $theirs: $($variant $(($field))?),*);
-        same_variants!(@one $theirs, $ours: $($variant $(($field))?),*);
+/// Implements `From` in both directions between two enums whose variants have the same names.
+macro_rules! convert_enum {
+    ($sdk:ty, $abi:ty: $($variant:ident $(($field:ident))?),*) => {
+        convert_enum!(@from $sdk, $abi: $($variant $(($field))?),*);
+        convert_enum!(@from $abi, $sdk: $($variant $(($field))?),*);
     };
-    (@one $from:ty, $to:ty: $($variant:ident $(($field:ident))?),*) => {
+    (@from $from:ty, $to:ty: $($variant:ident $(($field:ident))?),*) => {
         impl From<$from> for $to {
             fn from(value: $from) -> Self {
-                type Given = $from;
-                match value { $(Given::$variant $(($field))? => Self::$variant $(($field))?),* }
+                type Source = $from;
+                match value {
+                    $(Source::$variant $(($field))? => Self::$variant $(($field))?,)*
+                }
             }
         }
     };
 }
 
-same_variants!(Kind, types::Kind: File, Directory, Symlink);
-same_variants!(ChangeKind, types::ChangeKind: Added, Updated, Deleted);
-same_variants!(Condition, types::Condition: Any, Absent, Matches(etag));
-same_variants!(Level, host::Level: Debug, Info, Warn, Error);
+convert_enum!(Kind, types::Kind: File, Directory, Symlink);
+convert_enum!(ChangeKind, types::ChangeKind: Added, Updated, Deleted);
+convert_enum!(Condition, types::Condition: Any, Absent, Matches(etag));
+convert_enum!(Level, host::Level: Debug, Info, Warn, Error);
 
 impl From<Error> for types::Error {
     fn from(Error { kind, message }: Error) -> Self {
@@ -93,12 +94,4 @@ impl From<Change> for types::Change {
             note: change.note,
         }
     }
-}
-
-pub(super) fn caller(lent: &types::Caller) -> Caller<'_> {
-    Caller(Source::Host(lent))
-}
-
-pub(super) fn all<A: Into<B>, B>(items: Vec<A>) -> Vec<B> {
-    items.into_iter().map(Into::into).collect()
 }

@@ -1,15 +1,18 @@
-//! A world for each exported interface, so that a component exports only those that it lists.
+//! The exported interfaces, each of which forwards to one of the SDK's traits.
+//!
+//! Every interface has a world of its own, so that a component exports only those that it lists in
+//! `export!`.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::Export;
-use super::convert::{all, caller};
-use super::types::{Caller, Change, Condition, Error, Uri};
+use super::{Export, types};
 use crate::{
-    Authorize, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation, Read, Resolve,
-    Scope, Watch, Write,
+    Authorize, Caller, Change, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation,
+    Read, Resolve, Scope, Uri, Watch, Write,
 };
 
+/// Generates a module of bindings for each world. An entry gives the module's name, the name of the
+/// macro that exports it, and the world's WIT.
 macro_rules! worlds {
     ($($module:ident $macro:tt $world:tt)*) => {$(
         pub mod $module {
@@ -28,23 +31,38 @@ macro_rules! worlds {
 }
 
 worlds! {
-    reader "export_reader" "package alcove:sdk; world get { export alcove:provider/reader@0.1.0; }"
-    lister "export_lister" "package alcove:sdk; world ls { export alcove:provider/lister@0.1.0; }"
-    resolver "export_resolver" "package alcove:sdk; world stat { export alcove:provider/resolver@0.1.0; }"
-    writer "export_writer" "package alcove:sdk; world put { export alcove:provider/writer@0.1.0; }"
-    deleter "export_deleter" "package alcove:sdk; world rm { export alcove:provider/deleter@0.1.0; }"
-    directory_maker "export_maker" "package alcove:sdk; world mkdir { export alcove:provider/directory-maker@0.1.0; }"
-    mover "export_mover" "package alcove:sdk; world mv { export alcove:provider/mover@0.1.0; }"
-    copier "export_copier" "package alcove:sdk; world cp { export alcove:provider/copier@0.1.0; }"
+    reader "export_reader"
+        "package alcove:sdk; world get { export alcove:provider/reader@0.1.0; }"
+    lister "export_lister"
+        "package alcove:sdk; world ls { export alcove:provider/lister@0.1.0; }"
+    resolver "export_resolver"
+        "package alcove:sdk; world stat { export alcove:provider/resolver@0.1.0; }"
+    writer "export_writer"
+        "package alcove:sdk; world put { export alcove:provider/writer@0.1.0; }"
+    deleter "export_deleter"
+        "package alcove:sdk; world rm { export alcove:provider/deleter@0.1.0; }"
+    directory_maker "export_maker"
+        "package alcove:sdk; world mkdir { export alcove:provider/directory-maker@0.1.0; }"
+    mover "export_mover"
+        "package alcove:sdk; world mv { export alcove:provider/mover@0.1.0; }"
+    copier "export_copier"
+        "package alcove:sdk; world cp { export alcove:provider/copier@0.1.0; }"
     describer "export_describer"
-        "package alcove:sdk; world about { import alcove:provider/types@0.1.0; export alcove:provider/describer@0.1.0; }"
-    authorizer "export_authorizer" "package alcove:sdk; world open { export alcove:provider/authorizer@0.1.0; }"
-    watcher "export_watcher" "package alcove:sdk; world watch { export alcove:provider/watcher@0.1.0; }"
+        "package alcove:sdk; world about {
+            import alcove:provider/types@0.1.0;
+            export alcove:provider/describer@0.1.0;
+        }"
+    authorizer "export_authorizer"
+        "package alcove:sdk; world open { export alcove:provider/authorizer@0.1.0; }"
+    watcher "export_watcher"
+        "package alcove:sdk; world watch { export alcove:provider/watcher@0.1.0; }"
 }
 
 impl<E: Export<Provider: Read>> reader::Guest for E {
-    fn read(who: &Caller, uri: Uri) -> Result<reader::Content, Error> {
-        let content = E::with(|provider| provider.read(&caller(who), &uri.into()))?;
+    fn read(caller: &types::Caller, uri: types::Uri) -> Result<reader::Content, types::Error> {
+        let caller = Caller::from_host(caller);
+        let content = E::with(|provider| provider.read(&caller, &uri.into()))?;
+
         Ok(reader::Content {
             data: content.data,
             content_type: content.content_type,
@@ -53,143 +71,183 @@ impl<E: Export<Provider: Read>> reader::Guest for E {
 }
 
 impl<E: Export<Provider: List>> lister::Guest for E {
-    fn list(who: &Caller, uri: Uri) -> Result<Vec<lister::Entry>, Error> {
-        let entries = E::with(|provider| provider.list(&caller(who), &uri.into()))?;
-        Ok(entries
-            .into_iter()
-            .map(|entry| lister::Entry {
-                name: entry.name,
-                kind: entry.kind.into(),
-            })
-            .collect())
+    fn list(caller: &types::Caller, uri: types::Uri) -> Result<Vec<lister::Entry>, types::Error> {
+        let caller = Caller::from_host(caller);
+        let entries = E::with(|provider| provider.list(&caller, &uri.into()))?;
+
+        let entries = entries.into_iter().map(|entry| lister::Entry {
+            name: entry.name,
+            kind: entry.kind.into(),
+        });
+        Ok(entries.collect())
     }
 }
 
 impl<E: Export<Provider: Resolve>> resolver::Guest for E {
-    fn resolve(who: &Caller, uri: Uri, follow_links: bool) -> Result<resolver::Metadata, Error> {
-        let found = E::with(|provider| provider.resolve(&caller(who), &uri.into(), follow_links))?;
-        let millis = |time: SystemTime| match time.duration_since(UNIX_EPOCH) {
-            Ok(after) => after.as_millis() as i64,
-            Err(before) => -(before.duration().as_millis() as i64),
-        };
+    fn resolve(
+        caller: &types::Caller,
+        uri: types::Uri,
+        follow_links: bool,
+    ) -> Result<resolver::Metadata, types::Error> {
+        let caller = Caller::from_host(caller);
+        let metadata = E::with(|provider| provider.resolve(&caller, &uri.into(), follow_links))?;
+
         Ok(resolver::Metadata {
-            uri: found.uri.map(Into::into),
-            kind: found.kind.into(),
-            size: found.size,
-            modified_ms: found.modified.map(millis),
-            created_ms: found.created.map(millis),
-            content_type: found.content_type,
-            etag: found.etag,
+            uri: metadata.uri.map(Into::into),
+            kind: metadata.kind.into(),
+            size: metadata.size,
+            modified_ms: metadata.modified.map(unix_millis),
+            created_ms: metadata.created.map(unix_millis),
+            content_type: metadata.content_type,
+            etag: metadata.etag,
         })
+    }
+}
+
+/// Returns the milliseconds since the Unix epoch, which are negative for a time before it.
+fn unix_millis(time: SystemTime) -> i64 {
+    match time.duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_millis() as i64,
+        Err(before) => -(before.duration().as_millis() as i64),
     }
 }
 
 impl<E: Export<Provider: Write>> writer::Guest for E {
     fn write(
-        who: &Caller,
-        uri: Uri,
+        caller: &types::Caller,
+        uri: types::Uri,
         data: Vec<u8>,
         content_type: Option<String>,
-        when: Condition,
-    ) -> Result<(), Error> {
+        condition: types::Condition,
+    ) -> Result<(), types::Error> {
+        let caller = Caller::from_host(caller);
         let content = Content { data, content_type };
-        Ok(E::with(|provider| {
-            provider.write(&caller(who), &uri.into(), content, when.into())
-        })?)
+        E::with(|provider| provider.write(&caller, &uri.into(), content, condition.into()))?;
+        Ok(())
     }
 }
 
 impl<E: Export<Provider: Delete>> deleter::Guest for E {
-    fn delete(who: &Caller, uri: Uri, recursive: bool) -> Result<(), Error> {
-        Ok(E::with(|provider| {
-            provider.delete(&caller(who), &uri.into(), recursive)
-        })?)
+    fn delete(
+        caller: &types::Caller,
+        uri: types::Uri,
+        recursive: bool,
+    ) -> Result<(), types::Error> {
+        let caller = Caller::from_host(caller);
+        E::with(|provider| provider.delete(&caller, &uri.into(), recursive))?;
+        Ok(())
     }
 }
 
 impl<E: Export<Provider: Mkdir>> directory_maker::Guest for E {
-    fn mkdir(who: &Caller, uri: Uri) -> Result<(), Error> {
-        Ok(E::with(|provider| {
-            provider.mkdir(&caller(who), &uri.into())
-        })?)
+    fn mkdir(caller: &types::Caller, uri: types::Uri) -> Result<(), types::Error> {
+        let caller = Caller::from_host(caller);
+        E::with(|provider| provider.mkdir(&caller, &uri.into()))?;
+        Ok(())
     }
 }
 
 impl<E: Export<Provider: MoveTo>> mover::Guest for E {
-    fn rename(who: &Caller, from: Uri, to: Uri, fail_if_exists: bool) -> Result<(), Error> {
-        Ok(E::with(|provider| {
-            provider.move_to(&caller(who), &from.into(), &to.into(), fail_if_exists)
-        })?)
+    fn rename(
+        caller: &types::Caller,
+        source: types::Uri,
+        destination: types::Uri,
+        fail_if_exists: bool,
+    ) -> Result<(), types::Error> {
+        let caller = Caller::from_host(caller);
+        let source = Uri::from(source);
+        let destination = Uri::from(destination);
+        E::with(|provider| provider.move_to(&caller, &source, &destination, fail_if_exists))?;
+        Ok(())
     }
 }
 
 impl<E: Export<Provider: CopyTo>> copier::Guest for E {
-    fn copy(who: &Caller, from: Uri, to: Uri, fail_if_exists: bool) -> Result<(), Error> {
-        Ok(E::with(|provider| {
-            provider.copy_to(&caller(who), &from.into(), &to.into(), fail_if_exists)
-        })?)
+    fn copy(
+        caller: &types::Caller,
+        source: types::Uri,
+        destination: types::Uri,
+        fail_if_exists: bool,
+    ) -> Result<(), types::Error> {
+        let caller = Caller::from_host(caller);
+        let source = Uri::from(source);
+        let destination = Uri::from(destination);
+        E::with(|provider| provider.copy_to(&caller, &source, &destination, fail_if_exists))?;
+        Ok(())
     }
 }
 
 impl<E: Export<Provider: Describe>> describer::Guest for E {
     fn describe(scheme: String) -> describer::Description {
-        let given = E::with(|provider| provider.describe(&scheme));
+        let description = E::with(|provider| provider.describe(&scheme));
+
+        let shape = if description.is_records {
+            describer::Shape::Records
+        } else {
+            describer::Shape::Tree
+        };
+        let omits = description
+            .omits
+            .iter()
+            .map(|operation| operation.word().to_owned())
+            .collect();
         describer::Description {
-            title: given.title,
-            summary: given.summary,
-            shape: if given.is_records {
-                describer::Shape::Records
-            } else {
-                describer::Shape::Tree
-            },
-            omits: given
-                .omits
-                .iter()
-                .map(|operation| operation.word().to_owned())
-                .collect(),
-            manifest: given.manifest,
+            title: description.title,
+            summary: description.summary,
+            shape,
+            omits,
+            manifest: description.manifest,
         }
     }
 }
 
 impl<E: Export<Provider: Authorize>> authorizer::Guest for E {
-    fn authorize(who: &Caller, uri: Uri, operation: authorizer::ReadOperation) -> bool {
+    fn authorize(
+        reader: &types::Caller,
+        uri: types::Uri,
+        operation: authorizer::ReadOperation,
+    ) -> bool {
+        let reader = Caller::from_host(reader);
         let operation = match operation {
             authorizer::ReadOperation::Get => Operation::Get,
             authorizer::ReadOperation::List => Operation::List,
             authorizer::ReadOperation::Resolve => Operation::Resolve,
             authorizer::ReadOperation::Watch => Operation::Watch,
         };
-        E::with(|provider| provider.authorize(&caller(who), &uri.into(), operation))
+        E::with(|provider| provider.authorize(&reader, &uri.into(), operation))
     }
 }
 
 impl<E: Export<Provider: Watch>> watcher::Guest for E {
     fn poll(
-        who: &Caller,
+        reader: &types::Caller,
         scope: watcher::Scope,
         cursor: Option<Vec<u8>>,
-    ) -> Result<watcher::Progress, Error> {
+    ) -> Result<watcher::Progress, types::Error> {
+        let reader = Caller::from_host(reader);
         let scope = Scope::new(scope.root.into(), scope.recursive);
-        let progress = E::with(|provider| provider.poll(&caller(who), &scope, cursor.as_deref()))?;
+        let progress = E::with(|provider| provider.poll(&reader, &scope, cursor.as_deref()))?;
+
         let poll_again_ms = progress
             .poll_again
-            .map(|wait| wait.as_millis().try_into().unwrap_or(u32::MAX));
+            .map(|delay| u32::try_from(delay.as_millis()).unwrap_or(u32::MAX));
         Ok(watcher::Progress {
-            changes: all(progress.changes),
+            changes: progress.changes.into_iter().map(Into::into).collect(),
             cursor: progress.cursor,
             poll_again_ms,
         })
     }
 
     fn narrow(
-        who: &Caller,
+        reader: &types::Caller,
         scope: watcher::Scope,
-        changes: Vec<Change>,
-    ) -> Result<Vec<Change>, Error> {
+        changes: Vec<types::Change>,
+    ) -> Result<Vec<types::Change>, types::Error> {
+        let reader = Caller::from_host(reader);
         let scope = Scope::new(scope.root.into(), scope.recursive);
-        Ok(all(E::with(|provider| {
-            provider.narrow(&caller(who), &scope, all(changes))
-        })?))
+        let changes = changes.into_iter().map(Change::from).collect();
+        let visible = E::with(|provider| provider.narrow(&reader, &scope, changes))?;
+
+        Ok(visible.into_iter().map(Into::into).collect())
     }
 }

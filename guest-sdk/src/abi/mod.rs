@@ -1,8 +1,11 @@
-//! The generated bindings, which only `export!` names. Nothing here is a stable API.
+//! The bindings that are generated from the WIT, and the glue between them and the SDK's traits.
+//!
+//! This module is public so that `export!` can name it. Nothing here is a stable API.
 
 mod convert;
 pub mod exports;
 
+/// The interfaces that the host implements.
 pub mod imports {
     wit_bindgen::generate!({
         path: "wit",
@@ -19,12 +22,15 @@ pub mod imports {
 pub(crate) use imports::alcove::provider::files;
 pub(crate) use imports::alcove::provider::{host, types};
 
-/// False in a native test, where there is no host to call.
-pub(crate) const IN_HOST: bool = cfg!(target_arch = "wasm32");
+/// Whether there is a host to call. A native test has none.
+pub(crate) const HAS_HOST: bool = cfg!(target_arch = "wasm32");
 
-/// The way from an exported function to the one provider of this instance.
+/// Gives the exported functions access to the one provider of this instance. `export!` implements
+/// it.
 pub trait Export {
+    /// The type that implements the operations.
     type Provider;
 
-    fn with<T>(act: impl FnOnce(&mut Self::Provider) -> T) -> T;
+    /// Calls `f` with the provider, which is created at the first call.
+    fn with<T>(f: impl FnOnce(&mut Self::Provider) -> T) -> T;
 }

@@ -1,80 +1,26 @@
+//! The provider that serves a scheme of records from its own Home.
+//!
+//! Several instances, and several daemons, may write to that Home at once, and there is no lock. A
+//! write reads the record, merges its edit, and stores the result on condition that the version is
+//! still the one that it read. If it is not, the write starts again.
+
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::shelf::{self, Kept};
-use super::{Edit, Fields, content, id_in, metadata, missing};
-use crate::files::Info;
+use super::storage::{self, RecordEntry, StoredRecord};
+use super::{Edit, Fields, Record, Save, content, id_in, metadata, missing};
 use crate::poll::Listing;
 use crate::{
     Authorize, Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error,
-    ErrorKind, List, Metadata, Operation, Progress, Read, Resolve, Result, Scope, Uri, Watch,
-    Write, announce,
+    List, Metadata, Operation, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
 };
 
 /// How often a watch looks for what another daemon wrote.
-const POLL: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
-/// One kind of record. Deserializing is its first validation; its `id` is kept beside it.
-pub trait Record: Serialize + DeserializeOwned {
-    /// Whether a deleted id can never be made again.
-    const RETIRES_IDS: bool = false;
-
-    /// The scheme's title, and its manifest if it has one.
-    fn describe() -> Description;
-
-    /// By default an id is 1 to 128 letters, digits, `-`, `_` and `.`, with no dot first.
-    fn check_id(id: &str) -> Result<()> {
-        let plain = id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-        if plain && (1..=128).contains(&id.len()) && !id.starts_with('.') {
-            return Ok(());
-        }
-        Err(Error::invalid(format!(
-            "{id:?} is not an id: use up to 128 letters, digits, -, _ and ."
-        )))
-    }
-
-    /// Checks the record, and fills in what is missing, just before it is stored.
-    fn before_save(&mut self, _save: &Save<Self>) -> Result<()> {
-        Ok(())
-    }
-
-    /// May refuse a delete that the grant allows.
-    fn before_delete(&self, _caller: &Caller) -> Result<()> {
-        Ok(())
-    }
-
-    /// Whether `reader` sees this record without the scheme's grant. Export `Authorize` for it to
-    /// count; the root is then open to everyone, and lists only what they see.
-    fn opens_to(&self, _reader: &Caller) -> bool {
-        false
-    }
-}
-
-/// A write that is about to be stored.
-#[non_exhaustive]
-pub struct Save<'a, R> {
-    /// The record's id.
-    pub id: &'a str,
-    /// Who writes.
-    pub caller: &'a Caller<'a>,
-    /// The record as it is stored, unless it is new.
-    pub old: Option<R>,
-}
-
-impl<R: Record> Save<'_, R> {
-    /// Reserves `value` for this record for as long as the record exists, and is false if another
-    /// has it. Of two that race, one wins. Call it last: after a failed save it stays taken for a
-    /// minute, and for as long as a later record of that id exists.
-    pub fn claim(&self, value: &str) -> Result<bool> {
-        super::claims::claim(value, self.id)
-    }
-}
-
-/// The provider of a scheme of `R`. It needs `home = true`.
+/// The provider of a scheme whose records are of type `R`. It needs the grant `home = true`.
 pub struct Records<R>(PhantomData<R>);
 
 impl<R> Default for Records<R> {
@@ -83,98 +29,114 @@ impl<R> Default for Records<R> {
     }
 }
 
+/// The outcome of one attempt to save a record.
+enum SaveOutcome {
+    Saved,
+    /// Another writer changed the record first, and nothing was stored.
+    LostRace,
+}
+
 impl<R: Record> Records<R> {
+    /// Returns the fields and the version of the record at `uri`. A retired id is "not found".
     fn fetch(uri: &Uri) -> Result<(Fields, String)> {
         let id = id_in(uri)?.ok_or_else(|| missing(uri))?;
         R::check_id(id)?;
-        shelf::find(id)?
-            .and_then(|kept| Some((kept.fields?, kept.version)))
-            .ok_or_else(|| missing(uri))
+
+        let stored = storage::find(id)?.ok_or_else(|| missing(uri))?;
+        let fields = stored.fields.ok_or_else(|| missing(uri))?;
+        Ok((fields, stored.version))
     }
 
-    fn shown(uri: &Uri) -> Result<(Value, String)> {
-        let (fields, version) = Self::fetch(uri)?;
-        let id = ("id".to_owned(), uri.authority().into());
-        Ok((
-            Value::Object([id].into_iter().chain(fields).collect()),
-            version,
-        ))
+    /// Deserializes a record, and fails as "invalid" if the fields do not fit `R`.
+    fn deserialize(fields: &Fields) -> Result<R> {
+        serde_json::from_value(Value::Object(fields.clone())).map_err(Error::invalid)
     }
 
-    fn is_open(reader: &Caller, uri: &Uri) -> Result<bool> {
-        // A stray file, or an id that an older version allowed, must not fail a listing.
+    /// Returns whether there is a record at `uri` that `reader` may see without the scheme's grant.
+    fn is_open_to(reader: &Caller, uri: &Uri) -> Result<bool> {
+        // An unrelated file, or an id that an older version allowed, must not fail a listing.
         if R::check_id(uri.authority()).is_err() {
             return Ok(false);
         }
-        let Some((fields, _)) = Error::optional(Self::fetch(uri))? else {
+        let Some((fields, _version)) = Error::optional(Self::fetch(uri))? else {
             return Ok(false);
         };
-        Ok(shelf::typed::<R>(&fields)?.opens_to(reader))
+        Ok(Self::deserialize(&fields)?.opens_to(reader))
     }
 
-    /// The records at or under `uri` that `reader` may see.
-    fn visible(reader: &Caller, uri: &Uri, operation: Operation) -> Result<Vec<(String, Info)>> {
-        let (only, sees_all) = (
-            id_in(uri)?,
-            reader.can(&format!("{}:{}", uri.scheme(), operation.word())),
-        );
+    /// Lists the records that `reader` may see at `uri`, which is the root or a single record.
+    fn list_visible(reader: &Caller, uri: &Uri, operation: Operation) -> Result<Vec<RecordEntry>> {
+        let requested_id = id_in(uri)?;
+        let has_grant = reader.can(&format!("{}:{}", uri.scheme(), operation.word()));
+
         let mut visible = Vec::new();
-        for (id, file) in shelf::all()?
-            .into_iter()
-            .filter(|(id, _)| only.is_none_or(|only| only == id))
-        {
-            if sees_all || Self::is_open(reader, &uri.clone().with_authority(&id))? {
-                visible.push((id, file));
+        for entry in storage::list()? {
+            if requested_id.is_some_and(|id| id != entry.id) {
+                continue;
+            }
+            if has_grant || Self::is_open_to(reader, &uri.clone().with_authority(&entry.id))? {
+                visible.push(entry);
             }
         }
         Ok(visible)
     }
 
-    /// False if another writer came first.
-    fn try_save(caller: &Caller, uri: &Uri, edit: &Edit) -> Result<bool> {
-        let (old, version) = match shelf::find(&edit.id)? {
-            Some(Kept { fields: None, .. }) => {
-                return Err(Error::exists(format!("{uri} was deleted for good")));
-            }
-            Some(Kept { fields, version }) => (fields, Some(version)),
-            None => (None, None),
-        };
-        edit.condition.check(version.as_deref())?;
-        let mut record: R = shelf::typed(&edit.merged_into(old.clone().unwrap_or_default()))?;
+    /// Makes one attempt to apply `edit` to the record at `uri`, and announces it if it is stored.
+    fn try_save(caller: &Caller, uri: &Uri, edit: &Edit) -> Result<SaveOutcome> {
+        let stored = storage::find(&edit.id)?;
+        if stored.as_ref().is_some_and(StoredRecord::is_retired) {
+            return Err(Error::exists(format!("{uri} was deleted for good")));
+        }
+        let old_fields = stored.as_ref().and_then(|stored| stored.fields.as_ref());
+        let old_version = stored.as_ref().map(|stored| stored.version.as_str());
+        edit.condition.check(old_version)?;
+
+        let new_fields = edit.merged_into(old_fields.cloned().unwrap_or_default());
+        let mut record = Self::deserialize(&new_fields)?;
         record.before_save(&Save {
             id: &edit.id,
             caller,
-            old: old.as_ref().map(shelf::typed).transpose()?,
+            old: old_fields.map(Self::deserialize).transpose()?,
         })?;
-        match shelf::store(
-            &edit.id,
-            &record,
-            version
-                .clone()
-                .map_or(Condition::Absent, Condition::Matches),
-        ) {
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {
-                // With the version unmoved, the store refuses for a reason that will not pass.
-                return if shelf::find(&edit.id)?.map(|kept| kept.version) == version {
-                    Err(error)
-                } else {
-                    Ok(false)
-                };
+
+        let unchanged = match old_version {
+            Some(version) => Condition::Matches(version.to_owned()),
+            None => Condition::Absent,
+        };
+        if let Err(error) = storage::store(&edit.id, &record, unchanged) {
+            // If the version has not moved, the store refused for a reason that will not pass.
+            if storage::is_condition_failure(&error) && has_changed(&edit.id, old_version)? {
+                return Ok(SaveOutcome::LostRace);
             }
-            stored => stored?,
+            return Err(error);
         }
-        announce(if old.is_some() {
-            Change::updated(uri)
-        } else {
-            Change::added(uri)
-        });
-        Ok(true)
+
+        match old_fields {
+            Some(_) => announce(Change::updated(uri)),
+            None => announce(Change::added(uri)),
+        }
+        Ok(SaveOutcome::Saved)
     }
+}
+
+/// Returns whether the record `id` is no longer at `old_version`, where `None` is no record.
+fn has_changed(id: &str, old_version: Option<&str>) -> Result<bool> {
+    let current_version = storage::find(id)?.map(|stored| stored.version);
+    Ok(current_version.as_deref() != old_version)
+}
+
+/// Returns a record as a client sees it, with the id ahead of its stored fields.
+fn with_id(id: &str, fields: Fields) -> Value {
+    let mut record = Fields::with_capacity(fields.len() + 1);
+    record.insert("id".to_owned(), id.into());
+    record.extend(fields);
+    Value::Object(record)
 }
 
 impl<R: Record> Read for Records<R> {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        Ok(content(&Self::shown(uri)?.0))
+        let (fields, _version) = Self::fetch(uri)?;
+        Ok(content(&with_id(uri.authority(), fields)))
     }
 }
 
@@ -183,10 +145,9 @@ impl<R: Record> List for Records<R> {
         if !uri.is_root() {
             return Err(Error::not_found(format!("{uri} is not a directory")));
         }
-        Ok(Self::visible(caller, uri, Operation::List)?
-            .into_iter()
-            .map(|(id, _)| Entry::file(id))
-            .collect())
+        let visible = Self::list_visible(caller, uri, Operation::List)?;
+        let entries = visible.into_iter().map(|record| Entry::file(record.id));
+        Ok(entries.collect())
     }
 }
 
@@ -195,7 +156,8 @@ impl<R: Record> Resolve for Records<R> {
         if uri.is_root() {
             return Ok(Metadata::directory());
         }
-        Self::shown(uri).map(|(record, version)| metadata(&record, &version))
+        let (fields, version) = Self::fetch(uri)?;
+        Ok(metadata(&with_id(uri.authority(), fields), &version))
     }
 }
 
@@ -209,10 +171,15 @@ impl<R: Record> Write for Records<R> {
     ) -> Result<()> {
         let edit = Edit::parse(uri, &content.data, condition)?;
         R::check_id(&edit.id)?;
-        let uri = Uri::root(uri.scheme()).with_authority(&edit.id);
-        // Each lost round is another writer's success, and the call's deadline bounds the rounds.
-        while !Self::try_save(caller, &uri, &edit)? {}
-        Ok(())
+        let record_uri = Uri::root(uri.scheme()).with_authority(&edit.id);
+
+        // Each lost race is another writer's success, and the call's deadline bounds the retries.
+        loop {
+            match Self::try_save(caller, &record_uri, &edit)? {
+                SaveOutcome::Saved => return Ok(()),
+                SaveOutcome::LostRace => continue,
+            }
+        }
     }
 }
 
@@ -222,8 +189,13 @@ impl<R: Record> Delete for Records<R> {
             return Err(Error::invalid("the root of a scheme cannot be deleted"));
         }
         let (fields, version) = Self::fetch(uri)?;
-        shelf::typed::<R>(&fields)?.before_delete(caller)?;
-        shelf::remove(uri.authority(), version, R::RETIRES_IDS)?;
+        Self::deserialize(&fields)?.before_delete(caller)?;
+
+        if R::RETIRES_IDS {
+            storage::retire(uri.authority(), version)?;
+        } else {
+            storage::delete(uri.authority(), version)?;
+        }
         announce(Change::deleted(uri));
         Ok(())
     }
@@ -237,27 +209,27 @@ impl<R: Record> Describe for Records<R> {
 
 impl<R: Record> Authorize for Records<R> {
     fn authorize(&mut self, reader: &Caller, uri: &Uri, _operation: Operation) -> bool {
-        uri.is_root() || Self::is_open(reader, uri).unwrap_or(false)
+        uri.is_root() || Self::is_open_to(reader, uri).unwrap_or(false)
     }
 }
 
 impl<R: Record> Watch for Records<R> {
     fn poll(&mut self, reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
         let mut listing = Listing::of_records(scope);
-        for (id, file) in Self::visible(reader, &scope.root, Operation::Watch)? {
-            listing.add(
-                if scope.root.is_root() {
-                    id
-                } else {
-                    String::new()
-                },
-                (file.version, file.modified),
-            );
+        for record in Self::list_visible(reader, &scope.root, Operation::Watch)? {
+            let version = (record.file.version, record.file.modified);
+            if scope.root.is_root() {
+                listing.add(record.id, version);
+            } else {
+                // The watch is on this one record, so the record is the listing's root.
+                listing.add("", version);
+            }
         }
-        Ok(listing.since(cursor, POLL))
+        Ok(listing.since(cursor, POLL_INTERVAL))
     }
 
-    /// The poll that an announcement brings forward reports it, and only once.
+    /// Drops every announced change. An announcement brings the next poll forward, and that poll
+    /// reports the change, so keeping it here would report it twice.
     fn narrow(
         &mut self,
         _reader: &Caller,
