@@ -1,5 +1,10 @@
-//! `home:///<path>` is the caller's Home; `home://<team>/<path>` and `home://<team>@<account>/<path>`
-//! are a team's folder.
+//! `home:` serves the files bridge as resources.
+//!
+//! `home:///<path>` is in the caller's Home. `home://<team>/<path>` and
+//! `home://<team>@<account>/<path>` are in a team's folder.
+//!
+//! Work on a tree can outlast the provider's timeout, so moves, copies and recursive deletes are
+//! deferred to the host. The host serves the watches too.
 
 use alcove_guest::files::Home;
 use alcove_guest::{
@@ -7,6 +12,7 @@ use alcove_guest::{
     Kind, List, Metadata, Mkdir, MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write,
 };
 
+/// The provider of `home:`.
 #[derive(Default)]
 struct Homes;
 
@@ -15,88 +21,24 @@ alcove_guest::export!(
     schemes = ["home"], stateless, asks = ["caller_home"]
 );
 
-fn locate(uri: &Uri) -> Result<(Home, String)> {
-    let home = match uri.authority().split_once('@') {
-        Some((team, account)) => Home::of_caller()
-            .in_team(&format!("{account}/{team}"))
-            .into(),
-        None if uri.authority().is_empty() => Home::of_caller(),
-        None => Home::of_caller().in_team(uri.authority()).into(),
-    };
-    Ok((home, uri.refuse_query()?.segments().join("/")))
-}
-
-/// The bridge would make the parents; a resource's must be there.
-fn require_parent(home: &Home, path: &str) -> Result<()> {
-    match path.rsplit_once('/') {
-        Some((parent, _)) if home.stat(parent)?.kind != Kind::Directory => {
-            Err(Error::not_found(format!("/{parent} is not a directory")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// A team's file is changed only from a version: without one from the client, the one that is there.
-fn from_version(
-    uri: &Uri,
-    condition: Condition,
-    change: impl Fn(&Home, &str, Condition) -> Result<()>,
-) -> Result<()> {
-    let (home, path) = locate(uri)?;
-    if uri.authority().is_empty() || condition != Condition::Any {
-        return change(&home, &path, condition);
-    }
-    let current = || {
-        let found = Error::optional(home.stat(&path))?;
-        Ok::<_, Error>(found.map_or(Condition::Absent, |found| {
-            Condition::Matches(found.version.unwrap_or_default())
-        }))
-    };
-    let mut tried = current()?;
-    loop {
-        match change(&home, &path, tried.clone()) {
-            // A teammate came first, if the version has moved. The call's deadline bounds the rounds.
-            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) => {
-                tried = Some(current()?).filter(|now| *now != tried).ok_or(error)?;
-            }
-            outcome => return outcome,
-        }
-    }
-}
-
-/// The Home that both ends are in, and their paths.
-fn ends(source: &Uri, destination: &Uri) -> Result<(Home, String, String)> {
-    if source.authority() != destination.authority() {
-        return Err(Error::invalid(
-            "a move or a copy stays within one Home or one team's folder",
-        ));
-    }
-    let ((home, from), (_, to)) = (locate(source)?, locate(destination)?);
-    home.stat(&from)?;
-    require_parent(&home, &to).map(|()| (home, from, to))
-}
-
 impl Read for Homes {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        let (home, path) = locate(uri)?;
+        let Location { home, path, .. } = Location::parse(uri)?;
         Ok(home.read(&path)?.data.into())
     }
 }
 
 impl List for Homes {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        let (home, path) = locate(uri)?;
-        Ok(home
-            .list(&path, false)?
-            .into_iter()
-            .map(Entry::from)
-            .collect())
+        let Location { home, path, .. } = Location::parse(uri)?;
+        let children = home.list(&path, /* recursive */ false)?;
+        Ok(children.into_iter().map(Entry::from).collect())
     }
 }
 
 impl Resolve for Homes {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        let (home, path) = locate(uri)?;
+        let Location { home, path, .. } = Location::parse(uri)?;
         Ok(home.stat(&path)?.into())
     }
 }
@@ -109,29 +51,34 @@ impl Write for Homes {
         content: Content,
         condition: Condition,
     ) -> Result<()> {
-        let write = |home: &Home, path: &str, condition| {
-            require_parent(home, path)
-                .and_then(|()| home.write(path, &content.data, condition).map(drop))
-        };
-        from_version(uri, condition, write)
+        let location = Location::parse(uri)?;
+        let Location { home, path, .. } = &location;
+
+        location.change(condition, |condition| {
+            location.require_parent()?;
+            home.write(path, &content.data, condition)?;
+            Ok(())
+        })
     }
 }
 
 impl Delete for Homes {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
-        let (home, path) = locate(uri)?;
-        if recursive && home.stat(&path)?.kind == Kind::Directory {
-            return home.defer_delete(&path);
+        let location = Location::parse(uri)?;
+        let Location { home, path, .. } = &location;
+
+        if recursive && home.stat(path)?.kind == Kind::Directory {
+            return home.defer_delete(path);
         }
-        from_version(uri, Condition::Any, |home, path, condition| {
-            home.delete(path, condition, false)
+        location.change(Condition::Any, |condition| {
+            home.delete(path, condition, /* recursive */ false)
         })
     }
 }
 
 impl Mkdir for Homes {
     fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
-        let (home, path) = locate(uri)?;
+        let Location { home, path, .. } = Location::parse(uri)?;
         home.mkdir(&path)
     }
 }
@@ -144,7 +91,7 @@ impl MoveTo for Homes {
         destination: &Uri,
         fail_if_exists: bool,
     ) -> Result<()> {
-        let (home, from, to) = ends(source, destination)?;
+        let Transfer { home, from, to } = Transfer::prepare(source, destination)?;
         home.defer_rename(&from, &to, fail_if_exists)
     }
 }
@@ -157,7 +104,7 @@ impl CopyTo for Homes {
         destination: &Uri,
         fail_if_exists: bool,
     ) -> Result<()> {
-        let (home, from, to) = ends(source, destination)?;
+        let Transfer { home, from, to } = Transfer::prepare(source, destination)?;
         home.defer_copy(&from, &to, fail_if_exists)
     }
 }
@@ -176,8 +123,114 @@ impl Watch for Homes {
         scope: &Scope,
         _cursor: Option<&[u8]>,
     ) -> Result<Progress> {
-        let (home, root) = locate(&scope.root)?;
-        home.defer_watch(&root)?;
+        let Location { home, path, .. } = Location::parse(&scope.root)?;
+        home.defer_watch(&path)?;
         Ok(Progress::default())
+    }
+}
+
+/// What a `home:` URI names: a path in the caller's Home or in a team's folder.
+struct Location {
+    home: Home,
+    path: String,
+    is_in_team: bool,
+}
+
+impl Location {
+    fn parse(uri: &Uri) -> Result<Self> {
+        let path = uri.refuse_query()?.segments().join("/");
+
+        let authority = uri.authority();
+        let is_in_team = !authority.is_empty();
+        let own = Home::of_caller();
+        let home = match authority.split_once('@') {
+            Some((team, account)) => own.in_team(&format!("{account}/{team}")).into(),
+            None if is_in_team => own.in_team(authority).into(),
+            None => own,
+        };
+
+        Ok(Self {
+            home,
+            path,
+            is_in_team,
+        })
+    }
+
+    /// Fails as "not found" unless the parent directory exists. The bridge would create it, but a
+    /// resource operation must not.
+    fn require_parent(&self) -> Result<()> {
+        let Some((parent, _)) = self.path.rsplit_once('/') else {
+            return Ok(());
+        };
+        if self.home.stat(parent)?.kind != Kind::Directory {
+            return Err(Error::not_found(format!("/{parent} is not a directory")));
+        }
+        Ok(())
+    }
+
+    /// Calls `apply`, which writes or deletes this file, with a condition that the bridge accepts.
+    ///
+    /// That is usually the client's `condition`. But the bridge refuses an unconditional change to
+    /// a team's file, so such a change is made conditional on the current version. If a teammate
+    /// comes first, it is tried again. The call's deadline bounds the retries.
+    fn change(&self, condition: Condition, apply: impl Fn(Condition) -> Result<()>) -> Result<()> {
+        if !self.is_in_team || condition != Condition::Any {
+            return apply(condition);
+        }
+
+        let mut expected = self.current_condition()?;
+        loop {
+            let Err(error) = apply(expected.clone()) else {
+                return Ok(());
+            };
+            if !matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Exists) {
+                return Err(error);
+            }
+
+            // If the version has not moved, no teammate came first and a retry would fail too.
+            let current = self.current_condition()?;
+            if current == expected {
+                return Err(error);
+            }
+            expected = current;
+        }
+    }
+
+    /// Returns the condition that holds for as long as this file stays as it is.
+    fn current_condition(&self) -> Result<Condition> {
+        match Error::optional(self.home.stat(&self.path))? {
+            Some(info) => Ok(Condition::Matches(info.version.unwrap_or_default())),
+            None => Ok(Condition::Absent),
+        }
+    }
+}
+
+/// The two paths of a move or a copy, and the Home or team's folder that holds both.
+struct Transfer {
+    home: Home,
+    from: String,
+    to: String,
+}
+
+impl Transfer {
+    /// Checks that both URIs are in one Home, and that the source and the destination's parent
+    /// exist.
+    fn prepare(source: &Uri, destination: &Uri) -> Result<Self> {
+        if source.authority() != destination.authority() {
+            return Err(Error::invalid(
+                "a move or a copy stays within one Home or one team's folder",
+            ));
+        }
+        let source = Location::parse(source)?;
+        let destination = Location::parse(destination)?;
+
+        source.home.stat(&source.path)?;
+        destination.require_parent()?;
+
+        Ok(Self {
+            home: source.home,
+            from: source.path,
+            to: destination.path,
+        })
     }
 }

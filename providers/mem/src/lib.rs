@@ -1,5 +1,9 @@
-//! `mem:`, a scratch tree that lasts as long as its instance.
+//! `mem:` is a scratch tree that lasts as long as its instance.
+//!
+//! This file checks each request and announces its changes. [`Tree`] holds the data.
 
+mod memory;
+mod paths;
 mod tree;
 
 use alcove_guest::{
@@ -9,83 +13,20 @@ use alcove_guest::{
 
 use self::tree::{Node, Tree};
 
+/// The provider of `mem:`. It is not `stateless`, so one instance serves every call.
 #[derive(Default)]
-struct Mem(Tree);
+struct Mem {
+    tree: Tree,
+}
 
 alcove_guest::export!(
     Mem: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, Watch;
     schemes = ["mem"]
 );
 
-fn path_of(uri: &Uri) -> Result<String> {
-    uri.refuse_query().map(Uri::path)
-}
-
-fn tell(uri: &Uri, path: &str, kind: ChangeKind) {
-    announce(Change::new(Uri::root(uri.scheme()).join(path), kind));
-}
-
-impl Mem {
-    /// Stores all of `nodes` or none, and announces them.
-    fn store(&mut self, uri: &Uri, nodes: Vec<(String, Node)>) -> Result<()> {
-        self.0
-            .insert_all(nodes)?
-            .into_iter()
-            .for_each(|(path, kind)| tell(uri, &path, kind));
-        Ok(())
-    }
-
-    fn remove(&mut self, uri: &Uri) {
-        self.0
-            .remove(&uri.path())
-            .iter()
-            .for_each(|path| tell(uri, path, ChangeKind::Deleted));
-    }
-
-    /// What a copy of `source` at `destination` is made of.
-    fn duplicate(
-        &mut self,
-        source: &Uri,
-        destination: &Uri,
-        fail_if_exists: bool,
-        is_move: bool,
-    ) -> Result<Vec<(String, Node)>> {
-        let (from, to) = (path_of(source)?, path_of(destination)?);
-        self.0.find(&from)?;
-        self.0.require_parent(&to)?;
-        if fail_if_exists && self.0.find(&to).is_ok() {
-            return Err(Error::exists(format!("{destination} already exists")));
-        }
-        let into_itself = || {
-            Error::invalid(format!(
-                "{source} cannot go onto or into itself, or onto the root"
-            ))
-        };
-        if to.is_empty() || tree::holds(&from, &to) {
-            return Err(into_itself());
-        }
-        let nodes = self.0.duplicate(&from, &to)?;
-        if is_move
-            && self
-                .0
-                .children(&to)
-                .is_ok_and(|children| !children.is_empty())
-        {
-            return Err(Error::denied(format!(
-                "{destination} is a directory that is not empty"
-            )));
-        }
-        if nodes.iter().any(|(path, _)| tree::holds(&from, path)) {
-            Err(into_itself())
-        } else {
-            Ok(nodes)
-        }
-    }
-}
-
 impl Read for Mem {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        match self.0.find(&path_of(uri)?)? {
+        match self.tree.find(&path_of(uri)?)? {
             Node::File(file) => file.content(),
             Node::Directory => Err(Error::not_found(format!(
                 "{uri} is a directory; list it instead"
@@ -96,13 +37,14 @@ impl Read for Mem {
 
 impl List for Mem {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        self.0.children(&path_of(uri)?)
+        self.tree.children(&path_of(uri)?)
     }
 }
 
 impl Resolve for Mem {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        Ok(self.0.find(&path_of(uri)?)?.metadata())
+        let node = self.tree.find(&path_of(uri)?)?;
+        Ok(node.metadata())
     }
 }
 
@@ -115,32 +57,33 @@ impl Write for Mem {
         condition: Condition,
     ) -> Result<()> {
         let path = path_of(uri)?;
-        self.0.require_parent(&path)?;
-        condition.check(
-            self.0
-                .find(&path)
-                .ok()
-                .map(|old| old.metadata().etag.unwrap_or_default())
-                .as_deref(),
-        )?;
-        let file = self.0.new_file(&path, content);
-        self.store(uri, vec![(path, file)])
+        self.tree.require_parent(&path)?;
+
+        // A directory has no etag, but it must still count as existing.
+        let existing = self.tree.get(&path);
+        let etag = existing.map(|node| node.metadata().etag.unwrap_or_default());
+        condition.check(etag.as_deref())?;
+
+        let file = Node::new_file(content, existing);
+        self.insert(uri.scheme(), vec![(path, file)])
     }
 }
 
 impl Delete for Mem {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
-        match self.0.find(&path_of(uri)?)? {
-            Node::Directory if uri.is_root() => {
-                return Err(Error::denied("the root cannot be deleted"));
-            }
-            Node::Directory if !recursive && !self.0.children(&uri.path())?.is_empty() => {
-                return Err(Error::denied(format!(
-                    "{uri} is a directory that is not empty; deleting it needs recursive"
-                )));
-            }
-            _ => self.remove(uri),
+        let path = path_of(uri)?;
+        self.tree.find(&path)?;
+
+        if uri.is_root() {
+            return Err(Error::denied("the root cannot be deleted"));
         }
+        if !recursive && self.tree.has_children(&path) {
+            return Err(Error::denied(format!(
+                "{uri} is a directory that is not empty; deleting it needs recursive"
+            )));
+        }
+
+        self.remove(uri.scheme(), &path);
         Ok(())
     }
 }
@@ -148,19 +91,19 @@ impl Delete for Mem {
 impl Mkdir for Mem {
     fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
         let path = path_of(uri)?;
+
         let mut missing = Vec::new();
-        for folder in path
-            .match_indices('/')
-            .map(|(end, _)| &path[..end])
-            .chain([path.as_str()])
-        {
-            match self.0.find(folder) {
-                Ok(Node::Directory) => {}
-                Ok(Node::File(_)) => return Err(Error::exists(format!("{folder} is a file"))),
-                Err(_) => missing.push((tree::checked(folder)?, Node::Directory)),
+        for directory in paths::ancestors_and_self(&path) {
+            match self.tree.get(directory) {
+                Some(Node::Directory) => {}
+                Some(Node::File(_)) => return Err(Error::exists(format!("{directory} is a file"))),
+                None => {
+                    paths::check_limits(directory)?;
+                    missing.push((directory.to_owned(), Node::Directory));
+                }
             }
         }
-        self.store(uri, missing)
+        self.insert(uri.scheme(), missing)
     }
 }
 
@@ -172,12 +115,16 @@ impl MoveTo for Mem {
         destination: &Uri,
         fail_if_exists: bool,
     ) -> Result<()> {
-        if path_of(source)? == path_of(destination)? && !fail_if_exists {
-            return self.0.find(&source.path()).map(drop);
+        let from = path_of(source)?;
+        if from == path_of(destination)? && !fail_if_exists {
+            // Moving something onto itself changes nothing, but it has to exist.
+            self.tree.find(&from)?;
+            return Ok(());
         }
-        let nodes = self.duplicate(source, destination, fail_if_exists, true)?;
-        self.store(destination, nodes)?;
-        self.remove(source);
+
+        let nodes = self.plan(Transfer::Move, source, destination, fail_if_exists)?;
+        self.insert(destination.scheme(), nodes)?;
+        self.remove(source.scheme(), &from);
         Ok(())
     }
 }
@@ -190,8 +137,8 @@ impl CopyTo for Mem {
         destination: &Uri,
         fail_if_exists: bool,
     ) -> Result<()> {
-        let nodes = self.duplicate(source, destination, fail_if_exists, false)?;
-        self.store(destination, nodes)
+        let nodes = self.plan(Transfer::Copy, source, destination, fail_if_exists)?;
+        self.insert(destination.scheme(), nodes)
     }
 }
 
@@ -201,7 +148,81 @@ impl Describe for Mem {
     }
 }
 
+// Every change is announced and every reader may see it, so the default methods are enough.
 impl Watch for Mem {}
+
+/// The two operations that put a source at a destination.
+#[derive(Clone, Copy, PartialEq)]
+enum Transfer {
+    /// A move refuses a destination that is a directory with anything in it.
+    Move,
+    /// A copy merges into such a directory.
+    Copy,
+}
+
+impl Mem {
+    /// Stores all of `nodes` or none, and announces them.
+    fn insert(&mut self, scheme: &str, nodes: Vec<(String, Node)>) -> Result<()> {
+        for (path, kind) in self.tree.insert_all(nodes)? {
+            announce_path(scheme, &path, kind);
+        }
+        Ok(())
+    }
+
+    /// Removes `path` and all that is inside it, and announces each removal.
+    fn remove(&mut self, scheme: &str, path: &str) {
+        for removed in self.tree.remove(path) {
+            announce_path(scheme, &removed, ChangeKind::Deleted);
+        }
+    }
+
+    /// Checks a move or a copy, and returns the nodes to store at its destination.
+    fn plan(
+        &self,
+        transfer: Transfer,
+        source: &Uri,
+        destination: &Uri,
+        fail_if_exists: bool,
+    ) -> Result<Vec<(String, Node)>> {
+        let from = path_of(source)?;
+        let to = path_of(destination)?;
+
+        self.tree.find(&from)?;
+        self.tree.require_parent(&to)?;
+        if fail_if_exists && self.tree.get(&to).is_some() {
+            return Err(Error::exists(format!("{destination} already exists")));
+        }
+        if to.is_empty() || paths::is_within(&to, &from) {
+            return Err(overlap_error(source));
+        }
+
+        let nodes = self.tree.clone_subtree(&from, &to)?;
+        if transfer == Transfer::Move && self.tree.has_children(&to) {
+            return Err(Error::denied(format!(
+                "{destination} is a directory that is not empty"
+            )));
+        }
+        // A copy to an ancestor can land in the source too: `a/b` to `a` puts `a/b/b` at `a/b`.
+        if nodes.iter().any(|(path, _)| paths::is_within(path, &from)) {
+            return Err(overlap_error(source));
+        }
+        Ok(nodes)
+    }
+}
+
+fn path_of(uri: &Uri) -> Result<String> {
+    Ok(uri.refuse_query()?.path())
+}
+
+fn announce_path(scheme: &str, path: &str, kind: ChangeKind) {
+    announce(Change::new(Uri::root(scheme).join(path), kind));
+}
+
+fn overlap_error(source: &Uri) -> Error {
+    Error::invalid(format!(
+        "{source} cannot go onto or into itself, or onto the root"
+    ))
+}
 
 #[cfg(test)]
 mod tests {
@@ -209,23 +230,29 @@ mod tests {
 
     use super::*;
 
+    fn uri(path: &str) -> Uri {
+        Uri::root("mem").join(path)
+    }
+
     #[test]
-    fn a_move_announces_both_ends_of_everything() {
-        let (mut mem, caller, uri) = (Mem::default(), testing::operator(), |path| {
-            Uri::root("mem").join(path)
-        });
-        mem.mkdir(&caller, &uri("a")).unwrap();
-        mem.write(&caller, &uri("a/f"), "x".into(), Condition::Any)
-            .unwrap();
+    fn a_move_announces_both_ends_of_everything() -> Result<()> {
+        let mut mem = Mem::default();
+        let caller = testing::operator();
+        mem.mkdir(&caller, &uri("a"))?;
+        mem.write(&caller, &uri("a/f"), "x".into(), Condition::Any)?;
+        // Discard the announcements of the setup.
         testing::announced();
-        mem.move_to(&caller, &uri("a"), &uri("b"), false).unwrap();
-        let (added, deleted) = (
-            |path| Change::added(&uri(path)),
-            |path| Change::deleted(&uri(path)),
-        );
-        assert_eq!(
-            testing::announced(),
-            [added("b"), added("b/f"), deleted("a/f"), deleted("a")]
-        );
+
+        let fail_if_exists = false;
+        mem.move_to(&caller, &uri("a"), &uri("b"), fail_if_exists)?;
+
+        let expected = [
+            Change::added(&uri("b")),
+            Change::added(&uri("b/f")),
+            Change::deleted(&uri("a/f")),
+            Change::deleted(&uri("a")),
+        ];
+        assert_eq!(testing::announced(), expected);
+        Ok(())
     }
 }

@@ -1,83 +1,121 @@
-//! The tree, and the care that keeps it from running out of memory, which would lose all of it.
+//! The tree of files and directories, stored as one sorted map from path to node.
+//!
+//! Ranges of that map stand in for walking the tree. `0` is the character after `/`, so what is
+//! inside the directory `a` is exactly the range from `a/` up to `a0`. And since NUL is the lowest
+//! character, `a\0` is the first possible key after `a`.
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use alcove_guest::{ChangeKind, Content, Entry, Error, Metadata, Result, memory_limit};
+use alcove_guest::{ChangeKind, Content, Entry, Error, Metadata, Result};
 
-const MAX_PATH: usize = 4096;
-/// What a node costs beside its path, with the lists that an operation on it makes.
-const NODE_COST: usize = 512;
-/// For a call's URIs and messages.
-const SLACK: usize = 1 << 20;
+use crate::{memory, paths};
 
+/// A file or a directory. A directory holds nothing itself, since its children are found by path.
 #[derive(Clone)]
 pub enum Node {
     Directory,
     File(File),
 }
 
+/// The content and the metadata of a file.
 #[derive(Clone)]
 pub struct File {
-    /// Shared between copies.
+    /// The content, which copies of the file share.
     content: Rc<Content>,
+    /// The number in the etag. [`Tree::insert_all`] assigns it.
     version: u64,
     created: SystemTime,
     modified: SystemTime,
 }
 
-/// By path, with no slash at either end.
-pub struct Tree {
-    nodes: BTreeMap<String, Node>,
-    last_version: u64,
-    /// What an operation on every node at once needs.
-    working_room: usize,
-}
+impl Node {
+    /// Creates a file. If it replaces an `existing` file, it keeps that one's creation time.
+    pub fn new_file(content: Content, existing: Option<&Node>) -> Self {
+        let now = SystemTime::now();
+        let created = match existing {
+            Some(Self::File(old)) => old.created,
+            _ => now,
+        };
+        Self::File(File {
+            content: Rc::new(content),
+            version: 0,
+            created,
+            modified: now,
+        })
+    }
 
-impl Default for Tree {
-    fn default() -> Self {
-        // A random start, so that no etag of an earlier instance matches.
-        let last_version = RandomState::new().hash_one(()) >> 1;
-        Self {
-            nodes: BTreeMap::from([(String::new(), Node::Directory)]),
-            last_version,
-            working_room: 0,
+    pub fn metadata(&self) -> Metadata {
+        match self {
+            Self::Directory => Metadata::directory(),
+            Self::File(file) => file.metadata(),
         }
     }
 }
 
 impl File {
+    /// Returns a copy of the content, or fails if there is no memory for one.
     pub fn content(&self) -> Result<Content> {
-        require_room(self.content.data.len())?;
+        memory::require_available(self.content.data.len())?;
         Ok(Content::clone(&self.content))
     }
-}
 
-impl Node {
-    pub fn metadata(&self) -> Metadata {
-        let Self::File(file) = self else {
-            return Metadata::directory();
-        };
-        let mut metadata = Metadata::file(file.content.data.len() as u64)
-            .with_etag(format!("\"{:x}\"", file.version));
-        metadata.content_type = file.content.content_type.clone();
-        (metadata.created, metadata.modified) = (Some(file.created), Some(file.modified));
+    fn metadata(&self) -> Metadata {
+        let mut metadata = Metadata::file(self.content.data.len() as u64);
+        metadata.etag = Some(format!("\"{:x}\"", self.version));
+        metadata.content_type = self.content.content_type.clone();
+        metadata.created = Some(self.created);
+        metadata.modified = Some(self.modified);
         metadata
     }
 
-    fn size(&self) -> usize {
-        let Self::File(file) = self else { return 0 };
-        file.content.data.len() + file.content.content_type.as_ref().map_or(0, String::len)
+    /// Returns the bytes that the content and its media type take.
+    fn heap_size(&self) -> usize {
+        let content_type = self.content.content_type.as_deref().unwrap_or_default();
+        self.content.data.len() + content_type.len()
+    }
+}
+
+/// All the files and directories of one instance. It always has a root directory.
+pub struct Tree {
+    /// The nodes, by path.
+    nodes: BTreeMap<String, Node>,
+    /// The version of the file that was stored last.
+    last_version: u64,
+    /// The memory that an operation on every node at once needs. The tree does not grow into it.
+    working_bytes: usize,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        // Versions start at a random number, so that no etag of an earlier instance matches. The
+        // shift leaves room to count up without overflow.
+        let last_version = RandomState::new().hash_one(()) >> 1;
+        Self {
+            nodes: BTreeMap::from([(String::new(), Node::Directory)]),
+            last_version,
+            working_bytes: 0,
+        }
     }
 }
 
 impl Tree {
+    pub fn get(&self, path: &str) -> Option<&Node> {
+        self.nodes.get(path)
+    }
+
+    /// Returns the node at `path`, or fails as "not found".
     pub fn find(&self, path: &str) -> Result<&Node> {
-        self.nodes
-            .get(path)
+        self.get(path)
             .ok_or_else(|| Error::not_found(format!("/{path} is not there")))
+    }
+
+    /// Fails unless `path` is within the limits of a path and its parent is a directory.
+    pub fn require_parent(&self, path: &str) -> Result<()> {
+        paths::check_limits(path)?;
+        self.require_directory(paths::parent(path))
     }
 
     fn require_directory(&self, path: &str) -> Result<()> {
@@ -87,102 +125,77 @@ impl Tree {
         }
     }
 
-    pub fn require_parent(&self, path: &str) -> Result<()> {
-        self.require_directory(
-            checked(path)?
-                .rsplit_once('/')
-                .map_or("", |(parent, _)| parent),
-        )
-    }
-
-    pub fn children(&self, path: &str) -> Result<Vec<Entry>> {
-        self.require_directory(path)?;
-        let prefix = if path.is_empty() {
+    /// Lists a directory, without visiting all that is inside its subdirectories.
+    pub fn children(&self, directory: &str) -> Result<Vec<Entry>> {
+        self.require_directory(directory)?;
+        let prefix = if directory.is_empty() {
             String::new()
         } else {
-            format!("{path}/")
+            format!("{directory}/")
         };
-        let (mut entries, mut from) = (Vec::new(), format!("{prefix}\0"));
-        while let Some((path, node)) = self.nodes.range(from..).next()
-            && let Some(way) = path.strip_prefix(&prefix)
+
+        let mut entries = Vec::new();
+        let mut next_key = format!("{prefix}\0");
+        while let Some((path, node)) = self.nodes.range(next_key..).next()
+            && let Some(relative_path) = path.strip_prefix(&prefix)
         {
-            // '0' follows '/', so this steps over all that is inside a child.
-            from = way.split_once('/').map_or_else(
-                || format!("{path}\0"),
-                |(child, _)| format!("{prefix}{child}0"),
-            );
-            if !way.contains('/') {
-                entries.push(Entry::new(way, node.metadata().kind));
+            if let Some((child, _)) = relative_path.split_once('/') {
+                // This node is inside a child, so skip to the end of that child's range.
+                next_key = format!("{prefix}{child}0");
+            } else {
+                entries.push(Entry::new(relative_path, node.metadata().kind));
+                next_key = format!("{path}\0");
             }
         }
         Ok(entries)
     }
 
-    /// `path`, which is not the root, and all inside it.
+    /// Returns whether anything is inside `path`, which must not be the root.
+    pub fn has_children(&self, path: &str) -> bool {
+        self.descendants(path).next().is_some()
+    }
+
+    /// Returns the nodes inside `path`, which must not be the root.
+    fn descendants(&self, path: &str) -> impl Iterator<Item = (&String, &Node)> {
+        self.nodes.range(format!("{path}/")..format!("{path}0"))
+    }
+
+    /// Returns the node at `path`, which must not be the root, and then the nodes inside it.
     fn subtree(&self, path: &str) -> impl Iterator<Item = (&String, &Node)> {
-        self.nodes
-            .get_key_value(path)
-            .into_iter()
-            .chain(self.nodes.range(format!("{path}/")..format!("{path}0")))
+        let top = self.nodes.get_key_value(path);
+        top.into_iter().chain(self.descendants(path))
     }
 
-    pub fn new_file(&mut self, path: &str, content: Content) -> Node {
-        let modified = SystemTime::now();
-        let created = self
-            .find(path)
-            .ok()
-            .and_then(|old| old.metadata().created)
-            .unwrap_or(modified);
-        Node::File(File {
-            content: Rc::new(content),
-            version: 0,
-            created,
-            modified,
-        })
+    /// Returns a copy of each node at or inside `from`, with the path that it would have at `to`.
+    pub fn clone_subtree(&self, from: &str, to: &str) -> Result<Vec<(String, Node)>> {
+        let cost: usize = self
+            .subtree(from)
+            .map(|(path, _)| memory::node_cost(path) + to.len())
+            .sum();
+        memory::require_available(2 * cost)?;
+
+        let mut nodes = Vec::new();
+        for (path, node) in self.subtree(from) {
+            let new_path = [to, &path[from.len()..]].concat();
+            paths::check_limits(&new_path)?;
+            nodes.push((new_path, node.clone()));
+        }
+        Ok(nodes)
     }
 
-    pub fn duplicate(&self, from: &str, to: &str) -> Result<Vec<(String, Node)>> {
-        require_room(
-            2 * self
-                .subtree(from)
-                .map(|(path, _)| cost(path) + to.len())
-                .sum::<usize>(),
-        )?;
-        let moved = |path: &str| checked(&format!("{to}{}", &path[from.len()..]));
-        self.subtree(from)
-            .map(|(path, node)| Ok((moved(path)?, node.clone())))
-            .collect()
-    }
-
-    /// Stores all of `nodes` or none, and says what became of each.
+    /// Stores all of `nodes` or none, and returns each path that changed and how.
     pub fn insert_all(&mut self, nodes: Vec<(String, Node)>) -> Result<Vec<(String, ChangeKind)>> {
-        let (mut added, mut grows) = (0, false);
-        for (path, node) in &nodes {
-            match (self.nodes.get(path), node) {
-                (None, _) => added += cost(path),
-                (Some(Node::Directory), Node::Directory) => {}
-                // What it replaces may be shared with a copy, and then is not freed.
-                (Some(Node::File(_)), Node::File(_)) => grows |= node.size() > 0,
-                _ => {
-                    return Err(Error::denied(format!(
-                        "/{path}: a file and a directory cannot replace each other"
-                    )));
-                }
-            }
-        }
-        if grows || added > 0 {
-            // The host hands over a write before this code can refuse it, and sends none larger
-            // than a quarter of the limit. So that much must always be left.
-            require_room(memory_limit() as usize / 4 + self.working_room + 2 * added)?;
-        }
-        self.working_room += added;
+        let added_bytes = self.check_insert(&nodes)?;
+        self.working_bytes += added_bytes;
+
         let mut changes = Vec::new();
         for (path, mut node) in nodes {
             if let Node::File(file) = &mut node {
                 self.last_version += 1;
                 file.version = self.last_version;
             }
-            match self.nodes.insert(path.clone(), node) {
+            let replaced = self.nodes.insert(path.clone(), node);
+            match replaced {
                 None => changes.push((path, ChangeKind::Added)),
                 Some(Node::File(_)) => changes.push((path, ChangeKind::Updated)),
                 Some(Node::Directory) => {}
@@ -191,42 +204,43 @@ impl Tree {
         Ok(changes)
     }
 
-    /// The paths that were removed, the deepest first.
-    pub fn remove(&mut self, path: &str) -> Vec<String> {
-        let mut paths: Vec<String> = self.subtree(path).map(|(path, _)| path.clone()).collect();
-        paths.reverse();
-        for path in &paths {
-            self.nodes.remove(path);
-            self.working_room -= cost(path);
+    /// Checks that all of `nodes` can be stored, and returns the cost of those that are new.
+    fn check_insert(&self, nodes: &[(String, Node)]) -> Result<usize> {
+        let mut added_bytes = 0;
+        let mut adds_content = false;
+        for (path, node) in nodes {
+            match (self.get(path), node) {
+                (None, _) => added_bytes += memory::node_cost(path),
+                (Some(Node::Directory), Node::Directory) => {}
+                // The content that is replaced may be shared with a copy, and then is not freed.
+                (Some(Node::File(_)), Node::File(file)) => adds_content |= file.heap_size() > 0,
+                _ => {
+                    return Err(Error::denied(format!(
+                        "/{path}: a file and a directory cannot replace each other"
+                    )));
+                }
+            }
         }
-        paths
+
+        if adds_content || added_bytes > 0 {
+            // The host copies a write into this instance before any code here can refuse it, so
+            // there must always be room left for the largest one.
+            let needed = memory::largest_write() + self.working_bytes + 2 * added_bytes;
+            memory::require_available(needed)?;
+        }
+        Ok(added_bytes)
     }
-}
 
-fn cost(path: &str) -> usize {
-    path.len() + NODE_COST
-}
+    /// Removes `path` and all that is inside it. Returns the removed paths, with the contents of
+    /// each directory before the directory itself.
+    pub fn remove(&mut self, path: &str) -> Vec<String> {
+        let mut removed: Vec<String> = self.subtree(path).map(|(path, _)| path.clone()).collect();
+        removed.reverse();
 
-/// Asks the allocator, since no count of bytes knows how the heap is fragmented.
-fn require_room(bytes: usize) -> Result<()> {
-    let mut probe = Vec::<u8>::new();
-    let reserved = probe.try_reserve_exact(bytes.saturating_add(SLACK));
-    std::hint::black_box(&probe);
-    reserved.map_err(|_| {
-        Error::other("the scratch tree is full: delete something, or raise its limits.memory")
-    })
-}
-
-pub fn checked(path: &str) -> Result<String> {
-    if path.len() > MAX_PATH || path.matches('/').count() >= 256 {
-        return Err(Error::invalid(format!(
-            "a path may be {MAX_PATH} bytes long and 256 names deep at most"
-        )));
+        for path in &removed {
+            self.nodes.remove(path);
+            self.working_bytes -= memory::node_cost(path);
+        }
+        removed
     }
-    Ok(path.to_owned())
-}
-
-pub fn holds(folder: &str, path: &str) -> bool {
-    path.strip_prefix(folder)
-        .is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
 }

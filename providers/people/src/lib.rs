@@ -1,11 +1,14 @@
-//! `user:`, `team:`, `project:` and `role:`. The host keeps the file, and enforces who may change what.
+//! `user:`, `team:`, `project:` and `role:` serve the tables of the users file as records.
+//!
+//! The host keeps that file and enforces who may change what. This provider only translates between
+//! resource operations and the host's private `people` interface.
 
 mod descriptions;
 
 use std::time::Duration;
 
 use alcove_guest::poll::Listing;
-use alcove_guest::records::{Edit, content, id_in, metadata, missing};
+use alcove_guest::records::{self, Edit};
 use alcove_guest::{
     Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, List,
     Metadata, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
@@ -20,9 +23,10 @@ wit_bindgen::generate!({
     with: { "alcove:provider/types@0.1.0": alcove_guest::abi::imports::alcove::provider::types },
 });
 
-/// How often a watch looks for what a command or an editor wrote.
-const POLL: Duration = Duration::from_secs(1);
+/// How often a watch looks for what a command or an editor wrote to the users file.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The provider of all four schemes.
 #[derive(Default)]
 struct People;
 
@@ -31,32 +35,10 @@ alcove_guest::export!(
     schemes = ["user", "team", "project", "role"], stateless
 );
 
-fn table(scheme: &str) -> Result<Table> {
-    match scheme {
-        "user" => Ok(Table::User),
-        "team" => Ok(Table::Team),
-        "project" => Ok(Table::Project),
-        "role" => Ok(Table::Role),
-        other => Err(Error::unsupported(format!(
-            "builtin:people cannot serve {other}:"
-        ))),
-    }
-}
-
-fn fetch(uri: &Uri) -> Result<(Value, String)> {
-    let row = people::get(
-        table(uri.scheme())?,
-        id_in(uri)?.ok_or_else(|| missing(uri))?,
-    )?;
-    Ok((
-        serde_json::from_str(&row.json).map_err(Error::other)?,
-        row.etag,
-    ))
-}
-
 impl Read for People {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        Ok(content(&fetch(uri)?.0))
+        let (record, _etag) = fetch(uri)?;
+        Ok(records::content(&record))
     }
 }
 
@@ -65,20 +47,18 @@ impl List for People {
         if !uri.is_root() {
             return Err(Error::not_found(format!("{uri} is not a directory")));
         }
-        Ok(people::versions(table(uri.scheme())?)?
-            .into_iter()
-            .map(|version| Entry::file(version.id))
-            .collect())
+        let rows = people::versions(table_of(uri.scheme())?)?;
+        Ok(rows.into_iter().map(|row| Entry::file(row.id)).collect())
     }
 }
 
 impl Resolve for People {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
         if uri.is_root() {
-            Ok(Metadata::directory())
-        } else {
-            fetch(uri).map(|(record, etag)| metadata(&record, &etag))
+            return Ok(Metadata::directory());
         }
+        let (record, etag) = fetch(uri)?;
+        Ok(records::metadata(&record, &etag))
     }
 }
 
@@ -90,34 +70,30 @@ impl Write for People {
         content: Content,
         condition: Condition,
     ) -> Result<()> {
-        let Edit {
-            id,
-            fields,
-            condition,
-            ..
-        } = Edit::parse(uri, &content.data, condition)?;
-        let is_new = people::put(
-            table(uri.scheme())?,
-            &id,
-            &Value::from(fields).to_string(),
-            &condition.into(),
-        )?;
-        let uri = uri.clone().with_authority(&id);
-        announce(if is_new {
-            Change::added(&uri)
+        let edit = Edit::parse(uri, &content.data, condition)?;
+        let table = table_of(uri.scheme())?;
+        let fields = Value::Object(edit.fields).to_string();
+        let is_new = people::put(table, &edit.id, &fields, &edit.condition.into())?;
+
+        // A write to the root names its record in the body.
+        let record_uri = uri.clone().with_authority(&edit.id);
+        if is_new {
+            announce(Change::added(&record_uri));
         } else {
-            Change::updated(&uri)
-        });
+            announce(Change::updated(&record_uri));
+        }
         Ok(())
     }
 }
 
 impl Delete for People {
     fn delete(&mut self, _caller: &Caller, uri: &Uri, _recursive: bool) -> Result<()> {
-        people::remove(
-            table(uri.scheme())?,
-            id_in(uri)?.ok_or_else(|| Error::invalid("the root of a scheme cannot be deleted"))?,
-        )?;
+        let table = table_of(uri.scheme())?;
+        let Some(id) = records::id_in(uri)? else {
+            return Err(Error::invalid("the root of a scheme cannot be deleted"));
+        };
+
+        people::remove(table, id)?;
         announce(Change::deleted(uri));
         Ok(())
     }
@@ -125,24 +101,32 @@ impl Delete for People {
 
 impl Describe for People {
     fn describe(&mut self, scheme: &str) -> Description {
-        table(scheme).map_or_else(|_| Description::records(scheme), descriptions::of)
+        match table_of(scheme) {
+            Ok(table) => descriptions::describe(table),
+            Err(_) => Description::records(scheme),
+        }
     }
 }
 
 impl Watch for People {
     fn poll(&mut self, _reader: &Caller, scope: &Scope, cursor: Option<&[u8]>) -> Result<Progress> {
-        let (only, mut listing) = (id_in(&scope.root)?, Listing::of_records(scope));
-        for version in people::versions(table(scope.root.scheme())?)? {
-            match only {
-                None => listing.add(version.id, version.etag),
-                Some(id) if id == version.id => listing.add("", version.etag),
+        let watched_id = records::id_in(&scope.root)?;
+        let table = table_of(scope.root.scheme())?;
+
+        let mut listing = Listing::of_records(scope);
+        for row in people::versions(table)? {
+            match watched_id {
+                None => listing.add(row.id, row.etag),
+                // The watch is on this one record, so the record is the listing's root.
+                Some(id) if id == row.id => listing.add("", row.etag),
                 Some(_) => {}
             }
         }
-        Ok(listing.since(cursor, POLL))
+        Ok(listing.since(cursor, POLL_INTERVAL))
     }
 
-    /// The poll that an announcement brings forward reports it, and only once.
+    /// Drops every announced change. An announcement brings the next poll forward, and that poll
+    /// reports the change, so keeping it here would report it twice.
     fn narrow(
         &mut self,
         _reader: &Caller,
@@ -151,4 +135,27 @@ impl Watch for People {
     ) -> Result<Vec<Change>> {
         Ok(Vec::new())
     }
+}
+
+/// Returns the table that `scheme` serves. Any other scheme is "unsupported".
+fn table_of(scheme: &str) -> Result<Table> {
+    match scheme {
+        "user" => Ok(Table::User),
+        "team" => Ok(Table::Team),
+        "project" => Ok(Table::Project),
+        "role" => Ok(Table::Role),
+        other => Err(Error::unsupported(format!(
+            "builtin:people cannot serve {other}:"
+        ))),
+    }
+}
+
+/// Returns the record at `uri` and its etag.
+fn fetch(uri: &Uri) -> Result<(Value, String)> {
+    let table = table_of(uri.scheme())?;
+    let id = records::id_in(uri)?.ok_or_else(|| records::missing(uri))?;
+
+    let row = people::get(table, id)?;
+    let record = serde_json::from_str(&row.json).map_err(Error::other)?;
+    Ok((record, row.etag))
 }

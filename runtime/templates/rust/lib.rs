@@ -1,4 +1,6 @@
-//! Notes, kept in this provider's own Home.
+//! A provider that keeps notes in its own Home, which is a folder that the host stores for it.
+//!
+//! Each operation is a trait, and `export!` lists those that the provider has.
 
 use alcove_guest::files::Home;
 use alcove_guest::{
@@ -6,6 +8,7 @@ use alcove_guest::{
     Resolve, Result, Uri, Watch, Write, announce,
 };
 
+/// The provider. It has no fields, because all of its data is in the Home.
 #[derive(Default)]
 struct Notes;
 
@@ -16,20 +19,22 @@ alcove_guest::export!(
 
 impl Read for Notes {
     fn read(&mut self, _: &Caller, uri: &Uri) -> Result<Content> {
-        Ok(Home::own().read(&uri.path())?.data.into())
+        let note = Home::own().read(&uri.path())?;
+        Ok(note.data.into())
     }
 }
 
 impl List for Notes {
     fn list(&mut self, _: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        let notes = Home::own().list(&uri.path(), false)?;
+        let notes = Home::own().list(&uri.path(), /* recursive */ false)?;
         Ok(notes.into_iter().map(Entry::from).collect())
     }
 }
 
 impl Resolve for Notes {
     fn resolve(&mut self, _: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        Ok(Home::own().stat(&uri.path())?.into())
+        let info = Home::own().stat(&uri.path())?;
+        Ok(info.into())
     }
 }
 
@@ -52,7 +57,7 @@ impl Describe for Notes {
     }
 }
 
-// Every change is announced and every reader may see it, so the defaults do.
+// Every change is announced and every reader may see it, so the default methods are enough.
 impl Watch for Notes {}
 
 #[cfg(test)]
@@ -62,8 +67,11 @@ mod tests {
 
     #[test]
     fn a_note_is_kept_and_announced() -> Result<()> {
-        let (ana, uri) = (testing::person("ana"), "my-scheme:///todo".parse()?);
+        let ana = testing::person("ana");
+        let uri: Uri = "my-scheme:///todo".parse()?;
+
         Notes.write(&ana, &uri, "milk".into(), Condition::Absent)?;
+
         assert_eq!(Notes.read(&ana, &uri)?.data, b"milk");
         assert_eq!(testing::announced(), [Change::added(&uri)]);
         Ok(())
