@@ -1,24 +1,42 @@
-//! A flat store that is sound but for the one fault that its `config.fault` names.
+//! A test provider with a flat store of files, which is correct except for one chosen fault.
+//!
+//! The plugin's `config.fault` names the fault: `lists-a-ghost`, `has-no-etags`,
+//! `ignores-conditions` or `announces-nothing`.
 
 use std::collections::BTreeMap;
 
-use alcove_guest::*;
+use alcove_guest::{
+    Caller, Change, Condition, Content, Describe, Description, Entry, Error, List, Metadata,
+    MoveTo, Operation, Read, Resolve, Result, Uri, Watch, Write, announce, config,
+};
+use serde_json::Value;
 
+/// The provider of `sloppy:`.
 #[derive(Default)]
 struct Sloppy {
-    /// With the number of the write that made each.
-    files: BTreeMap<String, (Vec<u8>, u64)>,
-    writes: u64,
+    files: BTreeMap<String, File>,
+    write_count: u64,
 }
 
-alcove_guest::export!(Sloppy: Read, List, Resolve, Write, MoveTo, Describe, Watch; schemes = ["sloppy"], asks = ["home"]);
+/// A stored file.
+struct File {
+    data: Vec<u8>,
+    /// The number of the write that stored the file, which serves as its etag.
+    version: u64,
+}
+
+alcove_guest::export!(
+    Sloppy: Read, List, Resolve, Write, MoveTo, Describe, Watch;
+    schemes = ["sloppy"], asks = ["home"]
+);
 
 fn has_fault(fault: &str) -> bool {
-    serde_json::from_str::<serde_json::Value>(&config()).unwrap()["fault"] == fault
+    let config: Value = serde_json::from_str(&config()).unwrap();
+    config["fault"] == fault
 }
 
 impl Sloppy {
-    fn find(&self, uri: &Uri) -> Result<&(Vec<u8>, u64)> {
+    fn find(&self, uri: &Uri) -> Result<&File> {
         self.files
             .get(&uri.path())
             .ok_or_else(|| Error::not_found(uri))
@@ -27,18 +45,17 @@ impl Sloppy {
 
 impl Read for Sloppy {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        Ok(self.find(uri)?.0.clone().into())
+        Ok(self.find(uri)?.data.clone().into())
     }
 }
 
 impl List for Sloppy {
     fn list(&mut self, _caller: &Caller, _uri: &Uri) -> Result<Vec<Entry>> {
-        Ok(self
-            .files
-            .keys()
-            .map(Entry::file)
-            .chain(has_fault("lists-a-ghost").then(|| Entry::file("a-ghost")))
-            .collect())
+        let mut entries: Vec<Entry> = self.files.keys().map(Entry::file).collect();
+        if has_fault("lists-a-ghost") {
+            entries.push(Entry::file("a-ghost"));
+        }
+        Ok(entries)
     }
 }
 
@@ -47,13 +64,13 @@ impl Resolve for Sloppy {
         if uri.is_root() {
             return Ok(Metadata::directory());
         }
-        let (data, write) = self.find(uri)?;
-        let found = Metadata::file(data.len() as u64);
-        Ok(if has_fault("has-no-etags") {
-            found
-        } else {
-            found.with_etag(write.to_string())
-        })
+
+        let file = self.find(uri)?;
+        let mut metadata = Metadata::file(file.data.len() as u64);
+        if !has_fault("has-no-etags") {
+            metadata.etag = Some(file.version.to_string());
+        }
+        Ok(metadata)
     }
 }
 
@@ -65,18 +82,23 @@ impl Write for Sloppy {
         content: Content,
         condition: Condition,
     ) -> Result<()> {
-        let etag = self.find(uri).ok().map(|(_, write)| write.to_string());
+        let old_etag = self.find(uri).ok().map(|file| file.version.to_string());
         if !has_fault("ignores-conditions") {
-            condition.check(etag.as_deref())?;
+            condition.check(old_etag.as_deref())?;
         }
-        self.writes += 1;
-        self.files.insert(uri.path(), (content.data, self.writes));
+
+        self.write_count += 1;
+        let file = File {
+            data: content.data,
+            version: self.write_count,
+        };
+        self.files.insert(uri.path(), file);
+
         if !has_fault("announces-nothing") {
-            announce(if etag.is_some() {
-                Change::updated(uri)
-            } else {
-                Change::added(uri)
-            });
+            match old_etag {
+                Some(_) => announce(Change::updated(uri)),
+                None => announce(Change::added(uri)),
+            }
         }
         Ok(())
     }
@@ -90,19 +112,20 @@ impl MoveTo for Sloppy {
         destination: &Uri,
         _fail_if_exists: bool,
     ) -> Result<()> {
-        let file = self
-            .files
-            .remove(&source.path())
-            .ok_or_else(|| Error::not_found(source))?;
+        let Some(file) = self.files.remove(&source.path()) else {
+            return Err(Error::not_found(source));
+        };
         self.files.insert(destination.path(), file);
         Ok(())
     }
 }
 
 impl Describe for Sloppy {
-    /// Its move is too crude for the behaviour suite, and serves only to race with an append.
     fn describe(&mut self, _scheme: &str) -> Description {
         let description = Description::tree("Sloppy").omit(Operation::Mkdir);
+
+        // The move is too crude to pass the behaviour suite. It exists only to race with an append
+        // to a store that has no etags.
         if has_fault("has-no-etags") {
             description
         } else {
