@@ -1,4 +1,6 @@
-//! End-to-end tests: the real binaries, over a socket, mostly through the official client.
+//! End-to-end tests. Most of them start the real `alcove` binary in a temporary directory and talk
+//! to it over a socket, through the official Agent Host Protocol (AHP) client. The fixtures that
+//! they share are in `support`.
 
 mod support;
 

@@ -1,3 +1,5 @@
+//! The official AHP client, wrapped so that each resource operation is one short call.
+
 use std::fmt::Debug;
 
 use ahp::{ClientConfig, ClientError};
@@ -6,12 +8,21 @@ use ahp_ws::WebSocketTransport;
 
 use super::{PATIENCE, Value, Watching, json, merged};
 
+/// The channel on which the resource methods are called.
+const ROOT_CHANNEL: &str = "ahp-root://";
+
+/// The number of events that a subscription holds until the test reads them.
+const SUBSCRIPTION_BUFFER: usize = 4096;
+
+/// The result of a request, or the error with which the daemon responded.
 pub type Answer<T = Value> = Result<T, JsonRpcError>;
 
+/// Checks on the error of a request.
 pub trait Fails {
-    /// Asserts the code, and that the message holds `cause`.
+    /// Asserts that the request failed with `code`, and that the message contains `cause`.
     fn fails(self, code: i32, cause: &str);
-    /// 0 for success.
+
+    /// Returns the error code, or 0 if the request succeeded.
     fn code(&self) -> i32;
 }
 
@@ -26,94 +37,89 @@ impl<T: Debug> Fails for Answer<T> {
     }
 
     fn code(&self) -> i32 {
-        self.as_ref().map_or_else(|error| error.code, |_| 0)
+        match self {
+            Ok(_) => 0,
+            Err(error) => error.code,
+        }
     }
 }
 
+/// A connection to the daemon. Clones share the connection.
 #[derive(Clone)]
 pub struct Client {
     pub ahp: ahp::Client,
-    /// The result of `initialize`.
+    /// The result of `initialize`, or null if the client was made by [`Client::open`].
     pub hello: Value,
 }
 
 impl Client {
-    /// Before the handshake.
+    /// Connects without sending `initialize`.
     pub async fn open(url: &str) -> Self {
         let config = ClientConfig {
             default_request_timeout: Some(PATIENCE),
-            subscription_buffer: 4096,
+            subscription_buffer: SUBSCRIPTION_BUFFER,
         };
-        let ahp = ahp::Client::connect(WebSocketTransport::connect(url).await.unwrap(), config)
-            .await
-            .unwrap();
+        let transport = WebSocketTransport::connect(url).await.unwrap();
         Self {
-            ahp,
+            ahp: ahp::Client::connect(transport, config).await.unwrap(),
             hello: Value::Null,
         }
     }
 
+    /// Connects, initializes with the client id `id`, and subscribes to the root channel.
     pub async fn named(url: &str, id: &str) -> Self {
         let Self { ahp, .. } = Self::open(url).await;
-        let hello = ahp
-            .initialize(
-                id.to_owned(),
-                vec!["1.0.0".to_owned()],
-                vec!["ahp-root://".to_owned()],
-            )
-            .await;
+
+        let versions = vec!["1.0.0".to_owned()];
+        let subscriptions = vec![ROOT_CHANNEL.to_owned()];
+        let result = ahp.initialize(id.to_owned(), versions, subscriptions).await;
         Self {
-            hello: json!(hello.unwrap()),
             ahp,
+            hello: json!(result.unwrap()),
         }
     }
 
+    /// Sends a request, on the root channel unless `params` names another. Panics if no response
+    /// arrives.
     pub async fn call(&self, method: &str, params: Value) -> Answer {
-        match self
-            .ahp
-            .request(method, merged(json!({ "channel": "ahp-root://" }), params))
-            .await
-        {
+        let params = merged(json!({ "channel": ROOT_CHANNEL }), params);
+        match self.ahp.request(method, params).await {
             Ok(result) => Ok(result),
             Err(ClientError::Rpc(error)) => Err(error),
             Err(other) => panic!("{method} got no answer: {other}"),
         }
     }
 
+    /// Calls a method whose only parameter is a URI.
     pub async fn on(&self, method: &str, uri: &str) -> Answer {
         self.call(method, json!({ "uri": uri })).await
     }
 
+    /// Returns the `data` of a resource as it was sent, without decoding base64.
     pub async fn read(&self, uri: &str) -> Answer<String> {
-        Ok(self.on("resourceRead", uri).await?["data"]
-            .as_str()
-            .unwrap()
-            .to_owned())
+        let result = self.on("resourceRead", uri).await?;
+        Ok(result["data"].as_str().unwrap().to_owned())
     }
 
+    /// Reads a resource and parses it as JSON.
     pub async fn record(&self, uri: &str) -> Answer {
-        Ok(serde_json::from_str(&self.read(uri).await?).unwrap())
+        let text = self.read(uri).await?;
+        Ok(serde_json::from_str(&text).unwrap())
     }
 
-    /// A directory's name ends in `/`.
+    /// Returns the names in a directory, with `/` appended to the name of each subdirectory.
     pub async fn list(&self, uri: &str) -> Answer<Vec<String>> {
-        let name = |entry: &Value| {
-            format!(
-                "{}{}",
-                entry["name"].as_str().unwrap(),
-                if entry["type"] == "directory" {
-                    "/"
-                } else {
-                    ""
-                }
-            )
-        };
-        Ok(self.on("resourceList", uri).await?["entries"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(name)
-            .collect())
+        let result = self.on("resourceList", uri).await?;
+
+        let mut names = Vec::new();
+        for entry in result["entries"].as_array().unwrap() {
+            let mut name = entry["name"].as_str().unwrap().to_owned();
+            if entry["type"] == "directory" {
+                name.push('/');
+            }
+            names.push(name);
+        }
+        Ok(names)
     }
 
     pub async fn resolve(&self, uri: &str) -> Answer {
@@ -124,6 +130,7 @@ impl Client {
         self.write_with(uri, text, json!({})).await
     }
 
+    /// Writes `text` as UTF-8. The fields of `options` add to the parameters or replace them.
     pub async fn write_with(&self, uri: &str, text: impl ToString, options: Value) -> Answer {
         let params = json!({ "uri": uri, "data": text.to_string(), "encoding": "utf-8" });
         self.call("resourceWrite", merged(params, options)).await
@@ -134,53 +141,43 @@ impl Client {
     }
 
     pub async fn delete(&self, uri: &str, recursive: bool) -> Answer {
-        self.call(
-            "resourceDelete",
-            json!({ "uri": uri, "recursive": recursive }),
-        )
-        .await
+        let params = json!({ "uri": uri, "recursive": recursive });
+        self.call("resourceDelete", params).await
     }
 
     pub async fn rename(&self, source: &str, destination: &str) -> Answer {
-        self.call(
-            "resourceMove",
-            json!({ "source": source, "destination": destination }),
-        )
-        .await
+        let params = json!({ "source": source, "destination": destination });
+        self.call("resourceMove", params).await
     }
 
     pub async fn copy(&self, source: &str, destination: &str) -> Answer {
-        self.call(
-            "resourceCopy",
-            json!({ "source": source, "destination": destination }),
-        )
-        .await
+        let params = json!({ "source": source, "destination": destination });
+        self.call("resourceCopy", params).await
     }
 
-    /// Gives the channel. It is recursive unless `options` says not.
+    /// Creates a watch and returns its channel, without subscribing to it. The watch is recursive
+    /// unless `options` says otherwise.
     pub async fn create_watch(&self, uri: &str, options: Value) -> Answer<String> {
         let params = merged(json!({ "uri": uri, "recursive": true }), options);
-        Ok(self.call("createResourceWatch", params).await?["channel"]
-            .as_str()
-            .unwrap()
-            .to_owned())
+        let result = self.call("createResourceWatch", params).await?;
+        Ok(result["channel"].as_str().unwrap().to_owned())
     }
 
     pub async fn subscribe(&self, channel: &str) -> Answer<Watching> {
+        // The receiver is attached first, so that it misses no event that follows the response.
         let subscription = self.ahp.attach_subscription(channel).await;
-        let snapshot = self
-            .call("subscribe", json!({ "channel": channel }))
-            .await?["snapshot"]
-            .take();
-        Ok(Watching::new(subscription, snapshot))
+        let params = json!({ "channel": channel });
+        let mut result = self.call("subscribe", params).await?;
+        Ok(Watching::new(subscription, result["snapshot"].take()))
     }
 
+    /// Creates a watch with `options` and subscribes to it. Panics if either step fails.
     pub async fn watch_with(&self, uri: &str, options: Value) -> Watching {
-        self.subscribe(&self.create_watch(uri, options).await.unwrap())
-            .await
-            .unwrap()
+        let channel = self.create_watch(uri, options).await.unwrap();
+        self.subscribe(&channel).await.unwrap()
     }
 
+    /// Creates a recursive watch and subscribes to it. Panics if either step fails.
     pub async fn watch(&self, uri: &str) -> Watching {
         self.watch_with(uri, json!({})).await
     }
