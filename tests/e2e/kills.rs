@@ -1,4 +1,6 @@
-//! What `file:` leaves behind when the daemon is killed in the middle of a change.
+//! Tests of what `file:` leaves behind when the daemon is killed in the middle of a change.
+//!
+//! Large contents are compared with `assert!`, since a failed `assert_eq!` would print them.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
@@ -9,105 +11,149 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-const SIZE: usize = 32 << 20;
-/// A busy machine can let a change finish before the kill lands, so a test tries again.
+/// The rough size of a test file, which is large so that a kill can land while it is written.
+const FILE_SIZE: usize = 32 << 20;
+
+/// The number of tries that a test makes. A busy machine can let a change finish before the kill
+/// lands.
 const MAX_ROUNDS: usize = 40;
 
-/// Sends the call, and kills the daemon as soon as `has_begun`.
+/// The listing of an empty directory.
+const NO_NAMES: [&str; 0] = [];
+
+/// A call that changes the file `f`.
+struct FileChange {
+    method: &'static str,
+    params: Value,
+    /// What `f` holds once the change is complete.
+    new_content: Vec<u8>,
+}
+
+/// Returns what a test file holds before it is changed.
+fn old_content() -> Vec<u8> {
+    const PATTERN: &[u8] = b"0123456789abcde";
+    PATTERN.repeat(FILE_SIZE / PATTERN.len())
+}
+
+fn names_in(directory: &Path) -> Vec<String> {
+    fs::read_dir(directory)
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect()
+}
+
+/// Returns a change that inserts a few bytes before the old content, which moves all of it.
+fn insert_at_the_start(site: &Site) -> FileChange {
+    let inserted = "SIXTEEN NEW ONES";
+    FileChange {
+        method: "resourceWrite",
+        params: json!({
+            "uri": site.uri("f"),
+            "data": inserted,
+            "encoding": "utf-8",
+            "mode": "insert",
+        }),
+        new_content: [inserted.as_bytes(), &old_content()].concat(),
+    }
+}
+
+/// Sends a call, and kills the daemon as soon as `has_begun` returns true.
 async fn kill_during(daemon: Daemon, method: &str, params: Value, has_begun: impl Fn() -> bool) {
     let mut raw = Raw::named(&daemon.url(&daemon.token()), "killer").await;
     raw.request(1, method, params).await;
-    let began = Instant::now();
+
+    let sent_at = Instant::now();
     while !has_begun() {
-        assert!(began.elapsed() < PATIENCE, "{method} never began");
+        assert!(sent_at.elapsed() < PATIENCE, "{method} never began");
         std::thread::yield_now();
     }
     daemon.signal(Signal::KILL);
 }
 
-fn old_content() -> Vec<u8> {
-    b"0123456789abcde".repeat(SIZE / 15)
-}
-
-/// Leaves the file `f` with neither its old content nor `new`, and no daemon running.
-async fn tear(site: &Site, method: &str, params: Value, new: &[u8]) {
+/// Kills a daemon in the middle of `change`. This leaves `f` with neither its old content nor its
+/// new, and no daemon running.
+async fn interrupt(site: &Site, change: &FileChange) {
+    let method = change.method;
     let old = old_content();
     for _ in 0..MAX_ROUNDS {
         site.put("f", &old);
         let file = File::open(site.path("f")).unwrap();
         let has_begun = || {
-            let mut first = [0];
-            file.read_at(&mut first, 0).unwrap();
-            first[0] != old[0]
+            let mut first_byte = [0];
+            file.read_at(&mut first_byte, 0).unwrap();
+            first_byte[0] != old[0]
         };
-        kill_during(site.serve(&[]), method, params.clone(), has_begun).await;
-        if fs::read(site.path("f")).unwrap() != new {
+
+        kill_during(site.serve(&[]), method, change.params.clone(), has_begun).await;
+        if fs::read(site.path("f")).unwrap() != change.new_content {
             return;
         }
-        // This clears the journal for the next round.
+
+        // The kill came too late. Starting a daemon clears the journal for the next round.
         drop(site.serve(&[]));
     }
     panic!("no kill landed in the middle of {method}");
 }
 
-async fn assert_finished_at_the_next_start(site: &Site, method: &str, params: Value, new: &[u8]) {
+/// Interrupts `change`, and asserts that the next daemon finishes it in place, so that the file
+/// keeps its permissions and its hard link.
+async fn assert_finished_at_the_next_start(site: &Site, change: &FileChange) {
     site.put("f", "");
     fs::set_permissions(site.path("f"), Permissions::from_mode(0o640)).unwrap();
     fs::hard_link(site.path("f"), site.path("twin")).unwrap();
-    tear(site, method, params, new).await;
+    interrupt(site, change).await;
 
     let _daemon = site.serve(&[]);
+
     assert!(
-        fs::read(site.path("twin")).unwrap() == new,
+        fs::read(site.path("twin")).unwrap() == change.new_content,
         "the file holds neither the old content nor the new"
     );
-    let file = fs::metadata(site.path("f")).unwrap();
-    assert_eq!((file.mode() & 0o777, file.nlink()), (0o640, 2));
-    assert_eq!(names_in(&site.own("data/journal")), [""; 0]);
-}
-
-fn names_in(directory: &Path) -> Vec<String> {
-    let entries = fs::read_dir(directory).unwrap();
-    entries
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect()
-}
-
-fn insert_at_the_start(site: &Site) -> (Value, Vec<u8>) {
-    let inserted = "SIXTEEN NEW ONES";
-    let params =
-        json!({ "uri": site.uri("f"), "data": inserted, "encoding": "utf-8", "mode": "insert" });
-    (params, [inserted.as_bytes(), &old_content()].concat())
+    let metadata = fs::metadata(site.path("f")).unwrap();
+    assert_eq!(metadata.mode() & 0o777, 0o640);
+    assert_eq!(metadata.nlink(), 2);
+    assert_eq!(names_in(&site.own("data/journal")), NO_NAMES);
 }
 
 #[tokio::test]
 async fn an_overwrite_is_finished() {
     let site = Site::new();
-    let new = "n".repeat(SIZE - 5000);
-    let params = json!({ "uri": site.uri("f"), "data": new, "encoding": "utf-8" });
-    assert_finished_at_the_next_start(&site, "resourceWrite", params, new.as_bytes()).await;
+    let shorter = "n".repeat(FILE_SIZE - 5000);
+    let overwrite = FileChange {
+        method: "resourceWrite",
+        params: json!({ "uri": site.uri("f"), "data": shorter, "encoding": "utf-8" }),
+        new_content: shorter.into_bytes(),
+    };
+
+    assert_finished_at_the_next_start(&site, &overwrite).await;
 }
 
 #[tokio::test]
 async fn an_insert_is_finished() {
     let site = Site::new();
-    let (params, new) = insert_at_the_start(&site);
-    assert_finished_at_the_next_start(&site, "resourceWrite", params, &new).await;
+    let insert = insert_at_the_start(&site);
+
+    assert_finished_at_the_next_start(&site, &insert).await;
 }
 
 #[tokio::test]
 async fn a_copy_over_a_file_is_finished() {
     let site = Site::new();
-    let new = vec![b'n'; SIZE + 5000];
-    let params = json!({ "source": site.put("source", &new), "destination": site.uri("f") });
-    assert_finished_at_the_next_start(&site, "resourceCopy", params, &new).await;
+    let longer = vec![b'n'; FILE_SIZE + 5000];
+    let source = site.put("source", &longer);
+    let copy = FileChange {
+        method: "resourceCopy",
+        params: json!({ "source": source, "destination": site.uri("f") }),
+        new_content: longer,
+    };
+
+    assert_finished_at_the_next_start(&site, &copy).await;
 }
 
 #[tokio::test]
 async fn what_was_written_after_the_kill_is_not_overwritten() {
     let site = Site::new();
-    let (params, new) = insert_at_the_start(&site);
-    tear(&site, "resourceWrite", params, &new).await;
+    interrupt(&site, &insert_at_the_start(&site)).await;
     File::options()
         .write(true)
         .open(site.path("f"))
@@ -117,30 +163,38 @@ async fn what_was_written_after_the_kill_is_not_overwritten() {
     let edited = fs::read(site.path("f")).unwrap();
 
     let daemon = site.serve(&[]);
+
     assert_has(&daemon.logged("left as it is").await, "has changed since");
     assert!(fs::read(site.path("f")).unwrap() == edited);
 }
 
-/// Kills the call once it has made something in the empty `directory`, where it is to make `new`.
-async fn assert_whole_or_absent(site: &Site, method: &str, source: &str, directory: &Path) {
-    let params = json!({ "source": site.uri(source), "destination": format!("file://{}/new", directory.display()) });
+/// Copies or moves `source` to `new` in the empty `directory`, and kills the daemon as soon as
+/// anything appears there. Asserts that after a restart `new` is either complete or absent, and
+/// that `directory` holds nothing else.
+async fn assert_complete_or_absent(site: &Site, method: &str, source: &str, directory: &Path) {
+    let params = json!({
+        "source": site.uri(source),
+        "destination": format!("file://{}/new", directory.display()),
+    });
+    let new_file = directory.join(if source == "tree" { "new/large" } else { "new" });
+
     for _ in 0..MAX_ROUNDS {
         site.put("tree/large", old_content());
-        kill_during(site.serve(&[]), method, params.clone(), || {
-            !names_in(directory).is_empty()
-        })
-        .await;
+        let has_begun = || !names_in(directory).is_empty();
+        kill_during(site.serve(&[]), method, params.clone(), has_begun).await;
 
+        // A daemon cleans up after a kill when it starts.
         drop(site.serve(&[]));
         if names_in(directory).is_empty() {
             assert!(fs::read(site.path("tree/large")).unwrap() == old_content());
             return;
         }
+
+        // The kill came too late, so the destination must be complete.
         assert_eq!(names_in(directory), ["new"]);
-        let made = directory.join(if source == "tree" { "new/large" } else { "new" });
         assert!(
-            fs::read(&made).is_ok_and(|content| content == old_content()),
-            "{made:?} is not whole"
+            fs::read(&new_file).is_ok_and(|content| content == old_content()),
+            "{new_file:?} is not whole"
         );
         fs::remove_dir_all(directory).unwrap();
         fs::create_dir(directory).unwrap();
@@ -152,36 +206,46 @@ async fn assert_whole_or_absent(site: &Site, method: &str, source: &str, directo
 async fn a_copy_leaves_no_short_file_and_no_draft() {
     let site = Site::new();
     fs::create_dir(site.path("copies")).unwrap();
+
     for source in ["tree/large", "tree"] {
-        assert_whole_or_absent(&site, "resourceCopy", source, &site.path("copies")).await;
+        assert_complete_or_absent(&site, "resourceCopy", source, &site.path("copies")).await;
     }
 }
 
 #[tokio::test]
 async fn a_move_between_filesystems_leaves_no_draft() {
     let site = Site::new();
-    let elsewhere = tempfile::tempdir_in("/dev/shm").unwrap();
-    assert_whole_or_absent(&site, "resourceMove", "tree", elsewhere.path()).await;
+    let other_filesystem = tempfile::tempdir_in("/dev/shm").unwrap();
+
+    assert_complete_or_absent(&site, "resourceMove", "tree", other_filesystem.path()).await;
 }
 
 #[tokio::test]
 async fn a_write_to_a_home_leaves_no_draft() {
     let site = Site::new();
     site.configure("plugins = [{ source = 'builtin:home', allow.caller_home = true }]");
-    let params =
-        json!({ "uri": "home:///large", "data": "x".repeat(SIZE / 2), "encoding": "utf-8" });
+    let params = json!({
+        "uri": "home:///large",
+        "data": "x".repeat(FILE_SIZE / 2),
+        "encoding": "utf-8",
+    });
     let drafts = site.own("data/homes/.drafts");
+    let destination = site.own("data/homes/operator/home/large");
+
     for _ in 0..MAX_ROUNDS {
-        let written = site.own("data/homes/operator/home/large");
-        let _ = fs::remove_file(&written);
-        let has_begun = || !names_in(&drafts).is_empty() || written.exists();
+        let _ = fs::remove_file(&destination);
+        let has_begun = || !names_in(&drafts).is_empty() || destination.exists();
         kill_during(site.serve(&[]), "resourceWrite", params.clone(), has_begun).await;
-        if !names_in(&drafts).is_empty() {
-            let _daemon = site.serve(&[]);
-            assert_eq!(names_in(&drafts), [""; 0]);
-            assert!(!written.exists());
-            return;
+        if names_in(&drafts).is_empty() {
+            // The kill came too late to leave a draft.
+            continue;
         }
+
+        let _daemon = site.serve(&[]);
+
+        assert_eq!(names_in(&drafts), NO_NAMES);
+        assert!(!destination.exists());
+        return;
     }
     panic!("no kill landed in the middle of the write");
 }
@@ -189,14 +253,16 @@ async fn a_write_to_a_home_leaves_no_draft() {
 #[tokio::test]
 async fn a_file_that_is_missing_at_one_start_is_finished_at_the_next() {
     let site = Site::new();
-    let (params, new) = insert_at_the_start(&site);
-    tear(&site, "resourceWrite", params, &new).await;
+    let insert = insert_at_the_start(&site);
+    interrupt(&site, &insert).await;
+
     fs::rename(site.path("f"), site.path("away")).unwrap();
-    site.serve(&[])
-        .logged("tried again at the next start")
-        .await;
+    let first_daemon = site.serve(&[]);
+    first_daemon.logged("tried again at the next start").await;
+    drop(first_daemon);
 
     fs::rename(site.path("away"), site.path("f")).unwrap();
-    let _daemon = site.serve(&[]);
-    assert!(fs::read(site.path("f")).unwrap() == new);
+    let _second_daemon = site.serve(&[]);
+
+    assert!(fs::read(site.path("f")).unwrap() == insert.new_content);
 }
