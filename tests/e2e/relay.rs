@@ -1,66 +1,79 @@
-//! Resources that a client publishes.
+//! Tests of resources that a client publishes. The daemon relays a call on `v://ed/a` to the
+//! client whose id is `ed`, which the tests call the owner.
 
 use ahp::ResourceRequestHandlers;
+use ahp_types::commands::ResourceReadResult;
 use ahp_types::messages::JsonRpcError;
+use futures_util::future::join_all;
+use rustix::process::Signal;
 
 use crate::support::*;
 
-async fn publisher(daemon: &Daemon, id: &str) -> Client {
+/// Connects as the operator under the client id `id`.
+async fn connect_as(daemon: &Daemon, id: &str) -> Client {
     Client::named(&daemon.url(&daemon.token()), id).await
 }
 
-fn text(data: impl ToString) -> ahp_types::commands::ResourceReadResult {
-    serde_json::from_value(json!({ "data": data.to_string(), "encoding": "utf-8" })).unwrap()
+/// Returns the result of a read whose content is `text`.
+fn read_result(text: &str) -> ResourceReadResult {
+    serde_json::from_value(json!({ "data": text, "encoding": "utf-8" })).unwrap()
+}
+
+/// Makes `owner` answer every read that is relayed to it with `text`.
+fn answer_reads_with(owner: &Client, text: &str) {
+    let result = read_result(text);
+    let handlers = ResourceRequestHandlers::new()
+        .on_resource_read(move |_| std::future::ready(Ok(result.clone())));
+    owner.ahp.set_resource_request_handlers(handlers);
 }
 
 #[tokio::test]
 async fn each_method_is_relayed_and_its_answer_comes_back_verbatim() {
     let daemon = Daemon::start("");
-    let (owner, client) = (publisher(&daemon, "ed").await, daemon.operator().await);
-    owner
-        .ahp
-        .set_server_request_handler(async |method, params| {
-            Ok(json!({ "method": method, "params": params }))
-        });
-    let (uri, ends) = (
-        json!({ "uri": "v://ed/a%2b" }),
-        json!({ "source": "v://ed/a", "destination": "v://ed/b" }),
-    );
+    let owner = connect_as(&daemon, "ed").await;
+    let client = daemon.operator().await;
+    let echo = async |method, params| Ok(json!({ "method": method, "params": params }));
+    owner.ahp.set_server_request_handler(echo);
+
+    let one_uri = json!({ "uri": "v://ed/a%2b" });
+    let two_uris = json!({ "source": "v://ed/a", "destination": "v://ed/b" });
     let write = merged(
-        uri.clone(),
+        one_uri.clone(),
         json!({ "data": "x".repeat(300_000), "encoding": "utf-8", "_meta": { "k": 1 } }),
     );
-    let simple =
-        ["Read", "List", "Resolve", "Delete", "Mkdir", "Request"].map(|verb| (verb, uri.clone()));
-    for (verb, params) in
-        simple
-            .into_iter()
-            .chain([("Move", ends.clone()), ("Copy", ends), ("Write", write)])
-    {
-        let (method, sent) = (
-            format!("resource{verb}"),
-            merged(params.clone(), json!({ "channel": "ahp-root://" })),
-        );
-        assert!(
-            client.call(&method, params).await.unwrap()
-                == json!({ "method": method, "params": sent }),
-            "{method}"
-        );
+    for (method, params) in [
+        ("resourceRead", &one_uri),
+        ("resourceList", &one_uri),
+        ("resourceResolve", &one_uri),
+        ("resourceDelete", &one_uri),
+        ("resourceMkdir", &one_uri),
+        ("resourceRequest", &one_uri),
+        ("resourceMove", &two_uris),
+        ("resourceCopy", &two_uris),
+        ("resourceWrite", &write),
+    ] {
+        let echoed = client.call(method, params.clone()).await.unwrap();
+
+        let sent = merged(params.clone(), json!({ "channel": "ahp-root://" }));
+        let expected = json!({ "method": method, "params": sent });
+        assert!(echoed == expected, "{method}");
     }
 }
 
 #[tokio::test]
 async fn a_refusal_is_not_softened() {
     let daemon = Daemon::start("");
-    let (owner, client) = (publisher(&daemon, "ed").await, daemon.operator().await);
+    let owner = connect_as(&daemon, "ed").await;
+    let client = daemon.operator().await;
     let refusal = || JsonRpcError {
         code: DENIED,
         message: "not you".into(),
         data: Some(json!({ "why": [1] })),
     };
-    owner.ahp.set_resource_request_handlers(
-        ResourceRequestHandlers::new().on_resource_read(move |_| async move { Err(refusal()) }),
-    );
+    let handlers =
+        ResourceRequestHandlers::new().on_resource_read(move |_| async move { Err(refusal()) });
+    owner.ahp.set_resource_request_handlers(handlers);
+
     assert_eq!(client.read("v://ed/a").await, Err(refusal()));
     client
         .list("v://ed/a")
@@ -71,15 +84,13 @@ async fn a_refusal_is_not_softened() {
 #[tokio::test]
 async fn a_client_stands_in_for_no_scheme_of_the_hosts_nor_for_another_client() {
     let daemon = Daemon::start("plugins = ['builtin:mem']");
-    let (owner, _other) = (
-        publisher(&daemon, "ed").await,
-        publisher(&daemon, "other").await,
-    );
-    owner.ahp.set_resource_request_handlers(
-        ResourceRequestHandlers::new().on_resource_read(async |_| Ok(text("ed's"))),
-    );
+    let owner = connect_as(&daemon, "ed").await;
+    let _other = connect_as(&daemon, "other").await;
+    answer_reads_with(&owner, "ed's");
     let client = daemon.operator().await;
     assert_eq!(client.read("v://ed/a").await.unwrap(), "ed's");
+
+    // A scheme of the host's is not relayed, even when its authority is a client's id.
     client.read("mem://ed/a").await.fails(NOT_FOUND, "");
     client
         .read("file://ed/a")
@@ -89,6 +100,8 @@ async fn a_client_stands_in_for_no_scheme_of_the_hosts_nor_for_another_client() 
         .read("ahp-session://ed/a")
         .await
         .fails(UNSUPPORTED, "");
+
+    // The source and the destination must belong to the same client.
     client
         .rename("v://ed/a", "v://other/a")
         .await
@@ -102,71 +115,84 @@ async fn a_client_stands_in_for_no_scheme_of_the_hosts_nor_for_another_client() 
 #[tokio::test]
 async fn an_owner_that_is_silent_or_leaves_fails_the_call() {
     let daemon = Daemon::start("limits.relay = '2s'");
-    let (mut owner, client) = (
-        Raw::named(&daemon.url(&daemon.token()), "ed").await,
-        daemon.operator().await,
-    );
+    let mut owner = Raw::named(&daemon.url(&daemon.token()), "ed").await;
+    let client = daemon.operator().await;
+
+    // The owner receives the first request and never answers it.
     client.read("v://ed/a").await.fails(FAILED, "limits.relay");
     owner.next().await.unwrap();
-    let leave = async move { drop(owner.next().await) };
-    tokio::join!(client.read("v://ed/a"), leave)
-        .0
-        .fails(FAILED, "has left");
+
+    let leave_on_next_request = async move {
+        owner.next().await;
+        drop(owner);
+    };
+    let (result, ()) = tokio::join!(client.read("v://ed/a"), leave_on_next_request);
+    result.fails(FAILED, "has left");
+
     client.read("v://ed/a").await.fails(UNSUPPORTED, "v:");
 }
 
 #[tokio::test]
 async fn clients_that_read_each_other_and_themselves_do_not_deadlock() {
     let daemon = Daemon::start("");
-    let (a, b) = (publisher(&daemon, "a").await, publisher(&daemon, "b").await);
-    for (owner, name) in [(&a, "a"), (&b, "b")] {
-        let handlers = ResourceRequestHandlers::new()
-            .on_resource_read(move |_| async move { Ok(text(name.repeat(100_000))) });
-        owner.ahp.set_resource_request_handlers(handlers);
+    let a = connect_as(&daemon, "a").await;
+    let b = connect_as(&daemon, "b").await;
+    let content_of = |owner_id: &str| owner_id.repeat(100_000);
+    answer_reads_with(&a, &content_of("a"));
+    answer_reads_with(&b, &content_of("b"));
+    let read_from = async |reader: &Client, owner_id: &str| {
+        let content = reader.read(&format!("v://{owner_id}/x")).await.unwrap();
+        assert!(content == content_of(owner_id));
+    };
+
+    let mut reads = Vec::new();
+    for _ in 0..20 {
+        reads.push(read_from(&a, "b"));
+        reads.push(read_from(&b, "a"));
+        reads.push(read_from(&a, "a"));
     }
-    let reads = [(&a, "b"), (&b, "a"), (&a, "a")]
-        .repeat(20)
-        .into_iter()
-        .map(async |(reader, owner)| {
-            assert!(reader.read(&format!("v://{owner}/x")).await.unwrap() == owner.repeat(100_000));
-        });
-    futures_util::future::join_all(reads).await;
+    join_all(reads).await;
+}
+
+/// Sends a notification that `uri` was added, and waits until the daemon has received it.
+async fn report_added(reporter: &Client, method: &str, channel: &str, uri: &str) {
+    let params = json!({
+        "channel": channel,
+        "clientSeq": 1,
+        "action": {
+            "type": "resourceWatch/changed",
+            "changes": { "items": [{ "uri": uri, "type": "added" }] },
+        },
+    });
+    reporter.ahp.notify(method, params).await.unwrap();
+    reporter.ahp.ping().await.unwrap();
 }
 
 #[tokio::test]
 async fn a_published_watch_carries_the_owners_changes_alone() {
+    const OWNER_CHANNEL: &str = "ahp-resource-watch:/theirs";
     let daemon = Daemon::start("");
-    let (owner, client, forger) = (
-        publisher(&daemon, "ed").await,
-        daemon.operator().await,
-        daemon.operator().await,
-    );
-    let theirs = "ahp-resource-watch:/theirs";
-    let created =
-        move |_| async move { Ok(serde_json::from_value(json!({ "channel": theirs })).unwrap()) };
-    owner.ahp.set_resource_request_handlers(
-        ResourceRequestHandlers::new().on_create_resource_watch(created),
-    );
+    let owner = connect_as(&daemon, "ed").await;
+    let client = daemon.operator().await;
+    let forger = daemon.operator().await;
+    let handlers = ResourceRequestHandlers::new().on_create_resource_watch(async |_| {
+        Ok(serde_json::from_value(json!({ "channel": OWNER_CHANNEL })).unwrap())
+    });
+    owner.ahp.set_resource_request_handlers(handlers);
+
     let mut watch = client.watch("v://ed/dir").await;
-    assert_ne!(watch.channel(), theirs);
-    let report = async |reporter: &Client, method: &str, channel: &str, uri: &str| {
-        let action = json!({ "type": "resourceWatch/changed", "changes": { "items": [{ "uri": uri, "type": "added" }] } });
-        reporter
-            .ahp
-            .notify(
-                method,
-                json!({ "channel": channel, "clientSeq": 1, "action": action }),
-            )
-            .await
-            .unwrap();
-        reporter.ahp.ping().await.unwrap();
-    };
-    report(&forger, "dispatchAction", theirs, "v://ed/dir/forged").await;
-    report(&forger, "action", &watch.channel(), "v://ed/dir/forged").await;
-    report(&owner, "action", theirs, "file:///outside").await;
-    report(&owner, "dispatchAction", theirs, "v://ed/dir/a").await;
-    report(&owner, "action", theirs, "v://ed/dir/b").await;
+    assert_ne!(watch.channel(), OWNER_CHANNEL);
+
+    // Reports from another client are dropped, and so are the owner's from outside the root.
+    let forged = "v://ed/dir/forged";
+    report_added(&forger, "dispatchAction", OWNER_CHANNEL, forged).await;
+    report_added(&forger, "action", &watch.channel(), forged).await;
+    report_added(&owner, "action", OWNER_CHANNEL, "file:///outside").await;
+
+    report_added(&owner, "dispatchAction", OWNER_CHANNEL, "v://ed/dir/a").await;
+    report_added(&owner, "action", OWNER_CHANNEL, "v://ed/dir/b").await;
     assert_eq!(watch.until(&["added b"]).await, ["added a", "added b"]);
+
     owner.ahp.shutdown().await;
     assert_eq!(watch.batch().await, ["deleted ."]);
 }
@@ -174,15 +200,13 @@ async fn a_published_watch_carries_the_owners_changes_alone() {
 #[tokio::test]
 async fn a_person_who_is_removed_answers_for_nothing() {
     let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana" }] }), "");
-    let (owner, client) = (
-        Client::named(&daemon.url("ana"), "ed").await,
-        daemon.operator().await,
-    );
-    owner.ahp.set_resource_request_handlers(
-        ResourceRequestHandlers::new().on_resource_read(async |_| Ok(text("a"))),
-    );
+    let owner = Client::named(&daemon.url("ana"), "ed").await;
+    let client = daemon.operator().await;
+    answer_reads_with(&owner, "a");
     assert_eq!(client.read("v://ed/a").await.unwrap(), "a");
+
     daemon.set_users(json!({ "users": [] }));
+
     client.read("v://ed/a").await.fails(UNSUPPORTED, "v:");
 }
 
@@ -190,55 +214,45 @@ async fn a_person_who_is_removed_answers_for_nothing() {
 async fn a_client_that_reconnects_takes_over_from_its_silent_socket() {
     let daemon = Daemon::start("");
     let url = daemon.url(&daemon.token());
-    let (_silent, owner) = (Raw::named(&url, "ed").await, Client::open(&url).await);
-    owner.ahp.set_resource_request_handlers(
-        ResourceRequestHandlers::new().on_resource_read(async |_| Ok(text("a"))),
-    );
-    owner
-        .call(
-            "reconnect",
-            json!({ "clientId": "ed", "lastSeenServerSeq": 0, "subscriptions": [] }),
-        )
-        .await
-        .unwrap();
-    assert_eq!(daemon.operator().await.read("v://ed/a").await.unwrap(), "a");
+    let _silent = Raw::named(&url, "ed").await;
+    let owner = Client::open(&url).await;
+    answer_reads_with(&owner, "a");
+
+    let params = json!({ "clientId": "ed", "lastSeenServerSeq": 0, "subscriptions": [] });
+    owner.call("reconnect", params).await.unwrap();
+
+    let client = daemon.operator().await;
+    assert_eq!(client.read("v://ed/a").await.unwrap(), "a");
 }
 
 #[tokio::test]
 async fn a_relayed_call_finishes_before_the_daemon_stops() {
     let daemon = Daemon::start("");
-    let (mut owner, client) = (
-        Raw::named(&daemon.url(&daemon.token()), "ed").await,
-        daemon.operator().await,
-    );
-    let answer = async {
+    let mut owner = Raw::named(&daemon.url(&daemon.token()), "ed").await;
+    let client = daemon.operator().await;
+    let answer_while_stopping = async {
         let id = owner.next().await.unwrap()["id"].take();
-        daemon.signal(rustix::process::Signal::TERM);
+        daemon.signal(Signal::TERM);
         daemon.logged("stopping").await;
-        owner
-            .send(json!({ "jsonrpc": "2.0", "id": id, "result": text("late") }))
-            .await;
+        let response = json!({ "jsonrpc": "2.0", "id": id, "result": read_result("late") });
+        owner.send(response).await;
     };
-    assert_eq!(
-        tokio::join!(client.read("v://ed/a"), answer).0.unwrap(),
-        "late"
-    );
+
+    let (result, ()) = tokio::join!(client.read("v://ed/a"), answer_while_stopping);
+
+    assert_eq!(result.unwrap(), "late");
 }
 
 #[tokio::test]
 async fn a_grant_that_was_meant_for_something_else_reaches_no_client() {
-    let daemon = Daemon::with_users(
-        json!({ "users": [{ "id": "ana", "roles": ["guest"] }] }),
-        "",
-    );
-    let owner = publisher(&daemon, "ed").await;
-    owner.ahp.set_resource_request_handlers(
-        ResourceRequestHandlers::new().on_resource_read(async |_| Ok(text("a"))),
-    );
+    let users_file = json!({ "users": [{ "id": "ana", "roles": ["guest"] }] });
+    let daemon = Daemon::with_users(users_file, "");
+    let owner = connect_as(&daemon, "ed").await;
+    answer_reads_with(&owner, "a");
     let ana = daemon.person("ana").await;
+
     for scheme in ["pub", "session"] {
-        ana.read(&format!("{scheme}://ed/f"))
-            .await
-            .fails(DENIED, "");
+        let uri = format!("{scheme}://ed/f");
+        ana.read(&uri).await.fails(DENIED, "");
     }
 }
