@@ -1,4 +1,4 @@
-//! Configuration, health, metrics, logs and TLS.
+//! Tests of what an operator deals with: the config, health, metrics, logs and TLS.
 
 use std::fs;
 
@@ -8,8 +8,16 @@ use crate::support::*;
 fn a_config_is_read_as_people_save_it() {
     let site = Site::new();
     site.put("répertoire/f", "");
-    site.configure("\u{feff}paths = ['../work/répertoire']\r\n[limits]\r\nresource = '64MB'\r\nmessage = '64 MiB'");
+
+    // This config has a byte order mark, an accent, CRLF line ends and two ways to write a size.
+    site.configure(
+        "\u{feff}paths = ['../work/répertoire']\r\n\
+         [limits]\r\n\
+         resource = '64MB'\r\n\
+         message = '64 MiB'",
+    );
     site.run("alcove serve --check");
+
     for (config, causes) in [
         (
             "\r\n[[plugins]]\r\nsource = 'builtin:mem'\r\nlimits.memroy = 1",
@@ -21,31 +29,33 @@ fn a_config_is_read_as_people_save_it() {
         ("paths = ['none']", ["none", "not a directory"]),
     ] {
         let message = site.configure(config).refusal("alcove serve --check");
-        causes.iter().for_each(|cause| assert_has(&message, cause));
+        for cause in causes {
+            assert_has(&message, cause);
+        }
     }
-    fs::write(site.own("alcove.toml"), b"\xff\xfep\0").unwrap();
+
+    let utf16_config = b"\xff\xfep\0";
+    fs::write(site.own("alcove.toml"), utf16_config).unwrap();
     assert_has(&site.refusal("alcove serve --check"), "UTF-8");
 }
 
 #[test]
 fn the_check_refuses_a_bad_log_filter_and_an_empty_token_file() {
     let site = Site::new();
-    let check = |filter| {
+    let check_with_filter = |filter| {
         site.command("alcove", &["serve", "--check"])
             .env("ALCOVE_LOG", filter)
             .output()
             .unwrap()
     };
-    assert_has(
-        &String::from_utf8_lossy(&check("alcove=dbug").stderr),
-        "ALCOVE_LOG",
-    );
-    assert!(check("").status.success());
+
+    let misspelt = check_with_filter("alcove=dbug");
+    assert_has(&String::from_utf8_lossy(&misspelt.stderr), "ALCOVE_LOG");
+    assert!(check_with_filter("").status.success());
+
     site.put("token", "");
-    assert_has(
-        &site.refusal("alcove serve --check --connection-token-file token"),
-        "one line",
-    );
+    let message = site.refusal("alcove serve --check --connection-token-file token");
+    assert_has(&message, "one line");
 }
 
 #[tokio::test]
@@ -54,21 +64,24 @@ async fn health_is_open_and_metrics_need_the_token() {
         json!({ "users": [{ "id": "ana", "roles": ["member"] }] }),
         "plugins = ['$ROGUE']",
     );
+    let status_of = async |path: &str, token: &str| {
+        let (status, _) = daemon.http(path, token, None).await;
+        status
+    };
+
+    // These steps bring each series that is checked below to one.
     let client = daemon.operator().await;
     client.read(&daemon.uri("none")).await.unwrap_err();
     client.read("rogue://boom").await.unwrap_err();
     let _watch = client.watch(&daemon.uri("")).await;
-    assert_eq!(daemon.http("/healthz", "", None).await.0, 200);
-    assert_eq!(
-        [
-            daemon.http("/metrics", "", None).await.0,
-            daemon.http("/metrics", "ana", None).await.0
-        ],
-        [401, 403]
-    );
+
+    assert_eq!(status_of("/healthz", "").await, 200);
+    assert_eq!(status_of("/metrics", "").await, 401);
+    assert_eq!(status_of("/metrics", "ana").await, 403);
     daemon
         .logged(r#"who="user:ana" operation="get" uri="/metrics""#)
         .await;
+
     for series in [
         r#"alcove_calls_total{scheme="file",operation="get",code="-32008"}"#,
         r#"alcove_call_seconds_bucket{scheme="file",operation="get",le="+Inf"}"#,
@@ -80,39 +93,49 @@ async fn health_is_open_and_metrics_need_the_token() {
     }
 }
 
+/// Parses every line of a log in JSON format, and returns the audit events among them.
+fn audit_events(log: &str) -> Vec<Value> {
+    log.lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .filter(|event| event["target"] == "alcove::audit")
+        .collect()
+}
+
+/// Returns an array of who called, the operation, the URI and the result code of an audit event.
+fn audit_summary(event: &Value) -> Value {
+    let fields = &event["fields"];
+    json!([
+        fields["who"],
+        fields["operation"],
+        fields["uri"],
+        fields["code"],
+    ])
+}
+
 #[tokio::test]
 async fn each_write_and_each_refusal_is_audited_in_its_span() {
     let site = Site::new();
     site.set_users(json!({ "users": [{ "id": "ana", "roles": ["member"] }] }));
-    let daemon = site
-        .configure("users = 'users.json'")
-        .serve(&["--log-format", "json"]);
-    let (ana, file) = (daemon.person("ana").await, daemon.uri("f\nforged"));
+    site.configure("users = 'users.json'");
+    let daemon = site.serve(&["--log-format", "json"]);
+    let ana = daemon.person("ana").await;
+    let file = daemon.uri("f\nforged");
+
     ana.write(&file, "private words").await.unwrap();
     ana.read(&file).await.unwrap();
     ana.list("user://").await.unwrap_err();
     daemon.logged("refused").await;
-    let lines: Vec<Value> = daemon
-        .log()
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect();
-    let audit: Vec<_> = lines
-        .iter()
-        .filter(|line| line["target"] == "alcove::audit")
-        .collect();
-    let said: Vec<_> = audit
-        .iter()
-        .map(|line| json!(["who", "operation", "uri", "code"].map(|name| &line["fields"][name])))
-        .collect();
+
+    let events = audit_events(&daemon.log());
+    let summaries: Vec<_> = events.iter().map(audit_summary).collect();
     assert_eq!(
-        said,
+        summaries,
         [
             json!(["user:ana", "put", file, 0]),
             json!(["user:ana", "list", "user://", DENIED])
         ]
     );
-    assert_eq!(audit[0]["span"]["name"], "call");
+    assert_eq!(events[0]["span"]["name"], "call");
     assert!(!daemon.log().contains("private words"));
 }
 
@@ -120,32 +143,37 @@ async fn each_write_and_each_refusal_is_audited_in_its_span() {
 fn wss_is_served_with_a_certificate() {
     let site = Site::new();
     site.run(
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \
+         -keyout key.pem -out cert.pem -subj /CN=test \
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     );
-    assert_has(
-        &site.refusal("alcove serve --check --tls-cert key.pem --tls-key key.pem"),
-        "no PEM certificate",
-    );
+
+    let message = site.refusal("alcove serve --check --tls-cert key.pem --tls-key key.pem");
+    assert_has(&message, "no PEM certificate");
+
+    // The certificate is self-signed, so a client refuses it until it is told to trust it.
     let daemon = site.serve(&["--tls-cert", "cert.pem", "--tls-key", "key.pem"]);
     assert_has(&daemon.refusal("alcovectl ls"), "certificate");
-    let trusting = daemon
+
+    let output = daemon
         .command("alcovectl", &["ls"])
         .env("SSL_CERT_FILE", "cert.pem")
         .output()
         .unwrap();
     assert_eq!(
-        String::from_utf8_lossy(&trusting.stdout),
+        String::from_utf8_lossy(&output.stdout),
         "cert.pem\nkey.pem\n",
-        "{trusting:?}"
+        "{output:?}"
     );
 }
 
 #[tokio::test]
 async fn listening_beyond_loopback_without_tls_is_warned_of() {
-    // In a network namespace of its own, where nothing can reach it.
     let site = Site::new();
+
+    // The daemon runs in a network namespace of its own, where nothing can reach it.
     let daemon = site.serve_unshared(&["--map-root-user", "--net"], "set -- --host 0.0.0.0");
+
     daemon.logged("without TLS").await;
 }
 
@@ -154,7 +182,9 @@ async fn nobodys_text_can_forge_a_line_of_the_log() {
     let site = Site::new();
     site.configure("plugins = ['builtin:mem']");
     let daemon = site.serve_unshared(&[], "export ALCOVE_LOG=info");
+    // The query erases a terminal's line, and then starts one that looks like an audit event.
     let forgery = "mem:///a?\u{1b}[2K\nINFO alcove::audit: write who=forged";
+
     daemon
         .operator()
         .await
@@ -162,9 +192,8 @@ async fn nobodys_text_can_forge_a_line_of_the_log() {
         .await
         .fails(INVALID, "query");
     daemon.logged("operation=").await;
+
     let log = daemon.log();
-    assert!(
-        !log.contains('\u{1b}') && !log.lines().any(|line| line.starts_with("INFO")),
-        "{log}"
-    );
+    assert!(!log.contains('\u{1b}'), "{log}");
+    assert!(!log.lines().any(|line| line.starts_with("INFO")), "{log}");
 }

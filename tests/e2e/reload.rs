@@ -1,4 +1,4 @@
-//! Replacing a plugin while it serves.
+//! Tests of replacing a plugin while it serves.
 
 use std::fs;
 
@@ -6,35 +6,40 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-/// The rogue guest, whose panic ends in `word` of three letters.
-fn install(site: &Site, word: &str) {
+/// Saves the rogue guest as `rogue.wasm`, with `last_word` as the last word of its panic message,
+/// "the fuse was lit". That lets a test tell two builds apart. The word must have three letters,
+/// since it is patched into the compiled component.
+fn install_rogue(site: &Site, last_word: &str) {
     let mut wasm = fs::read(guest("rogue")).unwrap();
-    let at = wasm
-        .windows(7)
-        .position(|bytes| bytes == b"was lit")
-        .unwrap()
-        + 4;
-    wasm[at..at + 3].copy_from_slice(word.as_bytes());
+    let phrase = b"was lit";
+    let phrase_start = wasm
+        .windows(phrase.len())
+        .position(|bytes| bytes == phrase)
+        .unwrap();
+    let word_start = phrase_start + "was ".len();
+    let word_end = phrase_start + phrase.len();
+
+    wasm[word_start..word_end].copy_from_slice(last_word.as_bytes());
     fs::write(site.own("rogue.wasm"), wasm).unwrap();
 }
 
 #[tokio::test]
 async fn sighup_swaps_a_plugin_with_no_failed_call_and_watches_go_on() {
     let site = Site::new();
-    install(&site, "lit");
+    install_rogue(&site, "lit");
     let daemon = site.configure("plugins = ['rogue.wasm']").serve(&[]);
     let client = daemon.operator().await;
     let mut watch = client.watch("rogue:///").await;
-    install(&site, "new");
+
+    install_rogue(&site, "new");
     daemon.signal(Signal::HUP);
-    let is_reloaded = async || {
-        client
-            .read("rogue://sleep?20")
-            .await
-            .map(|_| daemon.log().contains("reloaded"))
-            .unwrap()
-    };
-    eventually("it is reloaded", is_reloaded).await;
+    eventually("it is reloaded", async || {
+        // Every call that is made during the reload must succeed.
+        client.read("rogue://sleep?20").await.unwrap();
+        daemon.log().contains("reloaded")
+    })
+    .await;
+
     watch.until(&["updated ."]).await;
     client.read("rogue://announce?1").await.unwrap();
     watch.until(&["added 0"]).await;
@@ -44,25 +49,23 @@ async fn sighup_swaps_a_plugin_with_no_failed_call_and_watches_go_on() {
 #[tokio::test]
 async fn a_changed_file_is_reloaded_unless_it_does_not_load() {
     let site = Site::new();
-    install(&site, "lit");
-    let daemon = site
-        .configure("plugins = ['rogue.wasm']")
-        .serve(&["--reload"]);
+    install_rogue(&site, "lit");
+    site.configure("plugins = ['rogue.wasm']");
+    let daemon = site.serve(&["--reload"]);
     let client = daemon.operator().await;
     assert_eq!(client.read("rogue://calls").await.unwrap(), "1");
+
+    // The first instance outlasts two bad replacements, so its count of calls goes on.
     fs::write(site.own("rogue.wasm"), "half a download").unwrap();
     daemon.logged("the old one serves").await;
     fs::copy(guest("sloppy"), site.own("rogue.wasm")).unwrap();
     daemon.logged("other schemes").await;
     assert_eq!(client.read("rogue://calls").await.unwrap(), "2");
-    install(&site, "new");
+
+    install_rogue(&site, "new");
     eventually("the new one serves", async || {
-        client
-            .read("rogue://boom")
-            .await
-            .unwrap_err()
-            .message
-            .contains("was new")
+        let error = client.read("rogue://boom").await.unwrap_err();
+        error.message.contains("was new")
     })
     .await;
 }
@@ -70,23 +73,24 @@ async fn a_changed_file_is_reloaded_unless_it_does_not_load() {
 #[tokio::test]
 async fn a_new_source_that_a_guest_could_overwrite_needs_a_pin() {
     let site = Site::new();
-    install(&site, "lit");
-    let zip = "{ source = 'builtin:zip', allow.dirs = [{ host = '$WORK', guest = '/archives', write = true }] }";
-    let load = |source: &str| {
+    install_rogue(&site, "lit");
+    let zip = "{ source = 'builtin:zip', \
+        allow.dirs = [{ host = '$WORK', guest = '/archives', write = true }] }";
+    let set_rogue_source = |source: &str| {
         site.configure(&format!(
             "plugins = [{zip}, {{ source = '{source}', scheme = 'rogue' }}]"
-        ))
+        ));
     };
-    let daemon = load("rogue.wasm").serve(&[]);
-    install(&site, "new");
+    set_rogue_source("rogue.wasm");
+    let daemon = site.serve(&[]);
+
+    // The new build lies in the work directory, which the zip plugin may write to.
+    install_rogue(&site, "new");
     fs::rename(site.own("rogue.wasm"), site.path("exposed.wasm")).unwrap();
-    load("$WORK/exposed.wasm");
+    set_rogue_source("$WORK/exposed.wasm");
     daemon.signal(Signal::HUP);
+
     daemon.logged("pin it with").await;
-    daemon
-        .operator()
-        .await
-        .read("rogue://boom")
-        .await
-        .fails(FAILED, "was lit");
+    let client = daemon.operator().await;
+    client.read("rogue://boom").await.fails(FAILED, "was lit");
 }
