@@ -1,4 +1,5 @@
-//! A request, together with the answer that it must get.
+//! A request, together with the response that it must get. Every workload is made of these, so no
+//! figure is ever taken from wrong responses.
 
 use std::sync::Arc;
 
@@ -8,10 +9,13 @@ use serde_json::{Value, json};
 
 use crate::{Result, ensure};
 
+/// The channel of every request that does not name another.
 const ROOT_CHANNEL: &str = "ahp-root://";
 
-pub type Bytes = Arc<[u8]>;
+/// The bytes of a file, which many calls can share without a copy.
+pub type Content = Arc<[u8]>;
 
+/// A request and its expected response. It has no id, so it can be sent any number of times.
 #[derive(Clone)]
 pub struct Call {
     method: &'static str,
@@ -19,18 +23,22 @@ pub struct Call {
     expected: Expected,
 }
 
+/// The response that a call must get.
 #[derive(Clone)]
 enum Expected {
+    /// Any result will do.
     Success,
-    Content(Bytes),
-    /// The sorted names of files.
+    /// The result must hold these bytes.
+    Content(Content),
+    /// The result must list the files with these names, which are sorted.
     Entries(Arc<[String]>),
-    /// A refusal whose message holds this.
+    /// The response must be an error whose message contains this text.
     Refusal(&'static str),
 }
 
 impl Call {
-    pub fn new(method: &'static str, mut params: Value) -> Self {
+    /// Returns a call that must succeed, with any result.
+    fn new(method: &'static str, mut params: Value) -> Self {
         if params["channel"].is_null() {
             params["channel"] = ROOT_CHANNEL.into();
         }
@@ -41,58 +49,53 @@ impl Call {
         }
     }
 
+    fn expecting(self, expected: Expected) -> Self {
+        Self { expected, ..self }
+    }
+
     pub fn initialize(client_id: &str) -> Self {
-        Self::new(
-            "initialize",
-            json!({ "protocolVersions": ["1.0.0", "0.9.0"], "clientId": client_id }),
-        )
+        let params = json!({ "protocolVersions": ["1.0.0", "0.9.0"], "clientId": client_id });
+        Self::new("initialize", params)
     }
 
     pub fn ping() -> Self {
         Self::new("ping", json!({}))
     }
 
-    pub fn on(method: &'static str, uri: &str) -> Self {
+    /// Returns a call whose only parameter is `uri`, and which must succeed with any result.
+    pub fn with_uri(method: &'static str, uri: &str) -> Self {
         Self::new(method, json!({ "uri": uri }))
     }
 
-    pub fn read(uri: &str, content: impl Into<Bytes>) -> Self {
+    /// Returns a read that must yield `content`.
+    pub fn read(uri: &str, content: impl Into<Content>) -> Self {
         let content = content.into();
         let encoding = if str::from_utf8(&content).is_ok() {
             "utf-8"
         } else {
             "base64"
         };
-        let call = Self::new("resourceRead", json!({ "uri": uri, "encoding": encoding }));
-        Self {
-            expected: Expected::Content(content),
-            ..call
-        }
+        let params = json!({ "uri": uri, "encoding": encoding });
+        Self::new("resourceRead", params).expecting(Expected::Content(content))
     }
 
+    /// Returns a read that must be refused with a message that contains `cause`. An empty `cause`
+    /// accepts any refusal.
     pub fn failing_read(uri: &str, cause: &'static str) -> Self {
-        Self {
-            expected: Expected::Refusal(cause),
-            ..Self::on("resourceRead", uri)
-        }
+        Self::with_uri("resourceRead", uri).expecting(Expected::Refusal(cause))
     }
 
+    /// Returns a listing that must yield exactly these files. Folders in it are ignored.
     pub fn list(uri: &str, sorted_names: &[String]) -> Self {
-        Self {
-            expected: Expected::Entries(sorted_names.into()),
-            ..Self::on("resourceList", uri)
-        }
+        Self::with_uri("resourceList", uri).expecting(Expected::Entries(sorted_names.into()))
     }
 
     pub fn write(uri: &str, content: &[u8]) -> Self {
-        let (encoding, data) = match str::from_utf8(content) {
-            Ok(text) => ("utf-8", text.to_owned()),
-            Err(_) => ("base64", BASE64.encode(content)),
+        let params = match str::from_utf8(content) {
+            Ok(text) => json!({ "uri": uri, "encoding": "utf-8", "data": text }),
+            Err(_) => json!({ "uri": uri, "encoding": "base64", "data": BASE64.encode(content) }),
         };
-        Self::new(
-            "resourceWrite",
-            json!({ "uri": uri, "encoding": encoding, "data": data }),
-        )
+        Self::new("resourceWrite", params)
     }
 
     pub fn append(uri: &str, content: &[u8]) -> Self {
@@ -102,100 +105,111 @@ impl Call {
     }
 
     pub fn copy(source: &str, destination: &str) -> Self {
-        Self::new(
-            "resourceCopy",
-            json!({ "source": source, "destination": destination }),
-        )
+        let params = json!({ "source": source, "destination": destination });
+        Self::new("resourceCopy", params)
     }
 
     pub fn rename(source: &str, destination: &str) -> Self {
-        Self::new(
-            "resourceMove",
-            json!({ "source": source, "destination": destination }),
-        )
+        let params = json!({ "source": source, "destination": destination });
+        Self::new("resourceMove", params)
     }
 
+    /// Returns a call that creates a recursive watch.
     pub fn create_watch(uri: &str) -> Self {
-        Self::new(
-            "createResourceWatch",
-            json!({ "uri": uri, "recursive": true }),
-        )
+        let params = json!({ "uri": uri, "recursive": true });
+        Self::new("createResourceWatch", params)
     }
 
     pub fn subscribe(channel: &Value) -> Self {
         Self::new("subscribe", json!({ "channel": channel }))
     }
 
-    pub fn message(&self, id: u64) -> String {
+    /// Returns the JSON-RPC request with this `id`.
+    pub fn to_json(&self, id: u64) -> String {
         format!(
             r#"{{"jsonrpc":"2.0","id":{id},"method":"{}","params":{}}}"#,
             self.method, self.params
         )
     }
 
-    pub fn check(&self, answer: &Value) -> Result {
-        let subject = self.params["uri"].as_str().unwrap_or_default();
-        self.expected
-            .check(answer)
-            .map_err(|error| format!("{} {subject}: {error}", self.method).into())
-    }
-}
-
-impl Expected {
-    fn check(&self, answer: &Value) -> Result {
-        match (self, refusal(answer)) {
-            (Self::Refusal(cause), Some(message)) => {
-                ensure!(
-                    message.contains(cause),
-                    "refused without naming {cause:?}: {message}"
-                )
-            }
-            (Self::Refusal(_), None) => return Err("it was not refused".into()),
-            (_, Some(message)) => return Err(format!("refused: {message}").into()),
-            (Self::Success, None) => {
-                ensure!(answer.get("result").is_some(), "the answer has no result")
-            }
-            (Self::Content(wanted), None) => {
-                let found = content(&answer["result"])?;
-                ensure!(
-                    *found == **wanted,
-                    "wrong content, of {} bytes for {}",
-                    found.len(),
-                    wanted.len()
-                );
-            }
-            (Self::Entries(wanted), None) => {
-                let entries = answer["result"]["entries"]
-                    .as_array()
-                    .ok_or("the answer has no entries")?;
-                let files = entries.iter().filter(|entry| entry["type"] == "file");
-                let mut names: Vec<_> = files.filter_map(|entry| entry["name"].as_str()).collect();
-                names.sort_unstable();
-                ensure!(
-                    names == **wanted,
-                    "wrong entries, {} files for {}",
-                    names.len(),
-                    wanted.len()
-                );
-            }
+    /// Fails unless `response` is the one that this call must get.
+    pub fn check(&self, response: &Value) -> Result {
+        if let Err(error) = self.expected.check(response) {
+            let uri = self.params["uri"].as_str().unwrap_or_default();
+            return Err(format!("{} {uri}: {error}", self.method).into());
         }
         Ok(())
     }
 }
 
-/// The message of an answer that is an error.
-pub fn refusal(answer: &Value) -> Option<&str> {
-    answer
-        .get("error")
-        .map(|error| error["message"].as_str().unwrap_or_default())
+impl Expected {
+    fn check(&self, response: &Value) -> Result {
+        if let Some(message) = refusal_message(response) {
+            let Self::Refusal(cause) = self else {
+                return Err(format!("refused: {message}").into());
+            };
+            ensure!(
+                message.contains(cause),
+                "refused without naming {cause:?}: {message}"
+            );
+            return Ok(());
+        }
+
+        match self {
+            Self::Success => {
+                ensure!(response.get("result").is_some(), "the answer has no result");
+                Ok(())
+            }
+            Self::Content(expected) => check_content(&response["result"], expected),
+            Self::Entries(expected) => check_entries(&response["result"], expected),
+            Self::Refusal(_) => Err("it was not refused".into()),
+        }
+    }
 }
 
-/// The bytes in the result of a read.
-pub fn content(result: &Value) -> Result<Vec<u8>> {
+fn check_content(result: &Value, expected: &[u8]) -> Result {
+    let found = decode_content(result)?;
+    ensure!(
+        found == expected,
+        "wrong content, of {} bytes for {}",
+        found.len(),
+        expected.len()
+    );
+    Ok(())
+}
+
+fn check_entries(result: &Value, expected: &[String]) -> Result {
+    let entries = result["entries"]
+        .as_array()
+        .ok_or("the answer has no entries")?;
+    let mut names: Vec<_> = entries
+        .iter()
+        .filter(|entry| entry["type"] == "file")
+        .filter_map(|entry| entry["name"].as_str())
+        .collect();
+    names.sort_unstable();
+
+    ensure!(
+        names == expected,
+        "wrong entries, {} files for {}",
+        names.len(),
+        expected.len()
+    );
+    Ok(())
+}
+
+/// Returns the error message in `response`, or `None` if the call succeeded.
+pub fn refusal_message(response: &Value) -> Option<&str> {
+    let error = response.get("error")?;
+    Some(error["message"].as_str().unwrap_or_default())
+}
+
+/// Returns the bytes in the `result` of a read.
+pub fn decode_content(result: &Value) -> Result<Vec<u8>> {
     let data = result["data"].as_str().ok_or("the answer has no data")?;
-    Ok(if result["encoding"] == "base64" {
-        BASE64.decode(data)?
+    if result["encoding"] == "base64" {
+        Ok(BASE64.decode(data)?)
     } else {
-        data.into()
-    })
+        Ok(data.into())
+    }
 }

@@ -1,52 +1,60 @@
-//! Contents that are the same in every run.
+//! File contents for the workloads. They come from a fixed seed, so every run has the same ones.
 
-use crate::call::Bytes;
+use fastrand::Rng;
+
+use crate::call::Content;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
-/// Like source code: a few escapes on each line, and now and then a character beyond ASCII.
-pub fn text(size: usize) -> Bytes {
-    const WORDS: [&str; 16] = [
-        "let",
-        "value",
-        "=",
-        "return",
-        "self.items",
-        "for",
-        "in",
-        "if",
-        "{",
-        "}",
-        "count",
-        "(index)",
-        "match",
-        "//",
-        "0",
-        "result;",
-    ];
-    let (mut random, mut text) = (
-        fastrand::Rng::with_seed(1),
-        String::with_capacity(size + 16),
-    );
+const SEED: u64 = 1;
+
+/// The tokens that make up most of a generated text.
+const WORDS: [&str; 16] = [
+    "let",
+    "value",
+    "=",
+    "return",
+    "self.items",
+    "for",
+    "in",
+    "if",
+    "{",
+    "}",
+    "count",
+    "(index)",
+    "match",
+    "//",
+    "0",
+    "result;",
+];
+
+/// Returns `size` bytes of UTF-8 that resemble source code: each line has a few characters that
+/// JSON must escape, and now and then there is one beyond ASCII.
+pub fn text(size: usize) -> Content {
+    let mut rng = Rng::with_seed(SEED);
+    // The last token may run past `size`.
+    let mut text = String::with_capacity(size + 16);
     while text.len() < size {
-        text.push_str(match random.u8(..100) {
+        let token = match rng.u8(..100) {
             ..10 => "\n    ",
             10..13 => "\"quoted\"",
             13 => "naïve →",
-            _ => WORDS[random.usize(..WORDS.len())],
-        });
+            _ => WORDS[rng.usize(..WORDS.len())],
+        };
+        text.push_str(token);
         text.push(' ');
     }
+
+    // Cutting inside a character would make the text invalid, so cut before it and pad.
     text.truncate(text.floor_char_boundary(size));
-    text.bytes()
-        .chain(std::iter::repeat(b' '))
-        .take(size)
-        .collect()
+    let padding = std::iter::repeat(b' ');
+    text.bytes().chain(padding).take(size).collect()
 }
 
-pub fn binary(size: usize) -> Bytes {
+/// Returns `size` random bytes.
+pub fn binary(size: usize) -> Content {
     let mut bytes = vec![0; size];
-    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    Rng::with_seed(SEED).fill(&mut bytes);
     bytes.into()
 }

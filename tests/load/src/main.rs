@@ -1,4 +1,7 @@
-//! The benchmark and the soak test. Both know the daemon only as a program, its wire and `/proc`.
+//! The benchmark and the soak test.
+//!
+//! Both treat the daemon as a black box: they run its executable, speak its wire protocol and read
+//! `/proc`, and link to none of its code.
 
 mod bench;
 mod call;
@@ -10,24 +13,30 @@ mod process;
 mod report;
 mod soak;
 mod socket;
+mod stats;
+mod test_dir;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::test_dir::Build;
+
+/// Errors are only ever printed, so any error type will do.
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Returns an error with this message unless the condition holds.
 #[macro_export]
 macro_rules! ensure {
-    ($holds:expr, $($message:tt)+) => {
-        if !$holds {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
             return Err(format!($($message)+).into());
         }
     };
 }
 
+// The command line. Here and in each `Options`, clap prints the doc comments as the help text.
 #[derive(Parser)]
 struct Arguments {
     /// Cargo's target directory, with the daemon and the test guests in it
@@ -49,20 +58,24 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments {
-        build,
-        profile,
-        command,
-    } = Arguments::parse();
-    let build = daemon::Build {
-        directory: build,
-        profile,
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: Arguments) -> Result {
+    let build = Build {
+        target_dir: arguments.build,
+        profile: arguments.profile,
     };
-    let outcome = process::allow_many_descriptors().and_then(|()| match command {
+    process::raise_own_descriptor_limit()?;
+
+    match arguments.command {
         Command::Bench(options) => bench::run(&build, options),
         Command::Soak(options) => soak::run(&build, options),
-    });
-    outcome
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    }
 }

@@ -1,24 +1,29 @@
-//! The benchmark, in groups that each start their own daemons.
+//! The benchmark. Each group starts its own daemons and prints one table.
+//!
+//! A wrong response fails the run, but a missed target is only reported.
 
+mod gate;
 mod home;
-mod observing;
+mod metrics;
 mod peer;
-mod people;
 mod sandbox;
 mod scale;
+mod small_reads;
 mod timing;
+mod usage;
 mod watch;
 
 use clap::{Args, ValueEnum};
 
 use self::peer::Peer;
-use crate::daemon::Build;
 use crate::fairness::{self, Mode};
 use crate::process::Process;
-use crate::report::Report;
+use crate::report::run_sections;
 use crate::socket::Endpoint;
+use crate::test_dir::Build;
 use crate::{Result, ensure};
 
+// The arguments of `bench`.
 #[derive(Args)]
 pub struct Options {
     /// [default: all of them]
@@ -33,6 +38,21 @@ pub struct Options {
     fairness: fairness::Options,
 }
 
+impl Options {
+    /// Returns the host to compare with, if one was given.
+    fn peer(&self) -> Result<Option<Peer>> {
+        // clap accepts either both options or neither.
+        let (Some(url), Some(pid)) = (&self.peer_url, self.peer_pid) else {
+            return Ok(None);
+        };
+        Ok(Some(Peer {
+            endpoint: Endpoint::parse(url)?,
+            process: Process::from_id(pid),
+        }))
+    }
+}
+
+/// A section of the benchmark. A variant's doc comment is printed as its help and its heading.
 #[derive(Clone, Copy, ValueEnum)]
 enum Group {
     /// Reads, a listing and memory, against the peer
@@ -65,36 +85,34 @@ enum Group {
     Fairness,
 }
 
+/// Runs the chosen groups, and fails if any of them failed.
 pub fn run(build: &Build, options: Options) -> Result {
-    let endpoint = options
-        .peer_url
-        .as_deref()
-        .map(Endpoint::parse)
-        .transpose()?;
-    let peer = endpoint.zip(options.peer_pid).map(|(endpoint, pid)| Peer {
-        endpoint,
-        process: Process(pid),
-    });
-    let report = Report::of(&options.groups, |group, table| match group {
+    let peer = options.peer()?;
+    let summary = run_sections(&options.groups, |group, table| match group {
         Group::Peer => peer::reads(build, peer.as_ref(), table),
         Group::Writes => peer::writes(build, peer.as_ref(), table),
         Group::Component => sandbox::component(build, table),
         Group::Start => sandbox::start(build, table),
         Group::Spin => sandbox::spin(build, table),
         Group::Traps => sandbox::traps(build, table),
-        Group::Watch => watch::all(build, table),
-        Group::Gate => people::gate(build, table),
-        Group::Usage => people::usage(build, table),
+        Group::Watch => watch::run(build, table),
+        Group::Gate => gate::run(build, table),
+        Group::Usage => usage::run(build, table),
         Group::Home => home::plain(build, table),
         Group::Crypt => home::crypt(build, table),
-        Group::Metrics => observing::overhead(build, table),
-        Group::Scale => scale::all(build, table),
+        Group::Metrics => metrics::run(build, table),
+        Group::Scale => scale::run(build, table),
         Group::Fairness => fairness::run(build, Mode::Bench, &options.fairness, table),
     });
+
     println!(
         "Times are medians, for one call, unless a row says otherwise. Targets missed: {}.",
-        report.missed
+        summary.missed_targets
     );
-    ensure!(report.failed == 0, "{} of the groups failed", report.failed);
+    ensure!(
+        summary.failed_sections == 0,
+        "{} of the groups failed",
+        summary.failed_sections
+    );
     Ok(())
 }

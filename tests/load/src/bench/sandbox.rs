@@ -1,155 +1,130 @@
-//! What components cost, at their best and at their worst.
+//! The groups that measure what sandboxed components cost: `component` and `start` for guests that
+//! behave, and `spin` and `traps` for guests that do not.
 
+use std::thread;
 use std::time::{Duration, Instant};
 
-use super::timing::{Pace, Reader, Side, calling, compare_small_reads, in_turns, timed};
+use super::small_reads::{compare_scheme_with_file, small_file_read};
+use super::timing::{Sampler, Sampling, Timed, call_sampler, sampler_median, timed};
 use crate::Result;
 use crate::call::Call;
-use crate::daemon::{Build, Daemon, Site};
-use crate::fixture::{self, KIB, MIB};
+use crate::client::Client;
+use crate::daemon::Daemon;
+use crate::fixture::MIB;
 use crate::report::Figure::{Bytes, Seconds};
-use crate::report::{Table, Target, quantile};
+use crate::report::{Table, Target};
+use crate::stats::{maximum, median, quantile};
+use crate::test_dir::{Build, TestDir};
 
-/// The 1 KiB read of a file that others are measured against.
-pub fn small_file_read(site: &Site) -> Result<Call> {
-    let content = fixture::text(KIB);
-    site.put("small.txt", &content)
-        .map(|uri| Call::read(&uri, content))
-}
-
-/// Compares the same 1 KiB in a scheme and in a file, on one daemon.
-pub fn against_file(
-    table: &mut Table,
-    site: &Site,
-    daemon: &Daemon,
-    scheme: &str,
-    most: f64,
-) -> Result {
-    let (uri, content, mut client) = (
-        format!("{scheme}:///small.txt"),
-        fixture::text(KIB),
-        daemon.client()?,
-    );
-    client.call(&Call::write(&uri, &content))?;
-    let component = Reader {
-        name: &format!("of {scheme}:"),
-        client,
-        read: &Call::read(&uri, content),
-    };
-    let file = Reader {
-        name: "file:",
-        client: daemon.client()?,
-        read: &small_file_read(site)?,
-    };
-    compare_small_reads(table, component, file, most)
-}
-
+/// Runs the `component` group.
 pub fn component(build: &Build, table: &mut Table) -> Result {
-    let site = build.site("plugins = ['builtin:mem']")?;
-    against_file(table, &site, &site.start()?, "mem", 1.25)
+    let dir = build.test_dir("plugins = ['builtin:mem']")?;
+    let daemon = dir.start_daemon()?;
+    compare_scheme_with_file(table, &dir, &daemon, "mem", 1.25)
 }
 
-/// Gives the seconds from spawning a daemon to the answer to `call`.
-pub fn first_answer(site: &Site, call: &Call) -> Result<(f64, Daemon)> {
+/// Runs the `start` group.
+pub fn start(build: &Build, table: &mut Table) -> Result {
+    let bundled_dir = build.test_dir(
+        "plugins = ['builtin:mem', 'builtin:zip', \
+         { source = 'builtin:home', allow = { caller_home = true } }]",
+    )?;
+    let rogues_dir = build.test_dir_with_rogues(10, "")?;
+
+    let seconds = median_start_time(bundled_dir, &Call::list("mem:///", &[]))?;
+    let name = "start with mem:, zip: and home:";
+    table.add(name, Seconds(seconds), Target::AtMost(Seconds(0.05)));
+
+    let seconds = median_start_time(rogues_dir, &Call::read("rogue9://ok", *b"ok"))?;
+    let name = "start with ten plugins";
+    table.add(name, Seconds(seconds), Target::AtMost(Seconds(0.1)));
+    Ok(())
+}
+
+/// Returns the median of [`time_first_response`]. The warm-up rounds fill the cache of compiled
+/// components, so compiling is not measured.
+fn median_start_time(dir: TestDir, call: &Call) -> Result<f64> {
+    const ROUNDS: usize = 15;
+
+    let sampler: Sampler = Box::new(|| Ok(time_first_response(&dir, call)?.seconds));
+    sampler_median(ROUNDS, sampler)
+}
+
+/// Starts a daemon, and measures the time from spawning it to its response to `call`.
+pub fn time_first_response(dir: &TestDir, call: &Call) -> Result<Timed<Daemon>> {
     timed(|| {
-        let daemon = site.start()?;
-        daemon.client()?.call(call).map(|_| daemon)
+        let daemon = dir.start_daemon()?;
+        daemon.connect()?.call(call)?;
+        Ok(daemon)
     })
 }
 
-pub fn start(build: &Build, table: &mut Table) -> Result {
-    let bundled = build.site(
-        "plugins = ['builtin:mem', 'builtin:zip', { source = 'builtin:home', allow = { caller_home = true } }]",
-    )?;
-    for (name, site, call, most) in [
-        (
-            "start with mem:, zip: and home:",
-            bundled,
-            Call::list("mem:///", &[]),
-            0.05,
-        ),
-        (
-            "start with ten plugins",
-            build.site_of_rogues(10, "")?,
-            Call::read("rogue9://ok", *b"ok"),
-            0.1,
-        ),
-    ] {
-        // The rounds that warm up fill the cache.
-        let side: Side = Box::new(|| Ok(first_answer(&site, &call)?.0));
-        table.add(
-            name,
-            Seconds(in_turns(15, [side])?[0]),
-            Target::AtMost(Seconds(most)),
-        );
-    }
-    Ok(())
-}
-
+/// Runs the `spin` group.
 pub fn spin(build: &Build, table: &mut Table) -> Result {
-    let site = build.site_of_rogues(8, "limits.timeout = '5s'")?;
-    let (daemon, read) = (site.start()?, small_file_read(&site)?);
-    let (mut spinner, mut client) = (daemon.client()?, daemon.client()?);
-    let spins: Vec<_> = (0..8)
+    const GUESTS: u8 = 8;
+    /// Sampling ends a little before the guests' timeout stops them.
+    const SAMPLING_TIME: Duration = Duration::from_millis(4500);
+
+    let dir = build.test_dir_with_rogues(GUESTS, "limits.timeout = '5s'")?;
+    let daemon = dir.start_daemon()?;
+    let read = small_file_read(&dir)?;
+    let mut spinning_client = daemon.connect()?;
+    let mut reading_client = daemon.connect()?;
+    let spins: Vec<_> = (0..GUESTS)
         .map(|index| Call::failing_read(&format!("rogue{index}://spin"), "limits.timeout"))
         .collect();
-    let (mut sample, mut samples) = (calling(&mut client, &read, Pace::singly(1)), Vec::new());
+    let mut sample_read = call_sampler(&mut reading_client, &read, Sampling::single_calls(1));
+    let mut samples = Vec::new();
 
-    let began = Instant::now();
-    spinner.send(&spins)?;
-    while began.elapsed() < Duration::from_millis(4500) {
-        samples.push(sample()?);
-        // Back to back, the quick reads between two stalls would outnumber the stalled ones.
-        std::thread::sleep(Duration::from_millis(2));
+    let start = Instant::now();
+    spinning_client.send(&spins)?;
+    while start.elapsed() < SAMPLING_TIME {
+        samples.push(sample_read()?);
+        // Without a pause, the quick reads between two stalls would outnumber the stalled ones.
+        thread::sleep(Duration::from_millis(2));
     }
-    // Each ran into its timeout, so each was spinning all along.
-    spins
-        .iter()
-        .zip(spinner.answers()?)
-        .try_for_each(|(call, answer)| call.check(&answer))?;
+    // If each guest ran into its timeout, then each was spinning all along.
+    spinning_client.check_responses(&spins)?;
 
-    for (name, share, target) in [
-        ("median", 0.5, Target::None),
-        ("p99", 0.99, Target::AtMost(Seconds(0.025))),
-        ("slowest", 1.0, Target::None),
-    ] {
-        let name = format!("1 KiB read while eight guests spin, {name}");
-        table.add(
-            &name,
-            Seconds(quantile(samples.iter().copied(), share)),
-            target,
-        );
-    }
+    let name = "1 KiB read while eight guests spin";
+    table.add(
+        &format!("{name}, median"),
+        Seconds(median(&samples)),
+        Target::None,
+    );
+    table.add(
+        &format!("{name}, p99"),
+        Seconds(quantile(&samples, 0.99)),
+        Target::AtMost(Seconds(0.025)),
+    );
+    table.add(
+        &format!("{name}, slowest"),
+        Seconds(maximum(&samples)),
+        Target::None,
+    );
     Ok(())
 }
 
+/// Runs the `traps` group.
 pub fn traps(build: &Build, table: &mut Table) -> Result {
-    let site = build.site_of_rogues(1, "")?;
-    let daemon = site.start()?;
-    let (mut client, trap) = (
-        daemon.client()?,
-        Call::failing_read("rogue0://boom", "the rogue0: provider"),
-    );
-    let mut trap = |calls| {
-        calling(
-            &mut client,
-            &trap,
-            Pace {
-                rounds: 1,
-                calls,
-                in_flight: 1,
-            },
-        )()
-    };
-    // The allocator and the log's buffer find their size in these.
-    trap(1000)?;
-    let before = daemon.process.memory()?;
-    let each = trap(10_000)?;
-    let growth = (daemon.process.memory()? - before).max(0.0);
+    /// The allocator and the log's buffer grow to their working size during these.
+    const WARM_UP_TRAPS: usize = 1000;
+    const MEASURED_TRAPS: usize = 10_000;
+
+    let dir = build.test_dir_with_rogues(1, "")?;
+    let daemon = dir.start_daemon()?;
+    let mut client = daemon.connect()?;
+
+    time_traps(&mut client, WARM_UP_TRAPS)?;
+    let memory_before = daemon.process.memory()?;
+    let mean_seconds = time_traps(&mut client, MEASURED_TRAPS)?;
+    let growth = (daemon.process.memory()? - memory_before).max(0.0);
+    // The provider must still work afterwards.
     client.call(&Call::read("rogue0://ok", *b"ok"))?;
+
     table.add(
         "a trap and a new instance, mean",
-        Seconds(each),
+        Seconds(mean_seconds),
         Target::None,
     );
     table.add(
@@ -158,4 +133,16 @@ pub fn traps(build: &Build, table: &mut Table) -> Result {
         Target::AtMost(Bytes((2 * MIB) as f64)),
     );
     Ok(())
+}
+
+/// Makes the guest trap `count` times in a row, and returns the mean seconds for one.
+fn time_traps(client: &mut Client, count: usize) -> Result<f64> {
+    let trap = Call::failing_read("rogue0://boom", "the rogue0: provider");
+    let sampling = Sampling {
+        rounds: 1,
+        calls_per_round: count,
+        max_in_flight: 1,
+    };
+    let mut run_round = call_sampler(client, &trap, sampling);
+    run_round()
 }

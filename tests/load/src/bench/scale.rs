@@ -1,114 +1,223 @@
-//! Each workload at its usual size and at ten times that, in a new daemon every time.
+//! The `scale` group, which checks that time and memory grow no faster than the work.
+//!
+//! Each workload runs at its usual size and at ten times that, in a new daemon every time.
 
-use super::sandbox::{first_answer, small_file_read};
-use super::timing::{Pace, alone, timed};
+use super::sandbox::time_first_response;
+use super::small_reads::small_file_read;
+use super::timing::{Sampling, Timed, median_call_time, timed};
 use crate::Result;
 use crate::call::Call;
-use crate::daemon::{Build, Daemon, Site};
+use crate::daemon::Daemon;
 use crate::fixture::{self, MIB};
 use crate::report::Figure::{Bytes, Seconds};
-use crate::report::{Table, Target, median};
+use crate::report::{Reference, Table, Target};
+use crate::stats::median;
+use crate::test_dir::{Build, TestDir};
 
-const ABOUT_TENFOLD: Target = Target::Times(12.0);
+/// How many times larger the large workload is than the usual one.
+const SCALE_FACTOR: usize = 10;
+
+/// The target of every row, which allows a little more than linear growth.
+const ABOUT_LINEAR: Target = Target::AtMostTimes(12.0);
+
+/// The number of times that a workload runs at each size.
 const ROUNDS: usize = 5;
-/// Less than this says more of the allocator than of the workload.
-const LEAST_MEMORY: f64 = MIB as f64;
 
-/// Gives its seconds, and the daemon that it ran on.
-type Workload = Box<dyn Fn() -> Result<(f64, Daemon)>>;
-type Prepare = fn(&Build, usize) -> Result<Workload>;
+/// The least that a workload's memory counts as. Anything less says more about the allocator than
+/// about the workload.
+const MIN_MEMORY: f64 = MIB as f64;
 
-pub fn all(build: &Build, table: &mut Table) -> Result {
-    let idle = build.site("")?.start()?.process.peak_memory()?;
-    let dimensions: [(&str, usize, Prepare); 5] = [
-        ("entries listed", 10_000, entries),
-        ("MiB read", 8, mebibytes),
-        ("connections that each read", 200, connections),
-        ("watches", 100, watches),
-        ("cached providers started", 3, providers),
-    ];
-    for (unit, usual, prepare) in dimensions {
-        let workloads = [prepare(build, usual)?, prepare(build, 10 * usual)?];
-        let (mut times, mut peaks) = ([vec![], vec![]], [vec![], vec![]]);
-        for side in (0..2 * ROUNDS).map(|turn| turn % 2) {
-            let (took, daemon) = workloads[side]()?;
-            times[side].push(took);
-            peaks[side].push((daemon.process.peak_memory()? - idle).max(LEAST_MEMORY));
-        }
-        for (measure, [small, large]) in [
-            ("time", times.map(median).map(Seconds)),
-            ("memory", peaks.map(median).map(Bytes)),
-        ] {
-            let name = format!("{} {unit}, {measure}", 10 * usual);
-            table.compare(
-                &name,
-                large,
-                Some((small, &usual.to_string())),
-                ABOUT_TENFOLD,
-            );
-        }
+/// A function that starts a daemon and times some work on it. It returns the daemon still running,
+/// so that its peak memory can be read.
+type Workload = Box<dyn Fn() -> Result<Timed<Daemon>>>;
+
+/// One way in which the work can grow.
+struct Dimension {
+    /// What the size is a count of, in the words of the table.
+    unit: &'static str,
+    usual_size: usize,
+    /// Creates the files for a workload of the given size.
+    prepare: fn(&Build, usize) -> Result<Workload>,
+}
+
+const DIMENSIONS: [Dimension; 5] = [
+    Dimension {
+        unit: "entries listed",
+        usual_size: 10_000,
+        prepare: list_entries,
+    },
+    Dimension {
+        unit: "MiB read",
+        usual_size: 8,
+        prepare: read_mebibytes,
+    },
+    Dimension {
+        unit: "connections that each read",
+        usual_size: 200,
+        prepare: open_connections,
+    },
+    Dimension {
+        unit: "watches",
+        usual_size: 100,
+        prepare: create_watches,
+    },
+    Dimension {
+        unit: "cached providers started",
+        usual_size: 3,
+        prepare: start_providers,
+    },
+];
+
+pub fn run(build: &Build, table: &mut Table) -> Result {
+    let idle_memory = idle_peak_memory(build)?;
+    for dimension in &DIMENSIONS {
+        compare_sizes(build, dimension, idle_memory, table)?;
     }
     table.note("Memory is the peak above that of an idle daemon, and counts as 1 MiB at least.");
     Ok(())
 }
 
-fn repeating(site: Site, call: Call) -> Workload {
+/// Returns the peak memory of a daemon that has only just started.
+fn idle_peak_memory(build: &Build) -> Result<f64> {
+    let dir = build.test_dir("")?;
+    let daemon = dir.start_daemon()?;
+    daemon.process.peak_memory()
+}
+
+/// The measurements of one workload at one size, with an entry for each round.
+#[derive(Default)]
+struct Samples {
+    seconds: Vec<f64>,
+    memory: Vec<f64>,
+}
+
+impl Samples {
+    fn run_round(&mut self, workload: &Workload, idle_memory: f64) -> Result {
+        let Timed {
+            seconds,
+            value: daemon,
+        } = workload()?;
+        let added_memory = daemon.process.peak_memory()? - idle_memory;
+        self.seconds.push(seconds);
+        self.memory.push(added_memory.max(MIN_MEMORY));
+        Ok(())
+    }
+}
+
+/// Runs the two sizes of `dimension` in turns, and adds a row for time and one for memory.
+fn compare_sizes(
+    build: &Build,
+    dimension: &Dimension,
+    idle_memory: f64,
+    table: &mut Table,
+) -> Result {
+    let large_size = SCALE_FACTOR * dimension.usual_size;
+    let usual_workload = (dimension.prepare)(build, dimension.usual_size)?;
+    let large_workload = (dimension.prepare)(build, large_size)?;
+
+    let mut usual = Samples::default();
+    let mut large = Samples::default();
+    for _ in 0..ROUNDS {
+        usual.run_round(&usual_workload, idle_memory)?;
+        large.run_round(&large_workload, idle_memory)?;
+    }
+
+    let unit = dimension.unit;
+    let label = dimension.usual_size.to_string();
+    table.compare(
+        &format!("{large_size} {unit}, time"),
+        Seconds(median(&large.seconds)),
+        Some(Reference::new(Seconds(median(&usual.seconds)), &label)),
+        ABOUT_LINEAR,
+    );
+    table.compare(
+        &format!("{large_size} {unit}, memory"),
+        Bytes(median(&large.memory)),
+        Some(Reference::new(Bytes(median(&usual.memory)), &label)),
+        ABOUT_LINEAR,
+    );
+    Ok(())
+}
+
+/// Returns a workload whose time is the median of a few repeats of `call`.
+fn repeated_call(dir: TestDir, call: Call) -> Workload {
     Box::new(move || {
-        let daemon = site.start()?;
-        Ok((
-            alone(&mut daemon.client()?, &call, Pace::singly(3))?,
-            daemon,
-        ))
+        let daemon = dir.start_daemon()?;
+        let mut client = daemon.connect()?;
+        let seconds = median_call_time(&mut client, &call, Sampling::single_calls(3))?;
+        Ok(Timed {
+            seconds,
+            value: daemon,
+        })
     })
 }
 
-fn entries(build: &Build, count: usize) -> Result<Workload> {
-    let site = build.site("")?;
-    let list = Call::list(&site.uri("many"), &site.fill("many", count)?);
-    Ok(repeating(site, list))
+fn list_entries(build: &Build, count: usize) -> Result<Workload> {
+    let dir = build.test_dir("")?;
+    let names = dir.create_files("many", count)?;
+    let list = Call::list(&dir.uri("many"), &names);
+    Ok(repeated_call(dir, list))
 }
 
-fn mebibytes(build: &Build, count: usize) -> Result<Workload> {
-    let (site, content) = (
-        build.site("limits.resource = '128MiB'")?,
-        fixture::text(count * MIB),
-    );
-    let read = Call::read(&site.put("large.txt", &content)?, content);
-    Ok(repeating(site, read))
+fn read_mebibytes(build: &Build, count: usize) -> Result<Workload> {
+    let dir = build.test_dir("limits.resource = '128MiB'")?;
+    let content = fixture::text(count * MIB);
+    let uri = dir.write_file("large.txt", &content)?;
+    Ok(repeated_call(dir, Call::read(&uri, content)))
 }
 
-fn connections(build: &Build, count: usize) -> Result<Workload> {
-    let site = build.site("")?;
-    let read = small_file_read(&site)?;
+fn open_connections(build: &Build, count: usize) -> Result<Workload> {
+    let dir = build.test_dir("")?;
+    let read = small_file_read(&dir)?;
+
     Ok(Box::new(move || {
-        let daemon = site.start()?;
-        let join = |_| {
-            daemon
-                .client()
-                .and_then(|mut client| client.call(&read).map(|_| client))
-        };
-        let (took, _clients) = timed(|| (0..count).map(join).collect::<Result<Vec<_>>>())?;
-        Ok((took, daemon))
+        let daemon = dir.start_daemon()?;
+        let connected = timed(|| {
+            let mut clients = Vec::new();
+            for _ in 0..count {
+                let mut client = daemon.connect()?;
+                client.call(&read)?;
+                clients.push(client);
+            }
+            Ok(clients)
+        })?;
+        Ok(Timed {
+            seconds: connected.seconds,
+            value: daemon,
+        })
     }))
 }
 
-fn watches(build: &Build, count: usize) -> Result<Workload> {
-    let site = build.site(&format!("limits.watches = {count}"))?;
-    (0..count).try_for_each(|index| site.fill(&format!("tree/{index}"), 1).map(drop))?;
+fn create_watches(build: &Build, count: usize) -> Result<Workload> {
+    let dir = build.test_dir(&format!("limits.watches = {count}"))?;
+    for index in 0..count {
+        dir.create_files(&format!("tree/{index}"), 1)?;
+    }
+
     Ok(Box::new(move || {
-        let daemon = site.start()?;
-        let mut client = daemon.client()?;
-        let watch = |index| client.watch(&site.uri(&format!("tree/{index}"))).map(drop);
-        let (took, ()) = timed(|| (0..count).try_for_each(watch))?;
-        client.await_change(&[&site.put(&format!("tree/{}/new", count - 1), b"new")?])?;
-        Ok((took, daemon))
+        let daemon = dir.start_daemon()?;
+        let mut client = daemon.connect()?;
+        let watched = timed(|| {
+            for index in 0..count {
+                client.watch(&dir.uri(&format!("tree/{index}")))?;
+            }
+            Ok(())
+        })?;
+
+        // Check that the last watch works.
+        let new_file = dir.write_file(&format!("tree/{}/new", count - 1), b"new")?;
+        client.wait_for_change(&[&new_file])?;
+        Ok(Timed {
+            seconds: watched.seconds,
+            value: daemon,
+        })
     }))
 }
 
-fn providers(build: &Build, count: usize) -> Result<Workload> {
-    let site = build.site_of_rogues(count.try_into()?, "")?;
-    let call = Call::read(&format!("rogue{}://ok", count - 1), *b"ok");
-    // This fills the cache.
-    site.start()?;
-    Ok(Box::new(move || first_answer(&site, &call)))
+fn start_providers(build: &Build, count: usize) -> Result<Workload> {
+    let dir = build.test_dir_with_rogues(count.try_into()?, "")?;
+    let read_from_last = Call::read(&format!("rogue{}://ok", count - 1), *b"ok");
+    // The first start fills the cache of compiled components.
+    dir.start_daemon()?;
+    Ok(Box::new(move || time_first_response(&dir, &read_from_last)))
 }

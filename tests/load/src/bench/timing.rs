@@ -1,150 +1,155 @@
-//! Timing calls. Requests are encoded before the clock starts, and answers checked after it stops.
+//! Times calls. Requests are encoded before the clock starts, and responses are checked after it
+//! stops, so that the client's own work is not measured.
 
 use std::time::Instant;
 
 use crate::Result;
 use crate::call::Call;
 use crate::client::Client;
-use crate::report::Figure::Seconds;
-use crate::report::{Table, Target, median};
+use crate::stats::median;
 
-/// How one workload is sampled.
+/// How a call is sampled. Each round yields one sample: its mean time for a call.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct Sampling {
     pub rounds: usize,
-    /// In each round.
-    pub calls: usize,
-    pub in_flight: usize,
+    pub calls_per_round: usize,
+    /// The most calls that may be waiting for a response at once.
+    pub max_in_flight: usize,
 }
 
-impl Pace {
-    /// Many short rounds, so that a burst of noise falls on every side alike.
+impl Sampling {
+    /// Small calls in sequence. There are many short rounds, so that a burst of noise falls on
+    /// every side of a comparison alike.
     pub const ONE_AT_A_TIME: Self = Self {
         rounds: 41,
-        calls: 250,
-        in_flight: 1,
+        calls_per_round: 250,
+        max_in_flight: 1,
     };
+
+    /// Small calls, with many in flight.
     pub const PIPELINED: Self = Self {
         rounds: 41,
-        calls: 2000,
-        in_flight: 64,
+        calls_per_round: 2000,
+        max_in_flight: 64,
     };
 
-    pub const fn singly(rounds: usize) -> Self {
+    /// Returns the sampling in which each round is a single call.
+    pub const fn single_calls(rounds: usize) -> Self {
         Self {
             rounds,
-            calls: 1,
-            in_flight: 1,
+            calls_per_round: 1,
+            max_in_flight: 1,
         }
     }
 }
 
-/// One side of a comparison: it runs a round, and gives the seconds for each call.
-pub type Side<'a> = Box<dyn FnMut() -> Result<f64> + 'a>;
+/// A function that runs one round of a workload, and returns the mean seconds for a call.
+pub type Sampler<'a> = Box<dyn FnMut() -> Result<f64> + 'a>;
 
-pub fn calling<'a>(client: &'a mut Client, call: &'a Call, pace: Pace) -> Side<'a> {
-    // Kept between rounds, so that its pages are not faulted in while the clock runs.
-    let mut received = Vec::new();
-    Box::new(move || round(client, call, pace, &mut received))
+/// Returns a sampler that repeats `call` on `client`.
+pub fn call_sampler<'a>(client: &'a mut Client, call: &'a Call, sampling: Sampling) -> Sampler<'a> {
+    // The buffer is kept between rounds, so that its pages are not faulted in while the clock runs.
+    let mut receive_buffer = Vec::new();
+    Box::new(move || run_round(client, call, sampling, &mut receive_buffer))
 }
 
-fn round(client: &mut Client, call: &Call, pace: Pace, received: &mut Vec<u8>) -> Result<f64> {
-    let (mut frames, mut frame_ends) = (Vec::new(), vec![0]);
-    for _ in 0..pace.calls {
-        frames.extend(client.prepare(call));
-        frame_ends.push(frames.len());
-    }
-    received.clear();
-    let (mut sent, mut answered, mut messages) = (0, 0, Vec::with_capacity(pace.calls));
+/// Runs one round, and returns the mean seconds for a call.
+fn run_round(
+    client: &mut Client,
+    call: &Call,
+    sampling: Sampling,
+    receive_buffer: &mut Vec<u8>,
+) -> Result<f64> {
+    let call_count = sampling.calls_per_round;
 
-    let began = Instant::now();
-    while answered < pace.calls {
-        let allowed = pace.calls.min(answered + pace.in_flight);
-        if sent < allowed && !client.socket.has_more() {
-            client
-                .socket
-                .send(&frames[frame_ends[sent]..frame_ends[allowed]])?;
-            sent = allowed;
+    // The frame of call `i` is `frames[frame_offsets[i]..frame_offsets[i + 1]]`.
+    let mut frames = Vec::new();
+    let mut frame_offsets = vec![0];
+    for _ in 0..call_count {
+        frames.extend(client.prepare_frame(call));
+        frame_offsets.push(frames.len());
+    }
+    receive_buffer.clear();
+    let mut message_ranges = Vec::with_capacity(call_count);
+    let mut sent = 0;
+    let mut answered = 0;
+
+    let start = Instant::now();
+    while answered < call_count {
+        // Buffered responses are taken first, so that one write replaces all of their calls.
+        let send_limit = call_count.min(answered + sampling.max_in_flight);
+        if sent < send_limit && !client.socket.has_buffered_input() {
+            let batch = &frames[frame_offsets[sent]..frame_offsets[send_limit]];
+            client.socket.send(batch)?;
+            sent = send_limit;
         }
-        let start = received.len();
-        client.socket.receive(received)?;
-        answered += usize::from(!is_notification(&received[start..]));
-        messages.push(start..received.len());
-    }
-    let took = began.elapsed();
 
-    for message in messages {
-        client
-            .accept(&received[message])?
-            .iter()
-            .try_for_each(|answer| call.check(answer))?;
+        let message_start = receive_buffer.len();
+        client.socket.receive(receive_buffer)?;
+        if !is_notification(&receive_buffer[message_start..]) {
+            answered += 1;
+        }
+        message_ranges.push(message_start..receive_buffer.len());
     }
-    Ok(took.as_secs_f64() / pace.calls as f64)
+    let elapsed = start.elapsed();
+
+    for range in message_ranges {
+        if let Some(response) = client.handle_message(&receive_buffer[range])? {
+            call.check(&response)?;
+        }
+    }
+    Ok(elapsed.as_secs_f64() / call_count as f64)
 }
 
-/// A wrong guess fails the run: it is left waiting, or with a call unanswered.
+/// Guesses from its first key whether a message is a notification, without parsing it.
+///
+/// A wrong guess fails the run, which is left either waiting or with a call unanswered.
 fn is_notification(message: &[u8]) -> bool {
-    let head = message
-        .strip_prefix(br#"{"jsonrpc":"2.0","#)
-        .or(message.strip_prefix(b"{"));
-    head.is_some_and(|head| head.starts_with(br#""method""#))
+    message.starts_with(br#"{"jsonrpc":"2.0","method""#) || message.starts_with(br#"{"method""#)
 }
 
-/// The median of each side. They take turns, each round in the reverse order of the last, after
-/// some rounds that only warm them up.
-pub fn in_turns<'a>(rounds: usize, sides: impl IntoIterator<Item = Side<'a>>) -> Result<Vec<f64>> {
-    let mut sides: Vec<_> = sides.into_iter().map(|side| (side, Vec::new())).collect();
-    let (warm_up, mut order) = (rounds.div_ceil(4), (0..sides.len()).collect::<Vec<_>>());
-    for _ in 0..warm_up + rounds {
+/// Returns the median of each sampler over `rounds` rounds.
+///
+/// The samplers take turns, and each round runs them in the reverse order of the one before. Some
+/// extra rounds come first, which only warm them up.
+pub fn interleaved_medians(rounds: usize, mut samplers: Vec<Sampler>) -> Result<Vec<f64>> {
+    let warm_up_rounds = rounds.div_ceil(4);
+    let mut samples = vec![Vec::new(); samplers.len()];
+    let mut order: Vec<_> = (0..samplers.len()).collect();
+
+    for round in 0..warm_up_rounds + rounds {
         for &index in &order {
-            let (side, samples) = &mut sides[index];
-            samples.push(side()?);
+            let sample = samplers[index]()?;
+            if round >= warm_up_rounds {
+                samples[index].push(sample);
+            }
         }
         order.reverse();
     }
-    Ok(sides
-        .into_iter()
-        .map(|(_, samples)| median(samples.into_iter().skip(warm_up)))
-        .collect())
+    Ok(samples.iter().map(|samples| median(samples)).collect())
 }
 
-pub fn alone(client: &mut Client, call: &Call, pace: Pace) -> Result<f64> {
-    Ok(in_turns(pace.rounds, [calling(client, call, pace)])?[0])
+/// Returns the median of one sampler over `rounds` rounds, after warming it up.
+pub fn sampler_median(rounds: usize, sampler: Sampler) -> Result<f64> {
+    let medians = interleaved_medians(rounds, vec![sampler])?;
+    Ok(medians[0])
 }
 
-/// Gives how many seconds `work` took, and its value.
-pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(f64, T)> {
-    let began = Instant::now();
-    work().map(|value| (began.elapsed().as_secs_f64(), value))
+/// Returns the median seconds that `call` takes, when it is not compared with anything.
+pub fn median_call_time(client: &mut Client, call: &Call, sampling: Sampling) -> Result<f64> {
+    sampler_median(sampling.rounds, call_sampler(client, call, sampling))
 }
 
-/// A small read, and what to call it in the table.
-pub struct Reader<'a> {
-    pub name: &'a str,
-    pub client: Client,
-    pub read: &'a Call,
+/// A value, and how long it took to produce.
+pub struct Timed<T> {
+    pub seconds: f64,
+    pub value: T,
 }
 
-/// Adds a row for each pace, in which `subject` may take `most` times as long as `baseline`.
-pub fn compare_small_reads<'a>(
-    table: &mut Table,
-    mut subject: Reader<'a>,
-    mut baseline: Reader<'a>,
-    most: f64,
-) -> Result {
-    for (manner, pace) in [
-        ("one at a time", Pace::ONE_AT_A_TIME),
-        ("64 in flight", Pace::PIPELINED),
-    ] {
-        let sides = [&mut subject, &mut baseline]
-            .map(|reader| calling(&mut reader.client, reader.read, pace));
-        // The differences sought are of a few percent.
-        let medians = in_turns(3 * pace.rounds, sides)?;
-        let (name, other) = (
-            format!("1 KiB read {}, {manner}", subject.name),
-            (Seconds(medians[1]), baseline.name),
-        );
-        table.compare(&name, Seconds(medians[0]), Some(other), Target::Times(most));
-    }
-    Ok(())
+/// Runs `work` and times it. Its value is handed back, so dropping the value is not timed.
+pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Timed<T>> {
+    let start = Instant::now();
+    let value = work()?;
+    let seconds = start.elapsed().as_secs_f64();
+    Ok(Timed { seconds, value })
 }

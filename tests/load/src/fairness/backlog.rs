@@ -1,4 +1,5 @@
-//! Many calls that are sent at once, and when each was answered.
+//! Sends many calls at once and records when they were answered, so that a case can tell whether
+//! the bystander's calls overtook them.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,52 +11,58 @@ use crate::Result;
 use crate::call::Call;
 use crate::client::Client;
 
-/// The calls of one connection.
+/// The calls to send on one connection.
 pub struct Batch {
     pub client: Client,
     pub calls: Vec<Call>,
 }
 
+/// What became of all the batches together.
 pub struct Backlog {
-    /// When the daemon had taken in every call.
+    /// The time by which the daemon had read every call.
     pub queued: Instant,
-    /// When half of the calls had been answered.
+    /// The time by which half of the calls had been answered.
     pub half_answered: Instant,
     pub refusals: Refusals,
 }
 
-struct Answer {
+/// What became of one batch.
+struct BatchOutcome {
+    /// The time by which the daemon had read every call of the batch.
+    queued: Instant,
+    /// The responses, in the order of the calls.
+    responses: Vec<TimedResponse>,
+}
+
+/// A response, and the time when it arrived.
+struct TimedResponse {
     arrived: Instant,
     message: Value,
 }
 
-struct Answers {
-    queued: Instant,
-    /// They are in the order of the calls.
-    answers: Vec<Answer>,
-}
-
 impl Backlog {
-    /// Sends all the batches side by side, and waits for every answer.
+    /// Sends each batch from a thread of its own, and waits for every response.
     pub fn run(batches: &mut [Batch]) -> Result<Self> {
         let mut queued = Instant::now();
         let outcomes: Vec<_> = thread::scope(|scope| {
-            let senders: Vec<_> = batches
-                .iter_mut()
-                .map(|batch| scope.spawn(|| batch.exchange()))
-                .collect();
+            let mut senders = Vec::new();
+            for batch in batches.iter_mut() {
+                senders.push(scope.spawn(|| batch.run()));
+            }
             senders.into_iter().map(|sender| sender.join()).collect()
         });
+
         let mut arrivals = Vec::new();
         let mut refusals = Refusals::default();
         for (batch, outcome) in batches.iter().zip(outcomes) {
             let outcome = outcome.map_err(|_| "a client panicked")??;
             queued = queued.max(outcome.queued);
-            for (call, answer) in batch.calls.iter().zip(outcome.answers) {
-                refusals.check(call, &answer.message)?;
-                arrivals.push(answer.arrived);
+            for (call, response) in batch.calls.iter().zip(outcome.responses) {
+                refusals.check(call, &response.message)?;
+                arrivals.push(response.arrived);
             }
         }
+
         arrivals.sort();
         Ok(Self {
             queued,
@@ -64,29 +71,34 @@ impl Backlog {
         })
     }
 
-    /// How long most of the calls were waiting.
-    pub fn duration(&self) -> Duration {
+    /// Returns how long most of the calls were waiting.
+    pub fn median_wait(&self) -> Duration {
         self.half_answered.saturating_duration_since(self.queued)
     }
 }
 
 impl Batch {
-    fn exchange(&mut self) -> Result<Answers> {
+    fn run(&mut self) -> Result<BatchOutcome> {
         self.client.send(&self.calls)?;
-        // A ping is answered as soon as it is read, which shows that the calls before it were read too.
+        // A ping is answered as soon as it is read, so its response shows that the daemon has read
+        // the calls before it too.
         self.client.send(&[Call::ping()])?;
+        let ping_id = self.client.last_id();
+
         let mut queued = Instant::now();
-        let mut answers = Vec::new();
-        for _ in 0..=self.calls.len() {
-            let message = self.client.next_answer()?;
+        let mut responses = Vec::new();
+        let responses_with_ping = self.calls.len() + 1;
+        for _ in 0..responses_with_ping {
+            let message = self.client.next_response()?;
             let arrived = Instant::now();
-            if message["id"] == self.client.last_id() {
+            if message["id"] == ping_id {
                 queued = arrived;
             } else {
-                answers.push(Answer { arrived, message });
+                responses.push(TimedResponse { arrived, message });
             }
         }
-        answers.sort_by_key(|answer| answer.message["id"].as_u64());
-        Ok(Answers { queued, answers })
+
+        responses.sort_by_key(|response| response.message["id"].as_u64());
+        Ok(BatchOutcome { queued, responses })
     }
 }

@@ -1,13 +1,14 @@
-//! Long work in one person's Home leaves `home:` free for the others.
+//! The `home-copies` and `home-move` cases. Long work in one user's Home must leave `home:` free
+//! for the others.
 
 use std::time::Instant;
 
-use super::Context;
 use super::backlog::{Backlog, Batch};
 use super::bystander::{self, MAX_DELAY};
-use super::people::{self, HOG};
 use super::refusals::Refusals;
-use crate::call::{Call, refusal};
+use super::users::{self, HOG};
+use super::{Context, Sizes};
+use crate::call::{Call, refusal_message};
 use crate::report::Figure::Seconds;
 use crate::report::{Table, Target};
 use crate::{Result, ensure};
@@ -16,32 +17,39 @@ use crate::{Result, ensure};
 const CONFIG: &str = "
 homes.path = 'homes'
 plugins = [{ source = 'builtin:home', allow = { caller_home = true } }]";
-const SOURCE: &str = "home:///source";
 
+/// The folder that is copied or moved.
+const SOURCE_URI: &str = "home:///source";
+
+/// Runs the `home-copies` case.
 pub fn copies(context: &Context, table: &mut Table) -> Result {
     const COPIES: usize = 40;
-    let files = context.size(250, 50);
-    let site = people::site(context.build, CONFIG)?;
-    let names = site.fill(&people::in_home(HOG, "source"), files)?;
-    let read = bystander::home_read(&site)?;
-    let daemon = site.start()?;
+    const FILES: Sizes = Sizes {
+        release: 250,
+        debug: 50,
+    };
+
+    let file_count = context.pick(FILES);
+    let dir = users::test_dir(context.build, CONFIG)?;
+    let names = dir.create_files(&users::home_path(HOG, "source"), file_count)?;
+    let read = bystander::home_read(&dir)?;
+    let daemon = dir.start_daemon()?;
+
     let destinations: Vec<_> = (0..COPIES)
         .map(|index| format!("home:///copy-{index}"))
         .collect();
     let calls = destinations
         .iter()
-        .map(|destination| Call::copy(SOURCE, destination))
+        .map(|destination| Call::copy(SOURCE_URI, destination))
         .collect();
-    let mut batches = [Batch {
-        client: people::connect(&daemon, HOG)?,
-        calls,
-    }];
+    let client = users::connect(&daemon, HOG)?;
+    let mut batches = [Batch { client, calls }];
 
-    let began = Instant::now();
+    let start = Instant::now();
     let (backlog, observation) = bystander::observe(&daemon, &read, || Backlog::run(&mut batches))?;
     table.add(
-        &format!("{COPIES} copies of {files} files"),
-        Seconds(began.elapsed().as_secs_f64()),
+        &format!("{COPIES} copies of {file_count} files"),
+        Seconds(start.elapsed().as_secs_f64()),
         Target::None,
     );
     backlog.refusals.report("copies", table);
@@ -49,7 +57,7 @@ pub fn copies(context: &Context, table: &mut Table) -> Result {
     observation.report_overtaking(&backlog, "copies", table);
 
     if backlog.refusals.is_empty() {
-        let mut client = people::connect(&daemon, HOG)?;
+        let mut client = users::connect(&daemon, HOG)?;
         for destination in &destinations {
             client.call(&Call::list(destination, &names))?;
         }
@@ -57,45 +65,46 @@ pub fn copies(context: &Context, table: &mut Table) -> Result {
     Ok(())
 }
 
-/// The size is the same for a debug build, because a rename does not take longer for a larger tree.
+/// Runs the `home-move` case. A debug build gets the same size, because a rename does not take
+/// longer for a larger tree.
 pub fn large_move(context: &Context, table: &mut Table) -> Result {
     const FOLDERS: usize = 30;
-    const FILES_EACH: usize = 1_000;
-    let site = people::site(context.build, CONFIG)?;
-    let mut listings = Vec::new();
+    const FILES_PER_FOLDER: usize = 1_000;
+
+    let dir = users::test_dir(context.build, CONFIG)?;
+    let mut listings_after_move = Vec::new();
     for folder in 0..FOLDERS {
-        let names = site.fill(
-            &people::in_home(HOG, &format!("source/{folder}")),
-            FILES_EACH,
-        )?;
-        listings.push(Call::list(&format!("home:///moved/{folder}"), &names));
+        let path = users::home_path(HOG, &format!("source/{folder}"));
+        let names = dir.create_files(&path, FILES_PER_FOLDER)?;
+        listings_after_move.push(Call::list(&format!("home:///moved/{folder}"), &names));
     }
-    let read = bystander::home_read(&site)?;
-    let daemon = site.start()?;
-    let mut client = people::connect(&daemon, HOG)?;
-    let rename = Call::rename(SOURCE, "home:///moved");
+    let read = bystander::home_read(&dir)?;
+    let daemon = dir.start_daemon()?;
+    let mut client = users::connect(&daemon, HOG)?;
+    let rename = Call::rename(SOURCE_URI, "home:///moved");
     let mut refusals = Refusals::default();
 
-    let (took, observation) = bystander::observe(&daemon, &read, || {
-        let began = Instant::now();
-        refusals.check(&rename, &client.attempt(&rename)?)?;
-        Ok(began.elapsed())
+    let (move_time, observation) = bystander::observe(&daemon, &read, || {
+        let start = Instant::now();
+        let response = client.call_unchecked(&rename)?;
+        refusals.check(&rename, &response)?;
+        Ok(start.elapsed())
     })?;
     table.add(
         "a move of 30,000 files",
-        Seconds(took.as_secs_f64()),
+        Seconds(move_time.as_secs_f64()),
         context.time_target(1.0),
     );
     refusals.report("moves", table);
     observation.report("1-byte read", context.time_target(MAX_DELAY), table);
 
     if refusals.is_empty() {
-        for listing in &listings {
+        for listing in &listings_after_move {
             client.call(listing)?;
         }
-        let answer = client.attempt(&Call::on("resourceResolve", SOURCE))?;
+        let response = client.call_unchecked(&Call::with_uri("resourceResolve", SOURCE_URI))?;
         ensure!(
-            refusal(&answer).is_some(),
+            refusal_message(&response).is_some(),
             "the move left its source behind"
         );
     }

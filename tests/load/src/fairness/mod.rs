@@ -1,5 +1,7 @@
-//! One person loads the daemon while another makes small calls. The soak and the benchmark run the
-//! same scenarios, and differ in what they hold the daemon to.
+//! The fairness cases. In each, one user (the hog) loads the daemon while another (the bystander)
+//! makes small calls, which must not be held up.
+//!
+//! The soak test and the benchmark run the same cases, and differ in which targets they set.
 
 mod backlog;
 mod bystander;
@@ -8,19 +10,20 @@ mod home_jobs;
 mod idle_watches;
 mod large_reads;
 mod ledger;
-mod people;
 mod refusals;
 mod slow_reads;
 mod threads;
+mod users;
 mod withheld_watches;
 
 use clap::{Args, ValueEnum};
 
 use crate::Result;
-use crate::daemon::Build;
 use crate::report::Figure::Seconds;
 use crate::report::{Table, Target};
+use crate::test_dir::Build;
 
+// The arguments for the fairness cases, which `bench` and `soak` both take.
 #[derive(Args)]
 #[group(id = "fairness")]
 pub struct Options {
@@ -29,6 +32,7 @@ pub struct Options {
     cases: Vec<Case>,
 }
 
+/// A subsection of `fairness`. A variant's doc comment is printed as its help and its heading.
 #[derive(Clone, Copy, ValueEnum)]
 enum Case {
     /// Six sockets each announce a large frame, and go quiet
@@ -57,29 +61,39 @@ enum Case {
     WithheldWatches,
 }
 
+/// The command that runs the cases, which decides their targets.
 #[derive(Clone, Copy)]
 pub enum Mode {
-    /// Times have targets too.
+    /// Times have targets, as well as order, counts and memory.
     Bench,
     /// Only order, counts and memory have targets, because the machine may be slow and busy.
     Soak,
 }
 
+/// What every case is given.
 struct Context<'a> {
     build: &'a Build,
     mode: Mode,
 }
 
+/// A workload's size for each kind of build. A debug build gets a smaller one, because it is about
+/// ten times as slow.
+struct Sizes {
+    release: usize,
+    debug: usize,
+}
+
 impl Context<'_> {
-    /// Picks the smaller size for a debug build, which is about ten times as slow.
-    fn size(&self, release: usize, debug: usize) -> usize {
+    /// Returns the size for the build under test.
+    fn pick(&self, sizes: Sizes) -> usize {
         if self.build.profile == "debug" {
-            debug
+            sizes.debug
         } else {
-            release
+            sizes.release
         }
     }
 
+    /// Returns a target of at most `seconds` in the benchmark, and no target in the soak test.
     fn time_target(&self, seconds: f64) -> Target {
         match self.mode {
             Mode::Bench => Target::AtMost(Seconds(seconds)),
@@ -88,9 +102,10 @@ impl Context<'_> {
     }
 }
 
+/// Runs the chosen cases, each as a subsection of `table`.
 pub fn run(build: &Build, mode: Mode, options: &Options, table: &mut Table) -> Result {
     let context = &Context { build, mode };
-    table.subsections(&options.cases, |case, table| match case {
+    table.run_subsections(&options.cases, |case, table| match case {
         Case::QuietFrames => frames::quiet(context, table),
         Case::SlowUpload => frames::slow_upload(context, table),
         Case::WaitingResolves => threads::waiting_resolves(context, table),

@@ -1,38 +1,43 @@
-//! A refusal is counted and does not end the scenario, so that its other figures are still reported.
+//! Counts the calls that the daemon refused. A refusal misses a target but does not end the case,
+//! so that the case's other figures are still reported.
 
 use serde_json::Value;
 
 use crate::Result;
-use crate::call::{Call, refusal};
+use crate::call::{Call, refusal_message};
 use crate::report::Figure::Count;
 use crate::report::{Table, Target};
 
+/// The refusals of one kind of call.
 #[derive(Default)]
-pub struct Refusals(Vec<String>);
+pub struct Refusals {
+    messages: Vec<String>,
+}
 
 impl Refusals {
-    /// Keeps the message of a refusal, and fails on any other wrong answer.
-    pub fn check(&mut self, call: &Call, answer: &Value) -> Result {
-        match refusal(answer) {
-            Some(message) => self.0.push(message.to_owned()),
-            None => call.check(answer)?,
+    /// Records `response` if it is a refusal, and fails if it is wrong in any other way.
+    pub fn check(&mut self, call: &Call, response: &Value) -> Result {
+        match refusal_message(response) {
+            Some(message) => self.messages.push(message.to_owned()),
+            None => call.check(response)?,
         }
         Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.messages.is_empty()
     }
 
-    /// `calls` names what was refused, such as "copies".
-    pub fn report(&self, calls: &str, table: &mut Table) {
+    /// Adds a row with the count, and a note with the first message. `calls_name` names what was
+    /// refused, such as "copies".
+    pub fn report(&self, calls_name: &str, table: &mut Table) {
         table.add(
-            &format!("{calls} refused"),
-            Count(self.0.len() as f64),
-            Target::AtMost(Count(0.0)),
+            &format!("{calls_name} refused"),
+            Count(self.messages.len() as f64),
+            Target::ZERO,
         );
-        if let Some(first) = self.0.first() {
-            table.note(format!("The first refusal of {calls}: {first}"));
+        if let Some(first) = self.messages.first() {
+            table.note(format!("The first refusal of {calls_name}: {first}"));
         }
     }
 }

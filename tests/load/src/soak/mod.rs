@@ -1,23 +1,26 @@
-//! The soak test, in scenarios that each start their own daemon on loopback.
+//! The soak test. Each scenario starts its own daemon on loopback and keeps it under load.
+//!
+//! Unlike the benchmark, the soak test fails on a missed target as well as on a wrong response.
 
+mod baseline;
 mod crowd;
 mod exhaustion;
+mod faults;
+mod journal;
+mod shared;
 mod surge;
-mod trouble;
 mod worker;
 
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use crate::daemon::{Build, Daemon};
 use crate::fairness::{self, Mode};
-use crate::fixture::MIB;
-use crate::process::settle;
-use crate::report::Figure::{Bytes, Count};
-use crate::report::{Report, Table, Target};
+use crate::report::run_sections;
+use crate::test_dir::Build;
 use crate::{Result, ensure};
 
+// The arguments of `soak`.
 #[derive(Args)]
 pub struct Options {
     /// [default: all of them]
@@ -32,6 +35,7 @@ pub struct Options {
     fairness: fairness::Options,
 }
 
+/// A section of the soak test. A variant's doc comment is printed as its help and its heading.
 #[derive(Clone, Copy, ValueEnum)]
 enum Scenario {
     /// 2,000 connections at mixed work, among rude clients, traps and reloads
@@ -46,83 +50,23 @@ enum Scenario {
     Fairness,
 }
 
+/// Runs the chosen scenarios, and fails if any of them failed or missed a target.
 pub fn run(build: &Build, options: Options) -> Result {
-    let report = Report::of(&options.scenarios, |scenario, table| match scenario {
-        Scenario::Crowd => crowd::run(
-            build,
-            Duration::from_secs(options.seconds.into()),
-            options.seed,
-            table,
-        ),
+    let seed = options.seed;
+    let crowd_duration = Duration::from_secs(options.seconds.into());
+    let summary = run_sections(&options.scenarios, |scenario, table| match scenario {
+        Scenario::Crowd => crowd::run(build, crowd_duration, seed, table),
         Scenario::Surge => surge::run(build, table),
         Scenario::Descriptors => exhaustion::descriptors(build, table),
         Scenario::Disk => exhaustion::disk(build, table),
         Scenario::Fairness => fairness::run(build, Mode::Soak, &options.fairness, table),
     });
-    let violations = report.failed + report.missed;
+
+    let violations = summary.failed_sections + summary.missed_targets;
     ensure!(
         violations == 0,
-        "violations with the seed {}: {violations}",
-        options.seed
+        "violations with the seed {seed}: {violations}"
     );
-    println!("No violation with the seed {}.", options.seed);
+    println!("No violation with the seed {seed}.");
     Ok(())
-}
-
-/// What a daemon holds with no client, and must come back to.
-struct Rest {
-    memory: f64,
-    descriptors: f64,
-}
-
-impl Rest {
-    /// For what the allocator keeps. Instances that stay warm are counted apart.
-    const KEPT: f64 = (64 * MIB) as f64;
-
-    fn of(daemon: &Daemon) -> Result<Self> {
-        Ok(Self {
-            memory: daemon.process.memory()?,
-            descriptors: daemon.process.descriptors()?,
-        })
-    }
-
-    fn await_return(&self, daemon: &Daemon, table: &mut Table) -> Result {
-        let (process, none) = (daemon.process, Target::AtMost(Count(0.0)));
-        for gauge in ["connections", "watches"] {
-            let left = settle(0.0, || {
-                Ok(daemon
-                    .metric(&format!("alcove_{gauge} "))?
-                    .ok_or("a gauge is missing")?)
-            })?;
-            table.add(&format!("{gauge} afterwards"), Count(left), none);
-        }
-        table.add(
-            "kernel watches afterwards",
-            Count(settle(0.0, || process.kernel_watches())?),
-            none,
-        );
-        let left = settle(self.descriptors, || process.descriptors())?;
-        table.add(
-            "descriptors afterwards",
-            Count(left),
-            Target::AtMost(Count(self.descriptors)),
-        );
-        let most = self.memory
-            + Self::KEPT
-            + daemon
-                .metric("alcove_guest_memory_bytes")?
-                .unwrap_or_default();
-        let (left, before) = (
-            settle(most, || process.memory())?,
-            Some((Bytes(self.memory), "before")),
-        );
-        table.compare(
-            "memory afterwards",
-            Bytes(left),
-            before,
-            Target::AtMost(Bytes(most)),
-        );
-        table.add("panics in the daemon's log", Count(daemon.panics()?), none);
-        Ok(())
-    }
 }

@@ -1,114 +1,179 @@
-//! Far more is asked for at once than the daemon may hold.
+//! The `surge` scenario: clients ask for far more at once than the daemon may hold in memory.
+//!
+//! Each large read must be either served or refused by a named limit, the daemon's memory must stay
+//! within its budget, and another client's small reads must still be answered.
 
 use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Rest;
-use crate::call::{Call, refusal};
+use super::baseline::Baseline;
+use crate::call::{Call, refusal_message};
 use crate::client::Client;
-use crate::daemon::{Build, Daemon};
+use crate::daemon::Daemon;
 use crate::fixture::{KIB, MIB};
 use crate::report::Figure::{Bytes, Count, Seconds};
-use crate::report::{Table, Target, quantile};
+use crate::report::{Table, Target};
+use crate::stats::maximum;
+use crate::test_dir::Build;
 use crate::{Result, ensure};
 
+/// The number of clients that each make one large read.
 const CLIENTS: usize = 200;
-const SIZE: usize = 64 * MIB;
-/// The defaults of `limits.in_flight`, and of a plugin's `limits.memory`.
-const BUDGET: usize = 512 * MIB;
-const GUEST_MEMORY: usize = 256 * MIB;
-/// For connections, threads and buffers, which are not payloads.
+
+/// The size of a large read.
+const READ_SIZE: usize = 64 * MIB;
+
+/// The default of `limits.in_flight`.
+const IN_FLIGHT_LIMIT: usize = 512 * MIB;
+
+/// The default of a plugin's `limits.memory`.
+const GUEST_MEMORY_LIMIT: usize = 256 * MIB;
+
+/// The memory allowed for connections, threads and buffers, which do not count as payloads.
 const OVERHEAD: usize = 48 * MIB;
 
-pub fn run(build: &Build, table: &mut Table) -> Result {
-    let (site, content) = (build.site_of_rogues(1, "")?, vec![b'x'; SIZE]);
-    let small = Call::read(&site.put("small", &content[..KIB])?, &content[..KIB]);
-    let uris = [
-        ("file:", site.put("large", &content)?, BUDGET),
-        (
-            "a component",
-            format!("rogue0://bytes?{SIZE}"),
-            BUDGET + GUEST_MEMORY,
-        ),
-    ];
-    let daemon = site.start()?;
-    let rest = Rest::of(&daemon)?;
-    for (name, uri, allowed) in uris {
-        let large = Call::read(&uri, &content[..]);
-        let (served, delays) = surge(&daemon, &large, &small)?;
-        table.add(
-            &format!("{name} served, the others refused by a limit"),
-            Count(served),
-            Target::AtLeast(Count(1.0)),
-        );
-        let (peak, most) = (
-            daemon.process.peak_memory()? - rest.memory,
-            (allowed + OVERHEAD) as f64,
-        );
-        table.add(
-            "memory added at the peak",
-            Bytes(peak),
-            Target::AtMost(Bytes(most)),
-        );
-        table.add(
-            "small reads answered meanwhile, none refused",
-            Count(delays.len() as f64),
-            Target::AtLeast(Count(2.0)),
-        );
-        table.add(
-            "the slowest of them",
-            Seconds(quantile(delays, 1.0)),
-            Target::None,
-        );
-        daemon
-            .client()?
-            .call(&large)
-            .map_err(|error| format!("after the surge: {error}"))?;
-    }
-    rest.await_return(&daemon, table)
+/// A resource that all the clients read at once.
+struct Source {
+    name: &'static str,
+    uri: String,
+    /// The memory that the daemon's limits let these reads take.
+    memory_limit: usize,
 }
 
-/// Gives how many were served, and the seconds that each small call took.
-fn surge(daemon: &Daemon, large: &Call, small: &Call) -> Result<(f64, Vec<f64>)> {
-    let clients = (0..CLIENTS)
-        .map(|_| daemon.client())
-        .collect::<Result<Vec<_>>>()?;
-    let (mut bystander, ready, checking) =
-        (daemon.client()?, Barrier::new(CLIENTS + 1), Mutex::new(()));
-    let ask = |mut client: Client| -> Result<bool> {
-        let mut message = Vec::new();
-        ready.wait();
-        client.send(std::slice::from_ref(large))?;
-        client.socket.receive(&mut message)?;
-        // One at a time, or checking would take the processor from the daemon.
-        let _turn = checking.lock();
-        let answer = client.accept(&message)?.unwrap_or_default();
-        let Some(cause) = refusal(&answer) else {
-            return large.check(&answer).map(|()| true);
-        };
+/// Runs one surge on a file, and then one on a component.
+pub fn run(build: &Build, table: &mut Table) -> Result {
+    let dir = build.test_dir_with_rogues(1, "")?;
+    let content = vec![b'x'; READ_SIZE];
+    let small_uri = dir.write_file("small", &content[..KIB])?;
+    let small_read = Call::read(&small_uri, &content[..KIB]);
+    let sources = [
+        Source {
+            name: "file:",
+            uri: dir.write_file("large", &content)?,
+            memory_limit: IN_FLIGHT_LIMIT,
+        },
+        Source {
+            name: "a component",
+            uri: format!("rogue0://bytes?{READ_SIZE}"),
+            memory_limit: IN_FLIGHT_LIMIT + GUEST_MEMORY_LIMIT,
+        },
+    ];
+    let daemon = dir.start_daemon()?;
+    let baseline = Baseline::measure(&daemon)?;
+
+    for source in sources {
+        let large_read = Call::read(&source.uri, &content[..]);
+        let outcome = run_surge(&daemon, &large_read, &small_read)?;
+        report_surge(&source, &outcome, &daemon, &baseline, table)?;
+
+        let mut client = daemon.connect()?;
+        client
+            .call(&large_read)
+            .map_err(|error| format!("after the surge: {error}"))?;
+    }
+    baseline.report_leaks(&daemon, table)
+}
+
+/// What came of one surge.
+struct Outcome {
+    /// The number of large reads that were served and not refused.
+    served: usize,
+    /// The seconds that each of the small reads took.
+    small_read_times: Vec<f64>,
+}
+
+/// Sends `large_read` from every client at once, and repeats `small_read` until all are answered.
+fn run_surge(daemon: &Daemon, large_read: &Call, small_read: &Call) -> Result<Outcome> {
+    let mut clients = Vec::new();
+    for _ in 0..CLIENTS {
+        clients.push(daemon.connect()?);
+    }
+    let mut bystander = daemon.connect()?;
+    let all_ready = &Barrier::new(CLIENTS + 1);
+    let check_lock = &Mutex::new(());
+
+    thread::scope(|scope| {
+        let mut readers = Vec::new();
+        for client in clients {
+            readers.push(scope.spawn(move || {
+                all_ready.wait();
+                read_large(client, large_read, check_lock)
+            }));
+        }
+        all_ready.wait();
+
+        let mut small_read_times = Vec::new();
+        while readers.iter().any(|reader| !reader.is_finished()) {
+            let start = Instant::now();
+            bystander.call(small_read)?;
+            small_read_times.push(start.elapsed().as_secs_f64());
+            thread::sleep(Duration::from_millis(10));
+        }
+
+        let mut served = 0;
+        for reader in readers {
+            let was_served = reader.join().map_err(|_| "a client panicked")??;
+            if was_served {
+                served += 1;
+            }
+        }
+        Ok(Outcome {
+            served,
+            small_read_times,
+        })
+    })
+}
+
+/// Makes one large read, and returns whether it was served. Fails on a refusal that names no limit.
+fn read_large(mut client: Client, read: &Call, check_lock: &Mutex<()>) -> Result<bool> {
+    let mut message = Vec::new();
+    client.send(std::slice::from_ref(read))?;
+    client.socket.receive(&mut message)?;
+
+    // Responses are checked one at a time, or checking would take the processor from the daemon.
+    let _guard = check_lock.lock();
+    let response = client.handle_message(&message)?.unwrap_or_default();
+    if let Some(cause) = refusal_message(&response) {
         ensure!(
             cause.contains("(limits."),
             "a refusal names no limit: {cause}"
         );
-        Ok(false)
-    };
-    thread::scope(|scope| {
-        let askers: Vec<_> = clients
-            .into_iter()
-            .map(|client| scope.spawn(|| ask(client)))
-            .collect();
-        let (mut served, mut delays) = (0.0, Vec::new());
-        ready.wait();
-        while askers.iter().any(|asker| !asker.is_finished()) {
-            let began = Instant::now();
-            bystander.call(small)?;
-            delays.push(began.elapsed().as_secs_f64());
-            thread::sleep(Duration::from_millis(10));
-        }
-        for asker in askers {
-            served += f64::from(asker.join().map_err(|_| "a client panicked")??);
-        }
-        Ok((served, delays))
-    })
+        return Ok(false);
+    }
+    read.check(&response)?;
+    Ok(true)
+}
+
+fn report_surge(
+    source: &Source,
+    outcome: &Outcome,
+    daemon: &Daemon,
+    baseline: &Baseline,
+    table: &mut Table,
+) -> Result {
+    table.add(
+        &format!("{} served, the others refused by a limit", source.name),
+        Count(outcome.served as f64),
+        Target::AT_LEAST_ONE,
+    );
+
+    let added_memory = daemon.process.peak_memory()? - baseline.memory;
+    table.add(
+        "memory added at the peak",
+        Bytes(added_memory),
+        Target::AtMost(Bytes((source.memory_limit + OVERHEAD) as f64)),
+    );
+
+    table.add(
+        "small reads answered meanwhile, none refused",
+        Count(outcome.small_read_times.len() as f64),
+        Target::AtLeast(Count(2.0)),
+    );
+    table.add(
+        "the slowest of them",
+        Seconds(maximum(&outcome.small_read_times)),
+        Target::None,
+    );
+    Ok(())
 }

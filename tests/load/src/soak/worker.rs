@@ -1,164 +1,111 @@
-//! A well-behaved client, which knows what every answer must be.
+//! The well-behaved client of the `crowd` scenario. It reads, writes, watches and reconnects at
+//! random, and knows what every response must be.
 
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::crowd::Crowd;
-use crate::call::{Call, content};
+use super::journal::Journal;
+use super::shared::{Event, SharedState};
+use crate::Result;
+use crate::call::Call;
 use crate::client::Client;
-use crate::{Result, ensure};
 
-/// Past this a journal starts afresh, so that a long run does not fill `mem:`.
-const LONGEST_JOURNAL: usize = 256;
-/// In milliseconds. It keeps the crowd within what two cores can serve.
-const LONGEST_PAUSE: u64 = 3000;
+/// The longest pause between two actions. It keeps the load of all the workers within what two
+/// cores can serve.
+const MAX_PAUSE_MILLIS: u64 = 3000;
 
-/// A file that one client writes numbered lines to.
-pub struct Journal {
-    pub uri: String,
-    answered: String,
-    lines: u64,
-}
+/// The number of a worker's journals: one each in `file:`, `mem:` and `home:`.
+const JOURNAL_COUNT: usize = 3;
 
-impl Journal {
-    /// A line that starts so was sent and never answered, and so may or may not be there.
-    const UNANSWERED: &str = "unanswered";
+/// The index of the journal that is in the watched folder.
+const WATCHED_JOURNAL: usize = 0;
 
-    pub fn new(uri: String) -> Self {
-        Self {
-            uri,
-            answered: String::new(),
-            lines: 0,
-        }
-    }
-
-    /// The next line counts as written, so a client that gets no answer to this call must fail.
-    pub fn next_write(&mut self) -> Call {
-        self.lines += 1;
-        let line = format!("line {}\n", self.lines);
-        self.answered.push_str(&line);
-        Call::append(&self.uri, line.as_bytes())
-    }
-
-    fn next_bounded_write(&mut self) -> Call {
-        if self.answered.len() < LONGEST_JOURNAL {
-            return self.next_write();
-        }
-        self.answered = format!("afresh after {}\n", self.lines);
-        Call::write(&self.uri, self.answered.as_bytes())
-    }
-
-    pub fn abandoned_write(&self) -> Call {
-        Call::append(
-            &self.uri,
-            format!("{} after {}\n", Self::UNANSWERED, self.lines).as_bytes(),
-        )
-    }
-
-    fn read(&self) -> Call {
-        Call::read(&self.uri, self.answered.as_bytes())
-    }
-
-    pub fn check(&self, answer: &Value) -> Result {
-        let Self { uri, answered, .. } = self;
-        let found = String::from_utf8(
-            content(&answer["result"]).map_err(|_| format!("{uri} is lost: {answer}"))?,
-        )?;
-        let certain = found
-            .lines()
-            .filter(|line| !line.starts_with(Self::UNANSWERED));
-        ensure!(
-            certain.eq(answered.lines()),
-            "{uri} holds {found:?}, and not {answered:?}"
-        );
-        Ok(())
-    }
-
-    pub fn is_written(&self) -> bool {
-        self.lines > 0
-    }
-}
-
+/// One connection, with the files that only it writes and a watch on one of them.
 pub struct Worker<'a> {
-    crowd: &'a Crowd<'a>,
-    random: Rng,
+    shared: &'a SharedState<'a>,
+    rng: Rng,
     client: Client,
-    /// The folder of the first journal, and the channel of the watch on it.
-    watched: String,
-    channel: Value,
-    journals: [Journal; 3],
+    /// The URI of the folder that this worker watches.
+    watched_folder: String,
+    watch_channel: Value,
+    journals: [Journal; JOURNAL_COUNT],
 }
 
 impl<'a> Worker<'a> {
-    pub fn arrive(crowd: &'a Crowd, index: usize, random: Rng) -> Result<Self> {
-        let mut folders = [
-            crowd.site.uri(&format!("work/{index}")),
-            format!("mem:///{index}"),
+    /// Connects, creates the folders of worker number `index`, and watches one of them.
+    pub fn connect(shared: &'a SharedState, index: usize, rng: Rng) -> Result<Self> {
+        let disk_folder = shared.dir.uri(&format!("work/{index}"));
+        let mem_folder = format!("mem:///{index}");
+        // Most workers watch a folder on the disk, and the others watch one in a component.
+        let (watched_folder, other_folder) = if index.is_multiple_of(8) {
+            (mem_folder, disk_folder)
+        } else {
+            (disk_folder, mem_folder)
+        };
+
+        let mut client = shared.daemon.connect()?;
+        client.call_all(&[
+            Call::with_uri("resourceMkdir", &watched_folder),
+            Call::with_uri("resourceMkdir", &other_folder),
+        ])?;
+        let watch_channel = client.watch(&watched_folder)?;
+
+        let journals = [
+            Journal::new(format!("{watched_folder}/journal")),
+            Journal::new(format!("{other_folder}/journal")),
+            Journal::new(format!("home:///{index}")),
         ];
-        // Most watch a folder on the disk, and the others one in a component.
-        folders.rotate_left(usize::from(index.is_multiple_of(8)));
-        let mut client = crowd.daemon.client()?;
-        client.call_all(
-            &folders
-                .each_ref()
-                .map(|folder| Call::on("resourceMkdir", folder)),
-        )?;
-        let [watched, other] = folders;
-        let uris = [
-            format!("{watched}/journal"),
-            format!("{other}/journal"),
-            format!("home:///{index}"),
-        ];
-        let channel = client.watch(&watched)?;
         Ok(Self {
-            crowd,
-            random,
+            shared,
+            rng,
             client,
-            watched,
-            channel,
-            journals: uris.map(Journal::new),
+            watched_folder,
+            watch_channel,
+            journals,
         })
     }
 
-    pub fn work(mut self) -> Result<Vec<Journal>> {
-        while self.crowd.pause(&mut self.random, LONGEST_PAUSE) {
-            match self.random.u8(..100) {
-                ..65 => self.read(),
-                65..92 => self.write(),
-                92..97 => self.renew_watch(),
-                _ => self.reconnect(),
-            }?;
+    /// Works until the run is stopped, and returns the journals that it wrote to.
+    pub fn run(mut self) -> Result<Vec<Journal>> {
+        let shared = self.shared;
+        while shared.pause_and_continue(&mut self.rng, MAX_PAUSE_MILLIS) {
+            match self.rng.u8(..100) {
+                ..65 => self.read_burst()?,
+                65..92 => self.write()?,
+                92..97 => self.renew_watch()?,
+                _ => self.reconnect()?,
+            }
         }
-        // A second answer to the last call would come before this one.
+
+        // If the last call were answered twice, the second response would come before this one.
         self.client.call(&Call::ping())?;
-        Ok(self
-            .journals
-            .into_iter()
-            .filter(Journal::is_written)
-            .collect())
+
+        let written = self.journals.into_iter().filter(Journal::is_written);
+        Ok(written.collect())
     }
 
-    fn read(&mut self) -> Result {
-        let calls: Vec<_> = (0..self.random.usize(1..=8))
-            .map(|_| self.any_read())
-            .collect();
-        self.client
-            .call_all(&calls)
-            .map(|()| self.crowd.count("bursts of reads"))
+    /// Sends a few read-only calls together.
+    fn read_burst(&mut self) -> Result {
+        let count = self.rng.usize(1..=8);
+        let mut calls = Vec::with_capacity(count);
+        for _ in 0..count {
+            calls.push(self.random_read());
+        }
+
+        self.client.call_all(&calls)?;
+        self.shared.record(Event::ReadBurst);
+        Ok(())
     }
 
-    fn any_read(&mut self) -> Call {
-        let (
-            Crowd {
-                site, names, large, ..
-            },
-            journal,
-        ) = (self.crowd, &self.journals[self.random.usize(..3)]);
-        match self.random.u16(..1000) {
-            ..2 => Call::read(&site.uri("large"), large.clone()),
+    /// Picks a call that changes nothing.
+    fn random_read(&mut self) -> Call {
+        let shared = self.shared;
+        let journal = &self.journals[self.rng.usize(..JOURNAL_COUNT)];
+        match self.rng.u16(..1000) {
+            ..2 => Call::read(&shared.dir.uri("large"), shared.large_content.clone()),
             2..100 => Call::ping(),
-            100..250 => Call::list(&site.uri("shared"), names),
-            250..350 => Call::on("resourceResolve", &self.watched),
+            100..250 => Call::list(&shared.dir.uri("shared"), &shared.file_names),
+            250..350 => Call::with_uri("resourceResolve", &self.watched_folder),
             size @ 350..600 => {
                 Call::read(&format!("rogue://bytes?{size}"), vec![b'x'; size.into()])
             }
@@ -167,33 +114,38 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// Writes to one of the journals and reads it back. If it is watched, waits for the change too.
     fn write(&mut self) -> Result {
-        let which = self.random.usize(..3);
-        let journal = &mut self.journals[which];
-        self.client.forget_changes();
-        // The read is not held back for the write's answer, and must see it all the same.
-        self.client
-            .call_all(&[journal.next_bounded_write(), journal.read()])?;
-        self.crowd.count("writes");
-        if which == 0 {
-            // The root stands for changes that the host lost track of.
-            self.client.await_change(&[&journal.uri, &self.watched])?;
-            self.crowd.count("changes reported");
+        let journal_index = self.rng.usize(..JOURNAL_COUNT);
+        let journal = &mut self.journals[journal_index];
+        self.client.clear_notifications();
+
+        // The read is sent without waiting for the write's response, and must still see the write.
+        let write = journal.next_bounded_write();
+        let read = journal.read();
+        self.client.call_all(&[write, read])?;
+        self.shared.record(Event::Write);
+
+        if journal_index == WATCHED_JOURNAL {
+            // A host that has lost track of changes reports the watched folder in their place.
+            self.client
+                .wait_for_change(&[&journal.uri, &self.watched_folder])?;
+            self.shared.record(Event::ChangeReported);
         }
         Ok(())
     }
 
     fn renew_watch(&mut self) -> Result {
-        self.client.unsubscribe(&self.channel)?;
-        self.channel = self.client.watch(&self.watched)?;
-        self.crowd.count("watches renewed");
+        self.client.unsubscribe(&self.watch_channel)?;
+        self.watch_channel = self.client.watch(&self.watched_folder)?;
+        self.shared.record(Event::WatchRenewed);
         Ok(())
     }
 
     fn reconnect(&mut self) -> Result {
-        self.client = self.crowd.daemon.client()?;
-        self.channel = self.client.watch(&self.watched)?;
-        self.crowd.count("reconnections");
+        self.client = self.shared.daemon.connect()?;
+        self.watch_channel = self.client.watch(&self.watched_folder)?;
+        self.shared.record(Event::Reconnection);
         Ok(())
     }
 }
