@@ -1,4 +1,4 @@
-"""Servers of our own: a token service, and a bucket that can be told to misbehave."""
+"""Mock servers: a token service, and a bucket that can be told to misbehave."""
 
 import base64
 import itertools
@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 from xml.sax.saxutils import escape
 
-# Every secret of these tests holds it, so one search finds any leak.
+# Every secret in these tests contains this text, so one search finds any leak.
 SECRET = "s3cr3t"
 
 
@@ -42,7 +42,7 @@ class Handler(BaseHTTPRequestHandler):
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, body, self.path)
         self.server.requests.append(request)
-        reply = (self.server.instead or self.server.answer)(request)
+        reply = (self.server.override or self.server.answer)(request)
         if reply is None:
             self.close_connection = True
             return
@@ -59,13 +59,17 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Mock(ThreadingHTTPServer):
-    """Keeps each request. `instead` stands in for `answer`; a reply of None hangs up."""
+    """An HTTP server on loopback that records each request in `requests`.
+
+    A test can set `override` to a function that is called in place of `answer`. If either returns None, the server
+    closes the connection without a reply.
+    """
 
     request_queue_size = 128
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.requests, self.instead = f"http://127.0.0.1:{self.server_port}", [], None
+        self.url, self.requests, self.override = f"http://127.0.0.1:{self.server_port}", [], None
         self.lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -78,7 +82,7 @@ class Mock(ThreadingHTTPServer):
 
 
 class TokenService(Mock):
-    """RFC 6749, section 6. A refresh token works once."""
+    """Refreshes OAuth access tokens as in RFC 6749, section 6. Each refresh token works only once."""
 
     def __init__(self):
         super().__init__()
@@ -87,7 +91,7 @@ class TokenService(Mock):
         self.numbers = itertools.count()
 
     def mint(self, life=None):
-        """Azurite reads a token's claims and ignores its signature."""
+        """Returns a new access token. Its signature is fake, because Azurite reads only the claims."""
         now, number = time.time(), next(self.numbers)
         expires = int(now) + 1 + (life or self.life)
         claims = {"iat": int(now) - 60, "nbf": int(now) - 60, "exp": expires}
@@ -120,7 +124,7 @@ class TokenService(Mock):
 class MockGcs(Mock):
     """The part of Google Cloud Storage's XML API that Alcove uses, for one bucket at `/homes`."""
 
-    # So small that most listings take several pages.
+    # The most entries in a page. It is so small that most listings take several pages.
     PAGE = 7
 
     def __init__(self, tokens):

@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 from bucket_mocks import Mock, Reply, Request
 from bucket_servers import Minio
-from harness import PATIENCE
+from harness import TIMEOUT
 
-# The proxy's own server writes these.
+# The proxy's own server writes these headers, so they are not copied from MinIO's response.
 OWN_HEADERS = {"connection", "content-length", "date", "server", "transfer-encoding"}
 
 
 class Hold:
-    """Keeps the requests that match from the bucket, until they are released or dropped."""
+    """Stops matching requests from reaching the bucket, until they are released or dropped."""
 
     def __init__(self, matches: Callable[[Request], bool]) -> None:
         self.matches = matches
@@ -22,19 +22,19 @@ class Hold:
         self.is_dropped = False
 
     def await_arrival(self) -> None:
-        assert self.arrived.wait(PATIENCE), "the request that was to be held never came"
+        assert self.arrived.wait(TIMEOUT), "the request that was to be held never came"
 
     def release(self) -> None:
         self.ended.set()
 
     def drop(self) -> None:
-        """The bucket never gets the requests that are held now. Later ones pass."""
+        """Discards the requests that are held now, so that the bucket never gets them. Later ones pass."""
         self.is_dropped = True
         self.ended.set()
 
 
 class Proxy(Mock):
-    """Passes each request on as it is. `answered` has those that MinIO has acted on."""
+    """Forwards each request to MinIO unchanged. `answered` lists the requests that MinIO has acted on."""
 
     def __init__(self, minio: Minio) -> None:
         super().__init__()

@@ -17,11 +17,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from bucket_mocks import SECRET
-from harness import PATIENCE, environment, eventually, free_port
+from harness import TIMEOUT, environment, eventually, free_port
 
 
-class Program:
-    """An outside server, which can be stopped and started again on the same port."""
+class ServerProcess:
+    """A third-party server in a child process, which can be stopped and started again on the same port."""
 
     def __init__(self, folder):
         self.folder, self.port, self.process = folder, free_port(), None
@@ -38,13 +38,13 @@ class Program:
             env = environment(HOME=self.folder, **self.variables)
             self.process = subprocess.Popen(self.command(), cwd=self.folder, env=env, stdout=log, stderr=log)
         try:
-            eventually(self.answers, f"{type(self).__name__} to start")
+            eventually(self.is_up, f"{type(self).__name__} to start")
         except BaseException:
             self.stop()
             raise
         return self
 
-    def answers(self):
+    def is_up(self):
         assert self.process.poll() is None, (self.folder / "log").read_text()
         try:
             return self.is_ready()
@@ -56,7 +56,7 @@ class Program:
         self.process.wait()
 
     def connection(self):
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
 
     def request(self, method, target, body=b"", headers=None):
         connection = self.connection()
@@ -84,7 +84,7 @@ def make_certificate(folder):
     return folder / "cert.pem"
 
 
-class Azurite(Program):
+class Azurite(ServerProcess):
     def __init__(self, folder):
         super().__init__(folder)
         self.certificate = make_certificate(folder)
@@ -97,7 +97,7 @@ class Azurite(Program):
 
     def connection(self):
         trust = ssl.create_default_context(cafile=self.certificate)
-        return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=PATIENCE, context=trust)
+        return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=TIMEOUT, context=trust)
 
     def is_ready(self):
         return self.request("GET", "/")
@@ -111,7 +111,7 @@ class Azurite(Program):
         return f"https://127.0.0.1:{self.port}/devstoreaccount1/{name}"
 
 
-class Minio(Program):
+class Minio(ServerProcess):
     KEY_ID, KEY = "testkey", f"minio-{SECRET}"
 
     def __init__(self, folder):
@@ -126,7 +126,7 @@ class Minio(Program):
         return self.signed("GET", "/")[0] == 200
 
     def signed(self, method, path, query="", body=b""):
-        """AWS Signature Version 4."""
+        """Sends a request that is signed with AWS Signature Version 4, and returns the status and the body."""
         now, digest = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime()), hashlib.sha256(body).hexdigest()
         headers = {"host": f"127.0.0.1:{self.port}", "x-amz-content-sha256": digest, "x-amz-date": now}
         names, scope = ";".join(headers), f"{now[:8]}/us-east-1/s3/aws4_request"
@@ -143,7 +143,7 @@ class Minio(Program):
         return f"http://127.0.0.1:{self.port}/{name}"
 
     def objects(self, bucket: str, prefix: str) -> dict[str, str]:
-        """The MD5 of each object under `prefix`, by the rest of its key."""
+        """Returns the MD5 of each object under `prefix`, keyed by the rest of its key."""
         found = {}
         query = {"list-type": "2", "prefix": prefix}
         while True:
@@ -158,6 +158,6 @@ class Minio(Program):
             query["continuation-token"] = token
 
     def set_quota(self, name, size):
-        """0 lifts it."""
+        """Limits the bucket to `size` bytes. A size of 0 removes the limit."""
         quota = json.dumps({"quota": size, "size": size, "quotatype": "hard"}).encode()
         assert self.signed("PUT", "/minio/admin/v3/set-bucket-quota", f"bucket={name}", quota)[0] == 200

@@ -21,8 +21,8 @@ ALCOVE = BUILD / "debug/alcove"
 ALCOVECTL = BUILD / "debug/alcovectl"
 GUESTS = BUILD / "guests/wasm32-wasip2/guest"
 
-# Only a hang should reach it, even on a busy machine.
-PATIENCE = 180
+# The seconds that any wait may take. Only a hang should reach this, even on a busy machine.
+TIMEOUT = 180
 
 INVALID, FAILED, NOT_FOUND, DENIED, EXISTS, CONFLICT = -32602, -32603, -32008, -32009, -32010, -32011
 
@@ -30,13 +30,13 @@ T = TypeVar("T")
 
 
 def environment(**extra: object) -> dict[str, str]:
-    """This process's own, less whatever would point Alcove at the user's daemon or files."""
+    """Returns this process's environment plus `extra`, less whatever would point Alcove at the user's own setup."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("ALCOVE_")}
     return inherited | {name: str(value) for name, value in extra.items()}
 
 
 def run(*command: object, check: bool = True, **options: Any) -> subprocess.CompletedProcess[Any]:
-    options = {"text": True, "timeout": PATIENCE, "env": environment()} | options
+    options = {"text": True, "timeout": TIMEOUT, "env": environment()} | options
     done = subprocess.run([str(word) for word in command], capture_output=True, **options)
     assert not check or done.returncode == 0, f"{command} ended with {done.returncode}:\n{done.stdout}\n{done.stderr}"
     return done
@@ -48,8 +48,8 @@ def free_port() -> int:
 
 
 def eventually(attempt: Callable[[], T], what: str) -> T:
-    """The first true value that `attempt` gives."""
-    deadline = time.monotonic() + PATIENCE
+    """Repeats `attempt` until it returns a true value, and returns that. `what` names the wait if it times out."""
+    deadline = time.monotonic() + TIMEOUT
     while not (value := attempt()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)
@@ -63,11 +63,11 @@ class Refused(Exception):
 
 
 class Client:
-    """One connection, for one thread."""
+    """One initialized connection. It must not be used from two threads at once."""
 
     def __init__(self, url: str) -> None:
         self.resources = ExitStack()
-        self.socket = self.resources.enter_context(connect(url, max_size=None, proxy=None, open_timeout=PATIENCE))
+        self.socket = self.resources.enter_context(connect(url, max_size=None, proxy=None, open_timeout=TIMEOUT))
         self.notifications: deque[Any] = deque()
         self.last_id = 0
         self.greeting = self.call("initialize", protocolVersions=["1.0.0"], clientId=f"interop-{self.socket.id}")
@@ -79,7 +79,7 @@ class Client:
         self.last_id += 1
         params = {"channel": "ahp-root://"} | params
         self.socket.send(json.dumps({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}))
-        while "method" in (message := json.loads(self.socket.recv(PATIENCE))):
+        while "method" in (message := json.loads(self.socket.recv(TIMEOUT))):
             self.notifications.append(message)
         assert message["id"] == self.last_id
         if "error" in message:
@@ -100,9 +100,9 @@ class Client:
         self.call("subscribe", channel=self.call("createResourceWatch", uri=uri, **options)["channel"])
 
     def await_change(self, kind: str, uri: str) -> None:
-        """Passes over everything that a watch reports before it."""
+        """Waits for a watch to report this change, and discards every notification before it."""
         while True:
-            message = self.notifications.popleft() if self.notifications else json.loads(self.socket.recv(PATIENCE))
+            message = self.notifications.popleft() if self.notifications else json.loads(self.socket.recv(TIMEOUT))
             if {"type": kind, "uri": uri} in message["params"].get("action", {}).get("changes", {}).get("items", []):
                 return
 
@@ -115,7 +115,7 @@ class Daemon:
         self.folder, self.flags = folder, [str(flag) for flag in flags]
         self.config, self.data_dir, self.log_file = folder / "alcove.toml", folder / "data", folder / "log"
         self.config.write_text(config)
-        # Shared, so that each component is compiled once.
+        # All daemons share one cache, so that each component is compiled once.
         for directory in (self.data_dir, TOOLS / "compiled"):
             directory.mkdir(exist_ok=True)
         (self.data_dir / "compiled").symlink_to(TOOLS / "compiled")
@@ -145,32 +145,32 @@ class Daemon:
         return client
 
     def alcove(self, *arguments: object, **options: Any) -> subprocess.CompletedProcess[Any]:
-        """Another command, with this daemon's config and data. The daemon need not be running."""
+        """Runs another `alcove` command with this daemon's config and data. The daemon need not be running."""
         return run(ALCOVE, *arguments, **{"env": self.env, "cwd": self.folder} | options)
 
     def ctl(self, *arguments: object, **options: Any) -> subprocess.CompletedProcess[Any]:
         return run(ALCOVECTL, *arguments, **{"env": self.env, "cwd": self.folder} | options)
 
     def suite(self, root: str, *flags: object) -> list[dict[str, str]]:
-        """The verdicts of the behaviour suite."""
+        """Runs the behaviour suite against `root`, and returns its verdicts."""
         done = self.alcove("suite", self.url, root, *flags, check=False)
         assert done.stdout, done.stderr
         return list(json.loads(done.stdout))
 
     def kill(self) -> None:
-        """As `kill -9` does. It can be started again."""
+        """Kills the daemon as `kill -9` does. It can be started again."""
         assert self.process
         self.process.kill()
         self.stop()
 
     def stop(self) -> None:
-        """Waits for it to end, so that the log is whole."""
+        """Closes the clients, sends SIGTERM, and waits for the daemon to end, so that its log is complete."""
         while self.clients:
             self.clients.pop().close()
         if self.process:
             process, self.process = self.process, None
             process.terminate()
             try:
-                process.communicate(timeout=PATIENCE)
+                process.communicate(timeout=TIMEOUT)
             finally:
                 process.kill()

@@ -21,9 +21,9 @@ from enum import Enum, auto
 
 class Outcome(Enum):
     DONE = auto()
-    # It changed nothing.
+    # The call changed nothing.
     REFUSED = auto()
-    # Any part of it can have taken effect, at any time from its start until the store is quiet.
+    # Any part of the call can have taken effect, at any time from its start until the store is quiet.
     UNKNOWN = auto()
 
 
@@ -35,7 +35,7 @@ class Call:
     target: str
     source: str = ""
     data: bytes = b""
-    # False for a call with `createOnly` or `failIfExists`.
+    # This is False for a call with `createOnly` or `failIfExists`.
     may_replace: bool = False
     outcome: Outcome = Outcome.UNKNOWN
     answer: str = ""
@@ -51,8 +51,8 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Place:
-    """A path at which a content can have been, from that time on."""
+class Location:
+    """A path at which a content can have been, from `time` on."""
 
     path: str
     time: float
@@ -72,30 +72,30 @@ class Verdict:
 
 
 def digest(data: bytes) -> str:
-    """The name of a content. It is MD5 because a listing of MinIO gives that."""
+    """Returns the digest that identifies a content. It is MD5, because that is what a listing of MinIO gives."""
     return hashlib.md5(data, usedforsecurity=False).hexdigest()
 
 
-def holds(tree: str, path: str) -> bool:
+def contains(tree: str, path: str) -> bool:
     return path == tree or path.startswith(f"{tree}/")
 
 
-def carry(call: Call, place: Place) -> Place | None:
-    """Where a move or a copy can have put the content that was at `place`."""
-    if not holds(call.source, place.path) or not call.can_act_after(place.time):
+def location_after(call: Call, location: Location) -> Location | None:
+    """Returns where a move or a copy can have put the content that was at `location`, if anywhere."""
+    if not contains(call.source, location.path) or not call.can_act_after(location.time):
         return None
-    return Place(call.target + place.path.removeprefix(call.source), max(place.time, call.start), call)
+    return Location(call.target + location.path.removeprefix(call.source), max(location.time, call.start), call)
 
 
-def spread(origins: list[Place], carriers: list[Call]) -> set[Place]:
-    """Where any chain of these calls can have put a content."""
+def reachable_locations(origins: list[Location], carriers: list[Call]) -> set[Location]:
+    """Returns every location that a content can have reached from `origins` by any chain of these calls."""
     # Trees that move into each other would make ever longer paths, so a chain uses each call that deepens only once.
     waiting = deque((origin, frozenset[Call]()) for origin in origins)
     seen = {origin: [used] for origin, used in waiting}
     while waiting:
-        place, used = waiting.popleft()
+        location, used = waiting.popleft()
         for call in carriers:
-            reached = carry(call, place)
+            reached = location_after(call, location)
             if reached is None or call in used:
                 continue
             deepens = call.target.count("/") > call.source.count("/")
@@ -107,52 +107,56 @@ def spread(origins: list[Place], carriers: list[Call]) -> set[Place]:
     return set(seen)
 
 
-def hit_by(call: Call, places: set[Place]) -> set[str]:
-    """The paths at which the call can have deleted or replaced a content."""
+def paths_removed_by(call: Call, locations: set[Location]) -> set[str]:
+    """Returns the paths at which the call can have deleted or replaced a content."""
     if call.verb != "delete" and not call.may_replace:
         return set()
     # A call does not replace what it has put there itself.
-    others = [place for place in places if place.by is not call]
-    return {place.path for place in others if holds(call.target, place.path) and call.can_act_after(place.time)}
+    others = [location for location in locations if location.by is not call]
+    return {
+        location.path
+        for location in others
+        if contains(call.target, location.path) and call.can_act_after(location.time)
+    }
 
 
-def can_replace(new: set[Place], old: set[Place]) -> bool:
-    """Whether a call can have put one content in the place of another."""
-    return any(place.by and place.path in hit_by(place.by, old) for place in new)
+def can_replace(new: set[Location], old: set[Location]) -> bool:
+    """Returns whether a call can have put one content in the place of another."""
+    return any(location.by and location.path in paths_removed_by(location.by, old) for location in new)
 
 
 def judge(before: dict[str, str], calls: list[Call], after: dict[str, str]) -> Verdict:
-    """`before` and `after` give the digest of the content at each path."""
+    """Applies the two rules to one history. `before` and `after` give the digest of the content at each path."""
     writes = [call for call in calls if call.verb == "write"]
     moves = [call for call in calls if call.verb == "move" and call.outcome is not Outcome.REFUSED]
     copies = [call for call in calls if call.verb == "copy" and call.outcome is not Outcome.REFUSED]
     deletes = [call for call in calls if call.verb == "delete"]
 
-    origins: dict[str, list[Place]] = {}
+    origins: dict[str, list[Location]] = {}
     for path, content in before.items():
-        origins.setdefault(content, []).append(Place(path, -math.inf))
+        origins.setdefault(content, []).append(Location(path, -math.inf))
     # Even a refused write counts here, since a move can take its file away and its second attempt then be refused.
     for call in writes:
-        origins[digest(call.data)] = [Place(call.target, call.start, call)]
-    owed = set(before.values()) | {digest(call.data) for call in writes if call.outcome is Outcome.DONE}
+        origins[digest(call.data)] = [Location(call.target, call.start, call)]
+    acknowledged = set(before.values()) | {digest(call.data) for call in writes if call.outcome is Outcome.DONE}
 
-    # The first rule. Every file that was there at the start is an original, so each must have been removable.
+    # Apply the first rule. Every file that was there at the start is an original, so each must have been removable.
     moved = set()
     unremovable = set()
-    for content in owed:
+    for content in acknowledged:
         for origin in origins[content]:
-            places = spread([origin], moves)
-            if len(places) > 1:
+            locations = reachable_locations([origin], moves)
+            if len(locations) > 1:
                 moved.add(content)
-            if not any(hit_by(call, places) for call in calls):
+            if not any(paths_removed_by(call, locations) for call in calls):
                 unremovable.add(content)
 
-    # The second rule. A write with no clear answer needs no explanation, but can have replaced something.
+    # Apply the second rule. A write with no clear answer needs no explanation, but can have replaced something.
     present = set(after.values())
-    instances = {content: spread(places, moves + copies) for content, places in origins.items()}
+    instances = {content: reachable_locations(locations, moves + copies) for content, locations in origins.items()}
     explained = present & origins.keys()
     explained |= {digest(call.data) for call in writes if call.outcome is Outcome.UNKNOWN}
-    explained |= {content for content in origins if any(hit_by(call, instances[content]) for call in deletes)}
+    explained |= {content for content in origins if any(paths_removed_by(call, instances[content]) for call in deletes)}
     replacers = list(explained)
     while replacers:
         new = replacers.pop()
@@ -161,7 +165,7 @@ def judge(before: dict[str, str], calls: list[Call], after: dict[str, str]) -> V
                 explained.add(old)
                 replacers.append(old)
 
-    missing = owed - present
+    missing = acknowledged - present
     lost = (missing & unremovable) | (missing - explained)
     return Verdict(
         lost={content: [origin.path for origin in origins[content]] for content in lost},

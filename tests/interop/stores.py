@@ -14,9 +14,11 @@ from harness import FAILED, Refused
 PASSWORD = f"a {SECRET} pässword"
 BUCKET_NAMES = (f"homes-{number}" for number in itertools.count())
 
-# Where a store keeps the operator's files and the records of running jobs, and the object that keeps a directory.
+# The prefix under which a store keeps the operator's files.
 HOME = "operator/home/"
+# The prefix under which a store keeps the records of running jobs.
 JOBS = "alcove-jobs/"
+# The name of the object that makes a directory exist even when it is empty.
 MARKER = ".alcove-dir"
 
 
@@ -28,7 +30,7 @@ class Store:
 
 
 def refusal(call, *arguments, code=FAILED, **options):
-    """The message of the error that the call must end in."""
+    """Asserts that the call is refused with `code` and leaks no secret, and returns the error's message."""
     with pytest.raises(Refused) as raised:
         call(*arguments, **options)
     assert raised.value.code == code, raised.value

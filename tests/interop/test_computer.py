@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from bucket_servers import Program
+from bucket_servers import ServerProcess
 from harness import DENIED, NOT_FOUND
 from stores import refusal
 
 UNSUPPORTED = -32601
 
 
-class Exporter(Program):
+class Exporter(ServerProcess):
     def command(self):
         collectors = [f"--collector.{name}" for name in ["disable-defaults", "cpu", "filesystem", "loadavg", "meminfo"]]
         return [

@@ -1,4 +1,7 @@
-"""Long work in a Home, and watches of it. A daemon's requests to MinIO pass a proxy, which fixes their order."""
+"""Long-running jobs in a Home, and watches on a Home.
+
+Each daemon's requests to MinIO go through a proxy, so that a test can decide their order.
+"""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,7 +16,7 @@ from websockets.exceptions import ConnectionClosed
 from bucket_mocks import Reply, Request
 from bucket_proxy import Hold, Proxy
 from bucket_servers import Minio
-from harness import CONFLICT, DENIED, NOT_FOUND, PATIENCE, Client, Daemon, Refused, eventually
+from harness import CONFLICT, DENIED, NOT_FOUND, TIMEOUT, Client, Daemon, Refused, eventually
 from stores import HOME, JOBS, MARKER, Store, refusal
 
 NAMES = [f"{number:03}" for number in range(6)]
@@ -28,7 +31,7 @@ CUT_OFF = "cut off"
 
 @dataclass
 class Bucket:
-    """The operator's Home as MinIO has it, whatever a daemon may say."""
+    """Reads and writes the operator's Home directly in MinIO, without going through a daemon."""
 
     minio: Minio
     name: str
@@ -62,12 +65,12 @@ class Node:
         return self.proxy.hold(partial(is_request, method, path))
 
     def fail(self, method: str, path: str) -> None:
-        """Such requests get an error, and never reach the bucket."""
+        """Makes the proxy answer matching requests with an error, so that they never reach the bucket."""
 
         def answer(request: Request) -> Reply | None:
             return Reply(500) if is_request(method, path, request) else self.proxy.answer(request)
 
-        self.proxy.instead = answer
+        self.proxy.override = answer
 
     def begin(self, call: Callable[..., object], *arguments: object) -> Future[str]:
         """Makes the call on a connection of its own, and does not wait for its outcome."""
@@ -136,7 +139,7 @@ def write(client: Client, path: str) -> None:
 
 
 def outcome(call: Callable[..., object], *arguments: object) -> str:
-    """DONE, BUSY, CUT_OFF or the text of another error."""
+    """Makes the call, and returns DONE, BUSY, CUT_OFF or the text of another error."""
     try:
         call(*arguments)
     except Refused as refused:
@@ -171,7 +174,7 @@ def test_a_move_that_outlasts_the_timeout_is_answered_when_it_is_done(node, buck
     assert "limits.timeout" in refusal(mover.daemon.connect().read, f"home:///src/{FIRST}")
     mover.proxy.release_all()
 
-    assert moving.result(PATIENCE) == DONE
+    assert moving.result(TIMEOUT) == DONE
     assert bucket.files() == tree("dst")
     assert bucket.jobs() == []
 
@@ -184,7 +187,7 @@ def test_deleting_a_half_made_destination_loses_nothing(node, bucket, through):
 
     deleted = outcome(delete, other.daemon.connect(), "dst")
     hold.release()
-    moved = moving.result(PATIENCE)
+    moved = moving.result(TIMEOUT)
 
     assert bucket.files() == tree("dst")
     assert deleted == BUSY
@@ -213,10 +216,10 @@ def test_both_trees_refuse_changes_through_both_daemons_while_a_move_runs(node, 
         # Each refusal comes after a wait, so the changes are tried together.
         attempts = [(change, each.begin(*change)) for change in changes for each in (mover, other)]
         for change, attempt in attempts:
-            assert attempt.result(PATIENCE) == BUSY, change
+            assert attempt.result(TIMEOUT) == BUSY, change
     hold.release()
 
-    assert moving.result(PATIENCE) == DONE
+    assert moving.result(TIMEOUT) == DONE
     assert bucket.files() == tree("dst") | {"outside": b"outside"}
 
 
@@ -227,12 +230,12 @@ def test_a_move_holds_up_no_read_and_no_change_outside_its_trees(node, bucket):
 
     for client in clients:
         assert client.read(f"home:///src/{FIRST}") == tree("src")[f"src/{FIRST}"]
-        # These names only begin like those of the trees.
+        # These names start with the names of the trees, but are not inside them.
         write(client, "src2")
         move(client, "src2", "dst2")
     hold.release()
 
-    assert moving.result(PATIENCE) == DONE
+    assert moving.result(TIMEOUT) == DONE
     assert bucket.files() == tree("dst") | {"dst2": b"new"}
 
 
@@ -252,14 +255,14 @@ def test_sigterm_waits_for_a_move_even_past_the_timeout(node, bucket):
     assert process.poll() is None, f"the daemon ended and left {bucket.paths()}"
     hold.release()
 
-    assert process.wait(PATIENCE) == 0
+    assert process.wait(TIMEOUT) == 0
     assert bucket.files() == tree("dst")
     assert bucket.jobs() == []
-    assert moving.result(PATIENCE) in (DONE, CUT_OFF)
+    assert moving.result(TIMEOUT) in (DONE, CUT_OFF)
 
 
 def assert_moved_or_undone(client: Client, bucket: Bucket, source: str, destination: str) -> None:
-    """Either way, the same move again leaves the tree at its destination."""
+    """Asserts that a move was finished or undone, and that repeating it leaves the tree at its destination."""
     files = bucket.files_in(source, destination)
     assert files in (tree(source), tree(destination))
     if files == tree(source):
@@ -290,10 +293,10 @@ def test_after_kill_9_every_job_is_finished_or_undone(node, bucket, heir):
     victim.daemon.kill()
     for call, hold in jobs:
         hold.drop()
-        assert call.result(PATIENCE) == CUT_OFF
+        assert call.result(TIMEOUT) == CUT_OFF
     if other:
         client = other.daemon.connect()
-        # Any change in the Home shows the records to this daemon, which saves the test the wait for a sweep.
+        # Any change in the Home makes this daemon read the job records, so the test need not wait for its next scan.
         write(client, "outside")
     else:
         client = victim.daemon.start().connect()
@@ -327,7 +330,7 @@ def test_a_move_that_cannot_remove_a_source_says_that_it_is_still_running_and_en
 
     assert "still running" in refusal(move, client, "src", "dst")
     assert outcome(delete, client, "dst") == BUSY
-    only.proxy.instead = None
+    only.proxy.override = None
 
     # The same move again waits for the first to end, and then finds no source.
     refusal(move, client, "src", "dst", code=NOT_FOUND)
@@ -343,7 +346,7 @@ def test_a_source_stays_if_another_program_changes_it_or_its_copy_during_the_mov
     change = {f"{changed}/{FIRST}": b"changed"}
     bucket.put(change)
     hold.release()
-    moved = moving.result(PATIENCE)
+    moved = moving.result(TIMEOUT)
 
     assert bucket.files() == tree("dst") | {f"src/{FIRST}": tree("src")[f"src/{FIRST}"]} | change
     assert "changed meanwhile" in moved
@@ -360,7 +363,7 @@ def test_a_copy_keeps_no_writer_out_of_its_source(node, bucket):
     write(only.daemon.connect(), "src/new")
     hold.release()
 
-    assert copying.result(PATIENCE) == DONE
+    assert copying.result(TIMEOUT) == DONE
     assert bucket.files() == tree("src") | tree("dst") | {"src/new": b"new"}
 
 
@@ -414,7 +417,7 @@ def test_a_file_that_is_moved_back_while_its_tree_moves_is_not_lost(node, bucket
 
     moved_back = outcome(move, other.daemon.connect(), f"dst/{FIRST}", f"src/{FIRST}")
     hold.release()
-    moved = moving.result(PATIENCE)
+    moved = moving.result(TIMEOUT)
 
     assert bucket.files() == tree("dst")
     assert moved_back == BUSY
@@ -435,7 +438,7 @@ def test_an_append_into_a_moving_tree_is_told_of_the_job(node, bucket):
     hold.release()
 
     assert appended == BUSY
-    assert moving.result(PATIENCE) == DONE
+    assert moving.result(TIMEOUT) == DONE
     assert bucket.files() == tree("dst")
 
 
@@ -465,7 +468,7 @@ def test_b_to_a_while_a_to_b_removes_its_source_leaves_the_file(node, bucket):
 
     moved_back = outcome(move, two.daemon.connect(), "b", "a")
     hold.release()
-    moved = moving.result(PATIENCE)
+    moved = moving.result(TIMEOUT)
 
     assert bucket.files() == {"b": b"from a"}
     assert moved_back == BUSY
@@ -493,7 +496,7 @@ def test_a_to_b_and_b_to_a_that_start_together_leave_a_file(node, bucket):
     eventually(have_both_gone_as_far_as_they_can, "each move to end or to reach the removal of its source")
     for hold in removals:
         hold.release()
-    outcomes = tuple(moving.result(PATIENCE) for moving in moves)
+    outcomes = tuple(moving.result(TIMEOUT) for moving in moves)
 
     files = bucket.files()
     assert files, f"no file is left after {outcomes}"
@@ -524,9 +527,9 @@ def test_a_write_that_lands_just_before_a_move_removes_its_source_is_not_lost(no
     # A writer that only looked at its key once more would find it now, before the removal.
     eventually(lambda: writing.done() or has_the_writer_gone_on(), "the write to land")
     removal.release()
-    moving.result(PATIENCE)
+    moving.result(TIMEOUT)
 
-    assert writing.result(PATIENCE) == DONE
+    assert writing.result(TIMEOUT) == DONE
     assert set(bucket.files().values()) == {*tree("src").values(), b"new"}
 
 
@@ -544,8 +547,8 @@ def test_a_watch_hears_this_daemons_write_with_no_listing(node, bucket):
         refused.append(request)
         return Reply(403)
 
-    # A poll may fall due at any moment, so listings are made useless rather than counted.
-    only.proxy.instead = refuse_listings
+    # A poll may fall due at any moment, so listings are refused rather than counted.
+    only.proxy.override = refuse_listings
     write(only.daemon.connect(), "notes/new")
     hearing = only.threads.submit(outcome, watcher.await_change, "added", "home:///notes/new")
     eventually(lambda: hearing.done() or len(refused) >= 4, "the watch to report the write")

@@ -1,7 +1,7 @@
 """Random concurrent changes to one Home through two daemons, with kills. `home_model` judges what is left.
 
 The seed fixes the choices and not the timing, so a failure prints the whole history of its round.
-ALCOVE_SEED gives another seed.
+Set ALCOVE_SEED to use another seed.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from websockets.exceptions import ConnectionClosed
 
 from bucket_servers import Minio
 from harness import CONFLICT, DENIED, EXISTS, INVALID, NOT_FOUND, Client, Daemon, Refused, eventually
-from home_model import Call, Outcome, digest, holds, judge
+from home_model import Call, Outcome, contains, digest, judge
 from stores import HOME, JOBS, MARKER
 
 SEED = int(os.environ.get("ALCOVE_SEED", "12"))
@@ -28,10 +28,11 @@ SEED = int(os.environ.get("ALCOVE_SEED", "12"))
 # Nothing under KEPT is ever deleted or replaced, so the model can prove that what stays there must survive.
 KEPT = "kept"
 OPEN = "open"
-# There are few names, so that calls collide. A bucket may let a file and a folder share a name, so these do not.
+# There are few names, so that calls collide. Files and folders get different names, because a bucket may let a file
+# and a folder share one.
 FILE_NAMES = [f"f{number}" for number in range(8)]
 TREE_NAMES = [f"t{number}" for number in range(5)]
-LARGEST_COPY = 16
+MAX_FILES_IN_A_COPY = 16
 
 WEIGHTS = {
     "write file": 5,
@@ -43,12 +44,13 @@ WEIGHTS = {
     "delete tree": 1,
 }
 CLIENTS_PER_DAEMON = 2
-EAGER_ATTEMPTS = 15
+MAX_ATTEMPTS = 15
 
 CALM_ROUNDS = 25
-# The kills of a round share the ten seconds that a job's record must lie unchanged before it is taken over.
+# A job is taken over only after its record has been unchanged for ten seconds. All the kills are in one round, so that
+# they share that wait.
 KILLS_IN_A_JOB = 4
-MOST_KILLS = 40
+MAX_KILLS = 40
 SUCCESSES_OF_EACH_KIND = 3
 
 
@@ -57,7 +59,7 @@ class Disk:
     root: Path
 
     def objects(self, prefix: str) -> dict[str, str]:
-        """The MD5 of each file under `prefix`, by the rest of its path."""
+        """Returns the MD5 of each file under `prefix`, keyed by the rest of its path."""
         found = {}
         for folder, _, names in os.walk(self.root / prefix):
             for file in (Path(folder, name) for name in names):
@@ -77,8 +79,8 @@ class Bucket:
 
 
 @dataclass(eq=False)
-class EagerCall(Call):
-    """It is made again while its path is not there, so that it comes just when another call has made the path."""
+class RetriedCall(Call):
+    """A call that is retried while its path is not found, so that it comes just after another call creates the path."""
 
 
 def without_markers(objects: dict[str, str]) -> dict[str, str]:
@@ -136,13 +138,13 @@ def read_tree(client: Client, folder: str) -> dict[str, str]:
 class Planner:
     """Chooses calls that are likely to succeed alone, and likely to get in each other's way."""
 
-    def __init__(self, chance: random.Random) -> None:
-        self.chance = chance
+    def __init__(self, rng: random.Random) -> None:
+        self.rng = rng
         self.numbers = itertools.count()
         self.files: dict[str, str] = {}
         self.trees: list[str] = []
 
-    def look_at(self, objects: dict[str, str]) -> None:
+    def update_view(self, objects: dict[str, str]) -> None:
         self.files = dict(sorted(without_markers(objects).items()))
         folders = {folder for path in objects for folder in Path(path).parents}
         self.trees = sorted(str(folder) for folder in folders if folder.name in TREE_NAMES)
@@ -151,56 +153,56 @@ class Planner:
         return self.call("write", path, data=b"content %d" % next(self.numbers))
 
     def call(self, verb: str, target: str, source: str = "", data: bytes = b"") -> Call:
-        may_replace = verb != "delete" and holds(OPEN, target) and self.chance.random() < 0.8
+        may_replace = verb != "delete" and contains(OPEN, target) and self.rng.random() < 0.8
         return Call(verb, target, source, data, may_replace)
 
     def file_target(self, zone: str) -> str:
-        folder = self.chance.choice([zone, *(tree for tree in self.trees if holds(zone, tree))])
-        return f"{folder}/{self.chance.choice(FILE_NAMES)}"
+        folder = self.rng.choice([zone, *(tree for tree in self.trees if contains(zone, tree))])
+        return f"{folder}/{self.rng.choice(FILE_NAMES)}"
 
     def tree_target(self, zone: str) -> str:
         tops = [f"{zone}/{name}" for name in TREE_NAMES]
         free = [top for top in tops if top not in self.trees]
-        if free and self.chance.random() < 0.8:
-            return self.chance.choice(free)
-        top = self.chance.choice(tops)
-        return self.chance.choice([top, f"{top}/{self.chance.choice(TREE_NAMES)}"])
+        if free and self.rng.random() < 0.8:
+            return self.rng.choice(free)
+        top = self.rng.choice(tops)
+        return self.rng.choice([top, f"{top}/{self.rng.choice(TREE_NAMES)}"])
 
     def files_in(self, tree: str) -> list[str]:
-        return [file for file in self.files if holds(tree, file)]
+        return [file for file in self.files if contains(tree, file)]
 
     def of_kind(self, kind: str) -> Call:
         verb, shape = kind.split()
-        zone = self.chance.choice([KEPT, OPEN])
+        zone = self.rng.choice([KEPT, OPEN])
         paths = list(self.files) if shape == "file" else self.trees
         if verb == "delete":
-            paths = [path for path in paths if holds(OPEN, path)]
+            paths = [path for path in paths if contains(OPEN, path)]
         if kind == "copy tree":
-            paths = [path for path in paths if 0 < len(self.files_in(path)) <= LARGEST_COPY]
+            paths = [path for path in paths if 0 < len(self.files_in(path)) <= MAX_FILES_IN_A_COPY]
             # Copies would soon take every name where nothing is deleted.
             zone = OPEN
         if verb == "write" or not paths:
             return self.write(self.file_target(zone))
-        path = self.chance.choice(paths)
+        path = self.rng.choice(paths)
         if verb == "delete":
             return self.call(verb, path)
-        # What is kept leaves only when there is plenty, so that deletes never run the Home empty.
-        if verb == "move" and holds(KEPT, path) and sum(holds(KEPT, other) for other in paths) <= 3:
+        # A move takes something out of KEPT only when plenty is there, so that deletes never empty the Home.
+        if verb == "move" and contains(KEPT, path) and sum(contains(KEPT, other) for other in paths) <= 3:
             zone = KEPT
         return self.call(verb, self.file_target(zone) if shape == "file" else self.tree_target(zone), path)
 
-    def against(self, move: Call) -> Call:
-        """A call on the very paths that a move is busy with."""
-        source = self.chance.choice(self.files_in(move.source) or [move.source])
+    def conflicting_call(self, move: Call) -> Call:
+        """Returns a call on the same paths that `move` is working on."""
+        source = self.rng.choice(self.files_in(move.source) or [move.source])
         copy = move.target + source.removeprefix(move.source)
         back = self.call("move", source, copy)
         rivals = [back, back, self.call("move", move.source, move.target)]
         if source in self.files:
             rivals += [self.write(source), self.write(copy)]
-        return EagerCall(**vars(self.chance.choice(rivals)))
+        return RetriedCall(**vars(self.rng.choice(rivals)))
 
     def swap(self) -> list[Call]:
-        """Two moves that each replace the other's source."""
+        """Returns two moves that each replace the other's source."""
         files = self.files_in(OPEN)
         if len(files) < 2:
             return []
@@ -208,18 +210,18 @@ class Planner:
         counts = Counter(self.files.values())
         pairs = list(itertools.combinations(files, 2))
         twins = [(a, b) for a, b in pairs if self.files[a] == self.files[b] and counts[self.files[a]] == 2]
-        one, other = self.chance.choice(twins if twins and self.chance.random() < 0.7 else pairs)
+        one, other = self.rng.choice(twins if twins and self.rng.random() < 0.7 else pairs)
         return [Call("move", one, other, may_replace=True), Call("move", other, one, may_replace=True)]
 
-    def together(self, count: int) -> list[Call]:
-        """Calls that are to start at the same time. Neighbours go to different daemons."""
-        calls = self.swap() if self.chance.random() < 0.3 else []
+    def concurrent_calls(self, count: int) -> list[Call]:
+        """Returns calls that are to start at the same time. Adjacent ones go to different daemons."""
+        calls = self.swap() if self.rng.random() < 0.3 else []
         while len(calls) < count:
-            follows_a_move = calls and calls[-1].verb == "move" and not isinstance(calls[-1], EagerCall)
-            if follows_a_move and self.chance.random() < 0.6:
-                calls.append(self.against(calls[-1]))
+            follows_a_move = calls and calls[-1].verb == "move" and not isinstance(calls[-1], RetriedCall)
+            if follows_a_move and self.rng.random() < 0.6:
+                calls.append(self.conflicting_call(calls[-1]))
             else:
-                calls.append(self.of_kind(self.chance.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]))
+                calls.append(self.of_kind(self.rng.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]))
         return calls
 
 
@@ -229,35 +231,38 @@ class Run:
     def __init__(self, store: Disk | Bucket, daemons: list[Daemon]) -> None:
         self.store = store
         self.daemons = daemons
-        self.chance = random.Random(SEED)
-        self.planner = Planner(self.chance)
+        self.rng = random.Random(SEED)
+        self.planner = Planner(self.rng)
         self.clients = [daemon.connect() for _ in range(CLIENTS_PER_DAEMON) for daemon in daemons]
         self.files: dict[str, str] = {}
         self.history: list[Call] = []
         self.successes: list[Call] = []
-        self.tally: Counter[str] = Counter()
+        self.totals: Counter[str] = Counter()
 
     def jobs(self) -> set[str]:
         return set(self.store.objects(JOBS))
 
-    def plant(self) -> None:
+    def populate(self) -> None:
         for tree in [f"{KEPT}/t0", f"{KEPT}/t0/t1", f"{KEPT}/t1", f"{KEPT}/t2", f"{OPEN}/t0", f"{OPEN}/t1"]:
             self.clients[0].call("resourceMkdir", uri=f"home:///{tree}")
             for name in FILE_NAMES[:5]:
-                self.work(self.clients[0], [self.planner.write(f"{tree}/{name}")])
+                self.perform_all(self.clients[0], [self.planner.write(f"{tree}/{name}")])
         # The copy gives the first rounds some files with equal contents.
-        self.work(self.clients[0], [Call("copy", f"{OPEN}/t2", f"{OPEN}/t1")])
+        self.perform_all(self.clients[0], [Call("copy", f"{OPEN}/t2", f"{OPEN}/t1")])
         self.end_round()
 
     def plan(self) -> list[list[Call]]:
-        """Two calls for each client."""
-        self.planner.look_at(self.store.objects(HOME))
+        """Returns two calls for each client."""
+        self.planner.update_view(self.store.objects(HOME))
         count = len(self.clients)
-        return [list(calls) for calls in zip(self.planner.together(count), self.planner.together(count), strict=True)]
+        return [
+            list(calls)
+            for calls in zip(self.planner.concurrent_calls(count), self.planner.concurrent_calls(count), strict=True)
+        ]
 
-    def work(self, client: Client, calls: list[Call]) -> None:
+    def perform_all(self, client: Client, calls: list[Call]) -> None:
         for planned in calls:
-            for _ in range(EAGER_ATTEMPTS if isinstance(planned, EagerCall) else 1):
+            for _ in range(MAX_ATTEMPTS if isinstance(planned, RetriedCall) else 1):
                 call = replace(planned)
                 self.history.append(call)
                 perform(client, call)
@@ -268,39 +273,39 @@ class Run:
 
     def burst(self) -> None:
         with ThreadPoolExecutor(len(self.clients)) as pool:
-            list(pool.map(self.work, self.clients, self.plan()))
+            list(pool.map(self.perform_all, self.clients, self.plan()))
         assert all(daemon.process.poll() is None for daemon in self.daemons), "a daemon ended by itself"
 
     def burst_with_a_kill(self) -> None:
-        victim = self.chance.randrange(len(self.daemons))
-        places = range(victim, len(self.clients), len(self.daemons))
+        victim = self.rng.randrange(len(self.daemons))
+        indexes = range(victim, len(self.clients), len(self.daemons))
         plans = self.plan()
-        # On the directory store a move is no job, so the victim gets a copy as well.
-        for place, kind in zip(places, ["move tree", "copy tree"], strict=True):
-            plans[place].insert(0, self.planner.of_kind(kind))
+        # On the directory store a move does not run as a job, so the victim gets a copy as well.
+        for index, kind in zip(indexes, ["move tree", "copy tree"], strict=True):
+            plans[index].insert(0, self.planner.of_kind(kind))
         durations = [call.end - call.start for call in self.successes if kind_of(call) == "copy tree"]
-        delay = self.chance.uniform(0, 0.7 * statistics.median(durations or [0]))
+        delay = self.rng.uniform(0, 0.7 * statistics.median(durations or [0]))
         old_jobs = self.jobs()
 
         with ThreadPoolExecutor(len(self.clients)) as pool:
-            workers = [pool.submit(self.work, *pair) for pair in zip(self.clients, plans, strict=True)]
-            while self.jobs() <= old_jobs and not all(workers[place].done() for place in places):
+            workers = [pool.submit(self.perform_all, *pair) for pair in zip(self.clients, plans, strict=True)]
+            while self.jobs() <= old_jobs and not all(workers[index].done() for index in indexes):
                 time.sleep(0.001)
             time.sleep(delay)
             self.daemons[victim].kill()
             for worker in workers:
                 worker.result()
 
-        self.tally["kills"] += 1
+        self.totals["kills"] += 1
         # The other daemon has answered all its calls, so a new record that is left is the victim's.
         if self.jobs() - old_jobs:
-            self.tally["kills in a job"] += 1
+            self.totals["kills in a job"] += 1
         self.daemons[victim].start()
-        for place in places:
-            self.clients[place] = self.daemons[victim].connect()
+        for index in indexes:
+            self.clients[index] = self.daemons[victim].connect()
 
     def work_until_quiet(self) -> None:
-        """Calls go on while a dead daemon's job is taken over, at a pace that keeps the history short."""
+        """Keeps making calls until a killed daemon's jobs are taken over, at a pace that keeps the history short."""
 
         def is_quiet() -> bool:
             if not self.jobs():
@@ -315,12 +320,12 @@ class Run:
         eventually(lambda: not self.jobs(), "the store to be quiet")
         files = without_markers(self.store.objects(HOME))
         verdict = judge(self.files, self.history, files)
-        story = "\n".join([f"seed {SEED}", *map(str, self.history), f"before: {self.files}", f"after: {files}"])
-        assert not verdict.lost, f"no call explains the loss of {list(verdict.lost.values())}\n{story}"
-        assert not verdict.invented, f"no call wrote {verdict.invented}\n{story}"
+        details = "\n".join([f"seed {SEED}", *map(str, self.history), f"before: {self.files}", f"after: {files}"])
+        assert not verdict.lost, f"no call explains the loss of {list(verdict.lost.values())}\n{details}"
+        assert not verdict.invented, f"no call wrote {verdict.invented}\n{details}"
 
-        self.tally["moved"] += len(verdict.moved)
-        self.tally["moved and unremovable"] += len(verdict.moved_and_unremovable)
+        self.totals["moved"] += len(verdict.moved)
+        self.totals["moved and unremovable"] += len(verdict.moved_and_unremovable)
         self.successes += [call for call in self.history if call.outcome is Outcome.DONE]
         self.files = files
         self.history = []
@@ -330,9 +335,9 @@ class Run:
         self.end_round()
 
     def round_with_kills(self) -> None:
-        for _ in range(MOST_KILLS):
+        for _ in range(MAX_KILLS):
             self.burst_with_a_kill()
-            if self.tally["kills in a job"] == KILLS_IN_A_JOB:
+            if self.totals["kills in a job"] == KILLS_IN_A_JOB:
                 break
         self.work_until_quiet()
         self.end_round()
@@ -348,7 +353,7 @@ def test_no_content_disappears_unless_a_call_removed_it(homes, store, request):
     view = Disk(Path(store.table["path"])) if is_directory else Bucket(request.getfixturevalue("minio"), store.name)
     run = Run(view, [homes(store, log="info").start() for _ in range(2)])
 
-    run.plant()
+    run.populate()
     for _ in range(CALM_ROUNDS):
         run.calm_round()
     run.round_with_kills()
@@ -361,14 +366,14 @@ def test_no_content_disappears_unless_a_call_removed_it(homes, store, request):
     for client in run.clients[:2]:
         assert read_tree(client, KEPT) | read_tree(client, OPEN) == run.files
 
-    print(f"{Counter(kind_of(call) for call in run.successes)}\n{run.tally}")
+    print(f"{Counter(kind_of(call) for call in run.successes)}\n{run.totals}")
     assert run.rare_kinds() == []
-    assert run.tally["moved and unremovable"] > run.tally["moved"] / 2
-    assert run.tally["kills in a job"] >= KILLS_IN_A_JOB
+    assert run.totals["moved and unremovable"] > run.totals["moved"] / 2
+    assert run.totals["kills in a job"] >= KILLS_IN_A_JOB
 
 
 def lost_after(before: dict[str, bytes], calls: list[Call], after: dict[str, bytes]) -> list[str]:
-    """Where the contents began that the model finds lost."""
+    """Returns the original paths of the contents that the model finds lost."""
 
     def digests(files: dict[str, bytes]) -> dict[str, str]:
         return {path: digest(data) for path, data in files.items()}

@@ -1,4 +1,4 @@
-"""`alcovectl mcp`, driven by the official Python client in both eras of the protocol."""
+"""`alcovectl mcp`, driven by the official Python client on both the legacy and the 2026 version of the protocol."""
 
 import base64
 import re
@@ -8,7 +8,7 @@ import anyio
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from harness import ALCOVECTL, PATIENCE
+from harness import ALCOVECTL, TIMEOUT
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("ignore:.*subscribe")]
 
@@ -31,30 +31,30 @@ def host(daemon):
 
 
 @asynccontextmanager
-async def model(host, mode, *flags, told=None, **variables):
+async def mcp_client(host, mode, *flags, on_message=None, **variables):
     server = StdioServerParameters(command=str(ALCOVECTL), args=["mcp", *flags], env=host.env | variables)
-    with anyio.fail_after(PATIENCE):
-        async with Client(server, mode=mode, message_handler=told) as client:
+    with anyio.fail_after(TIMEOUT):
+        async with Client(server, mode=mode, message_handler=on_message) as client:
             assert (client.protocol_version >= "2026") == (mode == "auto")
             yield client
 
 
 @asynccontextmanager
 async def subscribed(host, mode, uri):
-    """Gives the client, and a function that waits for the next URI that it is told of."""
+    """Subscribes to `uri`. Yields the client, and a function that waits for the next update and returns its URI."""
     if mode == "auto":
-        async with model(host, mode) as client, client.listen(resource_subscriptions=[uri]) as events:
+        async with mcp_client(host, mode) as client, client.listen(resource_subscriptions=[uri]) as events:
 
             async def update():
                 return (await anext(events)).uri
 
-            # The first says that the watch is open.
+            # The first update only says that the watch is open.
             assert await update() == uri
             yield client, update
     else:
         send, receive = anyio.create_memory_object_stream(100)
         with send, receive:
-            async with model(host, mode, told=lambda message: send.send(message.params.uri)) as client:
+            async with mcp_client(host, mode, on_message=lambda message: send.send(message.params.uri)) as client:
                 await client.subscribe_resource(uri)
                 yield client, receive.receive
 
@@ -79,7 +79,7 @@ async def tool_error(client, tool, **arguments):
 async def test_text_images_and_other_bytes_each_come_in_their_form(host, mode, tmp_path):
     for name, content in {"a.txt": "café\r\n".encode(), "a.png": PNG, "a.bin": b"\xff\0"}.items():
         (tmp_path / name).write_bytes(content)
-    async with model(host, mode) as client:
+    async with mcp_client(host, mode) as client:
         assert await text(client, "ahp_resource", uri=f"file://{tmp_path}/a.txt") == "café\r\n"
         [image] = await blocks(client, "ahp_resource", uri=f"file://{tmp_path}/a.png")
         assert (image.type, image.mime_type, base64.b64decode(image.data)) == ("image", "image/png", PNG)
@@ -103,7 +103,7 @@ async def test_a_long_answer_is_cut_and_says_how_to_go_on(host, mode, tmp_path):
     (folder := tmp_path / "crowded").mkdir()
     for name in names:
         (folder / name).touch()
-    async with model(host, mode) as client:
+    async with mcp_client(host, mode) as client:
         pieces = await in_pieces(client, "ahp_resource", "mem:///long")
         assert len(pieces) == 4 and "".join(pieces) == whole
         pieces = await in_pieces(client, "ahp_list", folder.as_uri())
@@ -111,14 +111,14 @@ async def test_a_long_answer_is_cut_and_says_how_to_go_on(host, mode, tmp_path):
 
 
 async def test_it_writes_and_deletes_only_under_the_flag(host, mode):
-    async with model(host, mode) as client:
+    async with mcp_client(host, mode) as client:
         assert [tool.name for tool in (await client.list_tools()).tools] == ["ahp_resource", "ahp_list"]
         for tool in ["ahp_write", "ahp_delete"]:
             with pytest.raises(MCPError, match="no tool"):
                 await client.call_tool(tool, {"uri": "mem:///a", "text": "x"})
         assert await text(client, "ahp_list", uri="mem:///") == ""
     host.ctl("mkdir", "mem:///d")
-    async with model(host, mode, "--write") as client:
+    async with mcp_client(host, mode, "--write") as client:
         assert [tool.name for tool in (await client.list_tools()).tools][2:] == ["ahp_write", "ahp_delete"]
         await text(client, "ahp_write", uri="mem:///a", text="one")
         await text(client, "ahp_write", uri="mem:///a", text=" two", append=True)
@@ -137,7 +137,7 @@ async def test_refusals_are_tool_errors_and_the_grants_of_its_token_apply(host, 
     host.alcove("user", "add", "ana", "--role", "reader")
     token = host.alcove("user", "token", "ana").stdout.strip()
     host.connect().write("mem:///a", b"open")
-    async with model(host, mode, "--write", ALCOVE_TOKEN=token) as client:
+    async with mcp_client(host, mode, "--write", ALCOVE_TOKEN=token) as client:
         assert await text(client, "ahp_resource", uri="mem:///a") == "open"
         assert "mem:put" in await tool_error(client, "ahp_write", uri="mem:///a", text="mine")
         assert "file:get" in await tool_error(client, "ahp_resource", uri=host.config.as_uri())
@@ -145,13 +145,13 @@ async def test_refusals_are_tool_errors_and_the_grants_of_its_token_apply(host, 
         assert "uri" in await tool_error(client, "ahp_resource")
         with pytest.raises(MCPError, match="file:get"):
             await client.read_resource(host.config.as_uri())
-    async with model(host, mode, ALCOVE_TOKEN="wrong") as client:
+    async with mcp_client(host, mode, ALCOVE_TOKEN="wrong") as client:
         assert "token" in await tool_error(client, "ahp_resource", uri="mem:///a")
 
 
 async def test_each_scheme_is_a_resource_that_leads_to_its_entries(host, mode):
     host.connect().write("mem:///a%20b", b"found")
-    async with model(host, mode) as client:
+    async with mcp_client(host, mode) as client:
         roots = {resource.name: resource.uri for resource in (await client.list_resources()).resources}
         assert roots.keys() >= {"file", "mem"}
         [listing] = (await client.read_resource(roots["mem"])).contents
@@ -175,7 +175,7 @@ async def test_tools_and_subscriptions_outlast_a_restart_of_the_daemon(host, mod
         host.stop()
         assert "alcove serve" in await tool_error(client, "ahp_list", uri="mem:///")
         host.start()
-        # What changed meanwhile is unknown.
+        # The server cannot know what changed while the daemon was down, so it reports an update.
         assert await update() == "mem://"
         host.connect().write("mem:///a", b"back")
         assert await update() == "mem://"

@@ -1,4 +1,4 @@
-"""The storage credential: its refresh, its end and its room."""
+"""The storage credential: how it is refreshed, how it ends, and how many bytes it allows to be written."""
 
 import json
 import time
@@ -32,7 +32,7 @@ def test_it_is_refreshed_once_two_thirds_of_its_life_have_passed(homes, gcs, tok
     tokens.life = 12
     homes(with_credential(gcs, expires=0)).start()
     eventually(lambda: len(tokens.refreshed_at) >= 2, "a second refresh")
-    # Its life runs from when the daemon asked, a little before the service answered.
+    # A token's life is counted from when the daemon asked for it, a little before the service answered.
     assert tokens.refreshed_at[1] - tokens.refreshed_at[0] > 6
 
 
@@ -68,7 +68,7 @@ def test_calls_near_its_end_wait_for_one_refresh(homes, gcs, mock_gcs, tokens):
         while saved(daemon)["expires"] < time.time() + 60:
             assert client.names("home:///") == []
 
-    tokens.instead, mock_gcs.instead = answer_after_expiry, answer_from_afar
+    tokens.override, mock_gcs.override = answer_after_expiry, answer_from_afar
     with ThreadPoolExecutor(len(clients)) as pool:
         list(pool.map(list_until_refreshed, clients))
     assert len({request.body for request in tokens.requests}) == len(tokens.requests)
@@ -79,10 +79,10 @@ def test_a_refused_refresh_ends_it_for_good(homes, gcs, mock_gcs, tokens, status
     tokens.life = 3
     daemon = homes(gcs).start()
     client = daemon.connect()
-    tokens.instead = lambda request: Reply(status, request.body)
+    tokens.override = lambda request: Reply(status, request.body)
     eventually(lambda: "credential has ended" in daemon.log, "the end of the credential")
-    tokens.instead, sent = None, (len(tokens.requests), len(mock_gcs.requests))
-    # Longer than the first pauses after a failure that may pass.
+    tokens.override, sent = None, (len(tokens.requests), len(mock_gcs.requests))
+    # This is longer than the first pauses between retries, so a daemon that retried would be noticed.
     time.sleep(1)
     assert "credential has ended" in refusal(client.read, "home:///a")
     assert "credential has ended" in refusal(client.write, "home:///a", b"")
@@ -99,10 +99,10 @@ def test_any_other_failure_of_a_refresh_passes(homes, gcs, tokens):
             None,
             Reply(200, json.dumps({"access_token": SECRET, "expires_in": SECRET}).encode()),
         ]
-        tokens.instead = lambda request: failures.pop(0) if failures else Reply(503, request.body)
+        tokens.override = lambda request: failures.pop(0) if failures else Reply(503, request.body)
         eventually(lambda: "credential: 503" in daemon.log and saved(daemon)["expires"] < time.time(), "its expiry")
         assert "cannot refresh the storage credential: 503" in refusal(client.names, "home:///")
-        tokens.life, tokens.instead = 3600, None
+        tokens.life, tokens.override = 3600, None
         eventually(lambda: succeeds(client.names, "home:///"), "service to return")
         assert elsewhere.requests == []
 
@@ -111,7 +111,7 @@ def test_the_old_token_serves_while_refreshes_fail(homes, gcs, tokens):
     daemon = homes(with_credential(gcs, expires=0))
     tokens.life = 12
     client = daemon.start().connect()
-    tokens.instead = lambda _: Reply(403)
+    tokens.override = lambda _: Reply(403)
     eventually(lambda: len(tokens.requests) >= 3, "two failed refreshes")
     assert client.names("home:///") == []
 
@@ -124,9 +124,9 @@ def test_a_write_past_its_room_is_refused_before_it_is_sent(homes, gcs, mock_gcs
     assert "needs 401 bytes, and its credential has room for 400" in refusal(client.write, "home:///b", bytes(401))
     assert "PUT" not in [request.method for request in mock_gcs.requests]
 
-    mock_gcs.instead = lambda request: Reply(403) if request.method == "PUT" else mock_gcs.answer(request)
+    mock_gcs.override = lambda request: Reply(403) if request.method == "PUT" else mock_gcs.answer(request)
     assert "403" in refusal(client.write, "home:///b", bytes(400))
-    mock_gcs.instead = None
+    mock_gcs.override = None
     client.write("home:///b", bytes(400))
     assert "room for 0" in refusal(client.write, "home:///c", b"1")
     client.call("resourceDelete", uri="home:///a")
@@ -151,7 +151,7 @@ def test_the_record_of_a_job_takes_none_of_its_room(homes, gcs, password):
 def test_a_full_bucket_on_azurite_has_room_again_when_a_refresh_says_so(homes, azure, tokens):
     tokens.life, tokens.headroom = 12, 0
     client = homes(azure, PASSWORD).start().connect()
-    # As stored, with crypt's header and tag.
+    # The write is counted at its stored size, which includes crypt's header and tag.
     assert "the bucket is full: the write needs 148 bytes" in refusal(client.write, "home:///a", bytes(100))
     refusal(client.read, "home:///a", code=NOT_FOUND)
     tokens.headroom = 148

@@ -1,4 +1,4 @@
-"""Crypt, against rclone."""
+"""Encrypted stores, and their compatibility with rclone's crypt."""
 
 import os
 import random
@@ -17,8 +17,8 @@ NAMES = ["fifteen bytes..", "sixteen bytes...", "café ☕.txt", ".hidden", "100
 
 @pytest.fixture
 def files():
-    chance = random.Random(6)
-    return {name: chance.randbytes(size) for name, size in zip(NAMES, SIZES, strict=True)}
+    rng = random.Random(6)
+    return {name: rng.randbytes(size) for name, size in zip(NAMES, SIZES, strict=True)}
 
 
 @pytest.fixture
@@ -43,12 +43,12 @@ def stored(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-either_way = pytest.mark.parametrize(
+each_store_and_salt = pytest.mark.parametrize(
     ("store", "salt"), [("directory", None), ("directory", f"{SECRET} salt"), ("s3", None)], indirect=["store"]
 )
 
 
-@either_way
+@each_store_and_salt
 def test_rclone_reads_what_alcove_wrote(homes, store, salt, rclone, files, tmp_path):
     client = homes(store, PASSWORD, salt).start().connect()
     client.call("resourceMkdir", uri="home:///a/b")
@@ -58,7 +58,7 @@ def test_rclone_reads_what_alcove_wrote(homes, store, salt, rclone, files, tmp_p
     assert {path.name: data for path, data in stored(tmp_path / "copy").items()} == files | {".alcove-dir": b""}
 
 
-@either_way
+@each_store_and_salt
 def test_alcove_reads_what_rclone_wrote(homes, store, salt, rclone, files, tmp_path):
     (tmp_path / "source").mkdir()
     for name, data in files.items():

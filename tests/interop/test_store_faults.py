@@ -1,4 +1,4 @@
-"""Buckets that are down, full or careless, and stores that a daemon must not start on."""
+"""Buckets that are down, are full or ignore conditions, and stores that a daemon must not start on."""
 
 import resource
 import threading
@@ -7,7 +7,7 @@ import pytest
 
 from bucket_mocks import SECRET, Mock, Reply
 from bucket_servers import Minio
-from harness import INVALID, NOT_FOUND, PATIENCE
+from harness import INVALID, NOT_FOUND, TIMEOUT
 from stores import Store, refusal, refusal_to_start
 
 
@@ -52,15 +52,15 @@ def test_a_daemon_starts_on_a_full_bucket_and_can_free_room(homes, s3, minio):
 
 
 def test_a_bucket_that_was_full_at_the_start_is_probed_before_its_first_write(homes, gcs, mock_gcs):
-    mock_gcs.instead = lambda request: Reply(507) if request.method == "PUT" else mock_gcs.answer(request)
+    mock_gcs.override = lambda request: Reply(507) if request.method == "PUT" else mock_gcs.answer(request)
     client = homes(gcs).start().connect()
-    mock_gcs.instead, mock_gcs.ignores = None, lambda method, wanted: wanted != "0"
+    mock_gcs.override, mock_gcs.ignores = None, lambda method, wanted: wanted != "0"
     assert "a stale If-Match" in refusal(client.write, "home:///a", b"new", code=INVALID)
     assert mock_gcs.objects == {}
 
 
 def test_a_bucket_that_takes_no_delete_stops_the_start(homes, gcs, mock_gcs):
-    mock_gcs.instead = lambda request: Reply(403) if request.method == "DELETE" else mock_gcs.answer(request)
+    mock_gcs.override = lambda request: Reply(403) if request.method == "DELETE" else mock_gcs.answer(request)
     assert "a delete with 403" in refusal_to_start(homes(gcs))
 
 
@@ -90,10 +90,10 @@ def test_a_bucket_that_hangs_costs_only_the_calls_to_it(homes, gcs, mock_gcs):
     daemon, over = homes(gcs, timeout="8s").start(), threading.Event()
     client = daemon.connect()
     client.write("home:///a", b"kept")
-    mock_gcs.instead = lambda _: over.wait(PATIENCE) and None
+    mock_gcs.override = lambda _: over.wait(TIMEOUT) and None
     assert "limits.timeout" in refusal(client.read, "home:///a")
     assert client.read(daemon.config.as_uri()) == daemon.config.read_bytes()
-    mock_gcs.instead = None
+    mock_gcs.override = None
     over.set()
     assert client.read("home:///a") == b"kept"
 
@@ -111,7 +111,7 @@ def test_a_read_is_tried_again_and_a_write_is_not(homes, gcs, mock_gcs, failure)
         failing.remove(request.method)
         return failure
 
-    mock_gcs.instead = act_then_fail
+    mock_gcs.override = act_then_fail
     assert client.read("home:///log") == b"1"
     assert "the bucket of Homes failed" in refusal(client.write, "home:///log", b"2", mode="append")
     assert client.read("home:///log") == b"12"
@@ -127,7 +127,7 @@ def test_a_move_that_fails_half_way_loses_nothing(homes, gcs, mock_gcs, failing)
     def fail_on_one(request):
         return Reply(500) if request.method == failing and request.path.endswith("/d") else mock_gcs.answer(request)
 
-    mock_gcs.instead = fail_on_one
+    mock_gcs.override = fail_on_one
     assert "500" in refusal(client.call, "resourceMove", source="home:///from", destination="home:///to")
     whole = "from" if failing == "PUT" else "to"
     assert [client.read(f"home:///{whole}/{name}").decode() for name in names] == names
@@ -146,7 +146,7 @@ def test_a_redirect_from_the_bucket_is_not_followed(homes, gcs, mock_gcs, status
             ("PUT", lambda: client.write("home:///a", b"new")),
             ("DELETE", lambda: client.call("resourceDelete", uri="home:///a")),
         ]:
-            mock_gcs.instead = lambda asked, only=method: redirect if asked.method == only else mock_gcs.answer(asked)
+            mock_gcs.override = lambda asked, only=method: redirect if asked.method == only else mock_gcs.answer(asked)
             assert str(status) in refusal(call)
         assert elsewhere.requests == []
 
@@ -154,7 +154,7 @@ def test_a_redirect_from_the_bucket_is_not_followed(homes, gcs, mock_gcs, status
 def test_an_error_that_quotes_the_token_is_cut_to_its_code(homes, gcs, mock_gcs):
     client = homes(gcs).start().connect()
     error = "<Error><Code>AccessDenied</Code><Message>{}</Message></Error>"
-    mock_gcs.instead = lambda request: Reply(403, error.format(request.headers["Authorization"]).encode())
+    mock_gcs.override = lambda request: Reply(403, error.format(request.headers["Authorization"]).encode())
     assert "AccessDenied" in refusal(client.read, "home:///a")
 
 

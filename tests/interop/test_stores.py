@@ -1,4 +1,4 @@
-"""What holds of every store: a directory, Azurite, MinIO, and a mock of Google Cloud Storage."""
+"""Behaviour that every store must have, on a directory, Azurite, MinIO, and a mock of Google Cloud Storage."""
 
 import base64
 import json
@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from harness import CONFLICT, EXISTS, NOT_FOUND, PATIENCE, Refused, eventually
+from harness import CONFLICT, EXISTS, NOT_FOUND, TIMEOUT, Refused, eventually
 from stores import PASSWORD, refusal
 
 
@@ -148,8 +148,8 @@ class Writer:
         self.uri, self.answered, self.sent = f"home:///{name}", 0, 0
 
     def content(self, number):
-        chance = random.Random(f"{self.uri} {number}")
-        return b"%08d" % number + chance.randbytes(chance.randrange(200_000))
+        rng = random.Random(f"{self.uri} {number}")
+        return b"%08d" % number + rng.randbytes(rng.randrange(200_000))
 
     def run(self, client, progress):
         with pytest.raises(ConnectionClosed):
@@ -172,13 +172,13 @@ class Writer:
     indirect=["store"],
 )
 def test_kill_9_loses_no_answered_write_and_tears_nothing(homes, store, password, rounds):
-    daemon, chance, writers = homes(store, password).start(), random.Random(9), [Writer(name) for name in "abc"]
+    daemon, rng, writers = homes(store, password).start(), random.Random(9), [Writer(name) for name in "abc"]
     for _ in range(rounds):
         with ThreadPoolExecutor(len(writers)) as pool:
             progress = [threading.Event() for _ in writers]
             runs = pool.map(Writer.run, writers, [daemon.connect() for _ in writers], progress)
-            are_under_way = all(event.wait(PATIENCE) for event in progress)
-            time.sleep(chance.uniform(0, 0.2))
+            are_under_way = all(event.wait(TIMEOUT) for event in progress)
+            time.sleep(rng.uniform(0, 0.2))
             daemon.process.kill()
             list(runs)
         assert are_under_way

@@ -1,4 +1,4 @@
-"""Where components are fetched from, on loopback: an OCI registry and an https server."""
+"""Loopback servers that components are fetched from: an OCI registry and an https server."""
 
 import json
 import socket
@@ -19,7 +19,7 @@ HTPASSWD = "ana:$2b$04$hBe/Rnu/ee4.SeH8LNUqH./cJk.nbHZxPIsClby.WuAX/mZYY2eq.\n"
 
 @contextmanager
 def registry(folder: Path, *, wants_login: bool = False) -> Iterator[str]:
-    """Gives its address. What is pushed lies under `folder`."""
+    """Runs an OCI registry that stores what is pushed under `folder`, and yields its address."""
     port = free_port()
     config: dict[str, Any] = {
         "version": "0.1",
@@ -47,7 +47,10 @@ def registry(folder: Path, *, wants_login: bool = False) -> Iterator[str]:
 
 @contextmanager
 def https_server(folder: Path, component: bytes) -> Iterator[tuple[str, Path]]:
-    """Gives its origin and its certificate. Only /notes.wasm, and /latest which leads there, are sound."""
+    """Serves `component` over https, and yields the origin and the path of the certificate.
+
+    Only /notes.wasm works, and /latest, which redirects to it. Every other path fails in some way.
+    """
     certificate, key = folder / "certificate.pem", folder / "key.pem"
     request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
     extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
