@@ -1,31 +1,43 @@
-//! Reading on the runtime's own thread, where the kernel promises not to block.
+//! Reads a small file on the runtime's own thread, where the kernel promises not to block.
+//!
+//! A hop to a blocking thread would cost more than such a read. The kernel is told to use only its
+//! caches, both for the path (`RESOLVE_CACHED`) and for the data (`RWF_NOWAIT`). Anything out of
+//! the ordinary gives `None`, and the read then goes to a thread. So no error is ever made here.
+//!
+//! A person's read cannot walk its path name by name here, and relies on an earlier walk instead.
+//! A read on a thread records the directory that its walk has checked. A later read opens that
+//! directory by its path, through no link, and goes on only if it has the same inode and mount. It
+//! checks the last name against the guard, opens it through no link and no mount, and records the
+//! file too. From then on, it is enough that the path still leads to that very file, unchanged.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::IoSliceMut;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use alcove_core::sync::Reserved;
 use arc_swap::ArcSwap;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, Timespec, fstatfs, openat2};
 use rustix::io::{ReadWriteFlags, preadv2};
 
 use super::disk::FsContext;
-use super::locks::Key;
-use super::path::{Dir, FileId, Guard, Standing, Stat};
-use alcove_core::sync::Reserved;
+use super::locks::LockKey;
+use super::path::{Classification, Dir, FileId, Guard, Stat, View};
 
-/// Copying more than this would keep other connections waiting.
-const MAX_INLINE: u64 = 256 * 1024;
-/// The list of local devices is searched at every read.
+/// The largest file that is read here. Copying more would keep other connections waiting.
+const MAX_INLINE_BYTES: u64 = 256 * 1024;
+
+/// The most local devices that are kept besides the newest, since every read searches the list.
 const MAX_DEVICES: usize = 64;
-/// Past this many judged directories, or files, all are forgotten.
+
+/// The most entries of a [`PathMap`]. A full one is emptied, which only costs later reads a walk.
 const MAX_PATHS: usize = 1024;
 
-/// Filesystems on which opening a cached file asks no server and no other process.
-const LOCAL: [u32; 5] = [
+/// The filesystems on which opening a cached file asks no server and no other process.
+const LOCAL_FILESYSTEMS: [u32; 5] = [
     libc::EXT4_SUPER_MAGIC as u32,
     libc::XFS_SUPER_MAGIC as u32,
     libc::BTRFS_SUPER_MAGIC as u32,
@@ -33,32 +45,34 @@ const LOCAL: [u32; 5] = [
     libc::OVERLAYFS_SUPER_MAGIC as u32,
 ];
 
-/// What earlier reads have learnt, which lets later ones do with less.
+/// What earlier reads have learnt, which lets later ones do without a thread.
 #[derive(Default)]
-pub(super) struct Shortcuts {
-    /// Devices whose cached files can be opened without waiting.
+pub(super) struct ReadHints {
+    /// The devices whose cached files can be opened without waiting.
     local_devices: ArcSwap<Vec<u64>>,
-    /// Directories that a person's walk has reached.
-    directories: ByPath<JudgedDirectory>,
-    /// Files that a person has read in those directories.
-    files: ByPath<JudgedFile>,
+    /// The directories that a person's walk has reached.
+    directories: PathMap<CheckedDirectory>,
+    /// The files that a person has read in those directories.
+    files: PathMap<CheckedFile>,
 }
 
-struct JudgedDirectory {
+/// A directory that the guard has let through.
+struct CheckedDirectory {
     id: FileId,
     mount: u64,
-    standing: Standing,
+    classification: Classification,
 }
 
-/// The change time is in it because an inode may be used again, and because a new link or name moves it.
+/// A file that the guard has let through.
 #[derive(Clone, Copy, PartialEq)]
-struct JudgedFile {
+struct CheckedFile {
     id: FileId,
     mount: u64,
+    /// This tells the file from a later one with the same inode. A new link or name alters it too.
     changed: Timespec,
 }
 
-impl JudgedFile {
+impl CheckedFile {
     fn of(stat: &Stat) -> Self {
         Self {
             id: stat.id,
@@ -68,157 +82,176 @@ impl JudgedFile {
     }
 }
 
-/// A bounded map from real paths. Its keys are bytes, which hash faster than a path's components.
-struct ByPath<T>(RwLock<HashMap<OsString, T>>);
+/// A bounded map from real paths.
+struct PathMap<T> {
+    /// The keys are plain bytes, which hash faster than a path's components.
+    entries: RwLock<HashMap<OsString, T>>,
+}
 
-impl<T> Default for ByPath<T> {
+impl<T> Default for PathMap<T> {
     fn default() -> Self {
-        Self(RwLock::default())
+        Self {
+            entries: RwLock::default(),
+        }
     }
 }
 
-impl<T> ByPath<T> {
+impl<T> PathMap<T> {
     fn get(&self, path: &Path) -> Option<MappedRwLockReadGuard<'_, T>> {
-        RwLockReadGuard::try_map(self.0.read(), |all| all.get(path.as_os_str())).ok()
+        let entries = self.entries.read();
+        RwLockReadGuard::try_map(entries, |entries| entries.get(path.as_os_str())).ok()
     }
 
     fn insert(&self, path: &Path, value: T) {
-        let mut all = self.0.write();
-        if all.len() >= MAX_PATHS {
-            all.clear();
+        let mut entries = self.entries.write();
+        if entries.len() >= MAX_PATHS {
+            entries.clear();
         }
-        all.insert(path.into(), value);
+        entries.insert(path.into(), value);
     }
 }
 
-impl Shortcuts {
-    /// Takes note of a file that was opened in `dir`. On a network filesystem, this blocks.
-    pub fn learn(&self, visit: &FsContext, dir: &Dir, file: &File, stat: &Stat) {
+impl ReadHints {
+    /// Records that a walk in `view` has opened `file` in `dir`. On a network filesystem, this
+    /// blocks.
+    pub fn record(&self, view: &View, dir: &Dir, file: &File, stat: &Stat) {
         let device = stat.id.device;
-        if !self.local_devices.load().contains(&device) {
+        if !self.is_local_device(device) {
             if !is_local(file) {
                 return;
             }
-            self.local_devices.rcu(|known| {
-                known
-                    .iter()
-                    .copied()
-                    .take(MAX_DEVICES)
-                    .chain([device])
-                    .collect::<Vec<_>>()
-            });
+            self.add_local_device(device);
         }
-        if visit.view.guard.is_some() {
-            let judged = JudgedDirectory {
+
+        // The operator's walk checks nothing, so it cannot vouch for a directory.
+        if view.guard.is_some() {
+            let checked = CheckedDirectory {
                 id: dir.stat.id,
                 mount: dir.stat.mount,
-                standing: dir.standing.clone(),
+                classification: dir.classification.clone(),
             };
-            self.directories.insert(&dir.path, judged);
+            self.directories.insert(&dir.path, checked);
         }
+    }
+
+    fn is_local_device(&self, device: u64) -> bool {
+        self.local_devices.load().contains(&device)
+    }
+
+    fn add_local_device(&self, device: u64) {
+        self.local_devices.rcu(|known| {
+            let kept = known.iter().copied().take(MAX_DEVICES);
+            kept.chain([device]).collect::<Vec<_>>()
+        });
+    }
+
+    /// Returns whether `parent` is the very directory that a walk has checked at `parent_path`,
+    /// and the guard allows `name` in it.
+    fn allows(&self, guard: &Guard, parent_path: &Path, parent: &Stat, name: &OsStr) -> bool {
+        let Some(checked) = self.directories.get(parent_path) else {
+            return false;
+        };
+        if checked.id != parent.id || checked.mount != parent.mount {
+            return false;
+        }
+        !guard.classify_name(&checked.classification, name).is_own()
     }
 }
 
-/// Reads a small file that the kernel can give without waiting, since a hop to another thread would
-/// cost more than the whole read. Anything out of the ordinary gives None, and is left to a thread.
-pub(super) fn read(visit: &FsContext, path: &Path) -> Option<Reserved<Vec<u8>>> {
-    match &visit.view.guard {
-        Some(guard) => {
-            read_judged_file(visit, path).or_else(|| read_in_judged_directory(visit, guard, path))
-        }
-        None => SmallFile::find(visit, |flags| {
-            open_cached(CWD, path, flags, ResolveFlags::empty())
-        })?
-        .read(visit),
+/// Reads `path` without blocking, or returns `None` if the read needs a thread.
+pub(super) fn try_read(context: &FsContext, path: &Path) -> Option<Reserved<Vec<u8>>> {
+    let Some(guard) = &context.view.guard else {
+        let open = |flags| open_cached(CWD, path, flags, ResolveFlags::empty());
+        return SmallFile::find(context, open)?.read(context);
+    };
+
+    if let Some(data) = read_checked_file(context, path) {
+        return Some(data);
     }
+    read_in_checked_directory(context, guard, path)
 }
 
-/// Reads `path` if it leads to the very file that was judged there, unchanged.
-fn read_judged_file(visit: &FsContext, path: &Path) -> Option<Reserved<Vec<u8>>> {
-    let judged = *visit.disk.shortcuts.files.get(path)?;
-    let file = SmallFile::find(visit, |flags| {
-        open_cached(CWD, path, flags, ResolveFlags::NO_SYMLINKS)
-    })?;
-    if JudgedFile::of(&file.stat) != judged {
+/// Reads `path` if it leads to the very file that was checked there, unchanged.
+fn read_checked_file(context: &FsContext, path: &Path) -> Option<Reserved<Vec<u8>>> {
+    let checked = *context.disk.read_hints.files.get(path)?;
+
+    let open = |flags| open_cached(CWD, path, flags, ResolveFlags::NO_SYMLINKS);
+    let file = SmallFile::find(context, open)?;
+    if CheckedFile::of(&file.stat) != checked {
         return None;
     }
-    file.read(visit)
+    file.read(context)
 }
 
-/// Reads `path` if its parent is the very directory that a walk has judged, and its name is open.
-fn read_in_judged_directory(
-    visit: &FsContext,
+/// Reads `path` if its parent is the very directory that a walk has checked, and the guard allows
+/// its name.
+fn read_in_checked_directory(
+    context: &FsContext,
     guard: &Guard,
     path: &Path,
 ) -> Option<Reserved<Vec<u8>>> {
-    let shortcuts = &visit.disk.shortcuts;
-    let (parent_path, name) = (path.parent()?, path.file_name()?);
+    let hints = &context.disk.read_hints;
+    let parent_path = path.parent()?;
+    let name = path.file_name()?;
+
     let parent = open_cached(CWD, parent_path, OFlags::PATH, ResolveFlags::NO_SYMLINKS)?;
-    let found = Stat::cached(&parent)?;
-    let is_open = shortcuts
-        .directories
-        .get(parent_path)
-        .is_some_and(|judged| {
-            judged.id == found.id
-                && judged.mount == found.mount
-                && !guard.by_name(&judged.standing, name).is_own()
-        });
-    if !is_open {
+    let parent_stat = Stat::cached(&parent)?;
+    if !hints.allows(guard, parent_path, &parent_stat, name) {
         return None;
     }
-    // Only a link or a mount could lead from a judged directory to something else.
-    let open = |flags| {
-        open_cached(
-            &parent,
-            name.as_ref(),
-            flags,
-            ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV,
-        )
-    };
-    let file = SmallFile::find(visit, open)?;
-    shortcuts.files.insert(path, JudgedFile::of(&file.stat));
-    file.read(visit)
+
+    // Only a link or a mount could lead from a checked directory to something else.
+    let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    let open = |flags| open_cached(&parent, Path::new(name), flags, resolve);
+    let file = SmallFile::find(context, open)?;
+
+    hints.files.insert(path, CheckedFile::of(&file.stat));
+    file.read(context)
 }
 
 /// A small regular file on a local device, which has not been opened for reading yet.
 struct SmallFile<Open> {
+    /// Opens the file's path with the given flags.
     open: Open,
     stat: Stat,
     /// While this is open, no other file can get the same inode.
-    _held: File,
+    _descriptor: File,
 }
 
 impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
-    fn find(visit: &FsContext, open: Open) -> Option<Self> {
-        // O_PATH comes first, because merely opening a device or a pipe has effects.
-        let held = open(OFlags::PATH)?;
-        let stat = Stat::cached(&held)?;
-        let may_be_own = visit.view.guard.is_some() && stat.links > 1;
-        let is_small = stat.size <= MAX_INLINE.min(visit.disk.limits.resource.0);
-        let is_local = visit
-            .disk
-            .shortcuts
-            .local_devices
-            .load()
-            .contains(&stat.id.device);
-        (stat.kind.is_file() && is_small && is_local && !may_be_own).then_some(Self {
+    /// Returns the file that `open` leads to, if it can be read without a thread.
+    fn find(context: &FsContext, open: Open) -> Option<Self> {
+        // `O_PATH` comes first, because merely opening a device or a pipe has effects.
+        let descriptor = open(OFlags::PATH)?;
+        let stat = Stat::cached(&descriptor)?;
+
+        let is_small = stat.size <= MAX_INLINE_BYTES.min(context.disk.limits.resource.0);
+        let is_local = context.disk.read_hints.is_local_device(stat.id.device);
+        // Telling whether a hard link leads to an own file would block.
+        let may_be_own = context.view.guard.is_some() && stat.links > 1;
+        if !stat.kind.is_file() || !is_small || !is_local || may_be_own {
+            return None;
+        }
+
+        Some(Self {
             open,
             stat,
-            _held: held,
+            _descriptor: descriptor,
         })
     }
 
-    fn read(&self, visit: &FsContext) -> Option<Reserved<Vec<u8>>> {
-        let _content = visit
-            .disk
-            .locks
-            .of(Key::Content(self.stat.id))
-            .try_read_owned()
-            .ok()?;
+    /// Reads the file, unless a writer has it locked or its path leads elsewhere by now.
+    fn read(&self, context: &FsContext) -> Option<Reserved<Vec<u8>>> {
+        let lock = context.disk.locks.of(LockKey::Content(self.stat.id));
+        let _guard = lock.try_read_owned().ok()?;
+
         let file = (self.open)(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
-        let opened = Stat::cached(&file)
-            .filter(|opened| opened.id == self.stat.id && opened.size == self.stat.size)?;
-        let reservation = visit.budget.try_reserve(opened.size as usize).ok()?;
+        let opened = Stat::cached(&file)?;
+        if opened.id != self.stat.id || opened.size != self.stat.size {
+            return None;
+        }
+
+        let reservation = context.budget.try_reserve(opened.size as usize).ok()?;
         Some(Reserved {
             value: read_cached(&file, opened.size)?,
             reservation,
@@ -226,39 +259,40 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
     }
 }
 
-/// Blocks on a network filesystem.
+/// Returns whether `file` is on one of the [`LOCAL_FILESYSTEMS`]. On a network filesystem, this
+/// blocks.
 pub(crate) fn is_local(file: &File) -> bool {
-    fstatfs(file).is_ok_and(|fs| LOCAL.contains(&(fs.f_type as u32)))
+    fstatfs(file).is_ok_and(|filesystem| LOCAL_FILESYSTEMS.contains(&(filesystem.f_type as u32)))
 }
 
-/// None unless every name on the way is cached.
+/// Opens `path`, relative to `directory`. Returns `None` unless the kernel has every name of the
+/// path cached.
 pub(crate) fn open_cached(
-    from: impl AsFd,
+    directory: impl AsFd,
     path: &Path,
     flags: OFlags,
     resolve: ResolveFlags,
 ) -> Option<File> {
-    openat2(
-        from,
-        path,
-        flags | OFlags::CLOEXEC,
-        Mode::empty(),
-        resolve | ResolveFlags::CACHED,
-    )
-    .ok()
-    .map(File::from)
+    let flags = flags | OFlags::CLOEXEC;
+    let resolve = resolve | ResolveFlags::CACHED;
+    let descriptor = openat2(directory, path, flags, Mode::empty(), resolve).ok()?;
+    Some(descriptor.into())
 }
 
-/// None unless the file is small, cached, and has just `size` bytes.
+/// Reads all of `file`. Returns `None` unless it is small, is cached, and has just `size` bytes.
 pub(crate) fn read_cached(file: &File, size: u64) -> Option<Vec<u8>> {
-    let mut data = vec![0; (size <= MAX_INLINE).then(|| size as usize + 1)?];
-    let count = preadv2(
-        file,
-        &mut [IoSliceMut::new(&mut data)],
-        0,
-        ReadWriteFlags::NOWAIT,
-    )
-    .ok()?;
+    if size > MAX_INLINE_BYTES {
+        return None;
+    }
+
+    // The extra byte shows whether the file has grown.
+    let mut data = vec![0; size as usize + 1];
+    let mut buffers = [IoSliceMut::new(&mut data)];
+    let count = preadv2(file, &mut buffers, 0, ReadWriteFlags::NOWAIT).ok()?;
+    if count as u64 != size {
+        return None;
+    }
+
     data.truncate(count);
-    (count as u64 == size).then_some(data)
+    Some(data)
 }

@@ -1,110 +1,135 @@
-//! New files and trees are made under another name, and get their own only when they are whole.
+//! Drafts, which keep a half-made file or tree from being seen.
+//!
+//! A new file or tree is made under a temporary name beside its target, and is published by a
+//! rename once it is complete. The temporary name goes into the journal before anything is created
+//! under it. So a draft that is never published is removed either by its own call, or after a kill
+//! by the next start.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use rustix::fs::{AtFlags, Mode, fchmod, unlinkat};
-
-use super::journal::{Entry, Journal};
-use super::path::{Name, View};
-use super::tree::{for_each_directory, remove_tree};
 use alcove_core::resource::{Error, Result};
+use rustix::fs::{AtFlags, Mode, fchmod};
 
+use super::journal::{Journal, JournalEntry};
+use super::path::{Location, View};
+use super::tree::{for_each_directory, remove_tree};
+
+/// The name of every draft begins with this.
 const PREFIX: &str = ".alcove-";
 
-/// A copy that merges can have a draft in each of thousands of directories.
-const MAX_OPEN: usize = 8;
-
-/// The drafts of this process all begin with this.
-static OUR_PREFIX: LazyLock<String> =
+/// The name of every draft of this process begins with this.
+static PROCESS_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("{PREFIX}{:016x}", fastrand::u64(..)));
 
-/// Whether it is a draft of this process, which listings and watches leave out. One that a dead
-/// process has left is shown, so that it can be removed.
+/// The most drafts for which one call keeps a directory open. A copy that merges two trees can
+/// have a draft in each of thousands of directories.
+const MAX_OPEN_DRAFTS: usize = 8;
+
+/// Returns whether `name` is a draft of this process, which listings and watches leave out. A
+/// draft that a dead process has left is shown, so that it can be removed.
 pub(super) fn is_draft(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(OUR_PREFIX.as_bytes())
+    has_prefix(name, &PROCESS_PREFIX)
+}
+
+fn has_prefix(name: &OsStr, prefix: &str) -> bool {
+    name.as_encoded_bytes().starts_with(prefix.as_bytes())
 }
 
 /// The drafts of one call. They are removed when this is dropped, or else at the next start.
 pub(super) struct Drafts {
-    /// The first few are kept by their open directories, which a rename does not lead astray.
-    open: Vec<Name>,
-    others: Vec<PathBuf>,
-    entry: Entry,
+    /// The first few are kept by their open directories, so they are found even after a rename.
+    by_location: Vec<Location>,
+    by_path: Vec<PathBuf>,
+    journal_entry: JournalEntry,
 }
 
 impl Drafts {
     pub fn new(journal: &Journal) -> Self {
         Self {
-            open: Vec::new(),
-            others: Vec::new(),
-            entry: journal.begin(),
+            by_location: Vec::new(),
+            by_path: Vec::new(),
+            journal_entry: journal.begin(),
         }
     }
 
-    /// A free name beside `target`.
-    pub fn beside(&mut self, target: &Name) -> Name {
-        let draft = target.stand_in(format!("{}{:016x}", *OUR_PREFIX, fastrand::u64(..)).into());
+    /// Picks and records an unused name beside `target`. The caller creates the draft there.
+    pub fn add_beside(&mut self, target: &Location) -> Location {
+        let name = format!("{}{:016x}", *PROCESS_PREFIX, fastrand::u64(..));
+        let draft = target.substitute(name.into());
+
         let path = draft.dir.path.join(&draft.name);
-        self.entry.note_draft(&path);
-        if self.open.len() < MAX_OPEN {
-            self.open.push(draft.clone());
+        self.journal_entry.record_draft(&path);
+        if self.by_location.len() < MAX_OPEN_DRAFTS {
+            self.by_location.push(draft.clone());
         } else {
-            self.others.push(path);
+            self.by_path.push(path);
         }
         draft
     }
 
-    /// Says that every draft has been renamed.
-    pub fn all_published(mut self) {
-        self.open.clear();
-        self.others.clear();
+    /// Says that every draft has been renamed, so that none is left to remove.
+    pub fn mark_published(mut self) {
+        self.by_location.clear();
+        self.by_path.clear();
     }
 }
 
 impl Drop for Drafts {
     fn drop(&mut self) {
-        let outcomes = self
-            .open
-            .iter()
-            .map(remove_draft)
-            .chain(self.others.iter().map(|path| remove(path)));
-        for error in outcomes.filter_map(Result::err) {
-            tracing::warn!(%error, "a draft could not be removed, and will be tried again at the next start");
-            self.entry.leave_for_next_start();
+        for draft in &self.by_location {
+            if let Err(error) = remove_draft(draft) {
+                defer_removal(&mut self.journal_entry, &error);
+            }
+        }
+        for path in &self.by_path {
+            if let Err(error) = remove_draft_at(path) {
+                defer_removal(&mut self.journal_entry, &error);
+            }
         }
     }
 }
 
-/// Removes the draft at `path`, if it is still there.
-pub(super) fn remove(path: &Path) -> Result<()> {
-    if !path
-        .file_name()
-        .is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-    {
+fn defer_removal(journal_entry: &mut JournalEntry, error: &Error) {
+    tracing::warn!(
+        %error,
+        "a draft could not be removed, and will be tried again at the next start"
+    );
+    journal_entry.leave_for_next_start();
+}
+
+/// Removes the draft at `path`, of this process or a dead one, if it is still there.
+pub(super) fn remove_draft_at(path: &Path) -> Result<()> {
+    let name = path.file_name().unwrap_or_default();
+    if !has_prefix(name, PREFIX) {
         return Err(Error::invalid(format!("{} is not a draft", path.display())));
     }
-    // A draft's name may be longer than the one that it stood in for, and must not make its tree too deep.
-    let Some(short) = Error::optional(View::default().aim(&path.with_file_name("-")))? else {
+
+    // A draft's name may be longer than its target's, and must not make its tree count as too
+    // deep. So the depth is measured with a name of one character in its place.
+    let short_path = path.with_file_name("-");
+    let Some(location) = Error::optional(View::unguarded().locate(&short_path))? else {
         return Ok(());
     };
-    remove_draft(&short.stand_in(path.file_name().unwrap_or_default().to_owned()))
-        .map_err(|error| error.context(path.display()))
+
+    let draft = location.substitute(name.to_owned());
+    remove_draft(&draft).map_err(|error| error.context(path.display()))
 }
 
-fn remove_draft(draft: &Name) -> Result<()> {
-    match draft.look()? {
-        None => Ok(()),
-        Some(found) if found.kind.is_dir() => {
-            // The copy of a read-only directory has to be made writable again.
-            for_each_directory(draft, |name, dir| {
-                fchmod(dir, Mode::RWXU).map_err(|error| name.error(error))
-            })?;
-            remove_tree(draft)
-        }
-        Some(_) => {
-            unlinkat(&*draft.dir, &draft.name, AtFlags::empty()).map_err(|error| draft.error(error))
-        }
+fn remove_draft(draft: &Location) -> Result<()> {
+    let Some(stat) = draft.try_stat()? else {
+        return Ok(());
+    };
+    if !stat.kind.is_dir() {
+        return draft
+            .unlink(AtFlags::empty())
+            .map_err(Error::at(&draft.path));
     }
+
+    // The copy of a read-only directory has to be made writable before it can be emptied.
+    for_each_directory(draft, |location, directory| {
+        fchmod(directory, Mode::RWXU).map_err(Error::at(&location.path))
+    })?;
+    remove_tree(draft)
 }

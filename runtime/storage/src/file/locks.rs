@@ -1,110 +1,153 @@
-//! The locks of one call, which no thread waits for.
+//! The locks on names and on contents, and how a call takes them without tying up a thread.
 //!
-//! A call learns which locks it needs only on its thread, once it has resolved its paths. There it
-//! merely tries them, before it changes anything. If one is busy, the call leaves the thread, waits
-//! for the lock as a task, and starts again with that lock in hand. It waits only for a key that
-//! is greater than all it holds, so no two calls deadlock.
+//! A call learns which locks it needs only on its blocking thread, once it has resolved its paths.
+//! There it merely tries them, before it changes anything. If one is busy, the attempt ends and the
+//! call leaves its thread. It waits for the lock as a task, and then starts again from its paths
+//! with that lock in hand.
+//!
+//! Locks may be tried in any order, but they are waited for only in the order of [`LockKey`]:
+//! before a call waits for a key, it releases every key that is not smaller. So no two calls
+//! deadlock.
+//!
+//! The one wait that does block a thread is [`HeldLocks::block_on_contents`].
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use tokio::sync::RwLock;
-
-use super::path::{FileId, Name};
 use alcove_core::resource::Error;
 use alcove_core::sync::Locks;
+use tokio::runtime::Handle;
+use tokio::sync::RwLock;
 
+use super::path::{FileId, Location};
+
+/// What a lock protects. The derived order is the lock order, so all names precede all contents.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Key {
+pub(super) enum LockKey {
     /// The right to make, replace or remove a name in a directory.
-    Name(FileId, OsString),
+    Name { directory: FileId, name: OsString },
     /// A file's bytes, under all of its names.
     Content(FileId),
 }
 
-impl From<&Name> for Key {
-    fn from(name: &Name) -> Self {
-        Self::Name(name.dir.stat.id, name.name.clone())
+impl LockKey {
+    pub fn name(location: &Location) -> Self {
+        Self::Name {
+            directory: location.dir.stat.id,
+            name: location.name.clone(),
+        }
     }
 }
 
+/// How a lock is held. The stronger mode compares as the greater.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Access {
+pub(super) enum LockMode {
     Shared,
     Exclusive,
 }
 
+/// The result of one attempt at a call.
+pub(super) type Attempt<T> = Result<T, AttemptError>;
+
 /// Why an attempt at a call ended early.
-pub(super) enum Stop {
+pub(super) enum AttemptError {
+    /// The call fails with this error.
     Failed(Error),
-    Busy(Key, Access),
+    /// The call must wait for this lock, and then start again.
+    Busy(LockKey, LockMode),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for AttemptError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
 }
 
-pub(super) type Attempt<T> = Result<T, Stop>;
+/// The guard of a lock in either mode. Dropping it releases the lock.
+pub(super) type LockGuard = Box<dyn Send>;
 
+/// The locks that one call holds. They are kept from one attempt to the next.
 pub(super) struct HeldLocks {
-    all: Arc<Locks<Key>>,
-    held: BTreeMap<Key, (Access, Box<dyn Send>)>,
+    table: Arc<Locks<LockKey>>,
+    held: BTreeMap<LockKey, HeldLock>,
+}
+
+struct HeldLock {
+    mode: LockMode,
+    _guard: LockGuard,
 }
 
 impl HeldLocks {
-    pub fn new(all: Arc<Locks<Key>>) -> Self {
+    pub fn new(table: Arc<Locks<LockKey>>) -> Self {
         Self {
-            all,
+            table,
             held: BTreeMap::new(),
         }
     }
 
-    pub fn try_lock(&mut self, key: impl Into<Key>, access: Access) -> Attempt<()> {
-        let key = key.into();
-        if self.held.get(&key).is_some_and(|(held, _)| *held >= access) {
+    /// Takes a lock if it is free, or else ends the attempt with [`AttemptError::Busy`].
+    pub fn try_lock(&mut self, key: LockKey, mode: LockMode) -> Attempt<()> {
+        if let Some(held) = self.held.get(&key)
+            && held.mode >= mode
+        {
             return Ok(());
         }
-        let lock = self.all.of(key.clone());
-        let guard = match access {
-            Access::Shared => lock
-                .try_read_owned()
-                .map(|guard| Box::new(guard) as Box<dyn Send>),
-            Access::Exclusive => lock
-                .try_write_owned()
-                .map(|guard| Box::new(guard) as Box<dyn Send>),
+
+        let lock = self.table.of(key.clone());
+        let Some(guard) = try_acquire(lock, mode) else {
+            return Err(AttemptError::Busy(key, mode));
         };
-        let Ok(guard) = guard else {
-            return Err(Stop::Busy(key, access));
-        };
-        self.held.insert(key, (access, guard));
+        self.hold(key, mode, guard);
         Ok(())
     }
 
-    pub async fn wait_for(&mut self, key: Key, access: Access) {
-        self.held.retain(|held, _| *held < key);
-        let guard = acquire(self.all.of(key.clone()), access).await;
-        self.held.insert(key, (access, guard));
+    /// Releases every lock that does not precede `key`, and then waits for that one.
+    pub async fn wait_for(&mut self, key: LockKey, mode: LockMode) {
+        self.held.retain(|held_key, _| *held_key < key);
+
+        let lock = self.table.of(key.clone());
+        let guard = acquire(lock, mode).await;
+        self.hold(key, mode, guard);
     }
 
-    /// Locks contents in the middle of long work, which cannot start again. It blocks the thread.
+    /// Locks the contents of `files`, and blocks the thread until it has them all.
     ///
-    /// That is safe because long work has threads of its own, and whoever holds a content has either
-    /// a thread already, or is waiting for one of the others.
-    pub fn block_on_contents(&self, files: &[(FileId, Access)]) -> impl Sized + use<> {
-        let in_order = BTreeMap::from_iter(files.iter().copied());
-        let runtime = tokio::runtime::Handle::current();
-        let lock =
-            |(file, access)| runtime.block_on(acquire(self.all.of(Key::Content(file)), access));
-        in_order.into_iter().map(lock).collect::<Vec<_>>()
+    /// This is for the middle of long work, which cannot start again. It keeps to the lock order,
+    /// since long work holds only names and the contents are taken in the order of their keys.
+    /// Nor can it take the thread that a holder needs: long work has threads of its own, and
+    /// whoever holds a content either has a thread already or waits for one of another kind.
+    pub fn block_on_contents(&self, files: &[(FileId, LockMode)]) -> Vec<LockGuard> {
+        let in_lock_order = BTreeMap::from_iter(files.iter().copied());
+        let runtime = Handle::current();
+
+        let mut guards = Vec::with_capacity(in_lock_order.len());
+        for (file, mode) in in_lock_order {
+            let lock = self.table.of(LockKey::Content(file));
+            guards.push(runtime.block_on(acquire(lock, mode)));
+        }
+        guards
+    }
+
+    fn hold(&mut self, key: LockKey, mode: LockMode, guard: LockGuard) {
+        let lock = HeldLock {
+            mode,
+            _guard: guard,
+        };
+        self.held.insert(key, lock);
     }
 }
 
-async fn acquire(lock: Arc<RwLock<()>>, access: Access) -> Box<dyn Send> {
-    match access {
-        Access::Shared => Box::new(lock.read_owned().await),
-        Access::Exclusive => Box::new(lock.write_owned().await),
+fn try_acquire(lock: Arc<RwLock<()>>, mode: LockMode) -> Option<LockGuard> {
+    match mode {
+        LockMode::Shared => Some(Box::new(lock.try_read_owned().ok()?)),
+        LockMode::Exclusive => Some(Box::new(lock.try_write_owned().ok()?)),
+    }
+}
+
+async fn acquire(lock: Arc<RwLock<()>>, mode: LockMode) -> LockGuard {
+    match mode {
+        LockMode::Shared => Box::new(lock.read_owned().await),
+        LockMode::Exclusive => Box::new(lock.write_owned().await),
     }
 }

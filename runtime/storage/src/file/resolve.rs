@@ -1,60 +1,77 @@
+//! The verb `resolve`, which describes a file and gives out its etag.
+
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
 
+use alcove_core::resource::{Kind, Metadata, Result, Uri};
 use rustix::fs::FileType;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::disk::FsContext;
-use super::locks::{Access, Attempt, HeldLocks, Key};
-use super::path::{Name, Stat, system_time};
-use alcove_core::resource::{Kind, Metadata, Result, Uri};
+use super::locks::{Attempt, HeldLocks, LockKey, LockMode};
+use super::path::{Location, Stat, system_time};
 
-/// The kernel's coarse clock ticks at least every 10 ms.
-const MAX_WAITS: u32 = 12;
+/// The pause between two checks of whether the kernel's coarse clock has ticked.
+const TICK_POLL_INTERVAL: Duration = Duration::from_millis(1);
+
+/// The most such pauses. The clock ticks at least every 10 ms, so these span a tick.
+const MAX_TICK_POLLS: u32 = 12;
 
 pub(super) fn resolve(
-    visit: &FsContext,
+    context: &FsContext,
     locks: &mut HeldLocks,
     path: &Path,
     follow_links: bool,
 ) -> Attempt<Metadata> {
-    let (name, mut found) = if follow_links || path.parent().is_none() {
-        visit.find(locks, path)?
+    let is_root = path.parent().is_none();
+    let (location, mut stat) = if follow_links || is_root {
+        context.find(locks, path)?
     } else {
-        let name = visit.view.aim(path)?;
-        let found = name.stat()?;
-        (name, found)
+        let location = context.view.locate(path)?;
+        let stat = location.stat()?;
+        (location, stat)
     };
-    if found.kind.is_file() {
-        locks.try_lock(Key::Content(found.id), Access::Shared)?;
-        found = settled(&name)?;
+
+    if stat.kind.is_file() {
+        locks.try_lock(LockKey::Content(stat.id), LockMode::Shared)?;
+        stat = stat_after_tick(&location)?;
     }
-    name.check_content(&found)?;
-    let kind = match found.kind {
+    location.check_content(&stat)?;
+
+    let reported_path = if follow_links { &location.path } else { path };
+    Ok(metadata(reported_path, &stat))
+}
+
+/// Describes a file once the clock tick of its last change is over.
+///
+/// Two writes within one tick of the kernel's clock can get the same times. An etag that is given
+/// out only after the tick is sure to be altered by any later change.
+fn stat_after_tick(location: &Location) -> Result<Stat> {
+    for _ in 0..MAX_TICK_POLLS {
+        let now = clock_gettime(ClockId::RealtimeCoarse);
+        let stat = location.stat()?;
+        if stat.changed < now {
+            return Ok(stat);
+        }
+        thread::sleep(TICK_POLL_INTERVAL);
+    }
+    location.stat()
+}
+
+fn metadata(path: &Path, stat: &Stat) -> Metadata {
+    let kind = match stat.kind {
         FileType::Directory => Kind::Directory,
         FileType::Symlink => Kind::Symlink,
         _ => Kind::File,
     };
-    let has_content = kind != Kind::Directory;
-    let uri = Uri::of_file(if follow_links { &name.path } else { path }).to_string();
-    let mut metadata = Metadata::new(uri, kind);
-    metadata.size = has_content.then_some(found.size);
-    metadata.modified = system_time(found.modified);
-    metadata.created = found.born.and_then(system_time);
-    metadata.etag = has_content.then(|| found.etag());
-    Ok(metadata)
-}
 
-/// Two writes within one tick of the kernel's clock can get the same times. So an etag is given
-/// out only once the tick of the last change is over, and any later change must then alter it.
-fn settled(name: &Name) -> Result<Stat> {
-    for _ in 0..MAX_WAITS {
-        let now = clock_gettime(ClockId::RealtimeCoarse);
-        let found = name.stat()?;
-        if found.changed < now {
-            return Ok(found);
-        }
-        std::thread::sleep(Duration::from_millis(1));
+    let mut metadata = Metadata::new(Uri::of_file(path).to_string(), kind);
+    metadata.modified = system_time(stat.modified);
+    metadata.created = stat.created.and_then(system_time);
+    if kind != Kind::Directory {
+        metadata.size = Some(stat.size);
+        metadata.etag = Some(stat.etag());
     }
-    name.stat()
+    metadata
 }

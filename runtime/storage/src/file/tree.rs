@@ -1,84 +1,111 @@
-//! Whole trees. Each is checked before anything is changed, so that a refusal changes nothing.
+//! Scans and removes whole trees, without following any link.
+//!
+//! A tree is checked to its end before anything is changed, so that a refusal changes nothing.
 
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, unlinkat};
+use alcove_core::resource::{Error, Reason, Result};
+use alcove_core::sync::Reserved;
+use rustix::fs::AtFlags;
 use rustix::io::Errno;
 
 use super::disk::FsContext;
 use super::draft::is_draft;
-use super::path::{Cursor, Dir, Name, Stat};
-use alcove_core::resource::{Error, Result};
-use alcove_core::sync::Reserved;
+use super::path::{Cursor, Dir, Location, Stat};
 
-pub(super) struct Item {
-    /// Its path from the tree's top, which itself has the empty path.
-    pub relative: PathBuf,
-    pub found: Stat,
+/// A file, a link or a directory that a scan has found.
+pub(super) struct TreeEntry {
+    /// The path from the top of the tree. The top itself has the empty path.
+    pub relative_path: PathBuf,
+    pub stat: Stat,
 }
 
-/// `top` and all below it, each directory straight before what it holds. Links are not followed.
-pub(super) fn inventory(visit: &FsContext, top: &Name) -> Result<Reserved<Vec<Item>>> {
-    let limit = visit.disk.limits.file_entries;
+impl TreeEntry {
+    /// Returns the entry for what is at `location`, or refuses what may not be copied.
+    fn new(location: &Location, relative_path: PathBuf, stat: Stat) -> Result<Self> {
+        if !stat.kind.is_dir() && !stat.kind.is_symlink() {
+            location.check_regular(&stat)?;
+            location.check_content(&stat)?;
+        }
+        Ok(Self {
+            relative_path,
+            stat,
+        })
+    }
+}
+
+/// Returns `top` and all that is below it, for a copy or a move. Each directory comes straight
+/// before what it holds. Drafts are left out.
+pub(super) fn scan_tree(context: &FsContext, top: &Location) -> Result<Reserved<Vec<TreeEntry>>> {
+    let limit = context.disk.limits.file_entries;
     let mut cursor = Cursor::new(top);
-    let mut tab = visit.budget.batch();
-    let mut items = Vec::new();
-    let mut pending = vec![copyable(top, PathBuf::new(), top.stat()?)?];
-    while let Some(item) = pending.pop() {
-        if item.found.kind.is_dir() {
-            let directory = cursor.name(&item.relative)?.open_directory()?;
+    let mut reservation = context.budget.batch();
+    let mut entries = Vec::new();
+    let mut pending = vec![TreeEntry::new(top, PathBuf::new(), top.stat()?)?];
+
+    while let Some(entry) = pending.pop() {
+        if entry.stat.kind.is_dir() {
+            let directory = cursor.locate(&entry.relative_path)?.open_directory()?;
             directory.check_tree()?;
-            directory.for_each_entry(|entry, _| {
-                let name = directory.name(entry)?;
-                let Some(found) = name.look()?.filter(|_| !is_draft(entry)) else {
-                    return Ok(());
+
+            directory.for_each_entry(|name, _| {
+                let child = directory.locate(name)?;
+                let stat = match child.try_stat()? {
+                    Some(stat) if !is_draft(name) => stat,
+                    _ => return Ok(()),
                 };
-                if items.len() + pending.len() >= limit {
-                    let top = top.path.display();
-                    return Err(Error::invalid(format!(
-                        "{top} holds more than {limit} entries (limits.file_entries)"
-                    )));
+                if entries.len() + pending.len() >= limit {
+                    return Err(too_many_entries(top, limit));
                 }
-                // This leaves room for the list of what is made of it.
-                tab.add(2 * (size_of::<Item>() + name.path.as_os_str().len()))?;
-                pending.push(copyable(&name, item.relative.join(entry), found)?);
+
+                reservation.add(entry_weight(&child))?;
+                let relative_path = entry.relative_path.join(name);
+                pending.push(TreeEntry::new(&child, relative_path, stat)?);
                 Ok(())
             })?;
         }
-        items.push(item);
+        entries.push(entry);
     }
+
     Ok(Reserved {
-        value: items,
-        reservation: tab.finish()?,
+        value: entries,
+        reservation: reservation.finish()?,
     })
 }
 
-fn copyable(name: &Name, relative: PathBuf, found: Stat) -> Result<Item> {
-    if !found.kind.is_dir() && !found.kind.is_symlink() {
-        name.require_regular(&found)?;
-        name.check_content(&found)?;
-    }
-    Ok(Item { relative, found })
+/// Returns the bytes to reserve for one entry. They are doubled, to leave room for the lists that
+/// a copy makes from the entries.
+fn entry_weight(location: &Location) -> usize {
+    2 * (size_of::<TreeEntry>() + location.path.as_os_str().len())
 }
 
-/// Opens the directory `top` and each one below it, parents first. One that has gone meanwhile is passed over.
+fn too_many_entries(top: &Location, limit: usize) -> Error {
+    let top = top.path.display();
+    let message = format!("{top} holds more than {limit} entries (limits.file_entries)");
+    Error::invalid(message).with_reason(Reason::TooLarge)
+}
+
+/// Opens the directory `top` and each one below it, parents first, and calls `on_directory` before
+/// listing it. A directory that has gone meanwhile is skipped.
 pub(super) fn for_each_directory(
-    top: &Name,
-    mut visit: impl FnMut(&Name, &Dir) -> Result<()>,
+    top: &Location,
+    mut on_directory: impl FnMut(&Location, &Dir) -> Result<()>,
 ) -> Result<()> {
     let mut cursor = Cursor::new(top);
     let mut pending = vec![PathBuf::new()];
-    while let Some(relative) = pending.pop() {
-        let Some(name) = Error::optional(cursor.name(&relative))? else {
+
+    while let Some(relative_path) = pending.pop() {
+        let Some(location) = Error::optional(cursor.locate(&relative_path))? else {
             continue;
         };
-        let Some(directory) = Error::optional(name.open_directory())? else {
+        let Some(directory) = Error::optional(location.open_directory())? else {
             continue;
         };
-        visit(&name, &directory)?;
-        directory.for_each_entry(|entry, listed| {
-            if directory.is_directory(entry, listed) {
-                pending.push(relative.join(entry));
+
+        on_directory(&location, &directory)?;
+        directory.for_each_entry(|name, listed_type| {
+            if directory.is_subdirectory(name, listed_type) {
+                pending.push(relative_path.join(name));
             }
             Ok(())
         })?;
@@ -87,83 +114,104 @@ pub(super) fn for_each_directory(
 }
 
 /// Removes the directory `top` with all that it holds.
-pub(super) fn remove_tree(top: &Name) -> Result<()> {
-    for_each_directory(top, |name, directory| check_removable(top, name, directory))?;
+pub(super) fn remove_tree(top: &Location) -> Result<()> {
+    for_each_directory(top, |location, directory| {
+        check_removable(top, location, directory)
+    })?;
+
     let mut removal = Removal {
         cursor: Cursor::new(top),
-        pending: vec![Step::Empty(PathBuf::new())],
+        pending: vec![RemovalStep::EmptyDirectory(PathBuf::new())],
         removed: 0,
     };
-    removal.run().map_err(|error| match removal.removed {
-        0 => error,
-        removed => error.after_partial_change(format_args!(
-            "{removed} entries were deleted, but the rest stay"
-        )),
-    })
+    match removal.run() {
+        Err(error) if removal.removed > 0 => Err(error.after_partial_change(format_args!(
+            "{} entries were deleted, but the rest stay",
+            removal.removed
+        ))),
+        result => result,
+    }
 }
 
-fn check_removable(top: &Name, name: &Name, directory: &Dir) -> Result<()> {
+/// Refuses a directory of the tree `top` that holds an own file, is a running call's draft, or is
+/// a mount point.
+fn check_removable(top: &Location, location: &Location, directory: &Dir) -> Result<()> {
     directory.check_tree()?;
-    if is_draft(&name.name) && name.name != top.name {
-        return Err(Error::conflict(format!(
-            "a copy or a move into {} is still running",
-            name.dir.path.display()
-        )));
+
+    // The top may be a draft, since that is how a call removes its own.
+    if is_draft(&location.name) && location.name != top.name {
+        let parent = location.dir.path.display();
+        let message = format!("a copy or a move into {parent} is still running");
+        return Err(Error::conflict(message).with_reason(Reason::Busy));
     }
-    if directory.stat.mount != name.dir.stat.mount {
-        return Err(Error::failed(format!(
-            "{} is a mount point; unmount it first",
-            name.path.display()
-        )));
+
+    if directory.stat.mount != location.dir.stat.mount {
+        let path = location.path.display();
+        let message = format!("{path} is a mount point; unmount it first");
+        return Err(Error::failed(message));
     }
     Ok(())
 }
 
+/// The removal of a tree, while it runs.
 struct Removal {
     cursor: Cursor,
-    pending: Vec<Step>,
+    /// A stack, on which a directory's removal lies below the steps for its subdirectories.
+    pending: Vec<RemovalStep>,
+    /// The number of names removed so far.
     removed: usize,
 }
 
-enum Step {
-    Empty(PathBuf),
-    RemoveEmptied(PathBuf),
+/// What is left to do to one directory, which is given by its path from the top.
+enum RemovalStep {
+    EmptyDirectory(PathBuf),
+    RemoveDirectory(PathBuf),
 }
 
 impl Removal {
     fn run(&mut self) -> Result<()> {
         while let Some(step) = self.pending.pop() {
+            let result = match step {
+                RemovalStep::EmptyDirectory(path) => self.empty_directory(&path),
+                RemovalStep::RemoveDirectory(path) => self.remove_directory(&path),
+            };
             // What another program has removed meanwhile needs no removing.
-            Error::optional(match step {
-                Step::Empty(relative) => self.empty(&relative),
-                Step::RemoveEmptied(relative) => self
-                    .cursor
-                    .name(&relative)
-                    .and_then(|name| self.unlink(&name, AtFlags::REMOVEDIR)),
-            })?;
+            Error::optional(result)?;
         }
         Ok(())
     }
 
-    fn empty(&mut self, relative: &Path) -> Result<()> {
-        let name = self.cursor.name(relative)?;
-        let directory = name.open_directory()?;
-        check_removable(self.cursor.top(), &name, &directory)?;
-        self.pending.push(Step::RemoveEmptied(relative.to_owned()));
-        directory.for_each_entry(|entry, listed| {
-            if directory.is_directory(entry, listed) {
-                self.pending.push(Step::Empty(relative.join(entry)));
-                return Ok(());
+    /// Removes the files of a directory, and queues its subdirectories and its own removal.
+    fn empty_directory(&mut self, relative_path: &Path) -> Result<()> {
+        let location = self.cursor.locate(relative_path)?;
+        let directory = location.open_directory()?;
+        // The tree may have changed since it was checked as a whole.
+        check_removable(self.cursor.top(), &location, &directory)?;
+
+        let last_step = RemovalStep::RemoveDirectory(relative_path.to_owned());
+        self.pending.push(last_step);
+
+        directory.for_each_entry(|name, listed_type| {
+            if directory.is_subdirectory(name, listed_type) {
+                let step = RemovalStep::EmptyDirectory(relative_path.join(name));
+                self.pending.push(step);
+                Ok(())
+            } else {
+                self.unlink(&directory.locate(name)?, AtFlags::empty())
             }
-            self.unlink(&directory.name(entry)?, AtFlags::empty())
         })
     }
 
-    fn unlink(&mut self, name: &Name, flags: AtFlags) -> Result<()> {
-        match unlinkat(&*name.dir, &name.name, flags) {
+    fn remove_directory(&mut self, relative_path: &Path) -> Result<()> {
+        let location = self.cursor.locate(relative_path)?;
+        self.unlink(&location, AtFlags::REMOVEDIR)
+    }
+
+    fn unlink(&mut self, location: &Location, flags: AtFlags) -> Result<()> {
+        match location.unlink(flags) {
             Ok(()) => self.removed += 1,
             Err(Errno::NOENT) => {}
-            Err(error) => return Err(name.error(error)),
+            Err(errno) => return Err(location.error(errno)),
         }
         Ok(())
     }

@@ -1,138 +1,208 @@
-//! Notes of work in progress, by which the next start tidies up after a kill.
+//! A record of work in progress, by which the next start tidies up after a kill.
 //!
-//! A call that could be cut off half way writes a file in the journal's directory first, holds a
-//! lock on it, and removes it when it is done. So a file that nobody has locked is a dead call's.
-//! The notes are not synced: they cover the death of the daemon, and not that of the machine.
-//! `docs/development.md` gives the format.
+//! A call that could be cut off half way first creates an entry, which is a file in the journal's
+//! directory, and takes an `flock` on it. It writes each record before it does what the record
+//! describes, and it removes the entry when it is done. The kernel releases the lock of a process
+//! that dies, so an entry that nobody has locked belongs to a dead call. That holds even where two
+//! daemons share a data directory.
+//!
+//! Entries are not synced: they cover the death of the daemon, and not that of the machine. If an
+//! entry cannot be written, its call goes on without one.
+//!
+//! The format is frozen, and `docs/development.md` gives it.
 
+mod extent;
 mod rewrite;
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-use self::rewrite::Rewrite;
-pub(super) use self::rewrite::{Extent, NewBytes};
 use alcove_core::resource::{Error, ErrorKind, Result, Uri};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-/// It ends the name of an entry in this format. Any other file is left alone.
+pub(super) use self::extent::Extent;
+pub(super) use self::rewrite::NewBytes;
+use self::rewrite::Rewrite;
+use super::draft::remove_draft_at;
+
+/// The extension of an entry in this format. Any other file is left alone.
 const EXTENSION: &str = "v1";
 
+/// The extension that an entry gets if it cannot be recovered, so that it is not tried again.
+const KEPT_EXTENSION: &str = "kept";
+
+/// The directory of entries.
 pub(super) struct Journal {
-    /// It is missing in a host with no data directory.
+    /// This is `None` in a host with no data directory, which records nothing.
     directory: Option<PathBuf>,
 }
 
+/// One line of an entry, as JSON.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Note {
+enum Record {
     /// The URI of a draft, which is to be removed.
     Draft(String),
-    /// A change in place, which is to be finished. The rest of the entry belongs to it.
+    /// A change in place, which is to be finished. It is the only record of its entry, and the
+    /// bytes after its line belong to it.
     Rewrite(Rewrite),
 }
 
-/// One call's notes, which are removed when this is dropped.
+/// The records of one call, which are removed when this is dropped. The default records nothing.
 #[derive(Default)]
-pub(super) struct Entry(Option<(File, PathBuf)>);
+pub(super) struct JournalEntry {
+    locked: Option<LockedFile>,
+}
+
+/// The file of an entry. Its lock lasts until it is closed.
+struct LockedFile {
+    file: File,
+    path: PathBuf,
+}
 
 impl Journal {
-    /// Tidies up after dead calls first. It blocks.
+    /// Opens the journal, after tidying up behind every dead call. This blocks.
     pub fn open(directory: Option<PathBuf>) -> Self {
-        let files = directory
-            .iter()
-            .flat_map(fs::read_dir)
-            .flatten()
-            .flatten()
-            .map(|file| file.path());
-        for path in files.filter(|path| {
-            path.extension()
-                .is_some_and(|extension| extension == EXTENSION)
-        }) {
-            match recover(&path) {
-                Ok(()) => {}
-                // Its volume may not be mounted yet.
-                Err(error) if error.is(ErrorKind::NotFound) => {
-                    let entry = path.display();
-                    tracing::warn!(%error, %entry, "a change that was cut off will be tried again at the next start");
-                }
-                Err(error) => {
-                    let kept = path.with_extension("kept");
-                    tracing::warn!(%error, entry = %kept.display(), "a change that was cut off is left as it is");
-                    let _ = fs::rename(&path, kept);
-                }
-            }
+        if let Some(directory) = &directory {
+            recover_all(directory);
         }
         Self { directory }
     }
 
-    pub fn begin(&self) -> Entry {
+    /// Creates an entry for one call.
+    pub fn begin(&self) -> JournalEntry {
         let Some(directory) = &self.directory else {
-            return Entry::default();
+            return JournalEntry::default();
         };
-        let path = directory.join(format!("{}.{EXTENSION}", uuid::Uuid::new_v4().simple()));
-        let create = || {
-            let file = File::create_new(&path).or_else(|_| {
+
+        match LockedFile::create(directory) {
+            Ok(locked) => JournalEntry {
+                locked: Some(locked),
+            },
+            Err(error) => {
+                warn_unprotected(&error);
+                JournalEntry::default()
+            }
+        }
+    }
+}
+
+impl LockedFile {
+    /// Creates and locks a new file in `directory`, which is made if it is missing.
+    fn create(directory: &Path) -> io::Result<Self> {
+        let path = directory.join(format!("{}.{EXTENSION}", Uuid::new_v4().simple()));
+        let file = match File::create_new(&path) {
+            Ok(file) => file,
+            Err(_) => {
                 DirBuilder::new()
                     .recursive(true)
                     .mode(0o700)
                     .create(directory)?;
-                File::create_new(&path)
-            })?;
-            file.lock()?;
-            Ok(file)
+                File::create_new(&path)?
+            }
         };
-        Entry(
-            create()
-                .inspect_err(warn_unprotected)
-                .ok()
-                .map(|file| (file, path)),
-        )
+
+        file.lock()?;
+        Ok(Self { file, path })
+    }
+
+    /// Writes `record` as one line, and then the parts of `body`.
+    fn append(&self, record: &Record, body: &[&[u8]]) -> io::Result<()> {
+        let mut writer = BufWriter::new(&self.file);
+        serde_json::to_writer(&mut writer, record)?;
+        writer.write_all(b"\n")?;
+        for part in body {
+            writer.write_all(part)?;
+        }
+        writer.flush()
     }
 }
 
-/// A full data directory should not stop the writes to every other disk.
-fn warn_unprotected(error: &io::Error) {
-    tracing::warn!(%error, "the journal cannot be written, so a kill now could leave a change half made");
-}
-
-impl Entry {
-    pub fn note_draft(&mut self, draft: &Path) {
-        self.append(&Note::Draft(Uri::of_file(draft).to_string()), |_| Ok(()));
+impl JournalEntry {
+    /// Records that a draft is about to be made at `path`.
+    pub fn record_draft(&mut self, path: &Path) {
+        let uri = Uri::of_file(path).to_string();
+        self.append(&Record::Draft(uri), &[]);
     }
 
+    /// Unlocks the entry without removing it, so that the next start acts on it.
     pub fn leave_for_next_start(&mut self) {
-        self.0 = None;
+        self.locked = None;
     }
 
-    /// Writes the note as one line, and then whatever `body` writes.
-    fn append(&mut self, note: &Note, body: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
-        let Some((file, _)) = &self.0 else { return };
-        let write = || {
-            let mut writer = BufWriter::new(file);
-            serde_json::to_writer(&mut writer, note)?;
-            writer.write_all(b"\n")?;
-            body(&mut writer)?;
-            writer.flush()
+    /// Appends a record. If that fails, the whole entry is removed and records nothing more.
+    fn append(&mut self, record: &Record, body: &[&[u8]]) {
+        let Some(locked) = &self.locked else {
+            return;
         };
-        if let Err(error) = write() {
+        if let Err(error) = locked.append(record, body) {
             warn_unprotected(&error);
             *self = Self::default();
         }
     }
 }
 
-impl Drop for Entry {
+impl Drop for JournalEntry {
     fn drop(&mut self) {
-        if let Some((_, path)) = &self.0 {
-            let _ = fs::remove_file(path);
+        // The file is removed while it is still locked, so it never looks like a dead call's.
+        if let Some(locked) = &self.locked {
+            let _ = fs::remove_file(&locked.path);
         }
     }
 }
 
+/// Logs that an entry could not be written. The call does not fail for that, since a full data
+/// directory should not stop the writes to every other disk.
+fn warn_unprotected(error: &io::Error) {
+    tracing::warn!(
+        %error,
+        "the journal cannot be written, so a kill now could leave a change half made"
+    );
+}
+
+/// Recovers each entry in `directory`.
+fn recover_all(directory: &Path) {
+    let Ok(files) = fs::read_dir(directory) else {
+        return;
+    };
+
+    for file in files.flatten() {
+        let path = file.path();
+        if path.extension() != Some(OsStr::new(EXTENSION)) {
+            continue;
+        }
+        if let Err(error) = recover(&path) {
+            keep_unrecovered(&path, &error);
+        }
+    }
+}
+
+/// Keeps an entry that could not be recovered, either for the next start or for the operator.
+fn keep_unrecovered(path: &Path, error: &Error) {
+    // A file that is missing may be on a volume that is not mounted yet.
+    if error.is(ErrorKind::NotFound) {
+        tracing::warn!(
+            %error,
+            entry = %path.display(),
+            "a change that was cut off will be tried again at the next start"
+        );
+        return;
+    }
+
+    let kept_path = path.with_extension(KEPT_EXTENSION);
+    tracing::warn!(
+        %error,
+        entry = %kept_path.display(),
+        "a change that was cut off is left as it is"
+    );
+    let _ = fs::rename(path, kept_path);
+}
+
+/// Acts on the records of the entry at `path` and removes it, if its call is dead.
 fn recover(path: &Path) -> Result<()> {
     let Some(file) = Error::optional(File::open(path).map_err(Error::at(path)))? else {
         return Ok(());
@@ -141,23 +211,30 @@ fn recover(path: &Path) -> Result<()> {
     if file.try_lock().is_err() || !path.exists() {
         return Ok(());
     }
+
     let mut reader = BufReader::new(&file);
     loop {
         let mut line = Vec::new();
         reader
             .read_until(b'\n', &mut line)
             .map_err(Error::at(path))?;
-        // Nothing is done before its note is whole.
+        // A call does nothing before its record is complete, so part of a line can be ignored.
         if !line.ends_with(b"\n") {
             break;
         }
-        match serde_json::from_slice(&line).map_err(Error::invalid)? {
-            Note::Draft(uri) => super::draft::remove(Uri::parse(&uri)?.as_path())?,
-            Note::Rewrite(rewrite) => {
+
+        match parse_record(&line)? {
+            Record::Draft(uri) => remove_draft_at(Uri::parse(&uri)?.as_path())?,
+            Record::Rewrite(rewrite) => {
                 rewrite.finish(&file, line.len() as u64)?;
                 break;
             }
         }
     }
+
     fs::remove_file(path).map_err(Error::at(path))
+}
+
+fn parse_record(line: &[u8]) -> Result<Record> {
+    serde_json::from_slice(line).map_err(|error| Error::invalid(&error).with_source(error))
 }

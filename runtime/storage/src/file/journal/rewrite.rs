@@ -1,269 +1,283 @@
-//! Finishes a change in place that a kill cut off.
+//! Records a change in place, and finishes one that a kill has cut off.
 //!
-//! The entry holds a checksum of each block that is to be replaced, and then the new bytes. The
-//! change is finished only if each block is still old or already new, and at least one is new. So
-//! nothing that another program wrote while the daemon was away is overwritten.
+//! After its line of JSON, the entry holds a checksum of each old block that is to be replaced, and
+//! then the new bytes. For a copy, it names the source file instead of holding the bytes.
+//!
+//! Recovery compares each block of the target with both. It finishes the change only if every block
+//! is still old or already new, and the change has visibly begun: a block is new, or the size has
+//! changed. So nothing that another program wrote while the daemon was away is overwritten.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use alcove_core::resource::{Error, Result, Uri};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Journal, Note};
-use crate::file::path::{Name, Stat, View, sync};
-use alcove_core::resource::{Error, Result, Uri};
+use super::extent::{BLOCK_BYTES, BlockReader, Extent, block_lengths};
+use super::{Journal, JournalEntry, Record};
+use crate::file::path::{Location, Stat, View, sync_data};
 
-/// The kernel copies a write page by page, and heeds a kill only between two pages.
-const BLOCK: u64 = 4096;
-const CHECKSUM_BYTES: u64 = 4;
+/// The size of a block's checksum in an entry.
+const CHECKSUM_BYTES: usize = 4;
 
-/// The bytes from `start` are replaced, and the file then ends at `end`.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(in crate::file) struct Extent {
-    pub start: u64,
-    pub end: u64,
-    pub old_size: u64,
-}
-
+/// Where the bytes that a change writes come from.
 pub(in crate::file) enum NewBytes<'a> {
-    Given(&'a [u8]),
+    /// The data of a write, which goes into the entry.
+    InMemory(&'a [u8]),
     /// The source of a copy, which may be far too large for the journal.
-    InFile(&'a Name, &'a Stat),
+    InFile(&'a Location, &'a Stat),
 }
 
+/// The record of a change in place. The names of its fields are part of the journal's format.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Rewrite {
+    /// The URI of the file that is changed, by its real path.
     file: String,
     #[serde(flatten)]
     extent: Extent,
+    /// This is `None` if the new bytes are in the entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     source: Option<Source>,
 }
 
+/// The file that a copy reads. The names of its fields are part of the journal's format.
 #[derive(Serialize, Deserialize)]
 struct Source {
+    /// The URI of the file, by its real path.
     file: String,
+    /// The version that was being copied.
     etag: String,
 }
 
-#[derive(PartialEq)]
-enum State {
-    NotBegun,
+/// What recovery finds in the target of a change.
+enum TargetState {
+    /// The change had not begun, so the file stays as it is.
+    Untouched,
+    /// Some or all of the change was made, and nothing else.
     Begun,
+    /// The file holds something that is neither old nor new.
     ChangedByAnother,
 }
 
-impl Extent {
-    /// Whether one system call makes the change, which no kill can cut in two.
-    pub fn is_atomic(&self) -> bool {
-        let only_truncates = self.start == self.end;
-        only_truncates
-            || (self.end >= self.old_size && self.start / BLOCK == (self.end - 1) / BLOCK)
-    }
-
-    fn replaced(&self) -> Range<u64> {
-        self.start..self.end.min(self.old_size)
-    }
-}
-
-/// The lengths of the pieces into which the file's blocks divide `range`.
-fn blocks(mut range: Range<u64>) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let length = (BLOCK - range.start % BLOCK).min(range.end.saturating_sub(range.start));
-        range.start += length;
-        (length > 0).then_some(length as usize)
-    })
-}
-
-/// Reads a file piece by piece, from some position.
-struct Pieces<'a> {
-    reader: BufReader<&'a File>,
-    piece: [u8; BLOCK as usize],
-}
-
-impl<'a> Pieces<'a> {
-    fn new(mut file: &'a File, position: u64) -> io::Result<Self> {
-        file.seek(SeekFrom::Start(position))?;
-        Ok(Self {
-            reader: BufReader::with_capacity(128 * 1024, file),
-            piece: [0; BLOCK as usize],
-        })
-    }
-
-    fn next(&mut self, length: usize) -> io::Result<&[u8]> {
-        self.reader.read_exact(&mut self.piece[..length])?;
-        Ok(&self.piece[..length])
-    }
+/// A file that a record names, opened for recovery.
+struct RecordedFile {
+    location: Location,
+    file: File,
+    stat: Stat,
 }
 
 impl Journal {
-    /// Keep the entry until the change has been made.
-    pub fn note_rewrite(&self, target: &Name, extent: Extent, new: NewBytes) -> Entry {
+    /// Records a change that is about to be made to `target`, unless no kill could cut it in two.
+    /// The caller keeps the entry until the change has been made.
+    pub fn record_rewrite(
+        &self,
+        target: &Location,
+        extent: Extent,
+        new_bytes: NewBytes,
+    ) -> JournalEntry {
         if self.directory.is_none() || extent.is_atomic() {
-            return Entry::default();
+            return JournalEntry::default();
         }
-        // A file that cannot be read back, such as one in /sys, could not be checked later either.
-        let Some(checksums) = checksums(target, extent.replaced()) else {
-            return Entry::default();
+        // A file that cannot be read back, such as one in `/sys`, could not be checked later.
+        let Some(checksums) = read_checksums(target, extent.replaced()) else {
+            return JournalEntry::default();
         };
-        let uri = |name: &Name| Uri::of_file(&name.path).to_string();
-        let (bytes, source) = match new {
-            NewBytes::Given(bytes) => (bytes, None),
-            NewBytes::InFile(name, stat) => (
-                &[][..],
-                Some(Source {
-                    file: uri(name),
-                    etag: stat.etag(),
-                }),
-            ),
+
+        let mut rewrite = Rewrite {
+            file: Uri::of_file(&target.path).to_string(),
+            extent,
+            source: None,
         };
+        let mut data: &[u8] = &[];
+        match new_bytes {
+            NewBytes::InMemory(bytes) => data = bytes,
+            NewBytes::InFile(location, stat) => rewrite.source = Some(Source::new(location, stat)),
+        }
+
         let mut entry = self.begin();
-        entry.append(
-            &Note::Rewrite(Rewrite {
-                file: uri(target),
-                extent,
-                source,
-            }),
-            |writer| {
-                writer.write_all(&checksums)?;
-                writer.write_all(bytes)
-            },
-        );
+        entry.append(&Record::Rewrite(rewrite), &[&checksums, data]);
         entry
     }
 }
 
-fn checksums(target: &Name, range: Range<u64>) -> Option<Vec<u8>> {
+/// Returns the checksums of the blocks in `range` of `target`, or `None` if it cannot be read.
+fn read_checksums(target: &Location, range: Range<u64>) -> Option<Vec<u8>> {
+    if range.is_empty() {
+        return Some(Vec::new());
+    }
+    let (file, _) = target.open_file(OFlags::RDONLY).ok()?;
+    let mut reader = BlockReader::new(&file, range.start).ok()?;
+
     let mut checksums = Vec::new();
-    if !range.is_empty() {
-        let (file, _) = target.open_file(OFlags::RDONLY).ok()?;
-        let mut old = Pieces::new(&file, range.start).ok()?;
-        for length in blocks(range) {
-            checksums.extend(crc32fast::hash(old.next(length).ok()?).to_le_bytes());
-        }
+    for length in block_lengths(range) {
+        let block = reader.read(length).ok()?;
+        checksums.extend(checksum(block));
     }
     Some(checksums)
 }
 
+fn checksum(block: &[u8]) -> [u8; CHECKSUM_BYTES] {
+    crc32fast::hash(block).to_le_bytes()
+}
+
 impl Rewrite {
-    /// The checksums begin at `body` in the entry.
-    pub(super) fn finish(&self, entry: &File, body: u64) -> Result<()> {
-        let Extent {
-            start,
-            end,
-            old_size,
-        } = self.extent;
-        let (name, target, _) = open(&self.file, OFlags::RDWR)?;
-        let failure = |error: io::Error| name.error(error);
-        let entry_size = entry.metadata().map_err(failure)?.len();
-        if start > end.min(old_size) {
+    /// Finishes the change if it had begun. The checksums start at `body_offset` in `entry`.
+    pub(super) fn finish(&self, entry: &File, body_offset: u64) -> Result<()> {
+        let target = RecordedFile::open(&self.file, OFlags::RDWR)?;
+        let path = &target.location.path;
+        let at_target = Error::at::<io::Error>(path);
+
+        let entry_size = entry.metadata().map_err(&at_target)?.len();
+        if self.extent.start > self.extent.replaced().end {
             return Err(Error::invalid("the entry is damaged"));
         }
-        let bounded = start
-            ..self
-                .extent
-                .replaced()
-                .end
-                .min(start.saturating_add(entry_size.saturating_mul(BLOCK)));
-        let checksums_size = blocks(bounded).count() as u64 * CHECKSUM_BYTES;
-        let given_size = if self.source.is_some() {
-            0
-        } else {
-            end - start
-        };
-        // The file is not touched until its entry is whole.
-        if entry_size < (body + checksums_size).saturating_add(given_size) {
+
+        // A call does not touch the file until its entry is complete.
+        let checksums_size = self.checksums_size(entry_size);
+        let data_offset = body_offset + checksums_size;
+        if entry_size < data_offset.saturating_add(self.data_size()) {
             return Ok(());
         }
         let mut checksums = vec![0; checksums_size as usize];
-        entry.read_exact_at(&mut checksums, body).map_err(failure)?;
+        entry
+            .read_exact_at(&mut checksums, body_offset)
+            .map_err(&at_target)?;
 
         let source = self.source.as_ref().map(Source::open).transpose()?;
-        let (mut new, position) = source
-            .as_ref()
-            .map_or((entry, body + checksums_size), |source| (source, 0));
-        let new_pieces = Pieces::new(new, position).map_err(failure)?;
-        match self
-            .state(&target, &checksums, new_pieces)
-            .map_err(failure)?
-        {
-            State::NotBegun => Ok(()),
-            State::ChangedByAnother => Err(Error::conflict(format!(
-                "{} has changed since",
-                name.path.display()
-            ))),
-            State::Begun => {
-                let mut write = || {
-                    new.seek(SeekFrom::Start(position))?;
-                    (&target).seek(SeekFrom::Start(start))?;
-                    io::copy(&mut new.take(end - start), &mut &target)?;
-                    target.set_len(end)?;
-                    sync(&target)
-                };
-                write().map_err(failure)?;
+        let (input, input_offset) = match &source {
+            Some(source) => (source, 0),
+            None => (entry, data_offset),
+        };
+
+        let new_blocks = BlockReader::new(input, input_offset).map_err(&at_target)?;
+        let state = self.target_state(&target.file, &checksums, new_blocks);
+        match state.map_err(&at_target)? {
+            TargetState::Untouched => Ok(()),
+            TargetState::ChangedByAnother => {
+                let message = format!("{} has changed since", path.display());
+                Err(Error::conflict(message))
+            }
+            TargetState::Begun => {
+                self.redo(input, input_offset, &target.file)
+                    .map_err(&at_target)?;
                 tracing::info!(file = self.file, "finished a write that was cut off");
                 Ok(())
             }
         }
     }
 
-    fn state(&self, target: &File, checksums: &[u8], mut new: Pieces) -> io::Result<State> {
-        let Extent {
-            start,
-            end,
-            old_size,
-        } = self.extent;
-        let size = target.metadata()?.len();
-        if size != old_size && size != end && !(old_size..end).contains(&size) {
-            return Ok(State::ChangedByAnother);
+    /// Returns how many bytes of checksums the entry should hold.
+    ///
+    /// A damaged record could name a huge range. So the blocks are counted only as far as shows
+    /// that an entry of `entry_size` bytes is too short for their checksums.
+    fn checksums_size(&self, entry_size: u64) -> u64 {
+        let replaced = self.extent.replaced();
+        let max_length = entry_size.saturating_mul(BLOCK_BYTES);
+        let end = replaced.end.min(replaced.start.saturating_add(max_length));
+
+        let blocks = block_lengths(replaced.start..end).count();
+        blocks as u64 * CHECKSUM_BYTES as u64
+    }
+
+    /// Returns how many new bytes the entry should hold after its checksums.
+    fn data_size(&self) -> u64 {
+        match self.source {
+            Some(_) => 0,
+            None => self.extent.end - self.extent.start,
         }
-        let mut state = if size == old_size {
-            State::NotBegun
+    }
+
+    /// Compares each block of `target` with its old checksum and with the new bytes.
+    fn target_state(
+        &self,
+        target: &File,
+        old_checksums: &[u8],
+        mut new_blocks: BlockReader,
+    ) -> io::Result<TargetState> {
+        let extent = self.extent;
+        let size = target.metadata()?.len();
+        let mut state = if size == extent.old_size {
+            TargetState::Untouched
+        } else if size == extent.end || (extent.old_size..extent.end).contains(&size) {
+            TargetState::Begun
         } else {
-            State::Begun
+            return Ok(TargetState::ChangedByAnother);
         };
-        let mut present = Pieces::new(target, start)?;
+
+        let replaced = block_lengths(extent.replaced());
         // What lies past the old end has no checksum, and so must be new.
-        let mut checksums = checksums.chunks(CHECKSUM_BYTES as usize);
-        for length in blocks(self.extent.replaced()).chain(blocks(old_size..size)) {
-            let present = present.next(length)?;
-            let new = new.next(length)?;
-            if checksums.next() == Some(&crc32fast::hash(present).to_le_bytes()) {
+        let appended = block_lengths(extent.old_size..size);
+        let mut old_checksums = old_checksums.chunks(CHECKSUM_BYTES);
+        let mut current_blocks = BlockReader::new(target, extent.start)?;
+
+        for length in replaced.chain(appended) {
+            let current = current_blocks.read(length)?;
+            let new = new_blocks.read(length)?;
+
+            let is_old = old_checksums.next() == Some(&checksum(current));
+            if is_old {
                 continue;
             }
-            if present != new {
-                return Ok(State::ChangedByAnother);
+            if current != new {
+                return Ok(TargetState::ChangedByAnother);
             }
-            state = State::Begun;
+            state = TargetState::Begun;
         }
         Ok(state)
+    }
+
+    /// Makes the whole change again, with the new bytes that start at `input_offset` in `input`.
+    fn redo(&self, mut input: &File, input_offset: u64, mut target: &File) -> io::Result<()> {
+        let Extent { start, end, .. } = self.extent;
+        input.seek(SeekFrom::Start(input_offset))?;
+        target.seek(SeekFrom::Start(start))?;
+
+        io::copy(&mut input.take(end - start), &mut target)?;
+        target.set_len(end)?;
+        sync_data(target)
     }
 }
 
 impl Source {
+    fn new(location: &Location, stat: &Stat) -> Self {
+        Self {
+            file: Uri::of_file(&location.path).to_string(),
+            etag: stat.etag(),
+        }
+    }
+
+    /// Opens the source, if it is still the version that was being copied.
     fn open(&self) -> Result<File> {
-        let (name, file, stat) = open(&self.file, OFlags::RDONLY)?;
-        if stat.etag() != self.etag {
+        let source = RecordedFile::open(&self.file, OFlags::RDONLY)?;
+        if source.stat.etag() != self.etag {
+            let path = source.location.path.display();
             return Err(Error::conflict(format!(
-                "{}, which was being copied, has changed since",
-                name.path.display()
+                "{path}, which was being copied, has changed since"
             )));
         }
-        Ok(file)
+        Ok(source.file)
     }
 }
 
-/// The path was a real one when it was noted. If a link is on it now, it leads to some other file.
-fn open(uri: &str, access: OFlags) -> Result<(Name, File, Stat)> {
-    let uri = Uri::parse(uri)?;
-    let (name, found) = View::default().follow(uri.as_path())?;
-    if name.path != uri.as_path() {
-        return Err(Error::conflict(format!("{uri} leads through a link now")));
+impl RecordedFile {
+    /// Opens the regular file at `uri`. Its path had no link when it was recorded, so a path that
+    /// has one leads to some other file and is refused.
+    fn open(uri: &str, access: OFlags) -> Result<Self> {
+        let uri = Uri::parse(uri)?;
+        let (location, stat) = View::unguarded().follow(uri.as_path())?;
+        if location.path != uri.as_path() {
+            return Err(Error::conflict(format!("{uri} leads through a link now")));
+        }
+        location.check_regular(&stat)?;
+
+        let (file, stat) = location.open_file(access)?;
+        Ok(Self {
+            location,
+            file,
+            stat,
+        })
     }
-    name.require_regular(&found)?;
-    let (file, stat) = name.open_file(access)?;
-    Ok((name, file, stat))
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,51 +10,53 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+/// The mounts of this process. The table is parsed again only after it has changed.
 pub(super) struct Mounts {
-    /// It is missing where `/proc` is not mounted.
-    source: Option<File>,
-    table: Mutex<Option<Arc<[Mount]>>>,
+    /// This is `None` where `/proc` is not mounted, and the table then counts as empty.
+    mountinfo: Option<File>,
+    /// The lock also covers the position of `mountinfo`, and its notice of a change.
+    cached_table: Mutex<Option<Arc<[Mount]>>>,
 }
 
+/// One line of the table.
 #[derive(Debug, PartialEq)]
 struct Mount {
     id: u64,
-    /// It is the same for all mounts that show the same files.
+    /// A key that is the same for all mounts that show the same files.
     filesystem: Vec<u8>,
     /// The directory or file of the filesystem that this mount shows.
     root: PathBuf,
+    /// The path at which it is shown.
     point: PathBuf,
 }
 
 impl Mounts {
     pub fn open() -> Self {
         Self {
-            source: File::open("/proc/self/mountinfo").ok(),
-            table: Mutex::default(),
+            mountinfo: File::open("/proc/self/mountinfo").ok(),
+            cached_table: Mutex::default(),
         }
     }
 
-    /// The paths by which other mounts show the top of this one.
-    pub fn other_paths_to(&self, mount: u64) -> std::io::Result<Vec<PathBuf>> {
+    /// Returns the paths by which other mounts show the root of this one.
+    pub fn other_paths_to(&self, mount_id: u64) -> io::Result<Vec<PathBuf>> {
         let table = self.table()?;
-        let this = table.iter().find(|candidate| candidate.id == mount);
-        Ok(this
-            .map(|this| this.other_paths(&table))
-            .unwrap_or_default())
+        match table.iter().find(|mount| mount.id == mount_id) {
+            Some(mount) => Ok(mount.other_paths(&table)),
+            None => Ok(Vec::new()),
+        }
     }
 
-    /// The paths by which other mounts show `path`, or something that is mounted below it.
+    /// Returns the paths by which other mounts show `path`, or something that is mounted below it.
     pub fn sources_of(&self, path: &Path) -> Vec<PathBuf> {
         let table = self.table().unwrap_or_default();
+
         let mut sources = Vec::new();
         for mount in table.iter() {
-            if let Ok(rest) = path.strip_prefix(&mount.point) {
-                sources.extend(
-                    mount
-                        .other_paths(&table)
-                        .iter()
-                        .map(|other| other.join(rest)),
-                );
+            if let Ok(relative_path) = path.strip_prefix(&mount.point) {
+                for other in mount.other_paths(&table) {
+                    sources.push(other.join(relative_path));
+                }
             } else if mount.point.starts_with(path) {
                 sources.extend(mount.other_paths(&table));
             }
@@ -62,63 +64,81 @@ impl Mounts {
         sources
     }
 
-    pub fn points_below(&self, directory: &Path) -> std::io::Result<Vec<PathBuf>> {
-        Ok(self
-            .table()?
-            .iter()
-            .map(|mount| mount.point.clone())
-            .filter(|point| point.starts_with(directory))
-            .collect())
+    /// Returns the mount points at or below `directory`.
+    pub fn points_below(&self, directory: &Path) -> io::Result<Vec<PathBuf>> {
+        let table = self.table()?;
+        let points = table.iter().map(|mount| &mount.point);
+        let below = points.filter(|point| point.starts_with(directory));
+        Ok(below.cloned().collect())
     }
 
-    fn table(&self) -> std::io::Result<Arc<[Mount]>> {
-        let Some(mut source) = self.source.as_ref() else {
+    /// Returns the current table.
+    fn table(&self) -> io::Result<Arc<[Mount]>> {
+        let Some(mountinfo) = &self.mountinfo else {
             return Ok(Arc::default());
         };
-        let mut table = self.table.lock();
-        // The kernel raises this condition once after each change to the mounts.
-        if poll(
-            &mut [PollFd::new(source, PollFlags::PRI)],
-            Some(&Timespec::default()),
-        ) != Ok(0)
-        {
-            *table = None;
+
+        let mut cached_table = self.cached_table.lock();
+        if may_have_changed(mountinfo) {
+            *cached_table = None;
         }
-        if let Some(table) = &*table {
+        if let Some(table) = &*cached_table {
             return Ok(table.clone());
         }
-        let mut text = Vec::new();
-        source.rewind()?;
-        source.read_to_end(&mut text)?;
-        Ok(table
-            .insert(
-                text.split(|&byte| byte == b'\n')
-                    .filter_map(Mount::parse)
-                    .collect(),
-            )
-            .clone())
+
+        let table = read_table(mountinfo)?;
+        *cached_table = Some(table.clone());
+        Ok(table)
     }
 }
 
+/// Returns whether the mounts may have changed since the last call. The kernel raises `POLLPRI`
+/// once after each change, and a failed poll counts as a change too.
+fn may_have_changed(mountinfo: &File) -> bool {
+    let mut descriptors = [PollFd::new(mountinfo, PollFlags::PRI)];
+    let no_wait = Timespec::default();
+    poll(&mut descriptors, Some(&no_wait)) != Ok(0)
+}
+
+fn read_table(mut mountinfo: &File) -> io::Result<Arc<[Mount]>> {
+    let mut text = Vec::new();
+    mountinfo.rewind()?;
+    mountinfo.read_to_end(&mut text)?;
+
+    let lines = text.split(|&byte| byte == b'\n');
+    Ok(lines.filter_map(Mount::parse).collect())
+}
+
 impl Mount {
+    /// Returns the paths by which the other mounts of `table` show the root of this one.
     fn other_paths(&self, table: &[Self]) -> Vec<PathBuf> {
-        let siblings = table
-            .iter()
-            .filter(|other| other.id != self.id && other.filesystem == self.filesystem);
-        siblings
-            .filter_map(|other| Some(other.point.join(self.root.strip_prefix(&other.root).ok()?)))
-            .collect()
+        let mut paths = Vec::new();
+        for other in table {
+            if other.id != self.id
+                && other.filesystem == self.filesystem
+                && let Ok(relative_path) = self.root.strip_prefix(&other.root)
+            {
+                paths.push(other.point.join(relative_path));
+            }
+        }
+        paths
     }
 
-    /// The fields are those of `proc_pid_mountinfo(5)`.
+    /// Parses a line in the format of `proc_pid_mountinfo(5)`.
     fn parse(line: &[u8]) -> Option<Self> {
         let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-        let [id, _parent, device, root, point, options @ ..] = &fields[..] else {
+        let [id, _parent, device, root, point, rest @ ..] = &fields[..] else {
             return None;
         };
-        let kind = options.iter().skip_while(|field| **field != b"-").nth(1)?;
+        let filesystem_type = rest.iter().skip_while(|field| **field != b"-").nth(1)?;
+
         // Each mount of `proc` has a device of its own, although each may show this process.
-        let filesystem = if *kind == b"proc" { kind } else { device };
+        let filesystem = if *filesystem_type == b"proc" {
+            filesystem_type
+        } else {
+            device
+        };
+
         Some(Self {
             id: str::from_utf8(id).ok()?.parse().ok()?,
             filesystem: filesystem.to_vec(),
@@ -128,16 +148,21 @@ impl Mount {
     }
 }
 
-/// A space, a tab, a newline and a backslash are each written as a backslash and three octal digits.
+/// Decodes a path of the table, where a space, a tab, a newline and a backslash are each written
+/// as a backslash and three octal digits.
 fn unescape(field: &[u8]) -> PathBuf {
     let mut pieces = field.split(|&byte| byte == b'\\');
     let mut path = pieces.next().unwrap_or_default().to_vec();
-    for (digits, rest) in pieces.filter_map(|piece| piece.split_at_checked(3)) {
-        path.extend(
-            str::from_utf8(digits)
-                .ok()
-                .and_then(|digits| u8::from_str_radix(digits, 8).ok()),
-        );
+
+    for piece in pieces {
+        let Some((digits, rest)) = piece.split_at_checked(3) else {
+            continue;
+        };
+        if let Ok(digits) = str::from_utf8(digits)
+            && let Ok(byte) = u8::from_str_radix(digits, 8)
+        {
+            path.push(byte);
+        }
         path.extend_from_slice(rest);
     }
     OsString::from_vec(path).into()

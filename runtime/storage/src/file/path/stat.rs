@@ -1,4 +1,4 @@
-//! What the kernel says of a file.
+//! What the kernel says of a file, as `statx` gives it.
 
 use std::ffi::OsStr;
 use std::os::fd::AsFd;
@@ -7,101 +7,109 @@ use std::time::{Duration, SystemTime};
 use rustix::fs::{AtFlags, FileType, StatxFlags, StatxTimestamp, Timespec, makedev, statx};
 use rustix::io::Errno;
 
+/// The identity of a file, which all of its names share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(in crate::file) struct FileId {
     pub device: u64,
     pub inode: u64,
 }
 
-/// It stands in for [`std::fs::Metadata`], which knows no mounts and cannot be had relative to a descriptor.
+/// The attributes of a file.
+///
+/// [`std::fs::Metadata`] would not do: it knows no mounts, and cannot be had for a name relative
+/// to a descriptor.
 #[derive(Clone, Copy)]
 pub(in crate::file) struct Stat {
     pub id: FileId,
-    /// The mount that the file was reached through.
+    /// The id of the mount that the file was reached through.
     pub mount: u64,
     pub kind: FileType,
     pub mode: u32,
     pub owner: u32,
     pub group: u32,
+    /// The number of hard links.
     pub links: u32,
     pub size: u64,
+    /// When the content last changed (`mtime`).
     pub modified: Timespec,
+    /// When the content or an attribute last changed (`ctime`).
     pub changed: Timespec,
-    pub born: Option<Timespec>,
+    /// When the file was created (`btime`), if its filesystem records that.
+    pub created: Option<Timespec>,
 }
 
 impl Stat {
+    /// Describes an open file.
     pub fn of(file: impl AsFd) -> Result<Self, Errno> {
-        Self::ask(file, OsStr::new(""), AtFlags::EMPTY_PATH)
+        Self::query(file, OsStr::new(""), AtFlags::EMPTY_PATH)
     }
 
-    /// A link is described itself.
+    /// Describes `name` in `directory`, without following a link.
     pub fn at(directory: impl AsFd, name: &OsStr) -> Result<Self, Errno> {
-        Self::ask(directory, name, AtFlags::SYMLINK_NOFOLLOW)
+        Self::query(directory, name, AtFlags::SYMLINK_NOFOLLOW)
     }
 
-    /// Gives what the kernel already knows, where [`Self::of`] may ask a network filesystem's server.
+    /// Describes an open file by what the kernel already knows, whereas [`Self::of`] may ask the
+    /// server of a network filesystem.
     pub fn cached(file: impl AsFd) -> Option<Self> {
-        Self::ask(
-            file,
-            OsStr::new(""),
-            AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC,
-        )
-        .ok()
+        let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
+        Self::query(file, OsStr::new(""), flags).ok()
     }
 
-    fn ask(directory: impl AsFd, name: &OsStr, flags: AtFlags) -> Result<Self, Errno> {
-        let found = statx(
-            directory,
-            name,
-            flags,
-            StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID,
-        )?;
-        let time = |stamp: StatxTimestamp| Timespec {
-            tv_sec: stamp.tv_sec,
-            tv_nsec: stamp.tv_nsec.into(),
-        };
-        let knows_birth = found.stx_mask & StatxFlags::BTIME.bits() != 0;
+    fn query(directory: impl AsFd, name: &OsStr, flags: AtFlags) -> Result<Self, Errno> {
+        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+        let raw = statx(directory, name, flags, wanted)?;
+        let has_birth_time = raw.stx_mask & StatxFlags::BTIME.bits() != 0;
+
         Ok(Self {
             id: FileId {
-                device: makedev(found.stx_dev_major, found.stx_dev_minor),
-                inode: found.stx_ino,
+                device: makedev(raw.stx_dev_major, raw.stx_dev_minor),
+                inode: raw.stx_ino,
             },
-            mount: found.stx_mnt_id,
-            kind: FileType::from_raw_mode(found.stx_mode.into()),
-            mode: found.stx_mode.into(),
-            owner: found.stx_uid,
-            group: found.stx_gid,
-            links: found.stx_nlink,
-            size: found.stx_size,
-            modified: time(found.stx_mtime),
-            changed: time(found.stx_ctime),
-            born: knows_birth.then(|| time(found.stx_btime)),
+            mount: raw.stx_mnt_id,
+            kind: FileType::from_raw_mode(raw.stx_mode.into()),
+            mode: raw.stx_mode.into(),
+            owner: raw.stx_uid,
+            group: raw.stx_gid,
+            links: raw.stx_nlink,
+            size: raw.stx_size,
+            modified: timespec(raw.stx_mtime),
+            changed: timespec(raw.stx_ctime),
+            created: has_birth_time.then_some(timespec(raw.stx_btime)),
         })
     }
 
-    /// The change time is in it because, unlike the modification time, no program can set it back.
+    /// Returns the etag of this version of the file. It includes the change time because, unlike
+    /// the modification time, no program can set that back.
     pub fn etag(&self) -> String {
-        let Self {
-            id,
-            size,
-            modified,
-            changed,
-            ..
-        } = self;
         format!(
-            "\"{:x}-{size:x}-{:x}.{:x}-{:x}.{:x}\"",
-            id.inode, modified.tv_sec, modified.tv_nsec, changed.tv_sec, changed.tv_nsec
+            "\"{:x}-{:x}-{:x}.{:x}-{:x}.{:x}\"",
+            self.id.inode,
+            self.size,
+            self.modified.tv_sec,
+            self.modified.tv_nsec,
+            self.changed.tv_sec,
+            self.changed.tv_nsec,
         )
     }
 }
 
+fn timespec(timestamp: StatxTimestamp) -> Timespec {
+    Timespec {
+        tv_sec: timestamp.tv_sec,
+        tv_nsec: timestamp.tv_nsec.into(),
+    }
+}
+
+/// Converts a file's time. Returns `None` if it is out of the range of [`SystemTime`].
 pub(in crate::file) fn system_time(time: Timespec) -> Option<SystemTime> {
     let seconds = Duration::from_secs(time.tv_sec.unsigned_abs());
-    let whole = if time.tv_sec < 0 {
-        SystemTime::UNIX_EPOCH.checked_sub(seconds)
+    let nanoseconds = Duration::from_nanos(time.tv_nsec.try_into().ok()?);
+
+    let to_the_second = if time.tv_sec < 0 {
+        SystemTime::UNIX_EPOCH.checked_sub(seconds)?
     } else {
-        SystemTime::UNIX_EPOCH.checked_add(seconds)
+        SystemTime::UNIX_EPOCH.checked_add(seconds)?
     };
-    whole?.checked_add(Duration::from_nanos(time.tv_nsec.try_into().ok()?))
+    to_the_second.checked_add(nanoseconds)
 }

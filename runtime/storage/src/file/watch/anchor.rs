@@ -1,37 +1,43 @@
-//! The names on the way to a watch's root. Only their parents can tell that the root has gone,
-//! moved or come back.
+//! Finds the anchors of a watch: the names through which its root is reached.
+//!
+//! Each anchor is watched from its parent, since only those parents can tell that the root has
+//! gone, moved or come back.
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use alcove_core::fs::real_path;
 
-/// As many links in a row as the kernel follows.
-const MAX_LINKS: usize = 40;
+use crate::file::path::MAX_LINKS;
 
-/// The real path of each name that `root` is reached through, links and their targets included.
-pub(super) fn anchors(root: &Path) -> BTreeSet<Arc<Path>> {
-    let mut found = BTreeSet::new();
-    let mut pending: Vec<PathBuf> = vec![root.to_owned()];
+/// Returns the real path of each name that `root` is reached through, with links and their targets.
+pub(super) fn find_anchors(root: &Path) -> BTreeSet<Arc<Path>> {
+    let mut anchors = BTreeSet::new();
+    let mut pending = vec![root.to_owned()];
+
     for _ in 0..MAX_LINKS {
-        let Some(way) = pending.pop() else { break };
-        for step in way.ancestors() {
-            let (Some(parent), Some(name)) = (step.parent(), step.file_name()) else {
+        let Some(path) = pending.pop() else {
+            break;
+        };
+
+        for ancestor in path.ancestors() {
+            let (Some(parent), Some(name)) = (ancestor.parent(), ancestor.file_name()) else {
                 continue;
             };
-            let Ok(parent) = fs::canonicalize(parent) else {
+            let Ok(real_parent) = fs::canonicalize(parent) else {
                 continue;
             };
-            let anchor = parent.join(name);
-            if found.insert(Arc::from(anchor.as_path()))
-                && let Ok(target) = fs::read_link(&anchor)
-            {
-                pending.push(parent.join(target));
+
+            let anchor = real_parent.join(name);
+            let is_new = anchors.insert(Arc::from(anchor.as_path()));
+            if is_new && let Ok(target) = fs::read_link(&anchor) {
+                pending.push(real_parent.join(target));
             }
         }
     }
-    found.insert(real_path(root).into());
-    found
+
+    anchors.insert(real_path(root).into());
+    anchors
 }

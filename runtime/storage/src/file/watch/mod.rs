@@ -1,48 +1,60 @@
-//! The watch on `file:`. Events only say where to look; the disk says what happened.
+//! The verb `watch`. The kernel's events only say where to look, and the disk says what happened.
+//!
+//! All watches share one [`Watcher`], which puts each event into the inbox of every watch that it
+//! concerns. When the reader of a [`FileFeed`] takes its changes, the feed's [`TreeWatch`] goes
+//! through those events on a blocking thread, and looks at the paths that they name.
 
 mod anchor;
+mod event;
 mod inode;
-mod kernel;
 mod tree_watch;
+mod watcher;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-
-use self::kernel::FsEvent;
-pub(super) use self::kernel::Watcher;
-use self::tree_watch::TreeWatch;
-use super::disk::{FsContext, Work};
 use alcove_core::resource::{Caller, Change, Feed, Result, Scope};
-use alcove_core::sync::Inbox;
+use async_trait::async_trait;
+use tokio::runtime::Handle;
+
+use self::event::Listener;
+use self::tree_watch::TreeWatch;
+pub(super) use self::watcher::Watcher;
+use super::disk::{FsContext, WorkKind};
 
 /// How often a watch that cannot cover its whole tree says so, and tries again.
-const RETRY: Duration = Duration::from_secs(5);
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
+/// The feed of one watch on `file:`.
 pub(super) struct FileFeed {
-    visit: FsContext,
-    inbox: Arc<Inbox<FsEvent>>,
+    context: FsContext,
+    inbox: Listener,
     scope: Arc<Scope>,
-    /// Away while a blocking thread works on it.
-    survey: Option<TreeWatch>,
+    /// This is `None` while a blocking thread works on it. If it never comes back, the feed only
+    /// tells its reader to look again, at each [`RETRY_INTERVAL`].
+    tree: Option<TreeWatch>,
 }
 
 impl FileFeed {
-    pub async fn open(visit: FsContext, watcher: Arc<Watcher>, scope: Arc<Scope>) -> Result<Self> {
-        let inbox = Arc::new(Inbox::default());
+    pub async fn open(
+        context: FsContext,
+        watcher: Arc<Watcher>,
+        scope: Arc<Scope>,
+    ) -> Result<Self> {
+        let inbox = Listener::default();
         let start = {
-            let view = visit.view.clone();
+            let view = context.view.clone();
             let scope = scope.clone();
             let inbox = inbox.clone();
             move || TreeWatch::start(view, watcher, scope, inbox)
         };
-        let survey = visit.on_thread(Work::Watch, start).await?;
+        let tree = context.on_thread(WorkKind::Watch, start).await?;
+
         Ok(Self {
-            visit,
+            context,
             inbox,
             scope,
-            survey: Some(survey),
+            tree: Some(tree),
         })
     }
 }
@@ -50,26 +62,30 @@ impl FileFeed {
 #[async_trait]
 impl Feed for FileFeed {
     async fn ready(&mut self) {
-        if self.survey.as_ref().is_some_and(TreeWatch::is_complete) {
+        if self.tree.as_ref().is_some_and(TreeWatch::is_complete) {
             self.inbox.ready().await;
         } else {
-            tokio::time::sleep(RETRY).await;
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
     }
 
     async fn take(&mut self, _reader: &Caller) -> Vec<Change> {
-        let alcove_core::sync::Taken {
-            items: sightings,
-            lost,
-        } = self.inbox.take();
-        if let Some(mut survey) = self.survey.take() {
-            let work = move || Ok((survey.changes(sightings, lost), survey));
-            if let Ok((changes, survey)) = self.visit.on_thread(Work::Watch, work).await {
-                self.survey = Some(survey);
-                return changes;
+        let events = self.inbox.take();
+        let Some(mut tree) = self.tree.take() else {
+            return vec![Change::rescan(&self.scope.root)];
+        };
+
+        let work = move || {
+            let changes = tree.process(events);
+            Ok((changes, tree))
+        };
+        match self.context.on_thread(WorkKind::Watch, work).await {
+            Ok((changes, tree)) => {
+                self.tree = Some(tree);
+                changes
             }
+            Err(_) => vec![Change::rescan(&self.scope.root)],
         }
-        vec![Change::rescan(&self.scope.root)]
     }
 
     fn withhold(&mut self) {
@@ -79,17 +95,21 @@ impl Feed for FileFeed {
 
 impl Drop for FileFeed {
     fn drop(&mut self) {
-        // Giving back the kernel's watches blocks.
-        if let (Some(survey), Ok(runtime)) =
-            (self.survey.take(), tokio::runtime::Handle::try_current())
-        {
-            let visit = self.visit.clone();
-            self.inbox.withhold();
-            let release = move || {
-                drop(survey);
-                Ok(())
-            };
-            runtime.spawn(async move { visit.on_thread(Work::Watch, release).await });
-        }
+        let Some(tree) = self.tree.take() else {
+            return;
+        };
+        let Ok(runtime) = Handle::try_current() else {
+            return;
+        };
+
+        // Giving back the kernel's watches blocks, so it is left to a thread. The inbox keeps
+        // nothing in the meantime.
+        self.inbox.withhold();
+        let context = self.context.clone();
+        let release = move || {
+            drop(tree);
+            Ok(())
+        };
+        runtime.spawn(async move { context.on_thread(WorkKind::Watch, release).await });
     }
 }
