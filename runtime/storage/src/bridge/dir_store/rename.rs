@@ -1,108 +1,128 @@
-//! A move as one rename, which a crash cannot leave half done.
+//! Moves an object or a folder with one rename, which a crash cannot leave half done.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::MetadataExt;
+use std::mem;
 use std::path::Path;
 
+use alcove_core::resource::{Error, Kind, Reason};
 use rustix::fs::CWD;
 
-use super::{DirStore, gone, lock, make_folder, open};
+use super::DirStore;
+use super::error::{DiskError, DiskResult, ignore_missing};
+use super::folder::{create_folder, sync_folder};
+use super::list::Depth;
+use super::object_file::ObjectFile;
 use crate::bridge::objects::check_key;
 use crate::bridge::quota::MAX_NAMES;
 use crate::file::rename_at;
-use alcove_core::resource::{Error, Kind, Result};
 
 impl DirStore {
-    pub(super) fn rename_now(
+    /// Moves whatever has the key `from` to the key `to`, and makes that durable.
+    pub(super) fn rename_key(
         &self,
         from: &str,
         to: &str,
         kind: Kind,
         fail_if_exists: bool,
-    ) -> io::Result<Result<()>> {
-        // A key that grew too long could never be read again.
+    ) -> DiskResult<()> {
         if kind == Kind::Directory && to.len() > from.len() {
-            let objects = self
-                .walk(from.to_owned(), true, MAX_NAMES as usize)?
-                .objects;
-            let longest = objects
-                .iter()
-                .map(|object| &object.key[from.len()..])
-                .max_by_key(|rest| rest.len());
-            if let Err(refusal) = check_key(&format!("{to}{}", longest.unwrap_or_default())) {
-                return Ok(Err(refusal));
-            }
+            self.check_moved_keys(from, to)?;
         }
+
         let source = self.root.join(from);
         let destination = self.root.join(to);
         let parent = destination.parent().unwrap_or(&self.root);
         let _locks = lock_both(&source, &destination)?;
-        while let Err(error) =
-            rename_at(CWD, &source, CWD, &destination, fail_if_exists).map_err(io::Error::from)
-        {
-            let refusal = match error.kind() {
+
+        while let Err(errno) = rename_at(CWD, &source, CWD, &destination, fail_if_exists) {
+            let error = io::Error::from(errno);
+            let can_retry = match error.kind() {
+                // The source is there, so it is the destination's folder that is missing.
                 ErrorKind::NotFound if source.symlink_metadata().is_ok() => {
-                    make_folder(parent).or_else(gone)?;
-                    continue;
+                    ignore_missing(create_folder(parent))?;
+                    true
                 }
                 // A crash may have left an empty folder there.
-                ErrorKind::AlreadyExists | ErrorKind::IsADirectory
-                    if fs::remove_dir(&destination).is_ok() =>
-                {
-                    continue;
+                ErrorKind::AlreadyExists | ErrorKind::IsADirectory => {
+                    fs::remove_dir(&destination).is_ok()
                 }
-                ErrorKind::NotFound => Error::not_found("the source is no longer there"),
-                ErrorKind::AlreadyExists if fail_if_exists => {
-                    Error::exists("the destination already exists")
-                }
-                ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => {
-                    Error::denied("the destination is a directory that is not empty")
-                }
-                ErrorKind::IsADirectory | ErrorKind::NotADirectory => {
-                    Error::denied("a file and a directory cannot replace each other")
-                }
-                _ => return Err(error),
+                _ => false,
             };
-            return Ok(Err(refusal));
+            if !can_retry {
+                return Err(rename_error(error, fail_if_exists));
+            }
         }
-        File::open(parent)
-            .and_then(|parent| parent.sync_all())
-            .or_else(gone)?;
-        self.prune_above(&source).map(Ok)
+
+        ignore_missing(sync_folder(parent))?;
+        self.prune_empty_ancestors(&source)?;
+        Ok(())
     }
+
+    /// Refuses to move a folder if a key in it would grow too long ever to be read again.
+    fn check_moved_keys(&self, from: &str, to: &str) -> DiskResult<()> {
+        let listing = self.walk(from.to_owned(), Depth::Recursive, MAX_NAMES as usize)?;
+        let longest_suffix = listing
+            .objects
+            .iter()
+            .map(|object| &object.key[from.len()..])
+            .max_by_key(|suffix| suffix.len())
+            .unwrap_or_default();
+
+        check_key(&format!("{to}{longest_suffix}"))?;
+        Ok(())
+    }
+}
+
+/// Returns the refusal that a failed rename amounts to, or else the fault itself.
+fn rename_error(error: io::Error, fail_if_exists: bool) -> DiskError {
+    let refusal = match error.kind() {
+        ErrorKind::NotFound => Error::not_found("the source is no longer there"),
+        ErrorKind::AlreadyExists if fail_if_exists => {
+            Error::exists("the destination already exists")
+        }
+        ErrorKind::AlreadyExists | ErrorKind::DirectoryNotEmpty => {
+            Error::denied("the destination is a directory that is not empty")
+                .with_reason(Reason::NotEmpty)
+        }
+        ErrorKind::IsADirectory => kind_mismatch(Reason::IsDirectory),
+        ErrorKind::NotADirectory => kind_mismatch(Reason::NotDirectory),
+        _ => return DiskError::Io(error),
+    };
+    DiskError::Refused(refusal.with_source(error))
+}
+
+fn kind_mismatch(reason: Reason) -> Error {
+    Error::denied("a file and a directory cannot replace each other").with_reason(reason)
 }
 
 /// Locks whichever of the two are files, so that no conditional write to either is under way.
 ///
-/// A lock follows its file through a rename, so no order of taking them is safe. Instead, this never
-/// waits for one while it holds the other.
-fn lock_both(a: &Path, b: &Path) -> io::Result<Vec<File>> {
-    let mut paths = [a, b];
+/// A lock follows its file through a rename, so no order of taking them is safe. Instead, this
+/// never waits for one while it holds the other. If the second is busy, it lets the first go and
+/// starts again with the two swapped.
+fn lock_both(source: &Path, destination: &Path) -> io::Result<[Option<ObjectFile>; 2]> {
+    let mut first_path = source;
+    let mut second_path = destination;
     loop {
-        let first = lock(paths[0])?;
-        let Some((second, found)) = open(paths[1])? else {
-            return Ok(first.into_iter().map(|(file, _)| file).collect());
+        let first = ObjectFile::open_locked(first_path)?;
+        let Some(second) = ObjectFile::open(second_path)? else {
+            return Ok([first, None]);
         };
-        // Two hard links to one file have one lock.
-        if first
-            .as_ref()
-            .is_some_and(|(_, first)| first.ino() == found.ino())
+
+        // Two hard links to one file have one lock, which could never be taken twice.
+        if let Some(first) = &first
+            && first.inode() == second.inode()
         {
             return Err(io::Error::other(
                 "the source and the destination are one file",
             ));
         }
-        match second.try_lock() {
-            Ok(()) if fs::metadata(paths[1]).is_ok_and(|now| now.ino() == found.ino()) => {
-                return Ok(first
-                    .into_iter()
-                    .map(|(file, _)| file)
-                    .chain([second])
-                    .collect());
-            }
+
+        match second.file.try_lock() {
+            Ok(()) if second.is_still_at(second_path) => return Ok([first, Some(second)]),
+            Ok(()) | Err(TryLockError::WouldBlock) => mem::swap(&mut first_path, &mut second_path),
             Err(TryLockError::Error(error)) => return Err(error),
-            _ => paths.reverse(),
         }
     }
 }
