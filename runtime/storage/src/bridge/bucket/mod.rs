@@ -1,39 +1,34 @@
-//! Azure Blob, Google Cloud Storage and S3.
+//! A store of objects in Azure Blob Storage, Google Cloud Storage or S3.
+//!
+//! The `object_store` crate speaks each cloud's protocol. This module adds what that crate lacks:
+//! a conditional delete, a probe for servers that ignore conditions, and a transport that reaches
+//! only the configured origin.
 
-mod calls;
+mod backend;
+mod bearer;
+mod delete;
+mod objects;
 mod probe;
+mod put;
 mod transport;
+mod version;
 
+use std::error::Error as StdError;
 use std::path::Path;
 use std::sync::Arc;
 
-use object_store::aws::{AmazonS3Builder, AwsCredential};
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::list::PaginatedListStore;
-use object_store::{ObjectStore, RetryConfig, StaticCredentialProvider};
+use alcove_core::resource::{Error, Reason, Result};
+use alcove_core::secure_url::secure_url;
+use object_store::aws::AwsCredential;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::Url;
 
+use self::backend::{Backend, Location};
+use self::probe::Conditions;
 use self::transport::Transport;
 use super::Held;
-use super::credential::{client, fits_a_header, read_secrets};
-use alcove_core::resource::{Error, Result};
-use alcove_core::secure_url::secure_url;
-
-trait Backend: ObjectStore + PaginatedListStore {}
-
-impl<T: ObjectStore + PaginatedListStore> Backend for T {}
-
-enum Cloud {
-    Azure(Held),
-    Gcs(Held),
-    S3 {
-        keys: Arc<AwsCredential>,
-        region: String,
-    },
-}
+use super::credential::{http_client, is_header_safe, read_secrets};
 
 /// Homes in a cloud's bucket. Its URL ends in the bucket's or container's name.
 ///
@@ -44,120 +39,117 @@ pub struct Bucket {
     cloud: Cloud,
     url: Url,
     transport: Transport,
-    /// Whether the probe found a condition that the server ignores, so that we must look before we act.
-    has_gaps: OnceCell<bool>,
+    /// What the probe found. It is empty until a probe has run to its end.
+    conditions: OnceCell<Conditions>,
 }
 
+/// The cloud that a bucket is in, and the credential for it.
+enum Cloud {
+    Azure(Held),
+    Gcs(Held),
+    S3 {
+        keys: Arc<AwsCredential>,
+        region: String,
+    },
+}
+
+impl Cloud {
+    /// Returns the credential of a cloud that takes a bearer token. S3 takes a signature instead.
+    fn bearer_credential(&self) -> Option<&Held> {
+        match self {
+            Self::Azure(credential) | Self::Gcs(credential) => Some(credential),
+            Self::S3 { .. } => None,
+        }
+    }
+}
+
+/// The contents of an S3 bucket's key file.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct KeyPair {
+struct KeyFile {
     access_key_id: String,
     secret_access_key: String,
     session_token: Option<String>,
 }
 
 impl Bucket {
-    /// An Azure Blob container.
+    /// Returns the store in an Azure Blob container.
     pub fn azure(url: &str, credential: Held, ca_file: Option<&Path>) -> Result<Self> {
         Self::new(url, Cloud::Azure(credential), ca_file)
     }
 
-    /// A Google Cloud Storage bucket.
+    /// Returns the store in a Google Cloud Storage bucket.
     pub fn gcs(url: &str, credential: Held, ca_file: Option<&Path>) -> Result<Self> {
         Self::new(url, Cloud::Gcs(credential), ca_file)
     }
 
-    /// An S3 bucket. `key_file` is JSON with `access_key_id`, `secret_access_key` and perhaps `session_token`.
+    /// Returns the store in an S3 bucket.
+    ///
+    /// `key_file` is JSON with `access_key_id`, `secret_access_key` and perhaps `session_token`.
     pub fn s3(url: &str, region: &str, key_file: &Path, ca_file: Option<&Path>) -> Result<Self> {
-        let pair: KeyPair = read_secrets(
-            key_file,
-            "access_key_id, secret_access_key and perhaps session_token",
-        )?;
-        let keys = AwsCredential {
-            key_id: pair.access_key_id,
-            secret_key: pair.secret_access_key,
-            token: pair.session_token,
-        };
-        if !keys
-            .token
-            .iter()
-            .chain([&keys.key_id])
-            .map(String::as_str)
-            .chain([region])
-            .all(fits_a_header)
-        {
+        let fields = "access_key_id, secret_access_key and perhaps session_token";
+        let file: KeyFile = read_secrets(key_file, fields)?;
+
+        let session_token = file.session_token.as_deref().unwrap_or_default();
+        let sent_in_headers = [session_token, &file.access_key_id, region];
+        if !sent_in_headers.into_iter().all(is_header_safe) {
             return Err(Error::invalid(
                 "the region, the key's id and the session token must be plain ASCII",
             ));
         }
-        Self::new(
-            url,
-            Cloud::S3 {
-                keys: Arc::new(keys),
-                region: region.to_owned(),
-            },
-            ca_file,
-        )
+
+        let keys = AwsCredential {
+            key_id: file.access_key_id,
+            secret_key: file.secret_access_key,
+            token: file.session_token,
+        };
+        let cloud = Cloud::S3 {
+            keys: Arc::new(keys),
+            region: region.to_owned(),
+        };
+        Self::new(url, cloud, ca_file)
     }
 
     fn new(url: &str, cloud: Cloud, ca_file: Option<&Path>) -> Result<Self> {
         let url = secure_url("the bucket's url", url.trim_end_matches('/'))?;
-        // Errors quote the URL, so it must have no place for a secret.
-        let is_bare =
-            url.path().len() > 1 && url.as_str() == url.origin().ascii_serialization() + url.path();
-        let parts = url.as_str().rsplit_once('/').filter(|_| is_bare);
-        let (endpoint, name) = parts.ok_or_else(|| {
-            Error::invalid("the bucket's url must end in its name, with no user, password or query")
-        })?;
+        let location = Location::parse(&url)?;
+
         let transport = Transport {
-            client: client(ca_file)?,
+            client: http_client(ca_file)?,
             origin: url.origin(),
-            closes_after_conditions: matches!(cloud, Cloud::S3 { .. }),
+            close_after_conditional: matches!(cloud, Cloud::S3 { .. }),
         };
-        // Its retries would take in conditional writes.
-        let once = RetryConfig {
-            max_retries: 0,
-            ..RetryConfig::default()
-        };
-        let backend: object_store::Result<Box<dyn Backend>> = match &cloud {
-            // The account's name counts only in a shared key's signature.
-            Cloud::Azure(held) => MicrosoftAzureBuilder::new()
-                .with_account("alcove")
-                .with_endpoint(endpoint.to_owned())
-                .with_container_name(name)
-                .with_credentials(transport::for_azure(held.clone()))
-                .with_http_connector(transport.clone())
-                .with_retry(once)
-                .build()
-                .map(|store| Box::new(store) as _),
-            Cloud::Gcs(held) => GoogleCloudStorageBuilder::new()
-                .with_base_url(endpoint)
-                .with_bucket_name(name)
-                .with_credentials(transport::for_gcs(held.clone()))
-                .with_http_connector(transport.clone())
-                .with_retry(once)
-                .build()
-                .map(|store| Box::new(store) as _),
-            Cloud::S3 { keys, region } => AmazonS3Builder::new()
-                .with_endpoint(endpoint)
-                .with_bucket_name(name)
-                .with_region(region)
-                .with_credentials(Arc::new(StaticCredentialProvider::new(AwsCredential {
-                    key_id: keys.key_id.clone(),
-                    secret_key: keys.secret_key.clone(),
-                    token: keys.token.clone(),
-                })))
-                .with_http_connector(transport.clone())
-                .with_retry(once)
-                .build()
-                .map(|store| Box::new(store) as _),
-        };
+        let backend = backend::build(&cloud, location, transport.clone()).map_err(invalid_input)?;
+
         Ok(Self {
-            backend: backend.map_err(Error::invalid)?,
+            backend,
             cloud,
             url,
             transport,
-            has_gaps: OnceCell::new(),
+            conditions: OnceCell::new(),
         })
     }
+}
+
+/// Returns the error for a setting or a name that `object_store` rejected.
+fn invalid_input(error: impl StdError + Send + Sync + 'static) -> Error {
+    Error::invalid(&error).with_source(error)
+}
+
+/// Returns the error for a request to the bucket that failed.
+fn request_failed(error: impl StdError + Send + Sync + 'static) -> Error {
+    let timed_out = is_timeout(&error);
+    let failure = Error::from_source(error).context("the bucket of Homes failed");
+    if timed_out {
+        failure.with_reason(Reason::TimedOut)
+    } else {
+        failure
+    }
+}
+
+/// Whether the HTTP client's timeout is among the causes of `error`.
+fn is_timeout(error: &(dyn StdError + 'static)) -> bool {
+    std::iter::successors(Some(error), |&cause| cause.source())
+        .filter_map(|cause| cause.downcast_ref::<reqwest::Error>())
+        .any(reqwest::Error::is_timeout)
 }

@@ -1,89 +1,128 @@
-//! Finds out, before the first write, which conditions a server really honours.
+//! Finds out, before the first write, which conditions a server really enforces.
+//!
+//! The probe makes a scratch object, and sends it requests that the server ought to refuse. A
+//! server that lets a write replace a newer object is rejected, since writers would overwrite each
+//! other. One that only ignores the version on a delete, or on an object that is gone, is still
+//! used: the bucket then checks the version itself just before it acts.
 
-use super::Bucket;
+use alcove_core::resource::{Condition, Error, ErrorKind, Result};
+use uuid::Uuid;
+
+use super::{Bucket, Cloud};
 use crate::bridge::format::PROBE_PREFIX;
 use crate::bridge::objects::Objects;
-use alcove_core::resource::{Condition, Error, ErrorKind, Result};
 
-/// Whether the server let through what it should have refused.
-fn accepted<T>(outcome: Result<T>) -> Result<bool> {
-    match outcome {
-        Err(refusal) if refusal.is(ErrorKind::Conflict) || refusal.is(ErrorKind::Exists) => {
-            Ok(false)
-        }
-        outcome => outcome.map(|_| true),
-    }
+/// How well a usable server enforces conditions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Conditions {
+    AllEnforced,
+    /// A version must be checked before the request that names it is sent.
+    SomeIgnored,
 }
 
 impl Bucket {
+    /// Runs the probe, but accepts a bucket that fails only its writes.
+    ///
     /// A bucket that is full must still open, or nothing could be deleted from it.
     pub(super) async fn probe_at_start(&self) -> Result<()> {
-        match self.has_gaps().await {
-            Err(error) if error.is(ErrorKind::Failed) => {
-                let (listed, deleted) = (
-                    self.list("", false, 1).await,
-                    self.send_delete(PROBE_PREFIX, None).await,
-                );
-                listed.and(deleted).map_err(|_| error.clone())?;
-                tracing::warn!(
-                    "the bucket takes no writes; it will be tested before the first that it takes: {error}"
-                );
-                Ok(())
-            }
-            outcome => outcome.map(drop),
+        let Err(error) = self.probed_conditions().await else {
+            return Ok(());
+        };
+        if !error.is(ErrorKind::Failed) || !self.can_list_and_delete().await {
+            return Err(error);
         }
+
+        tracing::warn!(
+            "the bucket takes no writes; it will be tested before the first that it takes: {error}"
+        );
+        Ok(())
     }
 
-    pub(super) async fn has_gaps(&self) -> Result<bool> {
-        self.has_gaps
-            .get_or_try_init(|| self.try_conditions())
-            .await
-            .copied()
+    /// Returns what the probe found, and runs it first if none has finished yet.
+    pub(super) async fn probed_conditions(&self) -> Result<Conditions> {
+        let conditions = self.conditions.get_or_try_init(|| self.run_probe()).await?;
+        Ok(*conditions)
     }
 
-    async fn try_conditions(&self) -> Result<bool> {
-        let key = format!("{PROBE_PREFIX}{}", uuid::Uuid::new_v4());
-        let gaps = self.find_gaps(&key).await;
-        let tidied = self.send_delete(&key, None).await;
-        let gaps = gaps?;
-        if !gaps.is_empty() {
+    async fn can_list_and_delete(&self) -> bool {
+        let recursive = false;
+        let listed = self.list("", recursive, 1).await;
+        let deleted = self.send_delete(PROBE_PREFIX, None).await;
+        listed.is_ok() && deleted.is_ok()
+    }
+
+    /// Tests the server on a scratch object, which is deleted whatever the outcome.
+    async fn run_probe(&self) -> Result<Conditions> {
+        let key = format!("{PROBE_PREFIX}{}", Uuid::new_v4());
+        let probed = self.find_ignored_conditions(&key).await;
+        let cleanup = self.send_delete(&key, None).await;
+
+        let ignored = probed?;
+        let conditions = if ignored.is_empty() {
+            Conditions::AllEnforced
+        } else {
             tracing::warn!(
                 "the bucket ignores {}; Alcove checks first, so a narrow race remains",
-                gaps.join(" and ")
+                ignored.join(" and ")
             );
-        }
-        tidied.map(|()| !gaps.is_empty())
+            Conditions::SomeIgnored
+        };
+
+        cleanup?;
+        Ok(conditions)
     }
 
-    /// Sends no bytes of content that a full credential would refuse, where versions allow.
-    async fn find_gaps(&self, key: &str) -> Result<Vec<&'static str>> {
-        // S3's version is a hash of the content.
-        let differs = matches!(self.cloud, super::Cloud::S3 { .. });
-        let put = |round: u8, condition| {
-            self.put_within_headroom(key, vec![round; usize::from(differs)].into(), condition)
-        };
-        let unsafe_bucket = |what: &str| {
-            Error::invalid(format!(
-                "the bucket accepts {what}, so writers would overwrite each other: use another"
-            ))
-        };
+    /// Returns the ignored conditions that can be worked around, and fails on any other.
+    async fn find_ignored_conditions(&self, key: &str) -> Result<Vec<&'static str>> {
+        let first_version = self.probe_put(key, 1, Condition::Absent).await?;
+        let if_first_version = || Condition::Matches(first_version.clone());
 
-        let stale = put(1, Condition::Absent).await?;
-        if accepted(put(2, Condition::Absent).await)? {
+        if was_accepted(self.probe_put(key, 2, Condition::Absent).await)? {
             return Err(unsafe_bucket("a second If-None-Match: *"));
         }
-        put(3, Condition::Matches(stale.clone())).await?;
-        if accepted(put(4, Condition::Matches(stale.clone())).await)? {
+
+        // This write makes the first version stale for every request after it.
+        self.probe_put(key, 3, if_first_version()).await?;
+        if was_accepted(self.probe_put(key, 4, if_first_version()).await)? {
             return Err(unsafe_bucket("a stale If-Match"));
         }
-        let mut gaps = Vec::new();
-        if accepted(self.send_delete(key, Some(&stale)).await)? {
-            gaps.push("If-Match on a delete");
+
+        let mut ignored = Vec::new();
+        if was_accepted(self.send_delete(key, Some(&first_version)).await)? {
+            ignored.push("If-Match on a delete");
         }
+
         self.send_delete(key, None).await?;
-        if accepted(put(5, Condition::Matches(stale)).await)? {
-            gaps.push("If-Match on a missing object");
+        if was_accepted(self.probe_put(key, 5, if_first_version()).await)? {
+            ignored.push("If-Match on a missing object");
         }
-        Ok(gaps)
+        Ok(ignored)
     }
+
+    /// Writes the scratch object so that it gets a new version.
+    ///
+    /// The object is empty where it can be, so that a credential with no headroom still passes.
+    /// S3's version is a hash of the content, so there each round writes a different byte.
+    async fn probe_put(&self, key: &str, round: u8, condition: Condition) -> Result<String> {
+        let data = match self.cloud {
+            Cloud::S3 { .. } => vec![round],
+            Cloud::Azure(_) | Cloud::Gcs(_) => Vec::new(),
+        };
+        self.put_within_headroom(key, data.into(), condition).await
+    }
+}
+
+/// Whether the server carried out a request whose condition was false.
+fn was_accepted<T>(result: Result<T>) -> Result<bool> {
+    match result {
+        Ok(_) => Ok(true),
+        Err(error) if error.is(ErrorKind::Conflict) || error.is(ErrorKind::Exists) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+fn unsafe_bucket(accepted: &str) -> Error {
+    Error::invalid(format!(
+        "the bucket accepts {accepted}, so writers would overwrite each other: use another"
+    ))
 }

@@ -1,0 +1,46 @@
+//! The HTTP client that carries secrets, both to a bucket and to a credential's issuer.
+
+use std::path::Path;
+use std::time::Duration;
+
+use alcove_core::fs::read_text;
+use alcove_core::resource::{Error, Result};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client};
+
+/// The longest wait for a connection, so that a server that is out of reach shows quickly.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The longest that a request may take. It includes the body, which may be a whole object.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Returns a client that follows no redirect and uses no proxy.
+///
+/// With `ca_file` it trusts those certificates beside the system's.
+pub(in crate::bridge) fn http_client(ca_file: Option<&Path>) -> Result<Client> {
+    let mut builder = Client::builder()
+        .no_proxy()
+        .redirect(Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(REQUEST_TIMEOUT);
+    if let Some(file) = ca_file {
+        builder = builder.tls_certs_merge(read_certificates(file)?);
+    }
+    builder.build().map_err(Error::from_source)
+}
+
+fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
+    let pem = read_text(file)?;
+    match Certificate::from_pem_bundle(pem.as_bytes()) {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(Error::invalid(format!(
+            "{} holds no PEM certificate",
+            file.display()
+        ))),
+    }
+}
+
+/// Whether `text` can be sent in a header. `object_store` panics on a secret that cannot.
+pub(in crate::bridge) fn is_header_safe(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_graphic())
+}
