@@ -1,70 +1,99 @@
-//! Contents: a header with a nonce, then blocks of 64 KiB, each a NaCl secretbox with its tag first.
-
-use dryoc::classic::crypto_secretbox::{crypto_secretbox_easy, crypto_secretbox_open_easy};
+//! Encrypts the contents of an object.
+//!
+//! A stored object is a header and then blocks. The header is a magic string and a nonce. Each
+//! block is a NaCl secretbox of up to 64 KiB, with its tag first.
 
 use alcove_core::resource::{Error, Result};
+use dryoc::classic::crypto_secretbox::{crypto_secretbox_easy, crypto_secretbox_open_easy};
 
+/// The bytes that every stored object starts with.
 const MAGIC: &[u8] = b"RCLONE\0\0";
-const HEADER: usize = MAGIC.len() + size_of::<Nonce>();
-const PLAIN: usize = 64 * 1024;
-const TAG: usize = 16;
 
+/// The size of the magic string and the nonce together.
+const HEADER_SIZE: usize = MAGIC.len() + size_of::<Nonce>();
+
+/// The size of the plaintext of every block but the last.
+const PLAIN_BLOCK_SIZE: usize = 64 * 1024;
+
+/// The size of a block's authentication tag.
+const TAG_SIZE: usize = 16;
+
+/// The stored size of every block but the last.
+const SEALED_BLOCK_SIZE: usize = TAG_SIZE + PLAIN_BLOCK_SIZE;
+
+/// The key that contents are encrypted with.
 pub(super) type Key = [u8; 32];
+
+/// The nonce of one block. The header holds that of the first.
 pub(super) type Nonce = [u8; 24];
 
-pub(super) fn stored_size(plain: u64) -> u64 {
-    plain.saturating_add(HEADER as u64 + TAG as u64 * plain.div_ceil(PLAIN as u64))
+/// Returns the size of the object that stores a plaintext of `plain_size` bytes.
+pub(super) fn stored_size(plain_size: u64) -> u64 {
+    let blocks = plain_size.div_ceil(PLAIN_BLOCK_SIZE as u64);
+    let overhead = HEADER_SIZE as u64 + TAG_SIZE as u64 * blocks;
+    plain_size.saturating_add(overhead)
 }
 
-/// A damaged object gives a size too: reading it is what fails.
-pub(super) fn plain_size(stored: u64) -> u64 {
-    let body = stored.saturating_sub(HEADER as u64);
-    body.saturating_sub(TAG as u64 * body.div_ceil((PLAIN + TAG) as u64))
+/// Returns the size of the plaintext in an object of `stored_size` bytes.
+///
+/// A damaged object has a size too. Only reading it fails.
+pub(super) fn plain_size(stored_size: u64) -> u64 {
+    let body_size = stored_size.saturating_sub(HEADER_SIZE as u64);
+    let blocks = body_size.div_ceil(SEALED_BLOCK_SIZE as u64);
+    body_size.saturating_sub(TAG_SIZE as u64 * blocks)
 }
 
-pub(super) fn seal(key: &Key, nonce: &Nonce, plain: &[u8]) -> Result<Vec<u8>> {
+/// Returns the object that stores `plain`.
+pub(super) fn encrypt(key: &Key, first_nonce: &Nonce, plain: &[u8]) -> Result<Vec<u8>> {
     let mut stored = vec![0; stored_size(plain.len() as u64) as usize];
-    stored[..HEADER].copy_from_slice(&[MAGIC, nonce].concat());
-    for (index, (plain, sealed)) in plain
-        .chunks(PLAIN)
-        .zip(stored[HEADER..].chunks_mut(TAG + PLAIN))
-        .enumerate()
-    {
-        crypto_secretbox_easy(sealed, plain, &nonce_of_block(nonce, index), key)
-            .map_err(Error::failed)?;
+    let (header, body) = stored.split_at_mut(HEADER_SIZE);
+    header[..MAGIC.len()].copy_from_slice(MAGIC);
+    header[MAGIC.len()..].copy_from_slice(first_nonce);
+
+    let plain_blocks = plain.chunks(PLAIN_BLOCK_SIZE);
+    let sealed_blocks = body.chunks_mut(SEALED_BLOCK_SIZE);
+    for (index, (plain_block, sealed_block)) in plain_blocks.zip(sealed_blocks).enumerate() {
+        let nonce = block_nonce(first_nonce, index);
+        crypto_secretbox_easy(sealed_block, plain_block, &nonce, key)
+            .map_err(Error::from_source)?;
     }
     Ok(stored)
 }
 
-/// All of the plaintext, or none.
-pub(super) fn open(key: &Key, stored: &[u8]) -> Result<Vec<u8>> {
-    let damaged =
-        || Error::failed("the stored object is damaged, or was encrypted with another password");
-    let (nonce, body) = stored
-        .strip_prefix(MAGIC)
-        .and_then(<[u8]>::split_first_chunk)
-        .ok_or_else(damaged)?;
-    if (1..=TAG).contains(&(body.len() % (TAG + PLAIN))) {
+/// Returns the plaintext of a stored object. One damaged block fails all of it.
+pub(super) fn decrypt(key: &Key, stored: &[u8]) -> Result<Vec<u8>> {
+    let after_magic = stored.strip_prefix(MAGIC).ok_or_else(damaged)?;
+    let (first_nonce, body) = after_magic.split_first_chunk().ok_or_else(damaged)?;
+
+    // A last block that is short still holds its tag and at least one byte.
+    let short_block_size = body.len() % SEALED_BLOCK_SIZE;
+    if (1..=TAG_SIZE).contains(&short_block_size) {
         return Err(damaged());
     }
+
     let mut plain = vec![0; plain_size(stored.len() as u64) as usize];
-    for (index, (sealed, plain)) in body
-        .chunks(TAG + PLAIN)
-        .zip(plain.chunks_mut(PLAIN))
-        .enumerate()
-    {
-        crypto_secretbox_open_easy(plain, sealed, &nonce_of_block(nonce, index), key)
+    let sealed_blocks = body.chunks(SEALED_BLOCK_SIZE);
+    let plain_blocks = plain.chunks_mut(PLAIN_BLOCK_SIZE);
+    for (index, (sealed_block, plain_block)) in sealed_blocks.zip(plain_blocks).enumerate() {
+        let nonce = block_nonce(first_nonce, index);
+        crypto_secretbox_open_easy(plain_block, sealed_block, &nonce, key)
             .map_err(|_| damaged())?;
     }
     Ok(plain)
 }
 
-/// The nonce counts blocks as one little-endian number.
-fn nonce_of_block(first: &Nonce, index: usize) -> Nonce {
+/// Returns the first nonce plus `index`, where a nonce is one little-endian number that wraps.
+fn block_nonce(first_nonce: &Nonce, index: usize) -> Nonce {
+    let mut nonce = *first_nonce;
     let mut carry = index as u64;
-    first.map(|byte| {
-        let sum = carry + u64::from(byte);
+    for byte in &mut nonce {
+        let sum = carry + u64::from(*byte);
+        *byte = sum as u8;
         carry = sum >> 8;
-        sum as u8
-    })
+    }
+    nonce
+}
+
+fn damaged() -> Error {
+    Error::failed("the stored object is damaged, or was encrypted with another password")
 }

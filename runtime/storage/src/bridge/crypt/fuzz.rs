@@ -1,46 +1,54 @@
-use super::blocks::{Nonce, open, plain_size, seal, stored_size};
-use super::names::{Names, has_version_stamp};
+//! The fuzz target for the encryption of names and contents.
 
-/// As something stored, and as something to store.
+use super::blocks::{self, Key, Nonce};
+use super::names::{NameCipher, has_version_stamp};
+
+/// Any fixed key will do.
+const CONTENT_KEY: Key = [3; 32];
+
+/// Tries `input` as a name and as contents, each both as stored and as something to store.
 pub fn crypt(input: &[u8]) {
-    let (names, key, text) = (
-        Names::new([1; 32], [2; 16]),
-        [3; 32],
-        String::from_utf8_lossy(input),
-    );
-    has_version_stamp(&text);
-    names.decrypt(&text);
-    if let Ok(encrypted) = names.encrypt(&text)
+    check_names(&String::from_utf8_lossy(input));
+    check_forgery_is_refused(input);
+    check_contents(input);
+}
+
+fn check_names(path: &str) {
+    let names = NameCipher::new([1; 32], [2; 16]);
+
+    // These two only have to return without a panic.
+    has_version_stamp(path);
+    names.decrypt(path);
+
+    if let Ok(encrypted) = names.encrypt(path)
         && let Some(decrypted) = names.decrypt(&encrypted)
     {
-        // No key has an empty part: a path with one is refused before it gets here.
-        assert!(
-            decrypted
-                .split('/')
-                .eq(text.split('/').filter(|name| !name.is_empty())),
-            "{decrypted:?}"
-        );
+        // Empty names may be lost, since a path with one is refused before it reaches a store.
+        let expected = path.split('/').filter(|name| !name.is_empty());
+        assert!(decrypted.split('/').eq(expected), "{decrypted:?}");
     }
+}
 
-    assert!(
-        open(&key, input).is_err() || plain_size(input.len() as u64) == 0,
-        "a forged block was opened"
-    );
-    let mut sealed = seal(&key, &Nonce::default(), input).unwrap();
-    assert_eq!(
-        (
-            stored_size(input.len() as u64),
-            plain_size(sealed.len() as u64)
-        ),
-        (sealed.len() as u64, input.len() as u64)
-    );
-    assert!(open(&key, &sealed).is_ok_and(|opened| opened == input));
-    if let Some(&chosen) = input.first() {
-        let place = usize::from(chosen) % sealed.len();
-        sealed[place] ^= 1;
+/// An empty object has no block and so no tag, which lets anybody forge one.
+fn check_forgery_is_refused(stored: &[u8]) {
+    let is_refused = blocks::decrypt(&CONTENT_KEY, stored).is_err();
+    let is_empty = blocks::plain_size(stored.len() as u64) == 0;
+    assert!(is_refused || is_empty, "a forged block was opened");
+}
+
+/// Checks the sizes and the round trip, and that a flipped bit is noticed.
+fn check_contents(plain: &[u8]) {
+    let mut stored = blocks::encrypt(&CONTENT_KEY, &Nonce::default(), plain).unwrap();
+    assert_eq!(blocks::stored_size(plain.len() as u64), stored.len() as u64);
+    assert_eq!(blocks::plain_size(stored.len() as u64), plain.len() as u64);
+    assert_eq!(blocks::decrypt(&CONTENT_KEY, &stored).unwrap(), plain);
+
+    if let Some(&first_byte) = plain.first() {
+        let offset = usize::from(first_byte) % stored.len();
+        stored[offset] ^= 1;
         assert!(
-            open(&key, &sealed).is_err(),
-            "damage at {place} went unseen"
+            blocks::decrypt(&CONTENT_KEY, &stored).is_err(),
+            "damage at {offset} went unseen"
         );
     }
 }

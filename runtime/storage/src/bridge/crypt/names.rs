@@ -1,129 +1,119 @@
-//! Names: each part padded, enciphered as one wide block (EME) and written in base32hex.
-
-use aes::Aes256;
-use aes::cipher::{BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
-use data_encoding::BASE32_DNSSEC;
+//! Encrypts the key of an object, one name at a time.
+//!
+//! Each name between the slashes is padded as in PKCS #7, enciphered with [`Eme`], and written in
+//! lower-case base32hex.
 
 use alcove_core::resource::{Error, Result};
+use data_encoding::BASE32_DNSSEC;
 
-const BLOCK: usize = 16;
-/// One byte more would be stored as 256, too long for most disks.
-const MAX_NAME: usize = 143;
+use super::eme::{BLOCK_SIZE, Eme, MAX_BLOCKS};
 
-pub(super) struct Names {
-    cipher: Aes256,
-    tweak: u128,
+/// The longest name, in bytes. One byte more would be stored as 256, too long for most disks.
+const MAX_NAME_LENGTH: usize = 143;
+
+/// The form of the stamp on an old version of a file, where each `0` stands for any digit.
+const VERSION_STAMP: &[u8] = b"-v0000-00-00-000000-000";
+
+/// Turns the keys that callers use into those that are stored, and back.
+pub(super) struct NameCipher {
+    eme: Eme,
 }
 
-impl Names {
-    pub fn new(key: [u8; 32], tweak: [u8; BLOCK]) -> Self {
+impl NameCipher {
+    pub fn new(key: [u8; 32], tweak: [u8; BLOCK_SIZE]) -> Self {
         Self {
-            cipher: Aes256::new(&key.into()),
-            tweak: u128::from_le_bytes(tweak),
+            eme: Eme::new(key, tweak),
         }
     }
 
-    pub fn encrypt(&self, key: &str) -> Result<String> {
-        let part = |name: &str| {
-            if name.len() > MAX_NAME {
-                return Err(Error::invalid(format!(
-                    "the name is too long: encrypted, it may have {MAX_NAME} bytes"
-                )));
-            }
-            let (mut padded, padding) = (name.as_bytes().to_vec(), BLOCK - name.len() % BLOCK);
-            padded.resize(name.len() + padding, padding as u8);
-            Ok(BASE32_DNSSEC.encode(&self.eme(&padded, |block| self.forward(block))))
-        };
-        Ok(key
-            .split('/')
-            .filter(|name| !name.is_empty())
-            .map(part)
-            .collect::<Result<Vec<_>>>()?
-            .join("/"))
-    }
-
-    /// None if it was not encrypted with this key.
-    pub fn decrypt(&self, key: &str) -> Option<String> {
-        let part = |name: &str| {
-            let mut plain = self.eme(&decode(name)?, |block| self.backward(block));
-            let padding = *plain
-                .last()
-                .filter(|&&count| (1..=BLOCK).contains(&count.into()))?;
-            plain
-                .split_off(plain.len() - usize::from(padding))
-                .iter()
-                .all(|&byte| byte == padding)
-                .then_some(())?;
-            String::from_utf8(plain)
-                .ok()
-                .filter(|name| !name.contains('/'))
-        };
-        Some(
-            key.split('/')
-                .map(part)
-                .collect::<Option<Vec<_>>>()?
-                .join("/"),
-        )
-    }
-
-    fn forward(&self, block: u128) -> u128 {
-        let mut bytes = block.to_le_bytes().into();
-        self.cipher.encrypt_block(&mut bytes);
-        u128::from_le_bytes(bytes.into())
-    }
-
-    fn backward(&self, block: u128) -> u128 {
-        let mut bytes = block.to_le_bytes().into();
-        self.cipher.decrypt_block(&mut bytes);
-        u128::from_le_bytes(bytes.into())
-    }
-
-    /// `data` is one or more whole blocks.
-    fn eme(&self, data: &[u8], aes: impl Fn(u128) -> u128) -> Vec<u8> {
-        let double = |block: u128| (block << 1) ^ (0x87 * (block >> 127));
-        let masks =
-            || std::iter::successors(Some(double(self.forward(0))), |&mask| Some(double(mask)));
-        let blocks = data
-            .as_chunks()
-            .0
-            .iter()
-            .map(|block| u128::from_le_bytes(*block));
-        let mut blocks: Vec<u128> = blocks
-            .zip(masks())
-            .map(|(block, mask)| aes(block ^ mask))
-            .collect();
-        let sum = blocks.iter().fold(self.tweak, |sum, block| sum ^ block);
-        let (mut first, mut mix) = (aes(sum) ^ self.tweak, aes(sum) ^ sum);
-        for block in &mut blocks[1..] {
-            mix = double(mix);
-            *block ^= mix;
-            first ^= *block;
+    /// Returns the stored form of `path`. Empty names are left out, so the top stays empty.
+    pub fn encrypt(&self, path: &str) -> Result<String> {
+        let mut names = Vec::new();
+        for name in path.split('/').filter(|name| !name.is_empty()) {
+            names.push(self.encrypt_name(name)?);
         }
-        blocks[0] = first;
-        blocks
-            .into_iter()
-            .zip(masks())
-            .flat_map(|(block, mask)| (aes(block) ^ mask).to_le_bytes())
-            .collect()
+        Ok(names.join("/"))
+    }
+
+    /// Returns the plain form of `path`, or `None` if this cipher did not encrypt it.
+    pub fn decrypt(&self, path: &str) -> Option<String> {
+        let mut names = Vec::new();
+        for name in path.split('/') {
+            names.push(self.decrypt_name(name)?);
+        }
+        Some(names.join("/"))
+    }
+
+    fn encrypt_name(&self, name: &str) -> Result<String> {
+        if name.len() > MAX_NAME_LENGTH {
+            return Err(Error::invalid(format!(
+                "the name is too long: encrypted, it may have {MAX_NAME_LENGTH} bytes"
+            )));
+        }
+        let ciphertext = self.eme.encrypt(&pad(name.as_bytes()));
+        Ok(BASE32_DNSSEC.encode(&ciphertext))
+    }
+
+    fn decrypt_name(&self, stored: &str) -> Option<String> {
+        let padded = self.eme.decrypt(&decode(stored)?);
+        let name = String::from_utf8(unpad(padded)?).ok()?;
+        // A slash would turn one name into two.
+        if name.contains('/') {
+            return None;
+        }
+        Some(name)
     }
 }
 
-/// The blocks of an encrypted name, if it has the form of one.
-pub(in crate::bridge) fn decode(name: &str) -> Option<Vec<u8>> {
-    BASE32_DNSSEC
-        .decode(name.as_bytes())
-        .ok()
-        .filter(|bytes| (1..=128 * BLOCK).contains(&bytes.len()) && bytes.len() % BLOCK == 0)
+/// Fills the last block with bytes that each hold their number. It adds at least one.
+fn pad(name: &[u8]) -> Vec<u8> {
+    let padding = BLOCK_SIZE - name.len() % BLOCK_SIZE;
+    let mut padded = name.to_vec();
+    padded.resize(name.len() + padding, padding as u8);
+    padded
 }
 
-/// rclone leaves `-vYYYY-MM-DD-HHMMSS-mmm` in a file's name in the clear, so it would look for such
-/// a file under another key than ours.
+/// Takes the padding off one or more whole blocks, or returns `None` if it is malformed.
+fn unpad(mut padded: Vec<u8>) -> Option<Vec<u8>> {
+    let last_byte = *padded.last()?;
+    let padding = usize::from(last_byte);
+    if !(1..=BLOCK_SIZE).contains(&padding) {
+        return None;
+    }
+
+    let name_length = padded.len() - padding;
+    if padded[name_length..].iter().any(|&byte| byte != last_byte) {
+        return None;
+    }
+    padded.truncate(name_length);
+    Some(padded)
+}
+
+/// Returns the ciphertext of a stored name, or `None` if it does not have the form of one.
+fn decode(name: &str) -> Option<Vec<u8>> {
+    let bytes = BASE32_DNSSEC.decode(name.as_bytes()).ok()?;
+    let blocks = bytes.len() / BLOCK_SIZE;
+    if bytes.len() % BLOCK_SIZE != 0 || !(1..=MAX_BLOCKS).contains(&blocks) {
+        return None;
+    }
+    Some(bytes)
+}
+
+/// Whether `name` has the form of an encrypted name, under any password.
+pub(in crate::bridge) fn looks_encrypted(name: &str) -> bool {
+    decode(name).is_some()
+}
+
+/// Whether `name` holds a stamp of the form `-vYYYY-MM-DD-HHMMSS-mmm`.
 pub(super) fn has_version_stamp(name: &str) -> bool {
-    const STAMP: &[u8] = b"-v0000-00-00-000000-000";
-    let fits = |(given, wanted): (&u8, &u8)| {
-        given == wanted || (*wanted == b'0' && given.is_ascii_digit())
-    };
-    name.as_bytes()
-        .windows(STAMP.len())
-        .any(|window| window.iter().zip(STAMP).all(fits))
+    let mut windows = name.as_bytes().windows(VERSION_STAMP.len());
+    windows.any(is_version_stamp)
+}
+
+fn is_version_stamp(text: &[u8]) -> bool {
+    let mut pairs = text.iter().zip(VERSION_STAMP);
+    pairs.all(|(&byte, &pattern)| match pattern {
+        b'0' => byte.is_ascii_digit(),
+        _ => byte == pattern,
+    })
 }
