@@ -2,25 +2,33 @@
 
 use std::error::Error as StdError;
 
-use crate::access::Folders;
 use alcove_core::resource::{Error, Result};
 use alcove_core::units::Size;
+
+use crate::access::Folders;
 
 /// The default limit on a team's index, in bytes: room for an old and a new one side by side.
 pub const TEAM_INDEX_MAX: u64 = Size::TEAM_INDEX.0;
 
+/// The grant that covers all of a team's folder.
+const WHOLE_FOLDER: &str = ".";
+
+/// The number of hexadecimal digits in a SHA-256 hash, which names a segment of an index.
+const SHA256_HEX_LENGTH: usize = 64;
+
 /// Says who is on which team, in place of the users file.
 pub trait Teams: Send + Sync + 'static {
-    /// The folder that `person` reaches as `team`, which is `<name>` or `<account>/<name>`. It is
-    /// asked at every call, on a thread that may block. `None` as the person is the operator or a
-    /// provider. An error fails the call, and its caller is shown the message.
+    /// Returns the folder that `person` reaches as `team`, which is `<name>` or `<account>/<name>`.
+    ///
+    /// It is asked at every call, on a thread that may block. `person` is `None` for the operator
+    /// or a provider. An error fails the call, and its caller is shown the message.
     fn team(
         &self,
         person: Option<&str>,
         team: &str,
     ) -> Result<Option<TeamFolder>, Box<dyn StdError + Send + Sync>>;
 
-    /// Told of each write to a team's folder, by the team's id. It must not block.
+    /// Is called for each write to a team's folder, with the team's id. It must not block.
     fn team_changed(&self, _id: &str, _path: &str) {}
 }
 
@@ -33,7 +41,7 @@ pub struct TeamFolder {
 }
 
 impl TeamFolder {
-    /// The folder of the team with this id, with nothing granted yet.
+    /// Returns the folder of the team with this id, with nothing granted yet.
     pub fn new(id: impl Into<String>) -> Self {
         Self {
             id: id.into(),
@@ -42,19 +50,19 @@ impl TeamFolder {
         }
     }
 
-    /// Grants reading a folder of it; `.` is all of it.
+    /// Grants reading a folder of it. The folder `.` is all of it.
     pub fn reads(mut self, folder: impl Into<String>) -> Self {
         self.folders.reads.push(folder.into());
         self
     }
 
-    /// Grants reading and writing a folder of it; `.` is all of it.
+    /// Grants reading and writing a folder of it. The folder `.` is all of it.
     pub fn writes(mut self, folder: impl Into<String>) -> Self {
         self.folders.writes.push(folder.into());
         self
     }
 
-    /// Whether a member who writes all of it may change its index. By default not.
+    /// Sets whether a member who writes all of it may change its index. By default they may not.
     pub fn keeps_index(self, keeps_index: bool) -> Self {
         Self {
             keeps_index,
@@ -63,61 +71,87 @@ impl TeamFolder {
     }
 }
 
+/// The access that a call needs to a team's folder.
 #[derive(Clone, Copy)]
 pub(super) enum Need<'a> {
-    /// To know of a path: it is granted, or on the way to what is.
+    /// To know that this path exists. It must be granted, or be above a folder that is.
     See(&'a str),
     Read(&'a str),
     Write(&'a str),
+    /// To read the index, which takes a grant of the whole folder.
     ReadIndex,
     /// To change the index object of this name.
     KeepIndex(&'a str),
 }
 
-/// Whether `path` is `folder` or inside it. The top is the empty path.
-pub(super) fn holds(folder: &str, path: &str) -> bool {
-    path.strip_prefix(folder)
-        .is_some_and(|rest| folder.is_empty() || rest.is_empty() || rest.starts_with('/'))
+impl Need<'_> {
+    /// Returns the refusal for a member who lacks this access.
+    pub fn refuse<T>(self) -> Result<T> {
+        let refusal = match self {
+            Self::See(path) | Self::Read(path) => Error::denied(format!(
+                "/{path} is not among the team's folders that are granted"
+            )),
+            Self::Write(path) => Error::denied(format!(
+                "/{path} is not among the team's folders that are granted for writing"
+            )),
+            Self::ReadIndex => Error::denied(
+                "a team's index is read only by a member who is granted all of its folder",
+            ),
+            Self::KeepIndex(_) => Error::denied(
+                "a team's index takes only <engine>/manifest.json and seg-<sha256>, \
+                 from a member who writes all of its folder, where the team keeps an index",
+            ),
+        };
+        Err(refusal)
+    }
 }
 
+/// Whether the member's grants in `team` give the access that is needed.
 pub(super) fn team_allows(team: &TeamFolder, need: Need) -> bool {
     let Folders { reads, writes } = &team.folders;
-    let covers = |granted: &String, path: &str| {
-        granted == "." || (!granted.is_empty() && holds(granted, path))
-    };
     let mut readable = reads.iter().chain(writes);
+    let mut writable = writes.iter();
+
     match need {
-        Need::See(path) => readable.any(|granted| covers(granted, path) || holds(path, granted)),
-        Need::Read(path) => readable.any(|granted| covers(granted, path)),
-        Need::Write(path) => writes.iter().any(|granted| covers(granted, path)),
-        Need::ReadIndex => readable.any(|granted| granted == "."),
+        Need::See(path) => readable.any(|grant| covers(grant, path) || holds(path, grant)),
+        Need::Read(path) => readable.any(|grant| covers(grant, path)),
+        Need::Write(path) => writable.any(|grant| covers(grant, path)),
+        Need::ReadIndex => readable.any(|grant| grant == WHOLE_FOLDER),
         Need::KeepIndex(name) => {
-            team.keeps_index && writes.iter().any(|granted| granted == ".") && is_index_object(name)
+            team.keeps_index && writable.any(|grant| grant == WHOLE_FOLDER) && is_index_object(name)
         }
     }
 }
 
-fn is_index_object(name: &str) -> bool {
-    let is_segment = |file: &str| {
-        file.strip_prefix("seg-").is_some_and(|hash| {
-            hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
-        })
+/// Whether `path` is `folder` or inside it. The top is the empty path.
+pub(super) fn holds(folder: &str, path: &str) -> bool {
+    let Some(rest) = path.strip_prefix(folder) else {
+        return false;
     };
-    name.split_once('/')
-        .is_some_and(|(_, file)| file == "manifest.json" || is_segment(file))
+    folder.is_empty() || rest.is_empty() || rest.starts_with('/')
 }
 
-impl Need<'_> {
-    pub fn refuse<T>(self) -> Result<T> {
-        Err(Error::denied(match self {
-            Self::See(path) | Self::Read(path) => format!("/{path} is not among the team's folders that are granted"),
-            Self::Write(path) => format!("/{path} is not among the team's folders that are granted for writing"),
-            Self::ReadIndex => "a team's index is read only by a member who is granted all of its folder".to_owned(),
-            Self::KeepIndex(_) => {
-                "a team's index takes only <engine>/manifest.json and seg-<sha256>, from a member who \
-                writes all of its folder, where the team keeps an index"
-                    .to_owned()
-            }
-        }))
+/// Whether the grant of a folder extends to `path`.
+fn covers(grant: &str, path: &str) -> bool {
+    match grant {
+        WHOLE_FOLDER => true,
+        // An empty grant must not pass for the top.
+        "" => false,
+        folder => holds(folder, path),
     }
+}
+
+/// Whether `name` is `<engine>/manifest.json` or `<engine>/seg-<sha256>`.
+fn is_index_object(name: &str) -> bool {
+    let Some((_engine, file)) = name.split_once('/') else {
+        return false;
+    };
+    match file.strip_prefix("seg-") {
+        Some(hash) => is_sha256_hex(hash),
+        None => file == "manifest.json",
+    }
+}
+
+fn is_sha256_hex(text: &str) -> bool {
+    text.len() == SHA256_HEX_LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
