@@ -1,20 +1,24 @@
-//! From who is asking to what they reach.
+//! The entry to the bridge, which finds the Home or team folder that a caller may use.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
+
+use alcove_core::resource::{Caller, Error, Limits, Result, Uri};
+use alcove_core::sync::{FairSemaphore, blocking};
+use alcove_core::units::Size;
 
 use super::changes::Changes;
 use super::jobs::Jobs;
 use super::objects::Objects;
 use super::quota::Quotas;
-use super::{ScopedStore, Storage, TeamFolder, Teams, format};
+use super::{HomeAction, ScopedStore, Storage, TeamFolder, Teams, format};
 use crate::access::{Folders, Users};
-use alcove_core::resource::{Caller, Error, Limits, Operation, Result, Uri};
-use alcove_core::sync::{FairSemaphore, blocking};
-use alcove_core::units::Size;
 
-const READERS: usize = 8;
+/// The number of calls over HTTP that may read at once. The size of a reply is known only after
+/// the read, so the byte budget cannot bound the memory that reads take.
+const MAX_CONCURRENT_READS: usize = 8;
 
 /// Every Home and team folder of one store.
 #[derive(Clone)]
@@ -24,25 +28,29 @@ pub struct Homes {
     pub(super) jobs: Arc<Jobs>,
     pub(super) changes: Arc<Changes>,
     pub(super) limits: Arc<Limits>,
-    /// FairSemaphore at reading for a call over HTTP, whose size is known only afterwards.
-    pub(super) readers: FairSemaphore,
-    directory: Directory,
+    /// Enforces [`MAX_CONCURRENT_READS`].
+    pub(super) read_permits: FairSemaphore,
+    team_source: TeamSource,
 }
 
-/// Who says what teams there are.
+/// Where teams and their members are looked up.
 #[derive(Clone)]
-enum Directory {
+enum TeamSource {
     /// Any name is a team, and no person is on one.
-    Nobody,
-    Users(Arc<Users>),
+    Unconfigured,
+    UsersFile(Arc<Users>),
     Embedder(Arc<dyn Teams>),
 }
 
+/// Whoever has a Home or a team folder. It displays as the name of their folder in the store.
 #[derive(Clone)]
 pub enum Owner {
     Operator,
+    /// A person, by id.
     Person(String),
+    /// A provider, by its first scheme.
     Provider(String),
+    /// A team, by id.
     Team(String),
 }
 
@@ -57,138 +65,87 @@ impl Display for Owner {
     }
 }
 
-/// A call of the bridge, as far as a person's `home:` grants go.
-#[derive(Clone, Copy)]
-pub enum HomeAction {
-    Read,
-    Stat,
-    List,
-    Write,
-    Delete,
-    Mkdir,
-    Move,
-    Copy,
-}
-
-impl HomeAction {
-    pub fn changes(self) -> bool {
-        !matches!(self, Self::Read | Self::Stat | Self::List)
-    }
-
-    /// The operation that it amounts to.
-    pub fn operation(self) -> Operation {
-        self.granted_by()[0]
-    }
-
-    /// Refuses the action unless the caller's `home:` grants cover it.
-    pub(super) fn check_grant(self, caller: &Caller) -> Result<()> {
-        let is_granted = |operation: &Operation| caller.can("home", operation.as_str());
-        if self.granted_by().iter().any(is_granted) {
-            return Ok(());
-        }
-        let person = caller.id().unwrap_or_default();
-        Err(Error::not_granted(person, "home", self.operation()))
-    }
-
-    /// Any one of these will do. Most operations must look before they act, and a watch lists.
-    fn granted_by(self) -> &'static [Operation] {
-        use Operation::{Copy, Delete, Get, List, Mkdir, Move, Put, Resolve, Watch};
-        match self {
-            Self::Read => &[Get],
-            Self::Stat => &[Resolve, Get, List, Watch, Put, Delete, Move, Copy],
-            Self::List => &[List, Watch],
-            Self::Write => &[Put],
-            Self::Delete => &[Delete],
-            Self::Mkdir => &[Mkdir],
-            Self::Move => &[Move],
-            Self::Copy => &[Copy],
-        }
-    }
-}
-
 impl Homes {
-    /// Opens a store, and refuses one that ignores conditions, has a newer format, or was
-    /// encrypted with another password. Work that a crash interrupted is then finished in the background.
+    /// Opens a store, and refuses one that ignores conditions, has a newer format, or was encrypted
+    /// with another password. Work that a crash interrupted is then finished in the background.
     pub async fn open(storage: impl Into<Storage>) -> Result<Self> {
         let objects = storage.into().0;
         objects.probe().await?;
         format::check(&*objects).await?;
+
         let changes = Changes::new(objects.clone());
+        let jobs = Jobs::start(objects.clone(), changes.clone());
         Ok(Self {
-            jobs: Jobs::start(objects.clone(), changes.clone()),
             objects,
-            changes,
             quotas: Arc::default(),
+            jobs,
+            changes,
             limits: Arc::default(),
-            readers: FairSemaphore::new(READERS).keep_one_free(),
-            directory: Directory::Nobody,
+            read_permits: FairSemaphore::new(MAX_CONCURRENT_READS).keep_one_free(),
+            team_source: TeamSource::Unconfigured,
         })
     }
 
     /// Takes teams from `teams` instead of the host's users file.
-    pub fn with_teams(self, teams: impl Teams) -> Self {
-        Self {
-            directory: Directory::Embedder(Arc::new(teams)),
-            ..self
-        }
+    pub fn with_teams(mut self, teams: impl Teams) -> Self {
+        self.team_source = TeamSource::Embedder(Arc::new(teams));
+        self
     }
 
+    /// Adopts a host's limits, and its users file unless the teams have a source already.
     #[doc(hidden)]
     pub fn for_host(mut self, limits: &Limits, users: Option<Arc<Users>>) -> Self {
-        if let (Directory::Nobody, Some(users)) = (&self.directory, users) {
-            self.directory = Directory::Users(users);
+        if let TeamSource::Unconfigured = self.team_source
+            && let Some(users) = users
+        {
+            self.team_source = TeamSource::UsersFile(users);
         }
-        Self {
-            limits: Arc::new(limits.clone()),
-            ..self
-        }
+        self.limits = Arc::new(limits.clone());
+        self
     }
 
+    /// Returns the directory that holds the store, if it is on this machine.
     #[doc(hidden)]
     pub fn directory(&self) -> Option<&Path> {
         self.objects.directory()
     }
 
+    /// Waits for the jobs under way, and takes over no more from other daemons.
     #[doc(hidden)]
     pub async fn finish_jobs(&self) {
         self.jobs.finish().await;
     }
 
+    /// Returns whether the store holds any object of `owner`.
     #[doc(hidden)]
     pub async fn keeps_files_of(&self, owner: &Owner) -> Result<bool> {
-        check_id(&owner.to_string())?;
-        Ok(self.objects.list(&owner.to_string(), true, 1).await?.len() > 0)
+        let folder = owner.to_string();
+        check_id(&folder)?;
+
+        let found = self.objects.list(&folder, true, 1).await?;
+        Ok(found.len() > 0)
     }
 
+    /// Returns the Home of `owner`, for the owner's own use.
     #[doc(hidden)]
     pub fn home(&self, owner: Owner, quota: Size) -> ScopedStore {
         ScopedStore::new(self.clone(), &owner, &owner, quota, None)
     }
 
+    /// Returns the caller's Home, or their view of the folder of `team`, if their `home:` grants
+    /// cover `action`.
     #[doc(hidden)]
     pub async fn for_caller(
         &self,
         caller: &Caller,
         team: Option<&str>,
-        act: HomeAction,
+        action: HomeAction,
     ) -> Result<ScopedStore> {
-        act.check_grant(caller)?;
+        action.check_grant(caller)?;
         self.for_person(caller.id(), team).await
     }
 
-    pub(super) async fn for_person(
-        &self,
-        person: Option<&str>,
-        team: Option<&str>,
-    ) -> Result<ScopedStore> {
-        person.into_iter().try_for_each(check_id)?;
-        let asker = person.map_or(Owner::Operator, |id| Owner::Person(id.to_owned()));
-        match team {
-            Some(team) => Ok(self.in_team(&asker, self.team(person, team).await?)),
-            None => Ok(self.home(asker, self.limits.person_home)),
-        }
-    }
-
+    /// Returns a provider's view of the folder of `team`, in which it may use `granted`.
     #[doc(hidden)]
     pub async fn team_of_provider(
         &self,
@@ -196,69 +153,103 @@ impl Homes {
         team: &str,
         granted: &Folders,
     ) -> Result<ScopedStore> {
-        Ok(self.in_team(
-            provider,
-            TeamFolder {
-                folders: granted.clone(),
-                ..self.team(None, team).await?
-            },
-        ))
+        let mut folder = self.look_up_team(None, team).await?;
+        folder.folders = granted.clone();
+        Ok(self.team_store(provider, folder))
     }
 
-    fn in_team(&self, asker: &Owner, folder: TeamFolder) -> ScopedStore {
-        ScopedStore::new(
-            self.clone(),
-            asker,
-            &Owner::Team(folder.id.clone()),
-            self.limits.team_folder,
-            Some(folder),
-        )
-    }
-
-    /// As it is at this very call.
-    async fn team(&self, person: Option<&str>, team: &str) -> Result<TeamFolder> {
-        let (account, name) = team
-            .split_once('/')
-            .map_or((None, team), |(account, name)| (Some(account), name));
-        let found = match &self.directory {
-            Directory::Nobody => {
-                (person.is_none() && account.is_none()).then(|| TeamFolder::new(name).writes("."))
+    /// Returns a person's Home, or their view of the folder of `team`, and checks no `home:` grant.
+    /// A `person` of `None` is the operator.
+    pub(super) async fn for_person(
+        &self,
+        person: Option<&str>,
+        team: Option<&str>,
+    ) -> Result<ScopedStore> {
+        let requester = match person {
+            Some(id) => {
+                check_id(id)?;
+                Owner::Person(id.to_owned())
             }
-            Directory::Users(users) => {
-                let roster = users.current().await?;
-                roster
-                    .team_folder(person, account, name)
-                    .map(|(id, keeps_index, folders)| TeamFolder {
-                        id: id.to_owned(),
-                        folders,
-                        keeps_index,
-                    })
-            }
-            Directory::Embedder(teams) => {
-                let (teams, person, team) =
-                    (teams.clone(), person.map(str::to_owned), team.to_owned());
-                let failed =
-                    |error| Error::failed(format!("the teams cannot be looked up: {error}"));
-                blocking(move || teams.team(person.as_deref(), &team).map_err(failed)).await?
-            }
+            None => Owner::Operator,
         };
-        let folder = found
-            .ok_or_else(|| Error::denied(format!("no folder of a team {team:?} is granted")))?;
-        check_id(&folder.id).map(|()| folder)
+
+        let Some(team) = team else {
+            return Ok(self.home(requester, self.limits.person_home));
+        };
+        let folder = self.look_up_team(person, team).await?;
+        Ok(self.team_store(&requester, folder))
     }
 
+    /// Tells the embedder, if it supplies the teams, that `path` changed in a team's folder.
     pub(super) fn team_changed(&self, id: &str, path: &str) {
-        if let Directory::Embedder(teams) = &self.directory {
+        if let TeamSource::Embedder(teams) = &self.team_source {
             teams.team_changed(id, path);
         }
     }
+
+    fn team_store(&self, requester: &Owner, folder: TeamFolder) -> ScopedStore {
+        let owner = Owner::Team(folder.id.clone());
+        let quota = self.limits.team_folder;
+        ScopedStore::new(self.clone(), requester, &owner, quota, Some(folder))
+    }
+
+    /// Returns what `person` is granted of `team`, which is `<name>` or `<account>/<name>`.
+    ///
+    /// The answer is not cached, so a change of membership holds from the next call.
+    async fn look_up_team(&self, person: Option<&str>, team: &str) -> Result<TeamFolder> {
+        let (account, name) = match team.split_once('/') {
+            Some((account, name)) => (Some(account), name),
+            None => (None, team),
+        };
+
+        let found = match &self.team_source {
+            TeamSource::Unconfigured if person.is_none() && account.is_none() => {
+                Some(TeamFolder::new(name).writes("."))
+            }
+            TeamSource::Unconfigured => None,
+            TeamSource::UsersFile(users) => {
+                let snapshot = users.current().await?;
+                let granted = snapshot.team_folder(person, account, name);
+                granted.map(|(id, keeps_index, folders)| TeamFolder {
+                    id: id.to_owned(),
+                    folders,
+                    keeps_index,
+                })
+            }
+            TeamSource::Embedder(teams) => ask_embedder(teams.clone(), person, team).await?,
+        };
+
+        let Some(folder) = found else {
+            return Err(Error::denied(format!(
+                "no folder of a team {team:?} is granted"
+            )));
+        };
+        check_id(&folder.id)?;
+        Ok(folder)
+    }
 }
 
-/// An id is one part of a key.
+/// Looks a team up in the embedder's [`Teams`], which is allowed to block.
+async fn ask_embedder(
+    teams: Arc<dyn Teams>,
+    person: Option<&str>,
+    team: &str,
+) -> Result<Option<TeamFolder>> {
+    let person = person.map(str::to_owned);
+    let team = team.to_owned();
+    blocking(move || {
+        teams.team(person.as_deref(), &team).map_err(|error| {
+            Error::failed(format!("the teams cannot be looked up: {error}"))
+                .with_source(io::Error::other(error))
+        })
+    })
+    .await
+}
+
+/// Refuses an id that cannot be one part of a key in the store.
 fn check_id(id: &str) -> Result<()> {
-    if Uri::is_name(id.as_bytes()) && !id.contains(char::is_control) {
-        Ok(())
-    } else {
-        Err(Error::invalid(format!("{id:?} is not an id")))
+    if !Uri::is_name(id.as_bytes()) || id.contains(char::is_control) {
+        return Err(Error::invalid(format!("{id:?} is not an id")));
     }
+    Ok(())
 }

@@ -1,4 +1,11 @@
 //! The server half of the files bridge: Homes and team folders, on a disk or in a bucket.
+//!
+//! The bottom layer is a flat store of versioned objects: a [`DirStore`], a [`Bucket`], or a
+//! [`Crypt`] over either. [`Homes`] divides that store among its owners, and gives each call a
+//! [`ScopedStore`], which presents one owner's part as a tree of files and checks team grants and
+//! quotas. Work that spans many objects runs as a job that survives a crash (`jobs`), and every
+//! change is reported to the watches that cover it (`changes`). [`serve`] and [`HomeRequest`] offer
+//! the calls as JSON.
 
 mod bucket;
 mod changes;
@@ -7,6 +14,7 @@ mod crypt;
 mod dir_store;
 mod format;
 pub mod fuzz;
+mod home_action;
 mod homes;
 mod jobs;
 mod objects;
@@ -19,11 +27,9 @@ pub use self::bucket::Bucket;
 pub use self::credential::{Held, StoreSecret};
 pub use self::crypt::Crypt;
 pub use self::dir_store::DirStore;
-pub use self::homes::Homes;
-pub use self::homes::{HomeAction, Owner};
-pub use self::objects::Storage;
-pub use self::objects::{Object, check_length};
+pub use self::home_action::HomeAction;
+pub use self::homes::{Homes, Owner};
+pub use self::objects::{Object, Storage, check_length};
 pub use self::scoped::{HomeWatch, Info, ScopedStore};
 pub use self::team::{TEAM_INDEX_MAX, TeamFolder, Teams};
-pub use self::wire::serve;
-pub use self::wire::{HomeReply, HomeRequest};
+pub use self::wire::{HomeReply, HomeRequest, serve};

@@ -1,37 +1,51 @@
 //! What is in a watched tree, as far as this daemon knows.
+//!
+//! The store lists only objects, but a watch reports directories too. A snapshot therefore has a
+//! node for each directory that a key implies, and takes a marker as its directory.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+
+use alcove_core::resource::{ChangeKind, Kind};
 
 use super::Event;
 use crate::bridge::objects::{Found, ancestors};
 use crate::bridge::scoped::MARKER;
 use crate::bridge::team::holds;
-use alcove_core::resource::{ChangeKind, Kind};
 
-/// What a node costs in memory beside its key.
-const NODE_BYTES: usize = 96;
+/// An estimate of the memory that a node takes beside the text of its key.
+const NODE_OVERHEAD_BYTES: usize = 96;
 
 /// The part of a store that a watch covers.
 #[derive(Clone)]
 pub(in crate::bridge) struct Extent {
     /// The key of a file or a directory.
     pub root: String,
+    /// Whether it covers everything below the root, or only the root and its children.
     pub recursive: bool,
 }
 
 impl Extent {
     pub fn contains(&self, key: &str) -> bool {
-        holds(&self.root, key)
-            && (self.recursive || key[self.root.len()..].matches('/').count() <= 1)
+        if !holds(&self.root, key) {
+            return false;
+        }
+        let relative_path = &key[self.root.len()..];
+        self.recursive || relative_path.matches('/').count() <= 1
     }
 
+    /// Returns whether this contains every key that `other` does.
     pub(super) fn covers(&self, other: &Self) -> bool {
         if self.recursive {
             holds(&self.root, &other.root)
         } else {
             self.root == other.root && !other.recursive
         }
+    }
+
+    /// Returns whether the root is the top of a Home, whose key is `<owner>/home`.
+    fn is_top_of_home(&self) -> bool {
+        self.root.matches('/').count() == 1
     }
 }
 
@@ -42,25 +56,26 @@ pub(in crate::bridge) struct Difference {
     pub kind: Kind,
 }
 
+/// What a snapshot knows of one key.
 #[derive(Clone, Copy, PartialEq)]
 enum Node {
     Directory,
-    /// With a digest of its version.
-    File(u64),
+    File { version_digest: u64 },
 }
 
 impl Node {
     fn file(version: impl Hash) -> Self {
-        let mut digest = DefaultHasher::new();
-        version.hash(&mut digest);
-        Self::File(digest.finish())
+        let mut hasher = DefaultHasher::new();
+        version.hash(&mut hasher);
+        Self::File {
+            version_digest: hasher.finish(),
+        }
     }
 
     fn difference(self, key: &str, change: ChangeKind) -> Difference {
-        let kind = if self == Self::Directory {
-            Kind::Directory
-        } else {
-            Kind::File
+        let kind = match self {
+            Self::Directory => Kind::Directory,
+            Self::File { .. } => Kind::File,
         };
         Difference {
             key: key.to_owned(),
@@ -68,56 +83,97 @@ impl Node {
             kind,
         }
     }
+
+    /// Returns the change that leads from `old` to this node, if they differ.
+    fn change_from(self, old: Option<Self>) -> Option<ChangeKind> {
+        match old {
+            None => Some(ChangeKind::Added),
+            Some(old) if old != self => Some(ChangeKind::Updated),
+            Some(_) => None,
+        }
+    }
 }
 
+/// The files and directories within an extent.
 pub(super) struct Snapshot {
     extent: Extent,
+    /// The nodes by key. A directory sorts before all that is in it.
     nodes: BTreeMap<String, Node>,
 }
 
 impl Snapshot {
     pub fn new(extent: Extent, listing: Found) -> Self {
-        // The top of a Home, `<owner>/home`, is there even when it is empty.
-        let top =
-            (extent.root.matches('/').count() == 1).then(|| (extent.root.clone(), Node::Directory));
-        let mut snapshot = Self {
-            extent,
-            nodes: top.into_iter().collect(),
-        };
-        let ignore = &mut |_: &str, _, _| {};
+        let mut nodes = BTreeMap::new();
+        // The top of a Home exists even when it is empty.
+        if extent.is_top_of_home() {
+            nodes.insert(extent.root.clone(), Node::Directory);
+        }
+        let mut snapshot = Self { extent, nodes };
+
         for folder in &listing.folders {
-            snapshot.insert(folder, Node::Directory, ignore);
+            snapshot.insert(folder, Node::Directory, |_, _, _| {});
         }
         for object in &listing.objects {
-            // Some buckets give no version in a listing.
-            let node = match &object.version {
-                Some(_) => Node::file(&object.version),
-                None => Node::file((object.size, object.modified_ns)),
+            let node = if object.version.is_some() {
+                // The whole `Option` is hashed, as it is for an event, so that the two agree.
+                Node::file(&object.version)
+            } else {
+                // Some buckets give no version in a listing.
+                Node::file((object.size, object.modified_ns))
             };
-            snapshot.insert(&object.key, node, ignore);
+            snapshot.insert(&object.key, node, |_, _, _| {});
         }
         snapshot
     }
 
+    /// Returns the number of files and directories, the root included.
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
 
+    /// Returns an estimate of the memory that the snapshot takes.
     pub fn bytes(&self) -> usize {
-        self.nodes.keys().map(|key| key.len() + NODE_BYTES).sum()
+        self.nodes
+            .keys()
+            .map(|key| key.len() + NODE_OVERHEAD_BYTES)
+            .sum()
     }
 
+    /// Applies an event, and adds what that changed to `differences`.
     pub fn apply(&mut self, event: &Event, differences: &mut Vec<Difference>) {
-        let report =
-            &mut |key: &str, node: Node, change| differences.push(node.difference(key, change));
+        let report = |key: &str, node: Node, change| differences.push(node.difference(key, change));
         match event {
             Event::Stored { key, version } => self.insert(key, Node::file(version), report),
             Event::Directory { key } => self.insert(key, Node::Directory, report),
-            Event::Gone { key } => self.remove(key, report),
+            Event::Removed { key } => self.remove(key, report),
         }
     }
 
-    fn insert(&mut self, key: &str, node: Node, report: &mut impl FnMut(&str, Node, ChangeKind)) {
+    /// Returns what changed from `old` to this: first the deletions, with children before their
+    /// parent, and then the rest, with a parent before its children.
+    pub fn differences_since(&self, old: &Self) -> Vec<Difference> {
+        let mut differences = Vec::new();
+        // Most polls find nothing, and this comparison needs no look-ups.
+        if self.nodes == old.nodes {
+            return differences;
+        }
+
+        for (key, node) in old.nodes.iter().rev() {
+            if !self.nodes.contains_key(key) {
+                differences.push(node.difference(key, ChangeKind::Deleted));
+            }
+        }
+        for (key, node) in &self.nodes {
+            if let Some(change) = node.change_from(old.nodes.get(key).copied()) {
+                differences.push(node.difference(key, change));
+            }
+        }
+        differences
+    }
+
+    /// Adds a node and the directories above it, as far as they are within the extent. A parent is
+    /// reported before its children.
+    fn insert(&mut self, key: &str, node: Node, mut report: impl FnMut(&str, Node, ChangeKind)) {
         let (key, node) = match key.rsplit_once('/') {
             Some((folder, MARKER)) => (folder, Node::Directory),
             _ => (key, node),
@@ -125,62 +181,37 @@ impl Snapshot {
         if !holds(&self.extent.root, key) {
             return;
         }
-        let in_extent = ancestors(key)
+
+        let new_folders: Vec<&str> = ancestors(key)
             .rev()
-            .filter(|folder| self.extent.contains(folder));
-        let new_folders: Vec<_> = in_extent
+            .filter(|folder| self.extent.contains(folder))
             .take_while(|folder| !self.nodes.contains_key(*folder))
             .collect();
         for folder in new_folders.into_iter().rev() {
             self.nodes.insert(folder.to_owned(), Node::Directory);
             report(folder, Node::Directory, ChangeKind::Added);
         }
+
         if self.extent.contains(key) {
-            match self.nodes.insert(key.to_owned(), node) {
-                None => report(key, node, ChangeKind::Added),
-                Some(old) if old != node => report(key, node, ChangeKind::Updated),
-                Some(_) => {}
+            let old = self.nodes.insert(key.to_owned(), node);
+            if let Some(change) = node.change_from(old) {
+                report(key, node, change);
             }
         }
     }
 
-    /// Children are reported before their parent.
-    fn remove(&mut self, key: &str, report: &mut impl FnMut(&str, Node, ChangeKind)) {
+    /// Removes a node and all that is below it. Children are reported before their parent.
+    fn remove(&mut self, key: &str, mut report: impl FnMut(&str, Node, ChangeKind)) {
         // `0` is the character after `/`, so this range is all that is below the key.
-        let below = self.nodes.range(format!("{key}/")..format!("{key}0")).rev();
-        let keys: Vec<String> = below
-            .map(|(key, _)| key.clone())
-            .chain([key.to_owned()])
-            .collect();
+        let descendants = self.nodes.range(format!("{key}/")..format!("{key}0"));
+        let mut keys: Vec<String> = descendants.rev().map(|(key, _)| key.clone()).collect();
+        keys.push(key.to_owned());
+
         for key in keys {
             if let Some(node) = self.nodes.remove(&key) {
                 report(&key, node, ChangeKind::Deleted);
             }
         }
-    }
-
-    pub fn differences_since(&self, old: &Self) -> Vec<Difference> {
-        if self.nodes == old.nodes {
-            return Vec::new();
-        }
-        let gone = old
-            .nodes
-            .iter()
-            .rev()
-            .filter(|(key, _)| !self.nodes.contains_key(*key));
-        let mut differences: Vec<_> = gone
-            .map(|(key, node)| node.difference(key, ChangeKind::Deleted))
-            .collect();
-        for (key, node) in &self.nodes {
-            match old.nodes.get(key) {
-                None => differences.push(node.difference(key, ChangeKind::Added)),
-                Some(old) if old != node => {
-                    differences.push(node.difference(key, ChangeKind::Updated))
-                }
-                Some(_) => {}
-            }
-        }
-        differences
     }
 }
 
@@ -188,41 +219,53 @@ impl Snapshot {
 mod tests {
     use super::*;
 
-    fn changes(recursive: bool, events: &[Event]) -> Vec<String> {
-        let mut snapshot = Snapshot::new(
-            Extent {
-                root: "o/home".into(),
-                recursive,
-            },
-            Found::default(),
-        );
-        let mut differences = Vec::new();
-        for event in events {
-            snapshot.apply(event, &mut differences);
+    const ROOT: &str = "o/home";
+
+    fn recursive() -> Extent {
+        Extent {
+            root: ROOT.into(),
+            recursive: true,
         }
-        differences
-            .iter()
-            .map(|found| format!("{:?} {}", found.change, &found.key["o/home/".len()..]))
-            .collect()
+    }
+
+    fn shallow() -> Extent {
+        Extent {
+            root: ROOT.into(),
+            recursive: false,
+        }
     }
 
     fn stored(path: &str, version: &str) -> Event {
         Event::Stored {
-            key: format!("o/home/{path}"),
+            key: format!("{ROOT}/{path}"),
             version: Some(version.into()),
         }
     }
 
+    fn removed(path: &str) -> Event {
+        Event::Removed {
+            key: format!("{ROOT}/{path}"),
+        }
+    }
+
+    /// Applies `events` to an empty Home, and returns each difference as `<change> <path>`.
+    fn changes(extent: Extent, events: &[Event]) -> Vec<String> {
+        let mut snapshot = Snapshot::new(extent, Found::default());
+        let mut differences = Vec::new();
+        for event in events {
+            snapshot.apply(event, &mut differences);
+        }
+
+        differences
+            .iter()
+            .map(|found| format!("{:?} {}", found.change, &found.key[ROOT.len() + 1..]))
+            .collect()
+    }
+
     #[test]
     fn a_file_brings_its_folders_and_goes_with_them() {
-        let events = [
-            stored("a/b/f", "1"),
-            stored("a-b", "1"),
-            Event::Gone {
-                key: "o/home/a".into(),
-            },
-        ];
-        let wanted = [
+        let events = [stored("a/b/f", "1"), stored("a-b", "1"), removed("a")];
+        let expected = [
             "Added a",
             "Added a/b",
             "Added a/b/f",
@@ -231,25 +274,18 @@ mod tests {
             "Deleted a/b",
             "Deleted a",
         ];
-        assert_eq!(changes(true, &events), wanted);
+        assert_eq!(changes(recursive(), &events), expected);
     }
 
     #[test]
     fn a_version_is_reported_once() {
-        assert_eq!(
-            changes(
-                true,
-                &[stored("f", "1"), stored("f", "1"), stored("f", "2")]
-            ),
-            ["Added f", "Updated f"]
-        );
+        let events = [stored("f", "1"), stored("f", "1"), stored("f", "2")];
+        assert_eq!(changes(recursive(), &events), ["Added f", "Updated f"]);
     }
 
     #[test]
     fn a_shallow_watch_sees_a_new_folder_and_nothing_in_it() {
-        assert_eq!(
-            changes(false, &[stored("a/b/f", "1"), stored("c/.alcove-dir", "1")]),
-            ["Added a", "Added c"]
-        );
+        let events = [stored("a/b/f", "1"), stored("c/.alcove-dir", "1")];
+        assert_eq!(changes(shallow(), &events), ["Added a", "Added c"]);
     }
 }

@@ -1,392 +1,212 @@
-//! The steps of a job, each of which can be taken again after a crash.
+//! The course of one job, from its claim to the release of its record.
+//!
+//! This file decides which steps to take and what the caller is told. The module `steps` takes
+//! them.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, OnceLock};
+use std::collections::HashMap;
+use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
+use alcove_core::resource::{Error, Result};
 use parking_lot::Mutex;
 
 use super::Jobs;
 use super::lease::Lease;
 use super::record::{Action, Record, Step};
-use crate::bridge::changes::Event;
-use crate::bridge::objects::{Objects, Stored, join};
-use crate::bridge::quota::{MAX_NAMES, Room};
-use crate::bridge::scoped::{MARKER, files_of, keep_parent};
-use alcove_core::resource::{Condition, Error, ErrorKind, Result};
-
-/// Objects are handled this many at a time, as long as all are small.
-const AT_ONCE: usize = 16;
-const SMALL: u64 = 1 << 20;
+use super::steps::CopyVersions;
+use crate::bridge::objects::{Stored, join};
+use crate::bridge::quota::Room;
+use crate::bridge::scoped::{MARKER, files_root};
 
 /// What a job found once it had claimed its trees.
 #[derive(Default)]
 pub(in crate::bridge) struct Plan {
     /// The objects of the source, directory markers included.
-    pub parts: Vec<Stored>,
-    /// The objects of the destination.
+    pub sources: Vec<Stored>,
+    /// The objects that the destination has already.
     pub existing: Vec<Stored>,
-    /// What a copy adds to the quota.
-    pub room: Option<Room>,
-}
-
-/// The versions on both sides of one object's copy.
-struct Copied {
-    source: String,
-    copy: String,
+    /// The room in the quota that a copy needs.
+    pub reservation: Option<Room>,
 }
 
 /// A job that holds its claim.
 pub(in crate::bridge) struct Job {
-    jobs: Arc<Jobs>,
-    lease: Lease,
-    record: Record,
-    /// The folder of the store that holds the Home's files.
-    files: String,
-    source_key: String,
-    destination_key: String,
-    /// By the key of the source.
-    copied: Mutex<HashMap<String, Copied>>,
+    pub(super) jobs: Arc<Jobs>,
+    pub(super) lease: Lease,
+    /// The record as it was when this run began its steps. The lease has the current one.
+    pub(super) record: Record,
+    /// The key of the folder that holds the Home's files.
+    pub(super) files_root: String,
+    pub(super) source_key: String,
+    pub(super) destination_key: String,
+    /// The copies that this run has made or verified, by the key of their source.
+    pub(super) copies: Mutex<HashMap<String, CopyVersions>>,
+}
+
+/// How a job ended. After either, nothing is left to do and its record can go.
+///
+/// A function that returns `Result<Outcome>` fails only when the store did, with the job neither
+/// done nor undone. The record must then stay, so that the job is recovered.
+enum Outcome {
+    Done,
+    /// The job was not begun, was undone, or had to leave some files. The error says which.
+    Incomplete(Error),
 }
 
 impl Job {
     pub(super) fn new(jobs: Arc<Jobs>, owner: &str, record: Record, lease: Lease) -> Self {
-        let files = files_of(owner);
-        let source_key = join(&files, &record.source);
-        let destination_key = join(&files, &record.destination);
+        let files_root = files_root(owner);
+        let source_key = join(&files_root, &record.source);
+        let destination_key = join(&files_root, &record.destination);
         Self {
             jobs,
             lease,
             record,
-            files,
+            files_root,
             source_key,
             destination_key,
-            copied: Mutex::default(),
+            copies: Mutex::default(),
         }
     }
 
-    fn objects(&self) -> &dyn Objects {
-        &*self.jobs.objects
-    }
-
-    /// Gives up the claim of a job that has changed nothing.
+    /// Gives up the claim of a job that has changed nothing. A record that cannot be deleted is
+    /// left to recovery.
     pub async fn withdraw(self) {
         if self.lease.release().await.is_err() {
-            self.jobs.follow(self.lease.key());
+            self.jobs.monitor(self.lease.key());
         }
     }
 
     /// Runs a new job. Its error says what became of it: undone, done in part, or still running.
     pub async fn run(mut self, plan: Plan) -> Result<()> {
-        let top_marker = join(&self.destination_key, MARKER);
-        self.record.is_tree = plan.parts.iter().any(|part| part.key != self.source_key);
-        self.record.merges = plan.existing.iter().any(|object| object.key != top_marker);
-        self.record.step = if self.record.action == Action::Delete {
-            Step::Removing
-        } else {
-            Step::Copying
-        };
-        let started = self.lease.update(|stored| {
-            stored.is_tree = self.record.is_tree;
-            stored.merges = self.record.merges;
-            stored.step = self.record.step;
-            stored.parts = plan.parts.len();
-        });
-        let outcome = match started.await {
+        let outcome = match self.record_first_step(&plan).await {
             Ok(()) => self.take_steps(plan).await,
-            Err(error) => Ok(Err(
-                error.context(format_args!("the {} was not begun", self.record.action))
-            )),
+            Err(error) => {
+                let action = self.record.action;
+                let error = error.context(format_args!("the {action} was not begun"));
+                Ok(Outcome::Incomplete(error))
+            }
         };
         self.conclude(outcome).await
     }
 
     /// Runs what is left of a job that was taken over.
     pub(super) async fn resume(self) -> Result<()> {
-        let resume = async {
-            if self.record.step == Step::Checking {
-                return Ok(Ok(()));
-            }
-            let mut plan = Plan {
-                parts: self.objects_at(&self.source_key).await?,
-                ..Plan::default()
-            };
-            if self.record.merges {
-                plan.existing = self.objects_at(&self.destination_key).await?;
-            }
-            if self.record.action == Action::Copy && plan.parts.len() < self.record.parts {
-                self.undo(&plan).await?;
-                return Ok(Err(Error::conflict(
-                    "the copy was undone, since its source has lost files; copies of those stay, as they may be the last",
-                )));
-            }
-            self.take_steps(plan).await
-        };
-        let outcome = resume.await;
+        let outcome = self.take_remaining_steps().await;
         self.conclude(outcome).await
     }
 
-    /// The outer error of `outcome` means that the store failed with the job neither done nor undone.
-    async fn conclude(self, outcome: Result<Result<()>>) -> Result<()> {
-        let released = match outcome {
-            Ok(outcome) => self.lease.release().await.map(|()| outcome),
-            Err(error) => Err(error),
+    /// Saves the first step that changes files, with what a recovery must know of the plan.
+    async fn record_first_step(&mut self, plan: &Plan) -> Result<()> {
+        let destination_marker = join(&self.destination_key, MARKER);
+        let is_below_source = |object: &Stored| object.key != self.source_key;
+        let is_content = |object: &Stored| object.key != destination_marker;
+
+        self.record.is_tree = plan.sources.iter().any(is_below_source);
+        self.record.merges = plan.existing.iter().any(is_content);
+        self.record.step = match self.record.action {
+            Action::Move | Action::Copy => Step::Copying,
+            Action::Delete => Step::Removing,
         };
-        released.unwrap_or_else(|error| {
-            self.jobs.follow(self.lease.key());
-            Err(Error::failed(format!(
-                "the {} is still running, and will be finished or undone once the store allows: {error}",
-                self.record.action
-            )))
-        })
+
+        let saving = self.lease.update(|stored| {
+            stored.is_tree = self.record.is_tree;
+            stored.merges = self.record.merges;
+            stored.step = self.record.step;
+            stored.source_count = plan.sources.len();
+        });
+        saving.await
     }
 
-    async fn take_steps(&self, plan: Plan) -> Result<Result<()>> {
+    /// Makes a new plan from what the trees hold after an interruption, and carries it out.
+    async fn take_remaining_steps(&self) -> Result<Outcome> {
+        if self.record.step == Step::Checking {
+            return Ok(Outcome::Done);
+        }
+
+        let mut plan = Plan {
+            sources: self.objects_at(&self.source_key).await?,
+            ..Plan::default()
+        };
+        // Unless the job merges, whatever is at the destination may be its own earlier work.
+        if self.record.merges {
+            plan.existing = self.objects_at(&self.destination_key).await?;
+        }
+
+        let has_lost_sources = plan.sources.len() < self.record.source_count;
+        if self.record.action == Action::Copy && has_lost_sources {
+            self.undo_copies(&plan).await?;
+            return Ok(Outcome::Incomplete(Error::conflict(
+                "the copy was undone, since its source has lost files; \
+                 copies of those stay, as they may be the last",
+            )));
+        }
+        self.take_steps(plan).await
+    }
+
+    /// Takes the recorded step and any that follows it.
+    async fn take_steps(&self, plan: Plan) -> Result<Outcome> {
         let action = self.record.action;
+
         if self.record.step == Step::Copying {
-            if let Err(error) = self.copy_all(&plan).await {
-                self.undo(&plan).await?;
-                let but = if self.record.merges {
-                    ", but for any file that it had replaced"
-                } else {
-                    ""
-                };
-                return Ok(Err(
-                    error.context(format_args!("the {action} was undone{but}"))
-                ));
+            if let Err(error) = self.copy_sources(&plan).await {
+                self.undo_copies(&plan).await?;
+                return Ok(Outcome::Incomplete(self.undone_error(error)));
             }
             if action == Action::Copy {
-                return Ok(Ok(()));
+                return Ok(Outcome::Done);
             }
+            // This must be saved before any source goes, or a recovery might undo the only copies.
             self.lease
                 .update(|stored| stored.step = Step::Removing)
                 .await?;
         }
-        Ok(match self.remove_all(&plan.parts).await? {
-            0 => Ok(()),
-            left => Err(Error::conflict(format!(
-                "the {action} is done but for {left} files that changed meanwhile, which stay in /{}",
-                self.record.source
-            ))),
-        })
+
+        let kept = self.remove_sources(&plan.sources).await?;
+        if kept == 0 {
+            return Ok(Outcome::Done);
+        }
+        let source = &self.record.source;
+        Ok(Outcome::Incomplete(Error::conflict(format!(
+            "the {action} is done but for {kept} files that changed meanwhile, \
+             which stay in /{source}"
+        ))))
     }
 
-    async fn objects_at(&self, key: &str) -> Result<Vec<Stored>> {
-        if self.record.is_tree {
-            Ok(self
-                .objects()
-                .list(key, true, MAX_NAMES as usize)
-                .await?
-                .objects)
+    /// Adds to `cause` that the job was undone, and how far.
+    fn undone_error(&self, cause: Error) -> Error {
+        let action = self.record.action;
+        let exception = if self.record.merges {
+            ", but for any file that it had replaced"
         } else {
-            Ok(self.objects().head(key).await?.into_iter().collect())
+            ""
+        };
+        cause.context(format_args!("the {action} was undone{exception}"))
+    }
+
+    /// Releases the record of a job that has ended, and returns what its caller is told.
+    async fn conclude(self, outcome: Result<Outcome>) -> Result<()> {
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(error) => return Err(self.leave_to_recovery(error)),
+        };
+        if let Err(error) = self.lease.release().await {
+            return Err(self.leave_to_recovery(error));
+        }
+
+        match outcome {
+            Outcome::Done => Ok(()),
+            Outcome::Incomplete(error) => Err(error),
         }
     }
 
-    fn copy_of(&self, source: &str) -> String {
-        format!(
-            "{}{}",
-            self.destination_key,
-            &source[self.source_key.len()..]
-        )
-    }
+    /// Drops the lease and monitors the record, so that this daemon takes the job up again unless
+    /// another does. Returns the error for the caller.
+    fn leave_to_recovery(self, cause: Error) -> Error {
+        self.jobs.monitor(self.lease.key());
 
-    fn source_of(&self, copy: &str) -> String {
-        format!("{}{}", self.source_key, &copy[self.destination_key.len()..])
-    }
-
-    async fn copy_all(&self, plan: &Plan) -> Result<()> {
-        let existing: HashMap<&str, &Stored> = plan
-            .existing
-            .iter()
-            .map(|old| (old.key.as_str(), old))
-            .collect();
-        let existing = &existing;
-        self.for_each(&plan.parts, |part| async move {
-            let old = existing.get(self.copy_of(&part.key).as_str()).copied();
-            self.copy_one(&part.key, old).await?;
-            if let Some(room) = &plan.room {
-                room.spend(part.size.saturating_sub(old.map_or(0, |old| old.size)));
-            }
-            Ok(())
-        })
-        .await
-    }
-
-    async fn copy_one(&self, source: &str, old: Option<&Stored>) -> Result<()> {
-        let key = self.copy_of(source);
-        let object = self.objects().get(source, self.record.largest).await?;
-        let object =
-            object.ok_or_else(|| Error::conflict("the source changed while it was copied"))?;
-        let condition = match old {
-            Some(old) => old
-                .version
-                .clone()
-                .map_or(Condition::Any, Condition::Matches),
-            None => Condition::Absent,
-        };
-        self.lease.confirm().await?;
-        let copied = match self
-            .objects()
-            .put(&key, object.data.into(), condition)
-            .await
-        {
-            Ok(copy) => Copied {
-                source: object.version,
-                copy,
-            },
-            // An interrupted run may have made it.
-            Err(error) if error.is(ErrorKind::Exists) => {
-                let same = self.compare(source).await?;
-                same.ok_or_else(|| {
-                    Error::conflict("the destination changed while it was copied to")
-                })?
-            }
-            Err(error) => return Err(error),
-        };
-        self.jobs.changes.publish(Event::Stored {
-            key,
-            version: Some(copied.copy.clone()),
-        });
-        self.copied.lock().insert(source.to_owned(), copied);
-        Ok(())
-    }
-
-    /// None unless the source and its copy are both there, with the same bytes.
-    async fn compare(&self, source: &str) -> Result<Option<Copied>> {
-        let Some(original) = self.objects().get(source, self.record.largest).await? else {
-            return Ok(None);
-        };
-        let Some(copy) = self
-            .objects()
-            .get(&self.copy_of(source), self.record.largest)
-            .await?
-        else {
-            return Ok(None);
-        };
-        Ok((original.data == copy.data).then_some(Copied {
-            source: original.version,
-            copy: copy.version,
-        }))
-    }
-
-    /// Removes the new copies, and nothing that somebody else has put at the destination.
-    async fn undo(&self, plan: &Plan) -> Result<()> {
-        let existing: HashSet<&str> = plan.existing.iter().map(|old| old.key.as_str()).collect();
-        let mut made = self.objects_at(&self.destination_key).await?;
-        made.retain(|object| !existing.contains(object.key.as_str()));
-        self.for_each(&made, |object| async move {
-            let source = self.source_of(&object.key);
-            let known = self.copied.lock().remove(&source);
-            // A write that seemed to fail may have landed, and an earlier run's are not known at all.
-            let copied = if known.is_some() {
-                known
-            } else {
-                self.compare(&source).await?
-            };
-            match copied {
-                Some(copied) => self.remove(&object.key, Some(&copied.copy)).await.map(drop),
-                None => Ok(()),
-            }
-        })
-        .await?;
-        self.publish_if_gone(&self.destination_key).await;
-        Ok(())
-    }
-
-    /// Gives how many objects had to stay.
-    async fn remove_all(&self, parts: &[Stored]) -> Result<usize> {
-        keep_parent(self.objects(), &self.files, &self.record.source).await;
-        let left = &Mutex::new(0);
-        self.for_each(parts, |part| async move {
-            if !self.remove_source(part).await? {
-                *left.lock() += 1;
-            }
-            Ok(())
-        })
-        .await?;
-        self.publish_if_gone(&self.source_key).await;
-        Ok(*left.lock())
-    }
-
-    /// False if it has to stay.
-    async fn remove_source(&self, part: &Stored) -> Result<bool> {
-        if self.record.action == Action::Delete {
-            return self.remove(&part.key, part.version.as_deref()).await;
-        }
-        let known = self.copied.lock().remove(&part.key);
-        let confirmed = match known {
-            Some(copied) => {
-                let now = self.objects().head(&self.copy_of(&part.key)).await?;
-                now.is_some_and(|now| now.version.as_ref() == Some(&copied.copy))
-                    .then_some(copied)
-            }
-            None => self.compare(&part.key).await?,
-        };
-        match confirmed {
-            Some(copied) => self.remove(&part.key, Some(&copied.source)).await,
-            None => Ok(false),
-        }
-    }
-
-    /// False if another version is there.
-    async fn remove(&self, key: &str, version: Option<&str>) -> Result<bool> {
-        self.lease.confirm().await?;
-        match self.objects().delete(key, version).await {
-            Err(error) if error.is(ErrorKind::Conflict) => return Ok(false),
-            removed => removed?,
-        }
-        self.jobs.changes.publish(Event::Gone {
-            key: key.to_owned(),
-        });
-        Ok(true)
-    }
-
-    /// No object stands for a directory, so its end is told apart. A poll finds it if this look fails.
-    async fn publish_if_gone(&self, key: &str) {
-        if self.record.is_tree
-            && self
-                .objects()
-                .list(key, true, 1)
-                .await
-                .is_ok_and(|found| found.len() == 0)
-        {
-            self.jobs.changes.publish(Event::Gone {
-                key: key.to_owned(),
-            });
-        }
-    }
-
-    /// After a failure no more are begun. Those under way are left to finish, so that none lands
-    /// after the job has been undone.
-    async fn for_each<'a, F>(
-        &self,
-        objects: &'a [Stored],
-        act: impl Fn(&'a Stored) -> F,
-    ) -> Result<()>
-    where
-        F: Future<Output = Result<()>>,
-    {
-        let at_once = if objects.iter().all(|object| object.size <= SMALL) {
-            AT_ONCE
-        } else {
-            1
-        };
-        let failure = OnceLock::new();
-        let attempt = |index: usize| {
-            let acting = failure.get().is_none().then(|| act(&objects[index]));
-            let failure = &failure;
-            async move {
-                if let Some(acting) = acting
-                    && let Err(error) = acting.await
-                {
-                    let _ = failure.set(error);
-                }
-            }
-        };
-        stream::iter(0..objects.len())
-            .for_each_concurrent(at_once, attempt)
-            .await;
-        failure.into_inner().map_or(Ok(()), Err)
+        let action = self.record.action;
+        cause.after_partial_change(format_args!(
+            "the {action} is still running, and will be finished or undone once the store allows"
+        ))
     }
 }

@@ -1,87 +1,111 @@
-//! The index that is kept beside a Home or a team's folder.
+//! The index: room for a search engine's objects, beside a Home or a team's folder.
+//!
+//! An object is named `<engine>/<file>`. No job or watch covers the index, so its calls take no
+//! lock and publish no change.
 
-use super::{Info, ScopedStore, missing};
+use alcove_core::resource::{Condition, Error, Reason, Result};
+
+use super::{Area, Info, ScopedStore, not_found};
 use crate::bridge::objects::{Object, check_length, join};
 use crate::bridge::team::Need;
-use alcove_core::resource::{Condition, Error, Result};
 
-fn check_parts(name: &str, count: usize) -> Result<()> {
-    check_length(name)?;
-    let is_part = |part: &str| {
-        (1..=128).contains(&part.len())
-            && !part.starts_with('.')
-            && part
-                .bytes()
-                .all(|b| b.is_ascii_alphanumeric() || b"._-".contains(&b))
-    };
-    if name.split('/').count() == count && name.split('/').all(is_part) {
-        return Ok(());
-    }
-    Err(Error::invalid(format!(
-        "{name:?} does not fit <engine>/<file>, each 1 to 128 of A-Z a-z 0-9 . _ - with no dot first"
-    )))
-}
+/// The longest name of an engine or of a file, in bytes. It is part of the released protocol.
+const MAX_SEGMENT_BYTES: usize = 128;
 
 impl ScopedStore {
-    fn index_key(&self, name: &str) -> Result<String> {
-        check_parts(name, 2).map(|()| join(&self.index, name))
-    }
-
+    /// Returns the content and the version of the index object `name`.
     pub async fn index_get(&self, name: &str) -> Result<Object> {
-        self.allow(Need::ReadIndex)?;
-        self.homes
-            .objects
-            .get(&self.index_key(name)?, self.homes.limits.resource.0)
-            .await?
-            .ok_or_else(|| missing(name))
+        self.check_access(Need::ReadIndex)?;
+        let key = self.index_key(name)?;
+
+        let max_size = self.homes.limits.resource.0;
+        let object = self.homes.objects.get(&key, max_size).await?;
+        object.ok_or_else(|| not_found(name))
     }
 
+    /// Writes the index object `name`, and returns its new version.
     pub async fn index_put(
         &self,
         name: &str,
         data: Vec<u8>,
         condition: Condition,
     ) -> Result<String> {
-        self.allow(Need::KeepIndex(name))?;
+        self.check_access(Need::KeepIndex(name))?;
         let key = self.index_key(name)?;
+
         let old = self.homes.objects.head(&key).await?;
-        self.store(&key, data.into(), condition, old.map(|old| old.size), true)
+        let old_size = old.map(|old| old.size);
+        self.put_within_quota(Area::Index, &key, data.into(), condition, old_size)
             .await
             .map_err(|error| error.context(name))
     }
 
+    /// Returns the index objects of `engine`, sorted by name.
     pub async fn index_list(&self, engine: &str) -> Result<Vec<Info>> {
-        self.allow(Need::ReadIndex)?;
-        check_parts(engine, 1)?;
+        self.check_access(Need::ReadIndex)?;
+        check_segments(engine, 1)?;
+
+        let folder = join(&self.index_root, engine);
         let limit = self.homes.limits.entries;
-        let found = self
-            .homes
-            .objects
-            .list(&join(&self.index, engine), false, limit.saturating_add(1))
-            .await?
-            .objects;
-        if found.len() > limit {
-            return Err(Error::failed(format!(
-                "the index {engine} has more than {limit} objects (limits.entries)"
-            )));
+        let enough = limit.saturating_add(1);
+        let found = self.homes.objects.list(&folder, false, enough).await?;
+        if found.objects.len() > limit {
+            let message =
+                format!("the index {engine} has more than {limit} objects (limits.entries)");
+            return Err(Error::failed(message).with_reason(Reason::TooLarge));
         }
-        let mut objects: Vec<_> = found
-            .iter()
-            .filter_map(|object| Some(Info::file(object.key.get(self.index.len() + 1..)?, object)))
-            .collect();
-        objects.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        Ok(objects)
+
+        let name_offset = self.index_root.len() + 1;
+        let mut entries = Vec::new();
+        for object in &found.objects {
+            if let Some(name) = object.key.get(name_offset..) {
+                entries.push(Info::file(name, object));
+            }
+        }
+        entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(entries)
     }
 
+    /// Deletes the index object `name`. One that is not there is no error.
     pub async fn index_delete(&self, name: &str, condition: Condition) -> Result<()> {
-        self.allow(Need::KeepIndex(name))?;
-        let (key, objects) = (self.index_key(name)?, &self.homes.objects);
+        self.check_access(Need::KeepIndex(name))?;
+        let key = self.index_key(name)?;
+
+        let objects = &self.homes.objects;
         match condition {
             Condition::Any => objects.delete(&key, None).await?,
             Condition::Matches(version) => objects.delete(&key, Some(&version)).await?,
-            Condition::Absent => condition.check(name, objects.head(&key).await?.map(|_| ""))?,
+            // This condition holds only where there is nothing to delete, whatever the version.
+            Condition::Absent => {
+                let found = objects.head(&key).await?;
+                condition.check(name, found.map(|_| ""))?;
+            }
         }
-        self.homes.quotas.note_freed(&self.cap(true));
+        self.note_freed(Area::Index);
         Ok(())
     }
+
+    fn index_key(&self, name: &str) -> Result<String> {
+        check_segments(name, 2)?;
+        Ok(join(&self.index_root, name))
+    }
+}
+
+/// Refuses a name unless it is `count` valid segments with slashes between them.
+fn check_segments(name: &str, count: usize) -> Result<()> {
+    check_length(name)?;
+    if name.split('/').count() == count && name.split('/').all(is_valid_segment) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{name:?} does not fit <engine>/<file>, \
+         each 1 to {MAX_SEGMENT_BYTES} of A-Z a-z 0-9 . _ - with no dot first"
+    )))
+}
+
+fn is_valid_segment(segment: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    (1..=MAX_SEGMENT_BYTES).contains(&segment.len())
+        && !segment.starts_with('.')
+        && segment.bytes().all(is_allowed)
 }

@@ -1,38 +1,59 @@
-//! One Home or team folder as a tree of files, over a flat store.
+//! One Home or team folder as a tree of files, over a flat store of objects.
+//!
+//! A *path* is what a caller names. It starts at the top of the Home, which is the empty path, and
+//! has no slash at either end. A *key* names an object in the store: the file at `a/b` has the key
+//! `<owner>/home/a/b`. The store has no directories, so a directory exists for as long as any
+//! object lies below it, and an empty one is kept by a [`MARKER`].
+//!
+//! This file has the checks and look-ups that all calls share. The submodules add the calls.
 
+mod delete;
+mod directory;
 mod index;
-mod rearrange;
+mod list;
+mod plan;
 mod transfer;
 mod watch;
+mod write;
 
-use std::collections::HashSet;
-
-use bytes::Bytes;
-
-pub(super) use self::rearrange::keep_parent;
-pub use self::watch::HomeWatch;
-use super::changes::Event;
-use super::objects::{Object, Stored, add_ancestors, ancestors, check_length, join};
-use super::quota::{Amount, Cap};
-use super::team::{Need, team_allows};
-use super::{Homes, Owner, TeamFolder};
-use alcove_core::resource::{Condition, Error, ErrorKind, Kind, Result, Uri};
-use alcove_core::sync::{TreeGuard, blocking};
+use alcove_core::resource::{Condition, Error, Kind, Reason, Result, Uri};
+use alcove_core::sync::TreeGuard;
 use alcove_core::units::Size;
 
-/// An empty object of this name keeps its directory.
-pub(super) const MARKER: &str = ".alcove-dir";
+pub(super) use self::directory::{MARKER, keep_parent};
+pub use self::watch::HomeWatch;
+use super::jobs::{Action, Plan, Record};
+use super::objects::{Object, Stored, ancestors, check_length, join};
+use super::quota::Cap;
+use super::team::{Need, holds, team_allows};
+use super::{Homes, Owner, TeamFolder};
 
-/// The folder of the store that holds an owner's files.
-pub(super) fn files_of(owner: &str) -> String {
-    format!("{owner}/home")
+/// One Home or team folder, as far as one caller may use it.
+///
+/// Every public method first checks its paths, and in a team's folder the member's grants.
+#[derive(Clone)]
+pub struct ScopedStore {
+    homes: Homes,
+    /// What the member is granted, if this is a team's folder.
+    team: Option<TeamFolder>,
+    /// The key of the folder that holds the files.
+    files_root: String,
+    /// The key of the folder that holds the index.
+    index_root: String,
+    quota: Size,
+    owner: Owner,
+    /// Whoever makes the call. Jobs and renames count against their permits, not the owner's.
+    requester: Owner,
 }
 
+/// What is known of a file or a directory.
 pub struct Info {
     pub path: String,
     pub kind: Kind,
     pub size: u64,
+    /// A directory has no version, and some buckets give none in a listing.
     pub version: Option<String>,
+    /// The time of the last write, in Unix nanoseconds.
     pub modified_ns: Option<u64>,
 }
 
@@ -58,35 +79,17 @@ impl Info {
     }
 }
 
-/// What one call may reach. Every method begins with [`ScopedStore::allow`].
-#[derive(Clone)]
-pub struct ScopedStore {
-    homes: Homes,
-    team: Option<TeamFolder>,
-    /// The folders of the store that hold the files and the index.
-    files: String,
-    index: String,
-    quota: Size,
-    owner: Owner,
-    /// Whose turn its jobs take.
-    asker: Owner,
-}
-
-fn missing(path: &str) -> Error {
-    Error::not_found(format!("/{path} is not there"))
-}
-
-fn is_path(path: &str) -> bool {
-    path.is_empty()
-        || path.split('/').all(|name| {
-            Uri::is_name(name.as_bytes()) && name != MARKER && !name.contains(char::is_control)
-        })
+/// The two parts of an owner's folder in the store.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Area {
+    Files,
+    Index,
 }
 
 impl ScopedStore {
     pub(super) fn new(
         homes: Homes,
-        asker: &Owner,
+        requester: &Owner,
         owner: &Owner,
         quota: Size,
         team: Option<TeamFolder>,
@@ -94,54 +97,46 @@ impl ScopedStore {
         Self {
             homes,
             team,
-            files: files_of(&owner.to_string()),
-            index: format!("{owner}/index"),
+            files_root: files_root(&owner.to_string()),
+            index_root: format!("{owner}/index"),
             quota,
             owner: owner.clone(),
-            asker: asker.clone(),
+            requester: requester.clone(),
         }
     }
 
-    fn allow(&self, need: Need) -> Result<()> {
-        if let Need::See(path) | Need::Read(path) | Need::Write(path) = need
-            && !check_length(path).map(|()| is_path(path))?
-        {
-            return Err(Error::invalid(format!(
-                "{path:?} is not a path: a name is empty, . or .., {MARKER}, or holds a control character"
-            )));
+    /// Returns the content and the version of the file at `path`.
+    pub async fn read(&self, path: &str) -> Result<Object> {
+        self.check_access(Need::Read(path))?;
+
+        let max_size = self.homes.limits.resource.0;
+        let object = self.homes.objects.get(&self.key(path), max_size).await?;
+        object.ok_or_else(|| not_found(path))
+    }
+
+    /// Returns what is at `path`.
+    pub async fn stat(&self, path: &str) -> Result<Info> {
+        self.check_access(Need::See(path))?;
+
+        // A path that a member may see but not read is on the way to a folder that is granted.
+        if self.check_access(Need::Read(path)).is_err() {
+            return Ok(Info::directory(path));
         }
-        if self
-            .team
-            .as_ref()
-            .is_none_or(|team| team_allows(team, need))
-        {
-            Ok(())
-        } else {
-            need.refuse()
+        self.find_existing(path).await
+    }
+
+    /// Refuses a malformed path, and whatever a team's member is not granted.
+    fn check_access(&self, need: Need) -> Result<()> {
+        if let Need::See(path) | Need::Read(path) | Need::Write(path) = need {
+            check_path(path)?;
         }
+        if !is_granted(self.team.as_ref(), need) {
+            return need.refuse();
+        }
+        Ok(())
     }
 
-    fn key(&self, path: &str) -> String {
-        join(&self.files, path)
-    }
-
-    /// A Home's quota covers its index too; a team's index has its own.
-    fn cap(&self, of_index: bool) -> Cap {
-        let (folder, limit, key) = match self.owner {
-            Owner::Team(_) if of_index => (
-                self.index.clone(),
-                self.homes.limits.team_index,
-                "limits.team_index",
-            ),
-            Owner::Team(_) => (self.files.clone(), self.quota, "limits.team_folder"),
-            Owner::Provider(_) => (self.owner.to_string(), self.quota, "limits.home"),
-            Owner::Person(_) | Owner::Operator => {
-                (self.owner.to_string(), self.quota, "limits.person_home")
-            }
-        };
-        Cap { folder, limit, key }
-    }
-
+    /// Refuses an unconditional change of a team's file, which could undo another member's work.
     fn require_version(&self, condition: &Condition) -> Result<()> {
         if self.team.is_some() && *condition == Condition::Any {
             return Err(Error::invalid(
@@ -151,44 +146,90 @@ impl ScopedStore {
         Ok(())
     }
 
-    fn changed(&self, path: &str) {
-        self.team
-            .iter()
-            .for_each(|team| self.homes.team_changed(&team.id, path));
-    }
-
-    /// Every change that is no job holds this, so that it neither disturbs a job nor races another change.
-    async fn enter(&self, paths: &[&str]) -> Result<TreeGuard> {
-        self.homes.jobs.enter(&self.owner.to_string(), paths).await
-    }
-
-    pub async fn read(&self, path: &str) -> Result<Object> {
-        self.allow(Need::Read(path))?;
-        self.homes
-            .objects
-            .get(&self.key(path), self.homes.limits.resource.0)
-            .await?
-            .ok_or_else(|| missing(path))
-    }
-
-    pub async fn stat(&self, path: &str) -> Result<Info> {
-        self.allow(Need::See(path))?;
-        if self.allow(Need::Read(path)).is_err() {
-            return Ok(Info::directory(path));
+    /// Refuses a path that leads through a file. A bucket would keep a file and a folder of one
+    /// name side by side, and list only one of them.
+    async fn require_no_file_above(&self, path: &str) -> Result<()> {
+        for folder in ancestors(path) {
+            if self.homes.objects.head(&self.key(folder)).await?.is_some() {
+                let error = Error::exists(format!("/{folder} is a file"));
+                return Err(error.with_reason(Reason::NotDirectory));
+            }
         }
-        self.look(path).await?.ok_or_else(|| missing(path))
+        Ok(())
     }
 
-    /// The top is always there, and so is each folder that a member is granted.
-    async fn look(&self, path: &str) -> Result<Option<Info>> {
+    fn key(&self, path: &str) -> String {
+        join(&self.files_root, path)
+    }
+
+    /// Returns where the path begins in the key of a file.
+    fn path_offset(&self) -> usize {
+        self.files_root.len() + 1
+    }
+
+    /// Returns the quota that `area` counts against. A Home's quota covers its index too, whereas
+    /// a team's index has its own.
+    fn quota_of(&self, area: Area) -> Cap {
+        match self.owner {
+            Owner::Team(_) if area == Area::Index => Cap {
+                folder: self.index_root.clone(),
+                limit: self.homes.limits.team_index,
+                key: "limits.team_index",
+            },
+            Owner::Team(_) => Cap {
+                folder: self.files_root.clone(),
+                limit: self.quota,
+                key: "limits.team_folder",
+            },
+            Owner::Provider(_) => Cap {
+                folder: self.owner.to_string(),
+                limit: self.quota,
+                key: "limits.home",
+            },
+            Owner::Person(_) | Owner::Operator => Cap {
+                folder: self.owner.to_string(),
+                limit: self.quota,
+                key: "limits.person_home",
+            },
+        }
+    }
+
+    /// Tells the quota that `area` may have shrunk, so that it counts again before it refuses.
+    fn note_freed(&self, area: Area) {
+        self.homes.quotas.note_freed(&self.quota_of(area));
+    }
+
+    /// Reports a change at `path` to the source of the teams, if this is a team's folder.
+    fn notify_team(&self, path: &str) {
+        if let Some(team) = &self.team {
+            self.homes.team_changed(&team.id, path);
+        }
+    }
+
+    /// Returns the file or the directory at `path`, if there is one.
+    async fn find(&self, path: &str) -> Result<Option<Info>> {
         if !path.is_empty()
             && let Some(object) = self.homes.objects.head(&self.key(path)).await?
         {
             return Ok(Some(Info::file(path, &object)));
         }
-        Ok((self.is_given(path) || self.has_children(path).await?).then(|| Info::directory(path)))
+        if self.always_exists(path) || self.has_children(path).await? {
+            return Ok(Some(Info::directory(path)));
+        }
+        Ok(None)
     }
 
+    async fn find_existing(&self, path: &str) -> Result<Info> {
+        self.find(path).await?.ok_or_else(|| not_found(path))
+    }
+
+    /// Returns whether `path` is a directory even with nothing in it. The top is one, and so is
+    /// each folder that a member is granted, with its ancestors.
+    fn always_exists(&self, path: &str) -> bool {
+        path.is_empty() || self.granted_folders().any(|granted| holds(path, granted))
+    }
+
+    /// Returns the folders that a member's grants name, other than the top.
     fn granted_folders(&self) -> impl Iterator<Item = &str> {
         self.team
             .iter()
@@ -197,219 +238,85 @@ impl ScopedStore {
             .filter(|folder| *folder != ".")
     }
 
-    fn is_given(&self, path: &str) -> bool {
-        path.is_empty()
-            || self
-                .granted_folders()
-                .any(|granted| super::team::holds(path, granted))
-    }
-
     async fn has_children(&self, path: &str) -> Result<bool> {
-        Ok(self
-            .homes
-            .objects
-            .list(&self.key(path), true, 1)
-            .await?
-            .len()
-            > 0)
+        let found = self.homes.objects.list(&self.key(path), true, 1).await?;
+        Ok(found.len() > 0)
     }
 
-    /// A bucket would keep a file and a folder of one name side by side, and list only one.
-    async fn require_no_file_above(&self, path: &str) -> Result<()> {
-        for folder in ancestors(path) {
-            if self.homes.objects.head(&self.key(folder)).await?.is_some() {
-                return Err(Error::exists(format!("/{folder} is a file")));
-            }
-        }
-        Ok(())
+    /// Locks `paths` for a short change. Every change of a file that is not a job holds the guard,
+    /// so that it neither disturbs a job nor races another change in this daemon.
+    async fn lock_for_change(&self, paths: &[&str]) -> Result<TreeGuard> {
+        let owner = self.owner.to_string();
+        self.homes.jobs.lock_for_change(&owner, paths).await
     }
 
-    pub async fn write(&self, path: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
-        self.allow(Need::Write(path))?;
-        self.require_version(&condition)?;
-        let _guard = self.enter(&[path]).await?;
-        let old = match self.look(path).await? {
-            Some(old) if old.kind == Kind::Directory => {
-                condition.check(format_args!("/{path}"), Some(""))?;
-                return Err(Error::denied(format!("/{path} is a directory")));
-            }
-            Some(old) => Some(old.size),
-            None => self
-                .require_no_file_above(path)
-                .await
-                .map(|()| None)
-                .map_err(|error| {
-                    if error.is(ErrorKind::Exists) {
-                        Error::not_found(error)
-                    } else {
-                        error
-                    }
-                })?,
-        };
-        self.store_file(path, data.into(), condition, old).await
-    }
-
-    /// The caller has [entered](Self::enter) `path`. `old` is the size of what it replaces.
-    async fn store_file(
+    /// Runs a job to its end. `plan` is awaited only once the trees are claimed, so that what it
+    /// finds stays true.
+    async fn run_job(
         &self,
-        path: &str,
-        data: Bytes,
-        condition: Condition,
-        old: Option<u64>,
-    ) -> Result<String> {
-        let key = self.key(path);
-        let in_context = |error: Error| error.context(format_args!("/{path}"));
-        let may_be_undone = !self.homes.objects.deletes_atomically();
-        let spare = may_be_undone.then(|| data.clone());
-        let mut version = self
-            .store(&key, data, condition, old, false)
-            .await
-            .map_err(in_context)?;
-        if let Some(data) = spare {
-            version = self
-                .store_again_if_lost(path, data)
-                .await
-                .map_err(in_context)?
-                .unwrap_or(version);
-        }
-        self.homes.changes.publish(Event::Stored {
-            key,
-            version: Some(version.clone()),
-        });
-        self.changed(path);
-        Ok(version)
-    }
+        action: Action,
+        source: &str,
+        destination: &str,
+        plan: impl Future<Output = Result<Plan>>,
+    ) -> Result<()> {
+        let jobs = &self.homes.jobs;
+        let _permit = jobs.job_permit(&self.requester.to_string()).await?;
+        let record = Record::new(action, source, destination, self.homes.limits.resource.0);
+        let job = jobs.claim(&self.owner.to_string(), record).await?;
 
-    /// Another daemon's move may have begun during the write, copied the old content, and then removed
-    /// the new one in its place. Gives the new version if the file had to be written again.
-    async fn store_again_if_lost(&self, path: &str, data: Bytes) -> Result<Option<String>> {
-        let key = self.key(path);
-        let mut version = None;
-        loop {
-            let unconfirmed = |error: Error| {
-                error.after_partial_change("it was written, but may not have lasted")
-            };
-            self.homes
-                .jobs
-                .outlast(&self.owner.to_string(), path)
-                .await
-                .map_err(unconfirmed)?;
-            if self
-                .homes
-                .objects
-                .head(&key)
-                .await
-                .map_err(unconfirmed)?
-                .is_some()
-            {
-                return Ok(version);
+        let plan = match plan.await {
+            Ok(plan) => plan,
+            Err(refusal) => {
+                job.withdraw().await;
+                return Err(refusal);
             }
-            match self
-                .homes
-                .objects
-                .put(&key, data.clone(), Condition::Absent)
-                .await
-            {
-                Err(error) if error.is(ErrorKind::Exists) => {}
-                stored => version = Some(stored.map_err(unconfirmed)?),
-            }
-        }
-    }
-
-    /// `old` is the size of what it replaces.
-    async fn store(
-        &self,
-        key: &str,
-        data: Bytes,
-        condition: Condition,
-        old: Option<u64>,
-        of_index: bool,
-    ) -> Result<String> {
-        self.homes.limits.check_resource("it", data.len() as u64)?;
-        // Each folder on the way may be new too.
-        let names = if old.is_none() {
-            key.matches('/').count() as u64
-        } else {
-            0
         };
-        let growth = Amount {
-            bytes: (data.len() as u64).saturating_sub(old.unwrap_or(0)),
-            names,
-        };
-        let _room = self
-            .homes
-            .quotas
-            .reserve(&self.homes.objects, &self.cap(of_index), growth)
-            .await?;
-        self.homes.objects.put(key, data, condition).await
-    }
+        let outcome = job.run(plan).await;
 
-    /// Sorted, with the directories that files only imply.
-    pub async fn list(&self, folder: &str, recursive: bool) -> Result<Vec<Info>> {
-        self.allow(Need::See(folder))?;
-        let limit = self.homes.limits.entries;
-        let mut found = self
-            .homes
-            .objects
-            .list(&self.key(folder), recursive, limit.saturating_add(2))
-            .await?;
-        let too_many = Error::failed(format!(
-            "/{folder} has more than {limit} entries (limits.entries)"
-        ));
-        if found.len() > limit.saturating_add(1) {
-            return Err(too_many);
+        // A job that failed may still have changed some files.
+        self.note_freed(Area::Files);
+        if action != Action::Delete {
+            self.notify_team(destination);
         }
-        if found.len() == 0 && !self.is_given(folder) {
-            return Err(Error::not_found(format!("/{folder} is not a directory")));
+        if action != Action::Copy {
+            self.notify_team(source);
         }
-        found.folders.extend(
-            self.granted_folders()
-                .filter(|granted| super::team::holds(folder, granted))
-                .map(|granted| self.key(granted)),
-        );
-        let (team, top, start) = (
-            self.team.clone(),
-            self.files.len() + 1,
-            if folder.is_empty() {
-                0
-            } else {
-                folder.len() + 1
-            },
-        );
-        blocking(move || {
-            let allows = |need| team.as_ref().is_none_or(|team| team_allows(team, need));
-            let listed = |path: &str| {
-                path.len() > start && (recursive || !path[start..].contains('/')) && is_path(path)
-            };
-            let files = found
-                .objects
-                .iter()
-                .filter_map(|object| Some((object.key.get(top..)?, object)));
-            let folders = found.folders.iter().filter_map(|key| key.get(top..));
-            let mut folders: HashSet<&str> = folders.collect();
-            for path in folders
-                .clone()
-                .into_iter()
-                .chain(files.clone().map(|(path, _)| path))
-            {
-                add_ancestors(&mut folders, path);
-                if folders.len() > limit.saturating_add(start) {
-                    return Err(too_many);
-                }
-            }
-            let mut entries: Vec<_> = folders
-                .into_iter()
-                .filter(|path| listed(path) && allows(Need::See(path)))
-                .map(Info::directory)
-                .collect();
-            entries.extend(
-                files
-                    .filter(|(path, _)| listed(path) && allows(Need::Read(path)))
-                    .map(|(path, object)| Info::file(path, object)),
-            );
-            entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-            Ok(entries)
-        })
-        .await
+        outcome
     }
+}
+
+/// Returns the key of the folder that holds an owner's files.
+pub(super) fn files_root(owner: &str) -> String {
+    format!("{owner}/home")
+}
+
+/// Returns whether a member's grants meet `need`. With no team, everything is granted.
+fn is_granted(team: Option<&TeamFolder>, need: Need) -> bool {
+    match team {
+        Some(team) => team_allows(team, need),
+        None => true,
+    }
+}
+
+fn check_path(path: &str) -> Result<()> {
+    check_length(path)?;
+    if !is_valid_path(path) {
+        return Err(Error::invalid(format!(
+            "{path:?} is not a path: a name is empty, . or .., {MARKER}, \
+             or holds a control character"
+        )));
+    }
+    Ok(())
+}
+
+fn is_valid_path(path: &str) -> bool {
+    path.is_empty() || path.split('/').all(is_valid_name)
+}
+
+fn is_valid_name(name: &str) -> bool {
+    Uri::is_name(name.as_bytes()) && name != MARKER && !name.contains(char::is_control)
+}
+
+fn not_found(path: &str) -> Error {
+    Error::not_found(format!("/{path} is not there"))
 }

@@ -1,32 +1,34 @@
-//! Moving and copying: what is refused, and whether it takes one step or a job.
+//! Moves and copies: what is refused, and whether the rest takes one step or a job.
+//!
+//! A move is one step on a store that can rename, and so is the copy of a single file. Everything
+//! else is a job, which the module `plan` prepares.
 
-use std::collections::{HashMap, HashSet};
+use alcove_core::resource::{Condition, Error, Kind, Reason, Result};
 
-use super::{Info, MARKER, ScopedStore, keep_parent, missing};
+use super::{Area, Info, MARKER, ScopedStore, keep_parent};
 use crate::bridge::changes::Event;
-use crate::bridge::jobs::{Action, Plan};
-use crate::bridge::objects::{Stored, add_ancestors, ancestors, check_size, join};
-use crate::bridge::quota::Amount;
+use crate::bridge::jobs::Action;
+use crate::bridge::objects::join;
 use crate::bridge::team::{Need, holds};
-use alcove_core::resource::{Condition, Error, Kind, Result};
-use alcove_core::sync::blocking;
 
+/// A move or a copy between two paths of one Home.
 #[derive(Clone)]
-struct Transfer {
-    action: Action,
-    source: String,
-    destination: String,
+pub(super) struct Transfer {
+    pub action: Action,
+    pub source: String,
+    pub destination: String,
     fail_if_exists: bool,
 }
 
-/// What is at the two ends of a transfer that may go ahead.
-struct Ends {
-    source: Info,
-    destination: Option<Info>,
+/// What is at the two ends of a transfer.
+pub(super) struct Ends {
+    pub source: Info,
+    pub destination: Option<Info>,
 }
 
 impl Transfer {
-    fn nested_error(&self) -> Error {
+    /// Returns the refusal of a transfer that would write into its own source, or replace the top.
+    pub fn overlap_error(&self) -> Error {
         Error::invalid(format!(
             "/{} cannot go onto or into itself, or onto the top",
             self.source
@@ -34,88 +36,86 @@ impl Transfer {
     }
 }
 
-fn other_kind(path: &str) -> Error {
-    Error::denied(format!(
-        "/{path}: a file and a directory cannot replace each other"
-    ))
+/// Returns the refusal to replace what is at `path`, which is an `existing`, with the other kind.
+pub(super) fn kind_mismatch_error(path: &str, existing: Kind) -> Error {
+    let reason = if existing == Kind::Directory {
+        Reason::IsDirectory
+    } else {
+        Reason::NotDirectory
+    };
+    let message = format!("/{path}: a file and a directory cannot replace each other");
+    Error::denied(message).with_reason(reason)
 }
 
 impl ScopedStore {
+    /// Copies a file or a tree. A tree is merged into a directory that is at the destination. The
+    /// copy goes on even if this future is dropped.
     pub async fn copy(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        self.allow(Need::Read(source))?;
-        self.start(Action::Copy, source, destination, fail_if_exists)
-            .await
-    }
+        self.check_access(Need::Read(source))?;
+        self.check_access(Need::Write(destination))?;
 
-    pub async fn rename(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        self.allow(Need::Write(source))?;
-        self.start(Action::Move, source, destination, fail_if_exists)
-            .await
-    }
-
-    async fn start(
-        self,
-        action: Action,
-        source: &str,
-        destination: &str,
-        fail_if_exists: bool,
-    ) -> Result<()> {
-        self.allow(Need::Write(destination))?;
         let transfer = Transfer {
-            action,
+            action: Action::Copy,
             source: source.to_owned(),
             destination: destination.to_owned(),
             fail_if_exists,
         };
+        self.transfer_detached(transfer).await
+    }
+
+    /// Moves a file or a tree. A tree can replace only an empty directory. The move goes on even
+    /// if this future is dropped.
+    pub async fn rename(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
+        self.check_access(Need::Write(source))?;
+        self.check_access(Need::Write(destination))?;
+
+        let transfer = Transfer {
+            action: Action::Move,
+            source: source.to_owned(),
+            destination: destination.to_owned(),
+            fail_if_exists,
+        };
+        self.transfer_detached(transfer).await
+    }
+
+    async fn transfer_detached(self, transfer: Transfer) -> Result<()> {
         let jobs = self.homes.jobs.clone();
-        jobs.detach(async move { self.transfer(transfer).await })
+        jobs.run_detached(async move { self.transfer(&transfer).await })
             .await
     }
 
-    async fn transfer(&self, transfer: Transfer) -> Result<()> {
-        let Transfer {
-            action,
-            source,
-            destination,
-            ..
-        } = &transfer;
-        // These change nothing, and must not first claim a whole Home.
+    async fn transfer(&self, transfer: &Transfer) -> Result<()> {
+        let action = transfer.action;
+        let source = &transfer.source;
+        let destination = &transfer.destination;
+
+        // Such a transfer changes nothing, so it is answered before it can claim a whole Home.
         if destination.is_empty() || holds(source, destination) {
-            self.find_ends(&transfer).await?;
-            return if *action == Action::Move && source == destination {
-                Ok(())
-            } else {
-                Err(transfer.nested_error())
-            };
+            self.find_ends(transfer).await?;
+            if action == Action::Move && source == destination {
+                return Ok(());
+            }
+            return Err(transfer.overlap_error());
         }
-        if *action == Action::Move && self.homes.objects.renames() {
-            return self.rename_in_one_step(&transfer).await;
+
+        if action == Action::Move && self.homes.objects.renames() {
+            return self.rename_in_one_step(transfer).await;
         }
-        if *action == Action::Copy
-            && self
-                .look(source)
-                .await?
-                .ok_or_else(|| missing(source))?
-                .kind
-                == Kind::File
-        {
-            return self.copy_file(&transfer).await;
+        if action == Action::Copy && self.find_existing(source).await?.kind == Kind::File {
+            return self.copy_file(transfer).await;
         }
-        self.run_job(*action, source, destination, self.plan(&transfer))
-            .await
+
+        let plan = self.plan_transfer(transfer);
+        self.run_job(action, source, destination, plan).await
     }
 
+    /// Looks at both ends. Refuses if the source is missing, or if `fail_if_exists` applies.
     async fn find_ends(&self, transfer: &Transfer) -> Result<Ends> {
-        let source = self
-            .look(&transfer.source)
-            .await?
-            .ok_or_else(|| missing(&transfer.source))?;
-        let destination = self.look(&transfer.destination).await?;
+        let source = self.find_existing(&transfer.source).await?;
+        let destination = self.find(&transfer.destination).await?;
         if transfer.fail_if_exists && destination.is_some() {
-            return Err(Error::exists(format!(
-                "/{} already exists",
-                transfer.destination
-            )));
+            let path = &transfer.destination;
+            return Err(Error::exists(format!("/{path} already exists")));
         }
         Ok(Ends {
             source,
@@ -123,180 +123,119 @@ impl ScopedStore {
         })
     }
 
-    async fn check_ends(&self, transfer: &Transfer) -> Result<Ends> {
+    /// Does what [`Self::find_ends`] does, and also refuses a destination that cannot take the
+    /// source.
+    pub(super) async fn check_ends(&self, transfer: &Transfer) -> Result<Ends> {
         let ends = self.find_ends(transfer).await?;
-        let destination = &transfer.destination;
-        match &ends.destination {
-            None => self.require_no_file_above(destination).await?,
-            Some(old) if old.kind != ends.source.kind => return Err(other_kind(destination)),
-            Some(old) if old.kind == Kind::Directory && transfer.action == Action::Move => {
-                if !self.is_empty_directory(destination).await? {
-                    return Err(Error::denied(format!(
-                        "/{destination} is a directory that is not empty"
-                    )));
-                }
-            }
-            Some(_) => {}
+        let path = &transfer.destination;
+        let Some(existing) = &ends.destination else {
+            self.require_no_file_above(path).await?;
+            return Ok(ends);
+        };
+
+        if existing.kind != ends.source.kind {
+            return Err(kind_mismatch_error(path, existing.kind));
+        }
+        let replaces_directory =
+            transfer.action == Action::Move && existing.kind == Kind::Directory;
+        if replaces_directory && !self.is_empty_directory(path).await? {
+            let message = format!("/{path} is a directory that is not empty");
+            return Err(Error::denied(message).with_reason(Reason::NotEmpty));
         }
         Ok(ends)
     }
 
+    /// Moves a file or a tree with the store's own rename, which needs no job record.
     async fn rename_in_one_step(&self, transfer: &Transfer) -> Result<()> {
-        let Transfer {
-            source,
-            destination,
-            fail_if_exists,
-            ..
-        } = transfer;
-        let objects = &*self.homes.objects;
-        let _turn = self.homes.jobs.rename_turn(&self.asker.to_string()).await?;
-        let _guard = self.enter(&[source, destination]).await?;
+        let source = &transfer.source;
+        let destination = &transfer.destination;
+
+        let requester = self.requester.to_string();
+        let _permit = self.homes.jobs.rename_permit(&requester).await?;
+        let _guard = self.lock_for_change(&[source, destination]).await?;
         let ends = self.check_ends(transfer).await?;
-        let kind = ends.source.kind;
-        keep_parent(objects, &self.files, source).await;
-        // A rename replaces no folder that holds a marker.
-        let marker = (kind == Kind::Directory && ends.destination.is_some())
-            .then(|| join(destination, MARKER));
-        if let Some(marker) = &marker {
-            objects.delete(&self.key(marker), None).await?;
-        }
-        let renamed = objects
-            .rename(
-                &self.key(source),
-                &self.key(destination),
-                kind,
-                *fail_if_exists,
-            )
-            .await;
-        if let Some(marker) = marker.filter(|_| renamed.is_err()) {
-            keep_parent(objects, &self.files, &marker).await;
-        }
-        renamed.map_err(|error| error.context(format_args!("/{source}")))?;
-        self.homes.quotas.note_freed(&self.cap(false));
-        self.publish_arrival(Info {
+
+        keep_parent(&*self.homes.objects, &self.files_root, source).await;
+        self.rename_in_store(transfer, &ends).await?;
+        self.note_freed(Area::Files);
+
+        let moved = Info {
             path: destination.clone(),
             ..ends.source
-        })
-        .await;
-        self.homes.changes.publish(Event::Gone {
+        };
+        self.publish_moved(&moved).await;
+        self.homes.changes.publish(Event::Removed {
             key: self.key(source),
         });
-        self.changed(destination);
-        self.changed(source);
+        self.notify_team(destination);
+        self.notify_team(source);
         Ok(())
     }
 
-    /// A rename names no file that it took along, so a watched tree is listed. A poll makes up for a failure.
-    async fn publish_arrival(&self, arrived: Info) {
-        let key = self.key(&arrived.path);
-        if self.homes.changes.is_watched(&key)
-            && let Ok(parts) = self.parts(&arrived).await
+    /// Asks the store to rename. It replaces no folder that holds a marker, so the marker of an
+    /// empty destination is deleted first, and put back if the rename fails.
+    async fn rename_in_store(&self, transfer: &Transfer, ends: &Ends) -> Result<()> {
+        let objects = &*self.homes.objects;
+        let kind = ends.source.kind;
+
+        let mut deleted_marker = None;
+        if kind == Kind::Directory && ends.destination.is_some() {
+            let marker = join(&transfer.destination, MARKER);
+            objects.delete(&self.key(&marker), None).await?;
+            deleted_marker = Some(marker);
+        }
+
+        let from = self.key(&transfer.source);
+        let to = self.key(&transfer.destination);
+        let renamed = objects
+            .rename(&from, &to, kind, transfer.fail_if_exists)
+            .await;
+        if renamed.is_err()
+            && let Some(marker) = deleted_marker
         {
-            let events = parts.into_iter().map(|part| Event::Stored {
-                key: part.key,
-                version: part.version,
-            });
-            self.homes.changes.publish_all(&key, events.collect());
+            keep_parent(objects, &self.files_root, &marker).await;
         }
+        renamed.map_err(|error| error.context(format_args!("/{}", transfer.source)))
     }
 
-    /// One object is written whole or not at all, so this needs no record.
-    async fn copy_file(&self, transfer: &Transfer) -> Result<()> {
-        let _turn = self.homes.jobs.job_turn(&self.asker.to_string()).await?;
-        let _guard = self.enter(&[&transfer.destination]).await?;
-        let old = self.check_ends(transfer).await?.destination;
-        let data = self.read(&transfer.source).await?.data;
-        let condition = old
-            .as_ref()
-            .and_then(|old| old.version.clone())
-            .map_or(Condition::Absent, Condition::Matches);
-        self.store_file(
-            &transfer.destination,
-            data.into(),
-            condition,
-            old.map(|old| old.size),
-        )
-        .await
-        .map(drop)
-    }
-
-    /// Finds every reason to refuse before anything is changed.
-    async fn plan(&self, transfer: &Transfer) -> Result<Plan> {
-        let ends = self.check_ends(transfer).await?;
-        let parts = self.parts(&ends.source).await?;
-        let existing = match &ends.destination {
-            Some(old) => self.parts(old).await?,
-            None => Vec::new(),
+    /// Tells the watches of each object that a rename brought to `moved`.
+    ///
+    /// A rename does not say which files it took along, so a watched tree is listed. If that fails,
+    /// the watches learn of them at their next poll.
+    async fn publish_moved(&self, moved: &Info) {
+        let key = self.key(&moved.path);
+        if !self.homes.changes.is_watched(&key) {
+            return;
+        }
+        let Ok(objects) = self.objects_of(moved).await else {
+            return;
         };
-        let reach = self.clone();
-        let checked = transfer.clone();
-        let (growth, mut plan) = blocking(move || {
-            let growth = reach.check_parts(&checked, &parts, &existing)?;
-            Ok((
-                growth,
-                Plan {
-                    parts,
-                    existing,
-                    room: None,
-                },
-            ))
-        })
-        .await?;
-        // A move holds both copies for a while, but ends up taking no more room.
-        if transfer.action == Action::Copy {
-            plan.room = Some(
-                self.homes
-                    .quotas
-                    .reserve(&self.homes.objects, &self.cap(false), growth)
-                    .await?,
-            );
-        }
-        Ok(plan)
+
+        let events = objects.into_iter().map(|object| Event::Stored {
+            key: object.key,
+            version: object.version,
+        });
+        self.homes.changes.publish_all(&key, events.collect());
     }
 
-    /// Gives what the copies will add to the Home.
-    fn check_parts(
-        &self,
-        transfer: &Transfer,
-        parts: &[Stored],
-        existing: &[Stored],
-    ) -> Result<Amount> {
-        let top = self.files.len() + 1;
-        let old_sizes: HashMap<&str, u64> = existing
-            .iter()
-            .map(|old| (&old.key[top..], old.size))
-            .collect();
-        let mut old_folders = HashSet::new();
-        for path in old_sizes.keys() {
-            add_ancestors(&mut old_folders, path);
-        }
-        let mut folders = HashSet::new();
-        let mut growth = Amount::default();
-        for part in parts {
-            let source = &part.key[top..];
-            let path = format!(
-                "{}{}",
-                transfer.destination,
-                &source[transfer.source.len()..]
-            );
-            if holds(&transfer.source, &path) {
-                return Err(transfer.nested_error());
-            }
-            if old_folders.contains(path.as_str())
-                || ancestors(&path).any(|folder| old_sizes.contains_key(folder))
-            {
-                return Err(other_kind(&path));
-            }
-            check_size(part.size, self.homes.limits.resource.0)
-                .map_err(|error| error.context(format!("/{source}")))?;
-            let old_size = old_sizes.get(path.as_str());
-            growth.bytes += part.size.saturating_sub(old_size.copied().unwrap_or(0));
-            if old_size.is_none() {
-                growth.names += 1;
-                add_ancestors(&mut folders, source);
-            }
-        }
-        growth.names += folders.len() as u64;
-        Ok(growth)
+    /// Copies one file. An object is written whole or not at all, so this needs no job record. It
+    /// takes a job's permit all the same, because it holds the file in memory.
+    async fn copy_file(&self, transfer: &Transfer) -> Result<()> {
+        let destination = &transfer.destination;
+
+        let requester = self.requester.to_string();
+        let _permit = self.homes.jobs.job_permit(&requester).await?;
+        let _guard = self.lock_for_change(&[destination]).await?;
+        let existing = self.check_ends(transfer).await?.destination;
+        let data = self.read(&transfer.source).await?.data;
+
+        let old_size = existing.as_ref().map(|file| file.size);
+        let condition = match existing.and_then(|file| file.version) {
+            Some(version) => Condition::Matches(version),
+            None => Condition::Absent,
+        };
+        self.put_file(destination, data.into(), condition, old_size)
+            .await?;
+        Ok(())
     }
 }

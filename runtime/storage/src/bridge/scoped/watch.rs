@@ -1,61 +1,89 @@
-//! A watch on a path of a Home, as one reader may see it.
+//! A watch on a path of a Home, which reports only what its reader may see.
 
 use std::path::Path;
 
-use super::{ScopedStore, is_path};
-use crate::bridge::changes::{Difference, Extent, Subscription};
-use crate::bridge::team::Need;
 use alcove_core::resource::{Change, Kind, Result, Uri};
-use alcove_core::sync::blocking;
+use alcove_core::sync::{Taken, blocking};
 
-/// More differences than this are turned into changes off the runtime.
-const FEW: usize = 256;
+use super::{ScopedStore, is_valid_path};
+use crate::bridge::changes::{Difference, DifferenceBatch, Extent, Subscription};
+use crate::bridge::team::Need;
 
+/// More differences than this are turned into changes on a blocking thread, so that they do not
+/// hold up one of the runtime's.
+const MAX_INLINE_DIFFERENCES: usize = 256;
+
+/// An open watch on a file or a directory of a Home.
 pub struct HomeWatch {
     subscription: Subscription,
-    /// What the reader could reach at the last take.
-    reach: ScopedStore,
+    /// The reader's view of the Home when the subscription was made.
+    store: ScopedStore,
     path: String,
 }
 
 impl ScopedStore {
+    /// Opens a watch on `path`, which need not exist yet.
     pub async fn watch(self, path: &str, recursive: bool) -> Result<HomeWatch> {
-        self.allow(Need::See(path))?;
+        self.check_access(Need::See(path))?;
+
         let extent = Extent {
             root: self.key(path),
             recursive,
         };
-        let subscribed = self
-            .homes
-            .changes
-            .subscribe(extent, self.homes.limits.entries)
-            .await;
+        let max_entries = self.homes.limits.entries;
+        let subscribed = self.homes.changes.subscribe(extent, max_entries).await;
         let subscription =
             subscribed.map_err(|error| error.context(format_args!("/{path} cannot be watched")))?;
+
         Ok(HomeWatch {
             subscription,
-            reach: self,
+            store: self,
             path: path.to_owned(),
         })
     }
 
+    /// Turns the differences that are within `extent`, and that the reader may see, into changes
+    /// of URIs under `root`.
+    fn visible_changes(
+        &self,
+        taken: &Taken<DifferenceBatch>,
+        extent: &Extent,
+        root: &Uri,
+        max_changes: usize,
+    ) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for difference in taken.items.iter().flat_map(|batch| batch.iter()) {
+            if !extent.contains(&difference.key) || !self.may_see(difference) {
+                continue;
+            }
+            if changes.len() == max_changes {
+                return vec![Change::rescan(root)];
+            }
+            let relative_path = Path::new(&difference.key[extent.root.len()..]);
+            changes.push(Change::new(root.join(relative_path), difference.change));
+        }
+
+        if taken.lost {
+            changes.push(Change::rescan(root));
+        }
+        changes
+    }
+
     fn may_see(&self, difference: &Difference) -> bool {
-        let path = difference
-            .key
-            .get(self.files.len() + 1..)
-            .unwrap_or_default();
+        let path = difference.key.get(self.path_offset()..).unwrap_or_default();
         let need = if difference.kind == Kind::Directory {
             Need::See(path)
         } else {
             Need::Read(path)
         };
-        is_path(path) && self.allow(need).is_ok()
+        is_valid_path(path) && self.check_access(need).is_ok()
     }
 
-    /// Whether both are the same folder, with the same parts of it granted.
+    /// Returns whether both are the same folder, with the same parts of it granted.
     fn is_same_view(&self, other: &Self) -> bool {
-        let folders = |reach: &'_ Self| reach.team.as_ref().map(|team| team.folders.clone());
-        self.files == other.files && folders(self) == folders(other)
+        let granted = self.team.as_ref().map(|team| &team.folders);
+        let other_granted = other.team.as_ref().map(|team| &team.folders);
+        self.files_root == other.files_root && granted == other_granted
     }
 }
 
@@ -65,50 +93,35 @@ impl HomeWatch {
         self.subscription.ready().await;
     }
 
+    /// Keeps no changes until the next take, which then asks the reader to look again.
     pub fn withhold(&self) {
         self.subscription.withhold();
     }
 
-    /// The changes since the last take, under `root`. `reach` is the reader's at this moment. More
-    /// than `most` changes, like any that were lost, are reported as the root updated.
+    /// Returns the changes since the last take, as URIs under `root`.
+    ///
+    /// `store` is the reader's view of the Home at this moment. If that view has changed, if
+    /// changes were lost, or if there are more than `max_changes`, the root is reported as updated,
+    /// so that the reader looks again.
     pub async fn take(
         &mut self,
-        reach: ScopedStore,
+        store: ScopedStore,
         root: &Uri,
-        most: usize,
+        max_changes: usize,
     ) -> Result<Vec<Change>> {
         let extent = self.subscription.extent().clone();
-        if !reach.is_same_view(&self.reach) || self.subscription.should_move() {
-            *self = reach.watch(&self.path, extent.recursive).await?;
+        if !store.is_same_view(&self.store) || self.subscription.should_resubscribe() {
+            *self = store.watch(&self.path, extent.recursive).await?;
             return Ok(vec![Change::rescan(root)]);
         }
-        let alcove_core::sync::Taken {
-            items: batches,
-            lost,
-        } = self.subscription.take();
-        let count: usize = batches.iter().map(|batch| batch.len()).sum();
-        let root = root.clone();
-        let translate = move || {
-            let differences = batches.iter().flat_map(|batch| batch.iter());
-            let visible =
-                differences.filter(|found| extent.contains(&found.key) && reach.may_see(found));
-            let change = |found: &Difference| {
-                Change::new(
-                    root.join(Path::new(&found.key[extent.root.len()..])),
-                    found.change,
-                )
-            };
-            let mut changes: Vec<_> = visible.take(most.saturating_add(1)).map(change).collect();
-            if changes.len() > most {
-                return Ok(vec![Change::rescan(&root)]);
-            }
-            changes.extend(lost.then(|| Change::rescan(&root)));
-            Ok(changes)
-        };
-        if count <= FEW {
-            translate()
-        } else {
-            blocking(translate).await
+
+        let taken = self.subscription.take();
+        let count: usize = taken.items.iter().map(|batch| batch.len()).sum();
+        if count <= MAX_INLINE_DIFFERENCES {
+            return Ok(store.visible_changes(&taken, &extent, root, max_changes));
         }
+
+        let root = root.clone();
+        blocking(move || Ok(store.visible_changes(&taken, &extent, &root, max_changes))).await
     }
 }

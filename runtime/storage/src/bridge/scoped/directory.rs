@@ -1,0 +1,95 @@
+//! Directories in a store that has none, and the markers that keep empty ones.
+
+use alcove_core::resource::{Condition, Error, ErrorKind, Kind, Reason, Result};
+use bytes::Bytes;
+
+use super::{Area, Info, ScopedStore};
+use crate::bridge::changes::Event;
+use crate::bridge::objects::{Objects, Stored, ancestors, join};
+use crate::bridge::team::Need;
+
+/// The name of the empty object that keeps its directory in existence. No caller can name it, and
+/// no listing shows it.
+pub(in crate::bridge) const MARKER: &str = ".alcove-dir";
+
+impl ScopedStore {
+    /// Makes the directory at `path` and its parents. One that is there already is no error.
+    pub async fn mkdir(&self, path: &str) -> Result<()> {
+        self.check_access(Need::Write(path))?;
+        if path.is_empty() {
+            return Ok(());
+        }
+
+        let marker = join(path, MARKER);
+        let _guard = self.lock_for_change(&[&marker]).await?;
+        self.require_no_file_above(&marker).await?;
+
+        let key = self.key(&marker);
+        let stored = self
+            .put_within_quota(Area::Files, &key, Bytes::new(), Condition::Absent, None)
+            .await;
+        match stored {
+            Ok(_) => {}
+            Err(error) if error.is(ErrorKind::Exists) => return Ok(()),
+            Err(error) => return Err(error),
+        }
+
+        self.homes.changes.publish(Event::Directory {
+            key: self.key(path),
+        });
+        self.notify_team(path);
+        Ok(())
+    }
+
+    /// Returns whether the directory at `path` holds nothing but its marker.
+    pub(super) async fn is_empty_directory(&self, path: &str) -> Result<bool> {
+        let marker = self.key(&join(path, MARKER));
+        // Of any two objects, at least one is not the marker.
+        let found = self.homes.objects.list(&self.key(path), true, 2).await?;
+        Ok(found.objects.iter().all(|object| object.key == marker))
+    }
+
+    /// Returns the objects that make up a file or a directory, markers included.
+    pub(super) async fn objects_of(&self, entry: &Info) -> Result<Vec<Stored>> {
+        let key = self.key(&entry.path);
+        if entry.kind == Kind::File {
+            return Ok(vec![Stored {
+                key,
+                size: entry.size,
+                version: entry.version.clone(),
+                modified_ns: None,
+            }]);
+        }
+
+        let limit = self.homes.limits.entries;
+        let enough = limit.saturating_add(1);
+        let found = self.homes.objects.list(&key, true, enough).await?;
+        if found.objects.len() > limit {
+            let path = &entry.path;
+            let message = format!("/{path} holds more than {limit} files (limits.entries)");
+            return Err(Error::failed(message).with_reason(Reason::TooLarge));
+        }
+        Ok(found.objects)
+    }
+}
+
+/// Gives the directory that holds `path` a marker, so that it outlasts its last file.
+///
+/// The quota is not asked, since the marker takes no room that the removal of `path` does not
+/// free. A failure is only logged: neither a full store nor a marker whose key is too long may keep
+/// a file from being deleted.
+pub(in crate::bridge) async fn keep_parent(objects: &dyn Objects, files_root: &str, path: &str) {
+    let Some(parent) = ancestors(path).next_back() else {
+        return;
+    };
+
+    let marker = join(files_root, &join(parent, MARKER));
+    let is_missing = matches!(objects.head(&marker).await, Ok(None));
+    if !is_missing {
+        return;
+    }
+
+    if let Err(error) = objects.put(&marker, Bytes::new(), Condition::Any).await {
+        tracing::debug!("cannot keep a directory: {error}");
+    }
+}
