@@ -1,41 +1,62 @@
 //! The data directory, and how `alcovectl` finds the daemon through it.
+//!
+//! A daemon records its address there when it starts, beside its token. A client of the same user
+//! therefore needs no configuration.
 
+use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-
-use serde::{Deserialize, Serialize};
+use std::{env, process};
 
 use alcove_core::fs::{read_text, replace_file};
 use alcove_core::resource::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-/// `$<variable>/alcove`, or the same under the home directory.
+/// Returns Alcove's directory under an XDG base directory.
+///
+/// The base is the value of the environment variable `variable`. If that is not an absolute path,
+/// it is `in_home` under the home directory.
 pub fn xdg(variable: &str, in_home: &str) -> Result<PathBuf> {
-    let base = std::env::var_os(variable)
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute());
-    let base = base.or_else(|| Some(std::env::home_dir()?.join(in_home)));
-    base.map(|base| base.join("alcove"))
-        .ok_or_else(|| Error::invalid(format!("there is no home directory: set {variable}")))
+    if let Some(base) = env::var_os(variable).map(PathBuf::from)
+        && base.is_absolute()
+    {
+        return Ok(base.join("alcove"));
+    }
+
+    match env::home_dir() {
+        Some(home) => Ok(home.join(in_home).join("alcove")),
+        None => Err(Error::invalid(format!(
+            "there is no home directory: set {variable}"
+        ))),
+    }
 }
 
+/// The path of the directory where a daemon keeps its data.
 pub struct DataDir(pub PathBuf);
 
 /// Where the daemon that last started is listening.
 #[derive(Deserialize, Serialize)]
 pub struct Address {
+    /// The WebSocket URL, without a token.
     pub url: String,
+    /// The daemon's process id, by which a client tells whether it still runs.
     pub pid: u32,
-    /// Whether the token in the data directory is the one that it takes.
+    /// Whether the daemon accepts the token that is in the data directory.
     pub takes_token: bool,
 }
 
 impl DataDir {
+    /// Returns the given directory, or by default `$XDG_DATA_HOME/alcove`.
     pub fn new(given: Option<PathBuf>) -> Result<Self> {
-        given
-            .map_or_else(|| xdg("XDG_DATA_HOME", ".local/share"), Ok)
-            .map(Self)
+        let path = match given {
+            Some(path) => path,
+            None => xdg("XDG_DATA_HOME", ".local/share")?,
+        };
+        Ok(Self(path))
     }
 
+    /// Returns the path of the file that holds the daemon's own token.
     pub fn token_file(&self) -> PathBuf {
         self.0.join("token")
     }
@@ -44,43 +65,42 @@ impl DataDir {
         self.0.join("address.json")
     }
 
+    /// Records where a daemon listens, in place of any earlier address.
     pub fn record(&self, address: &Address) -> Result<()> {
-        write_private(
-            &self.address_file(),
-            serde_json::json!(address).to_string().as_bytes(),
-        )
+        let text = json!(address).to_string();
+        write_private(&self.address_file(), text.as_bytes())
     }
 
-    /// None once that daemon has gone, since anyone may have its port by now.
+    /// Returns the recorded address.
+    ///
+    /// Returns `None` once that daemon has gone, since anyone may have taken over its port.
     pub fn address(&self) -> Option<Address> {
-        let address: Address = serde_json::from_str(&read_text(&self.address_file()).ok()?).ok()?;
-        Path::new("/proc")
-            .join(address.pid.to_string())
-            .exists()
-            .then_some(address)
+        let text = read_text(&self.address_file()).ok()?;
+        let address: Address = serde_json::from_str(&text).ok()?;
+
+        let is_running = Path::new("/proc").join(address.pid.to_string()).exists();
+        is_running.then_some(address)
     }
 
+    /// Removes the recorded address if it is that of this process.
     pub fn forget_address(&self) {
-        if self
-            .address()
-            .is_some_and(|address| address.pid == std::process::id())
+        if let Some(address) = self.address()
+            && address.pid == process::id()
         {
-            let _ = std::fs::remove_file(self.address_file());
+            let _ = fs::remove_file(self.address_file());
         }
     }
 }
 
-/// Replaces a file, and makes its folder, for their owner alone.
+/// Replaces a file, and creates its directory if need be. Only their owner can read what is made.
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::DirBuilder::new()
+    let directory = path.parent().unwrap_or(path);
+    DirBuilder::new()
         .recursive(true)
         .mode(0o700)
-        .create(folder)
-        .map_err(Error::at(folder))?;
-    replace_file(
-        path,
-        &path.with_added_extension(format!("{}.draft", std::process::id())),
-        content,
-    )
+        .create(directory)
+        .map_err(Error::at(directory))?;
+
+    let draft = path.with_added_extension(format!("{}.draft", process::id()));
+    replace_file(path, &draft, content)
 }

@@ -1,19 +1,27 @@
-//! Which host to reach, and with which token.
+//! Decides which host to connect to, and with which token.
+//!
+//! The URL comes from `--url`, or else from the address that a local daemon recorded, or else is
+//! the default. The token comes from the first of these that has one: the URL, `--token-file`,
+//! `ALCOVE_TOKEN`, and the local daemon's data directory.
 
+use std::env;
 use std::path::PathBuf;
 
+use alcove_core::fs::read_secret;
+use alcove_core::resource::{Error, Result, Uri};
 use clap::Args;
+use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::data_dir::DataDir;
+use crate::data_dir::{Address, DataDir};
 use crate::remote::Remote;
-use alcove_core::fs::read_secret;
-use alcove_core::resource::{Error, Result};
 
+/// Where a daemon listens unless it is told otherwise.
 const DEFAULT_URL: &str = "ws://127.0.0.1:9187";
 
+// The flags that choose a host. This is not a doc comment, which clap would put in `--help`.
 #[derive(Args, Clone)]
-pub(super) struct Endpoint {
+pub(crate) struct Endpoint {
     /// The host, perhaps with ?tkn=TOKEN [default: the daemon that runs here]
     #[arg(long, global = true, env = "ALCOVE_URL", hide_env_values = true)]
     url: Option<String>,
@@ -25,63 +33,83 @@ pub(super) struct Endpoint {
     data_dir: Option<PathBuf>,
 }
 
-impl Endpoint {
-    /// The URL with no query, and the token. Found afresh each time, since a daemon may have restarted.
-    pub fn locate(&self) -> Result<(Url, Option<String>)> {
-        let data_dir = DataDir::new(self.data_dir.clone()).ok();
-        let recorded = data_dir.as_ref().and_then(DataDir::address);
-        let text = self
-            .url
-            .as_deref()
-            .or(recorded.as_ref().map(|address| address.url.as_str()))
-            .unwrap_or(DEFAULT_URL);
-        let url = Url::parse(text)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "ws" | "wss"));
-        let mut url =
-            url.ok_or_else(|| Error::invalid(format!("--url must look like {DEFAULT_URL}")))?;
-        let in_url = url
-            .query()
-            .unwrap_or_default()
-            .split('&')
-            .find_map(|pair| pair.strip_prefix("tkn="));
-        let in_url = in_url.map(|token| {
-            percent_encoding::percent_decode_str(token)
-                .decode_utf8_lossy()
-                .into_owned()
-        });
-        url.set_query(None);
-        // The daemon's own token goes nowhere but to the daemon.
-        let is_recorded = recorded.is_some_and(|address| {
-            address.takes_token && Url::parse(&address.url).is_ok_and(|own| own == url)
-        });
-        let token = match (
-            in_url,
-            &self.token_file,
-            std::env::var("ALCOVE_TOKEN")
-                .ok()
-                .filter(|token| !token.is_empty()),
-        ) {
-            (Some(token), ..) | (None, None, Some(token)) => Some(token),
-            (None, Some(file), _) => Some(read_secret(file)?),
-            (None, None, None) => data_dir
-                .filter(|_| is_recorded)
-                .map(|data_dir| read_secret(&data_dir.token_file()))
-                .transpose()?,
-        };
-        Ok((url, token.map(|token| token.trim().to_owned())))
-    }
+/// A host, and the token to present to it.
+pub(crate) struct Target {
+    /// The host's WebSocket URL, without a query.
+    pub url: Url,
+    pub token: Option<String>,
+}
 
+impl Endpoint {
+    /// Opens a connection to the host.
     pub async fn connect(&self) -> Result<Remote> {
-        let (mut url, token) = self.locate()?;
-        // In the URL, since that is the one form that every host takes.
-        let query = token.map(|token| {
-            format!(
-                "tkn={}",
-                alcove_core::resource::Uri::encode_path(token.as_bytes())
-            )
-        });
-        url.set_query(query.as_deref());
+        let Target { mut url, token } = self.locate()?;
+
+        // The token goes in the URL, since that is the one form that every host accepts.
+        if let Some(token) = token {
+            let query = format!("tkn={}", Uri::encode_path(token.as_bytes()));
+            url.set_query(Some(&query));
+        }
         Remote::connect(&url).await
     }
+
+    /// Finds the host and its token. Nothing is cached, since a daemon may have restarted.
+    pub fn locate(&self) -> Result<Target> {
+        let data_dir = DataDir::new(self.data_dir.clone()).ok();
+        let daemon = data_dir.as_ref().and_then(DataDir::address);
+
+        let mut url = match (&self.url, &daemon) {
+            (Some(url), _) => parse_websocket_url(url)?,
+            (None, Some(daemon)) => parse_websocket_url(&daemon.url)?,
+            (None, None) => parse_websocket_url(DEFAULT_URL)?,
+        };
+        let mut token = self.explicit_token(&url)?;
+        url.set_query(None);
+
+        // The daemon's own token must be sent to no host but that daemon.
+        if token.is_none()
+            && let Some(data_dir) = &data_dir
+            && let Some(daemon) = &daemon
+            && daemon.takes_token
+            && listens_at(daemon, &url)
+        {
+            token = Some(read_secret(&data_dir.token_file())?);
+        }
+
+        let token = token.map(|token| token.trim().to_owned());
+        Ok(Target { url, token })
+    }
+
+    /// Returns the token that the user gave in the URL, in a file or in the environment.
+    fn explicit_token(&self, url: &Url) -> Result<Option<String>> {
+        if let Some(token) = token_in_query(url) {
+            return Ok(Some(token));
+        }
+        if let Some(file) = &self.token_file {
+            return Ok(Some(read_secret(file)?));
+        }
+        match env::var("ALCOVE_TOKEN") {
+            Ok(token) if !token.is_empty() => Ok(Some(token)),
+            _ => Ok(None),
+        }
+    }
+}
+
+fn parse_websocket_url(text: &str) -> Result<Url> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "ws" | "wss") => Ok(url),
+        _ => Err(Error::invalid(format!(
+            "--url must look like {DEFAULT_URL}"
+        ))),
+    }
+}
+
+fn token_in_query(url: &Url) -> Option<String> {
+    let mut pairs = url.query()?.split('&');
+    let encoded = pairs.find_map(|pair| pair.strip_prefix("tkn="))?;
+    Some(percent_decode_str(encoded).decode_utf8_lossy().into_owned())
+}
+
+fn listens_at(daemon: &Address, url: &Url) -> bool {
+    Url::parse(&daemon.url).is_ok_and(|daemon_url| daemon_url == *url)
 }

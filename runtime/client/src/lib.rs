@@ -1,31 +1,29 @@
 //! The client side of Alcove: `alcovectl`, its MCP server, and the behaviour suite.
 //!
-//! It speaks plain AHP through the official client, so it works with any host and builds without
-//! Wasmtime. This crate is internal, and has no stable API.
+//! It speaks plain AHP (the Agent Host Protocol) through the official client, so it works with any
+//! host and builds without Wasmtime. This crate is internal, and has no stable API.
 
-mod bridge;
-mod command;
-mod copy;
+mod commands;
 pub mod data_dir;
 mod endpoint;
-mod listing;
 mod mcp;
 pub mod output;
-mod place;
 mod remote;
-mod resource_arg;
 pub mod suite;
-mod tools;
+mod uri;
 
 use std::process::ExitCode;
 
 use alcove_core::resource::{Error, Result};
 use alcove_core::text::printable;
 use clap::Parser;
+use tokio::runtime::Runtime;
 
-/// The whole of the program `alcovectl`.
+use crate::commands::Cli;
+
+/// Runs the program `alcovectl` with the arguments of this process.
 pub fn alcovectl() -> ExitCode {
-    run("alcovectl", command::Ctl::parse().run())
+    run("alcovectl", Cli::parse().run())
 }
 
 /// Runs a program's command to its end, and prints its error if it fails.
@@ -40,9 +38,10 @@ pub fn run(program: &str, command: impl Future<Output = Result<()>>) -> ExitCode
 }
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Runtime::new().map_err(Error::failed)?;
-    let outcome = runtime.block_on(command);
-    // A thread may be waiting on stdin, or on a disk that has hung, so nothing is waited for.
+    let runtime = Runtime::new().map_err(|error| Error::failed(&error).with_source(error))?;
+    let result = runtime.block_on(command);
+
+    // A thread may be blocked on stdin, or on a disk that has hung, so no thread is waited for.
     runtime.shutdown_background();
-    outcome
+    result
 }

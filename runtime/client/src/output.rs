@@ -1,42 +1,50 @@
-//! What the commands print. Whatever a stranger wrote stays text on a terminal.
+//! What the commands print.
+//!
+//! A name or a message may come from a stranger, so the functions that print lines escape whatever
+//! a terminal would act on.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
-
-use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::Value;
+use std::io::{self, ErrorKind, Write};
 
 use alcove_core::resource::{Error, Result};
 use alcove_core::text::printable;
+use clap_complete::Shell;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::Value;
 
-/// Ends the program quietly if nobody reads any more, as under `head`.
+/// Writes `data` to stdout as it is.
+///
+/// Ends the program quietly if nobody reads any more, as happens in a pipe into `head`.
 pub fn bytes(data: &[u8]) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
+    let mut stdout = io::stdout().lock();
     match stdout.write_all(data).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(()),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
-        written => written.map_err(|error| Error::io("cannot write the output", error)),
+        Err(error) => Err(Error::io("cannot write the output", error)),
     }
 }
 
+/// Prints one line, as [`lines`] does.
 pub fn line(text: impl Display) -> Result<()> {
     lines([text])
 }
 
+/// Prints each text on a line, with control characters escaped and trailing whitespace removed.
 pub fn lines(texts: impl IntoIterator<Item = impl Display>) -> Result<()> {
-    bytes(
-        texts
-            .into_iter()
-            .map(|text| format!("{}\n", printable(text.to_string().trim_end())))
-            .collect::<String>()
-            .as_bytes(),
-    )
+    let mut buffer = String::new();
+    for text in texts {
+        buffer.push_str(&printable(text.to_string().trim_end()));
+        buffer.push('\n');
+    }
+    bytes(buffer.as_bytes())
 }
 
+/// Prints a value as indented JSON.
 pub fn json(value: &Value) -> Result<()> {
     bytes(format!("{value:#}\n").as_bytes())
 }
 
-/// A string as it is, a list with commas, and nothing for null.
+/// Returns a value as plain text: a string without quotes, a list with commas, and null as nothing.
 pub fn plain(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -46,35 +54,38 @@ pub fn plain(value: &Value) -> String {
     }
 }
 
-/// A line for each field of an object.
-pub fn fields(object: &Value) -> Result<()> {
-    let or_none = |text: String| {
-        if text.is_empty() {
-            "none".to_owned()
-        } else {
-            text
-        }
-    };
-    lines(
-        object
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| format!("{name:<12}{}", or_none(plain(value)))),
-    )
+/// Returns a value as [`plain`] does, or `placeholder` if that text is empty.
+pub(crate) fn plain_or(value: &Value, placeholder: &str) -> String {
+    let text = plain(value);
+    if text.is_empty() {
+        placeholder.to_owned()
+    } else {
+        text
+    }
 }
 
-/// Drawn on stderr, and only on a terminal.
+/// Prints a line for each field of an object, and nothing for any other value.
+pub fn fields(object: &Value) -> Result<()> {
+    let fields = object.as_object().into_iter().flatten();
+    lines(fields.map(|(name, value)| format!("{name:<12}{}", plain_or(value, "none"))))
+}
+
+/// Returns a progress bar, which is drawn on stderr and only if that is a terminal.
+///
+/// `counts` is the `indicatif` template of the text after the bar, such as `{pos}/{len} files`.
 pub fn progress(length: u64, counts: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!("{{wide_bar}} {counts}"))
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let template = format!("{{wide_bar}} {counts}");
+    let style =
+        ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar());
     ProgressBar::new(length)
         .with_style(style)
-        .with_finish(indicatif::ProgressFinish::AndClear)
+        .with_finish(ProgressFinish::AndClear)
 }
 
-pub fn completions(shell: clap_complete::Shell, mut command: clap::Command) -> Result<()> {
-    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
-    clap_complete::generate(shell, &mut command, name, &mut script);
+/// Prints the script with which `shell` completes the arguments of `command`.
+pub fn completions(shell: Shell, mut command: clap::Command) -> Result<()> {
+    let program = command.get_name().to_owned();
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, program, &mut script);
     bytes(&script)
 }

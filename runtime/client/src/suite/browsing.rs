@@ -1,86 +1,89 @@
-//! The cases that only read.
+//! The cases that only read, which apply to a scheme of any shape.
 
-use super::{Outcome, Stop, Trial, cases, refused, require};
-use crate::remote::child;
 use alcove_core::resource::ErrorKind::NotFound;
-use alcove_core::resource::Kind;
+use alcove_core::resource::{Kind, Operation};
 
-/// A provider may have no end of directories.
-const MAX_VISITS: usize = 200;
+use super::case::{CaseResult, cases, ensure, expect_error, skip};
+use super::context::CaseContext;
+use crate::uri::child_uri;
+
+/// The number of listed entries that are checked. A provider's directories may have no end.
+const MAX_ENTRIES: usize = 200;
 
 cases! {
-    each_sample_is_read: "get",
-    what_is_missing_is_not_found: "get",
-    what_is_listed_can_be_read: "list",
+    each_sample_is_read: [Get],
+    what_is_missing_is_not_found: [Get],
+    what_is_listed_can_be_read: [List],
 }
 
-/// Reads a file, and holds it against what resolve says.
-async fn visit(trial: &Trial, uri: &str) -> Outcome {
-    let size = trial
-        .remote
-        .read(uri)
-        .await
-        .map_err(|error| error.context(format_args!("{uri} cannot be read")))?
-        .data
-        .len();
-    if !trial.has("resolve") {
-        return Ok(());
+async fn each_sample_is_read(cx: &CaseContext<'_>) -> CaseResult {
+    if cx.subject.samples.is_empty() {
+        return skip("no --sample URI was given");
     }
-    let found = trial.remote.resolve(uri).await?;
-    require(
-        found["type"] == "file" && (found["size"].is_null() || found["size"] == size),
-        format!("{uri} has {size} bytes, but resolves as {found}"),
-    )
-}
 
-async fn each_sample_is_read(trial: &Trial) -> Outcome {
-    for sample in &trial.subject.samples {
-        visit(trial, sample).await?;
-    }
-    if trial.subject.samples.is_empty() {
-        Err(Stop::Skip("no --sample URI was given".to_owned()))
-    } else {
-        Ok(())
-    }
-}
-
-async fn what_is_missing_is_not_found(trial: &Trial) -> Outcome {
-    let read = trial.remote.read(&trial.uri("none")).await;
-    if read.is_ok() && !trial.has("put") && !trial.has("list") {
-        return Err(Stop::Skip("it makes something of any URI".to_owned()));
-    }
-    refused("a read of what is not there", read, NotFound)?;
-    if trial.has("resolve") {
-        refused(
-            "a resolve of what is not there",
-            trial.remote.resolve(&trial.uri("none")).await,
-            NotFound,
-        )?;
+    for sample in &cx.subject.samples {
+        check_file(cx, sample).await?;
     }
     Ok(())
 }
 
-async fn what_is_listed_can_be_read(trial: &Trial) -> Outcome {
-    let (mut waiting, mut visits) = (vec![trial.subject.root.clone()], 0);
-    while let Some(directory) = waiting.pop() {
-        let entries = trial
+async fn what_is_missing_is_not_found(cx: &CaseContext<'_>) -> CaseResult {
+    let read = cx.read("none").await;
+    if read.is_ok() && !cx.supports(Operation::Put) && !cx.supports(Operation::List) {
+        return skip("it makes something of any URI");
+    }
+    expect_error(read, NotFound, "a read of what is not there")?;
+
+    if cx.supports(Operation::Resolve) {
+        let resolve = cx.remote.resolve(&cx.uri("none")).await;
+        expect_error(resolve, NotFound, "a resolve of what is not there")?;
+    }
+    Ok(())
+}
+
+async fn what_is_listed_can_be_read(cx: &CaseContext<'_>) -> CaseResult {
+    let mut directories = vec![cx.subject.root.clone()];
+    let mut checked = 0;
+
+    while let Some(directory) = directories.pop() {
+        let entries = cx
             .remote
             .list(&directory)
             .await
             .map_err(|error| error.context(format_args!("{directory} cannot be listed")))?;
-        for entry in entries.into_iter().take(MAX_VISITS - visits) {
-            let uri = child(&directory, &entry.name);
-            visits += 1;
+
+        for entry in entries.into_iter().take(MAX_ENTRIES - checked) {
+            checked += 1;
+            let uri = child_uri(&directory, &entry.name);
             if entry.kind == Kind::Directory {
-                waiting.push(uri)
+                directories.push(uri);
             } else {
-                visit(trial, &uri).await?
+                check_file(cx, &uri).await?;
             }
         }
     }
-    if visits == 0 {
-        Err(Stop::Skip("it lists nothing".to_owned()))
-    } else {
-        Ok(())
+
+    if checked == 0 {
+        return skip("it lists nothing");
     }
+    Ok(())
+}
+
+/// Reads a file, and checks that a resolve agrees on its type, and on its size if it gives one.
+async fn check_file(cx: &CaseContext<'_>, uri: &str) -> CaseResult {
+    let size = match cx.remote.read(uri).await {
+        Ok(content) => content.data.len(),
+        Err(error) => return Err(error.context(format_args!("{uri} cannot be read")).into()),
+    };
+    if !cx.supports(Operation::Resolve) {
+        return Ok(());
+    }
+
+    let metadata = cx.remote.resolve(uri).await?;
+    let is_file = metadata["type"] == Kind::File.as_str();
+    let size_agrees = metadata["size"].is_null() || metadata["size"] == size;
+    ensure(
+        is_file && size_agrees,
+        format!("{uri} has {size} bytes, but resolves as {metadata}"),
+    )
 }

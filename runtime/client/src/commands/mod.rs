@@ -1,0 +1,122 @@
+//! The command line of `alcovectl`, which is a plain client of the protocol.
+//!
+//! In this module and those below it, the doc comments on clap's types, variants and fields are
+//! the text of `--help`. A note for the reader of the code is therefore a plain comment there.
+
+mod basic;
+mod bridge;
+mod list;
+mod resource_arg;
+mod schemes;
+mod transfer;
+mod watch;
+
+use alcove_core::resource::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+use self::basic::{CatArgs, MkdirArgs, PutArgs, RemoveArgs, StatArgs};
+use self::list::ListArgs;
+use self::transfer::{CopyArgs, TransferArgs};
+use self::watch::WatchArgs;
+use crate::endpoint::Endpoint;
+use crate::mcp::{self, Access};
+use crate::output;
+
+/// The text at the end of `--help`.
+const EXAMPLES: &str =
+    "A resource is a URI or a plain path. A relative path is always of this machine.
+
+Examples:
+  alcovectl ls -l .
+  alcovectl cat zip:///a.zip/docs/x.txt
+  echo hello | alcovectl put mem:///greeting
+  alcovectl cp -r ./notes home:///notes
+  alcovectl watch -r . --exclude '**/.git/**'";
+
+#[derive(Parser)]
+#[command(
+    name = "alcovectl",
+    version,
+    about = "Reaches the resources of an Agent Host Protocol host",
+    after_help = EXAMPLES
+)]
+pub(crate) struct Cli {
+    #[command(flatten)]
+    endpoint: Endpoint,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List a directory
+    Ls(ListArgs),
+    /// Print resources
+    Cat(CatArgs),
+    /// Write stdin, or a local file, to a resource
+    Put(PutArgs),
+    /// Show what a resource is
+    Stat(StatArgs),
+    /// Make directories, and their parents
+    Mkdir(MkdirArgs),
+    /// Remove resources
+    Rm(RemoveArgs),
+    /// Move within one scheme; a destination that ends in / is the directory to move into
+    Mv(TransferArgs),
+    /// Copy, between schemes too; a destination that ends in / is the directory to copy into
+    Cp(CopyArgs),
+    /// Print changes as they happen
+    Watch(WatchArgs),
+    /// List the schemes and their operations
+    Schemes,
+    /// Send files bridge calls: the one given, or a JSON line each from stdin
+    Bridge { call: Option<String> },
+    /// Serve the host's resources to a model, as an MCP server on stdio
+    Mcp {
+        /// Offer the tools that write and delete too
+        #[arg(long)]
+        write: bool,
+    },
+    /// Print a shell's completion script
+    Completions { shell: Shell },
+}
+
+/// How a command prints its result.
+#[derive(Clone, Copy)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Cli {
+    /// Runs the command that was given.
+    pub async fn run(self) -> Result<()> {
+        let endpoint = self.endpoint;
+        let format = if self.json {
+            Format::Json
+        } else {
+            Format::Text
+        };
+
+        match self.command {
+            Command::Ls(args) => list::run(&endpoint, args, format).await,
+            Command::Cat(args) => basic::cat(&endpoint, args).await,
+            Command::Put(args) => basic::put(&endpoint, args).await,
+            Command::Stat(args) => basic::stat(&endpoint, args, format).await,
+            Command::Mkdir(args) => basic::mkdir(&endpoint, args).await,
+            Command::Rm(args) => basic::remove(&endpoint, args).await,
+            Command::Mv(args) => transfer::rename(&endpoint, args).await,
+            Command::Cp(args) => transfer::copy(&endpoint, args).await,
+            Command::Watch(args) => watch::run(&endpoint, args, format).await,
+            Command::Schemes => schemes::run(&endpoint, format).await,
+            Command::Bridge { call } => bridge::run(&endpoint, call).await,
+            Command::Mcp { write: false } => mcp::serve(endpoint, Access::ReadOnly).await,
+            Command::Mcp { write: true } => mcp::serve(endpoint, Access::ReadWrite).await,
+            Command::Completions { shell } => output::completions(shell, Self::command()),
+        }
+    }
+}

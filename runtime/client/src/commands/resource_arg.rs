@@ -1,0 +1,195 @@
+//! An argument that names a resource, by a URI or by a plain path.
+//!
+//! A relative path names a file of this machine, whichever host the command goes to. Its `file:`
+//! URI could name a different file on the host, so that `rm notes` would remove the wrong one.
+//! The URI is therefore sent only if the host is known to see the same file there:
+//!
+//! - An Alcove on this machine, with the same mounts, says so in its handshake.
+//! - Any other host must report the same times for the file as this machine does.
+//! - Two clones of one disk have the same times, so before a write such a host must also see a
+//!   temporary file that is made for the purpose.
+
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use alcove_core::fs::real_path;
+use alcove_core::resource::{Error, Result, Uri};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::remote::{Remote, Symlinks};
+use crate::uri::file_uri;
+
+/// How far apart two reports of one time may be. Hosts give times in milliseconds, which some
+/// round and others truncate.
+const TIME_TOLERANCE_MILLIS: u64 = 1;
+
+/// The number of random characters in a probe's name, so that the host has no such file by chance.
+const PROBE_NAME_LENGTH: usize = 16;
+
+/// A resource as the command line names it.
+#[derive(Clone)]
+pub(super) struct ResourceArg {
+    /// The URI as it was given, or the `file:` URI of a path.
+    pub uri: String,
+    /// Whether it was given as a relative path, and so names a file of this machine.
+    pub is_relative: bool,
+}
+
+/// What a command means to do with a resource.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Intent {
+    Read,
+    /// Any change, including a move or a delete.
+    Write,
+}
+
+impl ResourceArg {
+    /// Takes a URI as it is, and makes a URI of a plain path. `./a:b` is a path.
+    pub fn parse(text: &str) -> Result<Self> {
+        if let Some((scheme, _)) = text.split_once(':')
+            && Uri::is_scheme(scheme)
+        {
+            return Ok(Self {
+                uri: text.to_owned(),
+                is_relative: false,
+            });
+        }
+
+        Ok(Self {
+            uri: file_uri(&absolute_path(text)?),
+            is_relative: Path::new(text).is_relative(),
+        })
+    }
+
+    /// Returns the path that the URI names on this machine.
+    pub fn local_path(&self) -> Result<PathBuf> {
+        Ok(Uri::parse(&self.uri)?.as_path().to_owned())
+    }
+
+    /// Returns the URI to send. A relative path is refused unless the host sees the same file.
+    pub async fn uri_on_host(&self, remote: &Remote, intent: Intent) -> Result<&str> {
+        if !self.is_relative || remote.shares_our_filesystem() {
+            return Ok(&self.uri);
+        }
+
+        let path = self.local_path()?;
+        if host_sees_same_file(remote, &path, intent).await {
+            return Ok(&self.uri);
+        }
+        Err(Error::invalid(format!(
+            "a relative path names a file of this machine, and the host does not show {} as it is \
+             here. To name the host's own file, write file:///PATH; to send or fetch one, use cp",
+            path.display()
+        )))
+    }
+}
+
+/// Returns the absolute form of a path, with each `..` resolved on the disk.
+///
+/// After a link, `..` leads elsewhere on the disk than it would in a URI.
+fn absolute_path(text: &str) -> Result<PathBuf> {
+    let path = std::path::absolute(text).map_err(Error::at(Path::new(text)))?;
+    let Some(prefix) = path.ancestors().find(|ancestor| ancestor.ends_with("..")) else {
+        return Ok(path);
+    };
+
+    let mut resolved = real_path(prefix);
+    resolved.extend(path.iter().skip(prefix.iter().count()));
+    if text.ends_with('/') {
+        // An empty component restores the trailing slash, which `cp` and `mv` give a meaning.
+        resolved.push("");
+    }
+    Ok(resolved)
+}
+
+/// Whether `path` names the same file on the host as it does here.
+///
+/// This is for another kind of host, and for an Alcove that has mounts of its own, as a service
+/// often does.
+async fn host_sees_same_file(remote: &Remote, path: &Path, intent: Intent) -> bool {
+    let Some((existing, metadata)) = nearest_existing(path) else {
+        return false;
+    };
+    match intent {
+        Intent::Read => existing == path && looks_the_same(remote, path, &metadata).await,
+        // A write may create its file, so the nearest ancestor that exists will do.
+        Intent::Write => {
+            looks_the_same(remote, existing, &metadata).await && host_sees_probe(remote, path).await
+        }
+    }
+}
+
+/// Returns `path` if it exists, or else its nearest ancestor that does, with that one's metadata.
+fn nearest_existing(path: &Path) -> Option<(&Path, Metadata)> {
+    for ancestor in path.ancestors() {
+        if let Ok(metadata) = fs::symlink_metadata(ancestor) {
+            return Some((ancestor, metadata));
+        }
+    }
+    None
+}
+
+/// Whether the host describes `path`, and the target if it is a link, as this machine does.
+async fn looks_the_same(remote: &Remote, path: &Path, local: &Metadata) -> bool {
+    let uri = file_uri(path);
+
+    // A link that both sides see may still lead to different files.
+    if local.is_symlink() {
+        let has_same_target = match fs::metadata(path) {
+            Ok(target) => has_same_times(remote, &uri, &target, Symlinks::Follow).await,
+            Err(_) => remote.resolve(&uri).await.is_err(),
+        };
+        if !has_same_target {
+            return false;
+        }
+    }
+
+    has_same_times(remote, &uri, local, Symlinks::NoFollow).await
+}
+
+/// Compares the time of the last change, and the time of creation if both sides know it.
+async fn has_same_times(remote: &Remote, uri: &str, local: &Metadata, symlinks: Symlinks) -> bool {
+    let Ok(reported) = remote.resolve_with(uri, symlinks).await else {
+        return false;
+    };
+
+    if let Ok(created) = local.created()
+        && !reported["ctime"].is_null()
+        && !is_same_time(&reported["ctime"], created)
+    {
+        return false;
+    }
+
+    match local.modified() {
+        Ok(modified) => is_same_time(&reported["mtime"], modified),
+        Err(_) => false,
+    }
+}
+
+fn is_same_time(reported: &Value, local: SystemTime) -> bool {
+    let Some(Ok(reported)) = reported.as_str().map(str::parse::<Timestamp>) else {
+        return false;
+    };
+    let Ok(local) = Timestamp::try_from(local) else {
+        return false;
+    };
+    reported.as_millisecond().abs_diff(local.as_millisecond()) <= TIME_TOLERANCE_MILLIS
+}
+
+/// Whether the host sees a temporary file that is made in the nearest directory above `path`.
+async fn host_sees_probe(remote: &Remote, path: &Path) -> bool {
+    let Some(directory) = path.ancestors().skip(1).find(|ancestor| ancestor.is_dir()) else {
+        return false;
+    };
+    let probe = tempfile::Builder::new()
+        .prefix(".alcovectl-")
+        .rand_bytes(PROBE_NAME_LENGTH)
+        .tempfile_in(directory);
+
+    match probe {
+        Ok(probe) => remote.resolve(&file_uri(probe.path())).await.is_ok(),
+        Err(_) => false,
+    }
+}
