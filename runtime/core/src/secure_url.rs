@@ -1,23 +1,36 @@
+//! Checks that a URL is safe to send a secret to, or to fetch code from.
+
+use std::net::Ipv4Addr;
+
 use url::{Host, Url};
 
 use crate::resource::{Error, Result};
 
-/// Refuses a URL over which a secret, or code, would travel in the clear.
-pub fn secure_url(what: &str, text: &str) -> Result<Url> {
-    let is_loopback = |url: &Url| match url.host() {
+/// Parses a URL, and refuses one whose traffic would cross a network unencrypted.
+///
+/// The refusal calls the URL `subject` and does not quote it.
+pub fn secure_url(subject: &str, text: &str) -> Result<Url> {
+    let refusal = || {
+        Error::invalid(format!(
+            "{subject} must be an https URL, or http to 127.0.0.1, ::1 or localhost"
+        ))
+    };
+
+    let url = Url::parse(text).map_err(|error| refusal().with_source(error))?;
+    match url.scheme() {
+        "https" => Ok(url),
+        "http" if is_loopback(&url) => Ok(url),
+        _ => Err(refusal()),
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address == std::net::Ipv4Addr::LOCALHOST,
+        Some(Host::Ipv4(address)) => address == Ipv4Addr::LOCALHOST,
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
-    };
-    let url = Url::parse(text)
-        .ok()
-        .filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url)));
-    url.ok_or_else(|| {
-        Error::invalid(format!(
-            "{what} must be an https URL, or http to 127.0.0.1, ::1 or localhost"
-        ))
-    })
+    }
 }
 
 #[cfg(test)]

@@ -1,28 +1,34 @@
-//! Makes a stranger's text safe to log and to print.
+//! Makes untrusted text safe to log and to print.
 
 use std::borrow::Cow;
 
-/// Escapes whatever a terminal or a log reader would act on.
+/// Escapes every character that a terminal or a log reader would act on instead of showing.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(acts) {
-        return text.into();
+    if !text.contains(needs_escape) {
+        return Cow::Borrowed(text);
     }
+
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if acts(c) {
+        if needs_escape(c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);
         }
     }
-    escaped.into()
+    Cow::Owned(escaped)
 }
 
-pub fn truncated(mut text: String, most: usize) -> String {
-    if text.len() > most {
-        text.truncate(text.floor_char_boundary(most));
+/// Whether `c` is a control character, Unicode's line or paragraph separator, or a bidirectional
+/// embedding, override or isolate, which can reorder the text around it.
+fn needs_escape(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Keeps at most `max_bytes` of `text`, and adds `…` if anything was cut off.
+pub fn truncated(mut text: String, max_bytes: usize) -> String {
+    if text.len() > max_bytes {
+        text.truncate(text.floor_char_boundary(max_bytes));
         text.push('…');
         text.shrink_to_fit();
     }

@@ -1,9 +1,10 @@
-//! Sizes and lengths of time, as the config writes them.
+//! Sizes and lengths of time, as the config writes them and as messages show them.
 
 use std::fmt::{self, Display};
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 /// A number of bytes, written as `64MiB`, `64 MB` or a plain number.
@@ -11,20 +12,25 @@ use serde::{Deserialize, Deserializer};
 pub struct Size(pub u64);
 
 impl Size {
+    /// The default quota of a team's index.
     pub const TEAM_INDEX: Self = Self::gib(16);
 
+    /// Returns `count` kibibytes.
     pub const fn kib(count: u64) -> Self {
         Self(count << 10)
     }
 
+    /// Returns `count` mebibytes.
     pub const fn mib(count: u64) -> Self {
         Self(count << 20)
     }
 
+    /// Returns `count` gibibytes.
     pub const fn gib(count: u64) -> Self {
         Self(count << 30)
     }
 
+    /// Returns the number of bytes, or `usize::MAX` if it does not fit.
     pub fn bytes(self) -> usize {
         usize::try_from(self.0).unwrap_or(usize::MAX)
     }
@@ -32,26 +38,20 @@ impl Size {
 
 impl Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            &ByteSize(self.0)
-                .display()
-                .iec()
-                .to_string()
-                .replace(".0 ", " "),
-        )
+        // The library always writes a decimal place, as in `64.0 MiB`.
+        let text = ByteSize(self.0).display().iec().to_string();
+        f.write_str(&text.replace(".0 ", " "))
     }
 }
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let advice = |_| {
-            serde::de::Error::custom(
+        match ByteSize::deserialize(deserializer) {
+            Ok(ByteSize(bytes)) => Ok(Self(bytes)),
+            Err(_) => Err(D::Error::custom(
                 "expected a size, such as \"64MiB\", \"64 MB\" or a number of bytes",
-            )
-        };
-        ByteSize::deserialize(deserializer)
-            .map(|size| Self(size.0))
-            .map_err(advice)
+            )),
+        }
     }
 }
 
@@ -60,13 +60,16 @@ impl<'de> Deserialize<'de> for Size {
 pub struct TimeSpan(pub Duration);
 
 impl TimeSpan {
-    /// Keeps every deadline that is computed from a span far from overflow.
+    /// The longest span that a config may give, which is a year. It keeps every deadline that is
+    /// computed from a span far from overflow.
     pub const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 
+    /// Returns a span of `count` seconds.
     pub const fn seconds(count: u64) -> Self {
         Self(Duration::from_secs(count))
     }
 
+    /// Returns a span of `count` milliseconds.
     pub const fn millis(count: u64) -> Self {
         Self(Duration::from_millis(count))
     }
@@ -83,8 +86,9 @@ impl<'de> Deserialize<'de> for TimeSpan {
         let text = String::deserialize(deserializer)?;
         match humantime::parse_duration(&text) {
             Ok(span) if !span.is_zero() && span <= Self::LONGEST => Ok(Self(span)),
-            _ => Err(serde::de::Error::custom(format!(
-                "{text:?} is not a length of time above zero and within a year, such as \"10s\" or \"250ms\""
+            _ => Err(D::Error::custom(format!(
+                "{text:?} is not a length of time above zero and within a year, \
+                 such as \"10s\" or \"250ms\""
             ))),
         }
     }

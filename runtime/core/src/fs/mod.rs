@@ -1,4 +1,4 @@
-//! The daemon's own files on the local disk.
+//! The daemon's own files on the local disk: which they are, and how they are read and replaced.
 
 mod own_files;
 mod small_file;

@@ -1,106 +1,158 @@
+//! The list of the daemon's own files, which neither a person nor a plugin may reach.
+//!
+//! Whoever could read or change the config, the users file or a secret could take the operator's
+//! place. The `file:` store and the check of a plugin's mounts both consult this list.
+
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// The daemon's own files, which neither a person nor a plugin may reach.
+/// The files and directories that belong to the daemon.
 #[derive(Clone, Debug, Default)]
 pub struct OwnFiles {
-    /// Real paths, each with whether it is only a plugin's code, which is no secret.
-    paths: Vec<(PathBuf, bool)>,
-    /// The links that lead to them: whoever replaces one redirects the daemon.
+    files: Vec<OwnFile>,
+    /// The symbolic links that lead to the files. Whoever replaces one redirects the daemon.
     links: Vec<PathBuf>,
 }
 
-/// `path` with its links resolved as far as it exists.
-pub fn real_path(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let resolved = path.ancestors().find_map(|ancestor| {
-        let mut real = fs::canonicalize(ancestor).ok()?;
-        real.extend(path.strip_prefix(ancestor).ok()?);
-        Some(real)
-    });
-    resolved.unwrap_or(path)
+/// One file or directory of the daemon's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct OwnFile {
+    real_path: PathBuf,
+    secrecy: Secrecy,
+}
+
+/// Whether a file must be kept from readers as well as from writers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Secrecy {
+    /// It may hold a secret.
+    Secret,
+    /// It is only a plugin's code, which is no secret.
+    PluginCode,
 }
 
 impl OwnFiles {
+    /// Adds a file or a directory, which need not exist yet.
     pub fn add(&mut self, path: &Path) {
-        self.insert(path, false);
+        self.insert(path, Secrecy::Secret);
     }
 
+    /// Adds a plugin's code, which a read-only mount may show.
     pub fn add_plugin(&mut self, path: &Path) {
-        self.insert(path, true);
+        self.insert(path, Secrecy::PluginCode);
     }
 
-    fn insert(&mut self, path: &Path, is_plugin: bool) {
-        self.paths.push((real_path(path), is_plugin));
-        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        for link in path.ancestors().filter(|ancestor| ancestor.is_symlink()) {
-            if let (Some(parent), Some(name)) = (link.parent(), link.file_name()) {
+    fn insert(&mut self, path: &Path, secrecy: Secrecy) {
+        self.files.push(OwnFile {
+            real_path: real_path(path),
+            secrecy,
+        });
+
+        for ancestor in absolute_path(path).ancestors() {
+            if ancestor.is_symlink()
+                && let Some(parent) = ancestor.parent()
+                && let Some(name) = ancestor.file_name()
+            {
+                // Only the parent is resolved, so that this names the link and not its target.
                 self.links.push(real_path(parent).join(name));
             }
         }
     }
 
-    /// Adds the real paths that `others` gives for each of them.
-    pub fn add_other_paths(&mut self, others: impl Fn(&Path) -> Vec<PathBuf>) {
-        for (path, is_plugin) in self.paths.clone() {
-            for other in others(&path) {
-                let other = (other.components().collect(), is_plugin);
-                if !self.paths.contains(&other) {
-                    self.paths.push(other);
+    /// Adds the other real paths at which each file can be reached, such as the source of a bind
+    /// mount. `aliases_of` returns them for one file.
+    pub fn add_other_paths(&mut self, aliases_of: impl Fn(&Path) -> Vec<PathBuf>) {
+        for file in self.files.clone() {
+            for path in aliases_of(&file.real_path) {
+                let alias = OwnFile {
+                    // Rebuilding a path from its components drops a trailing slash.
+                    real_path: path.components().collect(),
+                    secrecy: file.secrecy,
+                };
+                if !self.files.contains(&alias) {
+                    self.files.push(alias);
                 }
             }
         }
     }
 
+    /// Returns the real path of each file.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.paths.iter().map(|(path, _)| path.as_path())
+        self.files.iter().map(|file| file.real_path.as_path())
     }
 
+    /// Returns the path of each symbolic link that leads to one of the files.
     pub fn links(&self) -> impl Iterator<Item = &Path> {
         self.links.iter().map(PathBuf::as_path)
     }
 
-    /// Whether the real path is one of them, or inside one.
+    /// Whether the real path `real` is one of the files, or is inside one.
     pub fn covers(&self, real: &Path) -> bool {
         self.paths().any(|own| real.starts_with(own))
     }
 
-    /// Whether this inode is one of them, or directly inside one.
+    /// Whether an inode is one of the files, or is directly inside one. This finds a hard link,
+    /// which a comparison of paths cannot.
     pub fn has_inode(&self, device: u64, inode: u64) -> bool {
-        let same = |own: &Path| {
-            fs::metadata(own).is_ok_and(|own| own.dev() == device && own.ino() == inode)
+        let is_same_file = |path: &Path| {
+            fs::metadata(path).is_ok_and(|found| found.dev() == device && found.ino() == inode)
         };
-        let among_children = |own: &Path| {
-            fs::read_dir(own)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .any(|entry| same(&entry.path()))
-        };
-        self.paths().any(|own| same(own) || among_children(own))
+
+        for own in self.paths() {
+            if is_same_file(own) {
+                return true;
+            }
+            let Ok(entries) = fs::read_dir(own) else {
+                continue;
+            };
+            if entries.flatten().any(|entry| is_same_file(&entry.path())) {
+                return true;
+            }
+        }
+        false
     }
 
-    /// Those that a plugin's mount must not show. One that it cannot write may show code and links.
+    /// Returns the files that a plugin's mount must not show.
+    ///
+    /// A read-only mount may show plugins' code and the links, which need guarding only against
+    /// change.
     pub fn closed_to_mount(&self, writable: bool) -> Self {
+        if writable {
+            return self.clone();
+        }
+
+        let is_secret = |file: &&OwnFile| file.secrecy == Secrecy::Secret;
         Self {
-            paths: self
-                .paths
-                .iter()
-                .filter(|(_, is_plugin)| writable || !is_plugin)
-                .cloned()
-                .collect(),
-            links: if writable {
-                self.links.clone()
-            } else {
-                Vec::new()
-            },
+            files: self.files.iter().filter(is_secret).cloned().collect(),
+            links: Vec::new(),
         }
     }
 
-    /// The first of them that a mount of the real path would overlap.
+    /// Returns the first file or link that a mount of the real path `real` would contain or be
+    /// inside. `/proc` counts as one, since it shows the daemon's own process.
     pub fn overlapped_by(&self, real: &Path) -> Option<&Path> {
-        let mut all = self.paths().chain(self.links()).chain([Path::new("/proc")]);
-        all.find(|own| own.starts_with(real) || real.starts_with(own))
+        self.paths()
+            .chain(self.links())
+            .chain([Path::new("/proc")])
+            .find(|own| own.starts_with(real) || real.starts_with(own))
     }
+}
+
+/// Returns `path` made absolute, with its symbolic links resolved as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    let path = absolute_path(path);
+    for ancestor in path.ancestors() {
+        if let Ok(mut real) = fs::canonicalize(ancestor)
+            && let Ok(remainder) = path.strip_prefix(ancestor)
+        {
+            real.extend(remainder);
+            return real;
+        }
+    }
+    path
+}
+
+/// Returns `path` made absolute, or unchanged if that cannot be done.
+fn absolute_path(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }

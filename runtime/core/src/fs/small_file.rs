@@ -1,35 +1,42 @@
-//! Reading and replacing the small files that configure a host.
+//! Reads and replaces the small files that configure a host. Everything here blocks.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
-use crate::resource::{Error, Result};
+use crate::resource::{Error, Reason, Result};
 
-/// No config, users file or secret is this large; a wrong path must not fill the memory.
+/// The largest file that is read, in bytes. No config, users file or secret is this large, and a
+/// wrong path must not fill the memory.
 const MAX_TEXT_FILE: u64 = 64 << 20;
 
-/// A UTF-8 file, without its byte order mark.
+/// Reads a UTF-8 file, and strips its byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
+    let file = File::open(path).map_err(Error::at(path))?;
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_TEXT_FILE + 1).read_to_end(&mut bytes))
+    file.take(MAX_TEXT_FILE + 1)
+        .read_to_end(&mut bytes)
         .map_err(Error::at(path))?;
+
     let path = path.display();
     if bytes.len() as u64 > MAX_TEXT_FILE {
-        return Err(Error::invalid(format!("{path} is larger than 64 MiB")));
+        let message = format!("{path} is larger than 64 MiB");
+        return Err(Error::invalid(message).with_reason(Reason::TooLarge));
     }
-    let text = std::str::from_utf8(&bytes).map_err(|error| {
-        let line = bytes[..error.valid_up_to()].split(|&b| b == b'\n').count();
-        Error::invalid(format!(
-            "{path}, line {line}: not UTF-8; save the file as UTF-8"
-        ))
-    })?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+
+    match str::from_utf8(&bytes) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Err(error) => {
+            let valid = &bytes[..error.valid_up_to()];
+            let line = valid.split(|&byte| byte == b'\n').count();
+            let message = format!("{path}, line {line}: not UTF-8; save the file as UTF-8");
+            Err(Error::invalid(message).with_source(error))
+        }
+    }
 }
 
-/// The one line of a token or password file.
+/// Reads a token or password file, which must hold one line, and returns that line.
 pub fn read_secret(path: &Path) -> Result<String> {
     let text = read_text(path)?;
     let line = text.trim_matches(['\r', '\n']);
@@ -42,28 +49,41 @@ pub fn read_secret(path: &Path) -> Result<String> {
     Ok(line.to_owned())
 }
 
-/// Replaces a file whole or not at all, by way of `draft`. Only its owner can read the new one.
+/// Replaces a file atomically, by writing `draft` and renaming it over `path`. Only its owner can
+/// read the new file.
 pub fn replace_file(path: &Path, draft: &Path, content: &[u8]) -> Result<()> {
-    let replace = || {
+    if let Err(error) = write_and_rename(path, draft, content) {
         let _ = fs::remove_file(draft);
-        let mut file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(draft)?;
-        keep_owner(&file, path);
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(draft, path)?;
-        File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
-    };
-    replace().map_err(|error| {
-        let _ = fs::remove_file(draft);
-        Error::io(path.display(), error)
-    })
+        return Err(Error::io(path.display(), error));
+    }
+    Ok(())
 }
 
-/// So that a command run as root does not take a file from the daemon. Only root can, or needs to.
+fn write_and_rename(path: &Path, draft: &Path, content: &[u8]) -> io::Result<()> {
+    // A crash may have left a draft behind.
+    let _ = fs::remove_file(draft);
+    let mut file = File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(draft)?;
+    keep_owner(&file, path);
+    file.write_all(content)?;
+    file.sync_all()?;
+
+    // The rename is durable only once the directory has been synced.
+    fs::rename(draft, path)?;
+    let absolute = std::path::absolute(path)?;
+    let directory = absolute.parent().unwrap_or(path);
+    File::open(directory)?.sync_all()
+}
+
+/// Gives `new` the owner and group of the file at `old`, so that a command run as root does not
+/// take a file away from the daemon.
+///
+/// A failure is ignored: only root can change an owner, and only root needs to.
 pub fn keep_owner(new: &File, old: &Path) {
-    let _ = fs::metadata(old).and_then(|old| fchown(new, Some(old.uid()), Some(old.gid())));
+    if let Ok(old) = fs::metadata(old) {
+        let _ = fchown(new, Some(old.uid()), Some(old.gid()));
+    }
 }

@@ -1,18 +1,19 @@
 //! Changes to resources, and the feed by which a store reports them.
 
 use async_trait::async_trait;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Caller, Uri};
 
 /// What happened to a resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ChangeKind {
     /// It appeared.
     Added,
-    /// It changed. Of a watch's root, this means that changes were lost: look again.
+    /// It changed. For the root of a watch, this can mean that changes were lost, so the reader
+    /// should look at everything again.
     Updated,
     /// It is gone.
     Deleted,
@@ -30,6 +31,7 @@ pub struct Changed {
 }
 
 impl Changed {
+    /// Returns the entry for one change.
     #[doc(hidden)]
     pub fn new(uri: String, kind: ChangeKind) -> Self {
         Self { uri, kind }
@@ -39,13 +41,17 @@ impl Changed {
 /// A change as a store reports it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
+    /// The resource that changed.
     pub uri: Uri,
+    /// What happened to it.
     pub kind: ChangeKind,
-    /// It stands for things below it that get no entry of their own, so includes cannot hide it.
+    /// Whether the change also stands for resources below `uri` that get no change of their own. A
+    /// watch's includes cannot hide such a change, since they might match one of those resources.
     pub covers_tree: bool,
 }
 
 impl Change {
+    /// Returns a change to one resource.
     pub fn new(uri: Uri, kind: ChangeKind) -> Self {
         Self {
             uri,
@@ -54,7 +60,8 @@ impl Change {
         }
     }
 
-    /// What a watch says in place of changes that it could not keep: look again.
+    /// Returns the change that a watch reports in place of those that it could not keep. It tells
+    /// the reader to look at everything under `root` again.
     pub fn rescan(root: &Uri) -> Self {
         Self::new(root.clone(), ChangeKind::Updated)
     }
@@ -63,15 +70,17 @@ impl Change {
 /// A store's side of a watch, for one reader. Dropping it releases the watch.
 #[async_trait]
 pub trait Feed: Send {
-    /// Waits until there may be something to take. Must be safe to cancel.
+    /// Waits until there may be something to take. It must be safe to cancel.
     async fn ready(&mut self);
-    /// The changes since the last take that `reader` may see, oldest first.
+
+    /// Returns the changes since the last take that `reader` may see, oldest first.
     async fn take(&mut self, reader: &Caller) -> Vec<Change>;
 
-    /// Its reader may not see changes for now, so it should keep none until the next take.
+    /// Tells the feed that its reader may not see changes at present, so it should keep none until
+    /// the next take.
     fn withhold(&mut self);
 
-    /// Whether what it watched has gone for good.
+    /// Whether the watched resource has gone for good, so that the watch should end.
     fn is_over(&self) -> bool {
         false
     }

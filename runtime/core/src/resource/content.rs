@@ -1,4 +1,10 @@
+//! What a read, a listing and a resolve return, and the order of a listing.
+
+use std::cmp::Ordering;
 use std::time::SystemTime;
+
+/// The bytes that an entry of a listing is taken to cost besides its name.
+const ENTRY_OVERHEAD: usize = 80;
 
 /// What a resource is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +19,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Returns the name that the protocol uses.
     #[doc(hidden)]
     pub fn as_str(self) -> &'static str {
         match self {
@@ -23,7 +30,7 @@ impl Kind {
     }
 }
 
-/// What a read gives.
+/// The result of a read.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Content {
@@ -34,6 +41,7 @@ pub struct Content {
 }
 
 impl Content {
+    /// Returns the result of a read that found `data`.
     #[doc(hidden)]
     pub fn new(data: Vec<u8>, content_type: Option<String>) -> Self {
         Self { data, content_type }
@@ -46,24 +54,26 @@ impl Content {
 pub struct Entry {
     /// The name, not percent-encoded.
     pub name: String,
-    /// A file or a directory; a link counts as its target.
+    /// Whether it is a file or a directory. A link counts as its target.
     pub kind: Kind,
 }
 
 impl Entry {
+    /// Returns the entry for `name`, which is not percent-encoded.
     #[doc(hidden)]
     pub fn new(name: String, kind: Kind) -> Self {
         Self { name, kind }
     }
 
-    /// What it costs to hold this entry and its JSON.
+    /// Returns the bytes to reserve for this entry. The name counts twice, since it is held both
+    /// here and in the reply's JSON.
     #[doc(hidden)]
     pub fn weight(&self) -> usize {
-        2 * self.name.len() + 80
+        2 * self.name.len() + ENTRY_OVERHEAD
     }
 }
 
-/// What a resolve gives.
+/// The result of a resolve: the facts about a resource, without its content.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Metadata {
@@ -71,7 +81,7 @@ pub struct Metadata {
     pub uri: String,
     /// What it is.
     pub kind: Kind,
-    /// In bytes.
+    /// Its size in bytes.
     pub size: Option<u64>,
     /// When its content last changed.
     pub modified: Option<SystemTime>,
@@ -79,7 +89,7 @@ pub struct Metadata {
     pub created: Option<SystemTime>,
     /// Its media type, where the store knows one.
     pub content_type: Option<String>,
-    /// What [`Write::if_match`](super::Write::if_match) compares against.
+    /// Its version, which [`Write::if_match`](super::Write::if_match) compares against.
     pub etag: Option<String>,
 }
 
@@ -99,30 +109,36 @@ impl Metadata {
     }
 }
 
-/// Directories first, then by name without regard to ASCII case, then by bytes.
+/// Sorts a listing: directories first, then by name without regard to ASCII case, then by bytes.
 pub fn sort_entries(entries: &mut Vec<Entry>) {
-    fn folded(entry: &Entry) -> impl Iterator<Item = u8> {
-        entry.name.bytes().map(|byte| byte.to_ascii_lowercase())
-    }
-    // Most comparisons are settled by one number, without a visit to either name.
-    let rank = |entry: &Entry| {
-        let mut head = [0; 16];
-        head[0] = u8::from(entry.kind != Kind::Directory);
-        head[1..]
-            .iter_mut()
-            .zip(folded(entry))
-            .for_each(|(slot, byte)| *slot = byte);
-        u128::from_be_bytes(head)
-    };
-    let mut ranked: Vec<_> = entries
+    // The keys decide most comparisons, which then need not follow a pointer to either name.
+    let mut keyed: Vec<_> = entries
         .drain(..)
-        .map(|entry| (rank(&entry), entry))
+        .map(|entry| (sort_key(&entry), entry))
         .collect();
-    ranked.sort_unstable_by(|(rank_a, a), (rank_b, b)| {
-        rank_a
-            .cmp(rank_b)
-            .then_with(|| folded(a).cmp(folded(b)))
-            .then_with(|| a.name.cmp(&b.name))
+
+    keyed.sort_unstable_by(|(key_a, a), (key_b, b)| {
+        key_a.cmp(key_b).then_with(|| compare_names(a, b))
     });
-    entries.extend(ranked.into_iter().map(|(_, entry)| entry));
+    entries.extend(keyed.into_iter().map(|(_, entry)| entry));
+}
+
+/// Packs an entry's kind and the first 15 bytes of its lowercase name into a number that sorts as
+/// they do.
+fn sort_key(entry: &Entry) -> u128 {
+    let mut key = [0; 16];
+    key[0] = u8::from(entry.kind != Kind::Directory);
+    for (slot, byte) in key[1..].iter_mut().zip(lowercase_name(entry)) {
+        *slot = byte;
+    }
+    u128::from_be_bytes(key)
+}
+
+fn compare_names(a: &Entry, b: &Entry) -> Ordering {
+    let ignoring_case = lowercase_name(a).cmp(lowercase_name(b));
+    ignoring_case.then_with(|| a.name.cmp(&b.name))
+}
+
+fn lowercase_name(entry: &Entry) -> impl Iterator<Item = u8> {
+    entry.name.bytes().map(|byte| byte.to_ascii_lowercase())
 }

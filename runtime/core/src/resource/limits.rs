@@ -1,4 +1,4 @@
-//! The limits of a whole host.
+//! The limits that apply to a whole host, and their defaults.
 
 use std::fmt::Display;
 
@@ -14,38 +14,55 @@ use crate::units::{Size, TimeSpan};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Limits {
+    /// The largest resource that is read or written.
     #[doc(hidden)]
     pub resource: Size,
+    /// The largest message.
     #[doc(hidden)]
     pub message: Size,
+    /// The most bytes of payload in memory, over all connections.
     #[doc(hidden)]
     pub in_flight: Size,
+    /// The most calls in flight on one connection.
     #[doc(hidden)]
     pub calls: usize,
+    /// The most connections at a time.
     #[doc(hidden)]
     pub connections: usize,
+    /// The most watches on one connection.
     #[doc(hidden)]
     pub watches: usize,
+    /// The most directories that all watches on `file:` hold together.
     #[doc(hidden)]
     pub watched_directories: usize,
+    /// The most entries in a `file:` listing, or in a tree that is copied.
     #[doc(hidden)]
     pub file_entries: usize,
+    /// The most entries in any other listing.
     #[doc(hidden)]
     pub entries: usize,
+    /// How long a watch gathers changes into one batch.
     #[doc(hidden)]
     pub watch_window: TimeSpan,
+    /// How long a watch is kept while nobody subscribes to it.
     #[doc(hidden)]
     pub unsubscribed_watch: TimeSpan,
+    /// How long a client may take to answer for a resource that it publishes.
     #[doc(hidden)]
     pub relay: TimeSpan,
+    /// How long a peer may send no more of its message, or take nothing that is sent to it.
     #[doc(hidden)]
     pub stall: TimeSpan,
+    /// The most memory for all plugins together.
     #[doc(hidden)]
     pub guest_memory: Size,
+    /// The quota of each person's Home.
     #[doc(hidden)]
     pub person_home: Size,
+    /// The quota of each team's folder.
     #[doc(hidden)]
     pub team_folder: Size,
+    /// The quota of each team's index.
     #[doc(hidden)]
     pub team_index: Size,
 }
@@ -75,15 +92,17 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// Fails if `size` bytes are too many for one resource. `subject` names it in the error.
     #[doc(hidden)]
     pub fn check_resource(&self, subject: impl Display, size: u64) -> Result<()> {
         if size <= self.resource.0 {
             return Ok(());
         }
+
         let limit = self.resource;
-        Err(Error::invalid(format!(
+        let error = Error::invalid(format!(
             "{subject} is too large: the limit for a resource is {limit} (limits.resource)"
-        ))
-        .with_reason(Reason::TooLarge))
+        ));
+        Err(error.with_reason(Reason::TooLarge))
     }
 }

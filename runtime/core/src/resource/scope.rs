@@ -1,63 +1,87 @@
+//! Which resources a watch reports on: a root, a depth, and globs that include and exclude.
+
 use std::ffi::OsStr;
+use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
 
-use crate::resource::{Error, Result, Uri};
+use super::{Error, Result, Uri};
 
-/// Globs are compiled, and held for as long as their watch lives.
+/// The most globs in one watch. They are compiled, and held for as long as the watch lives.
 const MAX_GLOBS: usize = 256;
+
+/// The most bytes in all of one watch's globs together, for the same reason.
 const MAX_GLOB_BYTES: usize = 8 * 1024;
 
-/// What a watch is about.
+/// The most `{..}` groups in one glob. `globset` follows nested braces by recursion, so deep
+/// nesting would overflow the stack.
+const MAX_GROUPS: usize = 32;
+
+/// The resources that a watch reports on.
 pub struct Scope {
+    /// The resource that is watched.
     pub root: Uri,
+    /// Whether the watch covers everything below the root, or only the root's own entries.
     pub recursive: bool,
+    /// The globs that narrow the watch further.
     pub filter: Filter,
 }
 
 impl Scope {
-    /// The way from the root to `uri`, if the watch reaches that far.
+    /// Returns the path from the root to `uri`, or `None` if `uri` is outside the root or deeper
+    /// than the watch goes. The filter is not applied.
     pub fn relative_path(&self, uri: &Uri) -> Option<Vec<u8>> {
-        uri.relative_to(&self.root)
-            .filter(|way| self.recursive || !way.contains(&b'/'))
+        let path = uri.relative_to(&self.root)?;
+        if !self.recursive && path.contains(&b'/') {
+            return None;
+        }
+        Some(path)
     }
 }
 
-/// A watch's includes and excludes, over paths from its root. Each is a glob or a plain path, and
-/// one that matches a directory covers all below it.
+/// A watch's includes and excludes, which are matched against paths relative to its root.
+///
+/// Each is a glob or a plain path, and one that matches a directory covers all below it.
 #[derive(Default)]
 pub struct Filter {
     includes: GlobSet,
     excludes: GlobSet,
-    /// The directories under which an exclude matches everything.
+    /// The directories under which an exclude matches everything: `dir` for each `dir/**`.
     pruned: GlobSet,
 }
 
 impl Filter {
+    /// Compiles the globs. It fails if one is malformed, or if they are too many or too long.
     pub fn new(includes: &[String], excludes: &[String]) -> Result<Self> {
-        let all = || includes.iter().chain(excludes);
-        if all().count() > MAX_GLOBS || all().map(String::len).sum::<usize>() > MAX_GLOB_BYTES {
+        let count = includes.len() + excludes.len();
+        let bytes: usize = includes.iter().chain(excludes).map(String::len).sum();
+        if count > MAX_GLOBS || bytes > MAX_GLOB_BYTES {
             return Err(Error::invalid(format!(
                 "a watch takes at most {MAX_GLOBS} globs, of {MAX_GLOB_BYTES} bytes together"
             )));
         }
+
+        let pruned = excludes.iter().filter_map(|glob| glob.strip_suffix("/**"));
         Ok(Self {
-            includes: compile(includes.iter().map(String::as_str))?,
-            excludes: compile(excludes.iter().map(String::as_str))?,
-            pruned: compile(excludes.iter().filter_map(|glob| glob.strip_suffix("/**")))?,
+            includes: compile_set(includes.iter().map(String::as_str))?,
+            excludes: compile_set(excludes.iter().map(String::as_str))?,
+            pruned: compile_set(pruned)?,
         })
     }
 
-    pub fn includes(&self, way: &[u8]) -> bool {
-        self.includes.is_empty() || covers(&self.includes, way)
+    /// Whether an include covers the path. A filter with no includes covers every path.
+    pub fn includes(&self, relative_path: &[u8]) -> bool {
+        self.includes.is_empty() || covers(&self.includes, relative_path)
     }
 
-    pub fn excludes(&self, way: &[u8]) -> bool {
-        covers(&self.excludes, way)
+    /// Whether an exclude covers the path.
+    pub fn excludes(&self, relative_path: &[u8]) -> bool {
+        covers(&self.excludes, relative_path)
     }
 
+    /// Whether everything in `directory` is excluded, so that a walk from the root can skip it.
     pub fn prunes(&self, directory: &Path) -> bool {
         self.excludes.is_match(directory) || self.pruned.is_match(directory)
     }
@@ -65,28 +89,47 @@ impl Filter {
 
 /// Whether `globs` match the path or a directory above it.
 fn covers(globs: &GlobSet, path: &[u8]) -> bool {
-    let mut ancestors = Path::new(OsStr::from_bytes(path)).ancestors();
-    !globs.is_empty()
-        && ancestors.any(|ancestor| !ancestor.as_os_str().is_empty() && globs.is_match(ancestor))
+    if globs.is_empty() {
+        return false;
+    }
+    Path::new(OsStr::from_bytes(path))
+        .ancestors()
+        .filter(|ancestor| !ancestor.as_os_str().is_empty())
+        .any(|ancestor| globs.is_match(ancestor))
 }
 
-fn compile<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
+fn compile_set<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        let bad = |why: &dyn std::fmt::Display| {
-            Error::invalid(format!("the glob \"{pattern}\" is not valid: {why}"))
-        };
-        // The library follows nested braces by recursion.
-        if pattern.matches('{').count() > 32 {
-            return Err(bad(&"it has more than 32 groups"));
-        }
-        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-        // A path such as `pages/[id]` is also taken letter for letter.
-        let as_path = Some(globset::escape(pattern)).filter(|_| pattern.contains(['[', '{']));
-        for pattern in as_path.as_deref().into_iter().chain([pattern]) {
-            let glob = GlobBuilder::new(pattern).literal_separator(true).build();
-            set.add(glob.map_err(|error| bad(error.kind()))?);
-        }
+        add_pattern(&mut set, pattern)?;
     }
-    set.build().map_err(Error::invalid)
+    set.build()
+        .map_err(|error| Error::invalid(&error).with_source(error))
+}
+
+fn add_pattern(set: &mut GlobSetBuilder, pattern: &str) -> Result<()> {
+    if pattern.matches('{').count() > MAX_GROUPS {
+        let why = format!("it has more than {MAX_GROUPS} groups");
+        return Err(invalid_glob(pattern, why));
+    }
+
+    let refuse = |error: globset::Error| invalid_glob(pattern, error.kind()).with_source(error);
+    let trimmed = pattern.trim_start_matches("./").trim_end_matches('/');
+
+    // A path such as `pages/[id]` looks like a glob, so it is matched literally as well.
+    if trimmed.contains(['[', '{']) {
+        let literal = globset::escape(trimmed);
+        set.add(compile_glob(&literal).map_err(refuse)?);
+    }
+    set.add(compile_glob(trimmed).map_err(refuse)?);
+    Ok(())
+}
+
+/// Compiles a glob in which `*` and `?` do not match a `/`.
+fn compile_glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).build()
+}
+
+fn invalid_glob(pattern: &str, why: impl Display) -> Error {
+    Error::invalid(format!("the glob \"{pattern}\" is not valid: {why}"))
 }

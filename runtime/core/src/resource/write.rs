@@ -1,8 +1,10 @@
+//! The options of a write, and the conditions under which a change goes ahead.
+
 use std::fmt::Display;
 
-use crate::resource::{Error, Result};
+use super::{Error, Result};
 
-/// How a write's data meets what is there.
+/// How a write's data is combined with the existing content.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WriteMode {
@@ -15,20 +17,26 @@ pub enum WriteMode {
     Insert,
 }
 
-/// A write: by default, the whole new content, whatever is there.
+/// A write and its options. By default it creates the resource, or replaces all of its content.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Write {
+    /// The bytes to write.
     #[doc(hidden)]
     pub data: Vec<u8>,
+    /// The media type, for a provider that keeps one.
     #[doc(hidden)]
     pub content_type: Option<String>,
+    /// How `data` is combined with the existing content.
     #[doc(hidden)]
     pub mode: WriteMode,
+    /// The offset in bytes at which `mode` applies.
     #[doc(hidden)]
     pub position: u64,
+    /// Whether the write fails if the resource exists.
     #[doc(hidden)]
     pub create_only: bool,
+    /// The etag that the resource must have.
     #[doc(hidden)]
     pub if_match: Option<String>,
 }
@@ -36,29 +44,34 @@ pub struct Write {
 /// What must be true of a stored thing for a change to go ahead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
+    /// The change goes ahead whatever is there.
     Any,
+    /// Nothing may be there.
     Absent,
+    /// What is there must have this version.
     Matches(String),
 }
 
 impl Condition {
-    /// `found` is the version of what is there, if anything is.
+    /// Fails unless the condition holds. `found` is the current version, or `None` if nothing is
+    /// there, and `subject` names the thing in the error.
     pub fn check(&self, subject: impl Display, found: Option<&str>) -> Result<()> {
         match (self, found) {
             (Self::Absent, Some(_)) => Err(Error::exists(format!("{subject} already exists"))),
             (Self::Matches(_), None) => {
                 Err(Error::conflict(format!("{subject} is no longer there")))
             }
-            (Self::Matches(wanted), Some(found)) if wanted != found => Err(Error::conflict(
-                format!("{subject} has changed since that version"),
-            )),
+            (Self::Matches(wanted), Some(found)) if wanted != found => {
+                let message = format!("{subject} has changed since that version");
+                Err(Error::conflict(message))
+            }
             _ => Ok(()),
         }
     }
 }
 
 impl Write {
-    /// A write of `data`.
+    /// Returns a write that makes `data` the whole content.
     pub fn new(data: impl Into<Vec<u8>>) -> Self {
         Self {
             data: data.into(),
@@ -91,7 +104,7 @@ impl Write {
         }
     }
 
-    /// The media type, for a provider that keeps one.
+    /// Sets the media type, for a provider that keeps one.
     pub fn content_type(self, media_type: impl Into<String>) -> Self {
         Self {
             content_type: Some(media_type.into()),
@@ -99,47 +112,45 @@ impl Write {
         }
     }
 
+    /// Whether the write replaces all of the content, so that the old content is not needed.
     #[doc(hidden)]
     pub fn is_whole(&self) -> bool {
         self.mode == WriteMode::Truncate && self.position == 0
     }
 
-    /// Of `old` bytes: how many stay before the data, and how many after it.
+    /// Returns how many bytes of the old content stay before the data, and how many after it.
     #[doc(hidden)]
-    pub fn kept(&self, old: u64) -> (u64, u64) {
-        let cut = match self.mode {
-            WriteMode::Append => old.saturating_sub(self.position),
-            WriteMode::Truncate | WriteMode::Insert => self.position.min(old),
+    pub fn kept(&self, old_size: u64) -> (u64, u64) {
+        let before = match self.mode {
+            WriteMode::Append => old_size.saturating_sub(self.position),
+            WriteMode::Truncate | WriteMode::Insert => self.position.min(old_size),
         };
-        (
-            cut,
-            if self.mode == WriteMode::Truncate {
-                0
-            } else {
-                old - cut
-            },
-        )
+        let after = match self.mode {
+            WriteMode::Truncate => 0,
+            WriteMode::Append | WriteMode::Insert => old_size - before,
+        };
+        (before, after)
     }
 
+    /// Returns `content` as it is after this write.
     #[doc(hidden)]
-    pub fn applied_to(&self, mut old: Vec<u8>) -> Vec<u8> {
-        let (before, after) = self.kept(old.len() as u64);
-        old.splice(
-            before as usize..old.len() - after as usize,
-            self.data.iter().copied(),
-        );
-        old
+    pub fn applied_to(&self, mut content: Vec<u8>) -> Vec<u8> {
+        let (before, after) = self.kept(content.len() as u64);
+        let replaced = before as usize..content.len() - after as usize;
+        content.splice(replaced, self.data.iter().copied());
+        content
     }
 
-    /// Holds `createOnly` and `ifMatch` against the etag of what is there, if anything is.
+    /// Fails unless `create_only` and `if_match` hold. `found` is the resource's current etag, or
+    /// `None` if it does not exist.
     #[doc(hidden)]
     pub fn check(&self, subject: impl Display, found: Option<&str>) -> Result<()> {
         if self.create_only {
             Condition::Absent.check(&subject, found)?;
         }
-        self.if_match
-            .clone()
-            .map_or(Condition::Any, Condition::Matches)
-            .check(subject, found)
+        if let Some(etag) = &self.if_match {
+            Condition::Matches(etag.clone()).check(&subject, found)?;
+        }
+        Ok(())
     }
 }

@@ -12,9 +12,13 @@ pub use self::locks::{Locks, TreeGuard, TreeLocks};
 use crate::resource::{Error, Result};
 
 /// Runs work that may block on a thread of its own, so that the runtime's threads stay free.
+///
+/// Dropping the future does not stop the work. A panic in the work is returned as a failure.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let finished = tokio::task::spawn_blocking(work).await;
-    finished.map_err(Error::failed)?
+    match tokio::task::spawn_blocking(work).await {
+        Ok(result) => result,
+        Err(error) => Err(Error::from_source(error)),
+    }
 }
