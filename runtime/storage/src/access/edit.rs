@@ -1,21 +1,37 @@
-//! Changes to the users file, and who may make them. A change that fails is never saved.
+//! Changes to the records of the users file.
+//!
+//! These methods change a copy in memory, and make some of their checks afterwards. A failure can
+//! therefore leave the copy changed, but [`Users::edit`](super::Users::edit) never saves it then.
 
-use std::collections::BTreeSet;
-
+use alcove_core::resource::{Caller, Condition, Error, Reason, Result};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::authority::Edit;
 use super::grant::{Grant, built_in_role};
-use super::model::{Fields, Project, Team, User, UsersFile, check_name, team_of};
-use super::snapshot::public_fields;
+use super::model::{Fields, User, UsersFile, project_of, team_of};
+use super::names::check_name;
+use super::row::{Row, no_such_record, public_fields};
 use super::{Table, TokenHash};
-use alcove_core::resource::{Caller, Condition, Error, Result};
 
-/// A record is part of a file that is read whole at every change.
+/// The largest record, in bytes of JSON. A record is part of a file that is read whole at every
+/// change.
 const MAX_RECORD: usize = 256 * 1024;
 
+/// What to do with a person's primary when none of their memberships covers it.
+#[derive(Clone, Copy)]
+enum UncoveredPrimary {
+    /// The write gives the primary, so it is the writer's mistake.
+    Refuse,
+    /// The primary is left over from earlier memberships.
+    Clear,
+}
+
 impl UsersFile {
-    /// Makes a record, or merges into it. True if it was made.
+    /// Creates a record, or merges `fields` into the existing one. Returns whether it was created.
+    ///
+    /// A field that is `null` is removed. One that is left out, or is a blank string, stays as it
+    /// is.
     pub fn put(
         &mut self,
         writer: &Caller,
@@ -25,240 +41,233 @@ impl UsersFile {
         condition: &Condition,
     ) -> Result<bool> {
         check_name("an id", id)?;
-        let old = self.row(table, id);
-        condition.check(
-            format_args!("{}://{id}", table.scheme()),
-            old.as_ref().map(|row| row.etag.as_str()),
-        )?;
-        let mut record = self
-            .stored(table, id)
-            .unwrap_or_else(|| serde_json::json!({ "id": id }));
-        let names_primary = fields
-            .get("primary")
-            .is_some_and(|primary| primary.as_str().is_some_and(|text| !text.trim().is_empty()));
-        for (name, value) in fields {
-            // What a read shows may be written back as it was.
-            let unchanged = old
-                .as_ref()
-                .is_some_and(|row| row.shown.get(&name) == Some(&value));
-            match value {
-                _ if name == "token" => {
-                    return Err(Error::denied(
-                        "no write sets a token: use `alcove user token`",
-                    ));
-                }
-                _ if unchanged => {}
-                _ if !public_fields(table).contains(&name.as_str()) => {
-                    return Err(Error::invalid(format!(
-                        "a {} has no field {name:?} to write",
-                        table.scheme()
-                    )));
-                }
-                Value::Null => {
-                    _ = record
-                        .as_object_mut()
-                        .and_then(|record| record.shift_remove(&name))
-                }
-                Value::String(text) if text.trim().is_empty() => {}
-                value => record[name] = value,
-            }
-        }
+        let old_row = self.row(table, id);
+        let old_etag = old_row.as_ref().map(|row| row.etag.as_str());
+        condition.check(format_args!("{}://{id}", table.scheme()), old_etag)?;
+
+        let uncovered_primary = match fields.get("primary") {
+            Some(Value::String(primary)) if !is_blank(primary) => UncoveredPrimary::Refuse,
+            _ => UncoveredPrimary::Clear,
+        };
+
+        let stored = self.stored(table, id);
+        let mut record = stored.unwrap_or_else(|| json!({ "id": id }));
+        merge_fields(&mut record, fields, table, old_row.as_ref())?;
         if record.to_string().len() > MAX_RECORD {
-            return Err(Error::invalid(format!(
-                "a record may be {MAX_RECORD} bytes at most"
-            )));
+            let message = format!("a record may be {MAX_RECORD} bytes at most");
+            return Err(Error::invalid(message).with_reason(Reason::TooLarge));
         }
+
         let before = self.clone();
         match table {
             Table::User => {
-                let user = self.settle_user(parse(record)?, names_primary)?;
+                let mut user = parse(record)?;
+                self.check_roles_exist(&user)?;
+                resolve_primary(&mut user, uncovered_primary)?;
+                self.check_memberships_exist(&user)?;
                 upsert(&mut self.users, user, |user| user.id == id);
             }
-            Table::Team => upsert(&mut self.teams, parse(record)?, |team| team.id == id),
-            Table::Project => upsert(&mut self.projects, parse::<Project>(record)?, |project| {
-                project.id == id
-            }),
+            Table::Team => {
+                let team = parse(record)?;
+                upsert(&mut self.teams, team, |team| team.id == id);
+            }
+            Table::Project => {
+                let project = parse(record)?;
+                upsert(&mut self.projects, project, |project| project.id == id);
+            }
             Table::Role => {
-                let grants: Vec<String> = parse(record["grants"].take())
-                    .map_err(|error| error.context("a role needs its grants"))?;
-                grants
-                    .iter()
-                    .try_for_each(|grant| Grant::parse(grant).map(drop))?;
+                let grants = parse_role(record)?;
                 self.roles.insert(id.to_owned(), grants);
             }
         }
+
         self.check_names()?;
-        self.check_authority(&before, writer, table, id)?;
-        Ok(old.is_none())
+        Edit::new(&before, self, table, id).check_authority(writer)?;
+        Ok(old_row.is_none())
     }
 
+    /// Removes a record. A team, a project or a role cannot be removed while a person has it.
     pub fn remove(&mut self, writer: &Caller, table: Table, id: &str) -> Result<()> {
-        self.stored(table, id)
-            .ok_or_else(|| Error::not_found(format!("there is no {} {id}", table.scheme())))?;
-        let names_it = |user: &&User| {
-            let mut memberships = user.memberships.iter().chain(&user.primary);
-            match table {
-                Table::User => false,
-                Table::Team => memberships.any(|membership| team_of(membership) == id),
-                Table::Project => memberships.any(|membership| {
-                    membership
-                        .split_once(':')
-                        .is_some_and(|(_, project)| project == id)
-                }),
-                Table::Role => user.roles.iter().any(|role| role == id),
-            }
-        };
-        if let Some(user) = self.users.iter().find(names_it) {
+        if self.stored(table, id).is_none() {
+            return Err(no_such_record(table, id));
+        }
+        if let Some(user) = self.users.iter().find(|user| refers_to(user, table, id)) {
             return Err(Error::invalid(format!(
                 "the {} {id} cannot be removed while {} has it",
                 table.scheme(),
                 user.id
             )));
         }
+
         let before = self.clone();
         match table {
-            Table::User => self.users.retain(|user| user.id != id),
+            Table::User => {
+                self.users.retain(|user| user.id != id);
+                // A later person with this id must not inherit the folders.
+                for team in &mut self.teams {
+                    team.folders.remove(id);
+                }
+            }
             Table::Team => self.teams.retain(|team| team.id != id),
             Table::Project => self.projects.retain(|project| project.id != id),
-            Table::Role => _ = self.roles.remove(id),
+            Table::Role => {
+                self.roles.remove(id);
+            }
         }
-        if table == Table::User {
-            // A later person of this id must not inherit them.
-            self.teams
-                .iter_mut()
-                .for_each(|team| _ = team.folders.remove(id));
-        }
-        self.check_authority(&before, writer, table, id)
+        Edit::new(&before, self, table, id).check_authority(writer)
     }
 
+    /// Stores the hash of a person's new token, in place of any that they had.
     pub fn set_token(&mut self, id: &str, token: &str) -> Result<()> {
-        let user = self.users.iter_mut().find(|user| user.id == id);
-        let user = user.ok_or_else(|| {
-            Error::not_found(format!(
+        let Some(user) = self.users.iter_mut().find(|user| user.id == id) else {
+            return Err(Error::not_found(format!(
                 "there is no user {id}: add them with `alcove user add`"
-            ))
-        })?;
-        user.token = Some(TokenHash::of(token).stored());
+            )));
+        };
+        user.token = Some(TokenHash::of(token).to_stored());
         Ok(())
     }
 
-    /// Checks that all it names exists. A primary that is no longer covered is dropped, unless the
-    /// write names it.
-    fn settle_user(&self, mut user: User, names_primary: bool) -> Result<User> {
-        let missing =
-            |what: &str, id: &str| Err(Error::invalid(format!("there is no {what} {id:?}")));
-        if let Some(role) = user
-            .roles
-            .iter()
-            .find(|role| !self.roles.contains_key(*role) && built_in_role(role).is_none())
-        {
-            return missing("role", role);
-        }
-        let is_covered = |primary: &str| {
-            let covers = |held: &String| {
-                held == primary
-                    || primary == team_of(held)
-                    || held.strip_suffix(":*") == Some(team_of(primary))
-            };
-            !primary.ends_with(":*") && user.memberships.iter().any(covers)
-        };
-        if let Some(primary) = user.primary.clone().filter(|primary| !is_covered(primary)) {
-            if names_primary {
-                return Err(Error::invalid(format!(
-                    "the primary {primary:?} must be covered by a membership, and no wildcard"
-                )));
-            }
-            user.primary = None;
-        }
-        for membership in user.memberships.iter().chain(&user.primary) {
-            let (team, project) = membership.split_once(':').unwrap_or((membership, "*"));
-            if !self.teams.iter().any(|known| known.id == team) {
-                return missing("team", team);
-            }
-            if project != "*" && !self.projects.iter().any(|known| known.id == project) {
-                return missing("project", project);
+    fn check_roles_exist(&self, user: &User) -> Result<()> {
+        for role in &user.roles {
+            if !self.roles.contains_key(role) && built_in_role(role).is_none() {
+                return Err(unknown_reference(Table::Role, role));
             }
         }
-        Ok(user)
+        Ok(())
     }
 
-    /// Judged by what the writer holds in `before`, which is the file as it is under the lock.
-    fn check_authority(
-        &self,
-        before: &Self,
-        writer: &Caller,
-        table: Table,
-        id: &str,
-    ) -> Result<()> {
-        let Some(writer) = writer.id() else {
-            return Ok(());
-        };
-        let held = before
-            .user(writer)
-            .map(|user| before.grants_of(user))
-            .unwrap_or_default();
-        let holds = |subject: &str, operation: &str| {
-            held.iter().any(|grant| grant.covers(subject, operation))
-        };
-        let grants = |file: &Self| match table {
-            Table::User => file
-                .user(id)
-                .map(|user| file.grants_of(user))
-                .unwrap_or_default(),
-            Table::Role => file.role_grants(id),
-            Table::Team | Table::Project => BTreeSet::new(),
-        };
-        let (old, new) = (grants(before), grants(self));
-        if let Some(grant) = old
-            .symmetric_difference(&new)
-            .find(|grant| !holds(&grant.subject, &grant.operation))
+    fn check_memberships_exist(&self, user: &User) -> Result<()> {
+        for membership in user.memberships_and_primary() {
+            let team = team_of(membership);
+            if self.team(team).is_none() {
+                return Err(unknown_reference(Table::Team, team));
+            }
+
+            if let Some(project) = project_of(membership)
+                && project != "*"
+                && self.project(project).is_none()
+            {
+                return Err(unknown_reference(Table::Project, project));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Applies the fields of a write to a stored record. `old_row` is that record as a read shows it.
+fn merge_fields(
+    record: &mut Value,
+    fields: Fields,
+    table: Table,
+    old_row: Option<&Row>,
+) -> Result<()> {
+    for (name, value) in fields {
+        if name == "token" {
+            return Err(Error::denied(
+                "no write sets a token: use `alcove user token`",
+            ));
+        }
+
+        // What a read shows may be written back unchanged, even a field that no write can set.
+        if let Some(row) = old_row
+            && row.shown.get(&name) == Some(&value)
         {
-            return Err(Error::denied(format!(
-                "{writer} may not give out or take away {grant}, which they do not hold"
+            continue;
+        }
+
+        if !public_fields(table).contains(&name.as_str()) {
+            return Err(Error::invalid(format!(
+                "a {} has no field {name:?} to write",
+                table.scheme()
             )));
         }
-        let standing = |file: &Self| {
-            file.user(id)
-                .map(|user| (user.memberships.clone(), user.account().to_owned()))
-        };
-        let sharing = |file: &Self| {
-            let team = file
-                .teams
-                .iter()
-                .find(|team| team.id == id)
-                .cloned()
-                .unwrap_or_else(Team::default);
-            (team.folders, team.name, team.account, team.keeps_index)
-        };
-        let guarded = match table {
-            Table::User
-                if id == writer
-                    && standing(self).is_some_and(|now| Some(now) != standing(before)) =>
-            {
-                "their own memberships or account"
+
+        match value {
+            Value::Null => {
+                if let Some(object) = record.as_object_mut() {
+                    object.shift_remove(&name);
+                }
             }
-            Table::Team if sharing(self) != sharing(before) => {
-                "the folders, name, account or index of a team"
-            }
-            _ => return Ok(()),
-        };
-        if holds("*", "*") {
-            Ok(())
-        } else {
-            Err(Error::denied(format!(
-                "{writer} needs *:* to change {guarded}"
-            )))
+            Value::String(text) if is_blank(&text) => {}
+            value => record[name] = value,
         }
     }
+    Ok(())
+}
+
+fn is_blank(text: &str) -> bool {
+    text.trim().is_empty()
+}
+
+/// Refuses or clears the person's primary if their memberships do not cover it.
+fn resolve_primary(user: &mut User, if_uncovered: UncoveredPrimary) -> Result<()> {
+    let Some(primary) = &user.primary else {
+        return Ok(());
+    };
+    if is_covered(primary, &user.memberships) {
+        return Ok(());
+    }
+
+    match if_uncovered {
+        UncoveredPrimary::Refuse => Err(Error::invalid(format!(
+            "the primary {primary:?} must be covered by a membership, and no wildcard"
+        ))),
+        UncoveredPrimary::Clear => {
+            user.primary = None;
+            Ok(())
+        }
+    }
+}
+
+/// Whether `primary` is one of the memberships, the team of one, or a project of a team for which
+/// there is a `team:*`. A primary cannot be a wildcard itself.
+fn is_covered(primary: &str, memberships: &[String]) -> bool {
+    if primary.ends_with(":*") {
+        return false;
+    }
+    memberships.iter().any(|membership| {
+        membership == primary
+            || team_of(membership) == primary
+            || membership.strip_suffix(":*") == Some(team_of(primary))
+    })
+}
+
+/// Whether a person's record names the record `id` of `table`.
+fn refers_to(user: &User, table: Table, id: &str) -> bool {
+    let mut memberships = user.memberships_and_primary();
+    match table {
+        Table::User => false,
+        Table::Team => memberships.any(|membership| team_of(membership) == id),
+        Table::Project => memberships.any(|membership| project_of(membership) == Some(id)),
+        Table::Role => user.roles.iter().any(|role| role == id),
+    }
+}
+
+/// Returns the error for a person's record that names a record which does not exist.
+fn unknown_reference(table: Table, id: &str) -> Error {
+    Error::invalid(format!("there is no {} {id:?}", table.scheme()))
 }
 
 fn parse<T: DeserializeOwned>(record: Value) -> Result<T> {
-    serde_json::from_value(record).map_err(Error::invalid)
+    serde_json::from_value(record).map_err(|error| Error::invalid(&error).with_source(error))
 }
 
-fn upsert<T>(records: &mut Vec<T>, record: T, is_it: impl Fn(&T) -> bool) {
-    match records.iter_mut().find(|other| is_it(other)) {
-        Some(old) => *old = record,
+/// Returns the grants of a role's record, or fails if any is malformed.
+fn parse_role(mut record: Value) -> Result<Vec<String>> {
+    let grants = record["grants"].take();
+    let grants: Vec<String> =
+        parse(grants).map_err(|error| error.context("a role needs its grants"))?;
+    for grant in &grants {
+        Grant::parse(grant)?;
+    }
+    Ok(grants)
+}
+
+/// Replaces the record for which `has_same_id` is true, or appends `record` if there is none.
+fn upsert<T>(records: &mut Vec<T>, record: T, has_same_id: impl Fn(&T) -> bool) {
+    match records.iter().position(has_same_id) {
+        Some(index) => records[index] = record,
         None => records.push(record),
     }
 }

@@ -1,6 +1,11 @@
+//! The properties of grants that the fuzzer checks.
+
 use super::grant::Grant;
 
-/// A grant a line. Covering is transitive, or passing a grant on could widen it.
+/// Reads up to three grants from `text`, one a line, and panics if they break a property.
+///
+/// A grant must cover itself, and parse back from its own text. Covering must be transitive, or
+/// passing a grant on could widen it.
 pub fn grants(text: &str) {
     let grants: Vec<_> = text
         .lines()
@@ -8,13 +13,17 @@ pub fn grants(text: &str) {
         .take(3)
         .collect();
     let covers = |held: &Grant, wanted: &Grant| held.covers(&wanted.subject, &wanted.operation);
+
     for grant in &grants {
-        assert!(
-            covers(grant, grant)
-                && Grant::parse(&grant.to_string()).is_ok_and(|again| again == *grant)
-        );
+        assert!(covers(grant, grant));
+        let reparsed = Grant::parse(&grant.to_string()).ok();
+        assert_eq!(reparsed.as_ref(), Some(grant));
     }
-    if let [a, b, c] = &grants[..] {
-        assert!(!covers(a, b) || !covers(b, c) || covers(a, c));
+
+    if let [a, b, c] = &grants[..]
+        && covers(a, b)
+        && covers(b, c)
+    {
+        assert!(covers(a, c));
     }
 }

@@ -1,12 +1,25 @@
+//! Grants, and the built-in roles that are made of them.
+
 use std::fmt::{self, Display};
 
 use alcove_core::resource::{Error, Operation, Result, Uri};
 
-const BUILT_IN_ROLES: [(&str, &[&str]); 3] = [
-    ("admin", &["*:*"]),
-    (
-        "member",
-        &[
+/// A role that exists without being in the users file.
+pub(super) struct BuiltInRole {
+    pub name: &'static str,
+    pub grants: &'static [&'static str],
+}
+
+/// The built-in roles. Their subjects other than `file` are for an agent host that shares the
+/// users file.
+pub(super) const BUILT_IN_ROLES: &[BuiltInRole] = &[
+    BuiltInRole {
+        name: "admin",
+        grants: &["*:*"],
+    },
+    BuiltInRole {
+        name: "member",
+        grants: &[
             "file:read",
             "file:write",
             "session:read",
@@ -18,69 +31,89 @@ const BUILT_IN_ROLES: [(&str, &[&str]); 3] = [
             "trust:read",
             "trust:write",
         ],
-    ),
-    ("guest", &["session:read", "automation:read"]),
+    },
+    BuiltInRole {
+        name: "guest",
+        grants: &["session:read", "automation:read"],
+    },
 ];
 
-pub(super) fn built_in_role(name: &str) -> Option<&'static [&'static str]> {
-    BUILT_IN_ROLES
-        .iter()
-        .find(|(known, _)| *known == name)
-        .map(|(_, grants)| *grants)
+pub(super) fn built_in_role(name: &str) -> Option<&'static BuiltInRole> {
+    BUILT_IN_ROLES.iter().find(|role| role.name == name)
 }
 
-pub(super) fn built_in_roles<'a>() -> impl Iterator<Item = &'a str> {
-    BUILT_IN_ROLES.iter().map(|(name, _)| *name)
-}
-
-/// Whether a built-in role names `subject`, so that a scheme of that name would be open to its holders.
+/// Whether a built-in role names `subject`. A scheme of that name would be open to everybody who
+/// has the role.
 pub fn is_built_in_subject(subject: &str) -> bool {
     BUILT_IN_ROLES
         .iter()
-        .flat_map(|(_, grants)| *grants)
+        .flat_map(|role| role.grants)
         .any(|grant| grant.split(':').next() == Some(subject))
 }
 
-/// `<subject>:<operation>`
+/// A permission, written `<subject>:<operation>`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Grant {
+    /// What the grant is for, which is usually a scheme, or `*` for everything.
     pub subject: String,
+    /// One operation, the group `read` or `write`, or `*` for all.
     pub operation: String,
 }
 
 impl Grant {
     pub fn parse(text: &str) -> Result<Self> {
         let invalid = |why: &str| Error::invalid(format!("{text:?} is not a grant: {why}"));
-        let (subject, operation) = text
-            .split_once(':')
-            .ok_or_else(|| invalid("write <subject>:<operation>, such as file:read"))?;
+
+        let Some((subject, operation)) = text.split_once(':') else {
+            return Err(invalid("write <subject>:<operation>, such as file:read"));
+        };
         if subject.is_empty() || subject.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(invalid("its subject is empty or holds white space"));
         }
-        let is_word = operation.starts_with(|c: char| c.is_ascii_lowercase())
-            && operation.bytes().all(|b| b.is_ascii_alphabetic());
-        let is_known = matches!(operation, "*" | "read" | "write")
-            || Operation::from_name(operation).is_some();
-        if !is_known && (!is_word || Uri::is_reserved_scheme(subject)) {
+        if !is_operation_of(subject, operation) {
             return Err(invalid(
                 "its operation is not *, read, write or one that the subject has",
             ));
         }
+
         Ok(Self {
             subject: subject.to_owned(),
             operation: operation.to_owned(),
         })
     }
 
-    /// Whether it amounts to `subject:operation`, either half of which may be a wildcard or a group.
+    /// Whether this grant allows all that `subject:operation` does. Either half of that may be a
+    /// wildcard, and the operation may be a group.
     pub fn covers(&self, subject: &str, operation: &str) -> bool {
-        let in_group = || {
-            Operation::from_name(operation)
-                .is_some_and(|known| known.group().as_str() == self.operation)
-        };
-        (self.subject == "*" || self.subject.eq_ignore_ascii_case(subject))
-            && (self.operation == "*" || self.operation == operation || in_group())
+        self.covers_subject(subject) && self.covers_operation(operation)
     }
+
+    fn covers_subject(&self, subject: &str) -> bool {
+        self.subject == "*" || self.subject.eq_ignore_ascii_case(subject)
+    }
+
+    fn covers_operation(&self, operation: &str) -> bool {
+        if self.operation == "*" || self.operation == operation {
+            return true;
+        }
+        match Operation::from_name(operation) {
+            Some(operation) => operation.group().as_str() == self.operation,
+            None => false,
+        }
+    }
+}
+
+/// Whether a grant for `subject` may name `operation`.
+///
+/// A reserved scheme has only the operations that the host knows. Any other subject may have its
+/// own, each a word of letters that starts in lower case.
+fn is_operation_of(subject: &str, operation: &str) -> bool {
+    if matches!(operation, "*" | "read" | "write") || Operation::from_name(operation).is_some() {
+        return true;
+    }
+    let is_word = operation.starts_with(|c: char| c.is_ascii_lowercase())
+        && operation.bytes().all(|byte| byte.is_ascii_alphabetic());
+    is_word && !Uri::is_reserved_scheme(subject)
 }
 
 impl Display for Grant {
@@ -93,20 +126,19 @@ impl Display for Grant {
 mod tests {
     use super::*;
 
+    fn covers(held: &str, subject: &str, operation: &str) -> bool {
+        Grant::parse(held).unwrap().covers(subject, operation)
+    }
+
     #[test]
     fn a_grant_covers_only_what_is_no_wider() {
-        let covers =
-            |held, subject, operation| Grant::parse(held).unwrap().covers(subject, operation);
-        assert!(
-            covers("x:read", "X", "list")
-                && covers("*:put", "x", "put")
-                && covers("x:*", "x", "write")
-        );
-        assert!(
-            !covers("x:get", "x", "read")
-                && !covers("x:*", "*", "get")
-                && !covers("x:write", "x", "*")
-        );
+        assert!(covers("x:read", "X", "list"));
+        assert!(covers("*:put", "x", "put"));
+        assert!(covers("x:*", "x", "write"));
+
+        assert!(!covers("x:get", "x", "read"));
+        assert!(!covers("x:*", "*", "get"));
+        assert!(!covers("x:write", "x", "*"));
     }
 
     #[test]

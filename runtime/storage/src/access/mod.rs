@@ -1,13 +1,23 @@
-//! People, their roles and their grants.
+//! People, their roles and their grants, as the users file records them.
+//!
+//! [`Users`] stands for the file on the disk. It gives out a snapshot, in which a token or an id is
+//! looked up, and it applies edits under a lock. A person has roles, a role is a list of grants,
+//! and a grant such as `file:read` allows some operations on one subject, usually a scheme.
 
+mod authority;
 mod edit;
 mod folders;
 pub mod fuzz;
 mod grant;
 mod model;
+mod names;
+mod row;
 mod snapshot;
 mod token;
 mod users;
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
 
 pub use self::folders::Folders;
 pub use self::grant::is_built_in_subject;
@@ -15,20 +25,27 @@ pub use self::model::Table;
 pub use self::token::{TokenHash, new_token};
 pub use self::users::Users;
 
-/// Who is at the other end of a connection. What they may do is looked up at each call.
+/// Who is at the other end of a connection.
+///
+/// It holds no grants. Those are looked up at each call, so that a change to the users file takes
+/// effect on connections that are already open.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Who {
+    /// Whoever runs the host.
     Operator,
-    /// With the token that they signed in with, so that replacing it signs them out.
+    /// A person of the users file.
     Person {
-        id: std::sync::Arc<str>,
+        id: Arc<str>,
+        /// The token that they signed in with, so that replacing it signs them out. It is `None`
+        /// if an embedding program signed them in.
         token: Option<TokenHash>,
     },
+    /// A client that has not signed in.
     Nobody,
 }
 
-impl std::fmt::Display for Who {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl Display for Who {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Operator => f.write_str("operator"),
             Self::Person { id, .. } => write!(f, "user:{id}"),

@@ -1,18 +1,23 @@
-//! The users file as it is written. Each part keeps the fields that we do not know.
+//! The content of the users file, as it is written.
+//!
+//! Another program may share the file, so each part keeps the fields that Alcove does not know and
+//! writes them back. The names and the order of the fields here are the file's format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::folders::Share;
-use alcove_core::resource::{Error, Result};
+use super::grant::{Grant, built_in_role};
 
+/// The fields of a JSON object.
 pub(super) type Fields = Map<String, Value>;
 
+/// The account of a person or a team that names none.
 pub(super) const DEFAULT_ACCOUNT: &str = "local";
-const MAX_NAME: usize = 128;
 
+/// One of the four kinds of record in the users file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Table {
     User,
@@ -22,14 +27,25 @@ pub enum Table {
 }
 
 impl Table {
+    /// The number of tables.
+    pub(super) const COUNT: usize = 4;
+
+    /// Returns the scheme that serves the table, which is also the word for one of its records.
     pub fn scheme(self) -> &'static str {
-        ["user", "team", "project", "role"][self as usize]
+        match self {
+            Self::User => "user",
+            Self::Team => "team",
+            Self::Project => "project",
+            Self::Role => "role",
+        }
     }
 }
 
+/// The whole users file.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct UsersFile {
+    /// The grants of each role, by the role's id. They are text, since some may be malformed.
     pub(super) roles: BTreeMap<String, Vec<String>>,
     pub(super) teams: Vec<Team>,
     pub(super) projects: Vec<Project>,
@@ -38,44 +54,57 @@ pub struct UsersFile {
     unknown: Fields,
 }
 
+/// A person's record.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct User {
     pub id: String,
     #[serde(default = "default_roles")]
     pub roles: Vec<String>,
+    /// The hash of the person's token, as `sha256:<hex>`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
+    /// Each is `team`, `team:*` or `team:project`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub memberships: Vec<String>,
+    /// The membership that the person's usage is charged to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub primary: Option<String>,
+    /// The account in which a team is looked up when the person gives only its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
+    /// Alcove stores this and does not act on it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<String>,
+    /// Alcove stores this and does not act on it.
     #[serde(rename = "rolesFrom", skip_serializing_if = "Option::is_none")]
     pub roles_from: Option<String>,
     #[serde(flatten)]
     unknown: Fields,
 }
 
+/// A team's record.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(super) struct Team {
     pub id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// The name by which members ask for the team's folder. It defaults to the id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// The account within which the name is unique.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account: Option<String>,
+    /// Whether the team's search index may be written.
     #[serde(rename = "keepsIndex", skip_serializing_if = "Option::is_none")]
     pub keeps_index: Option<bool>,
+    /// What each member is granted of the team's folder, by the member's id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub folders: BTreeMap<String, Share>,
     #[serde(flatten)]
     unknown: Fields,
 }
 
+/// A project's record.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct Project {
     pub id: String,
@@ -89,77 +118,82 @@ fn default_roles() -> Vec<String> {
     vec!["guest".to_owned()]
 }
 
+impl UsersFile {
+    pub(super) fn user(&self, id: &str) -> Option<&User> {
+        self.users.iter().find(|user| user.id == id)
+    }
+
+    pub(super) fn team(&self, id: &str) -> Option<&Team> {
+        self.teams.iter().find(|team| team.id == id)
+    }
+
+    pub(super) fn project(&self, id: &str) -> Option<&Project> {
+        self.projects.iter().find(|project| project.id == id)
+    }
+
+    /// Returns the grants of a role, or none if there is no such role. A role in the file replaces
+    /// the built-in role of its name.
+    pub(super) fn role_grants(&self, role: &str) -> BTreeSet<Grant> {
+        if let Some(grants) = self.roles.get(role) {
+            return parse_grants(grants);
+        }
+        match built_in_role(role) {
+            Some(built_in) => parse_grants(built_in.grants),
+            None => BTreeSet::new(),
+        }
+    }
+
+    /// Returns the grants of all of a person's roles.
+    pub(super) fn user_grants(&self, user: &User) -> BTreeSet<Grant> {
+        user.roles
+            .iter()
+            .flat_map(|role| self.role_grants(role))
+            .collect()
+    }
+}
+
+/// Parses a role's grants, and leaves out those that are malformed.
+fn parse_grants(grants: &[impl AsRef<str>]) -> BTreeSet<Grant> {
+    grants
+        .iter()
+        .filter_map(|grant| Grant::parse(grant.as_ref()).ok())
+        .collect()
+}
+
 impl User {
+    /// Returns the person's account, or the default one.
     pub fn account(&self) -> &str {
         self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT)
+    }
+
+    /// Returns the memberships, and then the primary, which is written like one.
+    pub fn memberships_and_primary(&self) -> impl Iterator<Item = &String> {
+        self.memberships.iter().chain(&self.primary)
     }
 }
 
 impl Team {
-    /// Its account and its name, which is how a Home reaches it.
-    pub fn address(&self) -> (&str, &str) {
-        (
-            self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT),
-            self.name.as_deref().unwrap_or(&self.id),
-        )
+    /// Returns the team's account, or the default one.
+    pub fn account(&self) -> &str {
+        self.account.as_deref().unwrap_or(DEFAULT_ACCOUNT)
+    }
+
+    /// Returns the team's name, or its id if it has none.
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.id)
     }
 }
 
-/// The team of `team`, `team:*` or `team:project`.
+/// Returns the team of a membership, which is `team`, `team:*` or `team:project`.
 pub(super) fn team_of(membership: &str) -> &str {
-    membership.split(':').next().unwrap_or_default()
+    match membership.split_once(':') {
+        Some((team, _)) => team,
+        None => membership,
+    }
 }
 
-/// These names become parts of grants, memberships, URIs and storage keys.
-pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
-    let forbidden = |c: char| "/:*".contains(c) || c.is_whitespace() || c.is_control();
-    if !(1..=MAX_NAME).contains(&name.len())
-        || name.contains(forbidden)
-        || matches!(name, "." | "..")
-    {
-        return Err(Error::invalid(format!(
-            "{name:?} cannot be {what}: use up to {MAX_NAME} bytes, with no / : * or white space"
-        )));
-    }
-    Ok(())
-}
-
-impl UsersFile {
-    /// The rules that keep two people, or two teams, from being taken for each other.
-    pub(super) fn check_names(&self) -> Result<()> {
-        let users = self.users.iter().map(|user| ("a person's id", &user.id));
-        let teams = self.teams.iter().map(|team| ("a team's id", &team.id));
-        let projects = self
-            .projects
-            .iter()
-            .map(|project| ("a project's id", &project.id));
-        let mut seen = std::collections::HashSet::new();
-        for (what, id) in users
-            .chain(teams)
-            .chain(projects)
-            .chain(self.roles.keys().map(|id| ("a role's id", id)))
-        {
-            check_name(what, id)?;
-            if !seen.insert((what, id.as_str())) {
-                return Err(Error::invalid(format!("{id:?} is {what} twice")));
-            }
-        }
-        self.users
-            .iter()
-            .try_for_each(|user| check_name("an account", user.account()))?;
-        let mut addresses = std::collections::HashSet::new();
-        for team in &self.teams {
-            let (account, name) = team.address();
-            check_name("an account", account).and(check_name("a team's name", name))?;
-            if name.contains('@') || !addresses.insert((account, name)) {
-                return Err(Error::invalid(format!(
-                    "{name:?} cannot be a team's name: it holds an @, or its account has it already"
-                )));
-            }
-            team.folders
-                .values()
-                .try_for_each(|share| share.folders().check())?;
-        }
-        Ok(())
-    }
+/// Returns the part of a membership after the team, which is a project or `*`.
+pub(super) fn project_of(membership: &str) -> Option<&str> {
+    let (_, project) = membership.split_once(':')?;
+    Some(project)
 }

@@ -1,132 +1,45 @@
-//! The users file at one moment, arranged for look-ups.
+//! The users file at one moment, arranged for the look-ups that every call makes.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use alcove_core::resource::{Caller, Identity, Result};
+use serde_json::json;
 
-use super::grant::{Grant, built_in_role, built_in_roles};
+#[cfg(feature = "files-bridge")]
+use super::Folders;
+use super::grant::{BUILT_IN_ROLES, Grant};
+#[cfg(feature = "files-bridge")]
+use super::model::{DEFAULT_ACCOUNT, team_of};
 use super::model::{User, UsersFile};
+use super::row::{Row, no_such_record, role_record};
 use super::{Table, TokenHash, Who};
-use alcove_core::resource::{Caller, Error, Identity, Result};
 
-/// The fields of each table that a read shows and a write may set.
-pub(super) fn public_fields(table: Table) -> &'static [&'static str] {
-    match table {
-        Table::User => &[
-            "roles",
-            "issuer",
-            "rolesFrom",
-            "memberships",
-            "primary",
-            "account",
-        ],
-        Table::Team => &["title", "name", "account", "keepsIndex", "folders"],
-        Table::Project => &["title"],
-        Table::Role => &["grants"],
-    }
-}
+/// The grants of one role, which everybody who has the role shares.
+type RoleGrants = Arc<BTreeSet<Grant>>;
 
-pub struct Row {
-    pub shown: Value,
-    pub etag: String,
-}
-
-impl Row {
-    fn new(
-        table: Table,
-        id: &str,
-        stored: Value,
-        derived: impl IntoIterator<Item = (&'static str, Value)>,
-    ) -> Self {
-        let public = public_fields(table)
-            .iter()
-            .filter_map(|&name| Some((name, stored.get(name)?.clone())));
-        let shown: Value = [("id", id.into())]
-            .into_iter()
-            .chain(public)
-            .chain(derived)
-            .collect();
-        Self {
-            etag: format!(
-                "\"{}\"",
-                hex::encode(&Sha256::digest(shown.to_string())[..12])
-            ),
-            shown,
-        }
-    }
-}
-
-impl UsersFile {
-    /// A role in the file overrides the built-in one of its name. Malformed grants count for nothing.
-    pub(super) fn role_grants(&self, role: &str) -> BTreeSet<Grant> {
-        match self.roles.get(role) {
-            Some(grants) => grants
-                .iter()
-                .filter_map(|grant| Grant::parse(grant).ok())
-                .collect(),
-            None => built_in_role(role)
-                .unwrap_or_default()
-                .iter()
-                .filter_map(|grant| Grant::parse(grant).ok())
-                .collect(),
-        }
-    }
-
-    pub(super) fn grants_of(&self, user: &User) -> BTreeSet<Grant> {
-        user.roles
-            .iter()
-            .flat_map(|role| self.role_grants(role))
-            .collect()
-    }
-
-    pub(super) fn user(&self, id: &str) -> Option<&User> {
-        self.users.iter().find(|user| user.id == id)
-    }
-
-    /// The record as it is stored, its token's hash included.
-    pub(super) fn stored(&self, table: Table, id: &str) -> Option<Value> {
-        match table {
-            Table::User => self.user(id).map(|user| json!(user)),
-            Table::Team => self
-                .teams
-                .iter()
-                .find(|team| team.id == id)
-                .map(|team| json!(team)),
-            Table::Project => self
-                .projects
-                .iter()
-                .find(|project| project.id == id)
-                .map(|project| json!(project)),
-            Table::Role => self.roles.get(id).map(|grants| json!({ "grants": grants })),
-        }
-    }
-
-    fn user_row(&self, user: &User) -> Row {
-        let grants = self.grants_of(user).iter().map(Grant::to_string).collect();
-        Row::new(
-            Table::User,
-            &user.id,
-            json!(user),
-            [("grants", grants), ("trusted", true.into())],
-        )
-    }
-
-    pub(super) fn row(&self, table: Table, id: &str) -> Option<Row> {
-        match table {
-            Table::User => self.user(id).map(|user| self.user_row(user)),
-            _ => self
-                .stored(table, id)
-                .map(|stored| Row::new(table, id, stored, [])),
-        }
-    }
-}
-
+/// A person's record, with the token and the roles parsed.
 struct Person {
     user: User,
+    /// It is `None` if the record has no token or a malformed one. No token then signs them in.
     token: Option<TokenHash>,
-    roles: Vec<Arc<BTreeSet<Grant>>>,
+    roles: Vec<RoleGrants>,
+}
+
+impl Person {
+    /// `all_roles` has every role by its id. A role that does not exist gives the person nothing.
+    fn new(user: &User, all_roles: &HashMap<&str, RoleGrants>) -> Self {
+        let roles = user
+            .roles
+            .iter()
+            .filter_map(|id| all_roles.get(id.as_str()).cloned())
+            .collect();
+        Self {
+            user: user.clone(),
+            token: user.token.as_deref().and_then(TokenHash::from_stored),
+            roles,
+        }
+    }
 }
 
 impl Identity for Person {
@@ -149,37 +62,30 @@ impl Identity for Person {
     }
 }
 
+/// One version of the users file, which never changes once it has been read.
 pub struct UsersSnapshot {
     file: UsersFile,
+    /// Everybody in the file, by id.
     people: HashMap<String, Arc<Person>>,
-    /// For each table: its ids with their etags. A watch asks for these again and again.
-    versions: [OnceLock<Vec<(String, String)>>; 4],
+    /// The result of [`Self::versions`] for each table. A watch asks for it again and again.
+    versions: [OnceLock<Vec<(String, String)>>; Table::COUNT],
 }
 
 impl UsersSnapshot {
     pub(super) fn new(file: UsersFile) -> Self {
-        let names = file
-            .roles
-            .keys()
-            .map(String::as_str)
-            .chain(built_in_roles());
-        let roles: HashMap<_, _> = names
-            .map(|name| (name, Arc::new(file.role_grants(name))))
+        let defined = file.roles.keys().map(String::as_str);
+        let built_in = BUILT_IN_ROLES.iter().map(|role| role.name);
+        let all_roles: HashMap<_, _> = defined
+            .chain(built_in)
+            .map(|id| (id, Arc::new(file.role_grants(id))))
             .collect();
-        let person = |user: &User| Person {
-            token: user.token.as_deref().and_then(TokenHash::parse),
-            roles: user
-                .roles
-                .iter()
-                .filter_map(|name| roles.get(name.as_str()).cloned())
-                .collect(),
-            user: user.clone(),
-        };
-        let people = file
-            .users
-            .iter()
-            .map(|user| (user.id.clone(), Arc::new(person(user))))
-            .collect();
+
+        let mut people = HashMap::with_capacity(file.users.len());
+        for user in &file.users {
+            let person = Person::new(user, &all_roles);
+            people.insert(user.id.clone(), Arc::new(person));
+        }
+
         Self {
             file,
             people,
@@ -187,99 +93,117 @@ impl UsersSnapshot {
         }
     }
 
+    /// Returns the person whose token this is.
     pub fn sign_in(&self, token: &str) -> Option<Who> {
         let token = Some(TokenHash::of(token));
-        // No early exit, so that the time says nothing of who matched.
-        let found = self.people.values().fold(None, |found, person| {
+
+        // The loop has no early exit, so that its time says nothing of who matched.
+        let mut found = None;
+        for person in self.people.values() {
             if person.token == token {
-                Some(person)
-            } else {
-                found
+                found = Some(person);
             }
-        });
-        found.map(|person| Who::Person {
-            id: person.id().into(),
-            token,
-        })
+        }
+
+        let id = found?.id().into();
+        Some(Who::Person { id, token })
     }
 
-    /// None if they are gone, or if `token` is no longer theirs.
+    /// Returns the person `id` with their grants. Returns `None` if they have been removed, or if
+    /// `token` is given and is no longer theirs.
     pub fn caller(&self, id: &str, token: Option<TokenHash>) -> Option<Caller> {
-        let person = self
-            .people
-            .get(id)
-            .filter(|person| token.is_none() || person.token == token)?;
+        let person = self.people.get(id)?;
+        if token.is_some() && person.token != token {
+            return None;
+        }
         Some(Caller::Person(person.clone()))
     }
 
+    /// Returns a record as a read shows it, or fails if there is none.
     pub fn row(&self, table: Table, id: &str) -> Result<Row> {
         let row = match table {
-            Table::User => self
-                .people
-                .get(id)
-                .map(|person| self.file.user_row(&person.user)),
+            // The map finds a person without a search through the file.
+            Table::User => {
+                let person = self.people.get(id);
+                person.map(|person| self.file.user_row(&person.user))
+            }
             _ => self.file.row(table, id),
         };
-        row.ok_or_else(|| Error::not_found(format!("there is no {} {id}", table.scheme())))
+        row.ok_or_else(|| no_such_record(table, id))
     }
 
+    /// Returns the id and the etag of each record in a table.
     pub fn versions(&self, table: Table) -> &[(String, String)] {
-        let file = &self.file;
-        let row = |id: &str, stored| (id.to_owned(), Row::new(table, id, stored, []).etag);
-        self.versions[table as usize].get_or_init(|| match table {
-            Table::User => file
-                .users
-                .iter()
-                .map(|user| (user.id.clone(), file.user_row(user).etag))
-                .collect(),
-            Table::Team => file
-                .teams
-                .iter()
-                .map(|team| row(&team.id, json!(team)))
-                .collect(),
-            Table::Project => file
-                .projects
-                .iter()
-                .map(|project| row(&project.id, json!(project)))
-                .collect(),
-            Table::Role => file
-                .roles
-                .iter()
-                .map(|(id, grants)| row(id, json!({ "grants": grants })))
-                .collect(),
-        })
+        self.versions[table as usize].get_or_init(|| compute_versions(&self.file, table))
     }
 
-    /// The id of the team that `member` knows as `name`, whether it keeps an index, and what they are
-    /// granted of its folder. `None` as the member is the host itself, which is on every team.
+    /// Looks up a team by its account and name, on behalf of `member`. The account defaults to the
+    /// member's own.
+    ///
+    /// Returns the team's id, whether it keeps an index, and what the member is granted of its
+    /// folder. Returns `None` if there is no such team, or if the member is not on it or has no
+    /// entry in its `folders`. A `member` of `None` is the host itself, which may write all of
+    /// every team's folder.
     #[cfg(feature = "files-bridge")]
     pub fn team_folder(
         &self,
         member: Option<&str>,
         account: Option<&str>,
         name: &str,
-    ) -> Option<(&str, bool, super::Folders)> {
-        use super::model::{DEFAULT_ACCOUNT, team_of};
+    ) -> Option<(&str, bool, Folders)> {
+        let member = match member {
+            Some(id) => Some(&self.people.get(id)?.user),
+            None => None,
+        };
+        let own_account = member.map_or(DEFAULT_ACCOUNT, User::account);
+        let account = account.unwrap_or(own_account);
 
-        let member = member.map_or(Some(None), |id| {
-            self.people.get(id).map(|person| Some(&person.user))
-        })?;
-        let account = account.unwrap_or_else(|| member.map_or(DEFAULT_ACCOUNT, User::account));
-        let team = self
-            .file
-            .teams
-            .iter()
-            .find(|team| team.address() == (account, name))?;
+        let mut teams = self.file.teams.iter();
+        let team = teams.find(|team| team.account() == account && team.name() == name)?;
+
         let folders = match member {
-            None => super::Folders {
+            Some(user) => {
+                if !user.memberships.iter().any(|held| team_of(held) == team.id) {
+                    return None;
+                }
+                team.folders.get(&user.id)?.folders()
+            }
+            None => Folders {
                 reads: Vec::new(),
                 writes: vec![".".to_owned()],
             },
-            Some(user) if user.memberships.iter().any(|held| team_of(held) == team.id) => {
-                team.folders.get(&user.id)?.folders()
-            }
-            Some(_) => return None,
         };
-        Some((&team.id, team.keeps_index.unwrap_or(false), folders))
+        let keeps_index = team.keeps_index.unwrap_or(false);
+        Some((&team.id, keeps_index, folders))
     }
+}
+
+fn compute_versions(file: &UsersFile, table: Table) -> Vec<(String, String)> {
+    let mut versions = Vec::new();
+    match table {
+        Table::User => {
+            for user in &file.users {
+                versions.push((user.id.clone(), file.user_row(user).etag));
+            }
+        }
+        Table::Team => {
+            for team in &file.teams {
+                let row = Row::from_stored(table, &team.id, &json!(team));
+                versions.push((team.id.clone(), row.etag));
+            }
+        }
+        Table::Project => {
+            for project in &file.projects {
+                let row = Row::from_stored(table, &project.id, &json!(project));
+                versions.push((project.id.clone(), row.etag));
+            }
+        }
+        Table::Role => {
+            for (id, grants) in &file.roles {
+                let row = Row::from_stored(table, id, &role_record(grants));
+                versions.push((id.clone(), row.etag));
+            }
+        }
+    }
+    versions
 }

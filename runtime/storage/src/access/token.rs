@@ -1,56 +1,67 @@
+//! The secret tokens that people sign in with, and the hashes that are kept in their place.
+
+use std::fmt;
+
+use alcove_core::resource::{Error, Result};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use alcove_core::resource::{Error, Result};
+/// What comes before the hex digits of a hash in the users file.
+const STORED_PREFIX: &str = "sha256:";
 
+/// Returns a new token: 32 random bytes, in URL-safe base64.
 pub fn new_token() -> Result<String> {
     let mut secret = [0; 32];
-    getrandom::fill(&mut secret).map_err(Error::failed)?;
+    getrandom::fill(&mut secret).map_err(|error| Error::failed(error).with_source(error))?;
     Ok(URL_SAFE_NO_PAD.encode(secret))
 }
 
-/// All that is kept of a token. Two are compared in constant time.
+/// The SHA-256 of a token, which is all that is kept of it.
+///
+/// Two hashes are compared in constant time, and `Debug` does not show the value.
 #[derive(Clone, Copy, Eq)]
-pub struct TokenHash([u64; 4]);
+pub struct TokenHash {
+    words: [u64; 4],
+}
 
 impl TokenHash {
+    /// Hashes a token.
     pub fn of(token: &str) -> Self {
         Self::from_bytes(Sha256::digest(token).into())
     }
 
     fn from_bytes(bytes: [u8; 32]) -> Self {
-        Self(std::array::from_fn(|index| {
-            u64::from_be_bytes(bytes.as_chunks().0[index])
-        }))
+        let (chunks, _) = bytes.as_chunks();
+        Self {
+            words: std::array::from_fn(|index| u64::from_be_bytes(chunks[index])),
+        }
     }
 
-    /// From `sha256:<hex>`.
-    pub fn parse(stored: &str) -> Option<Self> {
-        hex::decode(stored.strip_prefix("sha256:")?)
-            .ok()?
-            .try_into()
-            .ok()
-            .map(Self::from_bytes)
+    /// Parses the users file's form, `sha256:<hex>`. Returns `None` for any other text.
+    pub(super) fn from_stored(stored: &str) -> Option<Self> {
+        let digits = stored.strip_prefix(STORED_PREFIX)?;
+        let bytes = hex::decode(digits).ok()?;
+        Some(Self::from_bytes(bytes.try_into().ok()?))
     }
 
-    pub fn stored(&self) -> String {
-        format!(
-            "sha256:{}",
-            hex::encode(self.0.map(u64::to_be_bytes).as_flattened())
-        )
+    /// Returns the users file's form, `sha256:<hex>`.
+    pub(super) fn to_stored(self) -> String {
+        let chunks = self.words.map(u64::to_be_bytes);
+        let digits = hex::encode(chunks.as_flattened());
+        format!("{STORED_PREFIX}{digits}")
     }
 }
 
 impl PartialEq for TokenHash {
     fn eq(&self, other: &Self) -> bool {
-        self.0.ct_eq(&other.0).into()
+        self.words.ct_eq(&other.words).into()
     }
 }
 
-impl std::fmt::Debug for TokenHash {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for TokenHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("TokenHash")
     }
 }
