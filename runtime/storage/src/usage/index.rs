@@ -1,201 +1,277 @@
-//! A total for each pool and day, kept up by reading only what the files have gained.
+//! An index in memory of the ledger's files, with a total for each pool and day.
+//!
+//! The files only grow, so the index is kept up to date by reading what each has gained. A file
+//! that has been replaced or has shrunk is read again from its start. Where much is unread, as when
+//! the host starts, it is cut into chunks that several threads parse at once.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::ops::Range;
+use std::io::{self, BufRead, Read};
+use std::ops::{Range, RangeInclusive};
 use std::os::unix::fs::MetadataExt;
-use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::{fs, panic, thread};
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::record::{Record, Total};
+use super::ledger_file::open_extent;
+use super::record::{MAX_LINE, Record, Total};
 
-/// A longer line is no record.
-pub(super) const MAX_LINE: u64 = 64 * 1024;
-const SMALLEST_SHARE: u64 = 256 * 1024;
-const MAX_SHARES: u64 = 4;
+/// The fewest bytes that are worth starting a thread for.
+const MIN_CHUNK_BYTES: u64 = 256 * 1024;
 
+/// The most chunks that one file is cut into, and so the most threads that the index keeps busy.
+const MAX_CHUNKS: u64 = 4;
+
+/// The index of a whole ledger.
 #[derive(Default)]
 pub(super) struct Index {
-    pub files: HashMap<PathBuf, FileIndex>,
+    files: HashMap<PathBuf, FileIndex>,
 }
 
+/// The index of one file.
 #[derive(Default)]
-pub(super) struct FileIndex {
+struct FileIndex {
+    /// The file's inode, by which a replaced file is noticed.
     inode: u64,
+    /// The offset of the first byte that has not been indexed.
     read_up_to: u64,
-    pub pools: HashMap<String, BTreeMap<Date, Day>>,
+    pools: HashMap<String, BTreeMap<Date, DaySummary>>,
 }
 
+/// What one file holds for one pool on one day.
 #[derive(Clone)]
-pub(super) struct Day {
+pub(super) struct DaySummary {
     pub total: Total,
-    /// The bytes of the file that hold all of these records.
+    /// The bytes of the file that hold all of these records. Other records may lie among them.
     pub extent: Range<u64>,
 }
 
-impl Day {
+impl DaySummary {
+    /// Adds records that come later in the same file.
     fn add(&mut self, later: &Self) {
         self.total.add(&later.total);
         self.extent.end = later.extent.end;
     }
 }
 
+/// A [`DaySummary`] with the day and the file that it is for.
+pub(super) struct IndexedDay<'a> {
+    pub date: Date,
+    pub path: &'a Path,
+    pub summary: &'a DaySummary,
+}
+
 impl Index {
+    /// Brings the index up to date with the `.jsonl` files in `directory`. `zone` decides on which
+    /// day a record falls.
     pub fn catch_up(&mut self, directory: &Path, zone: &TimeZone) -> io::Result<()> {
-        let entries = match std::fs::read_dir(directory) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            entries => entries?
-                .map(|entry| Ok(entry?.path()))
-                .collect::<io::Result<_>>()?,
-        };
-        self.files.retain(|path, _| entries.contains(path));
-        for path in entries.into_iter().filter(|path| {
-            path.is_file()
-                && path
-                    .extension()
-                    .is_some_and(|extension| extension == "jsonl")
-        }) {
-            self.files
-                .entry(path.clone())
-                .or_default()
-                .catch_up(&path, zone)?;
+        let paths = list_directory(directory)?;
+        self.files.retain(|path, _| paths.contains(path));
+
+        for path in paths {
+            if is_ledger_file(&path) {
+                let file = self.files.entry(path.clone()).or_default();
+                file.catch_up(&path, zone)?;
+            }
         }
         Ok(())
     }
+
+    /// Returns the name of each pool, once for every file that charges it.
+    pub fn pools(&self) -> impl Iterator<Item = &String> {
+        self.files.values().flat_map(|file| file.pools.keys())
+    }
+
+    /// Returns what each file holds for `pool` on each of `days`, in no particular order.
+    pub fn days<'a>(
+        &'a self,
+        pool: &'a str,
+        days: &'a RangeInclusive<Date>,
+    ) -> impl Iterator<Item = IndexedDay<'a>> {
+        self.files.iter().flat_map(move |(path, file)| {
+            let summaries = file.pools.get(pool).into_iter().flatten();
+            summaries
+                .filter(|(date, _)| days.contains(date))
+                .map(|(&date, summary)| IndexedDay {
+                    date,
+                    path,
+                    summary,
+                })
+        })
+    }
+}
+
+/// Returns the paths in `directory`. It does not exist before the first append, and is empty then.
+fn list_directory(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    match fs::read_dir(directory) {
+        Ok(entries) => entries.map(|entry| Ok(entry?.path())).collect(),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}
+
+fn is_ledger_file(path: &Path) -> bool {
+    path.is_file() && path.extension() == Some("jsonl".as_ref())
 }
 
 impl FileIndex {
     fn catch_up(&mut self, path: &Path, zone: &TimeZone) -> io::Result<()> {
-        let found = path.metadata()?;
-        if found.ino() != self.inode || found.len() < self.read_up_to {
+        let metadata = path.metadata()?;
+        let size = metadata.len();
+        if metadata.ino() != self.inode || size < self.read_up_to {
             *self = Self {
-                inode: found.ino(),
+                inode: metadata.ino(),
                 ..Self::default()
             };
         }
-        if found.len() == self.read_up_to {
+        if size == self.read_up_to {
             return Ok(());
         }
-        let shares = shares(path, self.read_up_to..found.len())?;
-        let parts = thread::scope(|scope| {
-            let start = |share: &Range<u64>| {
-                let share = share.clone();
-                thread::Builder::new()
-                    .spawn_scoped(scope, move || Part::of_lines(path, share, zone))
-            };
-            let helpers = shares[1..]
-                .iter()
-                .map(start)
-                .collect::<io::Result<Vec<_>>>()?;
-            let others = helpers
-                .into_iter()
-                .map(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
-            [Part::of_lines(path, shares[0].clone(), zone)]
-                .into_iter()
-                .chain(others)
-                .collect::<io::Result<Vec<_>>>()
-        })?;
-        for part in parts {
-            self.read_up_to = part.read_up_to;
-            for (date, pools) in part.days {
-                for (pool, day) in pools {
-                    self.pools
-                        .entry(pool)
-                        .or_default()
-                        .entry(date)
-                        .and_modify(|known| known.add(&day))
-                        .or_insert(day);
-                }
-            }
+
+        let chunks = split_into_chunks(path, self.read_up_to..size)?;
+        for chunk in index_chunks(path, &chunks, zone)? {
+            self.merge(chunk);
         }
         Ok(())
     }
+
+    /// Adds the chunk that follows what has been indexed so far.
+    fn merge(&mut self, chunk: ChunkIndex) {
+        self.read_up_to = chunk.read_up_to;
+        for (date, pools) in chunk.days {
+            for (pool, summary) in pools {
+                let days = self.pools.entry(pool).or_default();
+                days.entry(date)
+                    .and_modify(|earlier| earlier.add(&summary))
+                    .or_insert(summary);
+            }
+        }
+    }
 }
 
-/// What some lines add. It goes by day first, since lines do, which keeps the sums in the processor's cache.
-struct Part {
-    days: BTreeMap<Date, HashMap<String, Day>>,
+/// Cuts `unread` between lines, into one chunk for each thread that is worth using. There is always
+/// at least one.
+fn split_into_chunks(path: &Path, unread: Range<u64>) -> io::Result<Vec<Range<u64>>> {
+    let size = unread.end - unread.start;
+    let count = (size / MIN_CHUNK_BYTES).clamp(1, MAX_CHUNKS);
+
+    let mut chunks = Vec::new();
+    let mut start = unread.start;
+    for index in 1..count {
+        let even_split = unread.start + size / count * index;
+        let rest_of_line = open_extent(path, even_split..unread.end)?.skip_until(b'\n')?;
+        let end = even_split + rest_of_line as u64;
+
+        // A very long line can run past the next split, or to the end.
+        if start < end && end < unread.end {
+            chunks.push(start..end);
+            start = end;
+        }
+    }
+    chunks.push(start..unread.end);
+    Ok(chunks)
+}
+
+/// Indexes the first chunk on this thread, and each other on a thread of its own. The results are
+/// in the order of `chunks`.
+fn index_chunks(
+    path: &Path,
+    chunks: &[Range<u64>],
+    zone: &TimeZone,
+) -> io::Result<Vec<ChunkIndex>> {
+    thread::scope(|scope| {
+        let mut workers = Vec::new();
+        for chunk in &chunks[1..] {
+            let work = move || ChunkIndex::read(path, chunk.clone(), zone);
+            workers.push(thread::Builder::new().spawn_scoped(scope, work)?);
+        }
+
+        let mut indexed = Vec::with_capacity(chunks.len());
+        indexed.push(ChunkIndex::read(path, chunks[0].clone(), zone)?);
+        for worker in workers {
+            match worker.join() {
+                Ok(result) => indexed.push(result?),
+                Err(payload) => panic::resume_unwind(payload),
+            }
+        }
+        Ok(indexed)
+    })
+}
+
+/// The index of one chunk of a file.
+struct ChunkIndex {
+    /// The summaries, by day and then by pool. Lines come in the order of their days, so this keeps
+    /// the sums that are being added to in the processor's cache.
+    days: BTreeMap<Date, HashMap<String, DaySummary>>,
+    /// The offset in the file of the first byte that has not been indexed.
     read_up_to: u64,
 }
 
-impl Part {
-    fn of_lines(path: &Path, share: Range<u64>, zone: &TimeZone) -> io::Result<Self> {
-        let mut part = Self {
+impl ChunkIndex {
+    /// Indexes the lines in `chunk`, and skips those that are not records.
+    fn read(path: &Path, chunk: Range<u64>, zone: &TimeZone) -> io::Result<Self> {
+        let mut index = Self {
             days: BTreeMap::new(),
-            read_up_to: share.start,
+            read_up_to: chunk.start,
         };
-        let (mut lines, mut line) = (reader(path, share)?, Vec::new());
-        // The records of one append share their time.
-        let (mut at, mut date) = (String::new(), None);
+        let mut reader = open_extent(path, chunk)?;
+        let mut line = Vec::new();
+        let mut dates = DateCache::default();
+
         loop {
             line.clear();
-            let length = lines.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? as u64;
-            match &parse(&line) {
-                Some(record) => {
-                    if record.at != at {
-                        (*record.at).clone_into(&mut at);
-                        date = record.at().map(|at| zone.to_datetime(at).date());
-                    }
-                    date.into_iter()
-                        .for_each(|date| part.add(record, date, length));
+            let mut one_line = reader.by_ref().take(MAX_LINE);
+            let length = one_line.read_until(b'\n', &mut line)? as u64;
+
+            if let Some(record) = &Record::parse(&line) {
+                if let Some(date) = dates.date_of(record, zone) {
+                    index.add(record, date, length);
                 }
-                // The end, or a line that is still being written.
-                None if length < MAX_LINE && !line.ends_with(b"\n") => return Ok(part),
-                None => {}
+            } else if length < MAX_LINE && !line.ends_with(b"\n") {
+                // This is the end of the chunk, or a line that is still being written and will be
+                // read again.
+                return Ok(index);
             }
-            part.read_up_to += length;
+            index.read_up_to += length;
         }
     }
 
+    /// Adds a record whose line starts at `read_up_to` and is `length` bytes long.
     fn add(&mut self, record: &Record, date: Date, length: u64) {
         let pools = self.days.entry(date).or_default();
-        let day = Day {
+        let summary = DaySummary {
             total: record.total(),
             extent: self.read_up_to..self.read_up_to + length,
         };
+
         for pool in &record.pools {
-            match pools.get_mut(&*pool.0) {
-                Some(known) => known.add(&day),
-                None => _ = pools.insert(pool.0.to_string(), day.clone()),
+            // The entry API would copy the pool's name for every record.
+            if let Some(earlier) = pools.get_mut(pool.as_str()) {
+                earlier.add(&summary);
+            } else {
+                pools.insert(pool.as_str().to_owned(), summary.clone());
             }
         }
     }
 }
 
-/// Cuts `unread` between lines, into a share for each thread that is worth starting.
-fn shares(path: &Path, unread: Range<u64>) -> io::Result<Vec<Range<u64>>> {
-    let size = unread.end - unread.start;
-    let count = (size / SMALLEST_SHARE).clamp(1, MAX_SHARES);
-    let (mut shares, mut start) = (Vec::new(), unread.start);
-    for near in (1..count).map(|index| unread.start + size / count * index) {
-        let end = near + reader(path, near..unread.end)?.skip_until(b'\n')? as u64;
-        if start < end && end < unread.end {
-            shares.push(std::mem::replace(&mut start, end)..end);
+/// Remembers the day of the last record. The records of one append share their time, so most times
+/// need not be parsed.
+#[derive(Default)]
+struct DateCache {
+    at: String,
+    date: Option<Date>,
+}
+
+impl DateCache {
+    /// Returns the day of `record` in `zone`, or `None` if its time is malformed.
+    fn date_of(&mut self, record: &Record, zone: &TimeZone) -> Option<Date> {
+        if record.at != self.at {
+            self.at.clear();
+            self.at.push_str(&record.at);
+            self.date = record.timestamp().map(|at| zone.to_datetime(at).date());
         }
+        self.date
     }
-    shares.push(start..unread.end);
-    Ok(shares)
-}
-
-fn reader(path: &Path, extent: Range<u64>) -> io::Result<impl BufRead> {
-    let mut file = File::open(path)?;
-    file.seek(SeekFrom::Start(extent.start))?;
-    Ok(BufReader::with_capacity(
-        256 * 1024,
-        file.take(extent.end - extent.start),
-    ))
-}
-
-pub(super) fn parse(line: &[u8]) -> Option<Record<'_>> {
-    serde_json::from_str(
-        simdutf8::basic::from_utf8(line)
-            .ok()?
-            .trim_start_matches('\u{feff}'),
-    )
-    .ok()
 }

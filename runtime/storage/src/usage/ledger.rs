@@ -1,35 +1,68 @@
-//! Files of JSON lines, `YYYY-MM-<kind>.jsonl`, which are only ever appended to. All here blocks.
+//! The usage ledger: a directory of files named `YYYY-MM-<kind>.jsonl`, with one record a line.
+//!
+//! The files are only ever appended to. An append does not touch the index. Each query first brings
+//! the index up to date from the files, so it also sees what another process has appended.
+//! Everything here blocks.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
-use std::ops::{Range, RangeInclusive};
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::fs::DirBuilder;
+use std::ops::{ControlFlow, Range, RangeInclusive};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 
+use alcove_core::resource::{Error, Result};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
-use super::index::{Day, Index, MAX_LINE, parse};
-use super::record::Total;
-use alcove_core::resource::{Error, Result};
+use super::index::Index;
+use super::ledger_file;
+use super::record::{BYTE_ORDER_MARK, MAX_LINE, Record, Total, current_timestamp};
 
-/// How many bytes are kept for a file that cannot be written.
+/// The most bytes that are kept for a file that cannot be written, so that a full disk does not
+/// fill the memory too. Lines past this are lost.
 const MAX_UNSAVED: usize = 16 << 20;
 
+/// The longest `kind` of a record, in bytes. It becomes a part of a file's name.
+const MAX_KIND: usize = 32;
+
+/// The records of usage in one directory.
 pub struct Ledger {
     directory: PathBuf,
+    /// The time zone in which days begin and end.
     zone: TimeZone,
+    /// Held while the index catches up and is queried. It is never held together with `unsaved`.
     index: Mutex<Index>,
-    /// Lines by the name of their file.
+    /// The lines that could not be written yet, by the name of their file. It is held while they
+    /// are written.
     unsaved: Mutex<BTreeMap<String, String>>,
 }
 
+/// A record that is ready to be appended.
+struct EncodedRecord {
+    file_name: String,
+    /// The record's JSON and a newline.
+    line: String,
+}
+
+/// The part of one file that holds a pool's records of one day.
+struct DayExtent {
+    date: Date,
+    path: PathBuf,
+    extent: Range<u64>,
+}
+
+/// A line that a query found, with the time to sort it by.
+struct FoundRecord {
+    at: Timestamp,
+    line: String,
+}
+
 impl Ledger {
+    /// Returns the ledger in `directory`, which is created at the first append.
     pub fn new(directory: PathBuf, zone: TimeZone) -> Self {
         Self {
             directory,
@@ -39,48 +72,61 @@ impl Ledger {
         }
     }
 
+    /// Returns the present day in the ledger's time zone.
     pub fn today(&self) -> Date {
-        self.zone.to_datetime(Timestamp::now()).date()
+        self.date_of(Timestamp::now())
     }
 
-    /// A record without `at` is of now.
+    fn date_of(&self, at: Timestamp) -> Date {
+        self.zone.to_datetime(at).date()
+    }
+
+    /// Appends one record. A record without `at` is given the present time.
     pub fn append(&self, record: Value) -> Result<()> {
-        let (name, line) = file_and_line(record)?;
-        self.write(&name, &line)
+        let encoded = encode(record)?;
+        self.append_lines(&encoded.file_name, &encoded.line)
     }
 
-    /// What the disk refuses is kept, and goes with the next of these calls.
+    /// Appends records, and keeps those that the disk refuses for the next call to try again.
+    ///
+    /// A malformed record or a failed file does not stop the others. The last error is returned.
     pub fn append_or_keep(&self, records: Vec<Value>) -> Result<()> {
-        let (mut unsaved, mut outcome) = (self.unsaved.lock(), Ok(()));
+        let mut unsaved = self.unsaved.lock();
+        let mut outcome = Ok(());
+
         for record in records {
-            match file_and_line(record) {
-                Ok((name, line)) => unsaved.entry(name).or_default().push_str(&line),
+            match encode(record) {
+                Ok(encoded) => {
+                    let lines = unsaved.entry(encoded.file_name).or_default();
+                    lines.push_str(&encoded.line);
+                }
                 Err(error) => outcome = Err(error),
             }
         }
-        unsaved.retain(|name, lines| {
-            let Err(error) = self.write(name, lines) else {
-                return false;
-            };
-            outcome = Err(error);
-            let kept = &lines[..lines.floor_char_boundary(MAX_UNSAVED)];
-            lines.truncate(kept.rfind('\n').map_or(0, |last| last + 1));
-            true
-        });
+
+        for (file_name, mut lines) in std::mem::take(&mut *unsaved) {
+            if let Err(error) = self.append_lines(&file_name, &lines) {
+                outcome = Err(error);
+                truncate_to_whole_lines(&mut lines, MAX_UNSAVED);
+                unsaved.insert(file_name, lines);
+            }
+        }
         outcome
     }
 
-    fn write(&self, name: &str, lines: &str) -> Result<()> {
+    fn append_lines(&self, file_name: &str, lines: &str) -> Result<()> {
         DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(&self.directory)
             .map_err(Error::at(&self.directory))?;
-        let path = self.directory.join(name);
-        append(&path, lines).map_err(Error::at(&path))
+
+        let path = self.directory.join(file_name);
+        ledger_file::append(&path, lines).map_err(Error::at(&path))
     }
 
-    fn index(&self) -> Result<MutexGuard<'_, Index>> {
+    /// Locks the index, and brings it up to date with the files.
+    fn current_index(&self) -> Result<MutexGuard<'_, Index>> {
         let mut index = self.index.lock();
         index
             .catch_up(&self.directory, &self.zone)
@@ -88,155 +134,137 @@ impl Ledger {
         Ok(index)
     }
 
+    /// Returns the names of all pools that have been charged, sorted.
     pub fn pools(&self) -> Result<Vec<String>> {
-        let index = self.index()?;
-        Ok(index
-            .files
-            .values()
-            .flat_map(|file| file.pools.keys())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .cloned()
-            .collect())
+        let index = self.current_index()?;
+        let pools: BTreeSet<_> = index.pools().collect();
+        Ok(pools.into_iter().cloned().collect())
     }
 
+    /// Returns the sum of what was charged to `pool` on `days`.
     pub fn total(&self, pool: &str, days: RangeInclusive<Date>) -> Result<Total> {
+        let index = self.current_index()?;
         let mut total = Total::default();
-        days_of(&*self.index()?, pool, &days).for_each(|(_, _, day)| total.add(&day.total));
+        for day in index.days(pool, &days) {
+            total.add(&day.summary.total);
+        }
         Ok(total)
     }
 
-    /// The newest first.
+    /// Returns the lines of up to `limit` records that charge `pool` on `days`, the newest first.
     pub fn records(
         &self,
         pool: &str,
         days: RangeInclusive<Date>,
-        most: usize,
+        limit: usize,
     ) -> Result<Vec<String>> {
-        let mut extents: Vec<_> = days_of(&*self.index()?, pool, &days)
-            .map(|(date, path, day)| (date, path.to_owned(), day.extent.clone()))
-            .collect();
-        extents.sort_by_key(|(date, ..)| Reverse(*date));
+        let mut extents = self.day_extents(pool, &days)?;
+        extents.sort_by_key(|extent| Reverse(extent.date));
+
+        // A day's records can be in several files, and any of them may hold the newest. So the
+        // search stops only between days.
         let mut found = Vec::new();
-        for day in extents.chunk_by(|a, b| a.0 == b.0) {
-            for (date, path, extent) in day {
-                let enough = found.len() + most;
-                let visit = |line: &[u8]| {
-                    let record = parse(line)
-                        .filter(|record| record.pools.iter().any(|charged| charged.0 == pool));
-                    let at = record
-                        .and_then(|record| record.at())
-                        .filter(|at| self.zone.to_datetime(*at).date() == *date);
-                    found.extend(at.map(|at| {
-                        (
-                            at,
-                            String::from_utf8_lossy(line)
-                                .trim_start_matches('\u{feff}')
-                                .to_owned(),
-                        )
-                    }));
-                    found.len() < enough
-                };
-                backwards(path, extent.clone(), visit).map_err(Error::at(path))?;
+        for same_day in extents.chunk_by(|a, b| a.date == b.date) {
+            for extent in same_day {
+                self.read_last_records(pool, extent, limit, &mut found)?;
             }
-            if found.len() >= most {
+            if found.len() >= limit {
                 break;
             }
         }
-        found.sort_by_key(|(at, _)| Reverse(*at));
-        Ok(found.into_iter().take(most).map(|(_, line)| line).collect())
+
+        found.sort_by_key(|record| Reverse(record.at));
+        found.truncate(limit);
+        Ok(found.into_iter().map(|record| record.line).collect())
+    }
+
+    /// Copies the extents out of the index, so that its lock is not held while they are read.
+    fn day_extents(&self, pool: &str, days: &RangeInclusive<Date>) -> Result<Vec<DayExtent>> {
+        let index = self.current_index()?;
+        let extents = index.days(pool, days).map(|day| DayExtent {
+            date: day.date,
+            path: day.path.to_owned(),
+            extent: day.summary.extent.clone(),
+        });
+        Ok(extents.collect())
+    }
+
+    /// Adds to `found` the last `limit` records in `day` that charge `pool`.
+    fn read_last_records(
+        &self,
+        pool: &str,
+        day: &DayExtent,
+        limit: usize,
+        found: &mut Vec<FoundRecord>,
+    ) -> Result<()> {
+        let enough = found.len() + limit;
+        let on_line = |line: &[u8]| {
+            if let Some(record) = self.match_line(line, pool, day.date) {
+                found.push(record);
+            }
+            if found.len() < enough {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        };
+        ledger_file::read_lines_backwards(&day.path, day.extent.clone(), on_line)
+            .map_err(Error::at(&day.path))
+    }
+
+    /// Returns the record on `line` if it charges `pool` on `date`.
+    fn match_line(&self, line: &[u8], pool: &str, date: Date) -> Option<FoundRecord> {
+        let record = Record::parse(line)?;
+        if !record.pools.iter().any(|charged| charged.as_str() == pool) {
+            return None;
+        }
+        let at = record.timestamp()?;
+        if self.date_of(at) != date {
+            return None;
+        }
+
+        let text = String::from_utf8_lossy(line);
+        let line = text.trim_start_matches(BYTE_ORDER_MARK).to_owned();
+        Some(FoundRecord { at, line })
     }
 }
 
-fn file_and_line(record: Value) -> Result<(String, String)> {
-    let Value::Object(mut record) = record else {
+/// Turns a record into its line. It fails if the index could not read that line back.
+fn encode(record: Value) -> Result<EncodedRecord> {
+    let Value::Object(mut fields) = record else {
         return Err(Error::invalid("a usage record is a JSON object"));
     };
-    record
-        .entry("at")
-        .or_insert_with(|| format!("{:.3}", Timestamp::now()).into());
-    let line = format!("{}\n", Value::from(record));
-    let record = parse(line.as_bytes())
-        .filter(|record| is_kind(&record.kind) && (line.len() as u64) < MAX_LINE);
-    let name = record.and_then(|record| {
-        Some(format!(
-            "{}-{}.jsonl",
-            record.at()?.strftime("%Y-%m"),
-            record.kind
-        ))
-    });
-    name.map(|name| (name, line)).ok_or_else(|| {
-        Error::invalid(
+    if !fields.contains_key("at") {
+        fields.insert("at".to_owned(), current_timestamp().into());
+    }
+
+    let line = format!("{}\n", Value::Object(fields));
+    let Some(file_name) = file_name_for(&line) else {
+        return Err(Error::invalid(
             "a usage record has a `kind` in a-z, a list of `pools`, and numbers as its measures",
-        )
-    })
-}
-
-fn is_kind(kind: &str) -> bool {
-    (1..=32).contains(&kind.len()) && kind.bytes().all(|byte| byte.is_ascii_lowercase())
-}
-
-fn days_of<'a>(
-    index: &'a Index,
-    pool: &'a str,
-    days: &'a RangeInclusive<Date>,
-) -> impl Iterator<Item = (Date, &'a Path, &'a Day)> {
-    let files = index
-        .files
-        .iter()
-        .filter_map(move |(path, file)| Some((path, file.pools.get(pool)?)));
-    files.flat_map(move |(path, all)| {
-        all.iter()
-            .filter(|(date, _)| days.contains(date))
-            .map(|(date, day)| (*date, path.as_path(), day))
-    })
-}
-
-fn append(path: &Path, lines: &str) -> io::Result<()> {
-    let mut file = File::options()
-        .read(true)
-        .append(true)
-        .create(true)
-        .mode(0o600)
-        .open(path)?;
-    file.lock()?;
-    let (size, mut last) = (file.metadata()?.len(), [b'\n']);
-    if size > 0 {
-        file.read_exact_at(&mut last, size - 1)?;
-    }
-    // A torn line must not take the next one with it.
-    let text = if last == [b'\n'] {
-        lines.to_owned()
-    } else {
-        format!("\n{lines}")
+        ));
     };
-    // All or nothing, since the caller tries again.
-    file.write_all(text.as_bytes())
-        .and_then(|()| file.sync_data())
-        .inspect_err(|_| _ = file.set_len(size))
+    Ok(EncodedRecord { file_name, line })
 }
 
-/// Visits the lines of `extent` from the last, for as long as `visit` is true.
-fn backwards(
-    path: &Path,
-    mut extent: Range<u64>,
-    mut visit: impl FnMut(&[u8]) -> bool,
-) -> io::Result<()> {
-    let file = File::open(path)?;
-    while !extent.is_empty() {
-        let start = extent.end.saturating_sub(4 * MAX_LINE).max(extent.start);
-        let mut block = vec![0; (extent.end - start) as usize];
-        file.read_exact_at(&mut block, start)?;
-        // The block's first line may begin before it.
-        let cut = if start == extent.start {
-            0
-        } else {
-            block.iter().position(|&byte| byte == b'\n').unwrap_or(0)
-        };
-        if !block[cut..].rsplit(|&byte| byte == b'\n').all(&mut visit) {
-            break;
-        }
-        extent.end = start + cut as u64;
+/// Returns the name of the file that `line` belongs in, or `None` if it is not a valid record. The
+/// month is that of UTC, whatever the ledger's time zone.
+fn file_name_for(line: &str) -> Option<String> {
+    let record = Record::parse(line.as_bytes())?;
+    if !is_valid_kind(&record.kind) || line.len() as u64 >= MAX_LINE {
+        return None;
     }
-    Ok(())
+    let month = record.timestamp()?.strftime("%Y-%m");
+    Some(format!("{month}-{}.jsonl", record.kind))
+}
+
+fn is_valid_kind(kind: &str) -> bool {
+    (1..=MAX_KIND).contains(&kind.len()) && kind.bytes().all(|byte| byte.is_ascii_lowercase())
+}
+
+/// Keeps the whole lines that fit in the first `max_bytes` of `lines`.
+fn truncate_to_whole_lines(lines: &mut String, max_bytes: usize) {
+    let head = &lines[..lines.floor_char_boundary(max_bytes)];
+    let length = head.rfind('\n').map_or(0, |newline| newline + 1);
+    lines.truncate(length);
 }
