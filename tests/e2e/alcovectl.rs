@@ -33,11 +33,11 @@ fn the_verbs_take_paths_and_uris_and_keep_bytes() {
     assert_eq!(metadata["size"], 256);
     assert_has(&daemon.run("alcovectl schemes"), "mem:");
 
-    assert_has(&daemon.refusal("alcovectl cp d copy"), "-r");
-    assert_has(&daemon.refusal("alcovectl rm d"), "recursive");
+    assert_has(&daemon.run_failing("alcovectl cp d copy"), "-r");
+    assert_has(&daemon.run_failing("alcovectl rm d"), "recursive");
 
     daemon.run("alcovectl rm -r d");
-    assert_has(&daemon.refusal("alcovectl cat d"), "-32008");
+    assert_has(&daemon.run_failing("alcovectl cat d"), "-32008");
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn the_daemons_token_goes_only_to_the_recorded_address() {
     let other = Site::new().serve(&["--connection-token", &ours.token()]);
     let ls = format!("alcovectl --url ws://{} ls", other.address);
 
-    assert_has(&ours.refusal(&ls), "401");
+    assert_has(&ours.run_failing(&ls), "401");
 
     // A token file may have a byte order mark and a Windows line ending.
     ours.put("token", format!("\u{feff}{}\r\n", ours.token()));
@@ -163,7 +163,10 @@ fn a_relative_path_never_names_another_machines_file() {
         "mv a.txt b.txt",
         "stat a.txt",
     ] {
-        assert_has(&daemon.refusal(&format!("alcovectl {line}")), "file:///");
+        assert_has(
+            &daemon.run_failing(&format!("alcovectl {line}")),
+            "file:///",
+        );
     }
 
     // A full URI does reach the daemon's files, and shows that they are unchanged.
@@ -246,7 +249,7 @@ fn cp_copies_the_rest_and_names_what_it_left_out() {
 async fn cat_gets_the_same_bytes_from_a_host_that_prefers_text() {
     let bytes: Vec<u8> = (0..=255).collect();
     let daemon = Daemon::start("");
-    let mut host = Raw::named(&daemon.url(&daemon.token()), "ed").await;
+    let mut host = RawClient::named(&daemon.url(&daemon.token()), "ed").await;
     let cat = daemon
         .command("alcovectl", &["cat", "v://ed/f"])
         .stdout(Stdio::piped())

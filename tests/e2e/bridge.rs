@@ -153,7 +153,7 @@ async fn home_put_alone_appends_and_shows_nothing() {
         let result = di.write_with("home:///log", line, append.clone()).await;
         result.unwrap();
     }
-    let stored = std::fs::read(daemon.own("data/homes/user-di/home/log")).unwrap();
+    let stored = std::fs::read(daemon.daemon_path("data/homes/user-di/home/log")).unwrap();
     assert_eq!(stored, b"ab");
 
     di.read("home:///log").await.fails(DENIED, "home:get");
@@ -189,6 +189,6 @@ async fn a_refusal_over_http_is_audited_with_its_operation_and_uri() {
     let (status, _body) = daemon.http("/v1/files", "di", Some(read)).await;
 
     assert_eq!(status, 403);
-    let line = daemon.logged("refused").await;
+    let line = daemon.wait_for_log("refused").await;
     assert_has(&line, r#"operation="get" uri="home://web@acme/a%20b""#);
 }

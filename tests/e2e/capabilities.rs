@@ -69,7 +69,7 @@ async fn the_line_that_a_denial_logs_allows_it() {
         daemon.operator().await.read(&uri).await.fails(DENIED, "");
 
         // The log quotes the missing setting between backticks.
-        let line = daemon.logged("[plugins.allow]").await;
+        let line = daemon.wait_for_log("[plugins.allow]").await;
         let setting = line.split('`').nth(1).unwrap();
         drop(daemon);
 
@@ -145,8 +145,8 @@ async fn a_listing_of_a_mount_is_complete_and_never_held_whole() {
 #[test]
 fn no_mount_overlaps_the_daemons_own_files() {
     let site = Site::new();
-    site.link("alias", site.own("data"));
-    fs::create_dir(site.own("data/inner")).unwrap();
+    site.link("alias", site.daemon_path("data"));
+    fs::create_dir(site.daemon_path("data/inner")).unwrap();
     site.put("plugins/x", "");
     fs::copy(guest("rogue"), site.path("plugins/rogue.wasm")).unwrap();
     let configure_mount = |host: &str, write: bool| {
@@ -163,7 +163,10 @@ fn no_mount_overlaps_the_daemons_own_files() {
         ("$WORK/plugins", true),
     ] {
         configure_mount(host, write);
-        assert_has(&site.refusal("alcove serve --check"), "daemon's own files");
+        assert_has(
+            &site.run_failing("alcove serve --check"),
+            "daemon's own files",
+        );
     }
 
     // The directory that holds a component may be mounted if it is read-only.
@@ -178,7 +181,7 @@ async fn the_bearer_goes_to_its_origin_alone_and_no_redirect_is_followed() {
     let trusted = Upstream::start().await;
     let plain = Upstream::start().await;
     let other = Upstream::start().await;
-    fs::write(site.own("api.token"), "\u{feff}s3cret\r\n").unwrap();
+    fs::write(site.daemon_path("api.token"), "\u{feff}s3cret\r\n").unwrap();
     let allow = format!(
         "http = [{{ origin = '{}', bearer_file = 'api.token' }}, {{ origin = '{}' }}]",
         trusted.origin, plain.origin

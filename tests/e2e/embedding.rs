@@ -13,7 +13,7 @@ use crate::support::*;
 async fn a_host_serves_only_what_it_is_given() {
     let site = Site::new();
     Wat::default().save(&site, "plain");
-    let component = std::fs::read(site.own("plain.wasm")).unwrap();
+    let component = std::fs::read(site.daemon_path("plain.wasm")).unwrap();
     let builder = Host::builder().plugin(Plugin::from_bytes("plain", component));
     // The `Host` is dropped here, and the session goes on working without it.
     let session = builder.build().await.unwrap().operator();
@@ -31,8 +31,8 @@ async fn a_session_passes_the_gate_and_can_be_charged() {
     site.set_users(json!({ "users": [{ "id": "ana", "roles": ["member"] }] }));
     let builder = Host::builder()
         .files(Files::new())
-        .users(site.own("users.json"))
-        .data_dir(site.own("data"));
+        .users(site.daemon_path("users.json"))
+        .data_dir(site.daemon_path("data"));
     let host = builder.build().await.unwrap();
     let ana = host.person("ana");
     let file = site.put("f", "ac");

@@ -227,7 +227,7 @@ async fn the_delete_of_a_mount_point_fails_and_is_audited_as_a_write() {
         result.fails(FAILED, "mount point");
     }
 
-    assert_has(&daemon.logged("code=-32603").await, "audit: write");
+    assert_has(&daemon.wait_for_log("code=-32603").await, "audit: write");
     let content = client.read(&daemon.uri("d/mounted/f")).await.unwrap();
     assert_eq!(content, "kept\n");
     assert!(daemon.has("d/beside"));

@@ -91,7 +91,7 @@ async fn uris_keep_the_clients_spelling_and_follow_a_rename() {
     let client = daemon.operator().await;
     daemon.put("real/before/f", "");
 
-    // `Watching` checks that each URI starts with the root, spelt as it is here.
+    // `Subscription` checks that each URI starts with the root, spelt as it is here.
     let alias = daemon.link("alias", "real");
     let root = alias.replace("file://", "file://localhost") + "/";
     let mut watch = client.watch(&root).await;

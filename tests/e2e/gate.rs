@@ -238,7 +238,7 @@ async fn nobody_signs_in_through_authenticate() {
 #[tokio::test]
 async fn a_client_id_belongs_to_whoever_first_signs_in_under_it() {
     let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana" }, { "id": "bo" }] }), "");
-    let first_connection = Raw::named(&daemon.url("ana"), "laptop").await;
+    let first_connection = RawClient::named(&daemon.url("ana"), "laptop").await;
     drop(first_connection);
     let initialize = json!({ "protocolVersions": ["1.0.0"], "clientId": "laptop" });
     let reconnect = json!({ "clientId": "laptop", "lastSeenServerSeq": 0, "subscriptions": [] });
@@ -274,7 +274,7 @@ async fn a_change_binds_at_the_next_call_and_the_next_batch() {
     ana.read(&file).await.fails(DENIED, "file:get");
     daemon.put("secret", "");
     operators_watch.until(&["added secret"]).await;
-    daemon.logged("changes are withheld").await;
+    daemon.wait_for_log("changes are withheld").await;
 
     // When she gets it back, one update of the root stands for the changes that she missed.
     daemon.set_users(users);

@@ -58,7 +58,7 @@ async fn a_panic_explains_itself_and_costs_only_its_instance() {
         assert_has(&error.message, part);
     }
     assert_eq!(client.read("rogue://calls").await.unwrap(), "1");
-    daemon.logged("at rogue::light_the_fuse").await;
+    daemon.wait_for_log("at rogue::light_the_fuse").await;
 }
 
 #[tokio::test]
@@ -175,7 +175,7 @@ fn globals_count_as_memory() {
     provider.save(&site, "globals");
     site.configure("plugins = [{ source = 'globals.wasm', limits.memory = '1MiB' }]");
 
-    assert_has(&site.refusal("alcove serve --check"), "limits.memory");
+    assert_has(&site.run_failing("alcove serve --check"), "limits.memory");
 }
 
 #[tokio::test]
@@ -202,7 +202,7 @@ fn start_up_code_has_the_deadline_too() {
     provider.save(&site, "slow");
     site.configure("plugins = [{ source = 'slow.wasm', limits.timeout = '200ms' }]");
 
-    let stderr = site.refusal("alcove serve --check");
+    let stderr = site.run_failing("alcove serve --check");
 
     assert_has(&stderr, "could not start: it timed out");
 }
@@ -232,7 +232,7 @@ async fn a_provider_that_keeps_failing_to_start_is_retried_with_back_off() {
 #[tokio::test]
 async fn the_queue_is_bounded_and_leaving_cancels_no_guest() {
     let daemon = start_rogue("limits.waiting = 1");
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "raw").await;
 
     // Of three slow reads, one runs, one waits and one is refused.
     for id in 1..=3 {
@@ -273,7 +273,7 @@ async fn a_pool_serves_beside_a_slow_call_and_a_fresh_instance_remembers_nothing
     }
 
     // The quick read, whose id is 1, is sent second and gets the first response.
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "raw").await;
     let slow = json!({ "uri": "rogue://sleep?600000" });
     let quick = json!({ "uri": "rogue://ok" });
     raw.request(2, "resourceRead", slow).await;
@@ -289,8 +289,8 @@ async fn output_is_attributed_escaped_and_rationed() {
     let result = daemon.operator().await.read("rogue://shout?5000").await;
     result.unwrap();
 
-    daemon.logged("limits.log").await;
-    let first_line = daemon.logged(r"\u{1b}[31mline 0\rforged").await;
+    daemon.wait_for_log("limits.log").await;
+    let first_line = daemon.wait_for_log(r"\u{1b}[31mline 0\rforged").await;
     assert_has(&first_line, "scheme=\"rogue\"");
     let log = daemon.log();
     assert!(!log.contains(['\u{1b}', '\r']));

@@ -59,12 +59,12 @@ fn insert_at_the_start(site: &Site) -> FileChange {
 
 /// Sends a call, and kills the daemon as soon as `has_begun` returns true.
 async fn kill_during(daemon: Daemon, method: &str, params: Value, has_begun: impl Fn() -> bool) {
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "killer").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "killer").await;
     raw.request(1, method, params).await;
 
     let sent_at = Instant::now();
     while !has_begun() {
-        assert!(sent_at.elapsed() < PATIENCE, "{method} never began");
+        assert!(sent_at.elapsed() < TIMEOUT, "{method} never began");
         std::thread::yield_now();
     }
     daemon.signal(Signal::KILL);
@@ -112,7 +112,7 @@ async fn assert_finished_at_the_next_start(site: &Site, change: &FileChange) {
     let metadata = fs::metadata(site.path("f")).unwrap();
     assert_eq!(metadata.mode() & 0o777, 0o640);
     assert_eq!(metadata.nlink(), 2);
-    assert_eq!(names_in(&site.own("data/journal")), NO_NAMES);
+    assert_eq!(names_in(&site.daemon_path("data/journal")), NO_NAMES);
 }
 
 #[tokio::test]
@@ -164,7 +164,10 @@ async fn what_was_written_after_the_kill_is_not_overwritten() {
 
     let daemon = site.serve(&[]);
 
-    assert_has(&daemon.logged("left as it is").await, "has changed since");
+    assert_has(
+        &daemon.wait_for_log("left as it is").await,
+        "has changed since",
+    );
     assert!(fs::read(site.path("f")).unwrap() == edited);
 }
 
@@ -229,8 +232,8 @@ async fn a_write_to_a_home_leaves_no_draft() {
         "data": "x".repeat(FILE_SIZE / 2),
         "encoding": "utf-8",
     });
-    let drafts = site.own("data/homes/.drafts");
-    let destination = site.own("data/homes/operator/home/large");
+    let drafts = site.daemon_path("data/homes/.drafts");
+    let destination = site.daemon_path("data/homes/operator/home/large");
 
     for _ in 0..MAX_ROUNDS {
         let _ = fs::remove_file(&destination);
@@ -258,7 +261,9 @@ async fn a_file_that_is_missing_at_one_start_is_finished_at_the_next() {
 
     fs::rename(site.path("f"), site.path("away")).unwrap();
     let first_daemon = site.serve(&[]);
-    first_daemon.logged("tried again at the next start").await;
+    first_daemon
+        .wait_for_log("tried again at the next start")
+        .await;
     drop(first_daemon);
 
     fs::rename(site.path("away"), site.path("f")).unwrap();

@@ -48,12 +48,12 @@ const REFUSED_PLUGINS: &[(&str, &[&str])] = &[
 /// Saves the files that [`REFUSED_PLUGINS`] names beside the config.
 fn save_plugin_files(site: &Site) {
     let core_module = wat::parse_str("(module)").unwrap();
-    fs::write(site.own("core.wasm"), core_module).unwrap();
+    fs::write(site.daemon_path("core.wasm"), core_module).unwrap();
 
     let empty_component = wat::parse_str("(component)").unwrap();
-    fs::write(site.own("empty.wasm"), empty_component).unwrap();
+    fs::write(site.daemon_path("empty.wasm"), empty_component).unwrap();
 
-    fs::write(site.own("text.wasm"), "<html>").unwrap();
+    fs::write(site.daemon_path("text.wasm"), "<html>").unwrap();
 
     let wrong_data_type = Wat {
         data: "string",
@@ -92,14 +92,14 @@ fn a_plugin_that_cannot_serve_stops_the_start_and_says_why() {
 
     for &(plugins, causes) in REFUSED_PLUGINS {
         site.configure(&format!("plugins = [{plugins}]"));
-        let message = site.refusal("alcove serve --check");
+        let message = site.run_failing("alcove serve --check");
         for cause in causes {
             assert_has(&message, cause);
         }
     }
 
     // A reserved scheme is served when the config names it, and the right digest is accepted.
-    let wasm = fs::read(site.own("user.wasm")).unwrap();
+    let wasm = fs::read(site.daemon_path("user.wasm")).unwrap();
     let pin = hex::encode(Sha256::digest(wasm));
     site.configure(&format!(
         "plugins = [{{ source = 'user.wasm', scheme = 'user', sha256 = '{pin}' }}]"
@@ -123,7 +123,10 @@ fn a_proposal_that_no_guest_needs_is_off() {
         plugin.save(&site, "modern");
         site.configure("plugins = ['modern.wasm']");
 
-        assert_has(&site.refusal("alcove serve --check"), "does not compile");
+        assert_has(
+            &site.run_failing("alcove serve --check"),
+            "does not compile",
+        );
     }
 }
 
@@ -141,7 +144,7 @@ fn compiling_is_limited_in_time_and_memory() {
         site.configure(&format!(
             "plugins = [{{ source = 'heavy.wasm', limits.{limit} = '{value}' }}]"
         ));
-        let message = site.refusal("alcove serve --check");
+        let message = site.run_failing("alcove serve --check");
         assert_has(&message, &format!("limits.{limit}"));
     }
 }
@@ -150,7 +153,7 @@ fn compiling_is_limited_in_time_and_memory() {
 fn compiled_code_is_cached_and_a_damaged_entry_is_replaced() {
     let site = Site::new();
     // Removing the link to the cache that all tests share gives this site an empty cache.
-    let cache = site.own("data/compiled");
+    let cache = site.daemon_path("data/compiled");
     fs::remove_file(&cache).unwrap();
     Wat::default().save(&site, "plain");
     site.configure("plugins = ['plain.wasm']");
@@ -174,7 +177,7 @@ fn compiled_code_is_cached_and_a_damaged_entry_is_replaced() {
 async fn only_what_is_exported_is_advertised_or_called() {
     let site = Site::new();
     Wat::default().save(&site, "plain");
-    let read_only_plugin = format!("Bare={}", site.own("plain.wasm").display());
+    let read_only_plugin = format!("Bare={}", site.daemon_path("plain.wasm").display());
     let daemon = site.serve(&["--plugin", &read_only_plugin, "--plugin", "builtin:mem"]);
     let client = daemon.operator().await;
 
@@ -265,7 +268,7 @@ async fn an_ask_from_a_later_release_is_warned_of_and_not_granted() {
 
     let daemon = site.configure("plugins = ['later.wasm']").serve(&[]);
 
-    assert_has(&daemon.logged("queue:jobs").await, "does not grant");
+    assert_has(&daemon.wait_for_log("queue:jobs").await, "does not grant");
     let client = daemon.operator().await;
     assert_eq!(client.read("later:///").await.unwrap(), "");
 }
@@ -281,11 +284,11 @@ async fn an_omission_from_a_later_release_is_warned_of() {
     while let Some(start) = wasm.windows(known.len()).position(|bytes| bytes == known) {
         wasm[start..start + known.len()].copy_from_slice(unknown);
     }
-    fs::write(site.own("later.wasm"), wasm).unwrap();
+    fs::write(site.daemon_path("later.wasm"), wasm).unwrap();
 
     let daemon = site.configure("plugins = ['later.wasm']").serve(&[]);
 
-    daemon.logged("omits \"shove\"").await;
+    daemon.wait_for_log("omits \"shove\"").await;
     let client = daemon.operator().await;
     client.write("sloppy:///f", "x").await.unwrap();
 }

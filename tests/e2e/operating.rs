@@ -28,15 +28,15 @@ fn a_config_is_read_as_people_save_it() {
         ("limits.stall = '0s'", ["line 1", "10s"]),
         ("paths = ['none']", ["none", "not a directory"]),
     ] {
-        let message = site.configure(config).refusal("alcove serve --check");
+        let message = site.configure(config).run_failing("alcove serve --check");
         for cause in causes {
             assert_has(&message, cause);
         }
     }
 
     let utf16_config = b"\xff\xfep\0";
-    fs::write(site.own("alcove.toml"), utf16_config).unwrap();
-    assert_has(&site.refusal("alcove serve --check"), "UTF-8");
+    fs::write(site.daemon_path("alcove.toml"), utf16_config).unwrap();
+    assert_has(&site.run_failing("alcove serve --check"), "UTF-8");
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn the_check_refuses_a_bad_log_filter_and_an_empty_token_file() {
     assert!(check_with_filter("").status.success());
 
     site.put("token", "");
-    let message = site.refusal("alcove serve --check --connection-token-file token");
+    let message = site.run_failing("alcove serve --check --connection-token-file token");
     assert_has(&message, "one line");
 }
 
@@ -79,7 +79,7 @@ async fn health_is_open_and_metrics_need_the_token() {
     assert_eq!(status_of("/metrics", "").await, 401);
     assert_eq!(status_of("/metrics", "ana").await, 403);
     daemon
-        .logged(r#"who="user:ana" operation="get" uri="/metrics""#)
+        .wait_for_log(r#"who="user:ana" operation="get" uri="/metrics""#)
         .await;
 
     for series in [
@@ -124,7 +124,7 @@ async fn each_write_and_each_refusal_is_audited_in_its_span() {
     ana.write(&file, "private words").await.unwrap();
     ana.read(&file).await.unwrap();
     ana.list("user://").await.unwrap_err();
-    daemon.logged("refused").await;
+    daemon.wait_for_log("refused").await;
 
     let events = audit_events(&daemon.log());
     let summaries: Vec<_> = events.iter().map(audit_summary).collect();
@@ -148,12 +148,12 @@ fn wss_is_served_with_a_certificate() {
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     );
 
-    let message = site.refusal("alcove serve --check --tls-cert key.pem --tls-key key.pem");
+    let message = site.run_failing("alcove serve --check --tls-cert key.pem --tls-key key.pem");
     assert_has(&message, "no PEM certificate");
 
     // The certificate is self-signed, so a client refuses it until it is told to trust it.
     let daemon = site.serve(&["--tls-cert", "cert.pem", "--tls-key", "key.pem"]);
-    assert_has(&daemon.refusal("alcovectl ls"), "certificate");
+    assert_has(&daemon.run_failing("alcovectl ls"), "certificate");
 
     let output = daemon
         .command("alcovectl", &["ls"])
@@ -174,7 +174,7 @@ async fn listening_beyond_loopback_without_tls_is_warned_of() {
     // The daemon runs in a network namespace of its own, where nothing can reach it.
     let daemon = site.serve_unshared(&["--map-root-user", "--net"], "set -- --host 0.0.0.0");
 
-    daemon.logged("without TLS").await;
+    daemon.wait_for_log("without TLS").await;
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn nobodys_text_can_forge_a_line_of_the_log() {
         .write(forgery, "x")
         .await
         .fails(INVALID, "query");
-    daemon.logged("operation=").await;
+    daemon.wait_for_log("operation=").await;
 
     let log = daemon.log();
     assert!(!log.contains('\u{1b}'), "{log}");

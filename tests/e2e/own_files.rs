@@ -39,9 +39,9 @@ async fn no_route_leads_a_person_to_the_daemons_own_files() {
     let ana = daemon.person("ana").await;
     let operator = daemon.operator().await;
     let her_file = daemon.put("mine", "");
-    let own_uri = |name: &str| file_uri(&daemon.own(name));
-    fs::hard_link(daemon.own("data/token"), daemon.path("twin")).unwrap();
-    let link_to_data = daemon.link("folder", daemon.own("data"));
+    let own_uri = |name: &str| file_uri(&daemon.daemon_path(name));
+    fs::hard_link(daemon.daemon_path("data/token"), daemon.path("twin")).unwrap();
+    let link_to_data = daemon.link("folder", daemon.daemon_path("data"));
 
     for target in &[
         own_uri("data/token"),
@@ -63,11 +63,11 @@ async fn no_route_leads_a_person_to_the_daemons_own_files() {
 
     let plugin = file_uri(&guest("rogue"));
     assert_closed(ana.read(&plugin).await);
-    let link_to_users = daemon.link("link", daemon.own("users.json"));
+    let link_to_users = daemon.link("link", daemon.daemon_path("users.json"));
     assert_closed(ana.read(&link_to_users).await);
     let through_proc = format!(
         "file:///proc/self/root{}",
-        daemon.own("users.json").display()
+        daemon.daemon_path("users.json").display()
     );
     assert_closed(ana.read(&through_proc).await);
     assert_closed(ana.list(&own_uri("data")).await);
@@ -83,7 +83,7 @@ async fn no_route_leads_a_person_to_the_daemons_own_files() {
 
     // A watch on a directory above them is allowed, but leaves them out.
     let mut watch = ana.watch(&file_uri(&daemon.root())).await;
-    fs::write(daemon.own("data/secret"), "").unwrap();
+    fs::write(daemon.daemon_path("data/secret"), "").unwrap();
     daemon.put("public", "");
     let changes = watch.until(&["added work/public"]).await;
     assert!(changes.iter().all(|change| !change.contains("own/data")));
@@ -106,28 +106,28 @@ async fn a_file_that_a_person_has_read_is_judged_again_when_another_takes_its_pl
 
     // The first file becomes a hard link to the token.
     fs::remove_file(daemon.path("a/token")).unwrap();
-    fs::hard_link(daemon.own("data/token"), daemon.path("a/token")).unwrap();
+    fs::hard_link(daemon.daemon_path("data/token"), daemon.path("a/token")).unwrap();
     assert_closed(ana.read(&linked).await);
     fs::remove_file(daemon.path("a/token")).unwrap();
 
     // The directory of the second becomes a symbolic link to the data directory.
     fs::remove_dir_all(daemon.path("b")).unwrap();
-    daemon.link("b", daemon.own("data"));
+    daemon.link("b", daemon.daemon_path("data"));
     assert_closed(ana.read(&below_link).await);
 
     // The data directory itself replaces the directory of the third.
     fs::remove_dir_all(daemon.path("c")).unwrap();
-    fs::rename(daemon.own("data"), daemon.path("c")).unwrap();
+    fs::rename(daemon.daemon_path("data"), daemon.path("c")).unwrap();
     assert_closed(ana.read(&moved_over).await);
 }
 
 #[tokio::test]
 async fn a_second_mount_leads_nobody_round_the_guard() {
     let site = Site::new();
-    let secret = site.own("data/deep/er/secret");
-    fs::create_dir_all(site.own("data/deep/er")).unwrap();
+    let secret = site.daemon_path("data/deep/er/secret");
+    fs::create_dir_all(site.daemon_path("data/deep/er")).unwrap();
     fs::write(&secret, "secret").unwrap();
-    fs::write(site.own("open"), "open").unwrap();
+    fs::write(site.daemon_path("open"), "open").unwrap();
     let mounts = "mkdir -p m/data m/own m/deep m/proc && touch m/file \
         && mount --bind ../own/data m/data \
         && mount --bind ../own m/own \
@@ -170,8 +170,8 @@ async fn a_second_mount_leads_nobody_round_the_guard() {
     // A watch on that directory is allowed, but leaves the daemon's own files out.
     let options = json!({ "excludes": { "items": ["proc"] } });
     let mut watch = ana.watch_with(&parent, options).await;
-    fs::write(site.own("data/deep/er/another"), "").unwrap();
-    fs::write(site.own("data/another"), "").unwrap();
+    fs::write(site.daemon_path("data/deep/er/another"), "").unwrap();
+    fs::write(site.daemon_path("data/another"), "").unwrap();
     site.set_users(ana_as_admin());
     daemon.put("m/public", "");
     let changes = watch.until(&["added public"]).await;
@@ -209,7 +209,7 @@ async fn a_directory_that_becomes_a_link_after_the_check_leads_nowhere() {
     let ana = daemon.person("ana").await;
     // An empty file is not read on the fast path, so each read goes through the full check.
     let decoy = daemon.put("d/token", "");
-    daemon.link("other", daemon.own("data"));
+    daemon.link("other", daemon.daemon_path("data"));
 
     // A thread swaps the decoy's directory with the link over and over, until `stop` is dropped.
     let (stop, stopped) = mpsc::channel::<()>();

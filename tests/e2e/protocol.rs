@@ -57,9 +57,13 @@ async fn a_token_is_needed_even_on_loopback() {
     );
 
     // Neither the token's file nor the log gives the token away.
-    let permissions = daemon.own("data/token").metadata().unwrap().permissions();
+    let permissions = daemon
+        .daemon_path("data/token")
+        .metadata()
+        .unwrap()
+        .permissions();
     assert_eq!(permissions.mode() & 0o777, 0o600);
-    daemon.logged("refused").await;
+    daemon.wait_for_log("refused").await;
     assert!(!daemon.log().contains(&daemon.token()));
 }
 
@@ -111,7 +115,7 @@ async fn the_handshake_describes_a_host_with_no_agents() {
 #[tokio::test]
 async fn only_ping_is_served_before_a_version_is_agreed() {
     let daemon = Daemon::start("");
-    let mut raw = Raw::open(&daemon.url(&daemon.token())).await;
+    let mut raw = RawClient::open(&daemon.url(&daemon.token())).await;
 
     let pong = raw.call("ping", json!({})).await;
     assert_eq!(pong, json!({ "jsonrpc": "2.0", "id": 1, "result": null }));
@@ -130,7 +134,7 @@ async fn only_ping_is_served_before_a_version_is_agreed() {
 #[tokio::test]
 async fn what_an_editor_sends_on_connecting_keeps_the_socket_open() {
     let daemon = Daemon::start("");
-    let mut raw = Raw::open(&daemon.url(&daemon.token())).await;
+    let mut raw = RawClient::open(&daemon.url(&daemon.token())).await;
 
     let params = json!({
         "protocolVersions": ["0.10.0"],
@@ -168,7 +172,7 @@ async fn what_an_editor_sends_on_connecting_keeps_the_socket_open() {
 #[tokio::test]
 async fn a_malformed_message_gets_its_error_and_the_connection_stays() {
     let daemon = Daemon::start("");
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "raw").await;
     let deeply_nested = format!(
         r#"{{"id":1,"method":"resourceRead","params":{{"uri":{}"#,
         "[".repeat(100_000)
@@ -200,7 +204,7 @@ async fn a_malformed_message_gets_its_error_and_the_connection_stays() {
 #[tokio::test]
 async fn a_message_may_come_in_fragments() {
     let daemon = Daemon::start("");
-    let mut raw = Raw::open(&daemon.url(&daemon.token())).await;
+    let mut raw = RawClient::open(&daemon.url(&daemon.token())).await;
     let first_fragment = Frame::message(
         r#"{"jsonrpc":"2.0","id":5,"met"#,
         OpCode::Data(Data::Text),
@@ -256,7 +260,7 @@ async fn a_write_takes_effect_before_the_next_call_on_its_uri() {
     const WRITE_ID: u64 = 1;
     const READ_ID: u64 = 2;
     let daemon = Daemon::start("");
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "raw").await;
     let uri = daemon.uri("f");
 
     for round in 0..20 {
@@ -276,7 +280,7 @@ async fn a_write_takes_effect_before_the_next_call_on_its_uri() {
 async fn connections_and_calls_are_limited_but_a_ping_is_not() {
     let daemon = Daemon::start("plugins = ['$ROGUE']\nlimits = { connections = 1, calls = 2 }");
     let url = daemon.url(&daemon.token());
-    let mut raw = Raw::named(&url, "raw").await;
+    let mut raw = RawClient::named(&url, "raw").await;
     assert_eq!(upgrade_status(&url, &[]).await, 503);
 
     // Of three slow calls, two fill the limit and one is refused.
@@ -300,7 +304,7 @@ async fn a_client_that_reads_nothing_cannot_shut_out_small_calls() {
     let daemon = Daemon::start("limits = { in_flight = '24MiB', message = '24MiB' }");
     let large = daemon.put("large", vec![b'x'; LARGE_SIZE]);
     let small = daemon.put("small", "x");
-    let mut idle = Raw::named(&daemon.url(&daemon.token()), "idle").await;
+    let mut idle = RawClient::named(&daemon.url(&daemon.token()), "idle").await;
     let client = daemon.operator().await;
 
     // The idle client never reads its response, which therefore holds most of the budget.
@@ -322,7 +326,7 @@ async fn a_client_that_reads_nothing_cannot_shut_out_small_calls() {
 #[tokio::test]
 async fn sigterm_lets_a_call_under_way_finish() {
     let mut daemon = Daemon::start("plugins = ['$ROGUE']");
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "raw").await;
     let slow_read = json!({ "uri": "rogue://sleep?4000" });
     raw.request(2, "resourceRead", slow_read).await;
     // The reply to a later ping shows that the daemon has received the read.
@@ -367,7 +371,7 @@ async fn an_at_sign_completes_a_path_in_utf16_offsets() {
 
 /// Sends a write whose `data` is the given JSON text, unchecked, and returns its error code if it
 /// fails.
-async fn write_verbatim(raw: &mut Raw, uri: &str, data: &str) -> Option<i64> {
+async fn write_verbatim(raw: &mut RawClient, uri: &str, data: &str) -> Option<i64> {
     let params = format!(r#"{{"uri":"{uri}","encoding":"utf-8","data":{data}}}"#);
     let request =
         format!(r#"{{"jsonrpc":"2.0","id":2,"method":"resourceWrite","params":{params}}}"#);
@@ -378,7 +382,7 @@ async fn write_verbatim(raw: &mut Raw, uri: &str, data: &str) -> Option<i64> {
 #[tokio::test]
 async fn the_data_of_a_write_is_a_json_string_of_whole_characters() {
     let daemon = Daemon::start("");
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "raw").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "raw").await;
     let uri = daemon.uri("f");
 
     let valid_escapes = r#""\ud83d\ude00\n\"""#;
@@ -408,7 +412,7 @@ async fn a_client_that_reads_nothing_while_it_sends_is_still_read() {
     let daemon = Daemon::start("");
     let large = daemon.put("large", vec![b'x'; 32 * MIB]);
     let small = daemon.put("small", vec![b'x'; 30_000]);
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "busy").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "busy").await;
 
     // The large response fills the socket's buffers, and the small ones queue up behind it.
     raw.request(0, "resourceRead", json!({ "uri": large }))
@@ -442,7 +446,7 @@ async fn a_later_write_to_the_source_of_a_copy_waits_for_it() {
     let files: Vec<_> = (0..FILES)
         .map(|index| daemon.put(&format!("d/{index}"), "old"))
         .collect();
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "hasty").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "hasty").await;
 
     let copy = json!({ "source": daemon.uri("d"), "destination": daemon.uri("backup") });
     raw.request(COPY_ID, "resourceCopy", copy).await;
@@ -463,7 +467,7 @@ async fn a_later_write_to_the_source_of_a_copy_waits_for_it() {
 #[tokio::test]
 async fn a_message_must_say_that_it_is_json_rpc_2() {
     let daemon = Daemon::start("");
-    let mut raw = Raw::named(&daemon.url(&daemon.token()), "old").await;
+    let mut raw = RawClient::named(&daemon.url(&daemon.token()), "old").await;
 
     for version in [
         json!({}),

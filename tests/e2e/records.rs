@@ -203,7 +203,7 @@ async fn of_bots_that_race_for_a_workspace_one_gets_it() {
 async fn the_workspace_of_a_bot_that_was_never_stored_is_taken_for_a_minute_from_each_try() {
     let daemon = serve_bots();
     let ana = daemon.person("ana").await;
-    let home = daemon.own("data/homes/provider-bot/home");
+    let home = daemon.daemon_path("data/homes/provider-bot/home");
     let create_bot = async |id: &str| {
         let bot = json!({ "name": "A", "workspace": "w" });
         ana.write(&format!("bot://{id}"), bot).await

@@ -115,7 +115,7 @@ async fn a_client_stands_in_for_no_scheme_of_the_hosts_nor_for_another_client() 
 #[tokio::test]
 async fn an_owner_that_is_silent_or_leaves_fails_the_call() {
     let daemon = Daemon::start("limits.relay = '2s'");
-    let mut owner = Raw::named(&daemon.url(&daemon.token()), "ed").await;
+    let mut owner = RawClient::named(&daemon.url(&daemon.token()), "ed").await;
     let client = daemon.operator().await;
 
     // The owner receives the first request and never answers it.
@@ -214,7 +214,7 @@ async fn a_person_who_is_removed_answers_for_nothing() {
 async fn a_client_that_reconnects_takes_over_from_its_silent_socket() {
     let daemon = Daemon::start("");
     let url = daemon.url(&daemon.token());
-    let _silent = Raw::named(&url, "ed").await;
+    let _silent = RawClient::named(&url, "ed").await;
     let owner = Client::open(&url).await;
     answer_reads_with(&owner, "a");
 
@@ -228,12 +228,12 @@ async fn a_client_that_reconnects_takes_over_from_its_silent_socket() {
 #[tokio::test]
 async fn a_relayed_call_finishes_before_the_daemon_stops() {
     let daemon = Daemon::start("");
-    let mut owner = Raw::named(&daemon.url(&daemon.token()), "ed").await;
+    let mut owner = RawClient::named(&daemon.url(&daemon.token()), "ed").await;
     let client = daemon.operator().await;
     let answer_while_stopping = async {
         let id = owner.next().await.unwrap()["id"].take();
         daemon.signal(Signal::TERM);
-        daemon.logged("stopping").await;
+        daemon.wait_for_log("stopping").await;
         let response = json!({ "jsonrpc": "2.0", "id": id, "result": read_result("late") });
         owner.send(response).await;
     };

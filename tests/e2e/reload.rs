@@ -20,7 +20,7 @@ fn install_rogue(site: &Site, last_word: &str) {
     let word_end = phrase_start + phrase.len();
 
     wasm[word_start..word_end].copy_from_slice(last_word.as_bytes());
-    fs::write(site.own("rogue.wasm"), wasm).unwrap();
+    fs::write(site.daemon_path("rogue.wasm"), wasm).unwrap();
 }
 
 #[tokio::test]
@@ -56,10 +56,10 @@ async fn a_changed_file_is_reloaded_unless_it_does_not_load() {
     assert_eq!(client.read("rogue://calls").await.unwrap(), "1");
 
     // The first instance outlasts two bad replacements, so its count of calls goes on.
-    fs::write(site.own("rogue.wasm"), "half a download").unwrap();
-    daemon.logged("the old one serves").await;
-    fs::copy(guest("sloppy"), site.own("rogue.wasm")).unwrap();
-    daemon.logged("other schemes").await;
+    fs::write(site.daemon_path("rogue.wasm"), "half a download").unwrap();
+    daemon.wait_for_log("the old one serves").await;
+    fs::copy(guest("sloppy"), site.daemon_path("rogue.wasm")).unwrap();
+    daemon.wait_for_log("other schemes").await;
     assert_eq!(client.read("rogue://calls").await.unwrap(), "2");
 
     install_rogue(&site, "new");
@@ -86,11 +86,11 @@ async fn a_new_source_that_a_guest_could_overwrite_needs_a_pin() {
 
     // The new build lies in the work directory, which the zip plugin may write to.
     install_rogue(&site, "new");
-    fs::rename(site.own("rogue.wasm"), site.path("exposed.wasm")).unwrap();
+    fs::rename(site.daemon_path("rogue.wasm"), site.path("exposed.wasm")).unwrap();
     set_rogue_source("$WORK/exposed.wasm");
     daemon.signal(Signal::HUP);
 
-    daemon.logged("pin it with").await;
+    daemon.wait_for_log("pin it with").await;
     let client = daemon.operator().await;
     client.read("rogue://boom").await.fails(FAILED, "was lit");
 }

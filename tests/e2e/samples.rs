@@ -56,12 +56,12 @@ fn copy_samples() -> Site {
     let site = Site::new();
     let status = site
         .command("cp", &["-R", &format!("{SAMPLES}/.")])
-        .arg(site.own(""))
+        .arg(site.daemon_path(""))
         .status()
         .unwrap();
     assert!(status.success());
 
-    fs::rename(site.own("usage"), site.own("data/usage")).unwrap();
+    fs::rename(site.daemon_path("usage"), site.daemon_path("data/usage")).unwrap();
     site
 }
 
@@ -74,7 +74,7 @@ fn serve_store(store_config: &str) -> Daemon {
 
 /// Parses the file `name` beside the config.
 fn read_json(site: &Site, name: &str) -> Value {
-    serde_json::from_slice(&fs::read(site.own(name)).unwrap()).unwrap()
+    serde_json::from_slice(&fs::read(site.daemon_path(name)).unwrap()).unwrap()
 }
 
 /// Sends `call` to the files bridge, asserts that it succeeds, and returns the response.
@@ -466,11 +466,15 @@ impl Mock {
     fn site(&self, config_name: &str) -> Site {
         let site = copy_samples();
         let redirected = |name: &str| {
-            let text = fs::read_to_string(site.own(name)).unwrap();
+            let text = fs::read_to_string(site.daemon_path(name)).unwrap();
             text.replace(SAMPLE_ADDRESS, &self.address)
         };
 
-        fs::write(site.own("credential.json"), redirected("credential.json")).unwrap();
+        fs::write(
+            site.daemon_path("credential.json"),
+            redirected("credential.json"),
+        )
+        .unwrap();
         site.configure(&redirected(config_name));
         site
     }
@@ -540,7 +544,7 @@ async fn the_credential_is_refreshed_once_it_has_expired() {
     let mock = Mock::start().await;
     let site = mock.site("azure.toml");
     let expired = merged(read_json(&site, "credential.json"), json!({ "expires": 1 }));
-    fs::write(site.own("credential.json"), expired.to_string()).unwrap();
+    fs::write(site.daemon_path("credential.json"), expired.to_string()).unwrap();
 
     let _daemon = site.serve(&[]);
 

@@ -34,7 +34,7 @@ fn relocate_journal_entry(site: &Site, entry: &Path) {
 #[test]
 fn the_journal_finishes_a_write_and_removes_a_draft() {
     let site = Site::new();
-    let journal = site.own("data/journal");
+    let journal = site.daemon_path("data/journal");
     copy_sample(&site, "files", &site.path(""));
     copy_sample(&site, "journal", &journal);
     for entry in fs::read_dir(&journal).unwrap() {
@@ -52,12 +52,14 @@ fn the_journal_finishes_a_write_and_removes_a_draft() {
 #[tokio::test]
 async fn a_jobs_record_is_taken_over() {
     let site = Site::new();
-    copy_sample(&site, "homes-job", &site.own("data/homes"));
+    copy_sample(&site, "homes-job", &site.daemon_path("data/homes"));
     site.configure("plugins = [{ source = 'builtin:home', allow.caller_home = true }]");
 
     let daemon = site.serve(&[]);
 
-    daemon.logged("an interrupted copy was finished").await;
+    daemon
+        .wait_for_log("an interrupted copy was finished")
+        .await;
     assert_eq!(
         daemon.run("alcovectl cat home:///copy/a.txt home:///copy/b.txt home:///copy/c.txt"),
         "a\nb\nc\n"

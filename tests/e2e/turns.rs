@@ -37,7 +37,7 @@ async fn a_change_holds_no_lock_while_it_waits_in_its_persons_queue() {
     let daemon = serve_people("plugins = [{ source = '$ROGUE', limits.timeout = '80s' }]");
 
     // Ana queues a write behind many slow reads, and waits until the first few are served.
-    let mut ana = Raw::named(&daemon.url("ana"), "ana").await;
+    let mut ana = RawClient::named(&daemon.url("ana"), "ana").await;
     for id in 0..QUEUED_READS {
         let slow_read = json!({ "uri": "rogue://sleep?200" });
         ana.request(id, "resourceRead", slow_read).await;

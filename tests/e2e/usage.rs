@@ -34,7 +34,7 @@ async fn bytes_of_ana(reader: &Client) -> Value {
 
 /// Returns the path of a file of the ledger.
 fn ledger_file(site: &Site) -> PathBuf {
-    fs::read_dir(site.own("data/usage"))
+    fs::read_dir(site.daemon_path("data/usage"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
         .find(|path| path.extension() == Some("jsonl".as_ref()))
@@ -113,10 +113,12 @@ async fn what_the_disk_refuses_is_appended_once_it_can_be() {
     let operator = daemon.operator().await;
 
     // A file where the ledger's directory belongs makes every append fail.
-    let ledger_directory = daemon.own("data/usage");
+    let ledger_directory = daemon.daemon_path("data/usage");
     fs::write(&ledger_directory, "in the way").unwrap();
     write_as_ana(&daemon, "123").await;
-    daemon.logged("cannot append to the usage ledger").await;
+    daemon
+        .wait_for_log("cannot append to the usage ledger")
+        .await;
 
     fs::remove_file(&ledger_directory).unwrap();
 
@@ -140,8 +142,8 @@ async fn a_long_ledger_counts_each_line_once() {
     // The file has a byte order mark, CRLF line ends, and no line end after its last line.
     let lines: String = (0..LINES).map(ledger_line).collect();
     let ledger = format!("\u{feff}{}", lines.trim_end());
-    fs::create_dir_all(daemon.own("data/usage")).unwrap();
-    fs::write(daemon.own("data/usage/2021-03-model.jsonl"), ledger).unwrap();
+    fs::create_dir_all(daemon.daemon_path("data/usage")).unwrap();
+    fs::write(daemon.daemon_path("data/usage/2021-03-model.jsonl"), ledger).unwrap();
 
     let operator = daemon.operator().await;
     let uri = "usage://user:ana/range?from=2021-01-01&until=2021-12-31";

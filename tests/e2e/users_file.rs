@@ -19,7 +19,7 @@ async fn three_commands_sign_a_second_person_in() {
     assert_eq!(ana.read(&daemon.put("f", "x")).await.unwrap(), "x");
 
     // The file does not hold the token itself, and only its owner can read it.
-    let users_path = site.own("people.json");
+    let users_path = site.daemon_path("people.json");
     assert!(!fs::read_to_string(&users_path).unwrap().contains(token));
     let permissions = users_path.metadata().unwrap().permissions();
     assert_eq!(permissions.mode() & 0o777, 0o600);
@@ -28,7 +28,7 @@ async fn three_commands_sign_a_second_person_in() {
 #[test]
 fn commands_list_add_and_remove_with_no_daemon() {
     let site = Site::new();
-    assert_has(&site.refusal("alcove user list"), "--users");
+    assert_has(&site.run_failing("alcove user list"), "--users");
 
     site.configure("users = 'users.json'");
     site.run("alcove team add web --title Web");
@@ -44,8 +44,8 @@ fn commands_list_add_and_remove_with_no_daemon() {
     let projects: Value = serde_json::from_str(&site.run("alcove project list --json")).unwrap();
     assert_eq!(projects, json!([{ "id": "site" }]));
 
-    assert_has(&site.refusal("alcove user add ana"), "already exists");
-    assert_has(&site.refusal("alcove role rm reader"), "ana has it");
+    assert_has(&site.run_failing("alcove user add ana"), "already exists");
+    assert_has(&site.run_failing("alcove role rm reader"), "ana has it");
 
     site.run("alcove user rm ana");
     site.run("alcove role rm reader");
@@ -83,7 +83,7 @@ async fn the_daemon_and_commands_lose_no_update_and_no_unknown_field() {
 
     let teams = client.list("team://").await.unwrap();
     assert_eq!(teams.len(), added_by_daemon + ADDED_BY_COMMANDS);
-    let bytes = fs::read(daemon.own("users.json")).unwrap();
+    let bytes = fs::read(daemon.daemon_path("users.json")).unwrap();
     let users_file: Value = serde_json::from_slice(&bytes).unwrap();
     assert_eq!(users_file["note"], json!(1));
     assert_eq!(users_file["users"][0]["desk"], json!({ "floor": 2 }));
@@ -93,7 +93,7 @@ async fn the_daemon_and_commands_lose_no_update_and_no_unknown_field() {
 async fn a_malformed_file_admits_no_person_and_is_never_overwritten() {
     let daemon = Daemon::with_users(json!({ "users": [{ "id": "ana" }] }), "");
     let ana = daemon.person("ana").await;
-    let users_path = daemon.own("users.json");
+    let users_path = daemon.daemon_path("users.json");
     let valid = fs::read_to_string(&users_path).unwrap();
     let malformed = "{\n  \"users\": [\n    oops\n";
 
@@ -106,7 +106,7 @@ async fn a_malformed_file_admits_no_person_and_is_never_overwritten() {
         .write("team://web", "{}")
         .await
         .fails(INVALID, "line 3");
-    assert_has(&daemon.refusal("alcove user token ana"), "line 3");
+    assert_has(&daemon.run_failing("alcove user token ana"), "line 3");
     assert_eq!(fs::read_to_string(&users_path).unwrap(), malformed);
 
     // A repaired file admits her again, even with a byte order mark and a CRLF line end.

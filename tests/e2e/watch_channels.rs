@@ -65,7 +65,7 @@ async fn a_subscriber_that_stops_reading_is_told_to_look_again_and_delays_nobody
     let daemon =
         Daemon::start("plugins = ['$ROGUE']\nlimits = { watch_window = '1ms', stall = '10min' }");
     let client = daemon.operator().await;
-    let mut idle = Raw::named(&daemon.url(&daemon.token()), "idle").await;
+    let mut idle = RawClient::named(&daemon.url(&daemon.token()), "idle").await;
     let mut watch = client.watch("rogue:///").await;
     idle.call("subscribe", json!({ "channel": watch.channel() }))
         .await;
@@ -115,7 +115,7 @@ async fn a_reconnect_replays_what_was_missed() {
     fs::create_dir(daemon.path("missed")).unwrap();
     keepers_watch.until(&["added missed"]).await;
 
-    let mut reconnected = Raw::open(&url).await;
+    let mut reconnected = RawClient::open(&url).await;
     let params = reconnect_params(shared_watch.seq);
     let replay = reconnected.call("reconnect", params).await["result"].take();
     assert_eq!(replay["type"], json!("replay"));

@@ -10,8 +10,8 @@ use std::time::Duration;
 use alcove_guest::poll::Listing;
 use alcove_guest::records::{self, Edit};
 use alcove_guest::{
-    Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error, List,
-    Metadata, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
+    Authorize, Caller, Change, Condition, Content, Delete, Describe, Description, Entry, Error,
+    List, Metadata, Operation, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write, announce,
 };
 use serde_json::Value;
 
@@ -31,9 +31,19 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 struct People;
 
 alcove_guest::export!(
-    People: Read, List, Resolve, Write, Delete, Describe, Watch;
+    People: Read, List, Resolve, Write, Delete, Describe, Authorize, Watch;
     schemes = ["user", "team", "project", "role"], stateless
 );
+
+impl Authorize for People {
+    /// Lets everybody read their own record, whatever their grants.
+    fn authorize(&mut self, reader: &Caller, uri: &Uri, operation: Operation) -> bool {
+        operation == Operation::Get
+            && uri.scheme() == "user"
+            && uri.segments().is_empty()
+            && reader.person().as_deref() == Some(uri.authority())
+    }
+}
 
 impl Read for People {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {

@@ -6,7 +6,7 @@ use ahp::{ClientConfig, ClientError};
 use ahp_types::messages::JsonRpcError;
 use ahp_ws::WebSocketTransport;
 
-use super::{PATIENCE, Value, Watching, json, merged};
+use super::{Subscription, TIMEOUT, Value, json, merged};
 
 /// The channel on which the resource methods are called.
 const ROOT_CHANNEL: &str = "ahp-root://";
@@ -15,7 +15,7 @@ const ROOT_CHANNEL: &str = "ahp-root://";
 const SUBSCRIPTION_BUFFER: usize = 4096;
 
 /// The result of a request, or the error with which the daemon responded.
-pub type Answer<T = Value> = Result<T, JsonRpcError>;
+pub type RpcResult<T = Value> = Result<T, JsonRpcError>;
 
 /// Checks on the error of a request.
 pub trait Fails {
@@ -26,7 +26,7 @@ pub trait Fails {
     fn code(&self) -> i32;
 }
 
-impl<T: Debug> Fails for Answer<T> {
+impl<T: Debug> Fails for RpcResult<T> {
     #[track_caller]
     fn fails(self, code: i32, cause: &str) {
         let error = self.expect_err(&format!("wanted {code} {cause:?}"));
@@ -56,7 +56,7 @@ impl Client {
     /// Connects without sending `initialize`.
     pub async fn open(url: &str) -> Self {
         let config = ClientConfig {
-            default_request_timeout: Some(PATIENCE),
+            default_request_timeout: Some(TIMEOUT),
             subscription_buffer: SUBSCRIPTION_BUFFER,
         };
         let transport = WebSocketTransport::connect(url).await.unwrap();
@@ -81,7 +81,7 @@ impl Client {
 
     /// Sends a request, on the root channel unless `params` names another. Panics if no response
     /// arrives.
-    pub async fn call(&self, method: &str, params: Value) -> Answer {
+    pub async fn call(&self, method: &str, params: Value) -> RpcResult {
         let params = merged(json!({ "channel": ROOT_CHANNEL }), params);
         match self.ahp.request(method, params).await {
             Ok(result) => Ok(result),
@@ -91,24 +91,24 @@ impl Client {
     }
 
     /// Calls a method whose only parameter is a URI.
-    pub async fn on(&self, method: &str, uri: &str) -> Answer {
+    pub async fn on(&self, method: &str, uri: &str) -> RpcResult {
         self.call(method, json!({ "uri": uri })).await
     }
 
     /// Returns the `data` of a resource as it was sent, without decoding base64.
-    pub async fn read(&self, uri: &str) -> Answer<String> {
+    pub async fn read(&self, uri: &str) -> RpcResult<String> {
         let result = self.on("resourceRead", uri).await?;
         Ok(result["data"].as_str().unwrap().to_owned())
     }
 
     /// Reads a resource and parses it as JSON.
-    pub async fn record(&self, uri: &str) -> Answer {
+    pub async fn record(&self, uri: &str) -> RpcResult {
         let text = self.read(uri).await?;
         Ok(serde_json::from_str(&text).unwrap())
     }
 
     /// Returns the names in a directory, with `/` appended to the name of each subdirectory.
-    pub async fn list(&self, uri: &str) -> Answer<Vec<String>> {
+    pub async fn list(&self, uri: &str) -> RpcResult<Vec<String>> {
         let result = self.on("resourceList", uri).await?;
 
         let mut names = Vec::new();
@@ -122,63 +122,63 @@ impl Client {
         Ok(names)
     }
 
-    pub async fn resolve(&self, uri: &str) -> Answer {
+    pub async fn resolve(&self, uri: &str) -> RpcResult {
         self.on("resourceResolve", uri).await
     }
 
-    pub async fn write(&self, uri: &str, text: impl ToString) -> Answer {
+    pub async fn write(&self, uri: &str, text: impl ToString) -> RpcResult {
         self.write_with(uri, text, json!({})).await
     }
 
     /// Writes `text` as UTF-8. The fields of `options` add to the parameters or replace them.
-    pub async fn write_with(&self, uri: &str, text: impl ToString, options: Value) -> Answer {
+    pub async fn write_with(&self, uri: &str, text: impl ToString, options: Value) -> RpcResult {
         let params = json!({ "uri": uri, "data": text.to_string(), "encoding": "utf-8" });
         self.call("resourceWrite", merged(params, options)).await
     }
 
-    pub async fn mkdir(&self, uri: &str) -> Answer {
+    pub async fn mkdir(&self, uri: &str) -> RpcResult {
         self.on("resourceMkdir", uri).await
     }
 
-    pub async fn delete(&self, uri: &str, recursive: bool) -> Answer {
+    pub async fn delete(&self, uri: &str, recursive: bool) -> RpcResult {
         let params = json!({ "uri": uri, "recursive": recursive });
         self.call("resourceDelete", params).await
     }
 
-    pub async fn rename(&self, source: &str, destination: &str) -> Answer {
+    pub async fn rename(&self, source: &str, destination: &str) -> RpcResult {
         let params = json!({ "source": source, "destination": destination });
         self.call("resourceMove", params).await
     }
 
-    pub async fn copy(&self, source: &str, destination: &str) -> Answer {
+    pub async fn copy(&self, source: &str, destination: &str) -> RpcResult {
         let params = json!({ "source": source, "destination": destination });
         self.call("resourceCopy", params).await
     }
 
     /// Creates a watch and returns its channel, without subscribing to it. The watch is recursive
     /// unless `options` says otherwise.
-    pub async fn create_watch(&self, uri: &str, options: Value) -> Answer<String> {
+    pub async fn create_watch(&self, uri: &str, options: Value) -> RpcResult<String> {
         let params = merged(json!({ "uri": uri, "recursive": true }), options);
         let result = self.call("createResourceWatch", params).await?;
         Ok(result["channel"].as_str().unwrap().to_owned())
     }
 
-    pub async fn subscribe(&self, channel: &str) -> Answer<Watching> {
+    pub async fn subscribe(&self, channel: &str) -> RpcResult<Subscription> {
         // The receiver is attached first, so that it misses no event that follows the response.
         let subscription = self.ahp.attach_subscription(channel).await;
         let params = json!({ "channel": channel });
         let mut result = self.call("subscribe", params).await?;
-        Ok(Watching::new(subscription, result["snapshot"].take()))
+        Ok(Subscription::new(subscription, result["snapshot"].take()))
     }
 
     /// Creates a watch with `options` and subscribes to it. Panics if either step fails.
-    pub async fn watch_with(&self, uri: &str, options: Value) -> Watching {
+    pub async fn watch_with(&self, uri: &str, options: Value) -> Subscription {
         let channel = self.create_watch(uri, options).await.unwrap();
         self.subscribe(&channel).await.unwrap()
     }
 
     /// Creates a recursive watch and subscribes to it. Panics if either step fails.
-    pub async fn watch(&self, uri: &str) -> Watching {
+    pub async fn watch(&self, uri: &str) -> Subscription {
         self.watch_with(uri, json!({})).await
     }
 }

@@ -50,7 +50,7 @@ impl Site {
 
     /// Spawns the daemon and waits for its first line of output, which has its URL.
     fn launch(&self, mut command: Command) -> Daemon {
-        let log = File::create(self.own("log")).unwrap();
+        let log = File::create(self.daemon_path("log")).unwrap();
         let mut child = command
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
@@ -80,9 +80,9 @@ impl Site {
             user["token"] = format!("sha256:{}", hex::encode(digest)).into();
         }
 
-        let temporary = self.own("users.new");
+        let temporary = self.daemon_path("users.new");
         fs::write(&temporary, file.to_string()).unwrap();
-        fs::rename(&temporary, self.own("users.json")).unwrap();
+        fs::rename(&temporary, self.daemon_path("users.json")).unwrap();
     }
 }
 
@@ -103,7 +103,7 @@ impl Daemon {
 
     /// Returns the operator's connection token.
     pub fn token(&self) -> String {
-        let text = fs::read_to_string(self.own("data/token")).unwrap();
+        let text = fs::read_to_string(self.daemon_path("data/token")).unwrap();
         text.trim().to_owned()
     }
 
@@ -155,11 +155,11 @@ impl Daemon {
 
     /// Returns all that the daemon has written to stderr.
     pub fn log(&self) -> String {
-        fs::read_to_string(self.own("log")).unwrap()
+        fs::read_to_string(self.daemon_path("log")).unwrap()
     }
 
     /// Waits until the log contains `part`, and returns the first line that does.
-    pub async fn logged(&self, part: &str) -> String {
+    pub async fn wait_for_log(&self, part: &str) -> String {
         let description = format!("the log holds {part:?}");
         eventually(&description, async || self.log().contains(part)).await;
 

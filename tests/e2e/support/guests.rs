@@ -70,7 +70,7 @@ impl Wat<'_> {
     /// Assembles the component and saves it as `<name>.wasm` beside the config file.
     pub fn save(&self, site: &Site, name: &str) {
         let binary = wat::parse_str(self.to_text()).unwrap();
-        fs::write(site.own(name).with_extension("wasm"), binary).unwrap();
+        fs::write(site.daemon_path(name).with_extension("wasm"), binary).unwrap();
     }
 
     fn to_text(&self) -> String {

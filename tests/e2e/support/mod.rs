@@ -1,5 +1,5 @@
 //! The fixtures that the tests share: a temporary directory ([`Site`]), a daemon that runs in it
-//! ([`Daemon`]), clients of that daemon ([`Client`] and [`Raw`]), and a few assertions.
+//! ([`Daemon`]), clients of that daemon ([`Client`] and [`RawClient`]), and a few assertions.
 
 mod client;
 mod daemon;
@@ -17,9 +17,9 @@ pub use self::client::{Client, Fails};
 pub use self::daemon::{Daemon, UNSHARE_MOUNTS, UNSHARE_UNPRIVILEGED};
 pub use self::guests::{Wat, guest};
 pub use self::http::Upstream;
-pub use self::raw::Raw;
+pub use self::raw::RawClient;
 pub use self::site::Site;
-pub use self::watch::Watching;
+pub use self::watch::Subscription;
 
 /// The JSON-RPC error code for a caller who has to sign in first.
 pub const SIGN_IN: i32 = -32007;
@@ -47,7 +47,7 @@ pub const FAILED: i32 = -32603;
 
 /// How long a test waits for anything. No test measures time, so this is generous: it only turns a
 /// hang into a failure.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// How long [`eventually`] sleeps between two checks.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -57,7 +57,7 @@ pub async fn eventually(description: &str, mut condition: impl AsyncFnMut() -> b
     let started = Instant::now();
     while !condition().await {
         assert!(
-            started.elapsed() < PATIENCE,
+            started.elapsed() < TIMEOUT,
             "it never came about that {description}"
         );
         tokio::time::sleep(POLL_INTERVAL).await;

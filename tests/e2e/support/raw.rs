@@ -6,12 +6,12 @@ use tokio::time::timeout;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use tungstenite::Message;
 
-use super::{PATIENCE, Value, json};
+use super::{TIMEOUT, Value, json};
 
 /// A plain WebSocket, for messages that the official client would not send or would not show.
-pub struct Raw(pub WebSocketStream<MaybeTlsStream<TcpStream>>);
+pub struct RawClient(pub WebSocketStream<MaybeTlsStream<TcpStream>>);
 
-impl Raw {
+impl RawClient {
     /// Connects without sending `initialize`.
     pub async fn open(url: &str) -> Self {
         let (socket, _response) = tokio_tungstenite::connect_async(url).await.unwrap();
@@ -43,13 +43,13 @@ impl Raw {
     /// Waits until a byte has arrived on the TCP stream, and leaves it unread.
     pub async fn await_first_byte(&self) {
         let stream = self.0.get_ref().get_ref();
-        let peeked = timeout(PATIENCE, stream.peek(&mut [0])).await;
+        let peeked = timeout(TIMEOUT, stream.peek(&mut [0])).await;
         peeked.expect("nothing came").unwrap();
     }
 
     /// Returns the next message, or `None` once the connection is closed.
     pub async fn next(&mut self) -> Option<Value> {
-        let received = timeout(PATIENCE, self.0.next()).await;
+        let received = timeout(TIMEOUT, self.0.next()).await;
         match received.expect("nothing came") {
             Some(Ok(Message::Text(text))) => Some(serde_json::from_str(&text).unwrap()),
             _ => None,

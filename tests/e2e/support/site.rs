@@ -31,12 +31,12 @@ impl Site {
     pub fn new() -> Self {
         let site = Self(Arc::new(tempfile::tempdir().unwrap()));
         fs::create_dir_all(site.path("")).unwrap();
-        fs::create_dir_all(site.own("data")).unwrap();
+        fs::create_dir_all(site.daemon_path("data")).unwrap();
 
         // All sites share one cache, so that each component is compiled only once.
         let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
         fs::create_dir_all(&cache).unwrap();
-        symlink(cache, site.own("data/compiled")).unwrap();
+        symlink(cache, site.daemon_path("data/compiled")).unwrap();
 
         site.configure("");
         site
@@ -54,7 +54,7 @@ impl Site {
     }
 
     /// Returns the absolute path of one of the daemon's own files.
-    pub fn own(&self, relative: &str) -> PathBuf {
+    pub fn daemon_path(&self, relative: &str) -> PathBuf {
         self.root().join("own").join(relative)
     }
 
@@ -98,7 +98,7 @@ impl Site {
             config = config.replace("$ROGUE", guest("rogue").to_str().unwrap());
         }
 
-        fs::write(self.own("alcove.toml"), config).unwrap();
+        fs::write(self.daemon_path("alcove.toml"), config).unwrap();
         self
     }
 
@@ -117,8 +117,8 @@ impl Site {
             .current_dir(self.path(""))
             .env_clear()
             .env("PATH", env!("PATH"))
-            .env("ALCOVE_CONFIG", self.own("alcove.toml"))
-            .env("ALCOVE_DATA_DIR", self.own("data"));
+            .env("ALCOVE_CONFIG", self.daemon_path("alcove.toml"))
+            .env("ALCOVE_DATA_DIR", self.daemon_path("data"));
         command
     }
 
@@ -153,7 +153,7 @@ impl Site {
     /// Runs a command line that must fail, and returns its stderr. The exit code must be 1 or 2, so
     /// that a panic or a signal does not pass for an error that was reported.
     #[track_caller]
-    pub fn refusal(&self, line: &str) -> String {
+    pub fn run_failing(&self, line: &str) -> String {
         let output = self.pipe(line, b"");
         assert!(
             matches!(output.status.code(), Some(1 | 2)),

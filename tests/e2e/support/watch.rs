@@ -5,13 +5,13 @@ use std::{fmt, mem};
 
 use ahp::{SessionSubscription, SubscriptionEvent};
 
-use super::{PATIENCE, Value, json};
+use super::{TIMEOUT, Value, json};
 
 /// A subscription to a channel.
 ///
 /// It gives each change of a watch as the kind and the path relative to the watch's root, such as
 /// `added a/b`. The path of the root itself is `.`.
-pub struct Watching {
+pub struct Subscription {
     subscription: SessionSubscription,
     /// The snapshot that `subscribe` returned.
     pub snapshot: Value,
@@ -21,13 +21,13 @@ pub struct Watching {
     seen: Vec<String>,
 }
 
-impl fmt::Debug for Watching {
+impl fmt::Debug for Subscription {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.snapshot.fmt(f)
     }
 }
 
-impl Watching {
+impl Subscription {
     pub(super) fn new(subscription: SessionSubscription, snapshot: Value) -> Self {
         Self {
             subscription,
@@ -46,7 +46,7 @@ impl Watching {
     /// It also checks what must hold for every batch: the sequence number rises, and the batch is
     /// not empty, stays under the root and names no path twice.
     pub async fn batch(&mut self) -> Vec<String> {
-        let event = tokio::time::timeout(PATIENCE, self.subscription.recv()).await;
+        let event = tokio::time::timeout(TIMEOUT, self.subscription.recv()).await;
         let Ok(Some(SubscriptionEvent::Action(envelope))) = event else {
             panic!("no batch came after {:?}", self.seen)
         };
