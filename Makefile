@@ -5,7 +5,7 @@ PROFILE := release
 DEMO := $(BUILD)/demo
 DIST := alcove-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
-.PHONY: run test lint interop bench soak fuzz dist build release guests wasm-target
+.PHONY: run test lint interop interop-tools interop-tests bench soak fuzz dist build release guests wasm-target
 
 run: build
 	mkdir -p "$(DEMO)/archives"
@@ -17,12 +17,20 @@ test: wasm-target
 	cargo test --locked --workspace
 	cargo run --locked --example in_process
 	cargo run --locked --example mounted
+	cargo run --locked --example released_api
 
 lint: wasm-target
 	tests/lint
 
 interop: build guests
+	$(MAKE) interop-tests
+
+# The same without building Alcove first.
+interop-tests: interop-tools
 	ALCOVE_BUILD="$(BUILD)" tests/interop/run $(ARGS)
+
+interop-tools:
+	ALCOVE_BUILD="$(BUILD)" tests/interop/install
 
 bench: release guests
 	ALCOVE_BUILD="$(BUILD)" tests/load/run bench $(ARGS)

@@ -21,6 +21,7 @@ mod loading;
 mod operating;
 mod own_files;
 mod people;
+mod pipeline;
 mod protocol;
 mod provider_watch;
 mod records;
