@@ -17,7 +17,7 @@ use serde_json::json;
 ///
 /// The base is the value of the environment variable `variable`. If that is not an absolute path,
 /// it is `in_home` under the home directory.
-pub fn xdg(variable: &str, in_home: &str) -> Result<PathBuf> {
+pub fn xdg_directory(variable: &str, in_home: &str) -> Result<PathBuf> {
     if let Some(base) = env::var_os(variable).map(PathBuf::from)
         && base.is_absolute()
     {
@@ -51,7 +51,7 @@ impl DataDir {
     pub fn new(given: Option<PathBuf>) -> Result<Self> {
         let path = match given {
             Some(path) => path,
-            None => xdg("XDG_DATA_HOME", ".local/share")?,
+            None => xdg_directory("XDG_DATA_HOME", ".local/share")?,
         };
         Ok(Self(path))
     }
@@ -83,7 +83,7 @@ impl DataDir {
     }
 
     /// Removes the recorded address if it is that of this process.
-    pub fn forget_address(&self) {
+    pub fn remove_own_address(&self) {
         if let Some(address) = self.address()
             && address.pid == process::id()
         {

@@ -1,6 +1,12 @@
-#[global_allocator]
-static ALLOCATOR: alcove::cli::Allocator = alcove::cli::Allocator;
+//! The `alcove` program, which runs the daemon and manages its providers and people.
 
-fn main() -> std::process::ExitCode {
-    alcove::cli::alcove()
+use std::process::ExitCode;
+
+use alcove::cli::{self, Allocator};
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+fn main() -> ExitCode {
+    cli::alcove()
 }

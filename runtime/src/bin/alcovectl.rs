@@ -1,3 +1,7 @@
-fn main() -> std::process::ExitCode {
+//! The `alcovectl` program, the client that reaches a running daemon's resources.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
     alcove_client::alcovectl()
 }

@@ -1,7 +1,10 @@
-//! The config file, and the flags that say where things are.
+//! The config file, and the flags that say where it and the daemon's other files are.
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
+use alcove_client::data_dir::{DataDir, xdg_directory};
+use alcove_core::fs::read_text;
+use alcove_core::resource::{Error, Limits, Result};
 use clap::Args;
 use jiff::tz::TimeZone;
 use serde::Deserialize;
@@ -9,10 +12,85 @@ use serde::Deserialize;
 use super::homes::HomesConfig;
 use crate::host::{CommandOptions, Purpose};
 use crate::{Builder, Host, Plugin};
-use alcove_client::data_dir::{DataDir, xdg};
-use alcove_core::fs::read_text;
-use alcove_core::resource::{Error, Limits, Result};
 
+/// The contents of `alcove.toml`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Config {
+    /// The directories where clients start. They are no boundary.
+    pub paths: Vec<PathBuf>,
+    /// The users file.
+    pub users: Option<PathBuf>,
+    pub plugins: Vec<Plugin>,
+    pub limits: Limits,
+    pub homes: Option<HomesConfig>,
+    usage: UsageConfig,
+    /// Whether metrics are on, as they are by default.
+    metrics: Option<bool>,
+    /// Whether the audit is on, as it is by default.
+    audit: Option<bool>,
+}
+
+/// The `[usage]` table.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct UsageConfig {
+    /// The name of the time zone in which the ledger's days begin. The default is UTC.
+    timezone: Option<String>,
+}
+
+impl Config {
+    /// Parses `text`, the contents of `file`. Relative paths start from that file's folder.
+    pub fn parse(text: &str, file: &Path) -> Result<Self> {
+        let mut config: Self =
+            toml::from_str(text).map_err(|error| parse_error(&error, text, file))?;
+
+        let file = path::absolute(file).map_err(Error::at(file))?;
+        let folder = file.parent().unwrap_or(&file);
+        config.resolve_paths(folder);
+        Ok(config)
+    }
+
+    /// Makes every relative path start from `folder`.
+    fn resolve_paths(&mut self, folder: &Path) {
+        let mut paths: Vec<&mut PathBuf> = self.paths.iter_mut().collect();
+        paths.extend(&mut self.users);
+        if let Some(homes) = &mut self.homes {
+            paths.extend(homes.paths_mut());
+        }
+        for path in paths {
+            *path = folder.join(&path);
+        }
+
+        for plugin in &mut self.plugins {
+            plugin.anchor(folder);
+        }
+    }
+}
+
+/// Returns an error with the parser's message and the number of the line.
+///
+/// The parser's own error quotes the line, which may hold a secret, so it is not kept.
+fn parse_error(error: &toml::de::Error, text: &str, file: &Path) -> Error {
+    let offset = error.span().map_or(0, |span| span.start);
+    let before = &text.as_bytes()[..offset];
+    let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+
+    let file = file.display();
+    Error::invalid(format!("{file}, line {line}: {}", error.message()))
+}
+
+impl UsageConfig {
+    fn time_zone(&self) -> Result<TimeZone> {
+        let Some(name) = &self.timezone else {
+            return Ok(TimeZone::UTC);
+        };
+        TimeZone::get(name)
+            .map_err(|error| Error::invalid(format!("usage.timezone: {error}")).with_source(error))
+    }
+}
+
+// The flags that locate the config, the data directory and the users file. Most commands take them.
 #[derive(Args, Default)]
 pub(super) struct Places {
     /// The config [default: ~/.config/alcove/alcove.toml, if it is there]
@@ -26,115 +104,60 @@ pub(super) struct Places {
     pub users: Option<PathBuf>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Config {
-    pub paths: Vec<PathBuf>,
-    pub users: Option<PathBuf>,
-    pub plugins: Vec<Plugin>,
-    pub limits: Limits,
-    pub homes: Option<HomesConfig>,
-    usage: UsageConfig,
-    metrics: Option<bool>,
-    audit: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct UsageConfig {
-    timezone: Option<String>,
-}
-
-impl Config {
-    /// `text` is that of `file`, from whose folder its relative paths start.
-    pub fn parse(text: &str, file: &Path) -> Result<Self> {
-        let mut config: Self = toml::from_str(text).map_err(|error| {
-            // The message alone: the line itself may hold a secret.
-            let line = error.span().map_or(1, |span| {
-                text.as_bytes()[..span.start]
-                    .split(|&byte| byte == b'\n')
-                    .count()
-            });
-            Error::invalid(format!(
-                "{}, line {line}: {}",
-                file.display(),
-                error.message()
-            ))
-        })?;
-        let file = std::path::absolute(file).map_err(Error::at(file))?;
-        let folder = file.parent().unwrap_or(&file);
-        let homes = config.homes.iter_mut().flat_map(HomesConfig::paths);
-        config
-            .paths
-            .iter_mut()
-            .chain(&mut config.users)
-            .chain(homes)
-            .for_each(|path| *path = folder.join(&path));
-        config
-            .plugins
-            .iter_mut()
-            .for_each(|plugin| plugin.anchor(folder));
-        Ok(config)
-    }
-}
-
 impl Places {
+    /// Returns the path of the config, which need not exist.
     pub fn config_file(&self) -> Result<PathBuf> {
-        self.config.clone().map_or_else(
-            || Ok(xdg("XDG_CONFIG_HOME", ".config")?.join("alcove.toml")),
-            Ok,
-        )
+        match &self.config {
+            Some(file) => Ok(file.clone()),
+            None => Ok(xdg_directory("XDG_CONFIG_HOME", ".config")?.join("alcove.toml")),
+        }
     }
 
     pub fn data_dir(&self) -> Result<DataDir> {
         DataDir::new(self.data_dir.clone())
     }
 
-    /// A flag wins over the file.
+    /// Reads the config. The flag `--users` wins over the file's `users`.
+    ///
+    /// A config that was named must exist, but the default one may be missing.
     pub fn load(&self) -> Result<Config> {
-        let file = self
-            .config_file()
-            .ok()
-            .filter(|file| self.config.is_some() || file.exists());
-        let mut config = file
-            .map(|file| Config::parse(&read_text(&file)?, &file))
-            .transpose()?
-            .unwrap_or_default();
-        config.users = self.users.clone().or(config.users);
+        let mut config = match self.config_file() {
+            Ok(file) if self.config.is_some() || file.exists() => {
+                Config::parse(&read_text(&file)?, &file)?
+            }
+            _ => Config::default(),
+        };
+
+        if let Some(users) = &self.users {
+            config.users = Some(users.clone());
+        }
         Ok(config)
     }
 
-    /// A host with these places and settings, and no store or plugin yet.
+    /// Returns a builder with these locations and the config's settings, but no store or plugin.
     pub fn builder(&self, config: &Config, purpose: Purpose) -> Result<Builder> {
         let mut builder = Host::builder()
             .data_dir(self.data_dir()?.0)
             .limits(config.limits.clone());
-        builder = self
-            .config_file()
-            .into_iter()
-            .fold(builder, Builder::protect);
-        builder = config.users.iter().fold(builder, Builder::users);
-        let zone = config
-            .usage
-            .timezone
-            .as_deref()
-            .map(TimeZone::get)
-            .transpose();
-        let zone = zone.map_err(|error| Error::invalid(format!("usage.timezone: {error}")))?;
+        if let Ok(file) = self.config_file() {
+            builder = builder.protect(file);
+        }
+        if let Some(file) = &config.users {
+            builder = builder.users(file);
+        }
+
         Ok(builder.options(CommandOptions {
             purpose,
             compile_in_child: true,
             metrics: config.metrics.unwrap_or(true),
             audit: config.audit.unwrap_or(true),
-            usage_zone: zone.unwrap_or(TimeZone::UTC),
+            usage_zone: config.usage.time_zone()?,
         }))
     }
 
-    /// A host of one plugin, for a command that works with or without a running daemon.
+    /// Returns a host of one plugin, for a command that works with or without a running daemon.
     pub async fn bare_host(&self, config: &Config, plugin: Plugin) -> Result<Host> {
-        self.builder(config, Purpose::OneCommand)?
-            .plugin(plugin)
-            .build()
-            .await
+        let builder = self.builder(config, Purpose::OneCommand)?;
+        builder.plugin(plugin).build().await
     }
 }

@@ -1,12 +1,24 @@
-//! The `[homes]` table.
+//! The config's `[homes]` table, which says where Homes and team folders are stored.
+//!
+//! The table is parsed even in a build without the `files-bridge` feature, so that the refusal can
+//! name the feature.
 
 use std::path::{Path, PathBuf};
 
+#[cfg(feature = "files-bridge")]
+use alcove_core::fs::{read_secret, real_path};
+use alcove_core::resource::{Error, Result};
+#[cfg(feature = "files-bridge")]
+use alcove_storage::bridge::{Bucket, Crypt, DirStore, Held, Homes, Storage};
 use serde::Deserialize;
 
 use crate::Builder;
-use alcove_core::resource::{Error, Result};
 
+/// The region of an S3 bucket whose config names none.
+#[cfg(feature = "files-bridge")]
+const DEFAULT_S3_REGION: &str = "us-east-1";
+
+/// The `[homes]` table.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(
@@ -16,14 +28,20 @@ use alcove_core::resource::{Error, Result};
 pub(super) struct HomesConfig {
     #[serde(default)]
     store: Store,
+    /// The directory of the store `dir`. The default is `homes` in the data directory.
     path: Option<PathBuf>,
+    /// The URL of a bucket.
     url: Option<String>,
+    /// The file that holds a bucket's credential.
     credential: Option<PathBuf>,
+    /// A file of certificate authorities to trust when connecting to a bucket.
     ca_file: Option<PathBuf>,
+    /// The region of an S3 bucket.
     region: Option<String>,
     crypt: Option<CryptConfig>,
 }
 
+/// The kind of storage: a local directory, or a bucket of one of three clouds.
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 enum Store {
@@ -34,6 +52,7 @@ enum Store {
     S3,
 }
 
+/// The `[homes.crypt]` table, which has everything encrypted before it is stored.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct CryptConfig {
@@ -42,90 +61,111 @@ struct CryptConfig {
 }
 
 impl HomesConfig {
-    /// All of them are among the daemon's own files.
-    pub fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let crypt = self.crypt.iter_mut().flat_map(|crypt| {
-            [&mut crypt.password_file]
-                .into_iter()
-                .chain(&mut crypt.salt_file)
-        });
-        self.path
-            .iter_mut()
-            .chain(&mut self.credential)
-            .chain(&mut self.ca_file)
-            .chain(crypt)
+    /// Returns every path that the table names. All of them count among the daemon's own files.
+    pub fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
+        let mut paths = Vec::new();
+        paths.extend(&mut self.path);
+        paths.extend(&mut self.credential);
+        paths.extend(&mut self.ca_file);
+        if let Some(crypt) = &mut self.crypt {
+            paths.push(&mut crypt.password_file);
+            paths.extend(&mut crypt.salt_file);
+        }
+        paths
     }
+}
 
-    #[cfg(not(feature = "files-bridge"))]
-    pub async fn add_to(self, _: Builder, _: &Path) -> Result<Builder> {
+#[cfg(not(feature = "files-bridge"))]
+impl HomesConfig {
+    /// Always fails, since this build has no Homes.
+    pub async fn add_to(self, _builder: Builder, _data_dir: &Path) -> Result<Builder> {
         Err(Error::invalid(
             "[homes] needs an Alcove that was built with the files-bridge feature",
         ))
     }
+}
 
-    #[cfg(feature = "files-bridge")]
-    pub async fn add_to(mut self, builder: Builder, data_dir: &Path) -> Result<Builder> {
-        let homes = async { alcove_storage::bridge::Homes::open(self.storage(data_dir)?).await };
-        let homes = homes.await.map_err(|error| error.context("[homes]"))?;
-        // A refreshed credential is written there first.
-        let draft = self
-            .credential
-            .as_ref()
-            .map(|file| alcove_core::fs::real_path(file).with_added_extension("draft"));
-        Ok(self
-            .paths()
-            .map(|path| path.clone())
-            .chain(draft)
-            .fold(builder, Builder::protect)
-            .homes(homes))
+#[cfg(feature = "files-bridge")]
+impl HomesConfig {
+    /// Opens the Homes and gives them to `builder`, with every path of the table protected.
+    pub async fn add_to(mut self, mut builder: Builder, data_dir: &Path) -> Result<Builder> {
+        let homes = self
+            .open(data_dir)
+            .await
+            .map_err(|error| error.context("[homes]"))?;
+
+        for path in self.paths_mut() {
+            builder = builder.protect(path);
+        }
+        if let Some(credential) = &self.credential {
+            // A refreshed credential is written to this draft first.
+            builder = builder.protect(real_path(credential).with_added_extension("draft"));
+        }
+        Ok(builder.homes(homes))
     }
 
-    #[cfg(feature = "files-bridge")]
-    fn storage(&self, data_dir: &Path) -> Result<alcove_storage::bridge::Storage> {
-        use alcove_core::fs::read_secret;
-        use alcove_storage::bridge::{Bucket, Crypt, DirStore, Held, Storage};
+    async fn open(&self, data_dir: &Path) -> Result<Homes> {
+        let mut storage = self.open_storage(data_dir)?;
+        if let Some(crypt) = &self.crypt {
+            storage = crypt.wrap(storage)?;
+        }
+        Homes::open(storage).await
+    }
+
+    /// Opens the directory or the bucket, and refuses any key that its kind of store does not take.
+    fn open_storage(&self, data_dir: &Path) -> Result<Storage> {
+        if self.region.is_some() && self.store != Store::S3 {
+            return Err(Error::invalid("only the store \"s3\" takes a region"));
+        }
 
         let ca_file = self.ca_file.as_deref();
-        let storage: Storage = match (self.store, &self.path, &self.url, &self.credential) {
-            (store, ..) if self.region.is_some() && store != Store::S3 => {
-                return Err(Error::invalid("only the store \"s3\" takes a region"));
+        match self.store {
+            Store::Dir => Ok(self.open_directory(data_dir)?.into()),
+            Store::Azure => {
+                let (url, credential) = self.bucket_url_and_credential()?;
+                let held = Held::from_file(credential, ca_file)?;
+                Ok(Bucket::azure(url, held, ca_file)?.into())
             }
-            (Store::Dir, path, None, None) if ca_file.is_none() => {
-                DirStore::open(path.clone().unwrap_or_else(|| data_dir.join("homes")))?.into()
+            Store::Gcs => {
+                let (url, credential) = self.bucket_url_and_credential()?;
+                let held = Held::from_file(credential, ca_file)?;
+                Ok(Bucket::gcs(url, held, ca_file)?.into())
             }
-            (Store::Dir, ..) => {
-                return Err(Error::invalid(
-                    "the store \"dir\" takes a path, and no url, credential or ca_file",
-                ));
+            Store::S3 => {
+                let (url, credential) = self.bucket_url_and_credential()?;
+                let region = self.region.as_deref().unwrap_or(DEFAULT_S3_REGION);
+                Ok(Bucket::s3(url, region, credential, ca_file)?.into())
             }
-            (Store::Azure, None, Some(url), Some(file)) => {
-                Bucket::azure(url, Held::from_file(file, ca_file)?, ca_file)?.into()
-            }
-            (Store::Gcs, None, Some(url), Some(file)) => {
-                Bucket::gcs(url, Held::from_file(file, ca_file)?, ca_file)?.into()
-            }
-            (Store::S3, None, Some(url), Some(file)) => Bucket::s3(
-                url,
-                self.region.as_deref().unwrap_or("us-east-1"),
-                file,
-                ca_file,
-            )?
-            .into(),
-            _ => {
-                return Err(Error::invalid(
-                    "a bucket takes a url and a credential, and no path",
-                ));
-            }
-        };
-        let Some(crypt) = &self.crypt else {
-            return Ok(storage);
-        };
-        let salt = crypt.salt_file.as_deref().map(read_secret).transpose()?;
-        Ok(Crypt::new(
-            storage,
-            &read_secret(&crypt.password_file)?,
-            salt.as_deref(),
-        )?
-        .into())
+        }
+    }
+
+    fn open_directory(&self, data_dir: &Path) -> Result<DirStore> {
+        if self.url.is_some() || self.credential.is_some() || self.ca_file.is_some() {
+            return Err(Error::invalid(
+                "the store \"dir\" takes a path, and no url, credential or ca_file",
+            ));
+        }
+
+        let path = self.path.clone().unwrap_or_else(|| data_dir.join("homes"));
+        DirStore::open(path)
+    }
+
+    fn bucket_url_and_credential(&self) -> Result<(&str, &Path)> {
+        match (&self.url, &self.credential) {
+            (Some(url), Some(credential)) if self.path.is_none() => Ok((url, credential)),
+            _ => Err(Error::invalid(
+                "a bucket takes a url and a credential, and no path",
+            )),
+        }
+    }
+}
+
+#[cfg(feature = "files-bridge")]
+impl CryptConfig {
+    /// Reads the secrets, and returns `storage` with encryption in front of it.
+    fn wrap(&self, storage: Storage) -> Result<Storage> {
+        let salt = self.salt_file.as_deref().map(read_secret).transpose()?;
+        let password = read_secret(&self.password_file)?;
+        Ok(Crypt::new(storage, &password, salt.as_deref())?.into())
     }
 }

@@ -1,117 +1,164 @@
-//! Accepting sockets, with or without TLS.
+//! Accepts sockets and serves HTTP on them, with or without TLS.
+//!
+//! The limits here on the number and the lifetime of sockets hold until a socket has become a
+//! WebSocket. From then on the host's own limits on connections apply to it.
 
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use alcove_core::fs::read_text;
+use alcove_core::resource::{Error, Limits, Result};
 use axum::Router;
+use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::net::sockopt;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::{self, ServerConfig};
 
-use alcove_core::fs::read_text;
-use alcove_core::resource::{Error, Limits, Result};
-
-/// Sockets that are not yet WebSockets, beyond the limit on those that are. It lets a refusal be sent.
+/// How many more sockets may be speaking HTTP than `limits.connections` allows WebSockets. The
+/// margin lets a refusal be sent.
 const SPARE_SOCKETS: usize = 256;
-/// A socket is closed after this many stalls' time unless it has become a WebSocket, since a client
-/// that never reads its answer would keep it for ever.
-const STALLS: u32 = 4;
-/// A peer that vanished without a word would otherwise keep its place and its watches for ever.
-const KEEPALIVE: Duration = Duration::from_secs(60);
 
-pub(crate) fn tls_acceptor(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
-    let no_pem =
-        |file: &Path, what: &str| Error::invalid(format!("{} holds no PEM {what}", file.display()));
-    let chain = CertificateDer::pem_slice_iter(read_text(certificate)?.as_bytes())
-        .collect::<Result<Vec<_>, _>>();
-    let chain = chain
-        .ok()
-        .filter(|chain| !chain.is_empty())
-        .ok_or_else(|| no_pem(certificate, "certificate"))?;
-    let secret = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes())
-        .map_err(|_| no_pem(key, "private key"))?;
-    let config = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()
-        .and_then(|config| config.with_no_client_auth().with_single_cert(chain, secret));
-    Ok(Arc::new(config.map_err(|error| {
-        Error::invalid(format!(
-            "{} does not go with {}: {error}",
-            key.display(),
-            certificate.display()
-        ))
-    })?)
-    .into())
+/// How long a socket may go without becoming a WebSocket, as a multiple of `limits.stall`. A client
+/// that never reads its response would otherwise keep the socket for ever.
+const HTTP_LIFETIME_IN_STALLS: u32 = 4;
+
+/// The size of a socket's HTTP buffer, which bounds the memory that a request's headers can take.
+const MAX_HTTP_BUFFER: usize = 64 * 1024;
+
+/// How long a socket is idle before TCP probes its peer. A peer that vanished without closing would
+/// otherwise keep its connection and its watches for ever.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(60);
+
+/// The time between one probe and the next.
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// The pause after a failed accept, so that a lasting failure does not make the loop spin.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+/// Returns an acceptor for the certificate chain and the private key in two PEM files.
+pub(super) fn tls_acceptor(certificate_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
+    let chain = read_certificate_chain(certificate_file)?;
+    let key = read_private_key(key_file)?;
+
+    let config = tls_config(chain, key).map_err(|error| {
+        let key_file = key_file.display();
+        let certificate_file = certificate_file.display();
+        let message = format!("{key_file} does not go with {certificate_file}: {error}");
+        Error::invalid(message).with_source(error)
+    })?;
+    Ok(TlsAcceptor::from(Arc::new(config)))
 }
 
-/// Never returns.
-pub(crate) async fn listen(
+fn read_certificate_chain(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let pem = read_text(file)?;
+    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    match chain {
+        Ok(chain) if !chain.is_empty() => Ok(chain),
+        _ => Err(missing_pem(file, "certificate")),
+    }
+}
+
+fn read_private_key(file: &Path) -> Result<PrivateKeyDer<'static>> {
+    let pem = read_text(file)?;
+    PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| missing_pem(file, "private key"))
+}
+
+fn missing_pem(file: &Path, what: &str) -> Error {
+    Error::invalid(format!("{} holds no PEM {what}", file.display()))
+}
+
+fn tls_config(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> Result<ServerConfig, rustls::Error> {
+    ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
+}
+
+/// Accepts sockets, and serves `router` on each in a task of its own. It never returns.
+pub(super) async fn listen(
     listener: TcpListener,
     router: Router,
     tls: Option<TlsAcceptor>,
     limits: Limits,
 ) {
-    let (stall, places) = (
-        limits.stall.0,
-        limits
-            .connections
-            .saturating_add(SPARE_SOCKETS)
-            .min(Semaphore::MAX_PERMITS),
-    );
-    let places = Arc::new(Semaphore::new(places));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let stall_timeout = limits.stall.0;
+    let max_sockets = limits.connections.saturating_add(SPARE_SOCKETS);
+    let permits = Arc::new(Semaphore::new(max_sockets.min(Semaphore::MAX_PERMITS)));
+
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let socket = match listener.accept().await {
-            Ok((socket, _)) => socket,
+            Ok((socket, _peer)) => socket,
             Err(error) => {
-                // Out of descriptors, most likely, which passes.
+                // The likeliest cause is a lack of file descriptors, which passes.
                 tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                sleep(ACCEPT_RETRY_DELAY).await;
                 continue;
             }
         };
-        let (router, tls) = (router.clone(), tls.clone());
         let _ = socket.set_nodelay(true);
-        let _ = sockopt::set_socket_keepalive(&socket, true)
-            .and_then(|()| sockopt::set_tcp_keepidle(&socket, KEEPALIVE))
-            .and_then(|()| sockopt::set_tcp_keepintvl(&socket, KEEPALIVE / 4));
+        let _ = enable_keepalive(&socket);
+
+        let router = router.clone();
+        let tls = tls.clone();
         tokio::spawn(async move {
-            let _place = place;
-            match tls {
-                None => speak_http(socket, router, stall).await,
-                Some(tls) => {
-                    if let Ok(Ok(socket)) = timeout(stall, tls.accept(socket)).await {
-                        speak_http(socket, router, stall).await;
-                    }
-                }
-            }
+            let _permit = permit;
+            serve_socket(socket, router, tls, stall_timeout).await;
         });
     }
 }
 
-async fn speak_http(
-    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+fn enable_keepalive(socket: &TcpStream) -> rustix::io::Result<()> {
+    sockopt::set_socket_keepalive(socket, true)?;
+    sockopt::set_tcp_keepidle(socket, KEEPALIVE_IDLE)?;
+    sockopt::set_tcp_keepintvl(socket, KEEPALIVE_INTERVAL)
+}
+
+/// Serves HTTP on a socket, after a TLS handshake if there is an acceptor.
+async fn serve_socket(
+    socket: TcpStream,
     router: Router,
-    stall: Duration,
+    tls: Option<TlsAcceptor>,
+    stall_timeout: Duration,
 ) {
-    let mut http = hyper::server::conn::http1::Builder::new();
+    let Some(tls) = tls else {
+        return serve_http(socket, router, stall_timeout).await;
+    };
+    if let Ok(Ok(stream)) = timeout(stall_timeout, tls.accept(socket)).await {
+        serve_http(stream, router, stall_timeout).await;
+    }
+}
+
+/// Returns once the stream has closed, has become a WebSocket, or has outlived its time.
+async fn serve_http(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    stall_timeout: Duration,
+) {
+    let mut http = http1::Builder::new();
     http.timer(TokioTimer::new())
-        .header_read_timeout(stall)
-        .max_buf_size(64 * 1024);
-    let mut connection = std::pin::pin!(
-        http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
-            .with_upgrades()
-    );
-    if timeout(stall * STALLS, connection.as_mut()).await.is_err() {
+        .header_read_timeout(stall_timeout)
+        .max_buf_size(MAX_HTTP_BUFFER);
+    let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
+    let mut connection = pin!(connection.with_upgrades());
+
+    let lifetime = stall_timeout * HTTP_LIFETIME_IN_STALLS;
+    if timeout(lifetime, connection.as_mut()).await.is_err() {
+        // A request that is under way gets as long again to finish.
         connection.as_mut().graceful_shutdown();
-        let _ = timeout(stall * STALLS, connection).await;
+        let _ = timeout(lifetime, connection).await;
     }
 }

@@ -3,25 +3,19 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::time::Duration;
 
-const HUGE_PAGE: usize = 2 << 20;
-const TRIM_EVERY: Duration = Duration::from_secs(5);
+/// The size of a transparent huge page.
+const HUGE_PAGE: usize = 2 * 1024 * 1024;
 
-/// The system's allocator, with huge pages for large payloads: faulting in small ones costs more
-/// than encoding them.
+/// The smallest block that is given huge pages. It holds a whole one, however it is aligned.
+const MIN_ADVISED_SIZE: usize = 2 * HUGE_PAGE;
+
+/// How often free memory is given back to the system.
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The system's allocator, which also asks for huge pages for large blocks.
+///
+/// Faulting in a large payload one small page at a time costs more than encoding it.
 pub struct Allocator;
-
-#[expect(
-    unsafe_code,
-    reason = "the range is inside the block, and the advice changes none of its bytes"
-)]
-fn with_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
-    if size >= 2 * HUGE_PAGE && !block.is_null() {
-        let skipped = block.align_offset(HUGE_PAGE);
-        let length = (size - skipped) / HUGE_PAGE * HUGE_PAGE;
-        unsafe { libc::madvise(block.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
-    }
-    block
-}
 
 #[expect(
     unsafe_code,
@@ -29,11 +23,15 @@ fn with_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
 )]
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        with_huge_pages(unsafe { System.alloc(layout) }, layout.size())
+        let block = unsafe { System.alloc(layout) };
+        advise_huge_pages(block, layout.size());
+        block
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        with_huge_pages(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        let block = unsafe { System.alloc_zeroed(layout) };
+        advise_huge_pages(block, layout.size());
+        block
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
@@ -45,10 +43,28 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-/// glibc keeps what a burst has freed until it is told otherwise.
-pub(super) async fn give_back_what_is_free() {
+/// Asks the kernel to back the aligned part of a newly allocated block with huge pages.
+#[expect(
+    unsafe_code,
+    reason = "the range is inside the block, and the advice changes none of its bytes"
+)]
+fn advise_huge_pages(block: *mut u8, size: usize) {
+    if size < MIN_ADVISED_SIZE || block.is_null() {
+        return;
+    }
+
+    let offset = block.align_offset(HUGE_PAGE);
+    let length = (size - offset) / HUGE_PAGE * HUGE_PAGE;
+    unsafe { libc::madvise(block.add(offset).cast(), length, libc::MADV_HUGEPAGE) };
+}
+
+/// Gives free memory back to the system at intervals. It never returns.
+///
+/// glibc keeps what a burst of work has freed until it is told otherwise.
+pub(super) async fn trim_periodically() {
     loop {
-        tokio::time::sleep(TRIM_EVERY).await;
+        tokio::time::sleep(TRIM_INTERVAL).await;
+
         #[cfg(target_env = "gnu")]
         #[expect(unsafe_code, reason = "it touches only memory that is free")]
         let _ = tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await;

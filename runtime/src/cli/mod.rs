@@ -1,4 +1,9 @@
-//! The two commands. This is public only for the binaries, and is no stable API.
+//! The `alcove` command, which runs the daemon and manages its providers and people.
+//!
+//! This module is public only for the binary, and is no stable API.
+//!
+//! Here and in the modules below, clap turns the doc comments of an argument type into `--help`
+//! text. A note for the reader of the code is therefore a plain `//` comment on those types.
 
 mod config;
 mod homes;
@@ -13,26 +18,35 @@ mod usage;
 
 use std::process::ExitCode;
 
-use alcove_client::{output, run, suite};
+use alcove_client::suite::{self, Subject};
+use alcove_client::{output, run};
+use alcove_core::resource::{Error, Result};
+use alcove_storage::access::Table;
 use clap::{CommandFactory, Parser, Subcommand};
+use serde_json::json;
 
 pub use self::memory::Allocator;
-use alcove_core::resource::Error;
-use alcove_storage::access::Table;
 
-#[derive(Parser)]
-#[command(name = "alcove", version, about = "Serves resources by URI over the Agent Host Protocol", after_help = EXAMPLES)]
-struct Alcove {
-    #[command(subcommand)]
-    command: Command,
-}
-
+/// The text at the end of `alcove --help`.
 const EXAMPLES: &str = "Examples:
   alcove serve --plugin builtin:mem
   alcove provider new notes
   alcove user add ana --role member --users users.json
 
 Resources are reached with alcovectl.";
+
+// The whole command line.
+#[derive(Parser)]
+#[command(
+    name = "alcove",
+    version,
+    about = "Serves resources by URI over the Agent Host Protocol",
+    after_help = EXAMPLES
+)]
+struct Alcove {
+    #[command(subcommand)]
+    command: Command,
+}
 
 #[derive(Subcommand)]
 enum Command {
@@ -70,39 +84,53 @@ enum Command {
     Compile { memory: u64, seconds: u64 },
 }
 
-/// The `alcove` binary.
+/// Parses the process's arguments and runs the command that they name.
 pub fn alcove() -> ExitCode {
-    let command = Alcove::parse().command;
-    if let Command::Compile { memory, seconds } = command {
-        return alcove_sandbox::compile_for_parent(memory, seconds);
+    match Alcove::parse().command {
+        // The compiler's child process needs neither an async runtime nor a log.
+        Command::Compile { memory, seconds } => alcove_sandbox::compile_for_parent(memory, seconds),
+        command => run("alcove", command.run()),
     }
-    run("alcove", async {
-        if !matches!(command, Command::Serve(_)) {
-            log::start_quietly()?;
+}
+
+impl Command {
+    async fn run(self) -> Result<()> {
+        // The daemon starts its own log, in the format that its flags choose.
+        if !matches!(self, Self::Serve(_)) {
+            log::start_for_command()?;
         }
-        match command {
-            Command::Serve(serve) => serve.run().await,
-            Command::Provider(command) => command.run().await,
-            Command::User(command) => command.run().await,
-            Command::Team(command) => command.run(Table::Team).await,
-            Command::Project(command) => command.run(Table::Project).await,
-            Command::Role(command) => command.run(Table::Role).await,
-            Command::Usage(usage) => usage.run().await,
-            Command::Completions { shell } => output::completions(shell, Alcove::command()),
-            Command::Suite { url, root, record } => {
-                let record = record
-                    .map(|text| serde_json::from_str(&text))
-                    .transpose()
-                    .map_err(Error::invalid)?;
-                let subject = suite::Subject {
-                    root,
-                    is_records: record.is_some(),
-                    samples: Vec::new(),
-                    record,
-                };
-                output::json(&serde_json::json!(suite::run(&url, subject).await?))
-            }
-            Command::Compile { .. } => Ok(()),
+
+        match self {
+            Self::Serve(serve) => serve.run().await,
+            Self::Provider(command) => command.run().await,
+            Self::User(command) => command.run().await,
+            Self::Team(command) => command.run(Table::Team).await,
+            Self::Project(command) => command.run(Table::Project).await,
+            Self::Role(command) => command.run(Table::Role).await,
+            Self::Usage(usage) => usage.run().await,
+            Self::Completions { shell } => output::completions(shell, Alcove::command()),
+            Self::Suite { url, root, record } => run_suite(&url, root, record.as_deref()).await,
+            // `alcove` runs this one itself, before there is a runtime.
+            Self::Compile { .. } => Ok(()),
         }
-    })
+    }
+}
+
+/// Runs the behaviour suite under `root` on the host at `url`, and prints the verdicts as JSON.
+///
+/// `record` is the JSON of a valid record, and is given only for a scheme of records.
+async fn run_suite(url: &str, root: String, record: Option<&str>) -> Result<()> {
+    let record = record
+        .map(serde_json::from_str)
+        .transpose()
+        .map_err(|error| Error::invalid(&error).with_source(error))?;
+    let subject = Subject {
+        root,
+        is_records: record.is_some(),
+        samples: Vec::new(),
+        record,
+    };
+
+    let verdicts = suite::run(url, subject).await?;
+    output::json(&json!(verdicts))
 }

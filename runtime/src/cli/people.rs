@@ -1,15 +1,18 @@
-//! `alcove user|team|project|role`, through the same provider that a client uses.
+//! `alcove user`, `alcove team`, `alcove project` and `alcove role`.
+//!
+//! Each manages one table of the users file, through the same provider that a client uses.
 
+use alcove_client::output::{self, plain};
+use alcove_core::resource::{Error, Result, Uri};
+use alcove_storage::access::{Table, Users, new_token};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::config::Places;
-use crate::{Host, Plugin, Write};
-use alcove_client::output::{self, plain};
-use alcove_core::resource::{Error, Result, Uri};
-use alcove_storage::access::{Table, new_token};
+use crate::{Plugin, Session, Write};
 
+// The subcommands that every table has. `New` holds the flags that set the fields of a record.
 #[derive(Subcommand)]
 pub(super) enum Command<New: Args> {
     /// List them
@@ -39,6 +42,7 @@ pub(super) enum Command<New: Args> {
     },
 }
 
+// The subcommands of `alcove user`.
 #[derive(Subcommand)]
 pub(super) enum UserCommand {
     #[command(flatten)]
@@ -51,6 +55,7 @@ pub(super) enum UserCommand {
     },
 }
 
+// The fields of a person's record.
 #[derive(Args, Serialize)]
 pub(super) struct NewUser {
     /// admin, member, guest or a role of the file [default: guest]
@@ -67,6 +72,7 @@ pub(super) struct NewUser {
     account: Option<String>,
 }
 
+// The fields of a team's or a project's record.
 #[derive(Args, Serialize)]
 pub(super) struct NewTitled {
     /// What people see it called
@@ -74,6 +80,7 @@ pub(super) struct NewTitled {
     title: Option<String>,
 }
 
+// The fields of a role's record.
 #[derive(Args, Serialize)]
 pub(super) struct NewRole {
     /// SUBJECT:OPERATION, such as file:read
@@ -86,83 +93,12 @@ pub(super) struct NewRole {
     grants: Vec<String>,
 }
 
-async fn host(places: &Places) -> Result<Host> {
-    let config = places.load()?;
-    if config.users.is_none() {
-        return Err(Error::invalid(
-            "no users file is named: give --users FILE, or set `users` in the config",
-        ));
-    }
-    places.bare_host(&config, Plugin::builtin("people")).await
-}
-
-fn uri(table: Table, id: &str) -> Result<String> {
-    let uri = Uri::from_parts(table.scheme(), id, &[]).filter(|uri| !uri.is_root());
-    uri.map(|uri| uri.to_string())
-        .ok_or_else(|| Error::invalid(format!("{id:?} cannot be an id")))
-}
-
-fn describe(table: Table, record: &Value) -> String {
-    let field = |name: &str| Some(plain(&record[name])).filter(|text| !text.is_empty());
-    let parts = match table {
-        Table::User => vec![
-            Some(format!(
-                "({})",
-                field("roles").unwrap_or_else(|| "no roles".to_owned())
-            )),
-            field("grants").or(Some("nothing".to_owned())),
-            Some(
-                if record["trusted"] == true {
-                    "trusted"
-                } else {
-                    "sign-in"
-                }
-                .to_owned(),
-            ),
-            field("issuer"),
-            field("rolesFrom").map(|claim| format!("rolesFrom={claim}")),
-            field("memberships").map(|memberships| format!("of {memberships}")),
-            field("primary").map(|primary| format!("primary {primary}")),
-        ],
-        Table::Team | Table::Project => vec![field("title")],
-        Table::Role => vec![field("grants")],
-    };
-    field("id")
-        .into_iter()
-        .chain(parts.into_iter().flatten())
-        .collect::<Vec<_>>()
-        .join("  ")
-}
-
-/// Leaves out the fields whose flags were not given. A flag with an empty value clears its field.
-fn given_fields(mut record: Value) -> Value {
-    if let Some(fields) = record.as_object_mut() {
-        fields.retain(|_, value| !value.is_null() && *value != json!([]));
-        let is_blank = |value: &Value| value.as_str().is_some_and(|text| text.trim().is_empty());
-        for value in fields.values_mut() {
-            match value {
-                Value::Array(items) => items.retain(|item| !is_blank(item)),
-                value if is_blank(value) => *value = Value::Null,
-                _ => {}
-            }
-        }
-    }
-    record
-}
-
 impl<New: Args + Serialize> Command<New> {
     pub async fn run(self, table: Table) -> Result<()> {
         match self {
             Self::List { places, json } => {
-                let (session, mut records) = (host(&places).await?.operator(), Vec::new());
-                for entry in session.list(&format!("{}://", table.scheme())).await? {
-                    records.push(
-                        serde_json::from_slice(
-                            &session.read(&uri(table, &entry.name)?).await?.data,
-                        )
-                        .map_err(Error::failed)?,
-                    );
-                }
+                let session = open_session(&places).await?;
+                let records = read_records(&session, table).await?;
                 if json {
                     output::json(&records.into())
                 } else {
@@ -175,20 +111,17 @@ impl<New: Args + Serialize> Command<New> {
                 update,
                 places,
             } => {
-                let mut write = Write::new(given_fields(json!(fields)).to_string());
+                let record = given_fields(json!(fields));
+                let mut write = Write::new(record.to_string());
                 write.create_only = !update;
-                host(&places)
-                    .await?
-                    .operator()
-                    .write(&uri(table, &id)?, write)
-                    .await
+
+                let session = open_session(&places).await?;
+                session.write(&record_uri(table, &id)?, write).await
             }
             Self::Rm { id, places } => {
-                host(&places)
-                    .await?
-                    .operator()
-                    .delete(&uri(table, &id)?, false)
-                    .await
+                let session = open_session(&places).await?;
+                let recursive = false;
+                session.delete(&record_uri(table, &id)?, recursive).await
             }
         }
     }
@@ -198,19 +131,123 @@ impl UserCommand {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Common(command) => command.run(Table::User).await,
-            // No provider can set a token, so this goes to the file itself.
-            Self::Token { id, places } => {
-                let file = places
-                    .load()?
-                    .users
-                    .ok_or_else(|| Error::invalid("no users file is named: give --users FILE"))?;
-                let token = new_token()?;
-                let given = token.clone();
-                alcove_storage::access::Users::new(file)
-                    .edit(move |users| users.set_token(&id, &given))
-                    .await?;
-                output::line(token)
-            }
+            Self::Token { id, places } => replace_token(id, &places).await,
         }
     }
+}
+
+/// Gives a person a new token, and prints it.
+///
+/// No provider can set a token, so this edits the users file itself.
+async fn replace_token(id: String, places: &Places) -> Result<()> {
+    let Some(file) = places.load()?.users else {
+        return Err(Error::invalid("no users file is named: give --users FILE"));
+    };
+
+    let token = new_token()?;
+    let token_to_set = token.clone();
+    Users::new(file)
+        .edit(move |users| users.set_token(&id, &token_to_set))
+        .await?;
+    output::line(token)
+}
+
+/// Returns the operator's session on a host whose only plugin is the `people` provider.
+async fn open_session(places: &Places) -> Result<Session> {
+    let config = places.load()?;
+    if config.users.is_none() {
+        return Err(Error::invalid(
+            "no users file is named: give --users FILE, or set `users` in the config",
+        ));
+    }
+
+    let host = places.bare_host(&config, Plugin::builtin("people")).await?;
+    Ok(host.operator())
+}
+
+fn record_uri(table: Table, id: &str) -> Result<String> {
+    match Uri::from_parts(table.scheme(), id, &[]) {
+        Some(uri) if !uri.is_root() => Ok(uri.to_string()),
+        _ => Err(Error::invalid(format!("{id:?} cannot be an id"))),
+    }
+}
+
+async fn read_records(session: &Session, table: Table) -> Result<Vec<Value>> {
+    let root = format!("{}://", table.scheme());
+    let mut records = Vec::new();
+    for entry in session.list(&root).await? {
+        let content = session.read(&record_uri(table, &entry.name)?).await?;
+        let record = serde_json::from_slice(&content.data).map_err(Error::from_source)?;
+        records.push(record);
+    }
+    Ok(records)
+}
+
+/// Returns the line that `list` prints for a record.
+fn describe(table: Table, record: &Value) -> String {
+    let mut columns = Vec::new();
+    columns.extend(field_text(record, "id"));
+    match table {
+        Table::User => columns.extend(user_columns(record)),
+        Table::Team | Table::Project => columns.extend(field_text(record, "title")),
+        Table::Role => columns.extend(field_text(record, "grants")),
+    }
+    columns.join("  ")
+}
+
+/// Returns what `list` prints after a person's id.
+fn user_columns(user: &Value) -> Vec<String> {
+    let roles = field_text(user, "roles").unwrap_or_else(|| "no roles".to_owned());
+    let grants = field_text(user, "grants").unwrap_or_else(|| "nothing".to_owned());
+    let trust = if user["trusted"] == true {
+        "trusted"
+    } else {
+        "sign-in"
+    };
+    let mut columns = vec![format!("({roles})"), grants, trust.to_owned()];
+
+    if let Some(issuer) = field_text(user, "issuer") {
+        columns.push(issuer);
+    }
+    if let Some(claim) = field_text(user, "rolesFrom") {
+        columns.push(format!("rolesFrom={claim}"));
+    }
+    if let Some(memberships) = field_text(user, "memberships") {
+        columns.push(format!("of {memberships}"));
+    }
+    if let Some(primary) = field_text(user, "primary") {
+        columns.push(format!("primary {primary}"));
+    }
+    columns
+}
+
+/// Returns a field as plain text, or `None` if it is missing or empty.
+fn field_text(record: &Value, name: &str) -> Option<String> {
+    let text = plain(&record[name]);
+    if text.is_empty() { None } else { Some(text) }
+}
+
+/// Turns the serialized flags of `add` into the record to write.
+///
+/// A field whose flag was not given is left out. A flag with a blank value clears its field, which
+/// is written as null or as an empty list.
+fn given_fields(mut record: Value) -> Value {
+    let Some(fields) = record.as_object_mut() else {
+        return record;
+    };
+
+    fields.retain(|_, value| !value.is_null() && *value != json!([]));
+    for value in fields.values_mut() {
+        if let Value::Array(items) = value {
+            items.retain(|item| !is_blank(item));
+        } else if is_blank(value) {
+            *value = Value::Null;
+        }
+    }
+    record
+}
+
+/// Returns whether `value` is a string of nothing but whitespace.
+fn is_blank(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.trim().is_empty())
 }

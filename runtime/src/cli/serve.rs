@@ -1,26 +1,35 @@
-//! `alcove serve`
+//! `alcove serve`, which runs the daemon.
+//!
+//! It builds a host from the config and the flags, and serves it until SIGTERM or SIGINT. The first
+//! such signal lets the calls under way finish, and a second one stops the daemon without them.
+//! SIGHUP reloads the plugins.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 
-use clap::Args;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::task::AbortOnDropHandle;
-
-use super::config::Places;
-use super::token::token_in;
-use super::{listener, log, memory};
-use crate::{Builder, Files, Host, Plugin};
-use alcove_client::data_dir::Address;
+use alcove_client::data_dir::{Address, DataDir};
 use alcove_client::output;
 use alcove_core::resource::{Error, Result, Uri};
 use alcove_core::text::printable;
+use axum::Router;
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 
-/// Room for a crowd that reconnects all at once.
+use super::config::Places;
+use super::{listener, log, memory, token};
+use crate::host::Purpose;
+use crate::{Files, Host, Plugin};
+
+/// The most connections that may wait to be accepted. Many clients may reconnect all at once.
 const BACKLOG: u32 = 4096;
 
+// The arguments of `alcove serve`.
 #[derive(Args)]
 #[command(after_help = "Examples:
   alcove serve --plugin builtin:mem --plugin notes=./notes.wasm
@@ -35,7 +44,13 @@ pub(super) struct Serve {
     #[arg(long, default_value_t = 9187)]
     port: u16,
     /// The operator's token [default: one that is made in the data directory]
-    #[arg(long, value_name = "TOKEN", group = "token", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(
+        long,
+        value_name = "TOKEN",
+        group = "token",
+        allow_hyphen_values = true,
+        value_parser = NonEmptyStringValueParser::new()
+    )]
     connection_token: Option<String>,
     /// The same from a file, which is made if it is missing
     #[arg(long, value_name = "FILE", group = "token")]
@@ -66,187 +81,274 @@ pub(super) struct Serve {
     tls_key: Option<PathBuf>,
 }
 
-fn plugin_from_flag(text: &str) -> Plugin {
-    match text
-        .split_once('=')
-        .filter(|(scheme, _)| Uri::is_scheme(scheme))
-    {
-        Some((scheme, source)) => Plugin::new(source.to_owned().into()).scheme(scheme),
-        None => Plugin::new(text.to_owned().into()),
-    }
-}
-
 impl Serve {
     pub async fn run(self) -> Result<()> {
-        let _log = log::start(self.log_format)?;
-        let listen_for = |kind| signal(kind).map_err(Error::failed);
-        let (mut terminate, mut interrupt) = (
-            listen_for(SignalKind::terminate())?,
-            listen_for(SignalKind::interrupt())?,
-        );
-        let hangups = listen_for(SignalKind::hangup())?;
-        // A write past the limit on a file's size is then an error, not the end of the daemon.
-        let _oversize = listen_for(SignalKind::from_raw(libc::SIGXFSZ))?;
-        let mut stop =
-            async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
-        let most_files = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: most_files,
-                maximum: most_files,
-            },
-        );
+        let _log_guard = log::start_for_daemon(self.log_format)?;
+        let mut stop = StopSignals::catch()?;
+        let hangups = catch_signal(SignalKind::hangup())?;
+        // With this signal caught, a write past the limit on a file's size is an error, and not
+        // the end of the daemon.
+        let _file_too_large = catch_signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+        raise_open_file_limit();
 
-        let tls = self
-            .tls_cert
-            .as_ref()
-            .zip(self.tls_key.as_ref())
-            .map(|(certificate, key)| listener::tls_acceptor(certificate, key))
-            .transpose()?;
-        let host = tokio::select! { host = self.build() => host?, () = stop() => return Ok(()) };
+        let tls = self.tls_acceptor()?;
+        let host = tokio::select! {
+            host = self.build_host() => host?,
+            () = stop.recv() => return Ok(()),
+        };
         if self.check {
-            self.connection_token_file
-                .iter()
-                .filter(|file| file.exists())
-                .try_for_each(|file| token_in(file).map(drop))?;
-            return output::line(format!("ok: {} plugins load", host.plugin_count()));
+            return self.finish_check(&host);
         }
-        let data_dir = self.places.data_dir()?;
-        let takes_token = self.connection_token.is_none()
-            && self.connection_token_file.is_none()
-            && !self.without_connection_token;
-        let router = match (&self.connection_token, &self.connection_token_file) {
-            _ if self.without_connection_token => host.router_without_token(),
-            (Some(token), _) => host.router(token),
-            (None, file) => host.router(&token_in(
-                &file.clone().unwrap_or_else(|| data_dir.token_file()),
-            )?),
-        };
-        let listener = self.bind().await?;
-        let (bound, scheme) = (
-            listener.local_addr().map_err(Error::failed)?,
-            if tls.is_some() { "wss" } else { "ws" },
-        );
-        if !bound.ip().is_loopback() && tls.is_none() {
-            tracing::warn!(
-                "listening beyond loopback without TLS, so tokens and files travel in the clear: use --tls-cert and --tls-key"
-            );
-        }
-        let local = if bound.ip().is_unspecified() {
-            SocketAddr::from(([127, 0, 0, 1], bound.port()))
-        } else {
-            bound
-        };
-        data_dir.record(&Address {
-            url: format!("{scheme}://{local}"),
-            pid: std::process::id(),
-            takes_token,
-        })?;
-        let listening = AbortOnDropHandle::new(tokio::spawn(listener::listen(
-            listener,
-            router,
-            tls,
-            host.limits().clone(),
-        )));
-        output::line(format!("alcove is listening on {scheme}://{bound}"))?;
 
+        let data_dir = self.places.data_dir()?;
+        let accept_task = self.start_listening(&host, &data_dir, tls).await?;
+
+        // Only the first branch ever finishes. The others are the daemon's background work.
         tokio::select! {
-            () = stop() => tracing::info!("stopping once the calls under way have finished"),
-            () = memory::give_back_what_is_free() => {}
-            () = self.reload_at(hangups, &host) => {}
+            () = stop.recv() => tracing::info!("stopping once the calls under way have finished"),
+            () = memory::trim_periodically() => {}
+            () = self.reload_on_hangup(hangups, &host) => {}
             () = host.follow_plugin_files(), if self.reload => {}
         }
-        drop(listening);
-        data_dir.forget_address();
+
+        drop(accept_task);
+        data_dir.remove_own_address();
         tokio::select! {
             () = host.shutdown() => Ok(()),
-            () = stop() => Err(Error::failed("stopped before the calls under way had finished")),
+            () = stop.recv() => {
+                Err(Error::failed("stopped before the calls under way had finished"))
+            }
         }
     }
 
-    async fn build(&self) -> Result<Host> {
-        let config = self.places.load()?;
-        let mut builder = self.places.builder(&config, crate::host::Purpose::Serve)?;
-        builder = self
-            .connection_token_file
-            .iter()
-            .chain(&self.tls_key)
-            .chain(&self.tls_cert)
-            .fold(builder, Builder::protect);
-        if let Some(homes) = config.homes {
-            builder = homes.add_to(builder, &self.places.data_dir()?.0).await?;
+    /// Returns `None` if the flags ask for no TLS.
+    fn tls_acceptor(&self) -> Result<Option<TlsAcceptor>> {
+        match (&self.tls_cert, &self.tls_key) {
+            (Some(certificate), Some(key)) => listener::tls_acceptor(certificate, key).map(Some),
+            _ => Ok(None),
         }
-        let paths = [self.paths.clone(), config.paths]
-            .into_iter()
-            .find(|paths| !paths.is_empty())
-            .unwrap_or_else(|| vec![".".into()]);
-        let plugins = if self.plugins.is_empty() {
-            config.plugins
-        } else {
-            self.plugins
-                .iter()
-                .map(|text| plugin_from_flag(text))
-                .collect()
-        };
-        let host = plugins
-            .into_iter()
-            .fold(builder, Builder::plugin)
-            .files(paths.into_iter().fold(Files::new(), Files::path))
-            .build()
-            .await?;
-        match config.users {
-            // With a malformed one the daemon starts all the same, so that the operator can get in.
-            Some(file) if file.exists() => {
-                let checked = host.check_users_file().await;
-                if self.check {
-                    checked?;
-                }
-            }
-            Some(file) => tracing::warn!(
-                "there is no users file {file:?} yet, so only the operator can sign in"
-            ),
-            _ => {}
+    }
+
+    /// Reads the config and builds the host, which loads every plugin.
+    async fn build_host(&self) -> Result<Host> {
+        let config = self.places.load()?;
+        let mut builder = self.places.builder(&config, Purpose::Serve)?;
+
+        let own_files = [&self.connection_token_file, &self.tls_key, &self.tls_cert];
+        for file in own_files.into_iter().flatten() {
+            builder = builder.protect(file);
+        }
+        if let Some(homes) = config.homes {
+            let data_dir = self.places.data_dir()?;
+            builder = homes.add_to(builder, &data_dir.0).await?;
+        }
+        for plugin in self.plugins(config.plugins) {
+            builder = builder.plugin(plugin);
+        }
+        let mut files = Files::new();
+        for path in self.starting_paths(config.paths) {
+            files = files.path(path);
+        }
+
+        let host = builder.files(files).build().await?;
+        if let Some(file) = &config.users {
+            self.check_users_file(&host, file).await?;
         }
         Ok(host)
     }
 
-    async fn bind(&self) -> Result<TcpListener> {
-        let bind = async {
-            let address = tokio::net::lookup_host((self.host.as_str(), self.port))
-                .await?
-                .next()
-                .ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-            let socket = if address.is_ipv4() {
-                TcpSocket::new_v4()
-            } else {
-                TcpSocket::new_v6()
-            }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            socket.listen(BACKLOG)
-        };
-        let advice = |error| {
-            Error::failed(format!(
-                "cannot listen on {}:{}: {error}; choose another --host or --port",
-                self.host, self.port
-            ))
-        };
-        bind.await.map_err(advice)
+    /// Returns the plugins of the flags or, if there are none, those of the config.
+    fn plugins(&self, from_config: Vec<Plugin>) -> Vec<Plugin> {
+        if self.plugins.is_empty() {
+            return from_config;
+        }
+        self.plugins.iter().map(|flag| parse_plugin(flag)).collect()
     }
 
-    async fn reload_at(&self, mut hangups: tokio::signal::unix::Signal, host: &Host) {
+    /// Returns the paths of the flags, or else those of the config, or else the current directory.
+    fn starting_paths(&self, from_config: Vec<PathBuf>) -> Vec<PathBuf> {
+        if !self.paths.is_empty() {
+            self.paths.clone()
+        } else if !from_config.is_empty() {
+            from_config
+        } else {
+            vec![PathBuf::from(".")]
+        }
+    }
+
+    /// Reads the users file, or warns that it is missing.
+    ///
+    /// A malformed file is an error only under `--check`. The daemon starts all the same, so that
+    /// the operator can get in.
+    async fn check_users_file(&self, host: &Host, file: &Path) -> Result<()> {
+        if !file.exists() {
+            tracing::warn!("there is no users file {file:?} yet, so only the operator can sign in");
+            return Ok(());
+        }
+
+        let outcome = host.check_users_file().await;
+        if self.check { outcome } else { Ok(()) }
+    }
+
+    /// Does what is left of `--check` once the host is built. It makes no token file.
+    fn finish_check(&self, host: &Host) -> Result<()> {
+        if let Some(file) = &self.connection_token_file
+            && file.exists()
+        {
+            token::read_or_create(file)?;
+        }
+        output::line(format!("ok: {} plugins load", host.plugin_count()))
+    }
+
+    /// Binds the address, records it for `alcovectl` and prints it. Connections are accepted until
+    /// the returned handle is dropped.
+    async fn start_listening(
+        &self,
+        host: &Host,
+        data_dir: &DataDir,
+        tls: Option<TlsAcceptor>,
+    ) -> Result<AbortOnDropHandle<()>> {
+        let router = self.router(host, data_dir)?;
+        let listener = self.bind().await?;
+        let bound = listener.local_addr().map_err(Error::from_source)?;
+        if !bound.ip().is_loopback() && tls.is_none() {
+            tracing::warn!(
+                "listening beyond loopback without TLS, so tokens and files travel in the clear: \
+                 use --tls-cert and --tls-key"
+            );
+        }
+
+        let scheme = if tls.is_some() { "wss" } else { "ws" };
+        data_dir.record(&Address {
+            url: format!("{scheme}://{}", address_for_local_clients(bound)),
+            pid: std::process::id(),
+            takes_token: self.uses_default_token(),
+        })?;
+
+        let accept = listener::listen(listener, router, tls, host.limits().clone());
+        let accept_task = AbortOnDropHandle::new(tokio::spawn(accept));
+        output::line(format!("alcove is listening on {scheme}://{bound}"))?;
+        Ok(accept_task)
+    }
+
+    /// Returns the host's router, behind the operator's token that the flags choose.
+    fn router(&self, host: &Host, data_dir: &DataDir) -> Result<Router> {
+        if self.without_connection_token {
+            return Ok(host.router_without_token());
+        }
+        if let Some(token) = &self.connection_token {
+            return Ok(host.router(token));
+        }
+
+        let token = match &self.connection_token_file {
+            Some(file) => token::read_or_create(file)?,
+            None => token::read_or_create(&data_dir.token_file())?,
+        };
+        Ok(host.router(&token))
+    }
+
+    /// Returns whether the operator's token is the one in the data directory.
+    fn uses_default_token(&self) -> bool {
+        self.connection_token.is_none()
+            && self.connection_token_file.is_none()
+            && !self.without_connection_token
+    }
+
+    async fn bind(&self) -> Result<TcpListener> {
+        let Self { host, port, .. } = self;
+        bind_first_address(host, *port).await.map_err(|error| {
+            let message =
+                format!("cannot listen on {host}:{port}: {error}; choose another --host or --port");
+            Error::failed(message).with_source(error)
+        })
+    }
+
+    /// Reads the config again and reloads the plugins at each SIGHUP.
+    async fn reload_on_hangup(&self, mut hangups: Signal, host: &Host) {
         while hangups.recv().await.is_some() {
             match self.places.load() {
                 Ok(config) if self.plugins.is_empty() => host.follow_config(&config.plugins),
+                // The plugins of the flags take the place of the config's.
                 Ok(_) => {}
                 Err(error) => tracing::error!(
                     "the config is not read again: {}",
                     printable(&error.to_string())
                 ),
             }
-            // It logs each failure itself.
+
+            // The host logs each failure itself.
             let _ = host.reload().await;
         }
+    }
+}
+
+/// The two signals that ask the daemon to stop.
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn catch() -> Result<Self> {
+        Ok(Self {
+            terminate: catch_signal(SignalKind::terminate())?,
+            interrupt: catch_signal(SignalKind::interrupt())?,
+        })
+    }
+
+    /// Waits for the next of either signal.
+    async fn recv(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+/// Replaces a signal's default action, and returns the stream of its arrivals.
+fn catch_signal(kind: SignalKind) -> Result<Signal> {
+    signal(kind).map_err(Error::from_source)
+}
+
+/// Raises the soft limit on open files to the hard limit, if the system lets it.
+fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let limit = Rlimit {
+        current: maximum,
+        maximum,
+    };
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// Parses `[SCHEME=]SOURCE`. An `=` that follows no valid scheme is part of the source.
+fn parse_plugin(flag: &str) -> Plugin {
+    match flag.split_once('=') {
+        Some((scheme, source)) if Uri::is_scheme(scheme) => {
+            Plugin::new(source.to_owned().into()).scheme(scheme)
+        }
+        _ => Plugin::new(flag.to_owned().into()),
+    }
+}
+
+/// Listens on the first address that `host` resolves to.
+async fn bind_first_address(host: &str, port: u16) -> io::Result<TcpListener> {
+    let mut addresses = lookup_host((host, port)).await?;
+    let address = addresses.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Returns where a client on the same machine should connect: loopback, if `bound` is a wildcard.
+fn address_for_local_clients(bound: SocketAddr) -> SocketAddr {
+    if bound.ip().is_unspecified() {
+        SocketAddr::from((Ipv4Addr::LOCALHOST, bound.port()))
+    } else {
+        bound
     }
 }

@@ -7,10 +7,13 @@ use alcove_core::fs::read_secret;
 use alcove_core::resource::Result;
 use alcove_storage::access::new_token;
 
-/// Makes the file, with a new token, if it is not there.
-pub(super) fn token_in(file: &Path) -> Result<String> {
+/// Returns the token in `file`. A missing file is first created, with a new token.
+pub(super) fn read_or_create(file: &Path) -> Result<String> {
     if !file.exists() {
-        write_private(file, format!("{}\n", new_token()?).as_bytes())?;
+        let line = format!("{}\n", new_token()?);
+        write_private(file, line.as_bytes())?;
     }
-    Ok(read_secret(file)?.trim().to_owned())
+
+    let token = read_secret(file)?;
+    Ok(token.trim().to_owned())
 }

@@ -1,14 +1,19 @@
-//! `alcove provider declare`, for the toolchains that cannot write a custom section.
+//! `alcove provider declare`, which appends a declaration to a built component.
+//!
+//! A declaration lives in a custom section, which some toolchains cannot write.
 
+use std::fs;
 use std::path::PathBuf;
-
-use clap::Args;
 
 use alcove_client::output;
 use alcove_core::fs::read_text;
 use alcove_core::resource::{Error, Result};
 use alcove_sandbox::{Declaration, Inspection, Source};
+use clap::Args;
 
+use super::inspect;
+
+// The arguments of `alcove provider declare`.
 #[derive(Args)]
 pub(in crate::cli) struct Declare {
     /// The component, as it was built
@@ -22,24 +27,30 @@ pub(in crate::cli) struct Declare {
 
 impl Declare {
     pub fn run(self) -> Result<()> {
-        let (wasm, _) = super::inspect(&self.file.into())?;
-        let wasm = Declaration::append_to(&wasm, read_text(&self.declaration)?.as_bytes());
-        // A daemon passes over what it does not know, but here it is most likely a slip.
-        let declared =
-            Declaration::of(&wasm).map_err(|error| error.context(self.declaration.display()))?;
-        if let Some(ask) = declared.unknown_asks.first() {
-            let file = self.declaration.display();
-            return Err(Error::invalid(format!(
-                "{file}: {ask:?} is nothing that a plugin can ask for"
-            )));
-        }
-        let found = Inspection::of(&Source::File(self.output.clone()), &wasm)
+        let (original, _inspection) = inspect(&Source::from(self.file))?;
+        let text = read_text(&self.declaration)?;
+        let wasm = Declaration::append_to(&original, text.as_bytes());
+
+        let inspection = validate(&wasm, &Source::File(self.output.clone()))
             .map_err(|error| error.context(self.declaration.display()))?;
-        std::fs::write(&self.output, wasm).map_err(Error::at(&self.output))?;
+        fs::write(&self.output, wasm).map_err(Error::at(&self.output))?;
+
         output::line(format!(
             "wrote {}, which serves {}",
             self.output.display(),
-            found.schemes.join(", ")
+            inspection.schemes.join(", ")
         ))
     }
+}
+
+/// Checks the declaration in `wasm`, and inspects the component as if it were at `destination`.
+fn validate(wasm: &[u8], destination: &Source) -> Result<Inspection> {
+    let declaration = Declaration::of(wasm)?;
+    // A daemon ignores a request that it does not know, but here one is most likely a typo.
+    if let Some(unknown) = declaration.unknown_asks.first() {
+        return Err(Error::invalid(format!(
+            "{unknown:?} is nothing that a plugin can ask for"
+        )));
+    }
+    Inspection::of(destination, wasm)
 }

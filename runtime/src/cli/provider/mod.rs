@@ -1,4 +1,6 @@
-//! `alcove provider`
+//! `alcove provider`, whose subcommands write, check, ship and install providers.
+//!
+//! The short subcommands are here, and each longer one has a module.
 
 mod add;
 mod check;
@@ -10,15 +12,19 @@ mod scaffold;
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
-use serde_json::json;
-
-use self::entries::Entries;
-use super::config::Places;
 use alcove_client::output::{self, plain};
 use alcove_core::resource::Result;
 use alcove_sandbox::{Inspection, ProviderLimits, Source};
+use bytes::Bytes;
+use clap::Subcommand;
+use serde_json::{Value, json};
 
+use self::entries::Entries;
+use self::registry::Artifact;
+use super::config::Places;
+use crate::Plugin;
+
+// The subcommands of `alcove provider`.
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Write a new provider, whose scheme is the folder's name
@@ -64,54 +70,76 @@ pub(super) enum Command {
     },
 }
 
-/// A file's bytes, and what they are.
-fn inspect(source: &Source) -> Result<(bytes::Bytes, Inspection)> {
-    let inspected = source
-        .read(ProviderLimits::default().component)
-        .and_then(|wasm| Ok((wasm.clone(), Inspection::of(source, &wasm)?)));
-    inspected.map_err(|error| error.context(source))
-}
-
 impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::New { dir, lang } => scaffold::write(&dir, lang),
-            Self::Inspect { file, json } => {
-                (if json { output::json } else { output::fields })(&json!(inspect(&file.into())?.1))
-            }
             Self::Declare(declare) => declare.run(),
-            Self::Check(check) => check.run().await,
-            Self::Push { file, reference } => {
-                let (wasm, inspection) = inspect(&file.into())?;
-                let artifact = registry::Artifact::at(&reference)?;
-                output::line(artifact.push(wasm.into(), &inspection).await?)
-            }
-            Self::Add(add) => add.run().await,
-            Self::List { places, json } => {
-                let describe = |plugin| json!({ "schemes": entries::schemes(plugin), "source": plugin.0.source.to_string(), "sha256": plugin.0.sha256 });
-                let config = places.load()?;
-                let plugins: Vec<_> = config.plugins.iter().map(describe).collect();
-                let line = |plugin: &serde_json::Value| {
-                    format!(
-                        "{:<11} {}",
-                        plain(&plugin["schemes"]),
-                        plain(&plugin["source"])
-                    )
-                };
+            Self::Inspect { file, json } => {
+                let (_wasm, inspection) = inspect(&Source::from(file))?;
+                let report = json!(inspection);
                 if json {
-                    output::json(&plugins.into())
+                    output::json(&report)
                 } else {
-                    output::lines(plugins.iter().map(line))
+                    output::fields(&report)
                 }
             }
-            Self::Remove { scheme, places } => {
-                let mut entries = Entries::open(places.config_file()?)?;
-                entries.remove(scheme.trim_end_matches(':'))?;
-                entries.save()?;
-                output::line(format!(
-                    "removed {scheme}; a running daemon serves it until its next start"
-                ))
+            Self::Check(check) => check.run().await,
+            Self::Push { file, reference } => push(&Source::from(file), &reference).await,
+            Self::Add(add) => add.run().await,
+            Self::List { places, json } => {
+                let config = places.load()?;
+                let summaries: Vec<_> = config.plugins.iter().map(plugin_summary).collect();
+                if json {
+                    output::json(&summaries.into())
+                } else {
+                    output::lines(summaries.iter().map(summary_line))
+                }
             }
+            Self::Remove { scheme, places } => remove(&scheme, &places),
         }
     }
+}
+
+/// Reads a component, and returns its bytes and what it says of itself. None of its code runs.
+fn inspect(source: &Source) -> Result<(Bytes, Inspection)> {
+    let limit = ProviderLimits::default().component;
+    let wasm = source.read(limit).map_err(|error| error.context(source))?;
+    let inspection = Inspection::of(source, &wasm).map_err(|error| error.context(source))?;
+    Ok((wasm, inspection))
+}
+
+/// Uploads a component to a registry, and prints the command that installs it.
+async fn push(source: &Source, reference: &str) -> Result<()> {
+    let (wasm, inspection) = inspect(source)?;
+    let artifact = Artifact::at(reference)?;
+    let message = artifact.push(wasm.into(), &inspection).await?;
+    output::line(message)
+}
+
+/// Returns what `list --json` prints for a plugin.
+fn plugin_summary(plugin: &Plugin) -> Value {
+    json!({
+        "schemes": entries::schemes(plugin),
+        "source": plugin.0.source.to_string(),
+        "sha256": plugin.0.sha256,
+    })
+}
+
+/// Returns the line that `list` prints for a [`plugin_summary`].
+fn summary_line(summary: &Value) -> String {
+    let schemes = plain(&summary["schemes"]);
+    let source = plain(&summary["source"]);
+    format!("{schemes:<11} {source}")
+}
+
+/// Takes the plugin that serves `scheme` out of the config. The scheme may end in a colon.
+fn remove(scheme: &str, places: &Places) -> Result<()> {
+    let mut entries = Entries::open(places.config_file()?)?;
+    entries.remove(scheme.trim_end_matches(':'))?;
+    entries.save()?;
+
+    output::line(format!(
+        "removed {scheme}; a running daemon serves it until its next start"
+    ))
 }

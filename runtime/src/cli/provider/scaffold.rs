@@ -1,18 +1,48 @@
-//! `alcove provider new`
+//! `alcove provider new`, which writes a provider's project from the templates in
+//! `runtime/templates`.
 
-use std::path::Path;
-
-use clap::ValueEnum;
+use std::fs;
+use std::path::{self, Path};
 
 use alcove_client::output;
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{Error, Reason, Result};
 use alcove_sandbox::Provider;
+use clap::ValueEnum;
 
-/// The SDK is not published, so a new provider carries its own copy.
+/// The path and the text of each file of the guest SDK, as the build script lists them. The SDK is
+/// not published, so a new provider carries its own copy.
 const SDK: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
+
 /// The scheme that the templates are written for.
 const PLACEHOLDER: &str = "my-scheme";
 
+/// The same scheme as it is spelt in an identifier.
+const PLACEHOLDER_IDENTIFIER: &str = "my_scheme";
+
+/// A config that serves the new provider. `COMPONENT` stands for the path of its component.
+const CONFIG_TEMPLATE: &str = include_str!("../../../templates/alcove.toml");
+
+/// The `.gitignore` of a project in any of the languages.
+const GITIGNORE: &str = "/target\n/node_modules\n__pycache__\n*.wasm\n";
+
+/// One file of a new project, with the placeholder still in its text.
+struct Template {
+    /// The path within the project.
+    path: &'static str,
+    text: &'static str,
+}
+
+/// Makes the [`Template`] for `$path` from the file `$source` in `runtime/templates`.
+macro_rules! template {
+    ($path:literal, $source:literal) => {
+        Template {
+            path: $path,
+            text: include_str!(concat!("../../../templates/", $source)),
+        }
+    };
+}
+
+// The values of `--lang`.
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub(in crate::cli) enum Language {
     #[default]
@@ -21,100 +51,119 @@ pub(in crate::cli) enum Language {
     Js,
 }
 
-macro_rules! templates {
-    ($($path:literal <= $template:literal),*) => {
-        &[$(($path, include_str!(concat!("../../../templates/", $template)))),*]
-    };
-}
-
 impl Language {
-    /// Its files, and where its build puts the component.
-    fn templates(self) -> (&'static [(&'static str, &'static str)], &'static str) {
+    fn templates(self) -> &'static [Template] {
         match self {
-            Self::Rust => (
-                templates!(
-                    "Cargo.toml" <= "rust/Cargo.template.toml",
-                    "src/lib.rs" <= "rust/lib.rs",
-                    "README.md" <= "rust/README.md"
-                ),
-                "target/wasm32-wasip2/release/my_scheme.wasm",
-            ),
-            Self::Python => (
-                templates!(
-                    "app.py" <= "python/app.py",
-                    "README.md" <= "python/README.md",
-                    "plugin.toml" <= "plugin.toml",
-                    "wit/world.wit" <= "world.wit"
-                ),
-                "my-scheme.wasm",
-            ),
-            Self::Js => (
-                templates!(
-                    "app.js" <= "js/app.js",
-                    "README.md" <= "js/README.md",
-                    "package.json" <= "js/package.json",
-                    "jsconfig.json" <= "js/jsconfig.json",
-                    "plugin.toml" <= "plugin.toml",
-                    "wit/world.wit" <= "world.wit"
-                ),
-                "my-scheme.wasm",
-            ),
+            Self::Rust => &[
+                template!("Cargo.toml", "rust/Cargo.template.toml"),
+                template!("src/lib.rs", "rust/lib.rs"),
+                template!("README.md", "rust/README.md"),
+            ],
+            Self::Python => &[
+                template!("app.py", "python/app.py"),
+                template!("README.md", "python/README.md"),
+                template!("plugin.toml", "plugin.toml"),
+                template!("wit/world.wit", "world.wit"),
+            ],
+            Self::Js => &[
+                template!("app.js", "js/app.js"),
+                template!("README.md", "js/README.md"),
+                template!("package.json", "js/package.json"),
+                template!("jsconfig.json", "js/jsconfig.json"),
+                template!("plugin.toml", "plugin.toml"),
+                template!("wit/world.wit", "world.wit"),
+            ],
+        }
+    }
+
+    /// Returns where the project's build puts the component, with the placeholder in its name.
+    fn component_path(self) -> &'static str {
+        match self {
+            Self::Rust => "target/wasm32-wasip2/release/my_scheme.wasm",
+            Self::Python | Self::Js => "my-scheme.wasm",
+        }
+    }
+
+    /// Returns where a file of the SDK goes in the project, or `None` if it is not needed.
+    ///
+    /// Rust uses the whole SDK, and the other languages only its WIT files.
+    fn sdk_destination(self, path: &str) -> Option<String> {
+        match self {
+            Self::Rust => Some(format!("sdk/{path}")),
+            Self::Python | Self::Js => {
+                let name = path.strip_prefix("wit/")?;
+                Some(format!("wit/deps/alcove/{name}"))
+            }
         }
     }
 }
 
+/// Writes a new project into `directory`, which must be missing or empty.
 pub(super) fn write(directory: &Path, language: Language) -> Result<()> {
-    let absolute = std::path::absolute(directory).map_err(Error::at(directory))?;
-    let scheme = absolute.file_name().unwrap_or_default().to_string_lossy();
-    let is_plain = scheme
-        .bytes()
-        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    if !is_plain || Provider::check_scheme(&scheme, false).is_err() {
-        return Err(Error::invalid(format!(
-            "the folder's name is the scheme, and {scheme:?} is reserved or not a letter followed by letters, digits and -"
-        )));
+    let scheme = scheme_from_name(directory)?;
+    if has_entries(directory) {
+        let message = format!("{} is not empty", directory.display());
+        return Err(Error::exists(message).with_reason(Reason::NotEmpty));
     }
-    if directory
-        .read_dir()
-        .is_ok_and(|mut entries| entries.next().is_some())
-    {
-        return Err(Error::exists(format!(
-            "{} is not empty",
-            directory.display()
-        )));
+
+    for Template { path, text } in language.templates() {
+        write_file(directory, path, &fill_in(text, &scheme))?;
     }
-    let (templates, component) = language.templates();
-    let config = include_str!("../../../templates/alcove.toml").replace("COMPONENT", component);
-    let common = [
-        ("alcove.toml", config.as_str()),
-        (
-            ".gitignore",
-            "/target\n/node_modules\n__pycache__\n*.wasm\n",
-        ),
-    ];
-    let fill = |text: &str| {
-        text.replace(PLACEHOLDER, &scheme)
-            .replace(&PLACEHOLDER.replace('-', "_"), &scheme.replace('-', "_"))
-    };
-    let own = templates
-        .iter()
-        .chain(&common)
-        .map(|(path, text)| ((*path).to_owned(), fill(text)));
-    let carried =
-        SDK.iter()
-            .filter_map(|(path, text)| match (language, path.strip_prefix("wit/")) {
-                (Language::Rust, _) => Some((format!("sdk/{path}"), (*text).to_owned())),
-                (_, wit) => Some((format!("wit/deps/alcove/{}", wit?), (*text).to_owned())),
-            });
-    for (path, text) in own.chain(carried) {
-        let path = directory.join(path);
-        path.parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| std::fs::write(&path, text))
-            .map_err(Error::at(&path))?;
+    let config = CONFIG_TEMPLATE.replace("COMPONENT", language.component_path());
+    write_file(directory, "alcove.toml", &fill_in(&config, &scheme))?;
+    write_file(directory, ".gitignore", GITIGNORE)?;
+
+    for (path, text) in SDK {
+        if let Some(destination) = language.sdk_destination(path) {
+            write_file(directory, &destination, text)?;
+        }
     }
+
     output::line(format!(
         "wrote a provider of {scheme}: in {}; its README.md says how to build and serve it",
         directory.display()
     ))
+}
+
+/// Returns the directory's name, provided that a new provider can have it as its scheme.
+fn scheme_from_name(directory: &Path) -> Result<String> {
+    let absolute = path::absolute(directory).map_err(Error::at(directory))?;
+    let scheme = absolute.file_name().unwrap_or_default().to_string_lossy();
+
+    // A scheme may also hold `+` and `.`, but this one goes into package names as well.
+    let is_plain = scheme
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let named_by_operator = false;
+    if !is_plain || Provider::check_scheme(&scheme, named_by_operator).is_err() {
+        return Err(Error::invalid(format!(
+            "the folder's name is the scheme, and {scheme:?} is reserved or not a letter followed \
+             by letters, digits and -"
+        )));
+    }
+    Ok(scheme.into_owned())
+}
+
+fn has_entries(directory: &Path) -> bool {
+    match directory.read_dir() {
+        Ok(mut entries) => entries.next().is_some(),
+        Err(_) => false,
+    }
+}
+
+/// Replaces both spellings of the placeholder with those of `scheme`.
+fn fill_in(template: &str, scheme: &str) -> String {
+    let identifier = scheme.replace('-', "_");
+    template
+        .replace(PLACEHOLDER, scheme)
+        .replace(PLACEHOLDER_IDENTIFIER, &identifier)
+}
+
+/// Writes one file of the project, and creates the folders that it needs.
+fn write_file(directory: &Path, relative_path: &str, text: &str) -> Result<()> {
+    let path = directory.join(relative_path);
+    if let Some(parent) = path.parent() {
+        fs::create_dir_all(parent).map_err(Error::at(&path))?;
+    }
+    fs::write(&path, text).map_err(Error::at(&path))
 }
