@@ -1,4 +1,4 @@
-//! A host with no socket: a sandboxed provider, called and watched in process.
+//! Runs a host with no socket, and calls and watches a sandboxed provider in process.
 
 use alcove::{Host, Plugin, Write};
 
@@ -10,19 +10,20 @@ async fn main() -> alcove::Result<()> {
         .await?;
     let session = host.operator();
 
-    let mut watch = session.watch("mem:///", true).await?;
-    session
-        .write("mem:///greeting", Write::new("hello").create_only())
-        .await?;
-    for change in watch.next().await.unwrap_or_default() {
+    // Start the watch first, so that it sees the write.
+    let recursive = true;
+    let mut watch = session.watch("mem:///", recursive).await?;
+
+    let greeting = Write::new("hello").create_only();
+    session.write("mem:///greeting", greeting).await?;
+
+    let changes = watch.next().await.unwrap_or_default();
+    for change in changes {
         let content = session.read(&change.uri).await?;
-        println!(
-            "{:?} {}: {}",
-            change.kind,
-            change.uri,
-            String::from_utf8_lossy(&content.data)
-        );
+        let text = String::from_utf8_lossy(&content.data);
+        println!("{:?} {}: {text}", change.kind, change.uri);
     }
+
     host.shutdown().await;
     Ok(())
 }
