@@ -61,7 +61,7 @@ impl OwnFiles {
 
     /// Adds the other real paths at which each file can be reached, such as the source of a bind
     /// mount. `aliases_of` returns them for one file.
-    pub fn add_other_paths(&mut self, aliases_of: impl Fn(&Path) -> Vec<PathBuf>) {
+    pub fn add_aliases(&mut self, aliases_of: impl Fn(&Path) -> Vec<PathBuf>) {
         for file in self.files.clone() {
             for path in aliases_of(&file.real_path) {
                 let alias = OwnFile {

@@ -20,4 +20,4 @@ pub use self::request::{Group, Operation, Operations, Reply, Request, Transfer, 
 pub use self::scope::{Filter, Scope};
 pub use self::store::{Call, Description, Shape, Store};
 pub use self::uri::Uri;
-pub use self::write::{Condition, Write, WriteMode};
+pub use self::write::{Condition, KeptBytes, Write, WriteMode};

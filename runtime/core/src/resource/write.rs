@@ -41,6 +41,15 @@ pub struct Write {
     pub if_match: Option<String>,
 }
 
+/// The bytes of the old content that a write leaves in place.
+#[derive(Clone, Copy, Debug)]
+pub struct KeptBytes {
+    /// The number that stay before the written data.
+    pub before: u64,
+    /// The number that stay after it.
+    pub after: u64,
+}
+
 /// What must be true of a stored thing for a change to go ahead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -120,7 +129,7 @@ impl Write {
 
     /// Returns how many bytes of the old content stay before the data, and how many after it.
     #[doc(hidden)]
-    pub fn kept(&self, old_size: u64) -> (u64, u64) {
+    pub fn kept(&self, old_size: u64) -> KeptBytes {
         let before = match self.mode {
             WriteMode::Append => old_size.saturating_sub(self.position),
             WriteMode::Truncate | WriteMode::Insert => self.position.min(old_size),
@@ -129,13 +138,13 @@ impl Write {
             WriteMode::Truncate => 0,
             WriteMode::Append | WriteMode::Insert => old_size - before,
         };
-        (before, after)
+        KeptBytes { before, after }
     }
 
     /// Returns `content` as it is after this write.
     #[doc(hidden)]
     pub fn applied_to(&self, mut content: Vec<u8>) -> Vec<u8> {
-        let (before, after) = self.kept(content.len() as u64);
+        let KeptBytes { before, after } = self.kept(content.len() as u64);
         let replaced = before as usize..content.len() - after as usize;
         content.splice(replaced, self.data.iter().copied());
         content

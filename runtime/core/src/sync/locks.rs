@@ -35,7 +35,7 @@ impl<K> Default for Locks<K> {
 impl<K: Hash + Eq> Locks<K> {
     /// Returns the lock of `key`, without taking it. Callers get the same lock for as long as any
     /// of them keeps it.
-    pub fn of(&self, key: K) -> Arc<RwLock<()>> {
+    pub fn get(&self, key: K) -> Arc<RwLock<()>> {
         let index = self.hasher.hash_one(&key) as usize % SHARDS;
         let mut shard = self.shards[index].lock();
 
@@ -92,7 +92,7 @@ impl TreeLocks {
     pub async fn lock(&self, paths: &[Vec<&[u8]>]) -> TreeGuard {
         let mut guard = TreeGuard::default();
         for (node, mode) in self.nodes_to_lock(paths) {
-            let lock = self.locks.of(node.digest);
+            let lock = self.locks.get(node.digest);
             match mode {
                 LockMode::Shared => guard.ancestors.push(lock.read_owned().await),
                 LockMode::Exclusive => guard.trees.push(lock.write_owned().await),

@@ -140,17 +140,16 @@ impl UsersSnapshot {
     /// Looks up a team by its account and name, on behalf of `member`. The account defaults to the
     /// member's own.
     ///
-    /// Returns the team's id, whether it keeps an index, and what the member is granted of its
-    /// folder. Returns `None` if there is no such team, or if the member is not on it or has no
-    /// entry in its `folders`. A `member` of `None` is the host itself, which may write all of
-    /// every team's folder.
+    /// Returns `None` if there is no such team, or if the member is not on it or has no entry in
+    /// its `folders`. A `member` of `None` is the host itself, which may write all of every team's
+    /// folder.
     #[cfg(feature = "files-bridge")]
     pub fn team_folder(
         &self,
         member: Option<&str>,
         account: Option<&str>,
         name: &str,
-    ) -> Option<(&str, bool, Folders)> {
+    ) -> Option<TeamGrant<'_>> {
         let member = match member {
             Some(id) => Some(&self.people.get(id)?.user),
             None => None,
@@ -173,9 +172,21 @@ impl UsersSnapshot {
                 writes: vec![".".to_owned()],
             },
         };
-        let keeps_index = team.keeps_index.unwrap_or(false);
-        Some((&team.id, keeps_index, folders))
+        Some(TeamGrant {
+            team_id: &team.id,
+            keeps_index: team.keeps_index.unwrap_or(false),
+            folders,
+        })
     }
+}
+
+/// What one member is granted of a team's folder.
+#[cfg(feature = "files-bridge")]
+pub struct TeamGrant<'a> {
+    pub team_id: &'a str,
+    /// Whether the team keeps an index.
+    pub keeps_index: bool,
+    pub folders: Folders,
 }
 
 fn compute_versions(file: &UsersFile, table: Table) -> Vec<(String, String)> {

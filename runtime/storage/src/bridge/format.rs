@@ -3,7 +3,7 @@
 use alcove_core::resource::{Condition, Error, ErrorKind, Result};
 
 use super::crypt::looks_encrypted;
-use super::objects::Objects;
+use super::objects::{Backend, Depth};
 
 /// The key of the object that holds the version.
 const MARKER_KEY: &str = "alcove-format";
@@ -31,28 +31,27 @@ pub(super) fn is_alcove_name(name: &str) -> bool {
 }
 
 /// Returns a sample of the names of the objects and folders at the top of a store.
-pub(super) async fn top_level_names(objects: &dyn Objects) -> Result<Vec<String>> {
-    let recursive = false;
-    let listing = objects.list("", recursive, SAMPLE_SIZE).await?;
+pub(super) async fn top_level_names(backend: &dyn Backend) -> Result<Vec<String>> {
+    let listing = backend.list("", Depth::Children, SAMPLE_SIZE).await?;
 
     let keys = listing.objects.into_iter().map(|object| object.key);
     Ok(keys.chain(listing.folders).collect())
 }
 
 /// Refuses a store that this release would misread, and marks one that has no marker yet.
-pub(super) async fn check(objects: &dyn Objects) -> Result<()> {
-    if let Some(marker) = objects.get(MARKER_KEY, MAX_MARKER_SIZE).await? {
+pub(super) async fn check(backend: &dyn Backend) -> Result<()> {
+    if let Some(marker) = backend.get(MARKER_KEY, MAX_MARKER_SIZE).await? {
         return check_version(&marker.data);
     }
 
-    let names = top_level_names(objects).await?;
+    let names = top_level_names(backend).await?;
     if names.iter().any(|name| looks_encrypted(name)) {
         return Err(Error::invalid(
             "the store of Homes is encrypted: give its password under `crypt`",
         ));
     }
 
-    write_marker(objects).await;
+    write_marker(backend).await;
     Ok(())
 }
 
@@ -69,9 +68,9 @@ fn check_version(marker: &[u8]) -> Result<()> {
 
 /// Writes the marker, unless another daemon just has. A failure is only logged, because a store
 /// that is full can still be read.
-async fn write_marker(objects: &dyn Objects) {
+async fn write_marker(backend: &dyn Backend) {
     let data = format!("{VERSION}\n").into();
-    let written = objects.put(MARKER_KEY, data, Condition::Absent).await;
+    let written = backend.put(MARKER_KEY, data, Condition::Absent).await;
     if let Err(error) = written
         && !error.is(ErrorKind::Exists)
     {

@@ -11,7 +11,7 @@ use alcove_core::units::Size;
 
 use super::changes::Changes;
 use super::jobs::Jobs;
-use super::objects::Objects;
+use super::objects::{Backend, Depth};
 use super::quota::Quotas;
 use super::{HomeAction, ScopedStore, Storage, TeamFolder, Teams, format};
 use crate::access::{Folders, Users};
@@ -23,7 +23,7 @@ const MAX_CONCURRENT_READS: usize = 8;
 /// Every Home and team folder of one store.
 #[derive(Clone)]
 pub struct Homes {
-    pub(super) objects: Arc<dyn Objects>,
+    pub(super) backend: Arc<dyn Backend>,
     pub(super) quotas: Arc<Quotas>,
     pub(super) jobs: Arc<Jobs>,
     pub(super) changes: Arc<Changes>,
@@ -69,14 +69,14 @@ impl Homes {
     /// Opens a store, and refuses one that ignores conditions, has a newer format, or was encrypted
     /// with another password. Work that a crash interrupted is then finished in the background.
     pub async fn open(storage: impl Into<Storage>) -> Result<Self> {
-        let objects = storage.into().0;
-        objects.probe().await?;
-        format::check(&*objects).await?;
+        let backend = storage.into().0;
+        backend.probe().await?;
+        format::check(&*backend).await?;
 
-        let changes = Changes::new(objects.clone());
-        let jobs = Jobs::start(objects.clone(), changes.clone());
+        let changes = Changes::new(backend.clone());
+        let jobs = Jobs::start(backend.clone(), changes.clone());
         Ok(Self {
-            objects,
+            backend,
             quotas: Arc::default(),
             jobs,
             changes,
@@ -107,7 +107,7 @@ impl Homes {
     /// Returns the directory that holds the store, if it is on this machine.
     #[doc(hidden)]
     pub fn directory(&self) -> Option<&Path> {
-        self.objects.directory()
+        self.backend.directory()
     }
 
     /// Waits for the jobs under way, and takes over no more from other daemons.
@@ -122,8 +122,8 @@ impl Homes {
         let folder = owner.to_string();
         check_id(&folder)?;
 
-        let found = self.objects.list(&folder, true, 1).await?;
-        Ok(found.len() > 0)
+        let listing = self.backend.list(&folder, Depth::Recursive, 1).await?;
+        Ok(listing.len() > 0)
     }
 
     /// Returns the Home of `owner`, for the owner's own use.
@@ -210,10 +210,10 @@ impl Homes {
             TeamSource::UsersFile(users) => {
                 let snapshot = users.current().await?;
                 let granted = snapshot.team_folder(person, account, name);
-                granted.map(|(id, keeps_index, folders)| TeamFolder {
-                    id: id.to_owned(),
-                    folders,
-                    keeps_index,
+                granted.map(|grant| TeamFolder {
+                    id: grant.team_id.to_owned(),
+                    folders: grant.folders,
+                    keeps_index: grant.keeps_index,
                 })
             }
             TeamSource::Embedder(teams) => ask_embedder(teams.clone(), person, team).await?,

@@ -27,7 +27,7 @@ pub struct Object {
 }
 
 /// The metadata of an object.
-pub(super) struct Stored {
+pub(super) struct ObjectInfo {
     pub key: String,
     pub size: u64,
     /// Some buckets give no version in a listing.
@@ -36,15 +36,35 @@ pub(super) struct Stored {
     pub modified_ns: Option<u64>,
 }
 
+/// How far down a listing goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Depth {
+    /// The objects and the folders that are directly in the folder.
+    Children,
+    /// Every object under the folder, and no folders.
+    Recursive,
+}
+
+impl Depth {
+    /// Returns the depth that a caller's `recursive` option asks for.
+    pub fn from_recursive(recursive: bool) -> Self {
+        if recursive {
+            Self::Recursive
+        } else {
+            Self::Children
+        }
+    }
+}
+
 /// The listing of a folder, in no particular order.
 #[derive(Default)]
-pub(super) struct Found {
-    pub objects: Vec<Stored>,
+pub(super) struct Listing {
+    pub objects: Vec<ObjectInfo>,
     /// The keys of the folders in it, with no slash at the end. A recursive listing has none.
     pub folders: Vec<String>,
 }
 
-impl Found {
+impl Listing {
     /// Returns the number of objects and folders together.
     pub fn len(&self) -> usize {
         self.objects.len() + self.folders.len()
@@ -55,12 +75,12 @@ impl Found {
 ///
 /// A condition that does not hold gives an error of the kind `Exists` or `Conflict`.
 #[async_trait]
-pub(super) trait Objects: Send + Sync {
+pub(super) trait Backend: Send + Sync {
     /// Reads an object. It refuses one of more than `max_size` bytes without fetching it.
     async fn get(&self, key: &str, max_size: u64) -> Result<Option<Object>>;
 
     /// Returns the metadata of an object.
-    async fn head(&self, key: &str) -> Result<Option<Stored>>;
+    async fn head(&self, key: &str) -> Result<Option<ObjectInfo>>;
 
     /// Writes an object if `condition` holds, and returns its new version.
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String>;
@@ -71,7 +91,7 @@ pub(super) trait Objects: Send + Sync {
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
 
     /// Lists `folder`. It may stop once it has `enough` names, and it may return more.
-    async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found>;
+    async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing>;
 
     /// Writes a job's record as [`Self::put`] does, but takes none of a credential's headroom.
     ///
@@ -82,7 +102,7 @@ pub(super) trait Objects: Send + Sync {
     }
 
     /// Whether the store supports [`Self::rename`].
-    fn renames(&self) -> bool {
+    fn supports_rename(&self) -> bool {
         false
     }
 
@@ -115,7 +135,7 @@ pub(super) trait Objects: Send + Sync {
 
 /// Where Homes are kept: a [`DirStore`], a [`Bucket`], or a [`Crypt`] over either.
 #[derive(Clone)]
-pub struct Storage(pub(super) Arc<dyn Objects>);
+pub struct Storage(pub(super) Arc<dyn Backend>);
 
 impl From<DirStore> for Storage {
     fn from(store: DirStore) -> Self {

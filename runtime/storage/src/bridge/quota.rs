@@ -9,8 +9,8 @@
 //! # Locks
 //!
 //! The map of accounts is locked alone. An account's `count_lock` is held for the whole of a count,
-//! and its `usage` is taken briefly inside that. A [`Room`] locks its `unspent` and then the
-//! account's `usage`. Only `count_lock` is held across an await.
+//! and its `usage` is taken briefly inside that. A [`QuotaReservation`] locks its `unspent` and
+//! then the account's `usage`. Only `count_lock` is held across an await.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::{Add, AddAssign, SubAssign};
@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::JoinHandle;
 
-use super::objects::{Objects, Stored, add_ancestors};
+use super::objects::{Backend, Depth, ObjectInfo, add_ancestors};
 
 /// The most files and folders under one quota. Empty ones take room too, and a count lists them
 /// all.
@@ -40,7 +40,7 @@ const MAX_COUNT_AGE_TO_REFUSE: Duration = Duration::from_secs(2);
 
 /// The quota of one folder.
 #[derive(Clone)]
-pub(super) struct Cap {
+pub(super) struct Quota {
     /// Everything in this folder of the store counts.
     pub folder: String,
     pub limit: Size,
@@ -63,7 +63,7 @@ impl Amount {
     };
 
     /// Returns what `objects` and the folders above them take up.
-    fn of_objects(objects: &[Stored]) -> Self {
+    fn of_objects(objects: &[ObjectInfo]) -> Self {
         let mut folders = HashSet::new();
         let mut bytes = 0;
         for object in objects {
@@ -111,14 +111,14 @@ impl SubAssign for Amount {
 /// The usage of every folder that this daemon has changed.
 #[derive(Default)]
 pub(super) struct Quotas {
-    /// The key is [`Cap::folder`].
+    /// The key is [`Quota::folder`].
     accounts: Mutex<HashMap<String, Arc<Account>>>,
 }
 
 impl Quotas {
     /// Records that something in the folder was removed, so that it is counted before a refusal.
-    pub fn note_freed(&self, cap: &Cap) {
-        self.account(cap).usage.lock().may_have_shrunk = true;
+    pub fn note_freed(&self, quota: &Quota) {
+        self.account(quota).usage.lock().may_have_shrunk = true;
     }
 
     /// Reserves room for the folder to grow by `growth`, or refuses.
@@ -126,35 +126,35 @@ impl Quotas {
     /// A write that adds nothing passes even over the limit.
     pub async fn reserve(
         &self,
-        objects: &Arc<dyn Objects>,
-        cap: &Cap,
+        backend: &Arc<dyn Backend>,
+        quota: &Quota,
         growth: Amount,
-    ) -> Result<Room> {
-        let account = self.account(cap);
+    ) -> Result<QuotaReservation> {
+        let account = self.account(quota);
         if growth.bytes > 0 || growth.names > 0 {
-            account.reserve(objects, cap, growth).await?;
+            account.reserve(backend, quota, growth).await?;
         }
-        Ok(Room {
+        Ok(QuotaReservation {
             account,
             unspent: Mutex::new(growth),
         })
     }
 
-    fn account(&self, cap: &Cap) -> Arc<Account> {
+    fn account(&self, quota: &Quota) -> Arc<Account> {
         let mut accounts = self.accounts.lock();
-        accounts.entry(cap.folder.clone()).or_default().clone()
+        accounts.entry(quota.folder.clone()).or_default().clone()
     }
 }
 
 /// The room that is reserved for writes under way.
 ///
 /// Dropping it counts all that is left as written, whether or not the writes were stored.
-pub(super) struct Room {
+pub(super) struct QuotaReservation {
     account: Arc<Account>,
     unspent: Mutex<Amount>,
 }
 
-impl Room {
+impl QuotaReservation {
     /// Counts one of many files as written.
     ///
     /// A count during a long copy would otherwise find the file both in the store and reserved.
@@ -176,7 +176,7 @@ impl Room {
     }
 }
 
-impl Drop for Room {
+impl Drop for QuotaReservation {
     fn drop(&mut self) {
         self.mark_written(Amount::MAX);
     }
@@ -199,7 +199,7 @@ struct Usage {
     counted_at: Option<Instant>,
     /// What has been written since the last count began.
     written: Amount,
-    /// What the open [`Room`]s have yet to spend.
+    /// What the open [`QuotaReservation`]s have yet to spend.
     reserved: Amount,
     /// Whether a change since the last count began may have left the estimate too high.
     may_have_shrunk: bool,
@@ -210,17 +210,17 @@ impl Account {
     /// admit the write.
     async fn reserve(
         self: &Arc<Self>,
-        objects: &Arc<dyn Objects>,
-        cap: &Cap,
+        backend: &Arc<dyn Backend>,
+        quota: &Quota,
         growth: Amount,
     ) -> Result<()> {
         if let Some(age) = self.count_age()
-            && self.try_reserve(cap, growth).is_ok()
+            && self.try_reserve(quota, growth).is_ok()
         {
             if age > MAX_COUNT_AGE
                 && let Ok(guard) = self.count_lock.clone().try_lock_owned()
             {
-                self.spawn_count(guard, objects, cap);
+                self.spawn_count(guard, backend, quota);
             }
             return Ok(());
         }
@@ -228,7 +228,7 @@ impl Account {
         // Another count may end during the wait for the lock, so the estimate is tried again.
         let guard = self.count_lock.clone().lock_owned().await;
         if let Some(age) = self.count_age() {
-            let Err(refusal) = self.try_reserve(cap, growth) else {
+            let Err(refusal) = self.try_reserve(quota, growth) else {
                 return Ok(());
             };
             let is_outdated = age > MAX_COUNT_AGE_TO_REFUSE || self.usage.lock().may_have_shrunk;
@@ -237,19 +237,19 @@ impl Account {
             }
         }
 
-        let count = self.spawn_count(guard, objects, cap);
+        let count = self.spawn_count(guard, backend, quota);
         count.await.map_err(Error::from_source)??;
-        self.try_reserve(cap, growth)
+        self.try_reserve(quota, growth)
     }
 
     /// Adds `growth` to what is reserved if the estimate has room for it.
-    fn try_reserve(&self, cap: &Cap, growth: Amount) -> Result<()> {
+    fn try_reserve(&self, quota: &Quota, growth: Amount) -> Result<()> {
         let mut usage = self.usage.lock();
         let total = usage.counted + usage.written + usage.reserved + growth;
-        if total.bytes > cap.limit.0 || total.names > MAX_NAMES {
+        if total.bytes > quota.limit.0 || total.names > MAX_NAMES {
             let message = format!(
                 "there is no room: the quota is {} ({}) and {MAX_NAMES} files and folders",
-                cap.limit, cap.key
+                quota.limit, quota.key
             );
             return Err(Error::failed(message).with_reason(Reason::OverQuota));
         }
@@ -271,27 +271,28 @@ impl Account {
     fn spawn_count(
         self: &Arc<Self>,
         guard: OwnedMutexGuard<()>,
-        objects: &Arc<dyn Objects>,
-        cap: &Cap,
+        backend: &Arc<dyn Backend>,
+        quota: &Quota,
     ) -> JoinHandle<Result<()>> {
         let account = self.clone();
-        let objects = objects.clone();
-        let folder = cap.folder.clone();
+        let backend = backend.clone();
+        let folder = quota.folder.clone();
         tokio::spawn(async move {
             let _guard = guard;
-            account.count(&*objects, &folder).await
+            account.count(&*backend, &folder).await
         })
     }
 
-    async fn count(&self, objects: &dyn Objects, folder: &str) -> Result<()> {
+    async fn count(&self, backend: &dyn Backend, folder: &str) -> Result<()> {
         let written_before = {
             let mut usage = self.usage.lock();
             usage.may_have_shrunk = false;
             usage.written
         };
 
-        let recursive = true;
-        let listing = objects.list(folder, recursive, MAX_NAMES as usize).await?;
+        let listing = backend
+            .list(folder, Depth::Recursive, MAX_NAMES as usize)
+            .await?;
         let counted = blocking(move || Ok(Amount::of_objects(&listing.objects))).await?;
 
         let mut usage = self.usage.lock();

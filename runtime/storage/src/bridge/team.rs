@@ -73,7 +73,7 @@ impl TeamFolder {
 
 /// The access that a call needs to a team's folder.
 #[derive(Clone, Copy)]
-pub(super) enum Need<'a> {
+pub(super) enum TeamAccess<'a> {
     /// To know that this path exists. It must be granted, or be above a folder that is.
     See(&'a str),
     Read(&'a str),
@@ -84,7 +84,7 @@ pub(super) enum Need<'a> {
     KeepIndex(&'a str),
 }
 
-impl Need<'_> {
+impl TeamAccess<'_> {
     /// Returns the refusal for a member who lacks this access.
     pub fn refuse<T>(self) -> Result<T> {
         let refusal = match self {
@@ -106,25 +106,27 @@ impl Need<'_> {
     }
 }
 
-/// Whether the member's grants in `team` give the access that is needed.
-pub(super) fn team_allows(team: &TeamFolder, need: Need) -> bool {
+/// Whether the member's grants in `team` give `access`.
+pub(super) fn team_allows(team: &TeamFolder, access: TeamAccess) -> bool {
     let Folders { reads, writes } = &team.folders;
     let mut readable = reads.iter().chain(writes);
     let mut writable = writes.iter();
 
-    match need {
-        Need::See(path) => readable.any(|grant| covers(grant, path) || holds(path, grant)),
-        Need::Read(path) => readable.any(|grant| covers(grant, path)),
-        Need::Write(path) => writable.any(|grant| covers(grant, path)),
-        Need::ReadIndex => readable.any(|grant| grant == WHOLE_FOLDER),
-        Need::KeepIndex(name) => {
+    match access {
+        TeamAccess::See(path) => {
+            readable.any(|grant| covers(grant, path) || contains_path(path, grant))
+        }
+        TeamAccess::Read(path) => readable.any(|grant| covers(grant, path)),
+        TeamAccess::Write(path) => writable.any(|grant| covers(grant, path)),
+        TeamAccess::ReadIndex => readable.any(|grant| grant == WHOLE_FOLDER),
+        TeamAccess::KeepIndex(name) => {
             team.keeps_index && writable.any(|grant| grant == WHOLE_FOLDER) && is_index_object(name)
         }
     }
 }
 
 /// Whether `path` is `folder` or inside it. The top is the empty path.
-pub(super) fn holds(folder: &str, path: &str) -> bool {
+pub(super) fn contains_path(folder: &str, path: &str) -> bool {
     let Some(rest) = path.strip_prefix(folder) else {
         return false;
     };
@@ -137,7 +139,7 @@ fn covers(grant: &str, path: &str) -> bool {
         WHOLE_FOLDER => true,
         // An empty grant must not pass for the top.
         "" => false,
-        folder => holds(folder, path),
+        folder => contains_path(folder, path),
     }
 }
 

@@ -242,7 +242,7 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
 
     /// Reads the file, unless a writer has it locked or its path leads elsewhere by now.
     fn read(&self, context: &FsContext) -> Option<Reserved<Vec<u8>>> {
-        let lock = context.disk.locks.of(LockKey::Content(self.stat.id));
+        let lock = context.disk.locks.get(LockKey::Content(self.stat.id));
         let _guard = lock.try_read_owned().ok()?;
 
         let file = (self.open)(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;

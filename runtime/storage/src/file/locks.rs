@@ -94,7 +94,7 @@ impl HeldLocks {
             return Ok(());
         }
 
-        let lock = self.table.of(key.clone());
+        let lock = self.table.get(key.clone());
         let Some(guard) = try_acquire(lock, mode) else {
             return Err(AttemptError::Busy(key, mode));
         };
@@ -106,7 +106,7 @@ impl HeldLocks {
     pub async fn wait_for(&mut self, key: LockKey, mode: LockMode) {
         self.held.retain(|held_key, _| *held_key < key);
 
-        let lock = self.table.of(key.clone());
+        let lock = self.table.get(key.clone());
         let guard = acquire(lock, mode).await;
         self.hold(key, mode, guard);
     }
@@ -123,7 +123,7 @@ impl HeldLocks {
 
         let mut guards = Vec::with_capacity(in_lock_order.len());
         for (file, mode) in in_lock_order {
-            let lock = self.table.of(LockKey::Content(file));
+            let lock = self.table.get(LockKey::Content(file));
             guards.push(runtime.block_on(acquire(lock, mode)));
         }
         guards

@@ -125,7 +125,7 @@ impl FileStore {
     }
 
     async fn write(&self, call: &Call, uri: &Uri, mut write: Write) -> Result<Reply> {
-        let _guard = self.write_queues.of(uri.clone()).write_owned().await;
+        let _guard = self.write_queues.get(uri.clone()).write_owned().await;
 
         let path = uri.as_path().to_owned();
         self.context(call)

@@ -105,20 +105,20 @@ fn write_in_place(
     let old = Stat::of(file).map_err(Error::at(path))?;
     write.check(path.display(), Some(&old.etag()))?;
 
-    let (head_size, tail_size) = write.kept(old.size);
+    let kept = write.kept(old.size);
     let extent = Extent {
-        start: head_size,
-        end: head_size + write.data.len() as u64 + tail_size,
+        start: kept.before,
+        end: kept.before + write.data.len() as u64 + kept.after,
         old_size: old.size,
     };
     disk.limits.check_resource(path.display(), extent.end)?;
 
     // The old bytes that follow the new ones have to move, so they are written again with them.
-    let _tail_reservation = context.budget.try_reserve(tail_size as usize)?;
+    let _tail_reservation = context.budget.try_reserve(kept.after as usize)?;
     let data = &mut write.data;
     let tail_start = data.len();
-    data.resize(tail_start + tail_size as usize, 0);
-    file.read_exact_at(&mut data[tail_start..], head_size)
+    data.resize(tail_start + kept.after as usize, 0);
+    file.read_exact_at(&mut data[tail_start..], kept.before)
         .map_err(Error::at(path))?;
 
     allocate_blocks(file, extent).map_err(Error::at(path))?;

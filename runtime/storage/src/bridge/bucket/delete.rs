@@ -10,7 +10,7 @@ use object_store::client::{HttpRequest, HttpRequestBody, HttpService};
 
 use super::version::{to_entity_tag, version_conflict};
 use super::{Bucket, Cloud, request_failed};
-use crate::bridge::objects::Objects;
+use crate::bridge::objects::Backend;
 
 /// The version of Azure's REST API that a delete asks for.
 const AZURE_API_VERSION: &str = "2023-11-03";

@@ -4,8 +4,8 @@
 //! a conditional delete, a probe for servers that ignore conditions, and a transport that reaches
 //! only the configured origin.
 
-mod backend;
 mod bearer;
+mod cloud_store;
 mod delete;
 mod objects;
 mod probe;
@@ -24,7 +24,7 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 use url::Url;
 
-use self::backend::{Backend, Location};
+use self::cloud_store::{CloudStore, Location};
 use self::probe::Conditions;
 use self::transport::Transport;
 use super::Held;
@@ -35,7 +35,7 @@ use super::credential::{http_client, is_header_safe, read_secrets};
 /// It uses only the credential that it is given, follows no redirect, and repeats no write.
 /// With `ca_file` it trusts those certificates beside the system's.
 pub struct Bucket {
-    backend: Box<dyn Backend>,
+    cloud_store: Box<dyn CloudStore>,
     cloud: Cloud,
     url: Url,
     transport: Transport,
@@ -119,10 +119,11 @@ impl Bucket {
             origin: url.origin(),
             close_after_conditional: matches!(cloud, Cloud::S3 { .. }),
         };
-        let backend = backend::build(&cloud, location, transport.clone()).map_err(invalid_input)?;
+        let cloud_store =
+            cloud_store::build(&cloud, location, transport.clone()).map_err(invalid_input)?;
 
         Ok(Self {
-            backend,
+            cloud_store,
             cloud,
             url,
             transport,

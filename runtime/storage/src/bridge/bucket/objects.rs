@@ -1,4 +1,4 @@
-//! Implements [`Objects`] for a bucket. Writes and deletes have modules of their own.
+//! Implements [`Backend`] for a bucket. Writes and deletes have modules of their own.
 
 use alcove_core::resource::{Condition, Error, Result};
 use async_trait::async_trait;
@@ -10,7 +10,7 @@ use object_store::{Error as CloudError, GetOptions, GetResult, ObjectMeta};
 use super::probe::Conditions;
 use super::version::missing_version;
 use super::{Bucket, Cloud, invalid_input, request_failed};
-use crate::bridge::objects::{Found, Object, Objects, Stored, check_key, check_size};
+use crate::bridge::objects::{Backend, Depth, Listing, Object, ObjectInfo, check_key, check_size};
 
 /// The most names that one page of a listing asks for. S3 returns no more than this.
 const MAX_PAGE_SIZE: usize = 1000;
@@ -29,9 +29,9 @@ impl Bucket {
     }
 
     /// Converts the metadata of `object_store` to ours.
-    fn describe(&self, object: ObjectMeta) -> Stored {
+    fn describe(&self, object: ObjectMeta) -> ObjectInfo {
         let modified_ns = object.last_modified.timestamp_nanos_opt();
-        Stored {
+        ObjectInfo {
             key: object.location.into(),
             size: object.size,
             version: self.version_from(object.e_tag, object.version),
@@ -42,7 +42,7 @@ impl Bucket {
     /// Sends a GET or a HEAD, and returns `None` if the object is not there.
     async fn fetch(&self, key: &str, options: GetOptions) -> Result<Option<GetResult>> {
         let path = self.object_path(key)?;
-        match self.backend.get_opts(&path, options).await {
+        match self.cloud_store.get_opts(&path, options).await {
             Ok(response) => Ok(Some(response)),
             Err(CloudError::NotFound { .. }) => Ok(None),
             Err(error) => Err(request_failed(error)),
@@ -51,7 +51,7 @@ impl Bucket {
 }
 
 #[async_trait]
-impl Objects for Bucket {
+impl Backend for Bucket {
     async fn get(&self, key: &str, max_size: u64) -> Result<Option<Object>> {
         let Some(response) = self.fetch(key, GetOptions::default()).await? else {
             return Ok(None);
@@ -68,7 +68,7 @@ impl Objects for Bucket {
         }))
     }
 
-    async fn head(&self, key: &str) -> Result<Option<Stored>> {
+    async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
         let options = GetOptions {
             head: true,
             ..GetOptions::default()
@@ -99,15 +99,18 @@ impl Objects for Bucket {
         self.send_delete(key, version).await
     }
 
-    async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
+    async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
         self.object_path(folder)?;
         let prefix = match folder {
             "" => None,
             _ => Some(format!("{folder}/")),
         };
-        let delimiter = if recursive { None } else { Some("/") };
+        let delimiter = match depth {
+            Depth::Children => Some("/"),
+            Depth::Recursive => None,
+        };
 
-        let mut listing = Found::default();
+        let mut listing = Listing::default();
         let mut page_token = None;
         loop {
             let options = PaginatedListOptions {
@@ -117,7 +120,7 @@ impl Objects for Bucket {
                 ..PaginatedListOptions::default()
             };
             let page = self
-                .backend
+                .cloud_store
                 .list_paginated(prefix.as_deref(), options)
                 .await
                 .map_err(request_failed)?;

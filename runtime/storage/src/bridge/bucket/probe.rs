@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Bucket, Cloud};
 use crate::bridge::format::PROBE_PREFIX;
-use crate::bridge::objects::Objects;
+use crate::bridge::objects::{Backend, Depth};
 
 /// How well a usable server enforces conditions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,8 +45,7 @@ impl Bucket {
     }
 
     async fn can_list_and_delete(&self) -> bool {
-        let recursive = false;
-        let listed = self.list("", recursive, 1).await;
+        let listed = self.list("", Depth::Children, 1).await;
         let deleted = self.send_delete(PROBE_PREFIX, None).await;
         listed.is_ok() && deleted.is_ok()
     }

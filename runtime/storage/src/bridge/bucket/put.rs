@@ -74,7 +74,10 @@ impl Bucket {
         let mode = put_mode(&condition).map_err(PutError::NotStored)?;
         let path = self.object_path(key).map_err(PutError::NotStored)?;
 
-        let response = self.backend.put_opts(&path, data.into(), mode.into()).await;
+        let response = self
+            .cloud_store
+            .put_opts(&path, data.into(), mode.into())
+            .await;
         let written = response.map_err(|error| classify(error, &condition))?;
 
         self.version_from(written.e_tag, written.version)

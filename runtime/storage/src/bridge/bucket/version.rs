@@ -3,7 +3,7 @@
 use alcove_core::resource::{Error, Result};
 
 use super::{Bucket, Cloud};
-use crate::bridge::objects::Objects;
+use crate::bridge::objects::Backend;
 
 impl Bucket {
     /// Returns whichever of the two is the version in this cloud.

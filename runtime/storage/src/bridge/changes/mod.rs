@@ -29,8 +29,8 @@ use tokio_util::task::AbortOnDropHandle;
 use self::listeners::{Listener, Listeners};
 pub(super) use self::snapshot::{Difference, Extent};
 use self::tracker::Tracker;
-use super::objects::Objects;
-use super::team::holds;
+use super::objects::Backend;
+use super::team::contains_path;
 
 /// The number of event batches that may wait for a tree's tracker. Any more are dropped, so that a
 /// writer never waits for a watch, and the next poll finds what they did.
@@ -70,7 +70,7 @@ pub(super) type DifferenceBatch = Arc<[Difference]>;
 
 /// The watched trees of one store.
 pub(super) struct Changes {
-    objects: Arc<dyn Objects>,
+    backend: Arc<dyn Backend>,
     /// The Homes that have a watch, by owner.
     homes: Mutex<HashMap<String, Weak<WatchedHome>>>,
 }
@@ -110,9 +110,9 @@ pub(super) struct Subscription {
 }
 
 impl Changes {
-    pub fn new(objects: Arc<dyn Objects>) -> Arc<Self> {
+    pub fn new(backend: Arc<dyn Backend>) -> Arc<Self> {
         Arc::new(Self {
-            objects,
+            backend,
             homes: Mutex::default(),
         })
     }
@@ -158,7 +158,9 @@ impl Changes {
         trees
             .iter()
             .filter_map(Weak::upgrade)
-            .filter(|tree| holds(&tree.extent.root, key) || holds(key, &tree.extent.root))
+            .filter(|tree| {
+                contains_path(&tree.extent.root, key) || contains_path(key, &tree.extent.root)
+            })
             .collect()
     }
 
@@ -189,7 +191,7 @@ impl Changes {
         let listeners = Arc::new(Listeners::default());
 
         let tracker = Tracker::new(
-            self.objects.clone(),
+            self.backend.clone(),
             home.clone(),
             extent.clone(),
             max_entries,

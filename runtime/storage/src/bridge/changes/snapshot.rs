@@ -9,9 +9,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use alcove_core::resource::{ChangeKind, Kind};
 
 use super::Event;
-use crate::bridge::objects::{Found, ancestors};
+use crate::bridge::objects::{Listing, ancestors};
 use crate::bridge::scoped::MARKER;
-use crate::bridge::team::holds;
+use crate::bridge::team::contains_path;
 
 /// An estimate of the memory that a node takes beside the text of its key.
 const NODE_OVERHEAD_BYTES: usize = 96;
@@ -27,7 +27,7 @@ pub(in crate::bridge) struct Extent {
 
 impl Extent {
     pub fn contains(&self, key: &str) -> bool {
-        if !holds(&self.root, key) {
+        if !contains_path(&self.root, key) {
             return false;
         }
         let relative_path = &key[self.root.len()..];
@@ -37,7 +37,7 @@ impl Extent {
     /// Returns whether this contains every key that `other` does.
     pub(super) fn covers(&self, other: &Self) -> bool {
         if self.recursive {
-            holds(&self.root, &other.root)
+            contains_path(&self.root, &other.root)
         } else {
             self.root == other.root && !other.recursive
         }
@@ -102,7 +102,7 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn new(extent: Extent, listing: Found) -> Self {
+    pub fn new(extent: Extent, listing: Listing) -> Self {
         let mut nodes = BTreeMap::new();
         // The top of a Home exists even when it is empty.
         if extent.is_top_of_home() {
@@ -178,7 +178,7 @@ impl Snapshot {
             Some((folder, MARKER)) => (folder, Node::Directory),
             _ => (key, node),
         };
-        if !holds(&self.extent.root, key) {
+        if !contains_path(&self.extent.root, key) {
             return;
         }
 
@@ -250,7 +250,7 @@ mod tests {
 
     /// Applies `events` to an empty Home, and returns each difference as `<change> <path>`.
     fn changes(extent: Extent, events: &[Event]) -> Vec<String> {
-        let mut snapshot = Snapshot::new(extent, Found::default());
+        let mut snapshot = Snapshot::new(extent, Listing::default());
         let mut differences = Vec::new();
         for event in events {
             snapshot.apply(event, &mut differences);

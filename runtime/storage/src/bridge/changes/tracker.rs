@@ -20,8 +20,8 @@ use tokio::time::{Instant, sleep_until};
 use super::listeners::Listeners;
 use super::snapshot::{Difference, Extent, Snapshot};
 use super::{Event, EventBatch, MAX_QUEUED_BATCHES, TreeStatus, WatchedHome};
-use crate::bridge::objects::{Found, Objects};
-use crate::bridge::team::holds;
+use crate::bridge::objects::{Backend, Depth, Listing};
+use crate::bridge::team::contains_path;
 
 /// The pause between polls starts here, and doubles for as long as they find nothing.
 const MIN_PAUSE: Duration = Duration::from_secs(1);
@@ -60,15 +60,15 @@ pub(super) struct Tracker {
 /// Lists one tree. A clone does the listing, so that the tracker can apply events meanwhile.
 #[derive(Clone)]
 struct Lister {
-    objects: Arc<dyn Objects>,
+    backend: Arc<dyn Backend>,
     home: Arc<WatchedHome>,
     extent: Extent,
     max_entries: usize,
 }
 
-/// One listing of a tree.
-struct Listing {
-    found: Found,
+/// One listing of a tree, with the time that it took and what happened meanwhile.
+struct TimedListing {
+    contents: Listing,
     /// The time that the store took, without the wait for a permit.
     elapsed: Duration,
     /// This daemon's changes during the listing, which may or may not show in it.
@@ -93,7 +93,7 @@ struct NewSnapshot {
 
 impl Tracker {
     pub fn new(
-        objects: Arc<dyn Objects>,
+        backend: Arc<dyn Backend>,
         home: Arc<WatchedHome>,
         extent: Extent,
         max_entries: usize,
@@ -101,7 +101,7 @@ impl Tracker {
     ) -> Self {
         Self {
             lister: Lister {
-                objects,
+                backend,
                 home,
                 extent,
                 max_entries,
@@ -180,7 +180,7 @@ impl Tracker {
     }
 
     /// Lists the tree, and both applies and keeps the events that arrive meanwhile.
-    async fn list(&mut self, events: &mut mpsc::Receiver<EventBatch>) -> Result<Listing> {
+    async fn list(&mut self, events: &mut mpsc::Receiver<EventBatch>) -> Result<TimedListing> {
         let mut concurrent_events = Vec::new();
         let keep = |batch| {
             if concurrent_events.len() <= MAX_REPLAYED_BATCHES {
@@ -256,13 +256,13 @@ impl Tracker {
             .collect();
         self.listeners.mark_lost_where(|extent| {
             keys.iter()
-                .any(|key| extent.contains(key) || holds(key, &extent.root))
+                .any(|key| extent.contains(key) || contains_path(key, &extent.root))
         });
     }
 
     /// Makes a listing the snapshot, and returns whether it differed from the old one. If the tree
     /// is too large, this fails and leaves no snapshot.
-    async fn replace_snapshot(&mut self, listing: Listing) -> Result<bool> {
+    async fn replace_snapshot(&mut self, listing: TimedListing) -> Result<bool> {
         let old = self.snapshot.take();
         let listeners = self.listeners.clone();
         let extent = self.lister.extent.clone();
@@ -318,34 +318,35 @@ impl Drop for Tracker {
 }
 
 impl Lister {
-    async fn list(self) -> Result<Listing> {
+    async fn list(self) -> Result<TimedListing> {
         let _permit = self.home.listing_permits.acquire().await;
         let began = Instant::now();
 
         let Extent { root, recursive } = &self.extent;
+        let depth = Depth::from_recursive(*recursive);
         // This allows for the root's marker, and for one more to show that the limit is passed.
         let enough = self.max_entries.saturating_add(2);
-        let mut found = self.objects.list(root, *recursive, enough).await?;
+        let mut contents = self.backend.list(root, depth, enough).await?;
         // The root may be a file, which a listing below it does not show.
-        if found.len() == 0
-            && let Some(file) = self.objects.head(root).await?
+        if contents.len() == 0
+            && let Some(file) = self.backend.head(root).await?
         {
-            found.objects.push(file);
+            contents.objects.push(file);
         }
 
-        Ok(Listing {
-            found,
+        Ok(TimedListing {
+            contents,
             elapsed: began.elapsed(),
             concurrent_events: Vec::new(),
         })
     }
 }
 
-impl Listing {
+impl TimedListing {
     /// Returns the state of the tree at the end of the listing, unless it has too many entries.
     fn into_snapshot(self, extent: Extent, max_entries: usize) -> Result<Snapshot> {
-        let listed = self.found.len();
-        let mut snapshot = Snapshot::new(extent, self.found);
+        let listed = self.contents.len();
+        let mut snapshot = Snapshot::new(extent, self.contents);
 
         // The root is no entry. The listing counts it as its marker, and the snapshot as a node.
         if listed.max(snapshot.len()) > max_entries.saturating_add(1) {

@@ -18,7 +18,7 @@ pub(super) use self::names::looks_encrypted;
 use self::names::{NameCipher, has_version_stamp};
 use super::Storage;
 use super::format::{is_alcove_name, top_level_names};
-use super::objects::{Found, Object, Objects, Stored};
+use super::objects::{Backend, Depth, Listing, Object, ObjectInfo};
 
 /// The salt that rclone uses when it is given none.
 const DEFAULT_SALT: &[u8] = b"\xa8\x0d\xf4\x3a\x8f\xbd\x03\x08\xa7\xca\xb8\x3e\x58\x1f\x86\xb1";
@@ -29,7 +29,7 @@ const MAX_INLINE_DECRYPT: usize = 16 * 1024;
 
 /// Encrypts names and contents as an rclone crypt remote with its default settings does.
 pub struct Crypt {
-    inner: Arc<dyn Objects>,
+    inner: Arc<dyn Backend>,
     content_key: blocks::Key,
     names: Arc<NameCipher>,
 }
@@ -105,7 +105,7 @@ impl Crypt {
 }
 
 #[async_trait]
-impl Objects for Crypt {
+impl Backend for Crypt {
     async fn get(&self, key: &str, max_size: u64) -> Result<Option<Object>> {
         let stored_key = self.names.encrypt(key)?;
         let max_stored_size = blocks::stored_size(max_size);
@@ -119,7 +119,7 @@ impl Objects for Crypt {
         }))
     }
 
-    async fn head(&self, key: &str) -> Result<Option<Stored>> {
+    async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
         let stored_key = self.names.encrypt(key)?;
         let object = self.inner.head(&stored_key).await?;
         Ok(object.map(|object| plain_metadata(key.to_owned(), object)))
@@ -143,14 +143,11 @@ impl Objects for Crypt {
         self.inner.delete(&stored_key, version).await
     }
 
-    async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
+    async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
         let stored_folder = self.names.encrypt(folder)?;
         let mut requested = enough;
         loop {
-            let stored = self
-                .inner
-                .list(&stored_folder, recursive, requested)
-                .await?;
+            let stored = self.inner.list(&stored_folder, depth, requested).await?;
             let is_complete = stored.len() < requested;
 
             let names = self.names.clone();
@@ -164,8 +161,8 @@ impl Objects for Crypt {
         }
     }
 
-    fn renames(&self) -> bool {
-        self.inner.renames()
+    fn supports_rename(&self) -> bool {
+        self.inner.supports_rename()
     }
 
     /// Neither a name nor a content depends on its folder, so nothing has to be encrypted again.
@@ -225,8 +222,8 @@ fn check_file_name(key: &str) -> Result<()> {
 }
 
 /// Returns the metadata of an encrypted object as callers see it, under its plain `key`.
-fn plain_metadata(key: String, object: Stored) -> Stored {
-    Stored {
+fn plain_metadata(key: String, object: ObjectInfo) -> ObjectInfo {
+    ObjectInfo {
         key,
         size: blocks::plain_size(object.size),
         ..object
@@ -234,13 +231,13 @@ fn plain_metadata(key: String, object: Stored) -> Stored {
 }
 
 /// Decrypts a listing, and leaves out the names that `names` did not encrypt.
-fn decrypt_listing(names: &NameCipher, stored: Found) -> Found {
+fn decrypt_listing(names: &NameCipher, stored: Listing) -> Listing {
     let objects = stored.objects.into_iter().filter_map(|object| {
         let key = names.decrypt(&object.key)?;
         Some(plain_metadata(key, object))
     });
     let folders = stored.folders.iter().filter_map(|key| names.decrypt(key));
-    Found {
+    Listing {
         objects: objects.collect(),
         folders: folders.collect(),
     }

@@ -7,21 +7,12 @@ use super::DirStore;
 use super::error::none_if_missing;
 use super::object_file::describe;
 use super::write::DRAFTS_FOLDER;
-use crate::bridge::objects::{Found, join};
-
-/// How far down a listing goes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Depth {
-    /// The objects and the folders that are directly in the folder.
-    Children,
-    /// Every object under the folder, and no folders.
-    Recursive,
-}
+use crate::bridge::objects::{Depth, Listing, join};
 
 impl DirStore {
     /// Lists the folder with the key `top`, and stops once it has `enough` names.
-    pub(super) fn walk(&self, top: String, depth: Depth, enough: usize) -> io::Result<Found> {
-        let mut listing = Found::default();
+    pub(super) fn walk(&self, top: String, depth: Depth, enough: usize) -> io::Result<Listing> {
+        let mut listing = Listing::default();
         let mut pending_folders = vec![top];
 
         while let Some(folder) = pending_folders.pop() {

@@ -33,10 +33,9 @@ use bytes::Bytes;
 
 use self::error::DiskResult;
 use self::folder::FOLDER_MODE;
-use self::list::Depth;
 use self::object_file::{ObjectFile, describe, read_if_cached};
 use self::write::{DRAFTS_FOLDER, remove_if_abandoned};
-use super::objects::{Found, Object, Objects, Stored, check_key, check_size};
+use super::objects::{Backend, Depth, Listing, Object, ObjectInfo, check_key, check_size};
 use crate::file::is_local;
 
 /// Homes in a directory. Each change is atomic, synced, and safe between processes.
@@ -86,7 +85,7 @@ impl DirStore {
 }
 
 #[async_trait]
-impl Objects for DirStore {
+impl Backend for DirStore {
     async fn get(&self, key: &str, max_size: u64) -> Result<Option<Object>> {
         if self.is_local
             && let Some(object) = read_if_cached(&self.root.join(key), max_size)
@@ -104,7 +103,7 @@ impl Objects for DirStore {
         .await
     }
 
-    async fn head(&self, key: &str) -> Result<Option<Stored>> {
+    async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
         let owned_key = key.to_owned();
         self.run_blocking(key, move |_, path| {
             let object = ObjectFile::open(&path)?;
@@ -131,18 +130,13 @@ impl Objects for DirStore {
         .await
     }
 
-    async fn list(&self, folder: &str, recursive: bool, enough: usize) -> Result<Found> {
+    async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
         let top = folder.to_owned();
-        let depth = if recursive {
-            Depth::Recursive
-        } else {
-            Depth::Children
-        };
         self.run_blocking(folder, move |store, _| Ok(store.walk(top, depth, enough)?))
             .await
     }
 
-    fn renames(&self) -> bool {
+    fn supports_rename(&self) -> bool {
         true
     }
 

@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
 use super::error::none_if_missing;
-use crate::bridge::objects::{Object, Stored};
+use crate::bridge::objects::{Object, ObjectInfo};
 use crate::file::{open_cached, read_cached};
 
 /// The flags that an object is opened with. Without `NONBLOCK`, opening a FIFO would hang.
@@ -107,8 +107,8 @@ pub(super) fn version_of(metadata: &Metadata) -> String {
 }
 
 /// Converts the metadata of a file to that of the object at `key`.
-pub(super) fn describe(key: String, metadata: &Metadata) -> Stored {
-    Stored {
+pub(super) fn describe(key: String, metadata: &Metadata) -> ObjectInfo {
+    ObjectInfo {
         key,
         size: metadata.len(),
         version: Some(version_of(metadata)),

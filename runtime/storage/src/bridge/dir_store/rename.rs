@@ -11,9 +11,8 @@ use rustix::fs::CWD;
 use super::DirStore;
 use super::error::{DiskError, DiskResult, ignore_missing};
 use super::folder::{create_folder, sync_folder};
-use super::list::Depth;
 use super::object_file::ObjectFile;
-use crate::bridge::objects::check_key;
+use crate::bridge::objects::{Depth, check_key};
 use crate::bridge::quota::MAX_NAMES;
 use crate::file::rename_at;
 

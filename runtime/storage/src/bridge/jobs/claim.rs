@@ -16,7 +16,7 @@ use uuid::Uuid;
 use super::lease::Lease;
 use super::record::{MAX_LISTED_RECORDS, MAX_RECORD_BYTES, RECORDS_FOLDER, Record, Step};
 use super::{Job, Jobs};
-use crate::bridge::objects::join;
+use crate::bridge::objects::{Depth, join};
 
 /// How long to wait for a tree's job. It may run for minutes, so a quick refusal is of more use.
 const TREE_JOB_TIMEOUT: Duration = Duration::from_millis(250);
@@ -94,8 +94,8 @@ impl Jobs {
         }
 
         let key = format!("{RECORDS_FOLDER}/{owner}/{}", Uuid::new_v4().simple());
-        let objects = self.objects.clone();
-        let lease = Lease::acquire(objects, key.clone(), record.clone(), Condition::Absent).await?;
+        let backend = self.backend.clone();
+        let lease = Lease::acquire(backend, key.clone(), record.clone(), Condition::Absent).await?;
         let job = Job::new(self.clone(), owner, record.clone(), lease);
 
         // Another daemon may have stored its record since the first look.
@@ -130,10 +130,13 @@ impl Jobs {
         own_key: Option<&str>,
     ) -> Result<Option<Record>> {
         let folder = join(RECORDS_FOLDER, owner);
-        let found = self.objects.list(&folder, true, MAX_LISTED_RECORDS).await?;
+        let listing = self
+            .backend
+            .list(&folder, Depth::Recursive, MAX_LISTED_RECORDS)
+            .await?;
 
         let mut reads = Vec::new();
-        for object in &found.objects {
+        for object in &listing.objects {
             let is_own = own_key == Some(object.key.as_str());
             if !is_own && object.size <= MAX_RECORD_BYTES {
                 reads.push(self.read_and_monitor(&object.key));
@@ -147,7 +150,7 @@ impl Jobs {
 
     /// Reads the record at `key`, and monitors it in case its daemon has died.
     async fn read_and_monitor(self: &Arc<Self>, key: &str) -> Result<Option<Record>> {
-        let object = self.objects.get(key, MAX_RECORD_BYTES).await?;
+        let object = self.backend.get(key, MAX_RECORD_BYTES).await?;
         self.monitor(key);
         Ok(object.and_then(|object| Record::parse(&object.data)))
     }

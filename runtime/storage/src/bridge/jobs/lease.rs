@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use super::record::{Action, MAX_RECORD_BYTES, Record};
-use crate::bridge::objects::Objects;
+use crate::bridge::objects::Backend;
 
 /// The pause between renewals. One can fail without the lease running out.
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);
@@ -37,7 +37,7 @@ pub(super) struct Lease {
 
 /// What a lease shares with its renewal task.
 struct Shared {
-    objects: Arc<dyn Objects>,
+    backend: Arc<dyn Backend>,
     key: String,
     /// It is locked throughout a save, so that no renewal can bring back a released record.
     stored: AsyncMutex<StoredRecord>,
@@ -57,7 +57,7 @@ impl Lease {
     ///
     /// The condition is `Absent` for a new job. For a takeover, it is the version that was seen.
     pub async fn acquire(
-        objects: Arc<dyn Objects>,
+        backend: Arc<dyn Backend>,
         key: String,
         mut record: Record,
         condition: Condition,
@@ -66,7 +66,7 @@ impl Lease {
         let is_new_delete = condition == Condition::Absent && record.action == Action::Delete;
 
         let began = Instant::now();
-        let version = match objects.put_record(&key, record.encode()?, condition).await {
+        let version = match backend.put_record(&key, record.encode()?, condition).await {
             Ok(version) => Some(version),
             // A full store takes no record, and a delete is how room is made in it.
             Err(error) if is_new_delete && error.is(ErrorKind::Failed) => {
@@ -80,7 +80,7 @@ impl Lease {
         };
 
         let shared = Arc::new(Shared {
-            objects,
+            backend,
             key,
             stored: AsyncMutex::new(StoredRecord { record, version }),
             renewed_at: Mutex::new(began),
@@ -129,7 +129,7 @@ impl Lease {
         self.ensure_valid().await?;
 
         let mut stored = self.shared.stored.lock().await;
-        self.shared.objects.delete(&self.shared.key, None).await?;
+        self.shared.backend.delete(&self.shared.key, None).await?;
         stored.version = None;
         Ok(())
     }
@@ -176,12 +176,12 @@ impl Shared {
     /// Overwrites the record if it is still at `version`, and returns the new version.
     async fn replace(&self, json: Bytes, version: String) -> Result<String> {
         let condition = Condition::Matches(version);
-        self.objects.put_record(&self.key, json, condition).await
+        self.backend.put_record(&self.key, json, condition).await
     }
 
     /// Returns the version of the stored record, or fails if `holder` has lost it.
     async fn version_if_held_by(&self, holder: &str) -> Result<String> {
-        if let Some(object) = self.objects.get(&self.key, MAX_RECORD_BYTES).await?
+        if let Some(object) = self.backend.get(&self.key, MAX_RECORD_BYTES).await?
             && let Some(record) = Record::parse(&object.data)
             && record.holder == holder
         {

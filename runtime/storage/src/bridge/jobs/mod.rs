@@ -47,7 +47,7 @@ pub(super) use self::record::{Action, Record};
 use self::run::Job;
 pub(super) use self::run::Plan;
 use super::changes::Changes;
-use super::objects::Objects;
+use super::objects::Backend;
 
 /// The number of jobs that one person may run at once. Each may hold a file in memory.
 const JOBS_PER_PERSON: usize = 4;
@@ -61,7 +61,7 @@ const MAX_WAITING_PER_PERSON: usize = 1024;
 
 /// The jobs of one store, as one daemon runs and monitors them.
 pub(super) struct Jobs {
-    objects: Arc<dyn Objects>,
+    backend: Arc<dyn Backend>,
     changes: Arc<Changes>,
     /// Orders this daemon's own changes. A job holds these locks only while it makes its claim.
     tree_locks: TreeLocks,
@@ -75,9 +75,9 @@ pub(super) struct Jobs {
 
 impl Jobs {
     /// Returns the jobs of a store, and starts to look for those that a crash left unfinished.
-    pub fn start(objects: Arc<dyn Objects>, changes: Arc<Changes>) -> Arc<Self> {
+    pub fn start(backend: Arc<dyn Backend>, changes: Arc<Changes>) -> Arc<Self> {
         let jobs = Arc::new(Self {
-            objects,
+            backend,
             changes,
             tree_locks: TreeLocks::default(),
             job_permits: FairSemaphore::new(usize::MAX).per_person(JOBS_PER_PERSON),

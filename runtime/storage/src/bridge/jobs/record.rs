@@ -9,7 +9,7 @@ use alcove_core::resource::{Error, Result};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::bridge::team::holds;
+use crate::bridge::team::contains_path;
 
 /// The folder of the store that holds all records.
 pub(super) const RECORDS_FOLDER: &str = "alcove-jobs";
@@ -136,7 +136,7 @@ impl Record {
     pub(super) fn blocks(&self, path: &str) -> bool {
         self.claimed_paths()
             .into_iter()
-            .any(|claimed| holds(claimed, path) || holds(path, claimed))
+            .any(|claimed| contains_path(claimed, path) || contains_path(path, claimed))
     }
 
     /// Returns whether both ask for the same work, whoever runs it and however far it has come.

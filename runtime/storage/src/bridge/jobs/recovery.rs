@@ -16,6 +16,7 @@ use tokio::time::sleep;
 use super::lease::{Lease, TAKE_OVER_AFTER};
 use super::record::{MAX_LISTED_RECORDS, MAX_RECORD_BYTES, RECORDS_FOLDER, Record};
 use super::{Job, Jobs};
+use crate::bridge::objects::Depth;
 
 /// The pause between scans for records. A change in a Home finds that Home's records at once, so
 /// the scan matters only for a Home that nobody changes.
@@ -65,11 +66,11 @@ impl Jobs {
     }
 
     async fn monitor_all(self: &Arc<Self>) -> Result<()> {
-        let objects = &self.objects;
-        let found = objects
-            .list(RECORDS_FOLDER, true, MAX_LISTED_RECORDS)
+        let backend = &self.backend;
+        let listing = backend
+            .list(RECORDS_FOLDER, Depth::Recursive, MAX_LISTED_RECORDS)
             .await?;
-        for object in &found.objects {
+        for object in &listing.objects {
             if object.size <= MAX_RECORD_BYTES {
                 self.monitor(&object.key);
             }
@@ -84,7 +85,7 @@ impl Jobs {
         key: &str,
         last_version: &mut Option<String>,
     ) -> Result<ControlFlow<()>> {
-        let Some(object) = self.objects.get(key, MAX_RECORD_BYTES).await? else {
+        let Some(object) = self.backend.get(key, MAX_RECORD_BYTES).await? else {
             return Ok(ControlFlow::Break(()));
         };
         let record = Record::parse(&object.data);
@@ -113,9 +114,9 @@ impl Jobs {
         record: Record,
         version: String,
     ) -> Result<()> {
-        let objects = self.objects.clone();
+        let backend = self.backend.clone();
         let condition = Condition::Matches(version);
-        let lease = Lease::acquire(objects, key.to_owned(), record.clone(), condition).await?;
+        let lease = Lease::acquire(backend, key.to_owned(), record.clone(), condition).await?;
 
         let action = record.action;
         let source = record.source.clone();

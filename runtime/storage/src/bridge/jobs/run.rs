@@ -13,19 +13,19 @@ use super::Jobs;
 use super::lease::Lease;
 use super::record::{Action, Record, Step};
 use super::steps::CopyVersions;
-use crate::bridge::objects::{Stored, join};
-use crate::bridge::quota::Room;
+use crate::bridge::objects::{ObjectInfo, join};
+use crate::bridge::quota::QuotaReservation;
 use crate::bridge::scoped::{MARKER, files_root};
 
 /// What a job found once it had claimed its trees.
 #[derive(Default)]
 pub(in crate::bridge) struct Plan {
     /// The objects of the source, directory markers included.
-    pub sources: Vec<Stored>,
+    pub sources: Vec<ObjectInfo>,
     /// The objects that the destination has already.
-    pub existing: Vec<Stored>,
+    pub existing: Vec<ObjectInfo>,
     /// The room in the quota that a copy needs.
-    pub reservation: Option<Room>,
+    pub reservation: Option<QuotaReservation>,
 }
 
 /// A job that holds its claim.
@@ -98,8 +98,8 @@ impl Job {
     /// Saves the first step that changes files, with what a recovery must know of the plan.
     async fn record_first_step(&mut self, plan: &Plan) -> Result<()> {
         let destination_marker = join(&self.destination_key, MARKER);
-        let is_below_source = |object: &Stored| object.key != self.source_key;
-        let is_content = |object: &Stored| object.key != destination_marker;
+        let is_below_source = |object: &ObjectInfo| object.key != self.source_key;
+        let is_content = |object: &ObjectInfo| object.key != destination_marker;
 
         self.record.is_tree = plan.sources.iter().any(is_below_source);
         self.record.merges = plan.existing.iter().any(is_content);

@@ -13,7 +13,7 @@ use futures_util::{StreamExt, stream};
 use super::record::Action;
 use super::{Job, Plan};
 use crate::bridge::changes::Event;
-use crate::bridge::objects::{Object, Objects, Stored};
+use crate::bridge::objects::{Backend, Depth, Object, ObjectInfo};
 use crate::bridge::quota::MAX_NAMES;
 use crate::bridge::scoped::keep_parent;
 
@@ -39,19 +39,22 @@ enum Removal {
 
 impl Job {
     /// Returns the objects of the source or of the destination, whichever `key` names.
-    pub(super) async fn objects_at(&self, key: &str) -> Result<Vec<Stored>> {
+    pub(super) async fn objects_at(&self, key: &str) -> Result<Vec<ObjectInfo>> {
         if self.record.is_tree {
-            let found = self.objects().list(key, true, MAX_NAMES as usize).await?;
-            Ok(found.objects)
+            let listing = self
+                .backend()
+                .list(key, Depth::Recursive, MAX_NAMES as usize)
+                .await?;
+            Ok(listing.objects)
         } else {
-            let file = self.objects().head(key).await?;
+            let file = self.backend().head(key).await?;
             Ok(file.into_iter().collect())
         }
     }
 
     /// Copies every source to the destination.
     pub(super) async fn copy_sources(&self, plan: &Plan) -> Result<()> {
-        let existing: HashMap<&str, &Stored> = plan
+        let existing: HashMap<&str, &ObjectInfo> = plan
             .existing
             .iter()
             .map(|object| (object.key.as_str(), object))
@@ -72,7 +75,7 @@ impl Job {
     }
 
     /// Copies one object. `replaced` is what the plan found at its destination.
-    async fn copy_object(&self, source_key: &str, replaced: Option<&Stored>) -> Result<()> {
+    async fn copy_object(&self, source_key: &str, replaced: Option<&ObjectInfo>) -> Result<()> {
         let key = self.copy_key(source_key);
         let Some(source) = self.read(source_key).await? else {
             return Err(Error::conflict("the source changed while it was copied"));
@@ -88,7 +91,7 @@ impl Job {
 
         self.lease.ensure_valid().await?;
         let stored = self
-            .objects()
+            .backend()
             .put(&key, source.data.into(), condition)
             .await;
         let versions = match stored {
@@ -143,8 +146,8 @@ impl Job {
     }
 
     /// Removes the sources of a move or a delete, and returns how many had to stay.
-    pub(super) async fn remove_sources(&self, sources: &[Stored]) -> Result<usize> {
-        keep_parent(self.objects(), &self.files_root, &self.record.source).await;
+    pub(super) async fn remove_sources(&self, sources: &[ObjectInfo]) -> Result<usize> {
+        keep_parent(self.backend(), &self.files_root, &self.record.source).await;
 
         let kept = &AtomicUsize::new(0);
         process_concurrently(sources, |source| async move {
@@ -160,7 +163,7 @@ impl Job {
     }
 
     /// Removes one source at the version that a delete listed, or that a move copied.
-    async fn remove_source(&self, source: &Stored) -> Result<Removal> {
+    async fn remove_source(&self, source: &ObjectInfo) -> Result<Removal> {
         let key = &source.key;
         if self.record.action == Action::Delete {
             return self.remove_object(key, source.version.as_deref()).await;
@@ -179,7 +182,7 @@ impl Job {
             return self.compare_with_copy(source_key).await;
         };
 
-        let copy = self.objects().head(&self.copy_key(source_key)).await?;
+        let copy = self.backend().head(&self.copy_key(source_key)).await?;
         match copy.and_then(|copy| copy.version) {
             Some(version) if version == versions.copy => Ok(Some(versions)),
             _ => Ok(None),
@@ -207,7 +210,7 @@ impl Job {
     /// Removes the object at `key`, unless it is at another version than `version`.
     async fn remove_object(&self, key: &str, version: Option<&str>) -> Result<Removal> {
         self.lease.ensure_valid().await?;
-        match self.objects().delete(key, version).await {
+        match self.backend().delete(key, version).await {
             Ok(()) => {}
             Err(error) if error.is(ErrorKind::Conflict) => return Ok(Removal::Kept),
             Err(error) => return Err(error),
@@ -225,8 +228,8 @@ impl Job {
         if !self.record.is_tree {
             return;
         }
-        if let Ok(found) = self.objects().list(key, true, 1).await
-            && found.len() == 0
+        if let Ok(listing) = self.backend().list(key, Depth::Recursive, 1).await
+            && listing.len() == 0
         {
             self.publish_removed(key);
         }
@@ -238,12 +241,12 @@ impl Job {
         });
     }
 
-    fn objects(&self) -> &dyn Objects {
-        &*self.jobs.objects
+    fn backend(&self) -> &dyn Backend {
+        &*self.jobs.backend
     }
 
     async fn read(&self, key: &str) -> Result<Option<Object>> {
-        self.objects().get(key, self.record.max_file_size).await
+        self.backend().get(key, self.record.max_file_size).await
     }
 
     /// Returns the key that the source object at `key` is copied to.
@@ -264,13 +267,13 @@ impl Job {
 /// After a failure no more are begun. Those under way are left to finish, so that none of their
 /// writes lands after the job has been undone.
 async fn process_concurrently<'a, F>(
-    objects: &'a [Stored],
-    process: impl Fn(&'a Stored) -> F,
+    objects: &'a [ObjectInfo],
+    process: impl Fn(&'a ObjectInfo) -> F,
 ) -> Result<()>
 where
     F: Future<Output = Result<()>>,
 {
-    let is_small = |object: &Stored| object.size <= MAX_SMALL_OBJECT_BYTES;
+    let is_small = |object: &ObjectInfo| object.size <= MAX_SMALL_OBJECT_BYTES;
     let concurrency = if objects.iter().all(is_small) {
         MAX_CONCURRENT_OBJECTS
     } else {

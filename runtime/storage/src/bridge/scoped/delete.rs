@@ -6,13 +6,13 @@ use super::{Area, MARKER, ScopedStore, keep_parent, not_found};
 use crate::bridge::changes::Event;
 use crate::bridge::jobs::{Action, Plan};
 use crate::bridge::objects::join;
-use crate::bridge::team::Need;
+use crate::bridge::team::TeamAccess;
 
 impl ScopedStore {
     /// Deletes what is at `path`. A directory that is not empty needs `recursive`, and is removed
     /// by a job, which goes on even if this future is dropped.
     pub async fn delete(self, path: &str, condition: Condition, recursive: bool) -> Result<()> {
-        self.check_access(Need::Write(path))?;
+        self.check_access(TeamAccess::Write(path))?;
         if path.is_empty() {
             return Err(Error::denied("the top of a Home cannot be deleted"));
         }
@@ -50,11 +50,11 @@ impl ScopedStore {
 
     /// Deletes the one object, at `key`, that makes up the file or empty directory at `path`.
     async fn delete_object(&self, path: &str, key: &str, version: Option<&str>) -> Result<()> {
-        let objects = &*self.homes.objects;
-        keep_parent(objects, &self.files_root, path).await;
+        let backend = &*self.homes.backend;
+        keep_parent(backend, &self.files_root, path).await;
 
         // A delete that seems to fail may have landed, so the quota is told either way.
-        let deleted = objects.delete(key, version).await;
+        let deleted = backend.delete(key, version).await;
         self.note_freed(Area::Files);
         deleted?;
 

@@ -5,8 +5,8 @@ use bytes::Bytes;
 
 use super::{Area, Info, ScopedStore};
 use crate::bridge::changes::Event;
-use crate::bridge::objects::{Objects, Stored, ancestors, join};
-use crate::bridge::team::Need;
+use crate::bridge::objects::{Backend, Depth, ObjectInfo, ancestors, join};
+use crate::bridge::team::TeamAccess;
 
 /// The name of the empty object that keeps its directory in existence. No caller can name it, and
 /// no listing shows it.
@@ -15,7 +15,7 @@ pub(in crate::bridge) const MARKER: &str = ".alcove-dir";
 impl ScopedStore {
     /// Makes the directory at `path` and its parents. One that is there already is no error.
     pub async fn mkdir(&self, path: &str) -> Result<()> {
-        self.check_access(Need::Write(path))?;
+        self.check_access(TeamAccess::Write(path))?;
         if path.is_empty() {
             return Ok(());
         }
@@ -45,15 +45,17 @@ impl ScopedStore {
     pub(super) async fn is_empty_directory(&self, path: &str) -> Result<bool> {
         let marker = self.key(&join(path, MARKER));
         // Of any two objects, at least one is not the marker.
-        let found = self.homes.objects.list(&self.key(path), true, 2).await?;
-        Ok(found.objects.iter().all(|object| object.key == marker))
+        let backend = &self.homes.backend;
+        let key = self.key(path);
+        let listing = backend.list(&key, Depth::Recursive, 2).await?;
+        Ok(listing.objects.iter().all(|object| object.key == marker))
     }
 
     /// Returns the objects that make up a file or a directory, markers included.
-    pub(super) async fn objects_of(&self, entry: &Info) -> Result<Vec<Stored>> {
+    pub(super) async fn objects_of(&self, entry: &Info) -> Result<Vec<ObjectInfo>> {
         let key = self.key(&entry.path);
         if entry.kind == Kind::File {
-            return Ok(vec![Stored {
+            return Ok(vec![ObjectInfo {
                 key,
                 size: entry.size,
                 version: entry.version.clone(),
@@ -63,13 +65,14 @@ impl ScopedStore {
 
         let limit = self.homes.limits.entries;
         let enough = limit.saturating_add(1);
-        let found = self.homes.objects.list(&key, true, enough).await?;
-        if found.objects.len() > limit {
+        let backend = &self.homes.backend;
+        let listing = backend.list(&key, Depth::Recursive, enough).await?;
+        if listing.objects.len() > limit {
             let path = &entry.path;
             let message = format!("/{path} holds more than {limit} files (limits.entries)");
             return Err(Error::failed(message).with_reason(Reason::TooLarge));
         }
-        Ok(found.objects)
+        Ok(listing.objects)
     }
 }
 
@@ -78,18 +81,18 @@ impl ScopedStore {
 /// The quota is not asked, since the marker takes no room that the removal of `path` does not
 /// free. A failure is only logged: neither a full store nor a marker whose key is too long may keep
 /// a file from being deleted.
-pub(in crate::bridge) async fn keep_parent(objects: &dyn Objects, files_root: &str, path: &str) {
+pub(in crate::bridge) async fn keep_parent(backend: &dyn Backend, files_root: &str, path: &str) {
     let Some(parent) = ancestors(path).next_back() else {
         return;
     };
 
     let marker = join(files_root, &join(parent, MARKER));
-    let is_missing = matches!(objects.head(&marker).await, Ok(None));
+    let is_missing = matches!(backend.head(&marker).await, Ok(None));
     if !is_missing {
         return;
     }
 
-    if let Err(error) = objects.put(&marker, Bytes::new(), Condition::Any).await {
+    if let Err(error) = backend.put(&marker, Bytes::new(), Condition::Any).await {
         tracing::debug!("cannot keep a directory: {error}");
     }
 }

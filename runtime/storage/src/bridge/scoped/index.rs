@@ -6,8 +6,8 @@
 use alcove_core::resource::{Condition, Error, Reason, Result};
 
 use super::{Area, Info, ScopedStore, not_found};
-use crate::bridge::objects::{Object, check_length, join};
-use crate::bridge::team::Need;
+use crate::bridge::objects::{Depth, Object, check_length, join};
+use crate::bridge::team::TeamAccess;
 
 /// The longest name of an engine or of a file, in bytes. It is part of the released protocol.
 const MAX_SEGMENT_BYTES: usize = 128;
@@ -15,11 +15,11 @@ const MAX_SEGMENT_BYTES: usize = 128;
 impl ScopedStore {
     /// Returns the content and the version of the index object `name`.
     pub async fn index_get(&self, name: &str) -> Result<Object> {
-        self.check_access(Need::ReadIndex)?;
+        self.check_access(TeamAccess::ReadIndex)?;
         let key = self.index_key(name)?;
 
         let max_size = self.homes.limits.resource.0;
-        let object = self.homes.objects.get(&key, max_size).await?;
+        let object = self.homes.backend.get(&key, max_size).await?;
         object.ok_or_else(|| not_found(name))
     }
 
@@ -30,10 +30,10 @@ impl ScopedStore {
         data: Vec<u8>,
         condition: Condition,
     ) -> Result<String> {
-        self.check_access(Need::KeepIndex(name))?;
+        self.check_access(TeamAccess::KeepIndex(name))?;
         let key = self.index_key(name)?;
 
-        let old = self.homes.objects.head(&key).await?;
+        let old = self.homes.backend.head(&key).await?;
         let old_size = old.map(|old| old.size);
         self.put_within_quota(Area::Index, &key, data.into(), condition, old_size)
             .await
@@ -42,14 +42,15 @@ impl ScopedStore {
 
     /// Returns the index objects of `engine`, sorted by name.
     pub async fn index_list(&self, engine: &str) -> Result<Vec<Info>> {
-        self.check_access(Need::ReadIndex)?;
+        self.check_access(TeamAccess::ReadIndex)?;
         check_segments(engine, 1)?;
 
         let folder = join(&self.index_root, engine);
         let limit = self.homes.limits.entries;
         let enough = limit.saturating_add(1);
-        let found = self.homes.objects.list(&folder, false, enough).await?;
-        if found.objects.len() > limit {
+        let backend = &self.homes.backend;
+        let listing = backend.list(&folder, Depth::Children, enough).await?;
+        if listing.objects.len() > limit {
             let message =
                 format!("the index {engine} has more than {limit} objects (limits.entries)");
             return Err(Error::failed(message).with_reason(Reason::TooLarge));
@@ -57,7 +58,7 @@ impl ScopedStore {
 
         let name_offset = self.index_root.len() + 1;
         let mut entries = Vec::new();
-        for object in &found.objects {
+        for object in &listing.objects {
             if let Some(name) = object.key.get(name_offset..) {
                 entries.push(Info::file(name, object));
             }
@@ -68,16 +69,16 @@ impl ScopedStore {
 
     /// Deletes the index object `name`. One that is not there is no error.
     pub async fn index_delete(&self, name: &str, condition: Condition) -> Result<()> {
-        self.check_access(Need::KeepIndex(name))?;
+        self.check_access(TeamAccess::KeepIndex(name))?;
         let key = self.index_key(name)?;
 
-        let objects = &self.homes.objects;
+        let backend = &self.homes.backend;
         match condition {
-            Condition::Any => objects.delete(&key, None).await?,
-            Condition::Matches(version) => objects.delete(&key, Some(&version)).await?,
+            Condition::Any => backend.delete(&key, None).await?,
+            Condition::Matches(version) => backend.delete(&key, Some(&version)).await?,
             // This condition holds only where there is nothing to delete, whatever the version.
             Condition::Absent => {
-                let found = objects.head(&key).await?;
+                let found = backend.head(&key).await?;
                 condition.check(name, found.map(|_| ""))?;
             }
         }

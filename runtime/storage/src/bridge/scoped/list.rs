@@ -7,32 +7,33 @@ use alcove_core::sync::blocking;
 
 use super::{Info, ScopedStore, is_granted, is_valid_path};
 use crate::bridge::TeamFolder;
-use crate::bridge::objects::{Found, add_ancestors};
-use crate::bridge::team::{Need, holds};
+use crate::bridge::objects::{Depth, Listing, add_ancestors};
+use crate::bridge::team::{TeamAccess, contains_path};
 
 impl ScopedStore {
     /// Returns the entries of `folder`, sorted by path. They include the directories that exist
     /// only because a file lies below them.
     pub async fn list(&self, folder: &str, recursive: bool) -> Result<Vec<Info>> {
-        self.check_access(Need::See(folder))?;
+        self.check_access(TeamAccess::See(folder))?;
 
         let limit = self.homes.limits.entries;
         // The folder's own marker is listed too, and is no entry.
         let max_listed = limit.saturating_add(1);
         let enough = max_listed.saturating_add(1);
         let key = self.key(folder);
-        let mut found = self.homes.objects.list(&key, recursive, enough).await?;
-        if found.len() > max_listed {
+        let depth = Depth::from_recursive(recursive);
+        let mut listing = self.homes.backend.list(&key, depth, enough).await?;
+        if listing.len() > max_listed {
             return Err(too_many_entries(folder, limit));
         }
-        if found.len() == 0 && !self.always_exists(folder) {
+        if listing.len() == 0 && !self.always_exists(folder) {
             return Err(Error::not_found(format!("/{folder} is not a directory")));
         }
 
         // A member's folders are listed even before anything is stored in them.
         for granted in self.granted_folders() {
-            if holds(folder, granted) {
-                found.folders.push(self.key(granted));
+            if contains_path(folder, granted) {
+                listing.folders.push(self.key(granted));
             }
         }
 
@@ -44,10 +45,10 @@ impl ScopedStore {
             } else {
                 folder.len() + 1
             },
-            recursive,
+            depth,
             limit,
         };
-        let entries = blocking(move || Ok(filter.entries(&found))).await?;
+        let entries = blocking(move || Ok(filter.entries(&listing))).await?;
         entries.ok_or_else(|| too_many_entries(folder, limit))
     }
 }
@@ -59,24 +60,24 @@ struct EntryFilter {
     path_offset: usize,
     /// Where the part below the listed folder begins in a path.
     name_offset: usize,
-    recursive: bool,
+    depth: Depth,
     /// The value of `limits.entries`.
     limit: usize,
 }
 
 impl EntryFilter {
     /// Returns the sorted entries, or `None` if the listing implies too many directories.
-    fn entries(&self, found: &Found) -> Option<Vec<Info>> {
+    fn entries(&self, listing: &Listing) -> Option<Vec<Info>> {
         let mut entries = Vec::new();
-        for path in self.directories(found)? {
-            if self.is_entry(path) && is_granted(self.team.as_ref(), Need::See(path)) {
+        for path in self.directories(listing)? {
+            if self.is_entry(path) && is_granted(self.team.as_ref(), TeamAccess::See(path)) {
                 entries.push(Info::directory(path));
             }
         }
-        for object in &found.objects {
+        for object in &listing.objects {
             if let Some(path) = self.path_of(&object.key)
                 && self.is_entry(path)
-                && is_granted(self.team.as_ref(), Need::Read(path))
+                && is_granted(self.team.as_ref(), TeamAccess::Read(path))
             {
                 entries.push(Info::file(path, object));
             }
@@ -87,9 +88,9 @@ impl EntryFilter {
     }
 
     /// Returns every directory that the listing names or implies, or `None` if there are too many.
-    fn directories<'a>(&self, found: &'a Found) -> Option<HashSet<&'a str>> {
-        let folders = found.folders.iter().filter_map(|key| self.path_of(key));
-        let files = found
+    fn directories<'a>(&self, listing: &'a Listing) -> Option<HashSet<&'a str>> {
+        let folders = listing.folders.iter().filter_map(|key| self.path_of(key));
+        let files = listing
             .objects
             .iter()
             .filter_map(|object| self.path_of(&object.key));
@@ -116,7 +117,7 @@ impl EntryFilter {
         if path.len() <= self.name_offset {
             return false;
         }
-        if !self.recursive && path[self.name_offset..].contains('/') {
+        if self.depth == Depth::Children && path[self.name_offset..].contains('/') {
             return false;
         }
         is_valid_path(path)

@@ -23,9 +23,9 @@ use alcove_core::units::Size;
 pub(super) use self::directory::{MARKER, keep_parent};
 pub use self::watch::HomeWatch;
 use super::jobs::{Action, Plan, Record};
-use super::objects::{Object, Stored, ancestors, check_length, join};
-use super::quota::Cap;
-use super::team::{Need, holds, team_allows};
+use super::objects::{Depth, Object, ObjectInfo, ancestors, check_length, join};
+use super::quota::Quota;
+use super::team::{TeamAccess, contains_path, team_allows};
 use super::{Homes, Owner, TeamFolder};
 
 /// One Home or team folder, as far as one caller may use it.
@@ -68,7 +68,7 @@ impl Info {
         }
     }
 
-    fn file(path: &str, object: &Stored) -> Self {
+    fn file(path: &str, object: &ObjectInfo) -> Self {
         Self {
             path: path.to_owned(),
             kind: Kind::File,
@@ -107,31 +107,31 @@ impl ScopedStore {
 
     /// Returns the content and the version of the file at `path`.
     pub async fn read(&self, path: &str) -> Result<Object> {
-        self.check_access(Need::Read(path))?;
+        self.check_access(TeamAccess::Read(path))?;
 
         let max_size = self.homes.limits.resource.0;
-        let object = self.homes.objects.get(&self.key(path), max_size).await?;
+        let object = self.homes.backend.get(&self.key(path), max_size).await?;
         object.ok_or_else(|| not_found(path))
     }
 
     /// Returns what is at `path`.
     pub async fn stat(&self, path: &str) -> Result<Info> {
-        self.check_access(Need::See(path))?;
+        self.check_access(TeamAccess::See(path))?;
 
         // A path that a member may see but not read is on the way to a folder that is granted.
-        if self.check_access(Need::Read(path)).is_err() {
+        if self.check_access(TeamAccess::Read(path)).is_err() {
             return Ok(Info::directory(path));
         }
         self.find_existing(path).await
     }
 
     /// Refuses a malformed path, and whatever a team's member is not granted.
-    fn check_access(&self, need: Need) -> Result<()> {
-        if let Need::See(path) | Need::Read(path) | Need::Write(path) = need {
+    fn check_access(&self, access: TeamAccess) -> Result<()> {
+        if let TeamAccess::See(path) | TeamAccess::Read(path) | TeamAccess::Write(path) = access {
             check_path(path)?;
         }
-        if !is_granted(self.team.as_ref(), need) {
-            return need.refuse();
+        if !is_granted(self.team.as_ref(), access) {
+            return access.refuse();
         }
         Ok(())
     }
@@ -150,7 +150,7 @@ impl ScopedStore {
     /// name side by side, and list only one of them.
     async fn require_no_file_above(&self, path: &str) -> Result<()> {
         for folder in ancestors(path) {
-            if self.homes.objects.head(&self.key(folder)).await?.is_some() {
+            if self.homes.backend.head(&self.key(folder)).await?.is_some() {
                 let error = Error::exists(format!("/{folder} is a file"));
                 return Err(error.with_reason(Reason::NotDirectory));
             }
@@ -169,24 +169,24 @@ impl ScopedStore {
 
     /// Returns the quota that `area` counts against. A Home's quota covers its index too, whereas
     /// a team's index has its own.
-    fn quota_of(&self, area: Area) -> Cap {
+    fn quota_of(&self, area: Area) -> Quota {
         match self.owner {
-            Owner::Team(_) if area == Area::Index => Cap {
+            Owner::Team(_) if area == Area::Index => Quota {
                 folder: self.index_root.clone(),
                 limit: self.homes.limits.team_index,
                 key: "limits.team_index",
             },
-            Owner::Team(_) => Cap {
+            Owner::Team(_) => Quota {
                 folder: self.files_root.clone(),
                 limit: self.quota,
                 key: "limits.team_folder",
             },
-            Owner::Provider(_) => Cap {
+            Owner::Provider(_) => Quota {
                 folder: self.owner.to_string(),
                 limit: self.quota,
                 key: "limits.home",
             },
-            Owner::Person(_) | Owner::Operator => Cap {
+            Owner::Person(_) | Owner::Operator => Quota {
                 folder: self.owner.to_string(),
                 limit: self.quota,
                 key: "limits.person_home",
@@ -209,7 +209,7 @@ impl ScopedStore {
     /// Returns the file or the directory at `path`, if there is one.
     async fn find(&self, path: &str) -> Result<Option<Info>> {
         if !path.is_empty()
-            && let Some(object) = self.homes.objects.head(&self.key(path)).await?
+            && let Some(object) = self.homes.backend.head(&self.key(path)).await?
         {
             return Ok(Some(Info::file(path, &object)));
         }
@@ -226,7 +226,10 @@ impl ScopedStore {
     /// Returns whether `path` is a directory even with nothing in it. The top is one, and so is
     /// each folder that a member is granted, with its ancestors.
     fn always_exists(&self, path: &str) -> bool {
-        path.is_empty() || self.granted_folders().any(|granted| holds(path, granted))
+        path.is_empty()
+            || self
+                .granted_folders()
+                .any(|granted| contains_path(path, granted))
     }
 
     /// Returns the folders that a member's grants name, other than the top.
@@ -239,8 +242,10 @@ impl ScopedStore {
     }
 
     async fn has_children(&self, path: &str) -> Result<bool> {
-        let found = self.homes.objects.list(&self.key(path), true, 1).await?;
-        Ok(found.len() > 0)
+        let backend = &self.homes.backend;
+        let key = self.key(path);
+        let listing = backend.list(&key, Depth::Recursive, 1).await?;
+        Ok(listing.len() > 0)
     }
 
     /// Locks `paths` for a short change. Every change of a file that is not a job holds the guard,
@@ -290,10 +295,10 @@ pub(super) fn files_root(owner: &str) -> String {
     format!("{owner}/home")
 }
 
-/// Returns whether a member's grants meet `need`. With no team, everything is granted.
-fn is_granted(team: Option<&TeamFolder>, need: Need) -> bool {
+/// Returns whether a member's grants give `access`. With no team, everything is granted.
+fn is_granted(team: Option<&TeamFolder>, access: TeamAccess) -> bool {
     match team {
-        Some(team) => team_allows(team, need),
+        Some(team) => team_allows(team, access),
         None => true,
     }
 }

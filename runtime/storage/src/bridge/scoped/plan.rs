@@ -11,7 +11,7 @@ use super::{Area, ScopedStore};
 use crate::bridge::jobs::{Action, Plan};
 use crate::bridge::objects::{add_ancestors, ancestors, check_size};
 use crate::bridge::quota::Amount;
-use crate::bridge::team::holds;
+use crate::bridge::team::contains_path;
 
 impl ScopedStore {
     /// Lists and checks both trees, and reserves a copy's room in the quota.
@@ -38,9 +38,9 @@ impl ScopedStore {
 
         // A move holds both copies for a while, but ends up taking no more room.
         if transfer.action == Action::Copy {
-            let objects = &self.homes.objects;
+            let backend = &self.homes.backend;
             let quota = self.quota_of(Area::Files);
-            let reservation = self.homes.quotas.reserve(objects, &quota, growth).await?;
+            let reservation = self.homes.quotas.reserve(backend, &quota, growth).await?;
             plan.reservation = Some(reservation);
         }
         Ok(plan)
@@ -68,7 +68,7 @@ impl ScopedStore {
             let relative_path = &source[transfer.source.len()..];
             let copy = format!("{}{relative_path}", transfer.destination);
 
-            if holds(&transfer.source, &copy) {
+            if contains_path(&transfer.source, &copy) {
                 return Err(transfer.overlap_error());
             }
             if existing_folders.contains(copy.as_str()) {

@@ -9,7 +9,7 @@ use super::{Area, Info, MARKER, ScopedStore, keep_parent};
 use crate::bridge::changes::Event;
 use crate::bridge::jobs::Action;
 use crate::bridge::objects::join;
-use crate::bridge::team::{Need, holds};
+use crate::bridge::team::{TeamAccess, contains_path};
 
 /// A move or a copy between two paths of one Home.
 #[derive(Clone)]
@@ -51,8 +51,8 @@ impl ScopedStore {
     /// Copies a file or a tree. A tree is merged into a directory that is at the destination. The
     /// copy goes on even if this future is dropped.
     pub async fn copy(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        self.check_access(Need::Read(source))?;
-        self.check_access(Need::Write(destination))?;
+        self.check_access(TeamAccess::Read(source))?;
+        self.check_access(TeamAccess::Write(destination))?;
 
         let transfer = Transfer {
             action: Action::Copy,
@@ -66,8 +66,8 @@ impl ScopedStore {
     /// Moves a file or a tree. A tree can replace only an empty directory. The move goes on even
     /// if this future is dropped.
     pub async fn rename(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        self.check_access(Need::Write(source))?;
-        self.check_access(Need::Write(destination))?;
+        self.check_access(TeamAccess::Write(source))?;
+        self.check_access(TeamAccess::Write(destination))?;
 
         let transfer = Transfer {
             action: Action::Move,
@@ -90,7 +90,7 @@ impl ScopedStore {
         let destination = &transfer.destination;
 
         // Such a transfer changes nothing, so it is answered before it can claim a whole Home.
-        if destination.is_empty() || holds(source, destination) {
+        if destination.is_empty() || contains_path(source, destination) {
             self.find_ends(transfer).await?;
             if action == Action::Move && source == destination {
                 return Ok(());
@@ -98,7 +98,7 @@ impl ScopedStore {
             return Err(transfer.overlap_error());
         }
 
-        if action == Action::Move && self.homes.objects.renames() {
+        if action == Action::Move && self.homes.backend.supports_rename() {
             return self.rename_in_one_step(transfer).await;
         }
         if action == Action::Copy && self.find_existing(source).await?.kind == Kind::File {
@@ -155,7 +155,7 @@ impl ScopedStore {
         let _guard = self.lock_for_change(&[source, destination]).await?;
         let ends = self.check_ends(transfer).await?;
 
-        keep_parent(&*self.homes.objects, &self.files_root, source).await;
+        keep_parent(&*self.homes.backend, &self.files_root, source).await;
         self.rename_in_store(transfer, &ends).await?;
         self.note_freed(Area::Files);
 
@@ -175,25 +175,25 @@ impl ScopedStore {
     /// Asks the store to rename. It replaces no folder that holds a marker, so the marker of an
     /// empty destination is deleted first, and put back if the rename fails.
     async fn rename_in_store(&self, transfer: &Transfer, ends: &Ends) -> Result<()> {
-        let objects = &*self.homes.objects;
+        let backend = &*self.homes.backend;
         let kind = ends.source.kind;
 
         let mut deleted_marker = None;
         if kind == Kind::Directory && ends.destination.is_some() {
             let marker = join(&transfer.destination, MARKER);
-            objects.delete(&self.key(&marker), None).await?;
+            backend.delete(&self.key(&marker), None).await?;
             deleted_marker = Some(marker);
         }
 
         let from = self.key(&transfer.source);
         let to = self.key(&transfer.destination);
-        let renamed = objects
+        let renamed = backend
             .rename(&from, &to, kind, transfer.fail_if_exists)
             .await;
         if renamed.is_err()
             && let Some(marker) = deleted_marker
         {
-            keep_parent(objects, &self.files_root, &marker).await;
+            keep_parent(backend, &self.files_root, &marker).await;
         }
         renamed.map_err(|error| error.context(format_args!("/{}", transfer.source)))
     }

@@ -7,7 +7,7 @@ use alcove_core::sync::{Taken, blocking};
 
 use super::{ScopedStore, is_valid_path};
 use crate::bridge::changes::{Difference, DifferenceBatch, Extent, Subscription};
-use crate::bridge::team::Need;
+use crate::bridge::team::TeamAccess;
 
 /// More differences than this are turned into changes on a blocking thread, so that they do not
 /// hold up one of the runtime's.
@@ -24,7 +24,7 @@ pub struct HomeWatch {
 impl ScopedStore {
     /// Opens a watch on `path`, which need not exist yet.
     pub async fn watch(self, path: &str, recursive: bool) -> Result<HomeWatch> {
-        self.check_access(Need::See(path))?;
+        self.check_access(TeamAccess::See(path))?;
 
         let extent = Extent {
             root: self.key(path),
@@ -71,12 +71,12 @@ impl ScopedStore {
 
     fn may_see(&self, difference: &Difference) -> bool {
         let path = difference.key.get(self.path_offset()..).unwrap_or_default();
-        let need = if difference.kind == Kind::Directory {
-            Need::See(path)
+        let access = if difference.kind == Kind::Directory {
+            TeamAccess::See(path)
         } else {
-            Need::Read(path)
+            TeamAccess::Read(path)
         };
-        is_valid_path(path) && self.check_access(need).is_ok()
+        is_valid_path(path) && self.check_access(access).is_ok()
     }
 
     /// Returns whether both are the same folder, with the same parts of it granted.

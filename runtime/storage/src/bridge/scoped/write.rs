@@ -6,12 +6,12 @@ use bytes::Bytes;
 use super::{Area, ScopedStore};
 use crate::bridge::changes::Event;
 use crate::bridge::quota::Amount;
-use crate::bridge::team::Need;
+use crate::bridge::team::TeamAccess;
 
 impl ScopedStore {
     /// Writes the file at `path`, with the folders that it needs, and returns its new version.
     pub async fn write(&self, path: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
-        self.check_access(Need::Write(path))?;
+        self.check_access(TeamAccess::Write(path))?;
         self.require_version(&condition)?;
 
         let _guard = self.lock_for_change(&[path]).await?;
@@ -45,7 +45,7 @@ impl ScopedStore {
     ) -> Result<String> {
         let key = self.key(path);
         let with_path = |error: Error| error.context(format_args!("/{path}"));
-        let data_for_rewrite = if self.homes.objects.deletes_atomically() {
+        let data_for_rewrite = if self.homes.backend.deletes_atomically() {
             None
         } else {
             Some(data.clone())
@@ -81,18 +81,18 @@ impl ScopedStore {
     /// Another daemon's move may have begun during the write, copied the old content, and then
     /// removed the new content in its place. So this waits for any such job, and then looks.
     async fn rewrite_if_lost(&self, path: &str, data: Bytes) -> Result<Option<String>> {
-        let objects = &self.homes.objects;
+        let backend = &self.homes.backend;
         let owner = self.owner.to_string();
         let key = self.key(path);
 
         let mut new_version = None;
         loop {
             self.homes.jobs.wait_until_unclaimed(&owner, path).await?;
-            if objects.head(&key).await?.is_some() {
+            if backend.head(&key).await?.is_some() {
                 return Ok(new_version);
             }
 
-            match objects.put(&key, data.clone(), Condition::Absent).await {
+            match backend.put(&key, data.clone(), Condition::Absent).await {
                 Ok(version) => new_version = Some(version),
                 Err(error) if error.is(ErrorKind::Exists) => {}
                 Err(error) => return Err(error),
@@ -125,10 +125,10 @@ impl ScopedStore {
             },
         };
 
-        let objects = &self.homes.objects;
+        let backend = &self.homes.backend;
         let quota = self.quota_of(area);
-        let _reservation = self.homes.quotas.reserve(objects, &quota, growth).await?;
-        objects.put(key, data, condition).await
+        let _reservation = self.homes.quotas.reserve(backend, &quota, growth).await?;
+        backend.put(key, data, condition).await
     }
 }
 

@@ -112,7 +112,7 @@ impl Guard {
         let mounts = Mounts::open();
         // An own file may itself be a bind mount, as in a container. Its source is then the same
         // file, and needs the same protection.
-        own.add_other_paths(|path| mounts.sources_of(path));
+        own.add_aliases(|path| mounts.sources_of(path));
 
         let mut protected_paths = Vec::new();
         for path in own.paths() {

@@ -18,9 +18,9 @@ use super::transport::Transport;
 const PLACEHOLDER_AZURE_ACCOUNT: &str = "alcove";
 
 /// The two traits of `object_store` that a bucket needs, as one trait object.
-pub(super) trait Backend: ObjectStore + PaginatedListStore {}
+pub(super) trait CloudStore: ObjectStore + PaginatedListStore {}
 
-impl<T: ObjectStore + PaginatedListStore> Backend for T {}
+impl<T: ObjectStore + PaginatedListStore> CloudStore for T {}
 
 /// A bucket's URL, split at its last slash.
 pub(super) struct Location<'a> {
@@ -55,7 +55,7 @@ pub(super) fn build(
     cloud: &Cloud,
     location: Location,
     transport: Transport,
-) -> object_store::Result<Box<dyn Backend>> {
+) -> object_store::Result<Box<dyn CloudStore>> {
     // `object_store` would retry conditional writes too, so the transport retries the reads itself.
     let no_retries = RetryConfig {
         max_retries: 0,
