@@ -304,6 +304,7 @@ impl Display for RelayedError {
 
 impl StdError for RelayedError {}
 
+#[doc(hidden)]
 impl From<RelayedError> for Error {
     fn from(error: RelayedError) -> Self {
         let message = format!("the client that publishes it refused: {error}");
