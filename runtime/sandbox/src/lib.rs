@@ -1,68 +1,38 @@
-//! A WASI component as a store. Only this crate knows Wasmtime.
+//! Runs a WASI component as a store. This is the only crate that knows Wasmtime.
+//!
+//! This crate is internal. The crate `alcove` re-exports the part of it that is stable.
+//!
+//! The modules are in layers, and each uses only those before it:
+//!
+//! 1. `bundled`, `limits` and `source` say where a component comes from and what bounds it.
+//! 2. `abi` has the bindings that are generated from the WIT.
+//! 3. `engine` compiles components, and bounds the time, memory and log output of any guest.
+//! 4. `services` is what a host lends to its providers.
+//! 5. `guest` has the capabilities: what a plugin is granted, and the imports that it calls.
+//! 6. `component` reads what a component says of itself, without running it.
+//! 7. `pool` has the instances of one build, and the calls that wait for one.
+//! 8. `provider` loads a plugin, and replaces its build while it serves.
+//! 9. `store` turns a verb into calls of the guest's exports.
+//!
+//! Only the files of `guest` depend on each other in a loop, and that module says why.
 
 mod abi;
 mod bundled;
-mod capability;
-mod compile;
-mod declaration;
-mod deferred;
+mod component;
 mod engine;
-mod fault;
-mod feed;
-mod footprint;
 mod guest;
-mod inspect;
-mod instance;
 mod limits;
-mod log;
-mod manifest;
-mod memory;
-mod plugin;
 mod pool;
-mod preempt;
 mod provider;
-mod splice;
+mod services;
+mod source;
 mod store;
 
-use std::sync::Arc;
-
 pub use self::bundled::{Privilege, is_bundled_scheme};
-pub use self::capability::{Mount, Permission};
-pub use self::compile::{Compiler, compile_for_parent};
-pub use self::declaration::{Declaration, check_pin, sha256};
-pub use self::fault::Cause;
-pub use self::inspect::Inspection;
+pub use self::component::{Declaration, Inspection, check_pin, sha256};
+pub use self::engine::{Cause, Compiler, MemoryBudget, compile_for_parent};
+pub use self::guest::{Allow, Permission, Plugin};
 pub use self::limits::ProviderLimits;
-pub use self::memory::MemoryBudget;
-pub use self::plugin::Plugin;
-pub use self::plugin::Source;
 pub use self::provider::Provider;
-use alcove_core::fs::OwnFiles;
-use alcove_core::resource::Limits;
-use alcove_storage::access::Users;
-use alcove_storage::usage::Ledger;
-
-/// What a host lends to all of its providers.
-pub struct Services {
-    pub limits: Limits,
-    pub own_files: OwnFiles,
-    /// Whether a person or a guest can write files, other than those.
-    pub has_other_writers: bool,
-    pub compiler: Compiler,
-    pub memory: Arc<MemoryBudget>,
-    /// Leaves a whole write's conditions to the guest alone, to find out whether it honours them.
-    pub tests_conditions: bool,
-    pub users: Option<Arc<Users>>,
-    pub ledger: Option<Arc<Ledger>>,
-    #[cfg(feature = "files-bridge")]
-    pub homes: Option<alcove_storage::bridge::Homes>,
-}
-
-impl Services {
-    pub fn keeps_homes(&self) -> bool {
-        #[cfg(feature = "files-bridge")]
-        return self.homes.is_some();
-        #[cfg(not(feature = "files-bridge"))]
-        false
-    }
-}
+pub use self::services::Services;
+pub use self::source::Source;

@@ -1,30 +1,47 @@
-use serde::Deserialize;
+//! The bounds on one provider, which its entry in the config can change.
 
 use alcove_core::units::{Size, TimeSpan};
+use serde::Deserialize;
 
 /// The `[plugins.limits]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderLimits {
-    /// For a call, and as long again for its wait.
+    /// The longest that a call may run. It may wait as long again for an instance.
     pub timeout: TimeSpan,
+    /// The memory of all its instances together.
     pub memory: Size,
+    /// The number of one person's calls that may wait for an instance.
     pub waiting: usize,
+    /// The size of the component's file.
     pub component: Size,
+    /// The time that a child process may take to compile it.
     pub compile_time: TimeSpan,
+    /// The memory that a child process may take to compile it.
     pub compile_memory: Size,
-    /// Bytes a second.
+    /// The bytes that it may add to the log each second.
     pub log: Size,
+    /// The quota of its own Home.
     pub home: Size,
+    /// The number of HTTP requests that its instances may have open together.
     pub http_requests: usize,
+    /// The size of the body of an HTTP request or response.
     pub http_body: Size,
+    /// The shortest wait between two polls for one watch.
     pub shortest_poll: TimeSpan,
+    /// The size of the cursor that the host keeps for one watch.
     pub cursor: Size,
+    /// The number of changes that one call may report. Past it, watchers are told to rescan.
     pub changes: usize,
+    /// The number of the host's resources, such as open files, that an instance may hold.
     pub handles: usize,
+    /// The number of elements in one of an instance's tables.
     pub table_elements: usize,
+    /// The random bytes that it may ask for at once.
     pub random: Size,
+    /// The size of a scheme's manifest.
     pub manifest: Size,
+    /// The depth of a scheme's manifest, with every `$ref` written out.
     pub manifest_depth: usize,
 }
 

@@ -1,0 +1,180 @@
+//! Directories of the host, which are mounted in the guest's WASI filesystem.
+
+mod filesystem;
+mod listing;
+mod mount;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use alcove_core::resource::{Error, Result};
+use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime_wasi::WasiCtxBuilder;
+use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
+use wasmtime_wasi::p2::bindings::filesystem::preopens;
+
+pub(super) use self::mount::Mount;
+use super::{Allow, Capability, Imports, quoted};
+use crate::guest::data::Guest;
+use crate::guest::grants::Grants;
+use crate::guest::permission::{Permission, Word};
+use crate::guest::plugin::Plugin;
+use crate::services::Services;
+
+/// `dir:PATH` asks for a directory to read, at that path in the guest.
+const DIR: Word = Word::with_argument("dir");
+
+/// `dir-write:PATH` asks for one to read and write.
+const DIR_WRITE: Word = Word::with_argument("dir-write");
+
+/// The interface, at the version that `wasmtime-wasi` links. Tests fail when that moves on.
+const FILESYSTEM_TYPES: &str = "wasi:filesystem/types@0.2.12";
+
+/// The path that the log suggests for a guest which looks for mounts and has none.
+const SUGGESTED_PATH: &str = "/data";
+
+impl Plugin {
+    /// Mounts a directory read-only at the path `guest`.
+    pub fn allow_dir(mut self, host: impl Into<PathBuf>, guest: impl Into<String>) -> Self {
+        self.0.allow.dirs.push(Mount {
+            host: host.into(),
+            guest: guest.into(),
+            write: false,
+        });
+        self
+    }
+}
+
+pub(super) struct Dirs;
+
+impl Capability for Dirs {
+    fn imports(&self) -> Imports {
+        Imports {
+            prefix: "wasi:filesystem/",
+            label: "dirs",
+        }
+    }
+
+    /// Replaces those of WASI's own functions that are not safe or helpful enough as they are.
+    fn link(&self, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+        linker.allow_shadowing(true);
+
+        let mut types = linker.instance(FILESYSTEM_TYPES)?;
+        listing::link(&mut types)?;
+        filesystem::link(&mut types)?;
+        preopens::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+
+        linker.allow_shadowing(false);
+        Ok(())
+    }
+
+    fn configure_wasi(&self, grants: &Grants, wasi: &mut WasiCtxBuilder) -> Result<()> {
+        for mount in &grants.allow.dirs {
+            mount.preopen(wasi)?;
+        }
+        Ok(())
+    }
+
+    fn words(&self) -> &'static [Word] {
+        &[DIR, DIR_WRITE]
+    }
+
+    fn permissions(&self, allow: &Allow) -> Vec<Permission> {
+        let mut permissions = Vec::new();
+        for mount in &allow.dirs {
+            let word = if mount.write { DIR_WRITE } else { DIR };
+            permissions.push(Permission::new(word, &mount.guest));
+        }
+        permissions
+    }
+
+    /// A mount that can be written covers a request to read it too.
+    fn covers(&self, allow: &Allow, permission: &Permission) -> bool {
+        let only_reads = permission.word == DIR;
+        let covers =
+            |mount: &Mount| mount.guest == permission.argument && (mount.write || only_reads);
+        allow.dirs.iter().any(covers)
+    }
+
+    fn line_granting(&self, allow: &Allow, permission: &Permission) -> String {
+        // The guest's path is a placeholder for the host's.
+        let wanted = mount_granting(permission, Path::new(&permission.argument));
+
+        let mut mounts = allow.dirs.clone();
+        match mounts.iter_mut().find(|mount| mount.guest == wanted.guest) {
+            Some(mount) => mount.write |= wanted.write,
+            None => mounts.push(wanted),
+        }
+
+        let tables: Vec<_> = mounts.iter().map(inline_table).collect();
+        format!("dirs = [{}]", tables.join(", "))
+    }
+
+    fn needs_operator_value(&self) -> bool {
+        true
+    }
+
+    fn lend_for_trial(&self, allow: &Allow, trial: &mut Allow) {
+        trial.dirs = allow.dirs.clone();
+        for mount in &mut trial.dirs {
+            mount.write = false;
+        }
+    }
+
+    fn add_stand_in(
+        &self,
+        allow: &mut Allow,
+        permission: &Permission,
+        scratch: &Path,
+    ) -> Result<()> {
+        fs::create_dir(scratch).map_err(Error::at(scratch))?;
+        allow.dirs.push(mount_granting(permission, scratch));
+        Ok(())
+    }
+
+    fn anchor(&self, allow: &mut Allow, folder: &Path) {
+        for mount in &mut allow.dirs {
+            mount.host = folder.join(&mount.host);
+        }
+    }
+
+    fn can_write_files(&self, allow: &Allow) -> bool {
+        allow.dirs.iter().any(|mount| mount.write)
+    }
+
+    fn canonicalize(&self, allow: &mut Allow, services: &Services) -> Result<()> {
+        for mount in &mut allow.dirs {
+            mount.canonicalize(&services.own_files)?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the mount of the directory `host` that grants `permission`.
+fn mount_granting(permission: &Permission, host: &Path) -> Mount {
+    Mount {
+        host: host.to_owned(),
+        guest: permission.argument.clone(),
+        write: permission.word == DIR_WRITE,
+    }
+}
+
+/// Returns `mount` as it is written in the config.
+fn inline_table(mount: &Mount) -> String {
+    let host = quoted(&mount.host.to_string_lossy());
+    let guest = quoted(&mount.guest);
+    let write = mount.write;
+    format!("{{ host = {host}, guest = {guest}, write = {write} }}")
+}
+
+impl preopens::Host for Guest {
+    /// Returns WASI's list of mounts. If that is empty, the log says how to grant one.
+    fn get_directories(&mut self) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
+        // Some languages look at start-up, whether or not they will open a file.
+        let is_starting = self.context.is_none();
+        if self.grants.allow.dirs.is_empty() && !is_starting {
+            self.grants.deny(&Permission::new(DIR, SUGGESTED_PATH));
+        }
+        preopens::Host::get_directories(&mut self.filesystem())
+    }
+}

@@ -1,0 +1,203 @@
+//! What a guest may reach beyond itself. It has none of this until it is granted.
+//!
+//! A capability is one module, which owns its keys in `[plugins.allow]`, the permissions that a
+//! plugin can ask for, its imports and its state. To add one:
+//!
+//! 1. Add its interface to the WIT, and wrap that in the SDK.
+//! 2. Write its module: a unit struct that implements [`Capability`], and the interface's `Host`
+//!    trait on [`Guest`].
+//! 3. Declare the module here, and add it to the list below.
+
+mod dirs;
+mod env;
+mod homes;
+mod http;
+mod ledger;
+mod list;
+mod people;
+mod sockets;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use alcove_core::fs::OwnFiles;
+use alcove_core::resource::Result;
+use alcove_storage::access::Folders;
+use wasmtime::component::Linker;
+use wasmtime_wasi::WasiCtxBuilder;
+
+use super::data::Guest;
+use super::grants::Grants;
+use super::permission::{Permission, Word};
+use crate::limits::ProviderLimits;
+use crate::services::Services;
+
+// Keys and permissions are shown to the operator in this order.
+list::capabilities! {
+    homes::Homes { home: bool, caller_home: bool, teams: BTreeMap<String, Folders> };
+    dirs::Dirs { dirs: Vec<dirs::Mount> };
+    env::Env { env: BTreeMap<String, String> };
+    http::Http { http: Vec<http::HttpEntry> } per_plugin HttpGrant per_instance HttpState;
+    people::People {};
+    ledger::Ledger {};
+    sockets::Sockets {};
+}
+
+/// Something that a guest can be granted.
+///
+/// A method that is given an [`Allow`] deals only with the capability's own keys, and one that is
+/// given a [`Permission`] gets only those of its own words. The defaults grant nothing.
+pub(super) trait Capability: Sync {
+    /// Returns the imports that it serves.
+    fn imports(&self) -> Imports;
+
+    /// Adds its imports to the linker, which has WASI's own already.
+    fn link(&self, _linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+        Ok(())
+    }
+
+    /// Sets up WASI for a new instance.
+    fn configure_wasi(&self, _grants: &Grants, _wasi: &mut WasiCtxBuilder) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns the words of the permissions that a plugin can ask for. A capability that has any
+    /// also implements [`Self::permissions`] and [`Self::line_granting`].
+    fn words(&self) -> &'static [Word] {
+        &[]
+    }
+
+    /// Checks the argument of a permission, and returns it in its one spelling.
+    fn parse_argument(&self, argument: &str) -> Result<String> {
+        Ok(argument.to_owned())
+    }
+
+    /// Returns the permissions that `allow` grants.
+    fn permissions(&self, _allow: &Allow) -> Vec<Permission> {
+        Vec::new()
+    }
+
+    /// Whether `allow` grants `permission`.
+    fn covers(&self, allow: &Allow, permission: &Permission) -> bool {
+        self.permissions(allow).contains(permission)
+    }
+
+    /// Returns the line of TOML that makes `allow` grant `permission` too. TOML takes a key only
+    /// once, so a list is given whole, to replace the one that is there.
+    fn line_granting(&self, _allow: &Allow, _permission: &Permission) -> String {
+        String::new()
+    }
+
+    /// Whether that line has a placeholder for the operator to fill in, so that `provider add`
+    /// cannot write it for them.
+    fn needs_operator_value(&self) -> bool {
+        false
+    }
+
+    /// Copies into `trial` what an upgrade may need in order to start. The operator has not yet
+    /// consented, so this must give it no way to change or send anything.
+    fn lend_for_trial(&self, _allow: &Allow, _trial: &mut Allow) {}
+
+    /// Grants `permission` for `provider check`, if scratch data can stand in for the real thing.
+    /// `scratch` is an unused path where a directory may be made.
+    fn add_stand_in(
+        &self,
+        _allow: &mut Allow,
+        _permission: &Permission,
+        _scratch: &Path,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes its relative paths start from `folder`.
+    fn anchor(&self, _allow: &mut Allow, _folder: &Path) {}
+
+    /// Adds the files that hold its secrets to those that no caller or guest may reach.
+    fn add_own_files(&self, _allow: &Allow, _own_files: &mut OwnFiles) {}
+
+    /// Whether it lets the guest write the host's files.
+    fn can_write_files(&self, _allow: &Allow) -> bool {
+        false
+    }
+
+    /// Resolves the links in its paths, and refuses a path that may not be granted. This is the
+    /// first step of loading a plugin.
+    fn canonicalize(&self, _allow: &mut Allow, _services: &Services) -> Result<()> {
+        Ok(())
+    }
+
+    /// Refuses to load a plugin whose grant is malformed, or is one that this host cannot honour.
+    fn check(&self, _allow: &Allow, _services: &Services) -> Result<()> {
+        Ok(())
+    }
+
+    /// Reads its secrets from their files again, at a reload. This may block.
+    fn reread_secrets(&self, _grants: &Grants) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns whose data it lets the guest reach. This is not asked of a capability that has keys
+    /// while none of them is set. The default is the safe mistake.
+    fn sharing(&self, _allow: &Allow) -> Sharing {
+        Sharing::Shared
+    }
+
+    /// Whether it lets the guest see data that belongs to its caller alone. An outside plugin then
+    /// gets a new instance for each call by default, so that it cannot show that data to another.
+    fn exposes_callers_data(&self, _allow: &Allow) -> bool {
+        false
+    }
+}
+
+/// What a capability keeps for a plugin, from its load on. It is in [`Grants::states`].
+trait PerPlugin: Sized {
+    fn load(allow: &Allow, limits: &ProviderLimits) -> Result<Self>;
+}
+
+/// What a capability keeps for each instance. It is in [`Guest::states`].
+trait PerInstance {
+    fn new(grants: &Arc<Grants>) -> Self;
+}
+
+/// The imports that a capability serves.
+pub(super) struct Imports {
+    /// What their names start with.
+    prefix: &'static str,
+    /// What `provider inspect` calls them.
+    label: &'static str,
+}
+
+/// The imports that only bundled providers can use.
+const PRIVATE_IMPORTS: Imports = Imports {
+    prefix: "alcove:private/",
+    label: "private (never granted)",
+};
+
+/// Whose data a capability lets a guest reach, from the narrowest to the widest.
+///
+/// If a provider keeps nothing itself and reaches only its caller's data, one URI names a different
+/// resource for each caller. Their locks and their watches are then kept apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Sharing {
+    /// It reaches nothing that can change.
+    NoData,
+    /// Each caller reaches their own data.
+    PerCaller,
+    /// Callers may reach the same data.
+    Shared,
+}
+
+/// Returns what `provider inspect` calls the capability that serves the import `name`.
+pub(crate) fn import_label(name: &str) -> Option<&'static str> {
+    CAPABILITIES
+        .iter()
+        .map(|capability| capability.imports())
+        .find(|imports| name.starts_with(imports.prefix))
+        .map(|imports| imports.label)
+}
+
+/// Returns `text` as a TOML string. JSON's quoting is used, which TOML's basic strings can read.
+fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

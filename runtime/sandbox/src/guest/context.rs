@@ -1,0 +1,53 @@
+//! What the host knows of the call that an instance is serving.
+
+use std::sync::Arc;
+
+use alcove_core::resource::{Caller, Group, Scope};
+use alcove_core::sync::Priority;
+use tokio_util::sync::CancellationToken;
+
+/// One call of a guest's export: who it is for, and what it may do on their behalf.
+#[derive(Clone)]
+pub(crate) struct CallContext {
+    pub caller: Caller,
+    /// The group of the operation that it serves. It is `None` for `authorize` and `describe`,
+    /// which may not reach the caller's Home.
+    pub group: Option<Group>,
+    #[cfg_attr(
+        not(feature = "files-bridge"),
+        expect(dead_code, reason = "only the bridge reads it")
+    )]
+    pub read_purpose: ReadPurpose,
+    /// The watch that it opens or polls.
+    #[cfg_attr(
+        not(feature = "files-bridge"),
+        expect(dead_code, reason = "only the bridge reads it")
+    )]
+    pub watch: Option<Arc<Scope>>,
+    /// Once this is cancelled, the call is not worth starting.
+    pub client_gone: Option<CancellationToken>,
+    /// Its place among the caller's other calls that wait for an instance.
+    pub priority: Priority,
+}
+
+/// What becomes of the content that a call reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ReadPurpose {
+    /// It goes to the caller.
+    Reply,
+    /// The host splices a write into it, and the caller never sees it.
+    Splice,
+}
+
+impl CallContext {
+    pub fn new(caller: Caller, group: Option<Group>) -> Self {
+        Self {
+            caller,
+            group,
+            read_purpose: ReadPurpose::Reply,
+            watch: None,
+            client_gone: None,
+            priority: Priority::Normal,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The data of an instance's store.
+
+use std::sync::Arc;
+
+use alcove_core::resource::{Error, Result};
+use tokio::time::Instant;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::announcements::Announcements;
+use super::capability::{CAPABILITIES, InstanceStates};
+use super::context::CallContext;
+use super::deferred::Deferred;
+use super::grants::Grants;
+use crate::engine::{InstanceMemory, Output};
+
+/// Everything that the host keeps for one instance. The imports are implemented on it.
+pub(crate) struct Guest {
+    pub grants: Arc<Grants>,
+    /// The call under way. It is `None` while the instance starts, and between calls.
+    pub context: Option<CallContext>,
+    /// When the call under way began to run.
+    pub call_began: Instant,
+    /// When the call under way will be stopped.
+    pub deadline: Instant,
+    /// The tick of the engine's clock at which the call under way began or last yielded.
+    pub last_yield_tick: u64,
+    pub announced: Announcements,
+    pub deferred: Option<Deferred>,
+    /// The last error that an import gave during the call under way.
+    pub import_error: Option<Error>,
+    pub memory: InstanceMemory,
+    pub stdout: Output,
+    pub stderr: Output,
+    pub(super) table: ResourceTable,
+    wasi: WasiCtx,
+    pub(super) states: InstanceStates,
+}
+
+impl Guest {
+    pub fn new(grants: Arc<Grants>, memory: InstanceMemory) -> Result<Self> {
+        let stdout = Output::new(grants.log.clone());
+        let stderr = Output::new(grants.log.clone());
+
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(stdout.clone());
+        wasi.stderr(stderr.clone());
+        wasi.max_random_size(grants.limits.random.0);
+        for capability in CAPABILITIES {
+            capability.configure_wasi(&grants, &mut wasi)?;
+        }
+
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(grants.limits.handles);
+
+        Ok(Self {
+            context: None,
+            call_began: Instant::now(),
+            deadline: Instant::now(),
+            last_yield_tick: 0,
+            announced: Announcements::default(),
+            deferred: None,
+            import_error: None,
+            memory,
+            stdout,
+            stderr,
+            table,
+            wasi: wasi.build(),
+            states: InstanceStates::new(&grants),
+            grants,
+        })
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! What a loaded plugin is granted, and the advice that the log gives when it is denied something.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use alcove_core::resource::{Error, Result};
+use alcove_core::text::truncated;
+use parking_lot::Mutex;
+
+use super::capability::{Allow, CAPABILITIES, PluginStates, Sharing};
+use super::permission::Permission;
+use super::plugin::Settings;
+use crate::abi::host::Level;
+use crate::bundled::{self, Privilege};
+use crate::engine::Log;
+use crate::limits::ProviderLimits;
+use crate::services::Services;
+use crate::source::Source;
+
+/// The number of denials that are remembered as logged. A guest chooses what it is denied, and so
+/// how many different denials there are.
+const MAX_LOGGED_DENIALS: usize = 256;
+
+/// The bytes of a denial that are remembered, for the same reason.
+const MAX_DENIAL: usize = 1024;
+
+/// What one plugin is granted. It is checked once, at load, and shared by all its instances.
+pub(crate) struct Grants {
+    /// The plugin's first scheme, which names it in messages.
+    pub name: String,
+    pub limits: ProviderLimits,
+    pub services: Arc<Services>,
+    pub log: Arc<Log>,
+    /// The plugin's `config` table, as JSON.
+    pub(super) config: String,
+    pub(super) source: Source,
+    pub(super) allow: Allow,
+    pub(super) states: PluginStates,
+    sharing: Sharing,
+    logged_denials: Mutex<HashSet<String>>,
+}
+
+impl Grants {
+    pub fn new(settings: &Settings, name: &str, services: Arc<Services>) -> Result<Self> {
+        let mut allow = settings.allow.clone();
+        for capability in CAPABILITIES {
+            capability.canonicalize(&mut allow, &services)?;
+        }
+        for capability in CAPABILITIES {
+            capability.check(&allow, &services)?;
+        }
+
+        Ok(Self {
+            name: name.to_owned(),
+            limits: settings.limits.clone(),
+            services,
+            log: Log::new(name, settings.limits.log),
+            config: serde_json::Value::from(settings.config.clone()).to_string(),
+            source: settings.source.clone(),
+            states: PluginStates::load(&allow, &settings.limits)?,
+            sharing: allow.sharing(),
+            allow,
+            logged_denials: Mutex::default(),
+        })
+    }
+
+    /// Reads every credential's file again. This blocks.
+    pub fn reread_secrets(&self) -> Result<()> {
+        for capability in CAPABILITIES {
+            capability.reread_secrets(self)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the plugin can reach its caller's own data, and none that callers share.
+    pub fn reaches_only_callers_data(&self) -> bool {
+        self.sharing == Sharing::PerCaller
+    }
+
+    /// Logs that the plugin asks for a permission which it is not granted.
+    pub fn warn_not_granted(&self, permission: &Permission) {
+        self.log_denial(
+            &format!("it asks for {permission}, which is not granted"),
+            &self.allow.line_granting(permission),
+        );
+    }
+
+    /// Logs that the guest tried to use a permission which it is not granted, and returns the error
+    /// for the guest.
+    pub(super) fn deny(&self, permission: &Permission) -> Error {
+        self.log_denial(
+            &format!("it was denied {permission}"),
+            &self.allow.line_granting(permission),
+        );
+        Error::denied(format!(
+            "the {}: provider is not granted {permission}; the daemon's log says how to allow it",
+            self.name
+        ))
+    }
+
+    /// Logs a denial, once, with the line of config that would allow it.
+    pub(super) fn log_denial(&self, denial: &str, line: &str) {
+        let mut logged = self.logged_denials.lock();
+        if logged.len() >= MAX_LOGGED_DENIALS {
+            logged.clear();
+        }
+
+        let key = truncated(denial.to_owned(), MAX_DENIAL);
+        if logged.contains(&key) {
+            return;
+        }
+
+        let advice = format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`");
+        let was_logged = self.log.line(Level::Warn, &advice);
+        if was_logged {
+            logged.insert(key);
+        }
+    }
+
+    /// Returns the service behind a private import, if this plugin is the bundled provider that has
+    /// `privilege` and the host has that service.
+    pub(super) fn privileged<T>(
+        &self,
+        privilege: Privilege,
+        service: &Option<Arc<T>>,
+    ) -> Result<Arc<T>> {
+        match service {
+            Some(service) if self.source.has_privilege(privilege) => Ok(service.clone()),
+            _ => Err(Error::denied(format!(
+                "only builtin:{} may use this import, on a host that has its data",
+                bundled::holder_of(privilege)
+            ))),
+        }
+    }
+}

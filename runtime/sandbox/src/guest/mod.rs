@@ -1,0 +1,33 @@
+//! The guest's side of the sandbox: what a plugin is granted, and the imports that it calls.
+//!
+//! What a guest can reach is known at three stages, each with its type:
+//!
+//! - [`Allow`] is what a [`Plugin`]'s entry in the config grants.
+//! - [`Grants`] is the same once it has been checked. All of a provider's instances share it.
+//! - [`Guest`] is the data of one instance's store, on which the imports are implemented.
+//!
+//! Each of the three holds a part of every capability, and every capability is written in terms of
+//! the three. That is the one loop among this crate's modules, and it ends at this folder.
+
+mod allow;
+mod announcements;
+mod capability;
+mod context;
+mod data;
+mod deferred;
+mod grants;
+mod imports;
+mod permission;
+mod plugin;
+
+pub(crate) use self::announcements::{Announcement, Announcements};
+pub use self::capability::Allow;
+pub(crate) use self::capability::import_label;
+pub(crate) use self::context::{CallContext, ReadPurpose};
+pub(crate) use self::data::Guest;
+pub(crate) use self::deferred::Deferred;
+pub(crate) use self::grants::Grants;
+pub(crate) use self::imports::linker;
+pub use self::permission::Permission;
+pub use self::plugin::Plugin;
+pub(crate) use self::plugin::Settings;

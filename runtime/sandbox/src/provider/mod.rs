@@ -1,0 +1,10 @@
+//! A plugin in service: loading it, and replacing its build while it serves.
+
+mod build;
+mod load;
+mod manifest;
+mod scheme_info;
+mod scheme_names;
+
+pub use self::load::Provider;
+pub(crate) use self::manifest::Manifest;

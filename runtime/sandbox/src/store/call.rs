@@ -1,0 +1,191 @@
+//! What every verb needs in order to call the guest, and the locks that a change takes.
+
+use std::iter;
+use std::sync::Arc;
+
+use alcove_core::resource::{Call, Description, Error, Group, Result, Uri};
+use alcove_core::sync::{FairPermit, Priority, TreeGuard, TreeLocks};
+use alcove_storage::usage::UsageCounter;
+use tokio::time::timeout;
+
+use crate::abi::{lower_uri, types};
+use crate::guest::{CallContext, Grants};
+use crate::limits::ProviderLimits;
+use crate::pool::{Pool, Returned, Timed, Work};
+use crate::provider::{Manifest, Provider};
+
+/// The first name of the lock on a resource that callers share. The first name of any other lock is
+/// a person's id, which never holds a slash.
+const SHARED_TREE: &[u8] = b"/";
+
+/// One scheme of a provider.
+pub(super) struct Scheme {
+    pub provider: Arc<Provider>,
+    /// Its name, spelt as the plugin wrote it.
+    pub name: String,
+    /// Its place among the provider's schemes.
+    index: usize,
+    /// A splice reads and then writes, and these keep any other change from coming between the two.
+    locks: TreeLocks,
+}
+
+impl Scheme {
+    pub fn new(provider: Arc<Provider>, index: usize) -> Self {
+        Self {
+            name: provider.schemes()[index].clone(),
+            provider,
+            index,
+            locks: TreeLocks::default(),
+        }
+    }
+
+    /// Returns what the provider's current build says of the scheme.
+    pub fn description(&self) -> Arc<Description> {
+        let build = self.provider.build.load();
+        build.schemes[self.index].description.clone()
+    }
+
+    /// Returns the scheme's manifest in the provider's current build.
+    pub fn manifest(&self) -> Option<Arc<Manifest>> {
+        let build = self.provider.build.load();
+        build.schemes[self.index].manifest.clone()
+    }
+
+    /// Returns the pool of the provider's current build.
+    pub fn pool(&self) -> Arc<Pool> {
+        self.provider.build.load().pool.clone()
+    }
+}
+
+/// One caller's request to a scheme, which may take several calls of the guest.
+#[derive(Clone, Copy)]
+pub(super) struct SchemeCall<'a> {
+    pub scheme: &'a Arc<Scheme>,
+    pub call: &'a Call,
+    /// What is charged for the time that the guest runs.
+    usage: Option<&'a UsageCounter>,
+    priority: Priority,
+}
+
+/// The locks of one change, which are released when this is dropped.
+pub(super) struct ChangeGuard {
+    _locks: TreeGuard,
+    /// The pool's permit to hold locks, on a host with people.
+    permit: Option<FairPermit>,
+}
+
+impl<'a> SchemeCall<'a> {
+    pub fn new(scheme: &'a Arc<Scheme>, call: &'a Call, usage: Option<&'a UsageCounter>) -> Self {
+        Self {
+            scheme,
+            call,
+            usage,
+            priority: Priority::Normal,
+        }
+    }
+
+    pub fn grants(self) -> &'a Grants {
+        &self.scheme.provider.grants
+    }
+
+    pub fn limits(self) -> &'a ProviderLimits {
+        &self.grants().limits
+    }
+
+    /// Returns `uri` as the guest gets it.
+    pub fn lower(self, uri: &Uri) -> Result<types::Uri> {
+        lower_uri(&self.scheme.name, uri)
+    }
+
+    /// Returns the context for a call of the guest that serves an operation in `group`.
+    pub fn context(self, group: Option<Group>) -> CallContext {
+        CallContext {
+            client_gone: self.call.client_gone.clone(),
+            priority: self.priority,
+            ..CallContext::new(self.call.caller.clone(), group)
+        }
+    }
+
+    /// Calls the guest, and charges the caller for its time.
+    pub async fn run<T: Send + 'static>(
+        self,
+        context: CallContext,
+        work: impl Work<T>,
+    ) -> Result<Returned<T>> {
+        let Timed { outcome, elapsed } = self.scheme.pool().run(context, work).await;
+        if let Some(usage) = self.usage {
+            usage.charge_time(&self.call.caller, elapsed);
+        }
+        outcome
+    }
+
+    /// Calls an export that can refuse, and then runs the job that it left to the host.
+    pub async fn complete<T: Send + 'static>(
+        self,
+        group: Group,
+        work: impl Work<Result<T, types::Error>>,
+    ) -> Result<T> {
+        let returned = self.run(self.context(Some(group)), work).await?;
+        returned.accepted()?.finish().await
+    }
+
+    /// Keeps this daemon's other changes away from `uris`, and from all that is below them.
+    pub async fn lock(self, uris: &[&Uri]) -> Result<ChangeGuard> {
+        let pool = self.scheme.pool();
+        let permit = pool.admit_change(&self.context(None)).await?;
+
+        let paths = self.lock_paths(&pool, uris);
+        let locking = self.scheme.locks.lock(&paths);
+        let Ok(locks) = timeout(self.limits().timeout.0, locking).await else {
+            return Err(self.contended(uris[0]));
+        };
+        Ok(ChangeGuard {
+            _locks: locks,
+            permit,
+        })
+    }
+
+    /// Returns this request, for the calls that it makes while it holds `guard`.
+    ///
+    /// Other people may be waiting for those locks, so the calls go ahead of the caller's others.
+    pub fn holding(self, guard: &'a ChangeGuard) -> Self {
+        let priority = match guard.permit {
+            Some(_) => Priority::High,
+            None => Priority::Normal,
+        };
+        Self { priority, ..self }
+    }
+
+    /// Returns the error for a change of `uri` that other changes kept waiting for too long.
+    pub fn contended(self, uri: &Uri) -> Error {
+        let limit = self.limits().timeout;
+        Error::busy(format!(
+            "{uri} was being written by others for {limit} (limits.timeout)"
+        ))
+    }
+
+    /// Returns the locks that a change of `uris` takes, each as the names of a path.
+    ///
+    /// `x://a/b` and `x:///a/b` may be one resource, so both lock the same names. Where each person
+    /// has a tree of their own, they have their own locks too, and only a URI with an authority can
+    /// name something that they share.
+    fn lock_paths<'u>(self, pool: &Pool, uris: &[&'u Uri]) -> Vec<Vec<&'u [u8]>>
+    where
+        'a: 'u,
+    {
+        let is_per_caller = pool.is_per_caller();
+        let own_tree = self.call.caller.fairness_key().as_bytes();
+
+        let mut paths = Vec::new();
+        for uri in uris {
+            let path_in = |tree| iter::once(tree).chain(uri.names()).collect();
+            if is_per_caller {
+                paths.push(path_in(own_tree));
+            }
+            if !is_per_caller || !uri.authority().is_empty() {
+                paths.push(path_in(SHARED_TREE));
+            }
+        }
+        paths
+    }
+}

@@ -1,0 +1,75 @@
+//! One scheme of a provider, as a store. Nothing that the guest answers is taken on trust.
+//!
+//! A [`SchemeCall`] is one caller's request on its way to the guest. The modules `read`, `change`,
+//! `write` and `feed` implement the verbs on it, and this one picks among them.
+
+mod call;
+mod change;
+mod feed;
+mod read;
+mod write;
+
+use std::sync::Arc;
+
+use alcove_core::resource::{Call, Description, Error, Operation, Reply, Result, Store, Uri, Verb};
+use alcove_storage::usage::UsageCounter;
+use async_trait::async_trait;
+
+use self::call::{Scheme, SchemeCall};
+use crate::guest::ReadPurpose;
+use crate::provider::Provider;
+
+/// The store of one scheme.
+struct ComponentStore {
+    scheme: Arc<Scheme>,
+    usage: Option<Arc<UsageCounter>>,
+}
+
+impl Provider {
+    /// Returns the store of the scheme at `index` in [`Self::schemes`]. It charges `usage` for the
+    /// time that its guests run.
+    pub fn store(
+        self: &Arc<Self>,
+        index: usize,
+        usage: Option<Arc<UsageCounter>>,
+    ) -> Arc<dyn Store> {
+        let scheme = Arc::new(Scheme::new(self.clone(), index));
+        Arc::new(ComponentStore { scheme, usage })
+    }
+}
+
+impl ComponentStore {
+    fn begin<'a>(&'a self, call: &'a Call) -> SchemeCall<'a> {
+        SchemeCall::new(&self.scheme, call, self.usage.as_deref())
+    }
+}
+
+#[async_trait]
+impl Store for ComponentStore {
+    fn description(&self) -> Arc<Description> {
+        self.scheme.description()
+    }
+
+    async fn authorize(&self, call: &Call, uri: &Uri, operation: Operation) -> bool {
+        self.begin(call).authorize(uri, operation).await
+    }
+
+    async fn perform(&self, call: &Call, uri: &Uri, verb: Verb) -> Result<Reply> {
+        let call = self.begin(call);
+        let done = |()| Reply::Done;
+        match verb {
+            Verb::Get => call.read(uri, ReadPurpose::Reply).await.map(Reply::Content),
+            Verb::List => call.list(uri).await.map(Reply::Entries),
+            Verb::Resolve { follow_links } => {
+                call.resolve(uri, follow_links).await.map(Reply::Metadata)
+            }
+            Verb::Watch(scope) => call.watch(scope).await.map(Reply::Feed),
+            Verb::Put(write) => call.write(uri, write).await.map(done),
+            Verb::Delete { recursive } => call.delete(uri, recursive).await.map(done),
+            Verb::Mkdir => call.mkdir(uri).await.map(done),
+            Verb::Move(transfer) => call.rename(uri, &transfer).await.map(done),
+            Verb::Copy(transfer) => call.copy(uri, &transfer).await.map(done),
+            other => Err(Error::no_such_operation(uri.scheme(), other.into())),
+        }
+    }
+}
