@@ -26,7 +26,7 @@ pub(super) struct Instance {
 }
 
 impl Instance {
-    /// Makes an instance. This runs the guest's start-up code, so it needs a deadline like any call.
+    /// Makes an instance. This runs start-up code, so it needs a deadline like any call.
     pub async fn start(
         linked: &InstancePre<Guest>,
         indices: &ExportIndices,

@@ -1,17 +1,25 @@
-//! `alcove provider add`. Nothing is written until the component has loaded and consent is settled.
+//! `alcove provider add`, which installs a component or upgrades one.
+//!
+//! Nothing is written until the component has started once and the operator has had their say on
+//! what it asks for.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
+use std::path::{self, PathBuf};
 
-use clap::Args;
-
-use super::entries::{Entries, schemes};
-use super::{download, inspect};
-use crate::Plugin;
-use crate::cli::config::{Config, Places};
 use alcove_client::data_dir::write_private;
 use alcove_client::output;
 use alcove_core::resource::{Error, Result};
-use alcove_sandbox::{Inspection, Permission, Provider, ProviderLimits, Source};
+use alcove_sandbox::{Allow, Inspection, Permission, Provider, ProviderLimits, Source, check_pin};
+use clap::Args;
+use tracing::instrument::WithSubscriber;
+use tracing::subscriber::NoSubscriber;
+
+use super::download::download;
+use super::entries::{Entries, EntryUpdate, schemes};
+use super::inspect;
+use super::registry::Artifact;
+use crate::Plugin;
+use crate::cli::config::{Config, Places};
 
 #[derive(Args)]
 pub(in crate::cli) struct Add {
@@ -33,197 +41,248 @@ pub(in crate::cli) struct Add {
 impl Add {
     pub async fn run(self) -> Result<()> {
         let mut entries = Entries::open(self.places.config_file()?)?;
-        let (wasm, found) = self.fetch().await?;
-        let mut served = if self.scheme.is_empty() {
-            found.schemes.clone()
-        } else {
-            self.scheme.clone()
-        };
-        served
-            .iter()
-            .try_for_each(|scheme| Provider::check_scheme(scheme, !self.scheme.is_empty()))?;
-        let index = served.iter().find_map(|scheme| entries.serving(scheme));
+        let wasm = self.fetch().await?;
+        let inspection = self.inspect_fetched(&wasm)?;
+        let served = self.schemes_to_serve(&inspection)?;
+        let index = self.entry_to_replace(&entries, served)?;
         let old = index.map(|index| entries.plugins[index].clone());
-        if let Some(old) = &old {
-            let kept = schemes(old);
-            if self.scheme.is_empty() && served != kept
-                || served.iter().any(|scheme| {
-                    entries
-                        .serving(scheme)
-                        .is_some_and(|other| Some(other) != index)
-                })
-            {
-                return Err(Error::invalid(format!(
-                    "it serves {served:?}, and the installed one {kept:?}: name its schemes with --scheme, or remove that one"
-                )));
-            }
-            served = if self.scheme.is_empty() { kept } else { served };
-        }
-        let mut trial = served.iter().fold(
-            Plugin::from_bytes(&self.source, wasm.clone()),
-            Plugin::scheme,
-        );
-        old.iter().for_each(|old| lend_what_reads(old, &mut trial));
-        // What it asks for is shown below, not logged.
-        let quiet = tracing::subscriber::NoSubscriber::new();
-        tracing::instrument::WithSubscriber::with_subscriber(
-            self.places.bare_host(&Config::default(), trial),
-            quiet,
-        )
-        .await?;
+        self.start_on_trial(&wasm, served, old.as_ref()).await?;
 
-        output::line(format!(
-            "{}: {} bytes, sha256 {}",
-            served.join(", "),
-            found.size,
-            found.sha256
-        ))?;
-        output::lines(
-            old.iter()
-                .map(|old| format!("  replaces {}, and takes over its grants", old.0.source)),
-        )?;
-        let granted = self.consent(&found, old.as_ref())?;
-        let stored = std::path::absolute(
-            self.places
-                .data_dir()?
-                .0
-                .join(format!("plugins/{}.wasm", found.sha256)),
-        )
-        .map_err(Error::failed)?;
-        let source = stored.to_str().ok_or_else(|| {
-            Error::invalid("the data directory's path is not UTF-8, so no config can name it")
-        })?;
-        entries.set(index, source, &served, &found.sha256, &granted)?;
+        print_heading(&inspection, served, old.as_ref())?;
+        let granted = self.ask_consent(&inspection.asks, old.as_ref())?;
+
+        let stored = self.stored_path(&inspection.sha256)?;
+        let Some(source) = stored.to_str() else {
+            return Err(Error::invalid(
+                "the data directory's path is not UTF-8, so no config can name it",
+            ));
+        };
+        let update = EntryUpdate {
+            source,
+            schemes: served,
+            sha256: &inspection.sha256,
+            granted: &granted,
+        };
+        entries.set(index, &update)?;
         write_private(&stored, &wasm)?;
         entries.save()?;
-        // A reload finds an entry by the schemes that it names, and changes no grant.
-        let reloads = |old: &Plugin| {
-            old.0.scheme == served && old.0.source.file().is_some() && granted.is_empty()
-        };
-        let (done, next) = if old.as_ref().is_some_and(reloads) {
-            ("upgraded in", "send the daemon SIGHUP")
+
+        let config_file = self.places.config_file()?;
+        let file = config_file.display();
+        if old.is_some_and(|old| reload_suffices(&old, &update)) {
+            output::line(format!(
+                "upgraded in {file}; send the daemon SIGHUP to serve it"
+            ))
         } else {
-            ("written to", "start the daemon again")
-        };
-        output::line(format!(
-            "{done} {}; {next} to serve it",
-            self.places.config_file()?.display()
-        ))
+            output::line(format!(
+                "written to {file}; start the daemon again to serve it"
+            ))
+        }
     }
 
-    async fn fetch(&self) -> Result<(Vec<u8>, Inspection)> {
+    async fn fetch(&self) -> Result<Vec<u8>> {
         let limit = ProviderLimits::default().component;
-        let wasm = match self.source.split_once("://") {
-            Some(("oci", _)) => {
-                super::registry::Artifact::at(&self.source)?
-                    .pull(limit)
-                    .await?
+        match self.source.split_once("://") {
+            Some(("oci", _)) => Artifact::at(&self.source)?.pull(limit).await,
+            Some(_) => download(&self.source, limit).await,
+            None => {
+                let (wasm, _) = inspect(&Source::File(self.source.as_str().into()))?;
+                Ok(wasm.into())
             }
-            Some(_) => download::download(&self.source, limit).await?,
-            None => inspect(&Source::File(self.source.as_str().into()))?
-                .0
-                .into(),
-        };
-        let name = self
-            .source
-            .rsplit('/')
-            .next()
-            .and_then(|name| name.split([':', '@', '?']).next())
-            .unwrap_or_default();
-        let found = Inspection::of(&Source::File(name.into()), &wasm)
-            .map_err(|error| error.context(&self.source))?;
-        self.sha256
-            .iter()
-            .try_for_each(|pin| alcove_sandbox::check_pin(pin, &found.sha256))?;
-        Ok((wasm, found))
+        }
     }
 
-    /// Shows what it asks for, and gives what is to be granted.
-    fn consent<'a>(
-        &self,
-        found: &'a Inspection,
-        old: Option<&Plugin>,
-    ) -> Result<Vec<&'a Permission>> {
-        let before = old
-            .and_then(|old| inspect(&old.0.source).ok())
-            .map(|(_, old)| old.asks)
+    /// Inspects what was fetched, and holds it to `--sha256`.
+    fn inspect_fetched(&self, wasm: &[u8]) -> Result<Inspection> {
+        // A component that declares no scheme is named after the last segment of its source, less
+        // any tag, digest or query.
+        let last_segment = self.source.rsplit('/').next().unwrap_or_default();
+        let name = last_segment
+            .split([':', '@', '?'])
+            .next()
             .unwrap_or_default();
-        let is_granted = |ask| old.is_some_and(|old| old.0.allow.covers(ask));
-        let label = |ask| {
-            if is_granted(ask) {
-                "granted"
-            } else if before.contains(ask) {
-                "as before"
-            } else {
-                "new"
-            }
+
+        let inspection = Inspection::of(&Source::File(name.into()), wasm)
+            .map_err(|error| error.context(&self.source))?;
+        if let Some(pin) = &self.sha256 {
+            check_pin(pin, &inspection.sha256)?;
+        }
+        Ok(inspection)
+    }
+
+    /// Returns the schemes of `--scheme`, or else the component's own.
+    fn schemes_to_serve<'a>(&'a self, inspection: &'a Inspection) -> Result<&'a [String]> {
+        let operator_wrote_them = !self.scheme.is_empty();
+        let schemes = if operator_wrote_them {
+            &self.scheme
+        } else {
+            &inspection.schemes
         };
-        output::lines(
-            found
-                .asks
-                .iter()
-                .map(|ask| format!("  asks for {ask} ({})", label(ask))),
-        )?;
-        output::lines(
-            before
-                .iter()
-                .filter(|ask| !found.asks.contains(ask))
-                .map(|ask| format!("  no longer asks for {ask}")),
-        )?;
-        let allow = old.map(|old| old.0.allow.clone()).unwrap_or_default();
-        let unasked = allow
-            .asks()
-            .into_iter()
-            .filter(|ask| !found.asks.contains(ask));
-        output::lines(unasked.map(|ask| {
-            format!("  keeps {ask} without asking, until you take it out of its allow")
-        }))?;
-        let wanted: Vec<_> = found
-            .asks
+
+        for scheme in schemes {
+            Provider::check_scheme(scheme, operator_wrote_them)?;
+        }
+        Ok(schemes)
+    }
+
+    /// Returns the index of the entry that serves any of `served`, which makes this an upgrade.
+    ///
+    /// An upgrade replaces exactly one entry, and changes its schemes only if the operator names
+    /// them.
+    fn entry_to_replace(&self, entries: &Entries, served: &[String]) -> Result<Option<usize>> {
+        let Some(index) = served.iter().find_map(|scheme| entries.serving(scheme)) else {
+            return Ok(None);
+        };
+
+        let installed = schemes(&entries.plugins[index]);
+        let changes_own_schemes = self.scheme.is_empty() && served != installed;
+        let is_anothers =
+            |scheme: &String| entries.serving(scheme).is_some_and(|other| other != index);
+        if changes_own_schemes || served.iter().any(is_anothers) {
+            return Err(Error::invalid(format!(
+                "it serves {served:?}, and the installed one {installed:?}: name its schemes with \
+                 --scheme, or remove that one"
+            )));
+        }
+        Ok(Some(index))
+    }
+
+    /// Loads the component once, to find out whether it can start. An upgrade may need some of the
+    /// old entry's settings for that, but gets no way to change or send anything.
+    async fn start_on_trial(
+        &self,
+        wasm: &[u8],
+        served: &[String],
+        old: Option<&Plugin>,
+    ) -> Result<()> {
+        let mut trial = Plugin::from_bytes(&self.source, wasm);
+        trial.0.scheme = served.to_vec();
+        if let Some(Plugin(old)) = old {
+            trial.0.limits = old.limits.clone();
+            trial.0.config = old.config.clone();
+            trial.0.allow = old.allow.for_trial();
+        }
+
+        // The log is off, since the operator is about to be shown what the component asks for.
+        let config = Config::default();
+        let starting = self.places.bare_host(&config, trial);
+        starting.with_subscriber(NoSubscriber::new()).await?;
+        Ok(())
+    }
+
+    /// Shows what the component asks for, and returns what the operator agrees to grant it.
+    fn ask_consent(&self, asks: &[Permission], old: Option<&Plugin>) -> Result<Vec<Permission>> {
+        let mut allow = Allow::default();
+        let mut old_asks = Vec::new();
+        if let Some(old) = old {
+            allow = old.0.allow.clone();
+            if let Ok((_, inspection)) = inspect(old.source()) {
+                old_asks = inspection.asks;
+            }
+        }
+        print_asks(asks, &old_asks, &allow)?;
+
+        // What the old version asked for in vain is granted only with `--yes`.
+        let wanted: Vec<_> = asks
             .iter()
-            .filter(|ask| !is_granted(ask) && (self.yes || !before.contains(ask)))
+            .filter(|ask| !allow.covers(ask))
+            .filter(|ask| self.yes || !old_asks.contains(ask))
             .collect();
         if wanted.is_empty() {
-            return output::line("  asks for nothing new").map(|()| wanted);
+            output::line("  asks for nothing new")?;
+            return Ok(Vec::new());
         }
+
         let agreed = self.yes || ask_terminal()?;
         if !agreed && old.is_some() {
             return Err(Error::denied(
-                "the upgrade asks for more, so the installed version stays: run this again with --yes to grant it",
+                "the upgrade asks for more, so the installed version stays: run this again with \
+                 --yes to grant it",
             ));
         }
-        // Which directory, and which value, only the operator can say.
-        let (granted, left): (Vec<_>, Vec<_>) = wanted
-            .into_iter()
-            .partition(|ask| agreed && !matches!(ask, Permission::Dir { .. } | Permission::Env(_)));
-        output::lines(left.iter().map(|ask| {
-            format!(
-                "  not granted: {ask}; to grant it, put under its allow: {}",
-                ask.line_beside(&allow)
-            )
-        }))?;
+
+        let mut granted = Vec::new();
+        for ask in wanted {
+            if agreed && !ask.needs_operator_value() {
+                granted.push(ask.clone());
+            } else {
+                let line = allow.line_granting(ask);
+                output::line(format!(
+                    "  not granted: {ask}; to grant it, put under its allow: {line}"
+                ))?;
+            }
+        }
         Ok(granted)
     }
-}
 
-/// An upgrade may need these to start. It gets no way to change or send anything before consent.
-fn lend_what_reads(Plugin(old): &Plugin, Plugin(trial): &mut Plugin) {
-    (trial.limits, trial.config) = (old.limits.clone(), old.config.clone());
-    (trial.allow.env, trial.allow.dirs) = (old.allow.env.clone(), old.allow.dirs.clone());
-    trial
-        .allow
-        .dirs
-        .iter_mut()
-        .for_each(|mount| mount.write = false);
-}
-
-fn ask_terminal() -> Result<bool> {
-    let mut answer = String::new();
-    if std::io::stdin().is_terminal() {
-        eprint!("Grant what is new? [y/N] ");
-        std::io::stdin()
-            .read_line(&mut answer)
-            .map_err(|error| Error::io("stdin", error))?;
+    /// Returns the absolute path at which the component with this digest is kept.
+    fn stored_path(&self, digest: &str) -> Result<PathBuf> {
+        let data_dir = self.places.data_dir()?;
+        let file = data_dir.0.join(format!("plugins/{digest}.wasm"));
+        path::absolute(file).map_err(|error| Error::failed(&error).with_source(error))
     }
+}
+
+fn print_heading(inspection: &Inspection, served: &[String], old: Option<&Plugin>) -> Result<()> {
+    output::line(format!(
+        "{}: {} bytes, sha256 {}",
+        served.join(", "),
+        inspection.size,
+        inspection.sha256
+    ))?;
+    if let Some(old) = old {
+        let source = old.source();
+        output::line(format!("  replaces {source}, and takes over its grants"))?;
+    }
+    Ok(())
+}
+
+/// Prints how `asks` differs from what the old version asked for, and from what `allow` grants.
+fn print_asks(asks: &[Permission], old_asks: &[Permission], allow: &Allow) -> Result<()> {
+    for ask in asks {
+        let status = if allow.covers(ask) {
+            "granted"
+        } else if old_asks.contains(ask) {
+            "as before"
+        } else {
+            "new"
+        };
+        output::line(format!("  asks for {ask} ({status})"))?;
+    }
+
+    for ask in old_asks {
+        if !asks.contains(ask) {
+            output::line(format!("  no longer asks for {ask}"))?;
+        }
+    }
+
+    for permission in allow.permissions() {
+        if !asks.contains(&permission) {
+            output::line(format!(
+                "  keeps {permission} without asking, until you take it out of its allow"
+            ))?;
+        }
+    }
+    Ok(())
+}
+
+/// Asks whether to grant what is new. Without a terminal, the answer is no.
+fn ask_terminal() -> Result<bool> {
+    let stdin = io::stdin();
+    if !stdin.is_terminal() {
+        return Ok(false);
+    }
+
+    eprint!("Grant what is new? [y/N] ");
+    let mut answer = String::new();
+    stdin
+        .read_line(&mut answer)
+        .map_err(|error| Error::io("stdin", error))?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Whether a running daemon can take up `update` without a restart. A reload finds an entry by the
+/// schemes that it names, and changes no grant.
+fn reload_suffices(old: &Plugin, update: &EntryUpdate<'_>) -> bool {
+    old.0.scheme == update.schemes && old.source().file().is_some() && update.granted.is_empty()
 }

@@ -1,20 +1,26 @@
-//! `alcove provider check`
+//! `alcove provider check`, which runs the behaviour suite against a component.
+//!
+//! The component is served by a host of its own, on loopback, whose data is in a scratch directory.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
+use alcove_client::output;
+use alcove_client::suite::{self, Subject, Verdict};
+use alcove_core::fs::real_path;
+use alcove_core::resource::{Error, Result, Shape};
+use alcove_sandbox::{Inspection, Source};
+use alcove_storage::access::new_token;
 use clap::Args;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::entries::Entries;
-use crate::cli::listener;
+use super::inspect;
+use crate::cli::listener::listen;
 use crate::host::{CommandOptions, Purpose};
 use crate::{Host, Plugin};
-use alcove_client::output;
-use alcove_client::suite::{self, Subject};
-use alcove_core::resource::{Error, Result, Shape};
-use alcove_sandbox::{Inspection, Mount, Permission, Source};
-use alcove_storage::access::{Folders, new_token};
 
 #[derive(Args)]
 pub(in crate::cli) struct Check {
@@ -24,8 +30,8 @@ pub(in crate::cli) struct Check {
     #[arg(long, value_name = "URI")]
     sample: Vec<String>,
     /// The JSON of a valid record, for a scheme of records
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<serde_json::Map<String, Value>>(text))]
-    record: Option<serde_json::Map<String, Value>>,
+    #[arg(long, value_name = "JSON", value_parser = parse_record)]
+    record: Option<Map<String, Value>>,
     /// Take its config, limits and grants from the entry for its scheme in this file
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -34,157 +40,169 @@ pub(in crate::cli) struct Check {
     json: bool,
 }
 
+fn parse_record(text: &str) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(text)
+}
+
 impl Check {
     pub async fn run(self) -> Result<()> {
         let source = Source::from(self.file.clone());
-        let (found, scratch) = (
-            super::inspect(&source)?.1,
-            tempfile::tempdir().map_err(Error::failed)?,
-        );
-        let plugin = self.plugin(source, &found, scratch.path())?;
-        let (schemes, mut builder) = (
-            plugin.0.scheme.clone(),
-            Host::builder()
-                .data_dir(scratch.path().join("data"))
-                .plugin(plugin),
-        );
-        builder = builder.options(CommandOptions {
-            purpose: Purpose::CheckProvider,
-            compile_in_child: true,
-            ..CommandOptions::default()
-        });
-        let (host, token) = (builder.build().await?, new_token()?);
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0")
-            .await
-            .map_err(Error::failed)?;
-        let url = format!(
-            "ws://{}/?tkn={token}",
-            listener.local_addr().map_err(Error::failed)?
-        );
-        let _listening = AbortOnDropHandle::new(tokio::spawn(listener::listen(
-            listener,
-            host.router(&token),
-            None,
-            host.limits().clone(),
-        )));
-        let is_of = |sample: &str, scheme: &str| {
-            sample
-                .split(':')
-                .next()
-                .is_some_and(|given| given.eq_ignore_ascii_case(scheme))
+        let (_, inspection) = inspect(&source)?;
+        let scratch = tempfile::tempdir().map_err(io_failure)?;
+        let plugin = self.plugin(source, &inspection, scratch.path())?;
+        let schemes = plugin.0.scheme.clone();
+
+        let host = start_host(plugin, scratch.path()).await?;
+        let token = new_token()?;
+        let listener = TcpListener::bind("127.0.0.1:0").await.map_err(io_failure)?;
+        let address = listener.local_addr().map_err(io_failure)?;
+        let listening = listen(listener, host.router(&token), None, host.limits().clone());
+        let _listening = AbortOnDropHandle::new(tokio::spawn(listening));
+
+        self.check_samples(&schemes)?;
+        let url = format!("ws://{address}/?tkn={token}");
+        self.run_suite(&host, &url, schemes).await
+    }
+
+    /// Returns the plugin to check. What it asks for is granted only where `scratch` can stand in
+    /// for the real thing.
+    fn plugin(&self, source: Source, inspection: &Inspection, scratch: &Path) -> Result<Plugin> {
+        let plugin = match &self.config {
+            Some(file) => configured_plugin(file, source, inspection)?,
+            None => Plugin::new(source),
         };
-        if let Some(stray) = self
-            .sample
-            .iter()
-            .find(|sample| !schemes.iter().any(|scheme| is_of(sample, scheme)))
-        {
-            return Err(Error::invalid(format!(
-                "the sample {stray} is not of its schemes, {}",
-                schemes.join(", ")
-            )));
-        }
+        let Plugin(mut settings) = plugin.allow_home();
 
-        let (mut report, mut failures) = (json!({}), 0);
+        if settings.scheme.is_empty() {
+            settings.scheme = inspection.schemes.clone();
+        }
+        for (index, ask) in inspection.asks.iter().enumerate() {
+            if !settings.allow.covers(ask) {
+                let unused_path = scratch.join(format!("mount-{index}"));
+                settings.allow.add_stand_in(ask, &unused_path)?;
+            }
+        }
+        Ok(Plugin(settings))
+    }
+
+    /// Refuses a sample that is of none of `schemes`, and so would never be read.
+    fn check_samples(&self, schemes: &[String]) -> Result<()> {
+        for sample in &self.sample {
+            if !schemes.iter().any(|scheme| has_scheme(sample, scheme)) {
+                return Err(Error::invalid(format!(
+                    "the sample {sample} is not of its schemes, {}",
+                    schemes.join(", ")
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the suite on each scheme and prints the verdicts. It fails if any case did.
+    async fn run_suite(&self, host: &Host, url: &str, schemes: Vec<String>) -> Result<()> {
+        let mut report = Map::new();
+        let mut failures = 0;
+
         for scheme in schemes {
-            let is_records = host.shape(&scheme) == Shape::Records;
-            let (root, samples) = (
-                format!("{scheme}://{}", if is_records { "" } else { "/" }),
-                self.sample.iter().filter(|sample| is_of(sample, &scheme)),
-            );
-            let verdicts = suite::run(
-                &url,
-                Subject {
-                    root,
-                    is_records,
-                    samples: samples.cloned().collect(),
-                    record: self.record.clone().map(Value::from),
-                },
-            )
-            .await?;
-            let count = |outcome| {
-                verdicts
-                    .iter()
-                    .filter(|verdict| verdict.outcome == outcome)
-                    .count()
-            };
+            let subject = self.subject(&scheme, host.shape(&scheme));
+            let verdicts = suite::run(url, subject).await?;
             if !self.json {
-                output::lines(verdicts.iter().map(|verdict| {
-                    format!(
-                        "{:<8}{:<50}{}",
-                        verdict.outcome,
-                        verdict.case.replace('_', " "),
-                        verdict.reason
-                    )
-                }))?;
-                output::line(format!(
-                    "{scheme}: {} passed, {} failed, {} skipped",
-                    count("pass"),
-                    count("fail"),
-                    count("skipped")
-                ))?;
+                print_verdicts(&scheme, &verdicts)?;
             }
-            failures += count("fail");
-            report[scheme] = json!(verdicts);
+            failures += count(&verdicts, "fail");
+            report.insert(scheme, json!(verdicts));
         }
-        self.json.then(|| output::json(&report)).transpose()?;
+
+        if self.json {
+            output::json(&Value::Object(report))?;
+        }
         if failures > 0 {
-            Err(Error::failed(format!("{failures} of the cases failed")))
-        } else {
-            Ok(())
+            return Err(Error::failed(format!("{failures} of the cases failed")));
         }
+        Ok(())
     }
 
-    /// What it asks for is granted only where the scratch directory can stand in for it.
-    fn plugin(&self, source: Source, found: &Inspection, scratch: &Path) -> Result<Plugin> {
-        let mut plugin = Plugin::new(source.clone());
-        if let Some(file) = &self.config {
-            let mut entries = Entries::open(file.clone())?;
-            let same_file = entries.plugins.iter().position(|entry| {
-                entry.0.source.file().map(alcove_core::fs::real_path)
-                    == source.file().map(alcove_core::fs::real_path)
-            });
-            let index = found
-                .schemes
-                .iter()
-                .find_map(|scheme| entries.serving(scheme))
-                .or(same_file);
-            plugin = entries.plugins.swap_remove(index.ok_or_else(|| {
-                Error::not_found(format!("{} has no entry for it", file.display()))
-            })?);
-            (plugin.0.source, plugin.0.sha256) = (source, None);
+    fn subject(&self, scheme: &str, shape: Shape) -> Subject {
+        let root = match shape {
+            Shape::Tree => format!("{scheme}:///"),
+            Shape::Records => format!("{scheme}://"),
+        };
+        let mut samples = self.sample.clone();
+        samples.retain(|sample| has_scheme(sample, scheme));
+
+        Subject {
+            root,
+            is_records: shape == Shape::Records,
+            samples,
+            record: self.record.clone().map(Value::Object),
         }
-        if plugin.0.scheme.is_empty() {
-            plugin.0.scheme = found.schemes.clone();
-        }
-        let allow = &mut plugin.0.allow;
-        (allow.home, allow.caller_home) = (
-            true,
-            allow.caller_home || found.asks.contains(&Permission::CallerHome),
-        );
-        for (index, ask) in found.asks.iter().enumerate() {
-            match ask {
-                _ if allow.covers(ask) => {}
-                Permission::Team(name) => {
-                    _ = allow.teams.insert(
-                        name.clone(),
-                        Folders {
-                            reads: Vec::new(),
-                            writes: vec![".".to_owned()],
-                        },
-                    )
-                }
-                Permission::Dir { guest, write } => {
-                    let host = scratch.join(format!("mount-{index}"));
-                    std::fs::create_dir(&host).map_err(Error::at(&host))?;
-                    allow.dirs.push(Mount {
-                        host,
-                        guest: guest.clone(),
-                        write: *write,
-                    });
-                }
-                _ => {}
-            }
-        }
-        Ok(plugin)
     }
+}
+
+/// Returns the component's entry in the config `file`, with `source` in the place of its own. That
+/// is the entry which serves one of its schemes, or else the one which names its file.
+fn configured_plugin(file: &Path, source: Source, inspection: &Inspection) -> Result<Plugin> {
+    let mut entries = Entries::open(file.to_owned())?;
+
+    let mut schemes = inspection.schemes.iter();
+    let by_scheme = schemes.find_map(|scheme| entries.serving(scheme));
+    let real_file = source.file().map(real_path);
+    let by_file = entries
+        .plugins
+        .iter()
+        .position(|entry| entry.source().file().map(real_path) == real_file);
+    let Some(index) = by_scheme.or(by_file) else {
+        let file = file.display();
+        return Err(Error::not_found(format!("{file} has no entry for it")));
+    };
+
+    let mut plugin = entries.plugins.swap_remove(index);
+    plugin.0.source = source;
+    plugin.0.sha256 = None;
+    Ok(plugin)
+}
+
+async fn start_host(plugin: Plugin, scratch: &Path) -> Result<Host> {
+    let options = CommandOptions {
+        purpose: Purpose::CheckProvider,
+        compile_in_child: true,
+        ..CommandOptions::default()
+    };
+    Host::builder()
+        .data_dir(scratch.join("data"))
+        .plugin(plugin)
+        .options(options)
+        .build()
+        .await
+}
+
+fn has_scheme(uri: &str, scheme: &str) -> bool {
+    let given = uri.split(':').next().unwrap_or_default();
+    given.eq_ignore_ascii_case(scheme)
+}
+
+fn print_verdicts(scheme: &str, verdicts: &[Verdict]) -> Result<()> {
+    for verdict in verdicts {
+        let case = verdict.case.replace('_', " ");
+        output::line(format!(
+            "{:<8}{case:<50}{}",
+            verdict.outcome, verdict.reason
+        ))?;
+    }
+
+    let passed = count(verdicts, "pass");
+    let failed = count(verdicts, "fail");
+    let skipped = count(verdicts, "skipped");
+    output::line(format!(
+        "{scheme}: {passed} passed, {failed} failed, {skipped} skipped"
+    ))
+}
+
+fn count(verdicts: &[Verdict], outcome: &str) -> usize {
+    let matching = verdicts.iter().filter(|verdict| verdict.outcome == outcome);
+    matching.count()
+}
+
+fn io_failure(error: io::Error) -> Error {
+    Error::failed(&error).with_source(error)
 }

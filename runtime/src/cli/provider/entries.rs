@@ -1,56 +1,70 @@
 //! The config's `plugins`, edited so that the rest of the file stays as its owner wrote it.
+//!
+//! The owner may have written them as `[[plugins]]` tables, or as an array of strings and inline
+//! tables. Each edit handles both forms.
 
+use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
 use std::path::PathBuf;
 
-use toml_edit::{
-    Array, ArrayOfTables, Decor, DocumentMut, InlineTable, Item, Table, TableLike, Value, value,
-};
-
-use crate::Plugin;
-use crate::cli::config::Config;
 use alcove_client::data_dir::write_private;
 use alcove_core::fs::{read_text, real_path};
 use alcove_core::resource::{Error, Result};
 use alcove_sandbox::Permission;
+use toml_edit::{
+    Array, ArrayOfTables, Decor, DocumentMut, InlineTable, Item, RawString, Table, TableLike,
+    Value, value,
+};
+use uuid::Uuid;
 
+use super::inspect;
+use crate::Plugin;
+use crate::cli::config::Config;
+
+/// A config file that is open for editing its `plugins`.
 pub(super) struct Entries {
     file: PathBuf,
     document: DocumentMut,
+    /// Whether its lines end in CRLF, which `toml_edit` does not keep.
     has_crlf: bool,
-    /// As the file was when it was opened.
+    /// The entries as they were when the file was opened. No edit changes this list.
     pub plugins: Vec<Plugin>,
 }
 
-/// Those that the entry pins, or else those that its file declares.
+/// The component that an entry is to be pointed at.
+pub(super) struct EntryUpdate<'a> {
+    pub source: &'a str,
+    pub schemes: &'a [String],
+    pub sha256: &'a str,
+    /// What is added to that which the entry grants already.
+    pub granted: &'a [Permission],
+}
+
+/// Returns the schemes that a plugin's entry names, or else those that its component declares.
 pub(super) fn schemes(plugin: &Plugin) -> Vec<String> {
-    let declared = || {
-        super::inspect(&plugin.0.source)
-            .map_or_else(|_| vec![plugin.0.source.stem()], |(_, found)| found.schemes)
-    };
-    if plugin.0.scheme.is_empty() {
-        declared()
-    } else {
-        plugin.0.scheme.clone()
+    if !plugin.0.scheme.is_empty() {
+        return plugin.0.scheme.clone();
+    }
+    match inspect(plugin.source()) {
+        Ok((_, inspection)) => inspection.schemes,
+        Err(_) => vec![plugin.source().stem()],
     }
 }
 
-fn shape_error() -> Error {
-    Error::invalid("the config's plugins have a form that cannot be edited")
-}
-
 impl Entries {
-    /// A file that is not there has none.
+    /// Reads `file`. One that is not there has no entries.
     pub fn open(file: PathBuf) -> Result<Self> {
         let text = Error::optional(read_text(&file))?.unwrap_or_default();
         let plugins = Config::parse(&text, &file)?.plugins;
         Ok(Self {
-            document: text.parse().map_err(Error::invalid)?,
+            file,
+            document: parse_toml(&text)?,
             has_crlf: text.contains("\r\n"),
             plugins,
-            file,
         })
     }
 
+    /// Returns the index of the entry that serves `scheme`.
     pub fn serving(&self, scheme: &str) -> Option<usize> {
         self.plugins.iter().position(|plugin| {
             schemes(plugin)
@@ -59,83 +73,89 @@ impl Entries {
         })
     }
 
+    /// Removes the entry that serves `scheme`.
     pub fn remove(&mut self, scheme: &str) -> Result<()> {
-        let index = self.serving(scheme).ok_or_else(|| {
-            Error::not_found(format!(
-                "no plugin in {} serves {scheme}:",
-                self.file.display()
-            ))
-        })?;
-        let Item::ArrayOfTables(tables) = &mut self.document["plugins"] else {
-            return self.document["plugins"]
-                .as_array_mut()
-                .map(|entries| _ = entries.remove(index))
-                .ok_or_else(shape_error);
+        let Some(index) = self.serving(scheme) else {
+            let file = self.file.display();
+            return Err(Error::not_found(format!(
+                "no plugin in {file} serves {scheme}:"
+            )));
         };
-        // The comments above it may be about the whole file, so they stay where they are. They belong
-        // to its header, which is therefore marked and cut out of the text.
-        let (table, mark) = (
-            tables.get_mut(index).ok_or_else(shape_error)?,
-            format!("#{}", uuid::Uuid::new_v4()),
-        );
-        let comments = table
-            .decor()
-            .prefix()
-            .and_then(|text| text.as_str())
-            .unwrap_or_default()
-            .trim_end();
-        *table.decor_mut() = Decor::new(
-            if comments.is_empty() {
-                String::new()
-            } else {
-                format!("{comments}\n")
-            },
-            &mark,
-        );
-        table.clear();
-        let text: String = self
-            .document
-            .to_string()
+
+        match &mut self.document["plugins"] {
+            Item::ArrayOfTables(tables) => {
+                let table = tables.get_mut(index).ok_or_else(cannot_edit)?;
+                let marker = clear_and_mark(table);
+                self.remove_lines_with(&marker)
+            }
+            other => {
+                other.as_array_mut().ok_or_else(cannot_edit)?.remove(index);
+                Ok(())
+            }
+        }
+    }
+
+    fn remove_lines_with(&mut self, marker: &str) -> Result<()> {
+        let text = self.document.to_string();
+        let kept: String = text
             .split_inclusive('\n')
-            .filter(|line| !line.contains(&mark))
+            .filter(|line| !line.contains(marker))
             .collect();
-        self.document = text.parse().map_err(Error::invalid)?;
+        self.document = parse_toml(&kept)?;
         Ok(())
     }
 
-    /// The entry at `index`, or a new one.
-    fn entry(&mut self, index: Option<usize>) -> Option<&mut dyn TableLike> {
+    /// Applies `update` to the entry at `index`, or to a new one.
+    pub fn set(&mut self, index: Option<usize>, update: &EntryUpdate<'_>) -> Result<()> {
+        // The log's advice is to add lines under `[plugins.allow]`, which would clash with an
+        // inline table. So `allow` is one only if the entries are.
+        let empty_allow = match self.document.get("plugins") {
+            None | Some(Item::ArrayOfTables(_)) => Item::Table(Table::new()),
+            Some(_) => value(InlineTable::new()),
+        };
+        let scheme = match update.schemes {
+            [only] => Value::from(only),
+            several => several.iter().collect(),
+        };
+
         let index = index.unwrap_or(self.plugins.len());
-        // In a file of comments alone, they stay on top.
-        let mut table = Table::new();
-        if self.document.is_empty() {
-            let comments = self
-                .document
-                .trailing()
-                .as_str()
-                .unwrap_or_default()
-                .trim_end();
-            table.decor_mut().set_prefix(if comments.is_empty() {
-                String::new()
-            } else {
-                format!("{comments}\n\n")
-            });
-            self.document.set_trailing("");
+        let entry = self.entry_or_new(index).ok_or_else(cannot_edit)?;
+        set_keeping_comments(entry, "source", update.source.into());
+        set_keeping_comments(entry, "scheme", scheme);
+        set_keeping_comments(entry, "sha256", update.sha256.into());
+        if update.granted.is_empty() {
+            return Ok(());
         }
-        match self
-            .document
-            .entry("plugins")
-            .or_insert(Item::ArrayOfTables(ArrayOfTables::new()))
-        {
+
+        let allow = entry.entry("allow").or_insert(empty_allow);
+        let allow = allow.as_table_like_mut().ok_or_else(cannot_edit)?;
+        for permission in update.granted {
+            let line = parse_toml(&permission.config_line())?;
+            merge_table(allow, line.as_table())?;
+        }
+        Ok(())
+    }
+
+    /// Returns the entry at `index` as a table. One past the last is added, and one that is a bare
+    /// string is replaced.
+    fn entry_or_new(&mut self, index: usize) -> Option<&mut dyn TableLike> {
+        let new_table = self.new_table();
+        let no_entries = Item::ArrayOfTables(ArrayOfTables::new());
+
+        match self.document.entry("plugins").or_insert(no_entries) {
             Item::ArrayOfTables(tables) => {
-                tables.extend((index == tables.len()).then_some(table));
+                if index == tables.len() {
+                    tables.push(new_table);
+                }
                 Some(tables.get_mut(index)?)
             }
             other => {
                 let entries = other.as_array_mut()?;
                 match entries.get(index) {
                     None => entries.push(InlineTable::new()),
-                    Some(Value::String(_)) => _ = entries.replace(index, InlineTable::new()),
+                    Some(Value::String(_)) => {
+                        entries.replace(index, InlineTable::new());
+                    }
                     Some(_) => {}
                 }
                 Some(entries.get_mut(index)?.as_inline_table_mut()?)
@@ -143,102 +163,106 @@ impl Entries {
         }
     }
 
-    /// Points an entry at a component, and adds to what it is granted.
-    pub fn set(
-        &mut self,
-        index: Option<usize>,
-        source: &str,
-        schemes: &[String],
-        sha256: &str,
-        granted: &[&Permission],
-    ) -> Result<()> {
-        // The log's advice is to add lines under `[plugins.allow]`, which an inline table would clash with.
-        let has_headers = self
-            .document
-            .get("plugins")
-            .is_none_or(Item::is_array_of_tables);
-        let no_grants = || {
-            if has_headers {
-                Table::new().into()
-            } else {
-                value(InlineTable::new())
-            }
-        };
-        let entry = self.entry(index).ok_or_else(shape_error)?;
-        let scheme = if let [one] = schemes {
-            Value::from(one)
-        } else {
-            schemes.iter().collect()
-        };
-        for (key, mut new) in [
-            ("source", Value::from(source)),
-            ("scheme", scheme),
-            ("sha256", sha256.into()),
-        ] {
-            let slot = entry.entry(key).or_insert(Item::None);
-            slot.as_value()
-                .into_iter()
-                .for_each(|old| *new.decor_mut() = old.decor().clone());
-            *slot = value(new);
+    /// Returns an empty table for a new entry. If the file has nothing but comments, the table
+    /// takes them over, so that they stay on top.
+    fn new_table(&mut self) -> Table {
+        let mut table = Table::new();
+        if self.document.is_empty() {
+            let comments = comments_ending_in(Some(self.document.trailing()), "\n\n");
+            table.decor_mut().set_prefix(comments);
+            self.document.set_trailing("");
         }
-        for ask in granted {
-            let allow = entry
-                .entry("allow")
-                .or_insert_with(no_grants)
-                .as_table_like_mut()
-                .ok_or_else(shape_error)?;
-            let line: DocumentMut = ask.config_line().parse().map_err(Error::invalid)?;
-            line.iter()
-                .try_for_each(|(key, addition)| merge(allow, key, addition))
-                .ok_or_else(shape_error)?;
+        table
+    }
+
+    /// Writes the file, unless the daemon could not read the result. It keeps its owner and mode.
+    pub fn save(self) -> Result<()> {
+        let mut text = self.document.to_string();
+        if self.has_crlf {
+            text = text.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        Config::parse(&text, &self.file)?;
+
+        let real_file = real_path(&self.file);
+        let old_metadata = fs::metadata(&self.file);
+        write_private(&real_file, text.as_bytes())?;
+
+        if let Ok(old) = old_metadata {
+            // Only root can change the owner, and only root needs to.
+            let _ = chown(&real_file, Some(old.uid()), Some(old.gid()));
+            fs::set_permissions(&real_file, old.permissions()).map_err(Error::at(&real_file))?;
         }
         Ok(())
     }
+}
 
-    /// Writes nothing that the daemon could not read.
-    pub fn save(self) -> Result<()> {
-        let text = self.document.to_string();
-        let text = if self.has_crlf {
-            text.replace("\r\n", "\n").replace('\n', "\r\n")
-        } else {
-            text
-        };
-        Config::parse(&text, &self.file)?;
-        let (real, old) = (real_path(&self.file), std::fs::metadata(&self.file));
-        write_private(&real, text.as_bytes())?;
-        old.map_or(Ok(()), |old| {
-            use std::os::unix::fs::MetadataExt;
-            // Only root can, and only root needs to.
-            let _ = std::os::unix::fs::chown(&real, Some(old.uid()), Some(old.gid()));
-            std::fs::set_permissions(&real, old.permissions()).map_err(Error::at(&real))
-        })
+fn parse_toml(text: &str) -> Result<DocumentMut> {
+    text.parse().map_err(Error::invalid)
+}
+
+fn cannot_edit() -> Error {
+    Error::invalid("the config's plugins have a form that cannot be edited")
+}
+
+/// Empties `table`, and puts a unique comment on its header's line. Returns that comment.
+///
+/// The comments above a table may be about the whole file, so they must stay. To `toml_edit` they
+/// belong to the header, and would go with it. So the header's line is cut out of the text instead.
+fn clear_and_mark(table: &mut Table) -> String {
+    let marker = format!("#{}", Uuid::new_v4());
+    let comments = comments_ending_in(table.decor().prefix(), "\n");
+    *table.decor_mut() = Decor::new(comments, &marker);
+    table.clear();
+    marker
+}
+
+/// Returns the comments in `text` with `ending` as the space after them, or nothing if it has none.
+fn comments_ending_in(text: Option<&RawString>, ending: &str) -> String {
+    let text = text.and_then(RawString::as_str).unwrap_or_default();
+    match text.trim_end() {
+        "" => String::new(),
+        comments => format!("{comments}{ending}"),
     }
 }
 
-/// Adds to a list or a table, and replaces anything else.
-fn merge(table: &mut dyn TableLike, key: &str, addition: &Item) -> Option<()> {
-    if let Some(items) = addition.as_array() {
-        match table.entry(key).or_insert(value(Array::new())) {
-            Item::ArrayOfTables(tables) => tables.extend(
-                items
-                    .iter()
-                    .filter_map(Value::as_inline_table)
-                    .map(|item| item.clone().into_table()),
-            ),
-            list => list.as_array_mut()?.extend(items.iter().cloned()),
-        }
-    } else if let Some(inner) = addition.as_table_like() {
-        let mut empty = InlineTable::new();
-        empty.set_dotted(inner.is_dotted());
-        let target = table
-            .entry(key)
-            .or_insert(value(empty))
-            .as_table_like_mut()?;
-        inner
-            .iter()
-            .try_for_each(|(key, addition)| merge(target, key, addition))?;
-    } else {
-        table.insert(key, addition.clone());
+/// Sets `key` to `new`, which takes over the comment and the spacing of the old value.
+fn set_keeping_comments(table: &mut dyn TableLike, key: &str, mut new: Value) {
+    let slot = table.entry(key).or_insert(Item::None);
+    if let Some(old) = slot.as_value() {
+        *new.decor_mut() = old.decor().clone();
     }
-    Some(())
+    *slot = value(new);
+}
+
+/// Merges `additions` into `table`. A list or a table is added to, and anything else is replaced.
+fn merge_table(table: &mut dyn TableLike, additions: &dyn TableLike) -> Result<()> {
+    for (key, addition) in additions.iter() {
+        if let Some(items) = addition.as_array() {
+            extend_list(table.entry(key).or_insert(value(Array::new())), items)?;
+        } else if let Some(inner) = addition.as_table_like() {
+            let mut empty = InlineTable::new();
+            empty.set_dotted(inner.is_dotted());
+            let target = table.entry(key).or_insert(value(empty));
+            merge_table(target.as_table_like_mut().ok_or_else(cannot_edit)?, inner)?;
+        } else {
+            table.insert(key, addition.clone());
+        }
+    }
+    Ok(())
+}
+
+/// Appends `items` to an array, or to an array of tables.
+fn extend_list(list: &mut Item, items: &Array) -> Result<()> {
+    match list {
+        Item::ArrayOfTables(tables) => {
+            for item in items.iter().filter_map(Value::as_inline_table) {
+                tables.push(item.clone().into_table());
+            }
+        }
+        other => {
+            let array = other.as_array_mut().ok_or_else(cannot_edit)?;
+            array.extend(items.iter().cloned());
+        }
+    }
+    Ok(())
 }
