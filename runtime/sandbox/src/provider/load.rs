@@ -92,8 +92,8 @@ impl Provider {
         Ok(true)
     }
 
-    /// Whether anybody but the operator could write the file of `source`. Only the files that were
-    /// named when the host started are among the daemon's own.
+    /// Whether anybody but the operator could write the file of `source`. The daemon's own files
+    /// are fixed when the host starts, so a source that was named later may be outside them.
     fn could_be_overwritten(&self, source: &Source) -> bool {
         let Some(file) = source.file() else {
             return false;
