@@ -5,53 +5,68 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
 
 const TARGET: &str = "wasm32-wasip2";
+const PROFILE: &str = "guest";
+
+/// What the providers are built from, as paths from the top of the workspace.
+const INPUTS: [&str; 4] = ["providers", "guest-sdk", "wit", "runtime/wit"];
+
+/// These are meant for the native build, so the build of the providers must not inherit them.
+const NATIVE_SETTINGS: [&str; 4] = [
+    "CARGO_BUILD_BUILD_DIR",
+    "CARGO_ENCODED_RUSTFLAGS",
+    "RUSTC_WORKSPACE_WRAPPER",
+    "RUSTFLAGS",
+];
 
 fn main() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR"))
         .ancestors()
         .nth(2)
-        .expect("the crate is inside its workspace");
-    for input in ["providers", "guest-sdk", "wit", "runtime/wit"] {
-        println!(
-            "cargo::rerun-if-changed={}",
-            workspace.join(input).display()
-        );
+        .expect("the crate is two levels inside its workspace");
+    for input in INPUTS {
+        let path = workspace.join(input);
+        println!("cargo::rerun-if-changed={}", path.display());
     }
     require_target();
 
-    // Beside the profiles' directories, so that debug and release builds share it.
+    let target_dir = guests_target_dir();
+    build_providers(workspace, &target_dir);
+    let components = target_dir.join(TARGET).join(PROFILE);
+    println!("cargo::rustc-env=ALCOVE_GUESTS={}", components.display());
+}
+
+/// Returns a directory beside those of the profiles, so that debug and release builds share it.
+fn guests_target_dir() -> PathBuf {
+    // It has the form `<target>/<profile>/build/<package>/out`.
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    let guests = out.ancestors().nth(4).unwrap_or(&out).join("guests");
+    out.ancestors().nth(4).unwrap_or(&out).join("guests")
+}
+
+fn build_providers(workspace: &Path, target_dir: &Path) {
     let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
-    cargo.current_dir(workspace).args(["build", "--locked"]);
-    for provider in std::fs::read_dir(workspace.join("providers"))
-        .expect("the providers can be listed")
-        .flatten()
-    {
-        cargo.arg(format!(
-            "--package=alcove-{}",
-            provider.file_name().display()
-        ));
+    cargo.current_dir(workspace);
+    cargo.args([
+        "build",
+        "--locked",
+        "--profile",
+        PROFILE,
+        "--target",
+        TARGET,
+    ]);
+    cargo.arg("--target-dir").arg(target_dir);
+
+    let providers = workspace.join("providers").read_dir();
+    for provider in providers.expect("the providers can be listed").flatten() {
+        let name = provider.file_name();
+        cargo.arg(format!("--package=alcove-{}", name.display()));
     }
-    cargo
-        .args(["--profile", "guest", "--target", TARGET, "--target-dir"])
-        .arg(&guests);
-    // Meant for the native build.
-    for name in [
-        "CARGO_ENCODED_RUSTFLAGS",
-        "RUSTFLAGS",
-        "RUSTC_WORKSPACE_WRAPPER",
-        "CARGO_BUILD_BUILD_DIR",
-    ] {
+    for name in NATIVE_SETTINGS {
         cargo.env_remove(name);
     }
+
     if !cargo.status().is_ok_and(|status| status.success()) {
         fail("the bundled providers did not build");
     }
-    println!(
-        "cargo::rustc-env=ALCOVE_GUESTS={}",
-        guests.join(TARGET).join("guest").display()
-    );
 }
 
 fn require_target() {
@@ -59,11 +74,15 @@ fn require_target() {
     let printed = Command::new(rustc)
         .args(["--print", "target-libdir", "--target", TARGET])
         .output();
-    if !printed
-        .is_ok_and(|printed| Path::new(String::from_utf8_lossy(&printed.stdout).trim()).is_dir())
-    {
+    let is_installed = printed.is_ok_and(|printed| {
+        let directory = String::from_utf8_lossy(&printed.stdout);
+        Path::new(directory.trim()).is_dir()
+    });
+
+    if !is_installed {
         fail(&format!(
-            "the bundled providers need the {TARGET} target. Add it with: rustup target add {TARGET}"
+            "the bundled providers need the {TARGET} target. \
+             Add it with: rustup target add {TARGET}"
         ));
     }
 }

@@ -33,7 +33,9 @@ pub fn xdg_directory(variable: &str, in_home: &str) -> Result<PathBuf> {
 }
 
 /// The path of the directory where a daemon keeps its data.
-pub struct DataDir(pub PathBuf);
+pub struct DataDir {
+    pub path: PathBuf,
+}
 
 /// Where the daemon that last started is listening.
 #[derive(Deserialize, Serialize)]
@@ -53,16 +55,16 @@ impl DataDir {
             Some(path) => path,
             None => xdg_directory("XDG_DATA_HOME", ".local/share")?,
         };
-        Ok(Self(path))
+        Ok(Self { path })
     }
 
     /// Returns the path of the file that holds the daemon's own token.
     pub fn token_file(&self) -> PathBuf {
-        self.0.join("token")
+        self.path.join("token")
     }
 
     fn address_file(&self) -> PathBuf {
-        self.0.join("address.json")
+        self.path.join("address.json")
     }
 
     /// Records where a daemon listens, in place of any earlier address.

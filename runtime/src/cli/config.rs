@@ -92,7 +92,7 @@ impl UsageConfig {
 
 // The flags that locate the config, the data directory and the users file. Most commands take them.
 #[derive(Args, Default)]
-pub(super) struct Places {
+pub(super) struct Locations {
     /// The config [default: ~/.config/alcove/alcove.toml, if it is there]
     #[arg(long, value_name = "FILE", env = "ALCOVE_CONFIG")]
     pub config: Option<PathBuf>,
@@ -104,7 +104,7 @@ pub(super) struct Places {
     pub users: Option<PathBuf>,
 }
 
-impl Places {
+impl Locations {
     /// Returns the path of the config, which need not exist.
     pub fn config_file(&self) -> Result<PathBuf> {
         match &self.config {
@@ -137,7 +137,7 @@ impl Places {
     /// Returns a builder with these locations and the config's settings, but no store or plugin.
     pub fn builder(&self, config: &Config, purpose: Purpose) -> Result<Builder> {
         let mut builder = Host::builder()
-            .data_dir(self.data_dir()?.0)
+            .data_dir(self.data_dir()?.path)
             .limits(config.limits.clone());
         if let Ok(file) = self.config_file() {
             builder = builder.protect(file);
@@ -156,7 +156,7 @@ impl Places {
     }
 
     /// Returns a host of one plugin, for a command that works with or without a running daemon.
-    pub async fn bare_host(&self, config: &Config, plugin: Plugin) -> Result<Host> {
+    pub async fn host_for_command(&self, config: &Config, plugin: Plugin) -> Result<Host> {
         let builder = self.builder(config, Purpose::OneCommand)?;
         builder.plugin(plugin).build().await
     }

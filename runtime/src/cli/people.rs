@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::config::Places;
+use super::config::Locations;
 use crate::{Plugin, Session, Write};
 
 // The subcommands that every table has. `New` holds the flags that set the fields of a record.
@@ -18,7 +18,7 @@ pub(super) enum Command<New: Args> {
     /// List them
     List {
         #[command(flatten)]
-        places: Places,
+        locations: Locations,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -32,13 +32,13 @@ pub(super) enum Command<New: Args> {
         #[arg(long)]
         update: bool,
         #[command(flatten)]
-        places: Places,
+        locations: Locations,
     },
     /// Remove one
     Rm {
         id: String,
         #[command(flatten)]
-        places: Places,
+        locations: Locations,
     },
 }
 
@@ -51,7 +51,7 @@ pub(super) enum UserCommand {
     Token {
         id: String,
         #[command(flatten)]
-        places: Places,
+        locations: Locations,
     },
 }
 
@@ -96,8 +96,8 @@ pub(super) struct NewRole {
 impl<New: Args + Serialize> Command<New> {
     pub async fn run(self, table: Table) -> Result<()> {
         match self {
-            Self::List { places, json } => {
-                let session = open_session(&places).await?;
+            Self::List { locations, json } => {
+                let session = open_session(&locations).await?;
                 let records = read_records(&session, table).await?;
                 if json {
                     output::json(&records.into())
@@ -109,17 +109,17 @@ impl<New: Args + Serialize> Command<New> {
                 id,
                 fields,
                 update,
-                places,
+                locations,
             } => {
                 let record = given_fields(json!(fields));
                 let mut write = Write::new(record.to_string());
                 write.create_only = !update;
 
-                let session = open_session(&places).await?;
+                let session = open_session(&locations).await?;
                 session.write(&record_uri(table, &id)?, write).await
             }
-            Self::Rm { id, places } => {
-                let session = open_session(&places).await?;
+            Self::Rm { id, locations } => {
+                let session = open_session(&locations).await?;
                 let recursive = false;
                 session.delete(&record_uri(table, &id)?, recursive).await
             }
@@ -131,7 +131,7 @@ impl UserCommand {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Common(command) => command.run(Table::User).await,
-            Self::Token { id, places } => replace_token(id, &places).await,
+            Self::Token { id, locations } => replace_token(id, &locations).await,
         }
     }
 }
@@ -139,8 +139,8 @@ impl UserCommand {
 /// Gives a person a new token, and prints it.
 ///
 /// No provider can set a token, so this edits the users file itself.
-async fn replace_token(id: String, places: &Places) -> Result<()> {
-    let Some(file) = places.load()?.users else {
+async fn replace_token(id: String, locations: &Locations) -> Result<()> {
+    let Some(file) = locations.load()?.users else {
         return Err(Error::invalid("no users file is named: give --users FILE"));
     };
 
@@ -153,15 +153,17 @@ async fn replace_token(id: String, places: &Places) -> Result<()> {
 }
 
 /// Returns the operator's session on a host whose only plugin is the `people` provider.
-async fn open_session(places: &Places) -> Result<Session> {
-    let config = places.load()?;
+async fn open_session(locations: &Locations) -> Result<Session> {
+    let config = locations.load()?;
     if config.users.is_none() {
         return Err(Error::invalid(
             "no users file is named: give --users FILE, or set `users` in the config",
         ));
     }
 
-    let host = places.bare_host(&config, Plugin::builtin("people")).await?;
+    let host = locations
+        .host_for_command(&config, Plugin::builtin("people"))
+        .await?;
     Ok(host.operator())
 }
 

@@ -21,7 +21,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::config::Places;
+use super::config::Locations;
 use super::{listener, log, memory, token};
 use crate::host::Purpose;
 use crate::{Files, Host, Plugin};
@@ -36,7 +36,7 @@ const BACKLOG: u32 = 4096;
   alcove serve --config alcove.toml --check")]
 pub(super) struct Serve {
     #[command(flatten)]
-    places: Places,
+    locations: Locations,
     /// The address to listen on
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
@@ -100,7 +100,7 @@ impl Serve {
             return self.finish_check(&host);
         }
 
-        let data_dir = self.places.data_dir()?;
+        let data_dir = self.locations.data_dir()?;
         let accept_task = self.start_listening(&host, &data_dir, tls).await?;
 
         // Only the first branch ever finishes. The others are the daemon's background work.
@@ -131,16 +131,16 @@ impl Serve {
 
     /// Reads the config and builds the host, which loads every plugin.
     async fn build_host(&self) -> Result<Host> {
-        let config = self.places.load()?;
-        let mut builder = self.places.builder(&config, Purpose::Serve)?;
+        let config = self.locations.load()?;
+        let mut builder = self.locations.builder(&config, Purpose::Serve)?;
 
         let own_files = [&self.connection_token_file, &self.tls_key, &self.tls_cert];
         for file in own_files.into_iter().flatten() {
             builder = builder.protect(file);
         }
         if let Some(homes) = config.homes {
-            let data_dir = self.places.data_dir()?;
-            builder = homes.add_to(builder, &data_dir.0).await?;
+            let data_dir = self.locations.data_dir()?;
+            builder = homes.add_to(builder, &data_dir.path).await?;
         }
         for plugin in self.plugins(config.plugins) {
             builder = builder.plugin(plugin);
@@ -266,7 +266,7 @@ impl Serve {
     /// Reads the config again and reloads the plugins at each SIGHUP.
     async fn reload_on_hangup(&self, mut hangups: Signal, host: &Host) {
         while hangups.recv().await.is_some() {
-            match self.places.load() {
+            match self.locations.load() {
                 Ok(config) if self.plugins.is_empty() => host.follow_config(&config.plugins),
                 // The plugins of the flags take the place of the config's.
                 Ok(_) => {}

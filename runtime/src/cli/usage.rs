@@ -5,7 +5,7 @@ use alcove_core::resource::{Error, Result, Uri};
 use clap::Args;
 use serde_json::Value;
 
-use super::config::Places;
+use super::config::Locations;
 use crate::{Plugin, Session};
 
 // The arguments of `alcove usage`.
@@ -17,14 +17,18 @@ pub(super) struct Usage {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    places: Places,
+    locations: Locations,
 }
 
 impl Usage {
     pub async fn run(self) -> Result<()> {
-        let config = self.places.load()?;
+        let config = self.locations.load()?;
         let plugin = Plugin::builtin("usage");
-        let session = self.places.bare_host(&config, plugin).await?.operator();
+        let session = self
+            .locations
+            .host_for_command(&config, plugin)
+            .await?
+            .operator();
 
         match &self.pool {
             Some(pool) => self.show_pool(&session, pool).await,

@@ -119,7 +119,9 @@ impl Host {
                     scheme: scheme.clone(),
                     cause: cause.as_str(),
                 };
-                traps.get_or_create(&labels).inc_by(provider.faults(cause));
+                traps
+                    .get_or_create(&labels)
+                    .inc_by(provider.fault_count(cause));
             }
             memory
                 .get_or_create(&ProviderLabels { scheme })

@@ -56,10 +56,10 @@ mod following {
             self.inner.providers.len()
         }
 
-        /// Takes each plugin's file and pin, for the next reload, from a config that was read again.
+        /// Takes each plugin's file and pin, for the next reload, from a newer config.
         pub(crate) fn follow_config(&self, plugins: &[Plugin]) {
             for provider in &self.inner.providers {
-                provider.follow(plugins);
+                provider.update_source(plugins);
             }
         }
 

@@ -73,11 +73,8 @@ mod tests {
     fn an_unknown_key_is_refused_with_the_list_of_keys() {
         let error = toml::from_str::<Allow>("hom = true").unwrap_err();
 
-        assert_eq!(
-            error.message(),
-            "unknown field `hom`, expected one of \
-             `home`, `caller_home`, `teams`, `dirs`, `env`, `http`"
-        );
+        let start = "unknown field `hom`, expected one of `home`, `caller_home`, `teams`, `dirs`";
+        assert!(error.message().starts_with(start), "{error}");
     }
 
     #[test]

@@ -9,7 +9,6 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
 use super::build::{Build, Candidate};
-use super::scheme_names::{NamedBy, check_scheme};
 use crate::engine::Cause;
 use crate::guest::{Grants, Plugin, Settings};
 use crate::pool::ProviderState;
@@ -104,7 +103,7 @@ impl Provider {
 
     /// Takes the file and the pin for the next reload from its entry in a config that was read
     /// again. A change that takes a restart is logged instead.
-    pub fn follow(&self, entries: &[Plugin]) {
+    pub fn update_source(&self, entries: &[Plugin]) {
         let mut settings = self.settings.lock();
         let is_from_file = settings.source.file().is_some();
 
@@ -154,19 +153,8 @@ impl Provider {
     }
 
     /// Returns the number of its faults of this cause, over all its builds.
-    pub fn faults(&self, cause: Cause) -> u64 {
+    pub fn fault_count(&self, cause: Cause) -> u64 {
         self.state.fault_count(cause)
-    }
-
-    /// Refuses a name that a plugin may not be served under. A reserved name is accepted only if
-    /// the operator wrote it, and not the plugin.
-    pub fn check_scheme(scheme: &str, operator_wrote_it: bool) -> Result<()> {
-        let named_by = if operator_wrote_it {
-            NamedBy::Operator
-        } else {
-            NamedBy::Plugin
-        };
-        check_scheme(scheme, named_by)
     }
 }
 

@@ -8,3 +8,4 @@ mod scheme_names;
 
 pub use self::load::Provider;
 pub(crate) use self::manifest::Manifest;
+pub use self::scheme_names::{NamedBy, check_scheme};

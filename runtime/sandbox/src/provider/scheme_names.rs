@@ -14,7 +14,7 @@ const MAX_SCHEME: usize = 64;
 
 /// Who chose the name of a scheme.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum NamedBy {
+pub enum NamedBy {
     /// The operator wrote it, or it is a bundled provider's own.
     Operator,
     /// An outside plugin gave it to itself, so it may not be a reserved one.
@@ -51,7 +51,7 @@ pub(super) fn choose_schemes(settings: &Settings, declared: &Declaration) -> Res
 }
 
 /// Refuses a name that a plugin may not be served under.
-pub(super) fn check_scheme(scheme: &str, named_by: NamedBy) -> Result<()> {
+pub fn check_scheme(scheme: &str, named_by: NamedBy) -> Result<()> {
     let lowercase = scheme.to_ascii_lowercase();
     let is_reserved = is_bundled_scheme(&lowercase) || is_built_in_subject(&lowercase);
 

@@ -9,7 +9,9 @@ use std::path::{self, PathBuf};
 use alcove_client::data_dir::write_private;
 use alcove_client::output;
 use alcove_core::resource::{Error, Result};
-use alcove_sandbox::{Allow, Inspection, Permission, Provider, ProviderLimits, Source, check_pin};
+use alcove_sandbox::{
+    Allow, Inspection, NamedBy, Permission, ProviderLimits, Source, check_pin, check_scheme,
+};
 use clap::Args;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
@@ -19,7 +21,7 @@ use super::entries::{Entries, EntryUpdate, schemes};
 use super::inspect;
 use super::registry::Artifact;
 use crate::Plugin;
-use crate::cli::config::{Config, Places};
+use crate::cli::config::{Config, Locations};
 
 #[derive(Args)]
 pub(in crate::cli) struct Add {
@@ -35,12 +37,12 @@ pub(in crate::cli) struct Add {
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
-    places: Places,
+    locations: Locations,
 }
 
 impl Add {
     pub async fn run(self) -> Result<()> {
-        let mut entries = Entries::open(self.places.config_file()?)?;
+        let mut entries = Entries::open(self.locations.config_file()?)?;
         let wasm = self.fetch().await?;
         let inspection = self.inspect_fetched(&wasm)?;
         let served = self.schemes_to_serve(&inspection)?;
@@ -67,7 +69,7 @@ impl Add {
         write_private(&stored, &wasm)?;
         entries.save()?;
 
-        let config_file = self.places.config_file()?;
+        let config_file = self.locations.config_file()?;
         let file = config_file.display();
         if old.is_some_and(|old| reload_suffices(&old, &update)) {
             output::line(format!(
@@ -112,15 +114,14 @@ impl Add {
 
     /// Returns the schemes of `--scheme`, or else the component's own.
     fn schemes_to_serve<'a>(&'a self, inspection: &'a Inspection) -> Result<&'a [String]> {
-        let operator_wrote_them = !self.scheme.is_empty();
-        let schemes = if operator_wrote_them {
-            &self.scheme
+        let (schemes, named_by) = if self.scheme.is_empty() {
+            (&inspection.schemes, NamedBy::Plugin)
         } else {
-            &inspection.schemes
+            (&self.scheme, NamedBy::Operator)
         };
 
         for scheme in schemes {
-            Provider::check_scheme(scheme, operator_wrote_them)?;
+            check_scheme(scheme, named_by)?;
         }
         Ok(schemes)
     }
@@ -165,7 +166,7 @@ impl Add {
 
         // The log is off, since the operator is about to be shown what the component asks for.
         let config = Config::default();
-        let starting = self.places.bare_host(&config, trial);
+        let starting = self.locations.host_for_command(&config, trial);
         starting.with_subscriber(NoSubscriber::new()).await?;
         Ok(())
     }
@@ -217,8 +218,8 @@ impl Add {
 
     /// Returns the absolute path at which the component with this digest is kept.
     fn stored_path(&self, digest: &str) -> Result<PathBuf> {
-        let data_dir = self.places.data_dir()?;
-        let file = data_dir.0.join(format!("plugins/{digest}.wasm"));
+        let data_dir = self.locations.data_dir()?;
+        let file = data_dir.path.join(format!("plugins/{digest}.wasm"));
         path::absolute(file).map_err(|error| Error::failed(&error).with_source(error))
     }
 }

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 
 use self::entries::Entries;
 use self::registry::Artifact;
-use super::config::Places;
+use super::config::Locations;
 use crate::Plugin;
 
 // The subcommands of `alcove provider`.
@@ -57,7 +57,7 @@ pub(super) enum Command {
     /// List the config's plugins
     List {
         #[command(flatten)]
-        places: Places,
+        locations: Locations,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -66,7 +66,7 @@ pub(super) enum Command {
     Remove {
         scheme: String,
         #[command(flatten)]
-        places: Places,
+        locations: Locations,
     },
 }
 
@@ -87,8 +87,8 @@ impl Command {
             Self::Check(check) => check.run().await,
             Self::Push { file, reference } => push(&Source::from(file), &reference).await,
             Self::Add(add) => add.run().await,
-            Self::List { places, json } => {
-                let config = places.load()?;
+            Self::List { locations, json } => {
+                let config = locations.load()?;
                 let summaries: Vec<_> = config.plugins.iter().map(plugin_summary).collect();
                 if json {
                     output::json(&summaries.into())
@@ -96,7 +96,7 @@ impl Command {
                     output::lines(summaries.iter().map(summary_line))
                 }
             }
-            Self::Remove { scheme, places } => remove(&scheme, &places),
+            Self::Remove { scheme, locations } => remove(&scheme, &locations),
         }
     }
 }
@@ -134,8 +134,8 @@ fn summary_line(summary: &Value) -> String {
 }
 
 /// Takes the plugin that serves `scheme` out of the config. The scheme may end in a colon.
-fn remove(scheme: &str, places: &Places) -> Result<()> {
-    let mut entries = Entries::open(places.config_file()?)?;
+fn remove(scheme: &str, locations: &Locations) -> Result<()> {
+    let mut entries = Entries::open(locations.config_file()?)?;
     entries.remove(scheme.trim_end_matches(':'))?;
     entries.save()?;
 

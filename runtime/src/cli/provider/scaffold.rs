@@ -6,7 +6,7 @@ use std::path::{self, Path};
 
 use alcove_client::output;
 use alcove_core::resource::{Error, Reason, Result};
-use alcove_sandbox::Provider;
+use alcove_sandbox::{NamedBy, check_scheme};
 use clap::ValueEnum;
 
 /// The path and the text of each file of the guest SDK, as the build script lists them. The SDK is
@@ -134,8 +134,7 @@ fn scheme_from_name(directory: &Path) -> Result<String> {
     let is_plain = scheme
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    let named_by_operator = false;
-    if !is_plain || Provider::check_scheme(&scheme, named_by_operator).is_err() {
+    if !is_plain || check_scheme(&scheme, NamedBy::Plugin).is_err() {
         return Err(Error::invalid(format!(
             "the folder's name is the scheme, and {scheme:?} is reserved or not a letter followed \
              by letters, digits and -"
