@@ -94,22 +94,14 @@ impl Session {
         destination: &str,
         fail_if_exists: bool,
     ) -> Result<()> {
-        let transfer = Transfer {
-            destination: self.host.parse_uri(destination)?,
-            fail_if_exists,
-        };
-        self.call(source, Verb::Move(transfer)).await?;
-        Ok(())
+        self.transfer(Verb::Move, source, destination, fail_if_exists)
+            .await
     }
 
     /// Copies a resource within one scheme.
     pub async fn copy(&self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        let transfer = Transfer {
-            destination: self.host.parse_uri(destination)?,
-            fail_if_exists,
-        };
-        self.call(source, Verb::Copy(transfer)).await?;
-        Ok(())
+        self.transfer(Verb::Copy, source, destination, fail_if_exists)
+            .await
     }
 
     /// Watches a URI and its children, or all below it when `recursive`, until the result is
@@ -143,8 +135,28 @@ impl Session {
         Ok(Call::new(caller, self.budget.clone()))
     }
 
+    async fn transfer(
+        &self,
+        verb: fn(Transfer) -> Verb,
+        source: &str,
+        destination: &str,
+        fail_if_exists: bool,
+    ) -> Result<()> {
+        let source = self.host.parse_uri(source)?;
+        let transfer = Transfer {
+            destination: self.host.parse_uri(destination)?,
+            fail_if_exists,
+        };
+        self.perform(Request::new(source, verb(transfer))).await?;
+        Ok(())
+    }
+
     async fn call(&self, uri: &str, verb: Verb) -> Result<Reply> {
-        let request = Request::new(self.host.parse_uri(uri)?, verb);
+        let uri = self.host.parse_uri(uri)?;
+        self.perform(Request::new(uri, verb)).await
+    }
+
+    async fn perform(&self, request: Request) -> Result<Reply> {
         let call = self.begin(&request).await?;
         let changes = request.operation().changes();
 

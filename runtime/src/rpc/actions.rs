@@ -1,82 +1,45 @@
 //! Renders a watch's batches and its state as the protocol has them.
 
+use std::fmt::{self, Display};
+
 use ahp_types::state::ResourceWatchState;
-use alcove_core::resource::ChangeKind;
-use serde::{Serialize, Serializer};
+use alcove_core::resource::Changed;
 use serde_json::{Value, json};
 
-use crate::watch::{Batch, Target};
-
-/// Room for all of a notification but its changes.
-const ENVELOPE_BYTES: usize = 256;
-
-// The types of `ahp-types` would need an owned copy of every change, as a tree of JSON values.
-// These borrow instead, since a batch can hold a hundred thousand.
-
-#[derive(Serialize)]
-struct Notification<'a> {
-    jsonrpc: &'static str,
-    method: &'static str,
-    params: ActionEnvelope<'a>,
-}
-
-/// A batch as an action of its channel.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct ActionEnvelope<'a> {
-    channel: &'a str,
-    server_seq: u64,
-    action: Action<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "type", rename = "resourceWatch/changed")]
-struct Action<'a> {
-    changes: ChangeList<'a>,
-}
-
-#[derive(Serialize)]
-struct ChangeList<'a> {
-    #[serde(serialize_with = "serialize_items")]
-    items: &'a Batch,
-}
-
-#[derive(Serialize)]
-struct Item<'a> {
-    uri: &'a str,
-    r#type: ChangeKind,
-}
-
-fn serialize_items<S: Serializer>(batch: &&Batch, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(batch.changes.items().iter().map(|change| Item {
-        uri: &change.uri,
-        r#type: change.kind,
-    }))
-}
-
-impl<'a> From<&'a Batch> for ActionEnvelope<'a> {
-    fn from(batch: &'a Batch) -> Self {
-        Self {
-            channel: &batch.channel,
-            server_seq: batch.seq,
-            action: Action {
-                changes: ChangeList { items: batch },
-            },
-        }
-    }
-}
+use super::message::notification;
+use crate::watch::{Batch, Changes, Target};
 
 /// Returns the whole message that delivers a batch.
-pub(super) fn action_notification(batch: &Batch) -> Vec<u8> {
-    let notification = Notification {
-        jsonrpc: "2.0",
-        method: "action",
-        params: batch.into(),
-    };
-    let mut json = Vec::with_capacity(ENVELOPE_BYTES + batch.changes.weight());
-    // Writing strings and numbers to a vector cannot fail.
-    let _ = serde_json::to_writer(&mut json, &notification);
-    json
+pub(super) fn action_notification(batch: &Batch) -> String {
+    notification("action", action_envelope(batch))
+}
+
+/// Returns a batch as an action of its channel.
+///
+/// The types of `ahp-types` would need every change as a tree of JSON values, for each subscriber.
+/// This only copies text that all the subscribers share.
+pub(super) fn action_envelope(batch: &Batch) -> impl Display {
+    // The host made the channel's name, so it needs no escaping.
+    let Batch { channel, seq, .. } = batch;
+    let items = items_json(&batch.changes);
+    fmt::from_fn(move |f| {
+        write!(f, r#"{{"channel":"{channel}","serverSeq":{seq},"action":"#)?;
+        write!(f, r#"{{"type":"resourceWatch/changed","#)?;
+        write!(f, r#""changes":{{"items":{items}}}}}}}"#)
+    })
+}
+
+/// Returns the changes as a JSON array. The first call takes a while if they are many.
+pub(super) fn items_json(changes: &Changes) -> &str {
+    changes.rendered(render_items)
+}
+
+fn render_items(changes: &[Changed]) -> String {
+    let items: Vec<_> = changes
+        .iter()
+        .map(|change| json!({ "uri": change.uri, "type": change.kind }).to_string())
+        .collect();
+    format!("[{}]", items.join(","))
 }
 
 /// Returns the state of a watch's channel.

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tungstenite::protocol::frame::coding::CloseCode;
 
-use super::actions::{ActionEnvelope, snapshot, watch_state};
+use super::actions::{action_envelope, snapshot, watch_state};
 use super::clients::Arrival;
 use super::connection::{Connection, Responder};
 use super::dispatch::Flow;
@@ -234,15 +234,14 @@ fn weight_of(batches: &[Arc<Batch>]) -> usize {
     batches.iter().map(|batch| batch.changes.weight()).sum()
 }
 
-/// It is written straight to text, since every watch of the host waits meanwhile.
 fn replay_result(missed: &[Arc<Batch>], missing: &[String]) -> String {
     let actions: Vec<_> = missed
         .iter()
-        .map(|batch| ActionEnvelope::from(&**batch))
+        .map(|batch| action_envelope(batch).to_string())
         .collect();
-    let actions = serde_json::to_string(&actions).unwrap_or_default();
+    let actions = actions.join(",");
     let missing = json!(missing);
-    format!(r#"{{"type":"replay","actions":{actions},"missing":{missing}}}"#)
+    format!(r#"{{"type":"replay","actions":[{actions}],"missing":{missing}}}"#)
 }
 
 #[cfg(test)]

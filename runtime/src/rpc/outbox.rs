@@ -24,9 +24,9 @@ use tokio::time::timeout;
 use tungstenite::protocol::frame::FrameHeader;
 use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
-use super::actions::action_notification;
+use super::actions::{action_notification, items_json};
 use super::payload::Payload;
-use crate::watch::{Batch, Sink};
+use crate::watch::{Batch, Changes, Sink};
 
 /// A longer message goes in the queue of large ones.
 const MAX_SMALL: usize = 32 * 1024;
@@ -237,12 +237,20 @@ impl Outbox {
 }
 
 impl Sink for Outbox {
+    fn prepare(&self, changes: &Changes) {
+        items_json(changes);
+    }
+
     fn deliver(&self, batch: &Arc<Batch>) {
         self.update(|queue| {
             // Once one batch has given way, all do, so that their numbers still arrive in order.
             let has_room = queue.rescans.is_empty() && queue.small.len() < MAX_UNSENT_FOR_BATCHES;
             if has_room && let Ok(reservation) = self.budget.try_reserve(batch.changes.weight()) {
-                push_frame(&mut queue.small, TEXT, &action_notification(batch));
+                push_frame(
+                    &mut queue.small,
+                    TEXT,
+                    action_notification(batch).as_bytes(),
+                );
                 queue.small_reservation.merge(reservation);
             } else {
                 queue
@@ -275,7 +283,11 @@ impl Queue {
         let mut rescans: Vec<_> = self.rescans.drain().map(|(_, batch)| batch).collect();
         rescans.sort_by_key(|batch| batch.seq);
         for batch in rescans {
-            push_frame(&mut self.small, TEXT, &action_notification(&batch));
+            push_frame(
+                &mut self.small,
+                TEXT,
+                action_notification(&batch).as_bytes(),
+            );
         }
     }
 }

@@ -4,7 +4,7 @@
 //! not render the typed request again. It sends the params that the caller sent.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use ahp_types::ROOT_RESOURCE_URI;
 use ahp_types::commands::CreateResourceWatchResult;
@@ -15,13 +15,14 @@ use alcove_core::resource::{
 use alcove_core::sync::{Inbox, Reserved};
 use async_trait::async_trait;
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::Server;
 use super::connection::Connection;
 use super::message::{Message, notification};
 use super::relay::publisher_failed;
+use super::{Server, inline_if_small};
 use crate::host::Publishers;
 
 /// The name of a publisher's channel is kept for as long as the watch lives, so its answer must be
@@ -32,39 +33,73 @@ const MAX_WATCH_ANSWER: usize = 16 * 1024;
 #[derive(Clone)]
 pub(super) struct Forwarder {
     server: Arc<Server>,
+    original: Arc<OriginalCall>,
+}
+
+struct OriginalCall {
     method: String,
+    /// It is taken when the call is sent, which ends its reservation on the caller's budget.
+    message: Mutex<Option<Message>>,
+    watch: OnceLock<SentWatch>,
+}
+
+/// A watch is sent again for each further reader, and always to the same connection.
+struct SentWatch {
+    publisher: Weak<Connection>,
     params: Bytes,
 }
 
 impl Forwarder {
-    /// It takes a while for a large message.
-    pub fn new(server: Arc<Server>, message: &Message) -> Result<Self> {
-        // The official Rust client refuses params that have no channel.
-        let channel = to_raw_value(ROOT_RESOURCE_URI).map_err(Error::failed)?;
-        let mut params: BTreeMap<String, &RawValue> = message.params()?;
-        params.insert("channel".to_owned(), &channel);
-
-        Ok(Self {
-            server,
+    /// This does no work on the message, since its caller has not passed the gate yet.
+    pub fn new(server: Arc<Server>, message: Message) -> Self {
+        let original = OriginalCall {
             method: message.method().to_owned(),
-            params: serde_json::to_vec(&params).map_err(Error::failed)?.into(),
-        })
+            message: Mutex::new(Some(message)),
+            watch: OnceLock::new(),
+        };
+        Self {
+            server,
+            original: Arc::new(original),
+        }
     }
 }
 
 #[async_trait]
 impl Publishers for Forwarder {
     async fn find(&self, uri: &Uri) -> Option<Arc<dyn Store>> {
+        let publisher = match self.original.watch.get() {
+            Some(watch) => watch.publisher.upgrade()?,
+            None => self.server.clients.publisher(uri).await?,
+        };
         Some(Arc::new(PublishedStore {
-            publisher: self.server.clients.publisher(uri).await?,
-            forwarded: self.clone(),
+            publisher,
+            original: self.original.clone(),
         }))
     }
 }
 
+impl OriginalCall {
+    async fn take_params(&self) -> Result<Bytes> {
+        if let Some(watch) = self.watch.get() {
+            return Ok(watch.params.clone());
+        }
+        let message = self.message.lock().take();
+        let message = message.ok_or_else(|| Error::failed("the call was relayed already"))?;
+        inline_if_small(message.json().len(), move || params_with_channel(&message)).await
+    }
+}
+
+/// The official Rust client refuses params that have no channel.
+fn params_with_channel(message: &Message) -> Result<Bytes> {
+    let channel = to_raw_value(ROOT_RESOURCE_URI).map_err(Error::failed)?;
+    let mut params: BTreeMap<String, &RawValue> = message.params()?;
+    params.insert("channel".to_owned(), &channel);
+    Ok(serde_json::to_vec(&params).map_err(Error::failed)?.into())
+}
+
 struct PublishedStore {
     publisher: Arc<Connection>,
-    forwarded: Forwarder,
+    original: Arc<OriginalCall>,
 }
 
 #[async_trait]
@@ -85,8 +120,18 @@ impl Store for PublishedStore {
         // A write's data is in the params too, and need not be held twice.
         drop(verb);
 
-        let Forwarder { method, params, .. } = &self.forwarded;
-        let answer = self.publisher.request(method, params.clone()).await?;
+        let params = self.original.take_params().await?;
+        if is_watch {
+            self.original.watch.get_or_init(|| SentWatch {
+                publisher: Arc::downgrade(&self.publisher),
+                params: params.clone(),
+            });
+        }
+
+        let answer = self
+            .publisher
+            .request(&self.original.method, params)
+            .await?;
         if is_watch {
             let feed = PublishedFeed::open(self.publisher.clone(), &answer, uri.clone()).await?;
             return Ok(Reply::Feed(Box::new(feed)));

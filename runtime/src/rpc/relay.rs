@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ahp_types::messages::JsonRpcError;
 use alcove_core::resource::{Change, Changed, Error, RelayedError, Result, Uri};
 use alcove_core::sync::Inbox;
 use bytes::Bytes;
@@ -153,9 +152,17 @@ impl Connection {
     }
 }
 
+/// What an error must have. Its `data` is passed on unread, whatever that holds.
+#[derive(Deserialize)]
+struct ErrorObject {
+    code: i32,
+    #[serde(rename = "message")]
+    _message: String,
+}
+
 fn error_in(answer: &Message) -> Error {
     if answer.json().len() <= MAX_ERROR
-        && let Ok(JsonRpcError { code, .. }) = answer.params()
+        && let Ok(ErrorObject { code, .. }) = answer.params()
     {
         let json = answer.json().to_owned();
         return RelayedError { code, json }.into();

@@ -21,21 +21,25 @@ struct Parsed {
     decoded: Decoded,
     /// It is set where a URI is of no scheme of the host's, so that a client may publish it.
     publishers: Option<Box<dyn Publishers>>,
-    /// The message's text is gone, but its reservation now pays for what was made of it.
+    /// Unless the publishers keep the message, its text is gone, and its reservation pays for
+    /// what was made of it.
     _reservation: Reservation,
 }
 
 impl Parsed {
     fn new(server: &Arc<Server>, operation: Operation, message: Message) -> Result<Self> {
         let decoded = decode(&server.host, operation, &message)?;
-        let mut publishers = None::<Box<dyn Publishers>>;
-        if !decoded.request.uris().all(|uri| server.host.serves(uri)) {
-            publishers = Some(Box::new(Forwarder::new(server.clone(), &message)?));
+        if decoded.request.uris().all(|uri| server.host.serves(uri)) {
+            return Ok(Self {
+                decoded,
+                publishers: None,
+                _reservation: message.reservation,
+            });
         }
         Ok(Self {
             decoded,
-            publishers,
-            _reservation: message.reservation,
+            publishers: Some(Box::new(Forwarder::new(server.clone(), message))),
+            _reservation: Reservation::default(),
         })
     }
 }

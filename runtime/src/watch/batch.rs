@@ -1,7 +1,7 @@
 //! Turns a store's changes into what a subscriber is given.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use alcove_core::resource::{Change, ChangeKind, Changed, Uri};
 
@@ -38,12 +38,17 @@ impl Batch {
 pub(crate) struct Changes {
     items: Vec<Changed>,
     weight: usize,
+    rendered: OnceLock<String>,
 }
 
 impl Changes {
     fn new(items: Vec<Changed>) -> Self {
         let weight = items.iter().map(weight_of).sum();
-        Self { items, weight }
+        Self {
+            items,
+            weight,
+            rendered: OnceLock::new(),
+        }
     }
 
     /// Reports the root as updated, which tells a reader to look again.
@@ -53,6 +58,11 @@ impl Changes {
 
     pub fn items(&self) -> &[Changed] {
         &self.items
+    }
+
+    /// Returns the text that `render` makes of them. It is made once, however many subscribers ask.
+    pub fn rendered(&self, render: fn(&[Changed]) -> String) -> &str {
+        self.rendered.get_or_init(|| render(&self.items))
     }
 
     /// Returns roughly how many bytes it takes to hold or to send them.

@@ -11,7 +11,7 @@ mod channel;
 mod history;
 mod view;
 
-pub(crate) use self::batch::Batch;
+pub(crate) use self::batch::{Batch, Changes};
 pub(crate) use self::channel::{
     Globs, Joined, Replay, Source, Subscription, Target, Ticket, Watches,
 };

@@ -22,6 +22,9 @@ const MAX_INLINE_CHANGES: usize = 256;
 
 /// A subscriber.
 pub(crate) trait Sink: Send + Sync {
+    /// Does the slow part of delivering many changes beforehand, off the runtime and under no lock.
+    fn prepare(&self, _changes: &Changes) {}
+
     /// Takes a batch without waiting, since every watch of the host waits for it to return. A sink
     /// that has no room owes its reader [`Batch::as_rescan`].
     fn deliver(&self, batch: &Arc<Batch>);
@@ -122,7 +125,17 @@ impl ViewTask {
             return batch::prepare(&self.target, changes);
         }
         let target = self.target.clone();
-        let prepared = blocking(move || Ok(batch::prepare(&target, changes))).await;
+        let sinks: Vec<_> = self.state.sinks.lock().values().cloned().collect();
+        let prepared = blocking(move || {
+            let batches = batch::prepare(&target, changes);
+            for batch in &batches {
+                for sink in &sinks {
+                    sink.prepare(batch);
+                }
+            }
+            Ok(batches)
+        })
+        .await;
         prepared.unwrap_or_else(|_| vec![Changes::rescan(&self.state.root)])
     }
 }

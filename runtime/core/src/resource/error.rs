@@ -251,6 +251,10 @@ impl Error {
     /// refused. `done` says what was changed.
     pub fn after_partial_change(mut self, done: impl Display) -> Self {
         self.kind = ErrorKind::Failed;
+        // That reason invites a retry, which would repeat the part that was done.
+        if self.reason == Some(Reason::Busy) {
+            self.reason = None;
+        }
         self.context(done)
     }
 
@@ -380,6 +384,13 @@ mod tests {
         assert_eq!(error.reason(), Some(Reason::Full));
         let source = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
         assert_eq!(source.kind(), io::ErrorKind::StorageFull);
+    }
+
+    #[test]
+    fn a_call_that_changed_something_is_not_reported_as_busy() {
+        let error = Error::busy("a job holds it").after_partial_change("it was written");
+
+        assert_eq!(error.reason(), None);
     }
 
     #[test]

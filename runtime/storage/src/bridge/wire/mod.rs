@@ -48,11 +48,13 @@ impl HomeRequest {
         let response = self.apply(store).await?;
         let reservation = call.budget.try_reserve(response.estimated_size())?;
         let bytes_read = response.bytes_read();
-        let value = blocking(move || Ok(response.encode())).await?;
-        Ok(HomeReply {
-            json: Reserved { value, reservation },
-            bytes_read,
-        })
+        // The reservation goes with the bytes, since the thread runs on if this call is dropped.
+        let encode = move || {
+            let value = response.encode();
+            Ok(Reserved { value, reservation })
+        };
+        let json = blocking(encode).await?;
+        Ok(HomeReply { json, bytes_read })
     }
 
     /// Makes the call on `store`. To read, list or delete what is not there is no error.
