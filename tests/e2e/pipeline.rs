@@ -108,7 +108,10 @@ async fn a_refusal_has_the_same_reason_from_the_disk_and_through_a_guest() {
         let file = format!("{directory}/f");
         session.write(&file, Write::new("a")).await.unwrap();
 
-        let error = session.read(&directory).await.unwrap_err();
+        let error = session
+            .write(&directory, Write::new("a"))
+            .await
+            .unwrap_err();
         assert_eq!(error.reason(), Some(Reason::IsDirectory), "{error}");
 
         let recursive = false;

@@ -21,7 +21,7 @@ pub struct Services {
     pub memory: Arc<MemoryBudget>,
     /// Whether the conditions of a whole write are left to the guest alone, so that
     /// `provider check` can find out whether it honours them.
-    pub tests_conditions: bool,
+    pub leaves_conditions_to_guest: bool,
     pub users: Option<Arc<Users>>,
     pub ledger: Option<Arc<Ledger>>,
     #[cfg(feature = "files-bridge")]

@@ -269,7 +269,7 @@ impl Builder {
             has_other_writers: users.is_some() || self.plugins.iter().any(Plugin::can_write_files),
             compiler: Compiler::new(self.in_data_dir("compiled"), self.options.compile_in_child),
             memory: MemoryBudget::new(self.limits.guest_memory),
-            tests_conditions: self.options.purpose == Purpose::CheckProvider,
+            leaves_conditions_to_guest: self.options.purpose == Purpose::CheckProvider,
             users,
             ledger,
             #[cfg(feature = "files-bridge")]

@@ -6,6 +6,8 @@
 
 mod actions;
 mod authenticate;
+#[cfg(feature = "files-bridge")]
+mod body;
 mod clients;
 mod completions;
 mod connection;

@@ -11,12 +11,12 @@ use super::announcements::Announcements;
 use super::capability::{CAPABILITIES, InstanceStates};
 use super::context::CallContext;
 use super::deferred::Deferred;
-use super::grants::Grants;
+use super::grants::PluginGrants;
 use crate::engine::{InstanceMemory, Output};
 
 /// Everything that the host keeps for one instance. The imports are implemented on it.
 pub(crate) struct Guest {
-    pub grants: Arc<Grants>,
+    pub grants: Arc<PluginGrants>,
     /// The call under way. It is `None` while the instance starts, and between calls.
     pub context: Option<CallContext>,
     /// When the call under way began to run.
@@ -38,7 +38,7 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
-    pub fn new(grants: Arc<Grants>, memory: InstanceMemory) -> Result<Self> {
+    pub fn new(grants: Arc<PluginGrants>, memory: InstanceMemory) -> Result<Self> {
         let stdout = Output::new(grants.log.clone());
         let stderr = Output::new(grants.log.clone());
 

@@ -25,7 +25,7 @@ const MAX_LOGGED_DENIALS: usize = 256;
 const MAX_DENIAL: usize = 1024;
 
 /// What one plugin is granted. It is checked once, at load, and shared by all its instances.
-pub(crate) struct Grants {
+pub(crate) struct PluginGrants {
     /// The plugin's first scheme, which names it in messages.
     pub name: String,
     pub limits: ProviderLimits,
@@ -40,7 +40,7 @@ pub(crate) struct Grants {
     logged_denials: Mutex<HashSet<String>>,
 }
 
-impl Grants {
+impl PluginGrants {
     pub fn new(settings: &Settings, name: &str, services: Arc<Services>) -> Result<Self> {
         let mut allow = settings.allow.clone();
         for capability in CAPABILITIES {

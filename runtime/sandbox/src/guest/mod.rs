@@ -3,7 +3,7 @@
 //! What a guest can reach is known at three stages, each with its type:
 //!
 //! - [`Allow`] is what a [`Plugin`]'s entry in the config grants.
-//! - [`Grants`] is the same once it has been checked. All of a provider's instances share it.
+//! - [`PluginGrants`] is the same once it has been checked. All of a provider's instances share it.
 //! - [`Guest`] is the data of one instance's store, on which the imports are implemented.
 //!
 //! Each of the three holds a part of every capability, and every capability is written in terms of
@@ -26,7 +26,7 @@ pub(crate) use self::capability::import_label;
 pub(crate) use self::context::{CallContext, ReadPurpose};
 pub(crate) use self::data::Guest;
 pub(crate) use self::deferred::Deferred;
-pub(crate) use self::grants::Grants;
+pub(crate) use self::grants::PluginGrants;
 pub(crate) use self::imports::linker;
 pub use self::permission::Permission;
 pub use self::plugin::Plugin;

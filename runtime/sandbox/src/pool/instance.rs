@@ -10,7 +10,7 @@ use super::preempt;
 use super::work::Work;
 use crate::abi::{ExportIndices, Exports};
 use crate::engine::{Cause, Fault, InstanceMemory};
-use crate::guest::{CallContext, Grants, Guest};
+use crate::guest::{CallContext, Guest, PluginGrants};
 
 /// The bytes that a guest may hand over at once beyond the largest resource or cursor. They leave
 /// room for a listing, or for changes.
@@ -30,7 +30,7 @@ impl Instance {
     pub async fn start(
         linked: &InstancePre<Guest>,
         indices: &ExportIndices,
-        grants: Arc<Grants>,
+        grants: Arc<PluginGrants>,
         memory: InstanceMemory,
     ) -> Result<Self, Fault> {
         let max_handover = max_handover(&grants);
@@ -73,7 +73,7 @@ impl Instance {
 }
 
 /// Returns the most bytes that a guest may hand to the host at once.
-fn max_handover(grants: &Grants) -> usize {
+fn max_handover(grants: &PluginGrants) -> usize {
     let resource = grants.services.limits.resource.bytes();
     let cursor = grants.limits.cursor.bytes();
     resource.max(cursor).saturating_add(HANDOVER_SLACK)

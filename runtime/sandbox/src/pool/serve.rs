@@ -29,7 +29,7 @@ use crate::abi::host::Level;
 use crate::engine::{
     self, Cause, Evict, Fault, Footprint, InstanceMemory, ProviderMemory, SHORT_CALL, Shared, TICK,
 };
-use crate::guest::{CallContext, Grants, Guest};
+use crate::guest::{CallContext, Guest, PluginGrants};
 
 /// A provider that held its caller's thread for too long is kept off such threads for this many
 /// times as long, which bounds its share of them.
@@ -75,7 +75,7 @@ pub(crate) struct Pool {
     pub memory: Arc<ProviderMemory>,
     linked: InstancePre<Guest>,
     footprint: Footprint,
-    grants: Arc<Grants>,
+    grants: Arc<PluginGrants>,
     provider_state: Arc<ProviderState>,
     options: PoolOptions,
     queue: Queue,
@@ -104,7 +104,7 @@ impl Pool {
     pub fn new(
         linked: InstancePre<Guest>,
         footprint: Footprint,
-        grants: Arc<Grants>,
+        grants: Arc<PluginGrants>,
         provider_state: Arc<ProviderState>,
         options: PoolOptions,
     ) -> Result<Arc<Self>> {
@@ -336,7 +336,7 @@ impl Pool {
     fn report(&self, fault: Fault) -> Error {
         self.provider_state.faults[fault.cause as usize].fetch_add(1, Relaxed);
 
-        let Grants { name, log, .. } = &*self.grants;
+        let PluginGrants { name, log, .. } = &*self.grants;
         let message = format!("the {name}: provider {}", printable(&fault.message));
         log.line(Level::Error, &message);
         for frame in &fault.frames {

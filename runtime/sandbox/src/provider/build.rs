@@ -12,7 +12,7 @@ use super::scheme_names::choose_schemes;
 use crate::abi;
 use crate::component::{Declaration, check_pin, damaged, sha256};
 use crate::engine::Footprint;
-use crate::guest::{Grants, Guest, Settings, linker};
+use crate::guest::{Guest, PluginGrants, Settings, linker};
 use crate::pool::{Pool, PoolOptions, ProviderState};
 
 /// The default number of instances for a plugin that declares itself stateless. Any other gets one,
@@ -67,7 +67,7 @@ impl Build {
     pub(super) async fn new(
         candidate: Candidate,
         settings: &Settings,
-        grants: &Arc<Grants>,
+        grants: &Arc<PluginGrants>,
         state: &Arc<ProviderState>,
     ) -> Result<Self> {
         let compiler = &grants.services.compiler;

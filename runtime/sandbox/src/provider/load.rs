@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::build::{Build, Candidate};
 use crate::engine::Cause;
-use crate::guest::{Grants, Plugin, Settings};
+use crate::guest::{Plugin, PluginGrants, Settings};
 use crate::pool::ProviderState;
 use crate::services::Services;
 use crate::source::Source;
@@ -22,7 +22,7 @@ pub struct Provider {
     /// It is held during a reload. Otherwise the slower of two reloads would have the last word.
     reloading: tokio::sync::Mutex<()>,
     schemes: Vec<String>,
-    pub(crate) grants: Arc<Grants>,
+    pub(crate) grants: Arc<PluginGrants>,
     pub(crate) state: Arc<ProviderState>,
     /// A call under way keeps the build that it began on.
     pub(crate) build: ArcSwap<Build>,
@@ -41,7 +41,7 @@ impl Provider {
     async fn new(settings: Settings, services: Arc<Services>) -> Result<Self> {
         let candidate = Candidate::read(&settings).await?;
         let schemes = candidate.schemes.clone();
-        let grants = Arc::new(Grants::new(&settings, &schemes[0], services)?);
+        let grants = Arc::new(PluginGrants::new(&settings, &schemes[0], services)?);
         let state = Arc::<ProviderState>::default();
         let build = Build::new(candidate, &settings, &grants, &state).await?;
 

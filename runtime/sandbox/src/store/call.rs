@@ -9,7 +9,7 @@ use alcove_storage::usage::UsageCounter;
 use tokio::time::timeout;
 
 use crate::abi::{lower_uri, types};
-use crate::guest::{CallContext, Grants};
+use crate::guest::{CallContext, PluginGrants};
 use crate::limits::ProviderLimits;
 use crate::pool::{Pool, Returned, Timed, Work};
 use crate::provider::{Manifest, Provider};
@@ -84,7 +84,7 @@ impl<'a> SchemeCall<'a> {
         }
     }
 
-    pub fn grants(self) -> &'a Grants {
+    pub fn grants(self) -> &'a PluginGrants {
         &self.scheme.provider.grants
     }
 

@@ -82,7 +82,7 @@ impl SchemeCall<'_> {
     }
 
     async fn write_whole(self, uri: &Uri, write: Write) -> Result<()> {
-        let is_left_to_guest = self.grants().services.tests_conditions;
+        let is_left_to_guest = self.grants().services.leaves_conditions_to_guest;
         let condition = if !has_condition(&write) {
             Condition::Any
         } else if is_left_to_guest && let Some(condition) = single_condition(&write) {

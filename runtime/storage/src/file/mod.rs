@@ -30,7 +30,7 @@ use std::sync::Arc;
 
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::{
-    Call, Content, Description, Error, Limits, Operations, Reply, Result, Scope, Store, Transfer,
+    Call, Content, Description, Error, Limits, Operation, Reply, Result, Scope, Store, Transfer,
     Uri, Verb, Write,
 };
 use alcove_core::sync::{Locks, Reserved, blocking};
@@ -45,6 +45,14 @@ pub(crate) use self::path::rename_at;
 pub use self::path::second_mount_of;
 use self::path::{Guard, IfExists};
 use self::watch::{FileFeed, Watcher};
+
+/// What `file:` advertises. A new verb must be matched in [`Store::perform`] before it is added.
+const OPERATIONS: [Operation; 10] = {
+    use Operation::{Access, Copy, Delete, Get, List, Mkdir, Move, Put, Resolve, Watch};
+    [
+        Get, List, Resolve, Watch, Put, Delete, Mkdir, Move, Copy, Access,
+    ]
+};
 
 /// The store that serves `file:`.
 pub struct FileStore {
@@ -65,7 +73,7 @@ impl FileStore {
         let description = Description {
             title: Some("Files".into()),
             summary: Some("The filesystem of the machine that the host runs on.".into()),
-            operations: Operations::all(),
+            operations: OPERATIONS.into_iter().collect(),
             ..Description::default()
         };
         let watcher = Watcher::new(limits.watched_directories);

@@ -4,7 +4,7 @@ use alcove_core::resource::Result;
 use wasmtime_wasi::WasiCtxBuilder;
 
 use super::{Allow, Capability, Imports, Sharing, quoted};
-use crate::guest::grants::Grants;
+use crate::guest::grants::PluginGrants;
 use crate::guest::permission::{Permission, Word};
 
 /// `env:NAME` asks for the variable of that name.
@@ -20,7 +20,7 @@ impl Capability for Env {
         }
     }
 
-    fn configure_wasi(&self, grants: &Grants, wasi: &mut WasiCtxBuilder) -> Result<()> {
+    fn configure_wasi(&self, grants: &PluginGrants, wasi: &mut WasiCtxBuilder) -> Result<()> {
         for (name, value) in &grants.allow.env {
             wasi.env(name, value);
         }

@@ -62,7 +62,7 @@ macro_rules! capabilities {
         }
 
         impl InstanceStates {
-            pub fn new(grants: &Arc<Grants>) -> Self {
+            pub fn new(grants: &Arc<PluginGrants>) -> Self {
                 Self {
                     $($($module: <$module::$instance_state as PerInstance>::new(grants),)?)*
                 }

@@ -28,7 +28,7 @@ use wasmtime::component::Linker;
 use wasmtime_wasi::WasiCtxBuilder;
 
 use super::data::Guest;
-use super::grants::Grants;
+use super::grants::PluginGrants;
 use super::permission::{Permission, Word};
 use crate::limits::ProviderLimits;
 use crate::services::Services;
@@ -58,7 +58,7 @@ pub(super) trait Capability: Sync {
     }
 
     /// Sets up WASI for a new instance.
-    fn configure_wasi(&self, _grants: &Grants, _wasi: &mut WasiCtxBuilder) -> Result<()> {
+    fn configure_wasi(&self, _grants: &PluginGrants, _wasi: &mut WasiCtxBuilder) -> Result<()> {
         Ok(())
     }
 
@@ -133,7 +133,7 @@ pub(super) trait Capability: Sync {
     }
 
     /// Reads its secrets from their files again, at a reload. This may block.
-    fn reread_secrets(&self, _grants: &Grants) -> Result<()> {
+    fn reread_secrets(&self, _grants: &PluginGrants) -> Result<()> {
         Ok(())
     }
 
@@ -150,14 +150,14 @@ pub(super) trait Capability: Sync {
     }
 }
 
-/// What a capability keeps for a plugin, from its load on. It is in [`Grants::states`].
+/// What a capability keeps for a plugin, from its load on. It is in [`PluginGrants::states`].
 trait PerPlugin: Sized {
     fn load(allow: &Allow, limits: &ProviderLimits) -> Result<Self>;
 }
 
 /// What a capability keeps for each instance. It is in [`Guest::states`].
 trait PerInstance {
-    fn new(grants: &Arc<Grants>) -> Self;
+    fn new(grants: &Arc<PluginGrants>) -> Self;
 }
 
 /// The imports that a capability serves.

@@ -5,7 +5,7 @@ use alcove_core::resource::Result;
 use wasmtime_wasi::WasiCtxBuilder;
 
 use super::{Allow, Capability, Imports, Sharing};
-use crate::guest::grants::Grants;
+use crate::guest::grants::PluginGrants;
 
 pub(super) struct Sockets;
 
@@ -17,7 +17,7 @@ impl Capability for Sockets {
         }
     }
 
-    fn configure_wasi(&self, _: &Grants, wasi: &mut WasiCtxBuilder) -> Result<()> {
+    fn configure_wasi(&self, _: &PluginGrants, wasi: &mut WasiCtxBuilder) -> Result<()> {
         wasi.allow_tcp(false);
         wasi.allow_udp(false);
         wasi.allow_ip_name_lookup(false);

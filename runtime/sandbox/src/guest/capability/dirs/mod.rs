@@ -16,7 +16,7 @@ use wasmtime_wasi::p2::bindings::filesystem::preopens;
 pub(super) use self::mount::Mount;
 use super::{Allow, Capability, Imports, quoted};
 use crate::guest::data::Guest;
-use crate::guest::grants::Grants;
+use crate::guest::grants::PluginGrants;
 use crate::guest::permission::{Permission, Word};
 use crate::guest::plugin::Plugin;
 use crate::services::Services;
@@ -68,7 +68,7 @@ impl Capability for Dirs {
         Ok(())
     }
 
-    fn configure_wasi(&self, grants: &Grants, wasi: &mut WasiCtxBuilder) -> Result<()> {
+    fn configure_wasi(&self, grants: &PluginGrants, wasi: &mut WasiCtxBuilder) -> Result<()> {
         for mount in &grants.allow.dirs {
             mount.preopen(wasi)?;
         }

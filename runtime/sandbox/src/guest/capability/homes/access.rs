@@ -8,13 +8,13 @@ use crate::abi::provider::files::{self, Place};
 use crate::bundled::Privilege;
 use crate::guest::capability::Capability;
 use crate::guest::context::{CallContext, ReadPurpose};
-use crate::guest::grants::Grants;
+use crate::guest::grants::PluginGrants;
 use crate::guest::permission::Permission;
 
 /// Returns the files at `place`, if the plugin may use them for `action` during the call `context`.
 /// There is no context while the guest starts.
 pub(super) async fn open_place(
-    grants: &Grants,
+    grants: &PluginGrants,
     context: Option<&CallContext>,
     place: &Place,
     action: HomeAction,
@@ -50,7 +50,7 @@ pub(super) async fn open_place(
 
 /// Returns the caller's Home, or their team's folder, as far as the caller's own grants go.
 async fn open_for_caller(
-    grants: &Grants,
+    grants: &PluginGrants,
     homes: &bridge::Homes,
     context: Option<&CallContext>,
     team: Option<&str>,

@@ -11,14 +11,14 @@ use tokio::time::sleep;
 use super::access::open_place;
 use crate::abi::provider::files::Place;
 use crate::guest::context::CallContext;
-use crate::guest::grants::Grants;
+use crate::guest::grants::PluginGrants;
 
 /// The wait before trying again for a reader who could not reach the Home.
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 /// The feed that `defer-watch` leaves to the host.
 pub(super) struct HomeFeed {
-    grants: Arc<Grants>,
+    grants: Arc<PluginGrants>,
     place: Place,
     scope: Arc<Scope>,
     watch: HomeWatch,
@@ -27,7 +27,12 @@ pub(super) struct HomeFeed {
 }
 
 impl HomeFeed {
-    pub fn new(grants: Arc<Grants>, place: Place, scope: Arc<Scope>, watch: HomeWatch) -> Self {
+    pub fn new(
+        grants: Arc<PluginGrants>,
+        place: Place,
+        scope: Arc<Scope>,
+        watch: HomeWatch,
+    ) -> Self {
         Self {
             grants,
             place,

@@ -18,7 +18,7 @@ pub(super) use self::grant::HttpGrant;
 pub(super) use self::outbound::HttpState;
 use super::{Allow, Capability, Imports};
 use crate::guest::data::Guest;
-use crate::guest::grants::Grants;
+use crate::guest::grants::PluginGrants;
 use crate::guest::permission::{Permission, Word};
 use crate::guest::plugin::Plugin;
 
@@ -80,7 +80,7 @@ impl Capability for Http {
         }
     }
 
-    fn reread_secrets(&self, grants: &Grants) -> Result<()> {
+    fn reread_secrets(&self, grants: &PluginGrants) -> Result<()> {
         grants.states.http.reread_secrets()
     }
 }

@@ -22,7 +22,7 @@ use super::address::PrivateAddress;
 use super::entry::{HTTP, HttpEntry, line_with};
 use crate::guest::capability::PerInstance;
 use crate::guest::data::Guest;
-use crate::guest::grants::Grants;
+use crate::guest::grants::PluginGrants;
 use crate::guest::permission::Permission;
 
 /// The most bytes in one set of headers. Each of a guest's handles can be such a set, which no
@@ -42,7 +42,7 @@ pub(crate) struct HttpState {
 }
 
 impl PerInstance for HttpState {
-    fn new(grants: &Arc<Grants>) -> Self {
+    fn new(grants: &Arc<PluginGrants>) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(MAX_HEADER_BYTES);
         let hooks = Hooks {
@@ -64,7 +64,7 @@ impl WasiHttpView for Guest {
 
 /// Sends an instance's requests in Wasmtime's place.
 struct Hooks {
-    grants: Arc<Grants>,
+    grants: Arc<PluginGrants>,
 }
 
 impl WasiHttpHooks for Hooks {
@@ -110,7 +110,7 @@ fn head_timeout(options: Option<RequestOptions>, limit: Duration) -> Duration {
 }
 
 async fn send(
-    grants: &Grants,
+    grants: &PluginGrants,
     request: Request<WasiBody>,
 ) -> Result<Response<WasiBody>, HttpError> {
     let (mut head, body) = request.into_parts();
@@ -162,7 +162,7 @@ fn is_forbidden(method: &Method) -> bool {
 
 /// Returns the guest's error for a request that got no response. If the origin resolved to a
 /// private address, the log says how to allow that.
-fn report_failure(grants: &Grants, origin: &str, error: reqwest::Error) -> HttpError {
+fn report_failure(grants: &PluginGrants, origin: &str, error: reqwest::Error) -> HttpError {
     if has_cause::<PrivateAddress>(&error) {
         let wanted = HttpEntry {
             private: true,
