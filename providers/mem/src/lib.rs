@@ -1,6 +1,6 @@
 //! `mem:` is a scratch tree that lasts as long as its instance.
 //!
-//! This file checks each request and announces its changes. [`Tree`] holds the data.
+//! This file checks each request and announces its changes. The module `tree` holds the data.
 
 mod memory;
 mod paths;

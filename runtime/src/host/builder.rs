@@ -100,10 +100,6 @@ impl Default for CommandOptions {
 
 /// What a host is built for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(
-    not(feature = "cli"),
-    expect(dead_code, reason = "only the commands have other purposes")
-)]
 pub(crate) enum Purpose {
     Serve,
     /// It runs one command, perhaps beside a daemon. So it loads only the plugins that it lists,
