@@ -5,7 +5,7 @@ PROFILE := release
 DEMO := $(BUILD)/demo
 DIST := alcove-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
-.PHONY: run test lint interop interop-tools interop-tests bench soak fuzz dist build release guests wasm-target
+.PHONY: run test lint interop interop-quick interop-tools bench soak fuzz dist build tested-build release guests wasm-target
 
 run: build
 	mkdir -p "$(DEMO)/archives"
@@ -22,12 +22,14 @@ test: wasm-target
 lint: wasm-target
 	tests/lint
 
-interop: build guests
-	$(MAKE) interop-tests
-
-# The same without building Alcove first.
-interop-tests: interop-tools
+interop: tested-build guests interop-tools
+	ALCOVE_BUILD="$(BUILD)" tests/interop/install-cargo-component
 	ALCOVE_BUILD="$(BUILD)" tests/interop/run $(ARGS)
+
+# What CI runs: all but the tests that need cargo-component, which takes minutes to compile.
+# It builds nothing, so that it can run beside `lint`.
+interop-quick:
+	ALCOVE_BUILD="$(BUILD)" tests/interop/run -m "not cargo_component" $(ARGS)
 
 interop-tools:
 	ALCOVE_BUILD="$(BUILD)" tests/interop/install
@@ -35,7 +37,7 @@ interop-tools:
 bench: release guests
 	ALCOVE_BUILD="$(BUILD)" tests/load/run bench $(ARGS)
 
-soak: $(if $(filter debug,$(PROFILE)),build,release) guests
+soak: $(if $(filter debug,$(PROFILE)),tested-build,release) guests
 	ALCOVE_BUILD="$(BUILD)" ALCOVE_PROFILE="$(PROFILE)" tests/load/run soak $(ARGS)
 
 fuzz: wasm-target
@@ -53,6 +55,10 @@ dist: release
 
 build: wasm-target
 	cargo build --locked --workspace
+
+# The programs as `test` builds them. The tests' Tokio has one more feature, so `build` would compile much again.
+tested-build: wasm-target
+	cargo test --locked --workspace --no-run
 
 release: wasm-target
 	cargo build --locked --release --package alcove

@@ -58,6 +58,7 @@ def test_the_scaffold_passes_rustfmt_and_clippy(rust):
     shell(rust[0], "rustfmt --edition 2024 --check src/lib.rs; cargo clippy --all-targets -- -D warnings")
 
 
+@pytest.mark.cargo_component
 def test_cargo_component_builds_the_same_scaffold(rust, daemon):
     folder, _ = rust
     shell(folder, "cargo component build --release")

@@ -24,13 +24,20 @@ def test_the_sdk_builds_with_every_item_documented(tmp_path, features):
     assert (tmp_path / "target/wasm32-wasip2/doc/alcove_guest/files/index.html").exists() == bool(features)
 
 
-@pytest.fixture(scope="module")
-def frozen(tmp_path_factory):
+FROZEN_BUILDS = [
+    pytest.param(("cargo build --target wasm32-wasip2", "wasm32-wasip2"), id="cargo"),
+    pytest.param(("cargo component build", "wasm32-wasip1"), id="cargo-component", marks=pytest.mark.cargo_component),
+]
+
+
+@pytest.fixture(scope="module", params=FROZEN_BUILDS)
+def frozen(request, tmp_path_factory):
+    build, target = request.param
     # With new times, so that cargo does not take it for what it built in an earlier run.
     folder = tmp_path_factory.mktemp("abi") / "frozen"
     shutil.copytree(REPOSITORY / "tests/guests/frozen", folder, copy_function=shutil.copy)
-    shell(folder, "cargo component build --release")
-    shell(folder, "alcove provider declare target/wasm32-wasip1/release/frozen.wasm plugin.toml -o frozen.wasm")
+    shell(folder, f"{build} --release")
+    shell(folder, f"alcove provider declare target/{target}/release/frozen.wasm plugin.toml -o frozen.wasm")
     return folder / "frozen.wasm"
 
 

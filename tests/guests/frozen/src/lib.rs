@@ -1,8 +1,14 @@
 //! A tree in its Home, on cargo-component's own bindings. It has every export and calls every import.
 
+// `cargo component` writes this module as a file. Plain cargo generates it from the same WIT.
+#[cfg(not(target_env = "p2"))]
 #[rustfmt::skip]
 #[allow(warnings, reason = "cargo-component generates it")]
 mod bindings;
+#[cfg(target_env = "p2")]
+mod bindings {
+    wit_bindgen::generate!({ world: "complete-provider" });
+}
 
 use bindings::alcove::provider::files::{self, Owner, Place};
 use bindings::alcove::provider::host;
