@@ -1,4 +1,4 @@
-//! A tree in its Home, on cargo-component's own bindings. It has every export and calls every import.
+//! A tree in its Home, on generated bindings alone. It has every export and calls every import.
 
 // `cargo component` writes this module as a file. Plain cargo generates it from the same WIT.
 #[cfg(not(target_env = "p2"))]
