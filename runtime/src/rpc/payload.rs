@@ -14,7 +14,7 @@ use bytes::Bytes;
 /// base64 join up.
 const PIECE: usize = 96 * 1024;
 
-/// So many bytes are searched for an escape at once, in vector instructions.
+/// So many bytes are searched for an escape, and copied, at once.
 const LANE: usize = 16;
 
 /// Escapes are counted in runs of this many bytes, whose counts fit in a byte.
@@ -159,9 +159,26 @@ fn escape(mut text: &[u8], length: usize, out: &mut Vec<u8>) {
 }
 
 /// Returns how many bytes at the start of `lane` need no escape.
+///
+/// It tests eight bytes at a time in plain integers. The compiler vectorises a test of each byte in
+/// some builds and not in others, and unvectorised that is four times as slow.
 fn plain_prefix(lane: &[u8; LANE]) -> usize {
-    let all_ones_where_needed = lane.map(|byte| u8::from(needs_escape(byte)).wrapping_neg());
-    u128::from_le_bytes(all_ones_where_needed).trailing_zeros() as usize / 8
+    let lane = u128::from_le_bytes(*lane);
+    let low = escape_flags(lane as u64);
+    let high = escape_flags((lane >> 64) as u64);
+    let flags = u128::from(high) << 64 | u128::from(low);
+    flags.trailing_zeros() as usize / 8
+}
+
+/// Sets the top bit of the lowest byte of `word` that needs an escape. The bytes above that one may
+/// be flagged wrongly.
+fn escape_flags(word: u64) -> u64 {
+    let in_each_byte = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // A byte below `bound` wraps round in the subtraction, and so gains a top bit.
+    let below = |word: u64, bound: u8| word.wrapping_sub(in_each_byte(bound)) & !word;
+    let equal_to = |byte: u8| below(word ^ in_each_byte(byte), 1);
+
+    (below(word, 0x20) | equal_to(b'"') | equal_to(b'\\')) & in_each_byte(0x80)
 }
 
 #[inline(always)]
