@@ -163,9 +163,7 @@ impl Session {
         let host = self.host.clone();
         let performing = async move { host.perform(&call, request, None).await };
         if changes {
-            // A write lands, and must be audited and waited for, even if this future is dropped.
-            let task = self.host.tasks().spawn(performing);
-            task.await.map_err(Error::failed)?
+            self.host.run_to_end(performing).await
         } else {
             self.host.tasks().track_future(performing).await
         }

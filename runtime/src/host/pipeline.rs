@@ -28,7 +28,7 @@ impl Host {
     /// Carries out a request for a caller who has signed in.
     ///
     /// A change must not be cancelled once this has been polled, or it could land with no line in
-    /// the audit log. So a way in runs a change in a task of [`Host::tasks`].
+    /// the audit log. So a way in whose future may be dropped calls this in [`Host::run_to_end`].
     pub(crate) async fn perform(
         &self,
         call: &Call,
@@ -39,16 +39,27 @@ impl Host {
         let route = router.route(&request, publishers).await;
         let account = router.account_of(&request.uri, &route);
 
+        let operation = request.operation();
         let Request { uri, verb } = request;
         let destination = verb.destination().cloned();
         let observed = Observed {
             caller: &call.caller,
-            operation: Operation::from(&verb),
+            operation,
             uris: &Uris::new(&uri, destination.as_ref()),
             account,
         };
         self.observe(observed, self.execute(call, route, account, &uri, verb))
             .await
+    }
+
+    /// Runs a call in a task of its own, which goes on if this future is dropped.
+    ///
+    /// The host waits for the task when it shuts down.
+    pub(crate) async fn run_to_end<T: Send + 'static>(
+        &self,
+        call: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.tasks().spawn(call).await.map_err(Error::failed)?
     }
 
     /// Carries out a call of the files bridge, which names a path in the caller's Home and no URI.
@@ -95,7 +106,7 @@ impl Host {
     ) -> Result<Reply> {
         let route = route?;
         let operation = Operation::from(&verb);
-        check_supported(&route, &verb)?;
+        check_supported(&route, operation, &verb)?;
         self.admit(call, operation, uri).await?;
 
         // For the host's own schemes, the gate has given the whole answer to this question.
@@ -156,7 +167,7 @@ impl Host {
 }
 
 /// Refuses what a scheme's description rules out. A publishing client answers that for itself.
-fn check_supported(route: &Route, verb: &Verb) -> Result<()> {
+fn check_supported(route: &Route, operation: Operation, verb: &Verb) -> Result<()> {
     let Route::Served(scheme) = route else {
         return Ok(());
     };
@@ -168,8 +179,8 @@ fn check_supported(route: &Route, verb: &Verb) -> Result<()> {
             Err(Error::denied(format!("the scheme {name}: is read-only")))
         }
         Verb::Access { .. } => Ok(()),
-        _ if operations.contains(verb.into()) => Ok(()),
-        _ => Err(Error::no_such_operation(name, verb.into())),
+        _ if operations.contains(operation) => Ok(()),
+        _ => Err(Error::no_such_operation(name, operation)),
     }
 }
 

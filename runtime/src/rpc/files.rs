@@ -16,11 +16,11 @@ use super::body::{ReservedBody, receive};
 use super::http::status_of;
 
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
-    // A write lands, and must be audited, even if its client hangs up. So it gets its own task.
-    let tasks = server.host.tasks().clone();
-    let task = tasks.spawn(async move { respond(&server, request).await });
+    let host = server.host.clone();
+    let responding = async move { respond(&server, request).await };
 
-    let (status, body) = match task.await.map_err(Error::failed).flatten() {
+    // Hyper drops this future if the client hangs up, and the call may be a change.
+    let (status, body) = match host.run_to_end(responding).await {
         Ok(json) => (StatusCode::OK, Bytes::from_owner(ReservedBody(json))),
         Err(error) => {
             let json = json!({
