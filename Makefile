@@ -5,7 +5,7 @@ PROFILE := release
 DEMO := $(BUILD)/demo
 DIST := alcove-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
-.PHONY: run test lint interop interop-quick interop-tools bench soak fuzz dist build tested-build release guests wasm-target
+.PHONY: run test lint interop interop-quick interop-tools load-generator bench soak fuzz dist build tested-build release guests wasm-target
 
 run: build
 	mkdir -p "$(DEMO)/archives"
@@ -33,6 +33,10 @@ interop-quick:
 
 interop-tools:
 	ALCOVE_BUILD="$(BUILD)" tests/interop/install
+
+# The program that `bench` and `soak` run. They build it themselves, and CI builds it ahead.
+load-generator:
+	cargo build --locked --release --package alcove-load
 
 bench: release guests
 	ALCOVE_BUILD="$(BUILD)" tests/load/run bench $(ARGS)
