@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use alcove_core::resource::{
-    Call, ChangeKind, Changed, Content, Entry, Error, Metadata, Reply, Request, Result, Transfer,
-    Uri, Verb, Write,
+    Call, ChangeKind, Changed, Content, Entry, Metadata, Reply, Request, Result, Transfer, Uri,
+    Verb, Write,
 };
 use alcove_core::sync::{ConnectionBudget, Inbox};
 use alcove_storage::access::Who;
