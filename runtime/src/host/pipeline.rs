@@ -105,7 +105,7 @@ impl Host {
         verb: Verb,
     ) -> Result<Reply> {
         let route = route?;
-        let operation = Operation::from(&verb);
+        let operation = verb.operation();
         check_supported(&route, operation, &verb)?;
         self.admit(call, operation, uri).await?;
 

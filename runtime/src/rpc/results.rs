@@ -44,7 +44,7 @@ pub(super) async fn render(reply: Reply, format: &ResultFormat) -> Result<Render
         Reply::Metadata(metadata) => {
             return Ok(Rendered::Small(render_metadata(metadata, &format.sent_uri)));
         }
-        Reply::Done | Reply::Feed(_) => return Ok(Rendered::Small(json!({}))),
+        _ => return Ok(Rendered::Small(json!({}))),
     };
     Ok(Rendered::WithPayload(message))
 }

@@ -1,9 +1,11 @@
-//! The daemon's own files on the local disk: which they are, and how they are read and replaced.
+//! Files on the local disk: which are the daemon's own, and how they are read and replaced.
 
+mod file_stream;
 mod own_files;
 mod small_file;
 mod view;
 
+pub use self::file_stream::FileStream;
 pub use self::own_files::{OwnFiles, real_path};
 pub use self::small_file::{keep_owner, read_secret, read_text, replace_file};
 pub use self::view::filesystem_view;

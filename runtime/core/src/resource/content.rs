@@ -91,6 +91,8 @@ pub struct Metadata {
     pub content_type: Option<String>,
     /// Its version, which [`Write::if_match`](super::Write::if_match) compares against.
     pub etag: Option<String>,
+    /// Whether it is a file that is marked as a program.
+    pub executable: bool,
 }
 
 impl Metadata {
@@ -105,8 +107,16 @@ impl Metadata {
             created: None,
             content_type: None,
             etag: None,
+            executable: false,
         }
     }
+}
+
+/// The room in the disk or the quota that a resource counts against, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub used: u64,
+    pub available: u64,
 }
 
 /// Sorts a listing: directories first, then by name without regard to ASCII case, then by bytes.

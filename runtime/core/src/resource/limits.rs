@@ -14,7 +14,7 @@ use crate::units::{Size, TimeSpan};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The largest resource that is read or written.
+    /// The largest content that is read or written whole, and so is held in memory.
     #[doc(hidden)]
     pub resource: Size,
     /// The largest message.

@@ -1,23 +1,29 @@
 //! The vocabulary of resources: URIs, requests, errors, and the store that answers a request.
 
+mod attributes;
 mod caller;
 mod change;
 mod content;
 mod error;
 mod limits;
+mod page;
 mod request;
 mod scope;
 mod store;
+mod stream;
 mod uri;
 mod write;
 
+pub use self::attributes::{Attributes, from_unix_millis, to_unix_millis};
 pub use self::caller::{Caller, Identity};
 pub use self::change::{Change, ChangeKind, Changed, Feed};
-pub use self::content::{Content, Entry, Kind, Metadata, sort_entries};
+pub use self::content::{Content, Entry, Kind, Metadata, Space, sort_entries};
 pub use self::error::{Error, ErrorKind, Reason, RelayedError, Result};
 pub use self::limits::Limits;
+pub use self::page::{DetailedEntry, MAX_CURSOR, MAX_PAGE_ENTRIES, Page, PageRequest};
 pub use self::request::{Group, Operation, Operations, Reply, Request, Transfer, Verb};
 pub use self::scope::{Filter, Scope};
 pub use self::store::{Call, Description, Shape, Store};
+pub use self::stream::{ByteRange, ByteStream, CHUNK_BYTES, Download, Upload, exactly, stream_of};
 pub use self::uri::Uri;
 pub use self::write::{Condition, KeptBytes, Write, WriteMode};

@@ -1,13 +1,16 @@
 //! What a caller can ask of a resource, and what comes back.
 //!
-//! [`Verb`] is the one list of verbs. [`Operation`], which grants, metrics and the audit log use,
-//! is derived from it.
+//! [`Verb`] is the one list of verbs. Each belongs to an [`Operation`], which is what grants,
+//! metrics and the audit log know it by.
 
 use std::sync::Arc;
 
-use strum::{EnumDiscriminants, EnumString, IntoStaticStr, VariantArray};
+use strum::{EnumString, IntoStaticStr, VariantArray};
 
-use super::{Content, Entry, Error, Feed, Metadata, Result, Scope, Uri, Write};
+use super::{
+    Attributes, ByteRange, Content, Download, Entry, Error, Feed, Metadata, Page, PageRequest,
+    Result, Scope, Space, Upload, Uri, Write,
+};
 use crate::sync::Reserved;
 
 /// A verb and the resource that it is aimed at.
@@ -17,25 +20,31 @@ pub struct Request {
     pub verb: Verb,
 }
 
-/// What to do, with its options. A handshake advertises the verbs in this order.
-#[derive(EnumDiscriminants)]
-#[strum_discriminants(
-    name(Operation),
-    doc = "A [`Verb`] without its options, as a grant names it.",
-    derive(Hash, EnumString, IntoStaticStr, VariantArray),
-    strum(serialize_all = "lowercase")
-)]
+/// What to do, with its options.
 pub enum Verb {
-    /// Reads a whole resource.
+    /// Reads a whole resource into memory.
     Get,
-    /// Lists a directory.
+    /// Opens a range of a resource as a stream, and is answered with [`Reply::Download`].
+    Download(ByteRange),
+    /// Lists the names in a directory.
     List,
+    /// Lists part of a directory with details, and is answered with [`Reply::Page`].
+    ListPage(PageRequest),
     /// Finds out what a resource is.
     Resolve { follow_links: bool },
+    /// Finds out how much room there is, and is answered with [`Reply::Space`].
+    Space,
     /// Opens a feed of changes. The root of the scope is the request's URI.
     Watch(Arc<Scope>),
     /// Writes, splices or creates a resource.
     Put(Write),
+    /// Writes a resource from a stream, and is answered with [`Reply::Written`].
+    Upload(Box<Upload>),
+    /// Sets attributes of a file that exists.
+    ///
+    /// Empty attributes change nothing and need no file. They ask only whether the caller may
+    /// write there, which a store with rules of its own checks as it would for a write.
+    SetAttributes(Attributes),
     /// Removes a resource.
     Delete { recursive: bool },
     /// Makes a directory and the parents that it needs.
@@ -45,8 +54,26 @@ pub enum Verb {
     /// Copies a resource within its scheme.
     Copy(Transfer),
     /// Asks whether the caller may use a resource, and changes nothing.
-    #[strum_discriminants(strum(serialize = "request"))]
     Access { write: bool },
+}
+
+/// What a grant names. One operation covers all the [verbs](Verb::operation) that are forms of it.
+///
+/// A handshake advertises the operations in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Operation {
+    Get,
+    List,
+    Resolve,
+    Watch,
+    Put,
+    Delete,
+    Mkdir,
+    Move,
+    Copy,
+    #[strum(serialize = "request")]
+    Access,
 }
 
 /// The options of a move or a copy.
@@ -60,7 +87,15 @@ pub enum Reply {
     Content(Reserved<Content>),
     /// The entries are sorted as [`sort_entries`](super::sort_entries) sorts them.
     Entries(Reserved<Vec<Entry>>),
+    Download(Box<Download>),
+    Page(Reserved<Page>),
     Metadata(Metadata),
+    /// It is `None` where the store cannot tell.
+    Space(Option<Space>),
+    /// The etag of what was written, where the store gives one.
+    Written {
+        etag: Option<String>,
+    },
     Feed(Box<dyn Feed>),
     Done,
     /// The JSON that a publishing client answered with, which is passed on untouched.
@@ -77,7 +112,7 @@ impl Request {
     }
 
     pub fn operation(&self) -> Operation {
-        Operation::from(&self.verb)
+        self.verb.operation()
     }
 
     /// Returns the one or two URIs that the request names.
@@ -87,6 +122,21 @@ impl Request {
 }
 
 impl Verb {
+    pub fn operation(&self) -> Operation {
+        match self {
+            Self::Get | Self::Download(_) => Operation::Get,
+            Self::List | Self::ListPage(_) => Operation::List,
+            Self::Resolve { .. } | Self::Space => Operation::Resolve,
+            Self::Watch(_) => Operation::Watch,
+            Self::Put(_) | Self::Upload(_) | Self::SetAttributes(_) => Operation::Put,
+            Self::Delete { .. } => Operation::Delete,
+            Self::Mkdir => Operation::Mkdir,
+            Self::Move(_) => Operation::Move,
+            Self::Copy(_) => Operation::Copy,
+            Self::Access { .. } => Operation::Access,
+        }
+    }
+
     /// Returns the second URI of a move or a copy.
     pub fn destination(&self) -> Option<&Uri> {
         match self {
@@ -107,6 +157,34 @@ impl Reply {
     pub fn into_entries(self) -> Result<Reserved<Vec<Entry>>> {
         match self {
             Self::Entries(entries) => Ok(entries),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn into_download(self) -> Result<Download> {
+        match self {
+            Self::Download(download) => Ok(*download),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn into_page(self) -> Result<Reserved<Page>> {
+        match self {
+            Self::Page(page) => Ok(page),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn into_space(self) -> Result<Option<Space>> {
+        match self {
+            Self::Space(space) => Ok(space),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn into_written_etag(self) -> Result<Option<String>> {
+        match self {
+            Self::Written { etag } => Ok(etag),
             _ => Err(wrong_reply()),
         }
     }
@@ -158,7 +236,7 @@ impl Operation {
         name.parse().ok()
     }
 
-    /// A new verb is in the write group until it is named here, which is the safe mistake.
+    /// A new operation is in the write group until it is named here, which is the safe mistake.
     pub fn group(self) -> Group {
         match self {
             Self::Get | Self::List | Self::Resolve | Self::Watch => Group::Read,

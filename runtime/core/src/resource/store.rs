@@ -48,6 +48,10 @@ pub struct Description {
     pub operations: Operations,
     /// The JSON Schema of a write to the scheme's root.
     pub manifest: Option<serde_json::Value>,
+    /// Whether it keeps [`Attributes`](super::Attributes). If not, the pipeline refuses to set any.
+    pub keeps_attributes: bool,
+    /// Whether a URI with no authority names something else for each caller, as in `home:`.
+    pub is_per_caller: bool,
 }
 
 /// Serves resources: `file:`, one scheme of a provider, or a client that publishes some.

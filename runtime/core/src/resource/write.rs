@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Error, Result};
+use super::{Attributes, Error, Result};
 
 /// How a write's data is combined with the existing content.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +39,9 @@ pub struct Write {
     /// The etag that the resource must have.
     #[doc(hidden)]
     pub if_match: Option<String>,
+    /// What is set on the file along with its content.
+    #[doc(hidden)]
+    pub attributes: Attributes,
 }
 
 /// The bytes of the old content that a write leaves in place.
@@ -119,6 +122,11 @@ impl Write {
             content_type: Some(media_type.into()),
             ..self
         }
+    }
+
+    /// Sets attributes along with the content. A scheme that keeps none refuses the write.
+    pub fn attributes(self, attributes: Attributes) -> Self {
+        Self { attributes, ..self }
     }
 
     /// Whether the write replaces all of the content, so that the old content is not needed.

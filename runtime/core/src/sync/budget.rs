@@ -254,6 +254,13 @@ pub struct Reserved<T> {
     pub reservation: Reservation,
 }
 
+/// This lets `Bytes::from_owner` keep the reservation for as long as the bytes live.
+impl AsRef<[u8]> for Reserved<Vec<u8>> {
+    fn as_ref(&self) -> &[u8] {
+        &self.value
+    }
+}
+
 /// A reservation that grows by many small amounts, and draws on the budget only now and then.
 pub struct BatchedReservation<'a> {
     budget: &'a ConnectionBudget,

@@ -80,6 +80,7 @@ impl SchemeInfo {
             },
             operations,
             manifest: manifest.as_ref().map(|manifest| manifest.schema.clone()),
+            ..Description::default()
         };
         Ok(Self {
             description: Arc::new(description),

@@ -69,7 +69,7 @@ impl Store for ComponentStore {
             Verb::Mkdir => call.mkdir(uri).await.map(done),
             Verb::Move(transfer) => call.rename(uri, &transfer).await.map(done),
             Verb::Copy(transfer) => call.copy(uri, &transfer).await.map(done),
-            other => Err(Error::no_such_operation(uri.scheme(), other.into())),
+            other => Err(Error::no_such_operation(uri.scheme(), other.operation())),
         }
     }
 }

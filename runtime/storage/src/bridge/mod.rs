@@ -30,6 +30,6 @@ pub use self::dir_store::DirStore;
 pub use self::home_action::HomeAction;
 pub use self::homes::{Homes, Owner};
 pub use self::objects::{Object, Storage, check_length};
-pub use self::scoped::{HomeWatch, Info, ScopedStore};
+pub use self::scoped::{HomeWatch, Info, InfoPage, OpenFile, ScopedStore};
 pub use self::team::{TEAM_INDEX_MAX, TeamFolder, Teams};
 pub use self::wire::{HomeReply, HomeRequest, serve};

@@ -7,7 +7,10 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use alcove_core::resource::{Condition, Error, Kind, Reason, Result};
+use alcove_core::resource::{
+    Attributes, ByteRange, ByteStream, Condition, Error, Kind, PageRequest, Reason, Result,
+};
+use alcove_core::sync::ConnectionBudget;
 use async_trait::async_trait;
 use bytes::Bytes;
 
@@ -32,8 +35,55 @@ pub(super) struct ObjectInfo {
     pub size: u64,
     /// Some buckets give no version in a listing.
     pub version: Option<String>,
-    /// When it was last written, in nanoseconds since the Unix epoch.
+    /// Its modification time, in nanoseconds since the Unix epoch. That is the time of its last
+    /// write, unless the writer gave another. [`Backend::list`] may give the former either way.
     pub modified_ns: Option<u64>,
+    /// Whether it is marked as a program. [`Backend::list`] may leave this out.
+    pub executable: bool,
+}
+
+/// One version of an object, open for reading.
+pub(super) struct ObjectStream {
+    /// It has a version, and the size of the whole object.
+    pub info: ObjectInfo,
+    /// The bytes of that version which were asked for.
+    pub body: ByteStream,
+}
+
+/// What is known of an object before its content is written.
+#[derive(Clone, Copy, Default)]
+pub(super) struct NewObject {
+    /// The exact size of the content, if the writer knows it.
+    pub size: Option<u64>,
+    /// An attribute that is `None` gets its default: the present time, and not a program.
+    pub attributes: Attributes,
+}
+
+/// An object that is being written, and that nobody can see yet.
+///
+/// Dropping it, even in the middle of a call, removes all that was written. What a killed daemon
+/// was writing is removed after a later start.
+#[async_trait]
+pub(super) trait ObjectWriter: Send {
+    /// Adds a chunk, of any size, to the content.
+    async fn write(&mut self, chunk: Bytes) -> Result<()>;
+
+    /// Ends the content, and does the slow part of storing it. The caller holds no lock yet.
+    async fn finish(&mut self) -> Result<()>;
+
+    /// Makes the finished content the object's if `condition` holds, and returns its version.
+    ///
+    /// If the condition does not hold, this may be called again with another.
+    async fn commit(&mut self, condition: Condition) -> Result<String>;
+}
+
+/// Part of the listing of the objects and folders that are directly in one folder.
+#[derive(Default)]
+pub(super) struct ListingPage {
+    /// Each object has its version and its attributes.
+    pub listing: Listing,
+    /// The cursor of the next page, or `None` if this is the last.
+    pub next: Option<String>,
 }
 
 /// How far down a listing goes.
@@ -92,6 +142,39 @@ pub(super) trait Backend: Send + Sync {
 
     /// Lists `folder`. It may stop once it has `enough` names, and it may return more.
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing>;
+
+    /// Opens a range of an object.
+    async fn open(&self, _key: &str, _range: ByteRange) -> Result<Option<ObjectStream>> {
+        Err(Error::unsupported("TEMPORARY DEFAULT"))
+    }
+
+    /// Begins to write an object. The writer reserves from `budget` what it holds beyond a chunk.
+    async fn create(
+        &self,
+        _key: &str,
+        _object: NewObject,
+        _budget: Option<&ConnectionBudget>,
+    ) -> Result<Box<dyn ObjectWriter>> {
+        Err(Error::unsupported("TEMPORARY DEFAULT"))
+    }
+
+    /// Lists one page of a folder. Whatever its cursor, it lists nothing outside that folder.
+    async fn list_page(&self, _folder: &str, _page: PageRequest) -> Result<ListingPage> {
+        Err(Error::unsupported("TEMPORARY DEFAULT"))
+    }
+
+    /// Changes the attributes of an object in place, and returns its new version. The object must
+    /// be at `version`.
+    ///
+    /// It returns `None` if the store cannot, and the object must then be written again.
+    async fn set_attributes(
+        &self,
+        _key: &str,
+        _version: &str,
+        _attributes: Attributes,
+    ) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Writes a job's record as [`Self::put`] does, but takes none of a credential's headroom.
     ///

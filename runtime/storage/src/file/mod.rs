@@ -216,7 +216,7 @@ impl Store for FileStore {
             Verb::Mkdir => self.mkdir(call, uri).await,
             Verb::Move(transfer) => self.rename(call, uri, &transfer).await,
             Verb::Copy(transfer) => self.copy(call, uri, &transfer).await,
-            other => Err(Error::no_such_operation(uri.scheme(), other.into())),
+            other => Err(Error::no_such_operation(uri.scheme(), other.operation())),
         }
     }
 }

@@ -36,6 +36,7 @@ impl Bucket {
             size: object.size,
             version: self.version_from(object.e_tag, object.version),
             modified_ns: modified_ns.and_then(|nanos| nanos.try_into().ok()),
+            executable: false,
         }
     }
 

@@ -113,6 +113,7 @@ pub(super) fn describe(key: String, metadata: &Metadata) -> ObjectInfo {
         size: metadata.len(),
         version: Some(version_of(metadata)),
         modified_ns: modified_ns(metadata),
+        executable: false,
     }
 }
 

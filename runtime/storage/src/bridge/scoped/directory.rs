@@ -59,7 +59,8 @@ impl ScopedStore {
                 key,
                 size: entry.size,
                 version: entry.version.clone(),
-                modified_ns: None,
+                modified_ns: entry.modified_ns,
+                executable: entry.executable,
             }]);
         }
 

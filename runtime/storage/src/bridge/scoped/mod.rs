@@ -12,6 +12,7 @@ mod directory;
 mod index;
 mod list;
 mod plan;
+mod stream;
 mod transfer;
 mod watch;
 mod write;
@@ -21,6 +22,7 @@ use alcove_core::sync::TreeGuard;
 use alcove_core::units::Size;
 
 pub(super) use self::directory::{MARKER, keep_parent};
+pub use self::stream::{InfoPage, OpenFile};
 pub use self::watch::HomeWatch;
 use super::jobs::{Action, Plan, Record};
 use super::objects::{Depth, Object, ObjectInfo, ancestors, check_length, join};
@@ -55,6 +57,7 @@ pub struct Info {
     pub version: Option<String>,
     /// The time of the last write, in Unix nanoseconds.
     pub modified_ns: Option<u64>,
+    pub executable: bool,
 }
 
 impl Info {
@@ -65,6 +68,7 @@ impl Info {
             size: 0,
             version: None,
             modified_ns: None,
+            executable: false,
         }
     }
 
@@ -75,6 +79,7 @@ impl Info {
             size: object.size,
             version: object.version.clone(),
             modified_ns: object.modified_ns,
+            executable: object.executable,
         }
     }
 }

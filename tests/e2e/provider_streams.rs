@@ -1,0 +1,1 @@
+//! Streams, pages and attributes through components, and the fallbacks for those without them.

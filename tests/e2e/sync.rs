@@ -1,0 +1,1 @@
+//! `alcovectl sync`, and the commands that stream.
