@@ -26,10 +26,11 @@ interop: tested-build guests interop-tools
 	ALCOVE_BUILD="$(BUILD)" tests/interop/install-cargo-component
 	ALCOVE_BUILD="$(BUILD)" tests/interop/run $(ARGS)
 
-# What CI runs: all but the tests that need cargo-component, which takes minutes to compile.
+# What CI runs: all but the tests that need cargo-component, which takes minutes to compile,
+# and those that move gigabytes.
 # It builds nothing, so that it can run beside `lint`.
 interop-quick:
-	ALCOVE_BUILD="$(BUILD)" tests/interop/run -m "not cargo_component" $(ARGS)
+	ALCOVE_BUILD="$(BUILD)" tests/interop/run -m "not cargo_component and not large" $(ARGS)
 
 interop-tools:
 	ALCOVE_BUILD="$(BUILD)" tests/interop/install
