@@ -104,7 +104,8 @@ fn parse_websocket_url(text: &str) -> Result<Url> {
     }
 }
 
-fn token_in_query(url: &Url) -> Option<String> {
+/// Returns the token that a URL has as `?tkn=`.
+pub(crate) fn token_in_query(url: &Url) -> Option<String> {
     let mut pairs = url.query()?.split('&');
     let encoded = pairs.find_map(|pair| pair.strip_prefix("tkn="))?;
     Some(percent_decode_str(encoded).decode_utf8_lossy().into_owned())

@@ -8,6 +8,11 @@ pub mod data_dir;
 mod endpoint;
 mod mcp;
 pub mod output;
+#[expect(
+    dead_code,
+    unused_imports,
+    reason = "TEMPORARY: until the commands stream"
+)]
 mod remote;
 pub mod suite;
 mod uri;

@@ -61,9 +61,9 @@ pub(super) async fn put(endpoint: &Endpoint, args: PutArgs) -> Result<()> {
     };
     let options = WriteOptions {
         mode: Some(mode),
-        position: None,
         create_only: Some(args.create_only),
         if_match: args.if_match.map(Value::String),
+        ..WriteOptions::default()
     };
     remote.write(uri, &data, &options).await
 }

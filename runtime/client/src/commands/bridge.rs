@@ -1,11 +1,11 @@
 //! `alcovectl bridge`, the client of the files bridge at `POST /v1/files`.
 
 use alcove_core::resource::{Error, Result};
-use reqwest::redirect::Policy;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::endpoint::{Endpoint, Target};
 use crate::output;
+use crate::remote::{http_client, http_url};
 
 /// Some programs put this at the start of the text that they write, and it is not valid in JSON.
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -40,18 +40,9 @@ struct BridgeClient {
 
 impl BridgeClient {
     fn new(target: Target) -> Result<Self> {
-        // `ws://` becomes `http://`, and `wss://` becomes `https://`.
-        let after_ws = target.url.as_str().trim_start_matches("ws");
-        let url = format!("http{}/v1/files", after_ws.trim_end_matches('/'));
-
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(Policy::none())
-            .build()
-            .map_err(Error::from_source)?;
         Ok(Self {
-            http,
-            url,
+            http: http_client(&target.url)?,
+            url: http_url(&target.url, "/v1/files"),
             token: target.token,
             refusals: 0,
         })

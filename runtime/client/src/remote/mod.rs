@@ -3,29 +3,41 @@
 //! Requests are built from the types of `ahp-types`. Responses are read as plain JSON instead,
 //! since those types would reject all of a response in which another host leaves out or misspells
 //! one field.
+//!
+//! An Alcove also has listings in pages, attributes and streams. With any other host, the methods
+//! for those fall back on the plain protocol.
 
+mod details;
+mod download;
 mod options;
 mod resources;
+mod route;
+mod socket;
+mod upload;
 mod watch;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use ahp::{Client, ClientConfig, ClientError};
 use ahp_types::ROOT_RESOURCE_URI;
 use ahp_types::commands::InitializeParams;
-use ahp_ws::WebSocketTransport;
-use alcove_core::resource::{Error, ErrorKind, Result};
+use alcove_core::resource::{Error, ErrorKind, Reason, Result};
 use serde::Serialize;
 use serde_json::{Map, Value};
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
-use tungstenite::http::StatusCode;
-use tungstenite::protocol::WebSocketConfig;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 use uuid::Uuid;
 
+pub(crate) use self::details::parse_metadata;
 pub(crate) use self::options::{
     DeleteMode, IfExists, Symlinks, TransferKind, WatchOptions, WriteOptions,
 };
+use self::route::Route;
+pub(crate) use self::route::{http_client, http_url};
+use self::socket::Socket;
 pub(crate) use self::watch::RemoteWatch;
 
 /// The longest wait for a host to accept a connection or to answer a ping.
@@ -44,13 +56,20 @@ const PROTOCOL_VERSIONS: [&str; 3] = ["1.0.0", "0.10.0", "0.9.0"];
 pub(crate) struct Remote {
     client: Client,
     /// What the host says of itself in the `_meta` of its handshake.
-    advertised: Value,
+    advertised: Arc<Value>,
+    /// It may hold the token, and so must never be shown.
+    url: Url,
+    /// Cancelled once the connection has ended.
+    closed: CancellationToken,
+    /// It is looked for when a stream first needs it, so that other commands do not pay for it.
+    route: Arc<OnceCell<Option<Route>>>,
 }
 
 impl Remote {
     /// Connects to the host at `url`, and completes the handshake.
     pub async fn connect(url: &Url) -> Result<Self> {
-        let transport = open_websocket(url).await?;
+        let closed = CancellationToken::new();
+        let transport = Socket::open(url, closed.clone()).await?;
         let config = ClientConfig {
             // No timeout would suit the copy of a large tree.
             default_request_timeout: None,
@@ -62,9 +81,12 @@ impl Remote {
 
         let mut remote = Self {
             client,
-            advertised: Value::Null,
+            advertised: Arc::default(),
+            url: url.clone(),
+            closed,
+            route: Arc::default(),
         };
-        remote.advertised = remote.initialize().await?;
+        remote.advertised = Arc::new(remote.initialize().await?);
         Ok(remote)
     }
 
@@ -80,13 +102,32 @@ impl Remote {
             locale: None,
             capabilities: None,
         };
-        let mut response = self.request("initialize", params).await?;
-        Ok(response["_meta"].take())
+        let response = self.request_object("initialize", params).await?;
+        Ok(response["_meta"].clone())
+    }
+
+    /// Sends a request whose response is of no use unless it is an object.
+    async fn request_object(&self, method: &str, params: impl Serialize) -> Result<Value> {
+        let response = self.request(method, params).await?;
+        if !response.is_object() {
+            let message = format!("the host's answer to {method} is not an object");
+            return Err(Error::failed(message));
+        }
+        Ok(response)
     }
 
     async fn request(&self, method: &str, params: impl Serialize) -> Result<Value> {
         let response = self.client.request(method, params).await;
         response.map_err(from_client_error)
+    }
+
+    /// Returns the route that streams `uri`, if the host has one and it can be reached.
+    async fn route_for(&self, uri: &str) -> Option<&Route> {
+        if !self.has_transfers(uri) {
+            return None;
+        }
+        let find = || Route::find(&self.url, self.closed.clone());
+        self.route.get_or_init(find).await.as_ref()
     }
 
     /// Whether the host answers a ping in time.
@@ -98,11 +139,12 @@ impl Remote {
     /// Returns the description of each scheme that the host serves, by the scheme's name.
     pub fn schemes(&self) -> Map<String, Value> {
         // No provider serves `file:`, so only the grants describe it.
-        let mut file = self.advertised["ahpd.grants"]["file"].clone();
-        file["root"] = "file:///".into();
+        let grants = self.advertised["ahpd.grants"]["file"].as_object();
+        let mut file = grants.cloned().unwrap_or_default();
+        file.insert("root".to_owned(), "file:///".into());
 
         let mut schemes = Map::new();
-        schemes.insert("file".to_owned(), file);
+        schemes.insert("file".to_owned(), file.into());
         if let Some(providers) = self.advertised["ahpd.resourceProviders"].as_object() {
             schemes.extend(providers.clone());
         }
@@ -129,42 +171,24 @@ impl Remote {
     }
 }
 
-async fn open_websocket(url: &Url) -> Result<WebSocketTransport> {
-    let config = WebSocketConfig::default()
-        .max_message_size(None)
-        .max_frame_size(None);
-    let disable_nagle = true;
-    let connecting =
-        tokio_tungstenite::connect_async_with_config(url.as_str(), Some(config), disable_nagle);
-
-    // The URL may hold the token, so an error names only the origin and keeps no source.
-    let origin = url.origin().ascii_serialization();
-    let Ok(result) = timeout(CONNECT_TIMEOUT, connecting).await else {
-        return Err(Error::timed_out(format!("{origin} does not answer")));
-    };
-    match result {
-        Ok((socket, _response)) => Ok(WebSocketTransport::from_stream(socket)),
-        Err(tungstenite::Error::Http(response))
-            if response.status() == StatusCode::UNAUTHORIZED =>
-        {
-            Err(Error::sign_in(format!(
-                "{origin} wants another token (401): give one with --token-file or ALCOVE_TOKEN"
-            )))
-        }
-        Err(error) => Err(Error::failed(format!(
-            "cannot reach {origin}: {error}; is `alcove serve` running?"
-        ))),
-    }
-}
-
 /// Converts an error of the official client. A host's refusal gets the kind that its code names.
 fn from_client_error(error: ClientError) -> Error {
     let converted = match &error {
         ClientError::Rpc(refusal) => {
-            let kind = ErrorKind::from_code(refusal.code);
-            Error::new(kind, format_args!("{} ({})", refusal.message, refusal.code))
+            let error = from_refusal(refusal.code, &refusal.message);
+            match &refusal.data {
+                Some(data) if data["alcove.busy"] == true => error.with_reason(Reason::Busy),
+                _ => error,
+            }
         }
         other => Error::failed(format!("the connection to the host failed: {other}")),
     };
     converted.with_source(error)
+}
+
+fn from_refusal(code: i32, message: &str) -> Error {
+    Error::new(
+        ErrorKind::from_code(code),
+        format_args!("{message} ({code})"),
+    )
 }

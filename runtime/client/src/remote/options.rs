@@ -1,6 +1,7 @@
 //! The options of the requests that a [`Remote`](super::Remote) sends.
 
 use ahp_types::commands::ResourceWriteMode;
+use alcove_core::resource::{Attributes, Condition};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -18,6 +19,11 @@ pub(crate) struct WriteOptions {
     /// that a host gets back exactly the etag that it gave.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub if_match: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content_type: Option<String>,
+    /// What is set on the file along with its content. It goes in the request's `_meta`.
+    #[serde(skip)]
+    pub attributes: Attributes,
 }
 
 impl WriteOptions {
@@ -34,6 +40,15 @@ impl WriteOptions {
         Self {
             create_only: Some(if_exists == IfExists::Fail),
             ..Self::default()
+        }
+    }
+
+    /// Returns the options of a write that goes ahead only under `condition`.
+    pub fn condition(condition: Condition) -> Self {
+        match condition {
+            Condition::Any => Self::if_exists(IfExists::Replace),
+            Condition::Absent => Self::if_exists(IfExists::Fail),
+            Condition::Matches(etag) => Self::if_match(etag),
         }
     }
 

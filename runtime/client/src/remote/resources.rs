@@ -8,9 +8,29 @@ use ahp_types::commands::{
 use alcove_core::resource::{Content, Entry, Error, Kind, Result, Uri};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 
+use super::details::WireAttributes;
 use super::{DeleteMode, IfExists, Remote, Symlinks, TransferKind, WriteOptions};
+
+#[derive(Serialize)]
+struct WriteParams<'a> {
+    channel: &'a str,
+    uri: &'a str,
+    #[serde(flatten)]
+    options: &'a WriteOptions,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<WriteMeta>,
+    encoding: ContentEncoding,
+    data: String,
+}
+
+#[derive(Serialize)]
+struct WriteMeta {
+    #[serde(rename = "alcove.attributes")]
+    attributes: WireAttributes,
+}
 
 impl Remote {
     /// Reads a whole resource.
@@ -28,12 +48,18 @@ impl Remote {
 
     /// Writes, splices or creates a resource.
     pub async fn write(&self, uri: &str, data: &[u8], options: &WriteOptions) -> Result<()> {
-        let mut params = json!(options);
-        params["uri"] = uri.into();
-        params["encoding"] = json!(ContentEncoding::Base64);
-        params["data"] = STANDARD.encode(data).into();
-        params["channel"] = ROOT_RESOURCE_URI.into();
-
+        let attributes = options.attributes;
+        self.check_attributes(uri, attributes)?;
+        let params = WriteParams {
+            channel: ROOT_RESOURCE_URI,
+            uri,
+            options,
+            meta: (!attributes.is_empty()).then(|| WriteMeta {
+                attributes: attributes.into(),
+            }),
+            encoding: ContentEncoding::Base64,
+            data: STANDARD.encode(data),
+        };
         self.request("resourceWrite", params).await?;
         Ok(())
     }
@@ -56,7 +82,8 @@ impl Remote {
     /// Returns a resource's metadata as the host gives it. Links are treated as the host's default
     /// says.
     pub async fn resolve(&self, uri: &str) -> Result<Value> {
-        self.request("resourceResolve", resolve_params(uri)).await
+        self.request_object("resourceResolve", resolve_params(uri))
+            .await
     }
 
     /// Returns the metadata as [`Self::resolve`] does, but tells the host how to treat a link.
@@ -65,7 +92,7 @@ impl Remote {
             follow_symlinks: Some(symlinks == Symlinks::Follow),
             ..resolve_params(uri)
         };
-        self.request("resourceResolve", params).await
+        self.request_object("resourceResolve", params).await
     }
 
     /// Makes a directory and the parents that it needs.

@@ -1,0 +1,172 @@
+//! Writes a resource from a stream.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use alcove_core::resource::{
+    ByteStream, Condition, Error, Reason, Result, Upload, exactly, to_unix_millis,
+};
+use alcove_core::units::Size;
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
+use reqwest::{Body, Method, RequestBuilder};
+
+use super::route::{EXECUTABLE_HEADER, MODIFIED_HEADER, Route, quote_etag};
+use super::{Remote, WriteOptions};
+
+/// How long a host gets to repeat a refusal that was lost with its connection.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(3);
+
+impl Remote {
+    /// Replaces a resource with the content of a stream, whole or not at all. Where the host cannot
+    /// take a stream, this gathers the content in memory.
+    pub async fn upload(&self, uri: &str, upload: Upload) -> Result<()> {
+        match self.route_for(uri).await {
+            Some(route) => put(route, uri, upload).await,
+            None => self.upload_whole(uri, upload).await,
+        }
+    }
+
+    /// Makes an upload with a plain write.
+    pub async fn upload_whole(&self, uri: &str, upload: Upload) -> Result<()> {
+        let data = self.gather(uri, upload.body, upload.size).await?;
+        let mut options = WriteOptions::condition(upload.condition);
+        options.content_type = upload.content_type;
+        options.attributes = upload.attributes;
+        self.write(uri, &data, &options).await
+    }
+
+    /// Gathers the content for a plain write of `uri`, unless it is more than the host accepts.
+    pub async fn gather(&self, uri: &str, body: ByteStream, size: Option<u64>) -> Result<Vec<u8>> {
+        // The host would refuse it too, but sending it takes several times its size in memory.
+        let check = |size: u64| match self.max_resource_bytes() {
+            Some(limit) if size > limit => {
+                let limit = Size(limit);
+                let message = format!("{uri} is too large: the limit is {limit} (limits.resource)");
+                Err(Error::invalid(message).with_reason(Reason::TooLarge))
+            }
+            _ => Ok(()),
+        };
+        let mut body = body;
+        if let Some(size) = size {
+            check(size)?;
+            body = exactly(size, body);
+        }
+
+        let mut data = Vec::new();
+        while let Some(chunk) = body.try_next().await? {
+            check((data.len() + chunk.len()) as u64)?;
+            data.extend_from_slice(&chunk);
+        }
+        Ok(data)
+    }
+}
+
+/// What is known of a body that the HTTP client has taken over.
+#[derive(Default)]
+struct BodyReport {
+    bytes_taken: AtomicU64,
+    error: OnceLock<Error>,
+}
+
+async fn put(route: &Route, uri: &str, mut upload: Upload) -> Result<()> {
+    let mut body = std::mem::replace(&mut upload.body, stream::empty().boxed());
+    let mut request = put_request(route, uri, &upload);
+    if let Some(size) = upload.size {
+        request = request.header(CONTENT_LENGTH, size);
+        body = confirmed(size, body).await?;
+    }
+
+    let report = Arc::new(BodyReport::default());
+    let body = body.inspect({
+        let report = report.clone();
+        move |chunk| match chunk {
+            Ok(chunk) => {
+                let count = chunk.len() as u64;
+                report.bytes_taken.fetch_add(count, Ordering::Relaxed);
+            }
+            Err(error) => {
+                report.error.get_or_init(|| error.clone());
+            }
+        }
+    });
+    let sent = route.send(request.body(Body::wrap_stream(body))).await;
+
+    if let Some(error) = report.error.get() {
+        return Err(error.clone());
+    }
+    let error = match sent {
+        Ok(response) => return route.check(response).await.map(drop),
+        Err(error) => error,
+    };
+
+    // Once all was sent the write may have happened, and a refusal now would be of another one.
+    let taken = report.bytes_taken.load(Ordering::Relaxed);
+    if upload.size == Some(taken) {
+        return Err(error);
+    }
+    let request = put_request(route, uri, &upload);
+    let size = upload.size.unwrap_or(taken + 1);
+    Err(ask_for_refusal(route, request, size).await.unwrap_or(error))
+}
+
+/// Returns the request for `upload`, with neither its body nor its size.
+fn put_request(route: &Route, uri: &str, upload: &Upload) -> RequestBuilder {
+    let mut request = route.request(Method::PUT, uri);
+    request = match &upload.condition {
+        Condition::Any => request,
+        Condition::Absent => request.header(IF_NONE_MATCH, "*"),
+        Condition::Matches(etag) => request.header(IF_MATCH, quote_etag(etag)),
+    };
+    if let Some(content_type) = &upload.content_type {
+        request = request.header(CONTENT_TYPE, content_type);
+    }
+    if let Some(modified) = upload.attributes.modified {
+        request = request.header(MODIFIED_HEADER, to_unix_millis(modified));
+    }
+    if let Some(executable) = upload.attributes.executable {
+        request = request.header(EXECUTABLE_HEADER, executable.to_string());
+    }
+    request
+}
+
+/// Returns `body` with its last bytes held back until it has ended well. The host publishes as
+/// soon as it has `size` bytes, so an error after them would come too late.
+async fn confirmed(size: u64, body: ByteStream) -> Result<ByteStream> {
+    async fn expect_end(body: &mut ByteStream) -> Result<()> {
+        while body.try_next().await?.is_some() {}
+        Ok(())
+    }
+
+    let mut body = exactly(size, body);
+    if size == 0 {
+        expect_end(&mut body).await?;
+    }
+    let chunks = stream::try_unfold((body.fuse().boxed(), size), |(mut body, left)| async move {
+        let Some(chunk) = body.try_next().await? else {
+            return Ok(None);
+        };
+        let left = left - chunk.len() as u64;
+        if left == 0 {
+            expect_end(&mut body).await?;
+        }
+        Ok(Some((chunk, (body, left))))
+    });
+    Ok(chunks.boxed())
+}
+
+/// Returns the host's refusal of an upload of `size` bytes, if it refuses before it has any.
+///
+/// A host that refuses early also hangs up, and the HTTP client may then report its own failed
+/// write in place of the answer. This request sends no content, so it has no write that could
+/// fail, and it can never change the resource.
+async fn ask_for_refusal(route: &Route, request: RequestBuilder, size: u64) -> Option<Error> {
+    let request = request
+        .header(CONTENT_LENGTH, size)
+        .body(Body::wrap_stream(stream::pending::<Result<Bytes>>()))
+        .timeout(REFUSAL_TIMEOUT);
+    let response = route.send(request).await.ok()?;
+    route.check(response).await.err()
+}
