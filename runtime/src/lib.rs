@@ -39,13 +39,13 @@ pub mod cli;
 pub mod fuzz;
 
 pub use alcove_core::resource::{
-    ChangeKind, Changed, Content, Entry, Error, ErrorKind, Kind, Limits, Metadata, Reason, Result,
-    Write, WriteMode,
+    Attributes, ChangeKind, Changed, Content, DetailedEntry, Entry, Error, ErrorKind, Kind, Limits,
+    Metadata, Page, Reason, Result, Write, WriteMode,
 };
 pub use alcove_sandbox::Plugin;
 
 pub use self::host::{Builder, Files, Host};
-pub use self::session::{Session, Watch};
+pub use self::session::{Reader, Session, Watch};
 
 #[cfg(feature = "files-bridge")]
 pub mod bridge {

@@ -1,10 +1,10 @@
 //! Accepts sockets and serves HTTP on them, with or without TLS.
 //!
-//! The limits here on the number and the lifetime of sockets hold until a socket has become a
-//! WebSocket. From then on the host's own limits on connections apply to it.
+//! The limit here on the number of sockets holds until a socket has become a WebSocket. From then
+//! on the host's own limit on connections applies to it. A socket may last for any time, as long as
+//! it does not stall.
 
 use std::path::Path;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,14 +24,13 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{self, ServerConfig};
+use tokio_util::sync::CancellationToken;
+
+use super::socket::Socket;
 
 /// How many more sockets may be speaking HTTP than `limits.connections` allows WebSockets. The
 /// margin lets a refusal be sent.
 const SPARE_SOCKETS: usize = 256;
-
-/// How long a socket may go without becoming a WebSocket, as a multiple of `limits.stall`. A client
-/// that never reads its response would otherwise keep the socket for ever.
-const HTTP_LIFETIME_IN_STALLS: u32 = 4;
 
 /// The size of a socket's HTTP buffer, which bounds the memory that a request's headers can take.
 const MAX_HTTP_BUFFER: usize = 64 * 1024;
@@ -134,6 +133,11 @@ async fn serve_socket(
     tls: Option<TlsAcceptor>,
     stall_timeout: Duration,
 ) {
+    // A socket outlives this function only as a WebSocket.
+    let upgraded = CancellationToken::new();
+    let _cancel_on_return = upgraded.clone().drop_guard();
+    let socket = Socket::new(socket, stall_timeout, upgraded);
+
     let Some(tls) = tls else {
         return serve_http(socket, router, stall_timeout).await;
     };
@@ -142,7 +146,7 @@ async fn serve_socket(
     }
 }
 
-/// Returns once the stream has closed, has become a WebSocket, or has outlived its time.
+/// Returns once the stream has closed, has become a WebSocket, or has stalled.
 async fn serve_http(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
@@ -153,12 +157,5 @@ async fn serve_http(
         .header_read_timeout(stall_timeout)
         .max_buf_size(MAX_HTTP_BUFFER);
     let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
-    let mut connection = pin!(connection.with_upgrades());
-
-    let lifetime = stall_timeout * HTTP_LIFETIME_IN_STALLS;
-    if timeout(lifetime, connection.as_mut()).await.is_err() {
-        // A request that is under way gets as long again to finish.
-        connection.as_mut().graceful_shutdown();
-        let _ = timeout(lifetime, connection).await;
-    }
+    let _ = connection.with_upgrades().await;
 }

@@ -13,6 +13,7 @@ mod memory;
 mod people;
 mod provider;
 mod serve;
+mod socket;
 mod token;
 mod usage;
 

@@ -16,6 +16,7 @@ impl Host {
         let router = &self.inner.router;
         let mut subjects = Map::new();
         let mut providers = Map::new();
+        let mut keeping_attributes = Vec::new();
 
         // A grant may name `file` even on a host that does not serve it.
         subjects.insert("file".to_owned(), grant_subject(Operations::all()));
@@ -26,6 +27,9 @@ impl Host {
             let mut subject = grant_subject(description.operations);
             add_labels(&mut subject, &description);
             subjects.insert(name.to_owned(), subject);
+            if description.keeps_attributes {
+                keeping_attributes.push(name);
+            }
             if name != "file" {
                 providers.insert(name.to_owned(), provider(name, &description));
             }
@@ -34,6 +38,7 @@ impl Host {
         let mut meta = json!({
             "ahpd.grants": subjects,
             "alcove.maxResource": self.limits().resource.0,
+            "alcove.transfers": { "attributes": keeping_attributes },
         });
         if !providers.is_empty() {
             meta["ahpd.resourceProviders"] = providers.into();

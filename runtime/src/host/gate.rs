@@ -21,6 +21,9 @@ pub(crate) struct Credentials<'a> {
     pub token: Option<&'a str>,
     /// Whether a browser made the request for a page, which could be anybody's.
     pub is_from_web_page: bool,
+    /// Whether the request calls this host by a name that a web page could have pointed at it, and
+    /// so have made its own origin.
+    pub is_to_foreign_name: bool,
 }
 
 impl Host {
@@ -43,6 +46,9 @@ impl Host {
             // Or any page that the user opened could reach their disk.
             None if credentials.is_from_web_page => Err(Error::denied("a web page needs a token")),
             None if self.has_users() => Ok(Who::Nobody),
+            None if credentials.is_to_foreign_name => Err(Error::denied(
+                "with no token, this host answers only to localhost or to its address",
+            )),
             None => Ok(Who::Operator),
         };
         self.audited(&Who::Nobody, "connect", &path, outcome)
@@ -66,10 +72,16 @@ impl Host {
         self.audited(who, operation, subject, outcome)
     }
 
-    pub(crate) async fn caller_for_request(&self, who: &Who, request: &Request) -> Result<Caller> {
-        let uris = Uris::new(&request.uri, request.verb.destination());
-        self.caller_for(who, request.operation().as_str(), &uris)
-            .await
+    /// `destination` is the second URI of a move or a copy.
+    pub(crate) async fn caller_for_uris(
+        &self,
+        who: &Who,
+        operation: Operation,
+        uri: &Uri,
+        destination: Option<&Uri>,
+    ) -> Result<Caller> {
+        let uris = Uris::new(uri, destination);
+        self.caller_for(who, operation.as_str(), &uris).await
     }
 
     /// Looks up the caller of a request that is still unparsed, so that a stranger costs little.

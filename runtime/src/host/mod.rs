@@ -12,6 +12,7 @@ mod metrics;
 mod pipeline;
 mod plugins;
 mod router;
+mod streams;
 mod usage;
 mod watching;
 

@@ -6,7 +6,8 @@ use std::fmt::Display;
 use std::time::Instant;
 
 use alcove_core::resource::{
-    Call, Caller, Error, Group, Operation, Reply, Request, Result, Uri, Verb,
+    Call, Caller, Error, Group, MAX_CURSOR, MAX_PAGE_ENTRIES, Operation, PageRequest, Reply,
+    Request, Result, Uri, Verb,
 };
 #[cfg(feature = "files-bridge")]
 use alcove_storage::bridge::{HomeReply, HomeRequest};
@@ -15,6 +16,7 @@ use tracing::Instrument;
 use super::Host;
 use super::audit::{Attempt, Uris, code_of};
 use super::router::{Account, Publishers, Route};
+use super::streams::prepare_download;
 
 /// A call as the span, the metrics and the audit log know it.
 struct Observed<'a> {
@@ -35,13 +37,15 @@ impl Host {
         request: Request,
         publishers: Option<&dyn Publishers>,
     ) -> Result<Reply> {
-        let router = &self.inner.router;
-        let route = router.route(&request, publishers).await;
-        let account = router.account_of(&request.uri, &route);
-
         let operation = request.operation();
         let Request { uri, verb } = request;
         let destination = verb.destination().cloned();
+
+        let router = &self.inner.router;
+        let route = router.route(operation, &uri, destination.as_ref(), publishers);
+        let route = route.await;
+        let account = router.account_of(&uri, &route);
+
         let observed = Observed {
             caller: &call.caller,
             operation,
@@ -109,16 +113,26 @@ impl Host {
         check_supported(&route, operation, &verb)?;
         self.admit(call, operation, uri).await?;
 
-        // For the host's own schemes, the gate has given the whole answer to this question.
-        if operation == Operation::Access && matches!(route, Route::Served(_)) {
+        if is_answered_by_gate(&route, &verb) {
             return Ok(Reply::Done);
         }
 
-        let written = match &verb {
-            Verb::Put(write) => write.data.len(),
-            _ => 0,
+        let mut written = 0;
+        let mut range = None;
+        let verb = match verb {
+            Verb::Put(write) => {
+                written = write.data.len();
+                self.limits().check_resource(uri, written as u64)?;
+                Verb::Put(write)
+            }
+            Verb::Upload(upload) => {
+                let upload = Box::pin(self.prepare_upload(call, account, *upload)).await?;
+                Verb::Upload(Box::new(upload))
+            }
+            Verb::Download(wanted) => Verb::Download(*range.insert(wanted)),
+            Verb::ListPage(page) => Verb::ListPage(bounded(page)?),
+            other => other,
         };
-        self.limits().check_resource(uri, written as u64)?;
 
         let reply = route.store().perform(call, uri, verb).await;
         if let Some(account) = account {
@@ -126,7 +140,13 @@ impl Host {
                 written + bytes_read(operation, reply)
             });
         }
-        reply
+
+        let Some(range) = range else {
+            return reply;
+        };
+        let download = reply?.into_download()?;
+        let download = Box::pin(prepare_download(call, account, range, download)).await?;
+        Ok(Reply::Download(Box::new(download)))
     }
 
     /// Runs `execute` in the call's span, and records its outcome.
@@ -172,16 +192,43 @@ fn check_supported(route: &Route, operation: Operation, verb: &Verb) -> Result<(
         return Ok(());
     };
     let name = scheme.name();
-    let operations = scheme.store.description().operations;
+    let description = scheme.store.description();
+    let operations = description.operations;
 
     match verb {
         Verb::Access { write: true } if operations.in_group(Group::Write).is_empty() => {
             Err(Error::denied(format!("the scheme {name}: is read-only")))
         }
         Verb::Access { .. } => Ok(()),
-        _ if operations.contains(operation) => Ok(()),
-        _ => Err(Error::no_such_operation(name, operation)),
+        _ if !operations.contains(operation) => Err(Error::no_such_operation(name, operation)),
+        _ if description.keeps_attributes || verb.attributes().is_empty() => Ok(()),
+        _ => Err(Error::unsupported(format!(
+            "the scheme {name}: keeps no modification time and no executable bit"
+        ))),
     }
+}
+
+/// Whether a verb only asks for permission, of a scheme that has nothing to add to the gate's.
+fn is_answered_by_gate(route: &Route, verb: &Verb) -> bool {
+    match (route, verb) {
+        (Route::Served(_), Verb::Access { .. }) => true,
+        (Route::Served(scheme), Verb::SetAttributes(_)) => {
+            !scheme.store.description().keeps_attributes
+        }
+        _ => false,
+    }
+}
+
+/// Returns the request for a page as a store may expect it.
+fn bounded(mut page: PageRequest) -> Result<PageRequest> {
+    if page.limit == 0 {
+        return Err(Error::invalid("a page's limit must be 1 or more"));
+    }
+    if page.cursor.as_ref().map_or(0, String::len) > MAX_CURSOR {
+        return Err(Error::invalid("that cursor is not one that a listing gave"));
+    }
+    page.limit = page.limit.min(MAX_PAGE_ENTRIES);
+    Ok(page)
 }
 
 fn bytes_read(operation: Operation, reply: &Reply) -> usize {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use alcove_core::resource::{Error, Operation, Request, Result, Shape, Store, Uri};
+use alcove_core::resource::{Error, Operation, Result, Shape, Store, Uri};
 use alcove_storage::usage::UsageCounter;
 use async_trait::async_trait;
 
@@ -114,15 +114,17 @@ impl Router {
         Some(&self.scheme(uri.scheme())?.account)
     }
 
+    /// `destination` is the second URI of a move or a copy.
     pub async fn route(
         &self,
-        request: &Request,
+        operation: Operation,
+        uri: &Uri,
+        destination: Option<&Uri>,
         publishers: Option<&dyn Publishers>,
     ) -> Result<Route<'_>> {
-        let uri = &request.uri;
         let route = self.find(uri, publishers).await;
-        let Some(destination) = request.verb.destination() else {
-            return route.ok_or_else(|| unserved(request));
+        let Some(destination) = destination else {
+            return route.ok_or_else(|| unserved(operation, uri));
         };
 
         let unserved_end = |end: &Uri| Error::unsupported(format!("nothing serves {end}"));
@@ -135,7 +137,7 @@ impl Router {
             (Route::Served(_), Route::Served(_)) if is_one_scheme => Ok(route),
             (Route::Served(_), Route::Served(_)) => Err(Error::invalid(format!(
                 "a {} cannot cross from {}: to {}:",
-                request.operation().as_str(),
+                operation.as_str(),
                 uri.scheme(),
                 destination.scheme()
             ))),
@@ -155,9 +157,9 @@ impl Router {
     }
 }
 
-fn unserved(request: &Request) -> Error {
-    let scheme = request.uri.scheme();
-    match request.operation() {
+fn unserved(operation: Operation, uri: &Uri) -> Error {
+    let scheme = uri.scheme();
+    match operation {
         // The protocol has this method answer with a refusal.
         Operation::Access => Error::denied(format!("this host does not mediate {scheme}:")),
         _ => Error::unsupported(format!("nothing serves the scheme {scheme}:")),
@@ -181,6 +183,12 @@ impl Host {
             Some(scheme) => scheme.store.description().shape,
             None => Shape::Tree,
         }
+    }
+
+    /// Whether the URI's scheme keeps a modification time and an executable bit that a writer sets.
+    pub(crate) fn keeps_attributes(&self, uri: &Uri) -> bool {
+        let scheme = self.inner.router.scheme(uri.scheme());
+        scheme.is_some_and(|scheme| scheme.store.description().keeps_attributes)
     }
 
     /// Whether the URI is of one of the host's own schemes, so that no publisher is asked.

@@ -7,29 +7,25 @@ use alcove_core::sync::{Reserved, blocking};
 use alcove_storage::bridge::HomeRequest;
 use axum::body::Bytes;
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
 
 use super::Server;
-use super::body::{ReservedBody, receive};
-use super::http::status_of;
+use super::body::receive;
+use super::http::{json_error, status_of};
 
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
     let host = server.host.clone();
     let responding = async move { respond(&server, request).await };
 
     // Hyper drops this future if the client hangs up, and the call may be a change.
-    let (status, body) = match host.run_to_end(responding).await {
-        Ok(json) => (StatusCode::OK, Bytes::from_owner(ReservedBody(json))),
-        Err(error) => {
-            let json = json!({
-                "error": { "code": error.kind().code(), "message": error.to_string() },
-            });
-            (status_of(&error), json.to_string().into())
+    match host.run_to_end(responding).await {
+        Ok(json) => {
+            let content_type = [(header::CONTENT_TYPE, "application/json")];
+            (content_type, Bytes::from_owner(json)).into_response()
         }
-    };
-    (status, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+        Err(error) => json_error(status_of(&error), &error),
+    }
 }
 
 async fn respond(server: &Server, request: Request) -> Result<Reserved<Vec<u8>>> {

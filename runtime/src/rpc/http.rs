@@ -1,31 +1,32 @@
-//! The HTTP endpoints, and the credentials in a request to one.
+//! The HTTP endpoints.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use alcove_core::resource::{Error, ErrorKind, Result};
 use alcove_core::text::truncated;
-use alcove_storage::access::{TokenHash, Who};
+use alcove_storage::access::TokenHash;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
-use percent_encoding::percent_decode_str;
+use serde_json::json;
 
-use super::{Clients, Server, connection};
-use crate::host::{Credentials, Host};
+use super::credentials::header_text;
+use super::{Clients, Server, connection, content};
+use crate::host::Host;
 
 /// The `Host` header is kept for as long as its connection lasts, so it is cut to this.
 const MAX_HOST_HEADER: usize = 256;
 
 impl Host {
-    /// The WebSocket at `/`, with `/healthz`, `/metrics` and `/v1/files`, for an axum 0.8 app.
-    /// Whoever presents `connection_token` is the operator; people present their own.
+    /// The WebSocket at `/`, with `/dav/`, `/healthz`, `/metrics` and the routes under `/v1`, for
+    /// an axum 0.8 app. Whoever presents `connection_token` is the operator; people present their
+    /// own.
     ///
     /// Turn on `TCP_NODELAY` for its sockets. Each router has its own set of client ids.
     pub fn router(&self, connection_token: &str) -> Router {
@@ -43,7 +44,8 @@ fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
     let router = Router::new()
         .route("/", get(upgrade))
         .route("/healthz", get(health))
-        .route("/metrics", get(metrics));
+        .route("/metrics", get(metrics))
+        .route("/v1/content", get(content::call).put(content::call));
     #[cfg(feature = "files-bridge")]
     let router = router.route("/v1/files", axum::routing::post(super::files::call));
 
@@ -52,41 +54,6 @@ fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
         operator_token,
         clients: Clients::default(),
     }))
-}
-
-impl Server {
-    /// Signs in whoever made the request.
-    pub(super) async fn identify(&self, request: &Parts) -> Result<Who> {
-        let token = presented_token(request);
-        let credentials = Credentials {
-            token: token.as_deref().filter(|token| !token.is_empty()),
-            is_from_web_page: request.headers.contains_key(header::ORIGIN),
-        };
-        self.host
-            .connect(credentials, self.operator_token, request.uri.path())
-            .await
-    }
-}
-
-/// Returns the token in the URL's `tkn`, or else the bearer token.
-fn presented_token(request: &Parts) -> Option<Cow<'_, str>> {
-    let query = request.uri.query().unwrap_or_default();
-    if let Some(token) = query.split('&').find_map(|pair| pair.strip_prefix("tkn=")) {
-        return Some(percent_decode_str(token).decode_utf8_lossy());
-    }
-
-    let (scheme, token) = header_text(request, &header::AUTHORIZATION).split_once(' ')?;
-    scheme
-        .eq_ignore_ascii_case("bearer")
-        .then(|| token.trim().into())
-}
-
-/// A header that is missing, or is not UTF-8, reads as empty.
-fn header_text<'a>(request: &'a Parts, name: &HeaderName) -> &'a str {
-    let Some(value) = request.headers.get(name) else {
-        return "";
-    };
-    std::str::from_utf8(value.as_bytes()).unwrap_or_default()
 }
 
 pub(super) fn status_of(error: &Error) -> StatusCode {
@@ -99,6 +66,15 @@ pub(super) fn status_of(error: &Error) -> StatusCode {
         ErrorKind::Unsupported => StatusCode::NOT_IMPLEMENTED,
         _ => StatusCode::SERVICE_UNAVAILABLE,
     }
+}
+
+/// Returns an error as the routes under `/v1` answer it.
+pub(super) fn json_error(status: StatusCode, error: &Error) -> Response {
+    let json = json!({
+        "error": { "code": error.kind().code(), "message": error.to_string() },
+    });
+    let content_type = [(header::CONTENT_TYPE, "application/json")];
+    (status, content_type, json.to_string()).into_response()
 }
 
 /// An error as a line of plain text.

@@ -6,12 +6,14 @@
 
 mod actions;
 mod authenticate;
-#[cfg(feature = "files-bridge")]
 mod body;
 mod clients;
 mod completions;
 mod connection;
+mod content;
+mod credentials;
 mod dispatch;
+mod extensions;
 #[cfg(feature = "files-bridge")]
 mod files;
 mod frames;
@@ -29,6 +31,7 @@ mod relay;
 mod resources;
 mod results;
 mod subscriptions;
+mod transfer;
 
 use alcove_core::resource::Result;
 use alcove_core::sync::blocking;

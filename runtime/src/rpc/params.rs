@@ -12,7 +12,9 @@ use alcove_core::resource::{
 };
 use base64::Engine;
 use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
 
+use super::extensions::{Extensions, SET_ATTRIBUTES, WireAttributes};
 use super::message::Message;
 use super::payload::BASE64;
 use crate::host::Host;
@@ -25,7 +27,7 @@ pub(super) fn operation_of(method: &str) -> Option<Operation> {
         "resourceList" => Operation::List,
         "resourceResolve" => Operation::Resolve,
         "createResourceWatch" => Operation::Watch,
-        "resourceWrite" => Operation::Put,
+        "resourceWrite" | SET_ATTRIBUTES => Operation::Put,
         "resourceDelete" => Operation::Delete,
         "resourceMkdir" => Operation::Mkdir,
         "resourceMove" => Operation::Move,
@@ -90,9 +92,19 @@ pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Re
 
     let request = match operation {
         Operation::Get => Request::new(uri()?, Verb::Get),
-        Operation::List => Request::new(uri()?, Verb::List),
+        Operation::List => match Extensions::parse(params.meta)?.page {
+            Some(page) => Request::new(uri()?, Verb::ListPage(page.into())),
+            None => Request::new(uri()?, Verb::List),
+        },
         Operation::Mkdir => Request::new(uri()?, Verb::Mkdir),
         Operation::Delete => Request::new(uri()?, Verb::Delete { recursive }),
+        Operation::Put if message.method() == SET_ATTRIBUTES => {
+            let attributes = WireAttributes {
+                modified_ms: params.modified_ms,
+                executable: params.executable,
+            };
+            Request::new(uri()?, Verb::SetAttributes(attributes.try_into()?))
+        }
         Operation::Put => Request::new(uri()?, Verb::Put(params.into_write()?)),
         Operation::Move => params.transfer(host, Verb::Move)?,
         Operation::Copy => params.transfer(host, Verb::Copy)?,
@@ -146,6 +158,10 @@ struct Params<'a> {
     #[serde(rename = "read")]
     _read: Option<bool>,
     write: Option<bool>,
+    modified_ms: Option<i64>,
+    executable: Option<bool>,
+    #[serde(rename = "_meta", borrow)]
+    meta: Option<&'a RawValue>,
 }
 
 impl Params<'_> {
@@ -176,6 +192,9 @@ impl Params<'_> {
         write.content_type = self.content_type;
         write.create_only = self.create_only.unwrap_or(false);
         write.if_match = self.if_match;
+        if let Some(attributes) = Extensions::parse(self.meta)?.attributes {
+            write.attributes = attributes.try_into()?;
+        }
         Ok(write)
     }
 }

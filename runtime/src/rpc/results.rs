@@ -3,8 +3,11 @@
 use std::time::SystemTime;
 
 use ahp_types::commands::{ResourceResolveResult, ResourceType};
-use alcove_core::resource::{Content, Entry, Kind, Metadata, Reply, Result, Uri};
+use alcove_core::resource::{
+    Content, DetailedEntry, Entry, Error, Kind, Metadata, Page, Reply, Result, Uri, to_unix_millis,
+};
 use alcove_core::sync::{Reserved, blocking};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::inline_if_small;
@@ -35,6 +38,10 @@ pub(super) async fn render(reply: Reply, format: &ResultFormat) -> Result<Render
             render_entries(entries)
         }
         Reply::Entries(entries) => blocking(move || Ok(render_entries(entries))).await?,
+        Reply::Page(page) => {
+            let size = page.value.entries.iter().map(DetailedEntry::weight).sum();
+            inline_if_small(size, move || render_page(page)).await?
+        }
         Reply::Relayed(json) => PayloadMessage {
             head: String::new(),
             payload: Payload::verbatim(json.value),
@@ -44,7 +51,10 @@ pub(super) async fn render(reply: Reply, format: &ResultFormat) -> Result<Render
         Reply::Metadata(metadata) => {
             return Ok(Rendered::Small(render_metadata(metadata, &format.sent_uri)));
         }
-        _ => return Ok(Rendered::Small(json!({}))),
+        Reply::Done | Reply::Feed(_) => return Ok(Rendered::Small(json!({}))),
+        Reply::Download(_) | Reply::Space(_) | Reply::Written { .. } => {
+            return Err(Error::failed("no method of the protocol has such a reply"));
+        }
     };
     Ok(Rendered::WithPayload(message))
 }
@@ -100,8 +110,53 @@ fn render_entries(entries: Reserved<Vec<Entry>>) -> PayloadMessage {
     }
 }
 
+/// An entry of a page: the protocol's own two fields, and the details that are known.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct WireEntry<'a> {
+    name: &'a str,
+    r#type: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    modified_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    etag: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    executable: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    link: bool,
+}
+
+impl<'a> From<&'a DetailedEntry> for WireEntry<'a> {
+    fn from(entry: &'a DetailedEntry) -> Self {
+        Self {
+            name: &entry.name,
+            r#type: entry.kind.as_str(),
+            size: entry.size,
+            modified_ms: entry.modified.map(to_unix_millis),
+            etag: entry.etag.as_deref(),
+            executable: entry.executable,
+            link: entry.is_link,
+        }
+    }
+}
+
+fn render_page(page: Reserved<Page>) -> Result<PayloadMessage> {
+    let entries: Vec<WireEntry> = page.value.entries.iter().map(WireEntry::from).collect();
+    let json = serde_json::to_vec(&entries).map_err(Error::from_source)?;
+
+    let meta = json!({ "alcove.next": page.value.next });
+    Ok(PayloadMessage {
+        head: format!(r#"{{"_meta":{meta},"entries":"#),
+        payload: Payload::verbatim(json),
+        tail: "}}",
+        reservation: page.reservation,
+    })
+}
+
 fn render_metadata(metadata: Metadata, sent_uri: &str) -> Value {
-    json!(ResourceResolveResult {
+    let mut result = json!(ResourceResolveResult {
         uri: Uri::as_sent(metadata.uri, sent_uri),
         r#type: match metadata.kind {
             Kind::Directory => ResourceType::Directory,
@@ -113,7 +168,11 @@ fn render_metadata(metadata: Metadata, sent_uri: &str) -> Value {
         ctime: metadata.created.and_then(render_time),
         content_type: metadata.content_type,
         etag: metadata.etag,
-    })
+    });
+    if metadata.executable {
+        result["_meta"] = json!({ "alcove.executable": true });
+    }
+    result
 }
 
 /// Returns `None` for a time that has no four-digit year.

@@ -2,6 +2,7 @@
 //! ([`Daemon`]), clients of that daemon ([`Client`] and [`RawClient`]), and a few assertions.
 
 mod client;
+mod content;
 mod daemon;
 mod guests;
 mod http;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use self::client::{Client, Fails};
+pub use self::content::{content_path, pattern};
 pub use self::daemon::{Daemon, UNSHARE_MOUNTS, UNSHARE_UNPRIVILEGED};
 pub use self::guests::{Wat, guest};
 pub use self::http::Upstream;

@@ -137,6 +137,16 @@ impl Verb {
         }
     }
 
+    /// Returns the attributes that the verb sets, which are empty for most.
+    pub fn attributes(&self) -> Attributes {
+        match self {
+            Self::Put(write) => write.attributes,
+            Self::Upload(upload) => upload.attributes,
+            Self::SetAttributes(attributes) => *attributes,
+            _ => Attributes::new(),
+        }
+    }
+
     /// Returns the second URI of a move or a copy.
     pub fn destination(&self) -> Option<&Uri> {
         match self {

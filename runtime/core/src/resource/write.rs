@@ -129,6 +129,17 @@ impl Write {
         Self { attributes, ..self }
     }
 
+    /// Returns what the write requires as one condition, or fails if it has two.
+    #[doc(hidden)]
+    pub fn single_condition(&self) -> Result<Condition> {
+        match (&self.if_match, self.create_only) {
+            (None, false) => Ok(Condition::Any),
+            (None, true) => Ok(Condition::Absent),
+            (Some(etag), false) => Ok(Condition::Matches(etag.clone())),
+            (Some(_), true) => Err(Error::invalid("createOnly and ifMatch exclude each other")),
+        }
+    }
+
     /// Whether the write replaces all of the content, so that the old content is not needed.
     #[doc(hidden)]
     pub fn is_whole(&self) -> bool {

@@ -53,6 +53,11 @@ impl UsageCounter {
         usage.bytes += bytes;
     }
 
+    /// Charges the caller for bytes of a stream, whose call is charged apart.
+    pub fn charge_bytes(&self, caller: &Caller, bytes: u64) {
+        self.usage_of(caller).bytes += bytes;
+    }
+
     /// Charges the caller for time that the provider's code ran.
     pub fn charge_time(&self, caller: &Caller, guest_time: Duration) {
         self.usage_of(caller).guest_time += guest_time;

@@ -1,15 +1,18 @@
 //! The way in for a program that embeds the host.
 
+mod stream;
+
 use std::sync::Arc;
 
 use alcove_core::resource::{
-    Call, ChangeKind, Changed, Content, Entry, Metadata, Reply, Request, Result, Transfer, Uri,
-    Verb, Write,
+    Attributes, Call, ChangeKind, Changed, Content, Entry, Metadata, Operation, Page, PageRequest,
+    Reply, Request, Result, Transfer, Uri, Verb, Write,
 };
 use alcove_core::sync::{ConnectionBudget, Inbox};
 use alcove_storage::access::Who;
 use tokio_util::sync::CancellationToken;
 
+pub use self::stream::Reader;
 use crate::host::{Host, WatchMaker};
 use crate::watch::{Batch, Globs, Replay, Sink, Subscription};
 
@@ -49,7 +52,7 @@ impl Session {
         }
     }
 
-    /// Reads a whole resource.
+    /// Reads a whole resource, up to `limits.resource`. [`Self::open`] reads one of any size.
     pub async fn read(&self, uri: &str) -> Result<Content> {
         let reply = self.call(uri, Verb::Get).await?;
         Ok(reply.into_content()?.value)
@@ -59,6 +62,14 @@ impl Session {
     pub async fn list(&self, uri: &str) -> Result<Vec<Entry>> {
         let reply = self.call(uri, Verb::List).await?;
         Ok(reply.into_entries()?.value)
+    }
+
+    /// Lists one page of a directory, with each entry's size, time and etag. `cursor` is `None`
+    /// for the first page, and then the [`Page::next`] of the one before.
+    pub async fn list_page(&self, uri: &str, cursor: Option<&str>) -> Result<Page> {
+        let page = PageRequest::at(cursor.map(str::to_owned));
+        let reply = self.call(uri, Verb::ListPage(page)).await?;
+        Ok(reply.into_page()?.value)
     }
 
     /// Finds out what a URI names.
@@ -72,6 +83,12 @@ impl Session {
     /// Writes, splices or creates a resource.
     pub async fn write(&self, uri: &str, write: Write) -> Result<()> {
         self.call(uri, Verb::Put(write)).await?;
+        Ok(())
+    }
+
+    /// Sets a file's modification time or executable bit. A scheme that keeps neither refuses.
+    pub async fn set_attributes(&self, uri: &str, attributes: Attributes) -> Result<()> {
+        self.call(uri, Verb::SetAttributes(attributes)).await?;
         Ok(())
     }
 
@@ -109,7 +126,9 @@ impl Session {
     pub async fn watch(&self, uri: &str, recursive: bool) -> Result<Watch> {
         let host = &self.host;
         let target = host.watch_target(uri.to_owned(), recursive, Globs::default())?;
-        let call = self.begin(&Request::watch(target.scope.clone())).await?;
+        let call = self
+            .begin(Operation::Watch, &target.scope.root, None)
+            .await?;
         let maker = WatchMaker {
             who: self.who.clone(),
             gone: CancellationToken::new(),
@@ -130,9 +149,16 @@ impl Session {
         })
     }
 
-    async fn begin(&self, request: &Request) -> Result<Call> {
-        let caller = self.host.caller_for_request(&self.who, request).await?;
-        Ok(Call::new(caller, self.budget.clone()))
+    async fn begin(
+        &self,
+        operation: Operation,
+        uri: &Uri,
+        destination: Option<&Uri>,
+    ) -> Result<Call> {
+        let caller = self
+            .host
+            .caller_for_uris(&self.who, operation, uri, destination);
+        Ok(Call::new(caller.await?, self.budget.clone()))
     }
 
     async fn transfer(
@@ -157,12 +183,13 @@ impl Session {
     }
 
     async fn perform(&self, request: Request) -> Result<Reply> {
-        let call = self.begin(&request).await?;
-        let changes = request.operation().changes();
+        let operation = request.operation();
+        let destination = request.verb.destination();
+        let call = self.begin(operation, &request.uri, destination).await?;
 
         let host = self.host.clone();
         let performing = async move { host.perform(&call, request, None).await };
-        if changes {
+        if operation.changes() {
             self.host.run_to_end(performing).await
         } else {
             self.host.tasks().track_future(performing).await

@@ -1,0 +1,189 @@
+//! What the pipeline does for content that passes as a stream, which may last long after the call
+//! was admitted.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use alcove_core::resource::{
+    ByteRange, ByteStream, CHUNK_BYTES, Call, Caller, Download, Error, Operation, Request, Result,
+    Upload, Uri, Verb, exactly,
+};
+use alcove_core::sync::{ConnectionBudget, Reservation};
+use alcove_storage::access::Who;
+use alcove_storage::usage::UsageCounter;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::Host;
+use super::router::Account;
+
+/// The bytes that a stream is taken to hold: one chunk that is being read, and one that is being
+/// written. A store that holds more reserves the rest itself.
+const STREAM_BYTES: u64 = 2 * CHUNK_BYTES as u64;
+
+/// How often a stream passes the gate again. So long may it outlast a token or a grant.
+const READMIT_EVERY: Duration = Duration::from_secs(1);
+
+impl Host {
+    /// Opens a range of a resource for `who`. The stream fails once they lose their access.
+    pub(crate) async fn download(
+        &self,
+        who: &Who,
+        call: &Call,
+        uri: &Uri,
+        range: ByteRange,
+    ) -> Result<Download> {
+        let request = Request::new(uri.clone(), Verb::Download(range));
+        let mut download = self.perform(call, request, None).await?.into_download()?;
+        download.body = self.while_admitted(who, call, Operation::Get, uri, download.body);
+        Ok(download)
+    }
+
+    /// Writes a resource from a stream for `who`, and returns its etag if the store gives one.
+    ///
+    /// The call runs to its end even if this future is dropped. To abandon it, fail its body.
+    pub(crate) async fn upload(
+        &self,
+        who: &Who,
+        call: &Call,
+        uri: &Uri,
+        mut upload: Upload,
+    ) -> Result<Option<String>> {
+        upload.body = self.while_admitted(who, call, Operation::Put, uri, upload.body);
+        let request = Request::new(uri.clone(), Verb::Upload(Box::new(upload)));
+
+        let host = self.clone();
+        let call = Call::new(call.caller.clone(), call.budget.clone());
+        let performing = async move { host.perform(&call, request, None).await };
+        self.run_to_end(performing).await?.into_written_etag()
+    }
+
+    /// Makes an admitted upload one that its store can trust, and that cannot hold up a shutdown.
+    pub(super) async fn prepare_upload(
+        &self,
+        call: &Call,
+        account: Option<&Account>,
+        mut upload: Upload,
+    ) -> Result<Upload> {
+        let mut body = upload.body;
+        if let Some(size) = upload.size {
+            body = exactly(size, body);
+        }
+        body = self.until_shutdown(body);
+        upload.body = metered(call, account, upload.size, body).await?;
+        Ok(upload)
+    }
+
+    fn until_shutdown(&self, body: ByteStream) -> ByteStream {
+        let state = (body, self.stopping().clone());
+        stream::try_unfold(state, |(mut body, stopping)| async move {
+            let Some(next) = stopping.run_until_cancelled(body.try_next()).await else {
+                return Err(Error::busy("the host is stopping, so nothing was written"));
+            };
+            Ok(next?.map(|chunk| (chunk, (body, stopping))))
+        })
+        .boxed()
+    }
+
+    /// Returns `body`, which fails once `who` is no longer admitted to `operation` on `uri`.
+    fn while_admitted(
+        &self,
+        who: &Who,
+        call: &Call,
+        operation: Operation,
+        uri: &Uri,
+        body: ByteStream,
+    ) -> ByteStream {
+        if matches!(who, Who::Operator) {
+            return body;
+        }
+        let admission = Admission {
+            host: self.clone(),
+            who: who.clone(),
+            budget: call.budget.clone(),
+            operation,
+            uri: uri.clone(),
+            checked: Instant::now(),
+        };
+        stream::try_unfold((body, admission), |(mut body, mut admission)| async move {
+            // The check follows the wait, so that it also covers an upload's late last byte.
+            let next = body.try_next().await?;
+            admission.renew_if_due().await?;
+            Ok(next.map(|chunk| (chunk, (body, admission))))
+        })
+        .boxed()
+    }
+}
+
+/// What a stream needs in order to pass the gate again.
+struct Admission {
+    host: Host,
+    who: Who,
+    budget: ConnectionBudget,
+    operation: Operation,
+    uri: Uri,
+    checked: Instant,
+}
+
+impl Admission {
+    async fn renew_if_due(&mut self) -> Result<()> {
+        if self.checked.elapsed() < READMIT_EVERY {
+            return Ok(());
+        }
+        let caller = self.host.current_caller(&self.who).await?;
+        let call = Call::new(caller, self.budget.clone());
+        self.host.admit(&call, self.operation, &self.uri).await?;
+        self.checked = Instant::now();
+        Ok(())
+    }
+}
+
+/// Returns a store's download of `range`, held to its length and paid for by the caller.
+pub(super) async fn prepare_download(
+    call: &Call,
+    account: Option<&Account>,
+    range: ByteRange,
+    mut download: Download,
+) -> Result<Download> {
+    let mut body = download.body;
+    let mut length = range.length;
+    if let Some(size) = download.metadata.size {
+        let covered = range.within(size);
+        length = Some(covered.end - covered.start);
+        body = exactly(covered.end - covered.start, body);
+    }
+    download.body = metered(call, account, length, body).await?;
+    Ok(download)
+}
+
+/// Returns `body` with its memory reserved for as long as it lives, and its bytes charged.
+async fn metered(
+    call: &Call,
+    account: Option<&Account>,
+    length: Option<u64>,
+    body: ByteStream,
+) -> Result<ByteStream> {
+    let held = length.unwrap_or(u64::MAX).min(STREAM_BYTES);
+    let meter = StreamMeter {
+        _reservation: call.budget.reserve(held as usize).await?,
+        usage: account.and_then(|account| account.usage.clone()),
+        caller: call.caller.clone(),
+    };
+    Ok(body
+        .inspect_ok(move |chunk| meter.charge(chunk.len()))
+        .boxed())
+}
+
+/// What pays for a stream.
+struct StreamMeter {
+    _reservation: Reservation,
+    usage: Option<Arc<UsageCounter>>,
+    caller: Caller,
+}
+
+impl StreamMeter {
+    fn charge(&self, bytes: usize) {
+        if let Some(usage) = &self.usage {
+            usage.charge_bytes(&self.caller, bytes as u64);
+        }
+    }
+}

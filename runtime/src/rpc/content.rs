@@ -1,0 +1,52 @@
+//! `/v1/content?uri=...`: the content of any resource as a stream, for clients that know its URI.
+
+use std::sync::Arc;
+
+use alcove_core::resource::{Error, Result, Uri};
+use axum::extract::{Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, HeaderValue, Method};
+use axum::response::Response;
+use percent_encoding::percent_decode_str;
+
+use super::Server;
+use super::http::json_error;
+use super::transfer::status::Refusal;
+use super::transfer::{download, upload};
+use crate::host::Host;
+
+/// Every answer has this header, so that a client can tell it from that of a proxy in between.
+const MARKER: HeaderName = HeaderName::from_static("alcove-content");
+
+pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let mut response = match respond(&server, request).await {
+        Ok(response) => response,
+        Err(refusal) => json_error(refusal.status, &refusal.error),
+    };
+    let headers = response.headers_mut();
+    headers.insert(MARKER, HeaderValue::from_static("1"));
+    response
+}
+
+async fn respond(server: &Server, request: Request) -> Result<Response, Refusal> {
+    let (head, body) = request.into_parts();
+    let requester = server.requester(&head).await?;
+    let uri = uri_in_query(&server.host, &head)?;
+
+    if head.method == Method::PUT {
+        upload::receive(&requester, &uri, &head, body).await
+    } else {
+        download::respond(&requester, &uri, &head).await
+    }
+}
+
+fn uri_in_query(host: &Host, request: &Parts) -> Result<Uri> {
+    let query = request.uri.query().unwrap_or_default();
+    let Some(encoded) = query.split('&').find_map(|pair| pair.strip_prefix("uri=")) else {
+        return Err(Error::invalid("the query lacks `uri`"));
+    };
+    // As in any form, a space may be sent as `+`, and a plus sign is then `%2B`.
+    let encoded = encoded.replace('+', " ");
+    let text = percent_decode_str(&encoded).decode_utf8();
+    host.parse_uri(&text.map_err(|_| Error::invalid("`uri` is not UTF-8"))?)
+}

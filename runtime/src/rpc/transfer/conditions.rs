@@ -1,0 +1,135 @@
+//! Etags as HTTP spells them, and the conditional headers of RFC 9110, section 13.
+
+use alcove_core::resource::{Error, Metadata};
+use axum::http::{HeaderMap, StatusCode, header};
+use headers::{
+    ETag, HeaderMapExt, IfMatch, IfModifiedSince, IfNoneMatch, IfRange, IfUnmodifiedSince,
+    LastModified,
+};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use super::status::Refusal;
+use super::within_http_dates;
+
+/// What an entity tag cannot hold, or what would split a list of them. A store's etag is any text.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b',');
+
+/// Returns a store's etag as HTTP spells it, with its quotes.
+pub(in crate::rpc) fn entity_tag(etag: &str) -> String {
+    format!("\"{}\"", utf8_percent_encode(etag, ESCAPED))
+}
+
+/// Returns the store's etag that `If-Match` names, if it names exactly one.
+pub(super) fn single_if_match(headers: &HeaderMap) -> Option<String> {
+    let mut values = headers.get_all(header::IF_MATCH).iter();
+    let (Some(value), None) = (values.next(), values.next()) else {
+        return None;
+    };
+    let escaped = value.to_str().ok()?.strip_prefix('"')?.strip_suffix('"')?;
+    if escaped.contains('"') {
+        return None;
+    }
+    Some(percent_decode_str(escaped).decode_utf8().ok()?.into_owned())
+}
+
+pub(super) fn precondition_failed() -> Refusal {
+    let error = Error::conflict("the resource is not as the request's conditions require");
+    Refusal::new(StatusCode::PRECONDITION_FAILED, error)
+}
+
+/// What conditions are compared with, of a resource that exists.
+pub(super) struct Validators {
+    pub etag: Option<ETag>,
+    pub modified: Option<LastModified>,
+}
+
+impl Validators {
+    pub fn of(metadata: &Metadata) -> Self {
+        let etag = metadata.etag.as_deref().map(entity_tag);
+        let modified = metadata.modified.and_then(within_http_dates);
+        Self {
+            etag: etag.and_then(|etag| etag.parse().ok()),
+            modified: modified.map(LastModified::from),
+        }
+    }
+
+    /// Whether `If-Match` holds, or without that `If-Unmodified-Since`.
+    pub fn is_as_expected(&self, headers: &HeaderMap) -> bool {
+        if headers.contains_key(header::IF_MATCH) {
+            return match (headers.typed_get::<IfMatch>(), &self.etag) {
+                (Some(wanted), Some(etag)) => wanted.precondition_passes(etag),
+                (Some(wanted), None) => wanted.is_any(),
+                (None, _) => false,
+            };
+        }
+        match (headers.typed_get::<IfUnmodifiedSince>(), self.modified) {
+            (Some(since), Some(modified)) => since.precondition_passes(modified.into()),
+            _ => true,
+        }
+    }
+
+    /// Whether `If-None-Match` names this version.
+    pub fn is_excluded(&self, headers: &HeaderMap) -> bool {
+        match (headers.typed_get::<IfNoneMatch>(), &self.etag) {
+            (Some(excluded), Some(etag)) => !excluded.precondition_passes(etag),
+            (Some(excluded), None) => excluded == IfNoneMatch::any(),
+            (None, _) => false,
+        }
+    }
+
+    /// Whether the client says that it has this version already.
+    pub fn is_cached_by_client(&self, headers: &HeaderMap) -> bool {
+        if headers.contains_key(header::IF_NONE_MATCH) {
+            return self.is_excluded(headers);
+        }
+        match (headers.typed_get::<IfModifiedSince>(), self.modified) {
+            (Some(since), Some(modified)) => !since.is_modified(modified.into()),
+            _ => false,
+        }
+    }
+
+    /// Whether a range may be sent. After `If-Range`, it must be of the version that is named.
+    pub fn allows_range(&self, headers: &HeaderMap) -> bool {
+        let Some(value) = headers.get(header::IF_RANGE) else {
+            return true;
+        };
+        // A time can be set back, so a date must be the very one, where the library takes a later.
+        if !value.as_bytes().ends_with(b"\"") {
+            let date = self.modified.map(|modified| IfRange::date(modified.into()));
+            return date.is_some() && date == headers.typed_get();
+        }
+        let wanted = headers.typed_get::<IfRange>();
+        wanted.is_some_and(|wanted| !wanted.is_modified(self.etag.as_ref(), None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn if_match(value: &str) -> Option<String> {
+        let headers = HeaderMap::from_iter([(header::IF_MATCH, value.parse().unwrap())]);
+        single_if_match(&headers)
+    }
+
+    #[test]
+    fn any_etag_comes_back_from_its_entity_tag() {
+        for etag in [
+            "",
+            "1f-2a",
+            "\"quoted\"",
+            "a, b\r\nSet-Cookie: c",
+            "50%",
+            "é",
+        ] {
+            assert_eq!(if_match(&entity_tag(etag)).as_deref(), Some(etag));
+        }
+    }
+
+    #[test]
+    fn a_list_a_star_and_a_weak_tag_name_no_single_etag() {
+        for value in [r#""a", "b""#, "*", r#"W/"a""#, "a", "\""] {
+            assert_eq!(if_match(value), None, "{value}");
+        }
+    }
+}

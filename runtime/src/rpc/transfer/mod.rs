@@ -1,0 +1,53 @@
+//! HTTP's GET, HEAD and PUT of one resource, as streams. `/v1/content` and `/dav/` share these, and
+//! differ only in how they name a resource and word a refusal.
+
+mod conditions;
+pub(super) mod download;
+pub(super) mod status;
+pub(super) mod upload;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use alcove_core::resource::{Call, Result};
+use alcove_storage::access::Who;
+use axum::http::HeaderName;
+use axum::http::request::Parts;
+
+pub(super) use self::conditions::entity_tag;
+use super::Server;
+use crate::host::Host;
+
+/// A file's modification time in Unix milliseconds, since `Last-Modified` has only seconds.
+const MODIFIED_MS: HeaderName = HeaderName::from_static("alcove-modified-ms");
+
+/// Whether a file is marked as a program, as `true` or `false`.
+const EXECUTABLE: HeaderName = HeaderName::from_static("alcove-executable");
+
+/// The first second of the year 10000, for which HTTP has no date.
+const END_OF_HTTP_DATES: u64 = 253_402_300_800;
+
+/// Whoever made an HTTP request, signed in.
+pub(super) struct Requester {
+    pub host: Host,
+    pub who: Who,
+    pub call: Call,
+}
+
+impl Server {
+    /// Signs in whoever made a request for content. Call it before any of the body is read.
+    pub(super) async fn requester(&self, request: &Parts) -> Result<Requester> {
+        let host = self.host.clone();
+        let who = self.identify_for_content(request).await?;
+        let caller = host
+            .caller_for(&who, "connect", &request.uri.path())
+            .await?;
+        let call = Call::new(caller, host.budget_for(&who));
+        Ok(Requester { host, who, call })
+    }
+}
+
+/// Returns `time` if HTTP has a date for it. The library that formats dates panics on any other.
+pub(super) fn within_http_dates(time: SystemTime) -> Option<SystemTime> {
+    let seconds = time.duration_since(UNIX_EPOCH).ok()?.as_secs();
+    (seconds < END_OF_HTTP_DATES).then_some(time)
+}

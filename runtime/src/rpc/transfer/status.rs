@@ -1,0 +1,41 @@
+//! The HTTP status that tells the truth about an error.
+
+use alcove_core::resource::{Error, ErrorKind, Reason};
+use axum::http::StatusCode;
+
+/// An error, and the status to answer it with.
+pub(in crate::rpc) struct Refusal {
+    pub status: StatusCode,
+    pub error: Error,
+}
+
+impl Refusal {
+    pub fn new(status: StatusCode, error: Error) -> Self {
+        Self { status, error }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::new(true_status(&error), error)
+    }
+}
+
+/// Returns the status for an error's reason, or else for its kind.
+pub(in crate::rpc) fn true_status(error: &Error) -> StatusCode {
+    match (error.reason(), error.kind()) {
+        (Some(Reason::Full | Reason::OverQuota), _) => StatusCode::INSUFFICIENT_STORAGE,
+        (Some(Reason::TooLarge), _) => StatusCode::PAYLOAD_TOO_LARGE,
+        (Some(Reason::Busy), _) => StatusCode::SERVICE_UNAVAILABLE,
+        (Some(Reason::TimedOut), _) => StatusCode::GATEWAY_TIMEOUT,
+        (Some(Reason::IsDirectory), _) => StatusCode::METHOD_NOT_ALLOWED,
+        (Some(Reason::NotEmpty), _) => StatusCode::CONFLICT,
+        (_, ErrorKind::SignIn) => StatusCode::UNAUTHORIZED,
+        (_, ErrorKind::Denied) => StatusCode::FORBIDDEN,
+        (_, ErrorKind::NotFound) => StatusCode::NOT_FOUND,
+        (_, ErrorKind::Exists | ErrorKind::Conflict) => StatusCode::CONFLICT,
+        (_, ErrorKind::Invalid) => StatusCode::BAD_REQUEST,
+        (_, ErrorKind::Unsupported) => StatusCode::METHOD_NOT_ALLOWED,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
