@@ -26,9 +26,10 @@ use rustix::io::{ReadWriteFlags, preadv2};
 use super::disk::FsContext;
 use super::locks::LockKey;
 use super::path::{Classification, Dir, FileId, Guard, Stat, View};
+use super::version::current_tick;
 
 /// The largest file that is read here. Copying more would keep other connections waiting.
-const MAX_INLINE_BYTES: u64 = 256 * 1024;
+pub(super) const MAX_INLINE_BYTES: u64 = 256 * 1024;
 
 /// The most local devices that are kept besides the newest, since every read searches the list.
 const MAX_DEVICES: usize = 64;
@@ -134,7 +135,8 @@ impl ReadHints {
         }
     }
 
-    fn is_local_device(&self, device: u64) -> bool {
+    /// Returns whether an earlier read has found `device` to be local.
+    pub fn is_local_device(&self, device: u64) -> bool {
         self.local_devices.load().contains(&device)
     }
 
@@ -158,21 +160,45 @@ impl ReadHints {
     }
 }
 
+/// A file that has been read, and is still open.
+struct CachedRead {
+    data: Reserved<Vec<u8>>,
+    file: File,
+    /// What the file was like just before the read.
+    stat: Stat,
+}
+
 /// Reads `path` without blocking, or returns `None` if the read needs a thread.
 pub(super) fn try_read(context: &FsContext, path: &Path) -> Option<Reserved<Vec<u8>>> {
+    Some(find_and_read(context, path)?.data)
+}
+
+/// Does what [`try_read`] does, and describes the very version that it read. A file that has
+/// changed within this tick of the clock needs a thread, on which its etag can be waited for.
+pub(super) fn try_read_version(
+    context: &FsContext,
+    path: &Path,
+) -> Option<(Reserved<Vec<u8>>, Stat)> {
+    let now = current_tick();
+    let CachedRead { data, file, stat } = find_and_read(context, path)?;
+    let is_one_version = stat.changed < now && Stat::cached(&file)?.is_same_version(&stat);
+    is_one_version.then_some((data, stat))
+}
+
+fn find_and_read(context: &FsContext, path: &Path) -> Option<CachedRead> {
     let Some(guard) = &context.view.guard else {
         let open = |flags| open_cached(CWD, path, flags, ResolveFlags::empty());
         return SmallFile::find(context, open)?.read(context);
     };
 
-    if let Some(data) = read_checked_file(context, path) {
-        return Some(data);
+    if let Some(read) = read_checked_file(context, path) {
+        return Some(read);
     }
     read_in_checked_directory(context, guard, path)
 }
 
 /// Reads `path` if it leads to the very file that was checked there, unchanged.
-fn read_checked_file(context: &FsContext, path: &Path) -> Option<Reserved<Vec<u8>>> {
+fn read_checked_file(context: &FsContext, path: &Path) -> Option<CachedRead> {
     let checked = *context.disk.read_hints.files.get(path)?;
 
     let open = |flags| open_cached(CWD, path, flags, ResolveFlags::NO_SYMLINKS);
@@ -189,7 +215,7 @@ fn read_in_checked_directory(
     context: &FsContext,
     guard: &Guard,
     path: &Path,
-) -> Option<Reserved<Vec<u8>>> {
+) -> Option<CachedRead> {
     let hints = &context.disk.read_hints;
     let parent_path = path.parent()?;
     let name = path.file_name()?;
@@ -241,7 +267,7 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
     }
 
     /// Reads the file, unless a writer has it locked or its path leads elsewhere by now.
-    fn read(&self, context: &FsContext) -> Option<Reserved<Vec<u8>>> {
+    fn read(&self, context: &FsContext) -> Option<CachedRead> {
         let lock = context.disk.locks.get(LockKey::Content(self.stat.id));
         let _guard = lock.try_read_owned().ok()?;
 
@@ -252,9 +278,14 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
         }
 
         let reservation = context.budget.try_reserve(opened.size as usize).ok()?;
-        Some(Reserved {
+        let data = Reserved {
             value: read_cached(&file, opened.size)?,
             reservation,
+        };
+        Some(CachedRead {
+            data,
+            file,
+            stat: opened,
         })
     }
 }

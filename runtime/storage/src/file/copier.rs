@@ -20,7 +20,7 @@ use super::journal::{Extent, NewBytes};
 use super::locks::{HeldLocks, LockMode};
 use super::path::{Cursor, Location, Stat, sync_data};
 use super::tree::TreeEntry;
-use super::write::allocate_blocks;
+use super::write::prepare_rewrite;
 
 /// The bits of a mode that give read, write and execute rights.
 const PERMISSION_BITS: u32 = 0o777;
@@ -111,12 +111,13 @@ impl<'a> Copier<'a> {
     ) -> io::Result<()> {
         // Either file may have changed during the wait for the locks, so both are measured again.
         let input_stat = Stat::of(input)?;
+        let output_stat = Stat::of(output)?;
         let extent = Extent {
             start: 0,
             end: input_stat.size,
-            old_size: output.metadata()?.len(),
+            old_size: output_stat.size,
         };
-        allocate_blocks(output, extent)?;
+        prepare_rewrite(&self.context.disk, output, output_stat.id, extent)?;
 
         let journal = &self.context.disk.journal;
         let new_bytes = NewBytes::InFile(source, &input_stat);
@@ -170,14 +171,20 @@ impl<'a> Copier<'a> {
     }
 
     /// Copies at most `size` bytes, so that the copy of a growing log has an end. A file in `/proc`
-    /// claims to be empty, so for a size of 0 the limit for a resource applies instead.
+    /// claims to be empty and may have no end, so it is refused past the limit for a resource.
     fn copy_bytes(&self, input: &File, size: u64, mut output: &File) -> io::Result<u64> {
-        let limit = if size > 0 {
-            size
-        } else {
-            self.context.disk.limits.resource.0
-        };
-        io::copy(&mut input.take(limit), &mut output)
+        if size > 0 {
+            return io::copy(&mut input.take(size), &mut output);
+        }
+
+        let limit = self.context.disk.limits.resource;
+        let copied = io::copy(&mut input.take(limit.0.saturating_add(1)), &mut output)?;
+        if copied > limit.0 {
+            return Err(io::Error::other(format!(
+                "its source gives no size, and has more than {limit} (limits.resource)"
+            )));
+        }
+        Ok(copied)
     }
 
     fn copy_attributes(&self, source: &Stat, target: impl AsFd) -> Result<(), Errno> {

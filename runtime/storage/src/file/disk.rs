@@ -10,6 +10,7 @@ use alcove_core::resource::{Call, Caller, ErrorKind, Limits, Result};
 use alcove_core::sync::{ConnectionBudget, FairSemaphore, Locks, blocking};
 
 use super::cached::ReadHints;
+use super::download::Overwrites;
 use super::journal::Journal;
 use super::locks::{Attempt, AttemptError, HeldLocks, LockKey, LockMode};
 use super::path::{Guard, Location, Stat, View};
@@ -30,6 +31,7 @@ pub(super) struct Disk {
     pub journal: Journal,
     pub locks: Arc<Locks<LockKey>>,
     pub read_hints: ReadHints,
+    pub overwrites: Overwrites,
     short_threads: FairSemaphore,
     long_threads: FairSemaphore,
     watch_threads: FairSemaphore,
@@ -40,7 +42,7 @@ pub(super) struct Disk {
 pub(super) enum WorkKind {
     /// Any call that is neither of the others.
     Short,
-    /// A copy, a move between filesystems, or the delete of a tree.
+    /// A copy, a move between filesystems, the delete of a tree, or the end of a large upload.
     Long,
     /// Starting, updating or ending a watch.
     Watch,
@@ -62,6 +64,7 @@ impl Disk {
             journal,
             locks: Arc::default(),
             read_hints: ReadHints::default(),
+            overwrites: Overwrites::default(),
             short_threads: threads(SHORT_THREADS),
             long_threads: threads(LONG_THREADS),
             watch_threads: threads(WATCH_THREADS),

@@ -6,15 +6,20 @@
 //! by the next start.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{Attributes, Error, Result};
 use rustix::fs::{AtFlags, Mode, fchmod};
 
+use super::attributes::apply_and_sync;
 use super::journal::{Journal, JournalEntry};
-use super::path::{Location, View};
+use super::path::{IfExists, Location, View};
 use super::tree::{for_each_directory, remove_tree};
+
+/// The mode of a new file, before the umask is applied.
+pub(super) const NEW_FILE_MODE: Mode = Mode::from_raw_mode(0o666);
 
 /// The name of every draft begins with this.
 const PREFIX: &str = ".alcove-";
@@ -59,7 +64,7 @@ impl Drafts {
         let name = format!("{}{:016x}", *PROCESS_PREFIX, fastrand::u64(..));
         let draft = target.substitute(name.into());
 
-        let path = draft.dir.path.join(&draft.name);
+        let path = draft.actual_path();
         self.journal_entry.record_draft(&path);
         if self.by_location.len() < MAX_OPEN_DRAFTS {
             self.by_location.push(draft.clone());
@@ -67,6 +72,11 @@ impl Drafts {
             self.by_path.push(path);
         }
         draft
+    }
+
+    /// Returns the entry that records the drafts, for a rewrite that reads from one of them.
+    pub fn journal_entry(&mut self) -> &mut JournalEntry {
+        &mut self.journal_entry
     }
 
     /// Says that every draft has been renamed, so that none is left to remove.
@@ -88,6 +98,38 @@ impl Drop for Drafts {
                 defer_removal(&mut self.journal_entry, &error);
             }
         }
+    }
+}
+
+/// A call's only draft, which is an open file.
+pub(super) struct DraftFile {
+    pub drafts: Drafts,
+    pub location: Location,
+    pub file: File,
+}
+
+impl DraftFile {
+    /// Creates an empty draft beside `target`.
+    pub fn create(journal: &Journal, target: &Location, mode: Mode) -> Result<Self> {
+        let mut drafts = Drafts::new(journal);
+        let location = drafts.add_beside(target);
+        let file = location.create_file(mode)?;
+        Ok(Self {
+            drafts,
+            location,
+            file,
+        })
+    }
+
+    /// Makes the draft the file `target`, durably. Fails if anything is there.
+    pub fn publish(self, target: &Location, attributes: Attributes) -> Result<File> {
+        apply_and_sync(&self.file, attributes).map_err(Error::at(&target.path))?;
+        self.location
+            .rename(target, IfExists::Fail)
+            .map_err(Error::at(&target.path))?;
+        self.drafts.mark_published();
+        target.dir.sync()?;
+        Ok(self.file)
     }
 }
 

@@ -46,7 +46,7 @@ pub(super) fn list(context: &FsContext, path: &Path) -> Result<Reserved<Vec<Entr
 
 /// Returns the kind of an entry. A link counts as its target, so that a dialog can enter a linked
 /// folder, and as a file if it leads nowhere.
-fn entry_kind(directory: &Dir, name: &OsStr, listed_type: FileType) -> Kind {
+pub(super) fn entry_kind(directory: &Dir, name: &OsStr, listed_type: FileType) -> Kind {
     let is_directory = match listed_type {
         FileType::Symlink | FileType::Unknown => match statat(directory, name, AtFlags::empty()) {
             Ok(target) => FileType::from_raw_mode(target.st_mode).is_dir(),

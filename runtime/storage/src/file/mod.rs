@@ -6,22 +6,29 @@
 //! - `disk` runs a call on a blocking thread, and `locks` orders the calls that touch the same
 //!   name or the same content.
 //! - `draft` and `journal` see to it that a failure or a kill leaves no change half made.
+//! - `version` sees to it that an etag names just one content.
 
+mod attributes;
 mod cached;
 mod copier;
 mod copy;
 mod delete;
 mod disk;
+mod download;
 mod draft;
 mod journal;
 mod list;
 mod locks;
 mod mkdir;
+mod page;
 mod path;
 mod read;
 mod rename;
 mod resolve;
+mod space;
 mod tree;
+mod upload;
+mod version;
 mod watch;
 mod write;
 
@@ -30,8 +37,8 @@ use std::sync::Arc;
 
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::{
-    Call, Content, Description, Error, Limits, Operation, Reply, Result, Scope, Store, Transfer,
-    Uri, Verb, Write,
+    Attributes, ByteRange, Call, Content, Description, Error, Limits, Operation, PageRequest,
+    Reply, Result, Scope, Store, Transfer, Upload, Uri, Verb, Write,
 };
 use alcove_core::sync::{Locks, Reserved, blocking};
 use async_trait::async_trait;
@@ -74,6 +81,7 @@ impl FileStore {
             title: Some("Files".into()),
             summary: Some("The filesystem of the machine that the host runs on.".into()),
             operations: OPERATIONS.into_iter().collect(),
+            keeps_attributes: true,
             ..Description::default()
         };
         let watcher = Watcher::new(limits.watched_directories);
@@ -105,6 +113,11 @@ impl FileStore {
         }))
     }
 
+    async fn download(&self, call: &Call, uri: &Uri, range: ByteRange) -> Result<Reply> {
+        let download = download::download(&self.context(call), uri.as_path(), range).await?;
+        Ok(Reply::Download(Box::new(download)))
+    }
+
     async fn list(&self, call: &Call, uri: &Uri) -> Result<Reply> {
         let path = uri.as_path().to_owned();
         let entries = self
@@ -114,6 +127,17 @@ impl FileStore {
             })
             .await?;
         Ok(Reply::Entries(entries))
+    }
+
+    async fn list_page(&self, call: &Call, uri: &Uri, request: PageRequest) -> Result<Reply> {
+        let path = uri.as_path().to_owned();
+        let page = self
+            .context(call)
+            .run(WorkKind::Short, move |context, _locks| {
+                Ok(page::list_page(context, &path, &request)?)
+            })
+            .await?;
+        Ok(Reply::Page(page))
     }
 
     async fn resolve(&self, call: &Call, uri: &Uri, follow_links: bool) -> Result<Reply> {
@@ -127,6 +151,17 @@ impl FileStore {
         Ok(Reply::Metadata(metadata))
     }
 
+    async fn space(&self, call: &Call, uri: &Uri) -> Result<Reply> {
+        let path = uri.as_path().to_owned();
+        let space = self
+            .context(call)
+            .run(WorkKind::Short, move |context, _locks| {
+                Ok(space::space(context, &path)?)
+            })
+            .await?;
+        Ok(Reply::Space(space))
+    }
+
     async fn watch(&self, call: &Call, scope: Arc<Scope>) -> Result<Reply> {
         let feed = FileFeed::open(self.context(call), self.watcher.clone(), scope).await?;
         Ok(Reply::Feed(Box::new(feed)))
@@ -138,7 +173,27 @@ impl FileStore {
         let path = uri.as_path().to_owned();
         self.context(call)
             .run(WorkKind::Short, move |context, locks| {
-                write::write(context, locks, &path, &mut write)
+                write::write(context, locks, &path, &mut write).map(drop)
+            })
+            .await?;
+        Ok(Reply::Done)
+    }
+
+    async fn upload(&self, call: &Call, uri: &Uri, upload: Upload) -> Result<Reply> {
+        let etag = upload::upload(&self.context(call), uri.as_path(), upload).await?;
+        Ok(Reply::Written { etag: Some(etag) })
+    }
+
+    async fn set_attributes(
+        &self,
+        call: &Call,
+        uri: &Uri,
+        attributes: Attributes,
+    ) -> Result<Reply> {
+        let path = uri.as_path().to_owned();
+        self.context(call)
+            .run(WorkKind::Short, move |context, locks| {
+                attributes::set_attributes(context, locks, &path, attributes)
             })
             .await?;
         Ok(Reply::Done)
@@ -208,10 +263,15 @@ impl Store for FileStore {
     async fn perform(&self, call: &Call, uri: &Uri, verb: Verb) -> Result<Reply> {
         match verb {
             Verb::Get => self.read(call, uri).await,
+            Verb::Download(range) => self.download(call, uri, range).await,
             Verb::List => self.list(call, uri).await,
+            Verb::ListPage(request) => self.list_page(call, uri, request).await,
             Verb::Resolve { follow_links } => self.resolve(call, uri, follow_links).await,
+            Verb::Space => self.space(call, uri).await,
             Verb::Watch(scope) => self.watch(call, scope).await,
             Verb::Put(write) => self.write(call, uri, write).await,
+            Verb::Upload(upload) => self.upload(call, uri, *upload).await,
+            Verb::SetAttributes(attributes) => self.set_attributes(call, uri, attributes).await,
             Verb::Delete { recursive } => self.delete(call, uri, recursive).await,
             Verb::Mkdir => self.mkdir(call, uri).await,
             Verb::Move(transfer) => self.rename(call, uri, &transfer).await,

@@ -19,30 +19,50 @@ use super::disk::{FsContext, WorkKind};
 use super::locks::{Attempt, HeldLocks, LockKey, LockMode};
 
 /// How a read on a blocking thread ended.
-enum ReadOutcome {
-    Done(Reserved<Vec<u8>>),
+pub(super) enum ReadOutcome<T> {
+    Done(T),
     /// The read must start again once this many bytes have been reserved.
     NeedsReservation(usize),
 }
 
 /// What a read has reserved before it goes to its thread.
 #[derive(Default)]
-struct Prepaid {
+pub(super) struct Prepaid {
     bytes: usize,
     reservation: Reservation,
+}
+
+/// A regular file that is open for reading, and whose content no call can change meanwhile.
+pub(super) struct LockedFile<'a> {
+    pub file: File,
+    /// The path as the caller spelled it.
+    pub path: &'a Path,
 }
 
 pub(super) async fn read(context: &FsContext, path: &Path) -> Result<Reserved<Vec<u8>>> {
     if let Some(data) = cached::try_read(context, path) {
         return Ok(data);
     }
+    with_locked_file(context, path, |context, locked, prepaid| {
+        read_locked(context, &locked, prepaid)
+    })
+    .await
+}
 
+/// Opens and locks the file at `path` on a blocking thread, and runs `read` there. It does so again
+/// if `read` has to wait for a reservation.
+pub(super) async fn with_locked_file<T, F>(context: &FsContext, path: &Path, read: F) -> Result<T>
+where
+    T: Send + 'static,
+    F: Fn(&FsContext, LockedFile, &mut Prepaid) -> Result<ReadOutcome<T>> + Copy + Send + 'static,
+{
     let mut prepaid = Prepaid::default();
     loop {
         let path = path.to_owned();
         let outcome = context
             .run(WorkKind::Short, move |context, locks| {
-                read_on_thread(context, locks, &path, &mut prepaid)
+                let locked = open_locked(context, locks, &path)?;
+                Ok(read(context, locked, &mut prepaid)?)
             })
             .await?;
 
@@ -56,12 +76,11 @@ pub(super) async fn read(context: &FsContext, path: &Path) -> Result<Reserved<Ve
     }
 }
 
-fn read_on_thread(
+fn open_locked<'a>(
     context: &FsContext,
     locks: &mut HeldLocks,
-    path: &Path,
-    prepaid: &mut Prepaid,
-) -> Attempt<ReadOutcome> {
+    path: &'a Path,
+) -> Attempt<LockedFile<'a>> {
     let (location, stat) = context.find(locks, path)?;
     if stat.kind.is_dir() {
         let message = format!("{} is a directory; list it instead", path.display());
@@ -75,16 +94,16 @@ fn read_on_thread(
     hints.record(&context.view, &location.dir, &file, &stat);
 
     locks.try_lock(LockKey::Content(stat.id), LockMode::Shared)?;
-    Ok(read_locked(context, file, path, prepaid)?)
+    Ok(LockedFile { file, path })
 }
 
 /// Reserves the bytes of a file whose content is locked, and reads them.
-fn read_locked(
+pub(super) fn read_locked(
     context: &FsContext,
-    file: File,
-    path: &Path,
+    locked: &LockedFile,
     prepaid: &mut Prepaid,
-) -> Result<ReadOutcome> {
+) -> Result<ReadOutcome<Reserved<Vec<u8>>>> {
+    let LockedFile { file, path } = locked;
     let limits = &context.disk.limits;
     let size = file.metadata().map_err(Error::at(path))?.len();
     limits.check_resource(path.display(), size)?;

@@ -1,22 +1,14 @@
 //! The verb `resolve`, which describes a file and gives out its etag.
 
 use std::path::Path;
-use std::thread;
-use std::time::Duration;
 
-use alcove_core::resource::{Kind, Metadata, Result, Uri};
+use alcove_core::resource::{Kind, Metadata, Uri};
 use rustix::fs::FileType;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::disk::FsContext;
 use super::locks::{Attempt, HeldLocks, LockKey, LockMode};
-use super::path::{Location, Stat, system_time};
-
-/// The pause between two checks of whether the kernel's coarse clock has ticked.
-const TICK_POLL_INTERVAL: Duration = Duration::from_millis(1);
-
-/// The most such pauses. The clock ticks at least every 10 ms, so these span a tick.
-const MAX_TICK_POLLS: u32 = 12;
+use super::path::{Stat, system_time};
+use super::version::TickWait;
 
 pub(super) fn resolve(
     context: &FsContext,
@@ -35,7 +27,7 @@ pub(super) fn resolve(
 
     if stat.kind.is_file() {
         locks.try_lock(LockKey::Content(stat.id), LockMode::Shared)?;
-        stat = stat_after_tick(&location)?;
+        stat = TickWait::default().stat(|| location.stat())?;
     }
     location.check_content(&stat)?;
 
@@ -43,23 +35,7 @@ pub(super) fn resolve(
     Ok(metadata(reported_path, &stat))
 }
 
-/// Describes a file once the clock tick of its last change is over.
-///
-/// Two writes within one tick of the kernel's clock can get the same times. An etag that is given
-/// out only after the tick is sure to be altered by any later change.
-fn stat_after_tick(location: &Location) -> Result<Stat> {
-    for _ in 0..MAX_TICK_POLLS {
-        let now = clock_gettime(ClockId::RealtimeCoarse);
-        let stat = location.stat()?;
-        if stat.changed < now {
-            return Ok(stat);
-        }
-        thread::sleep(TICK_POLL_INTERVAL);
-    }
-    location.stat()
-}
-
-fn metadata(path: &Path, stat: &Stat) -> Metadata {
+pub(super) fn metadata(path: &Path, stat: &Stat) -> Metadata {
     let kind = match stat.kind {
         FileType::Directory => Kind::Directory,
         FileType::Symlink => Kind::Symlink,
@@ -72,6 +48,7 @@ fn metadata(path: &Path, stat: &Stat) -> Metadata {
     if kind != Kind::Directory {
         metadata.size = Some(stat.size);
         metadata.etag = Some(stat.etag());
+        metadata.executable = stat.is_executable();
     }
     metadata
 }

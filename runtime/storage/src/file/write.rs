@@ -10,32 +10,31 @@
 //! 2. Record the change in the journal, so that the next start can finish it after a kill.
 //! 3. Write the part that grows the file, then the part that replaces old bytes, and then cut off
 //!    what is left over.
-//! 4. Sync the file, and only then remove the journal's entry.
+//! 4. Set the attributes and sync the file, and only then remove the journal's entry.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use alcove_core::resource::{Error, ErrorKind, Result, Write, WriteMode};
-use rustix::fs::{FallocateFlags, Mode, OFlags, fallocate};
+use alcove_core::resource::{Error, ErrorKind, Reason, Result, Write, WriteMode};
+use rustix::fs::{FallocateFlags, OFlags, fallocate};
 use rustix::io::Errno;
 
-use super::disk::FsContext;
-use super::draft::Drafts;
+use super::attributes::{apply_and_sync, check_settable};
+use super::disk::{Disk, FsContext};
+use super::draft::{DraftFile, NEW_FILE_MODE};
 use super::journal::{Extent, NewBytes};
 use super::locks::{Attempt, HeldLocks, LockKey, LockMode};
-use super::path::{IfExists, Location, Stat, sync_data};
+use super::path::{FileId, Location, Stat};
 
-/// The mode of a new file, before the umask is applied.
-const NEW_FILE_MODE: Mode = Mode::from_raw_mode(0o666);
-
+/// Carries out `write`, and returns the file that it wrote.
 pub(super) fn write(
     context: &FsContext,
     locks: &mut HeldLocks,
     path: &Path,
     write: &mut Write,
-) -> Attempt<()> {
+) -> Attempt<File> {
     let location = context.view.locate(path)?;
     locks.try_lock(LockKey::name(&location), LockMode::Exclusive)?;
 
@@ -43,8 +42,8 @@ pub(super) fn write(
         Some(stat) => stat,
         None => {
             write.check(path.display(), None)?;
-            match create(context, &location, &write.data) {
-                Ok(()) => return Ok(()),
+            match create(context, &location, write) {
+                Ok(file) => return Ok(file),
                 // Another program made the file first, so the write goes to that one.
                 Err(error) if error.is(ErrorKind::Exists) && !write.create_only => {
                     location.stat()?
@@ -60,7 +59,8 @@ pub(super) fn write(
 
     let (file, stat) = location.open_file(open_flags(write))?;
     locks.try_lock(LockKey::Content(stat.id), LockMode::Exclusive)?;
-    Ok(write_in_place(context, &location, &file, write)?)
+    write_in_place(context, &location, &file, write)?;
+    Ok(file)
 }
 
 /// Returns the access that `write` needs to a file that exists.
@@ -75,20 +75,13 @@ fn open_flags(write: &Write) -> OFlags {
 }
 
 /// Makes a file with its content, or leaves nothing.
-fn create(context: &FsContext, target: &Location, data: &[u8]) -> Result<()> {
-    let at_target = Error::at::<io::Error>(&target.path);
-    let mut drafts = Drafts::new(&context.disk.journal);
-    let draft = drafts.add_beside(target);
-
-    let file = draft.create_file(NEW_FILE_MODE)?;
-    file.write_all_at(data, 0).map_err(&at_target)?;
-    sync_data(&file).map_err(&at_target)?;
-
+fn create(context: &FsContext, target: &Location, write: &Write) -> Result<File> {
+    let draft = DraftFile::create(&context.disk.journal, target, NEW_FILE_MODE)?;
     draft
-        .rename(target, IfExists::Fail)
+        .file
+        .write_all_at(&write.data, 0)
         .map_err(Error::at(&target.path))?;
-    drafts.mark_published();
-    target.dir.sync()
+    draft.publish(target, write.attributes)
 }
 
 /// Changes a file whose content is locked, in the steps that the module's header gives.
@@ -104,6 +97,7 @@ fn write_in_place(
     let path = &target.path;
     let old = Stat::of(file).map_err(Error::at(path))?;
     write.check(path.display(), Some(&old.etag()))?;
+    check_settable(file, &old, write.attributes, path)?;
 
     let kept = write.kept(old.size);
     let extent = Extent {
@@ -111,9 +105,9 @@ fn write_in_place(
         end: kept.before + write.data.len() as u64 + kept.after,
         old_size: old.size,
     };
-    disk.limits.check_resource(path.display(), extent.end)?;
 
     // The old bytes that follow the new ones have to move, so they are written again with them.
+    check_tail(disk, path, kept.after)?;
     let _tail_reservation = context.budget.try_reserve(kept.after as usize)?;
     let data = &mut write.data;
     let tail_start = data.len();
@@ -121,16 +115,46 @@ fn write_in_place(
     file.read_exact_at(&mut data[tail_start..], kept.before)
         .map_err(Error::at(path))?;
 
-    allocate_blocks(file, extent).map_err(Error::at(path))?;
+    prepare_rewrite(disk, file, old.id, extent).map_err(Error::at(path))?;
     let new_bytes = NewBytes::InMemory(data);
     let _journal_entry = disk.journal.record_rewrite(target, extent, new_bytes);
     write_extent(file, data, extent).map_err(Error::at(path))?;
-    sync_data(file).map_err(Error::at(path))
+    apply_and_sync(file, write.attributes).map_err(Error::at(path))
+}
+
+/// Refuses an insertion that would have to hold more old bytes in memory than the limit allows.
+fn check_tail(disk: &Disk, path: &Path, tail_bytes: u64) -> Result<()> {
+    let limit = disk.limits.resource;
+    if tail_bytes <= limit.0 {
+        return Ok(());
+    }
+
+    let error = Error::invalid(format!(
+        "{} is too large for an insertion there: {tail_bytes} bytes would have to move, \
+         and the limit is {limit} (limits.resource)",
+        path.display()
+    ));
+    Err(error.with_reason(Reason::TooLarge))
+}
+
+/// Does what must precede any change in place to a file whose content is locked. It claims the
+/// blocks, and fails the file's downloads unless the change only appends.
+pub(super) fn prepare_rewrite(
+    disk: &Disk,
+    file: &File,
+    id: FileId,
+    extent: Extent,
+) -> io::Result<()> {
+    allocate_blocks(file, extent)?;
+    if extent.start < extent.old_size {
+        disk.overwrites.announce(id);
+    }
+    Ok(())
 }
 
 /// Claims the disk blocks of `extent` without changing a byte, where the filesystem can. It fails
 /// only if there is no room.
-pub(super) fn allocate_blocks(file: &File, extent: Extent) -> io::Result<()> {
+fn allocate_blocks(file: &File, extent: Extent) -> io::Result<()> {
     let length = extent.end - extent.start;
     let allocate = |flags| fallocate(file, flags, extent.start, length);
 

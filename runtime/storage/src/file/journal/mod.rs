@@ -14,11 +14,12 @@
 mod extent;
 mod rewrite;
 
+use std::env;
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 
 use alcove_core::resource::{Error, ErrorKind, Result, Uri};
 use serde::{Deserialize, Serialize};
@@ -47,8 +48,8 @@ pub(super) struct Journal {
 enum Record {
     /// The URI of a draft, which is to be removed.
     Draft(String),
-    /// A change in place, which is to be finished. It is the only record of its entry, and the
-    /// bytes after its line belong to it.
+    /// A change in place, which is to be finished. It is the last record of its entry, and the
+    /// bytes after its line belong to it. It may read from a draft of the same entry.
     Rewrite(Rewrite),
 }
 
@@ -62,6 +63,8 @@ pub(super) struct JournalEntry {
 struct LockedFile {
     file: File,
     path: PathBuf,
+    /// The length of the records of drafts, with which the file begins.
+    drafts_length: u64,
 }
 
 impl Journal {
@@ -71,6 +74,17 @@ impl Journal {
             recover_all(directory);
         }
         Self { directory }
+    }
+
+    /// Returns a directory for a draft that cannot be made beside its target.
+    pub fn scratch_directory(&self) -> io::Result<PathBuf> {
+        match &self.directory {
+            Some(directory) => {
+                create_directory(directory)?;
+                path::absolute(directory)
+            }
+            None => path::absolute(env::temp_dir()),
+        }
     }
 
     /// Creates an entry for one call.
@@ -98,35 +112,62 @@ impl LockedFile {
         let file = match File::create_new(&path) {
             Ok(file) => file,
             Err(_) => {
-                DirBuilder::new()
-                    .recursive(true)
-                    .mode(0o700)
-                    .create(directory)?;
+                create_directory(directory)?;
                 File::create_new(&path)?
             }
         };
 
         file.lock()?;
-        Ok(Self { file, path })
+        Ok(Self {
+            file,
+            path,
+            drafts_length: 0,
+        })
     }
 
-    /// Writes `record` as one line, and then the parts of `body`.
-    fn append(&self, record: &Record, body: &[&[u8]]) -> io::Result<()> {
-        let mut writer = BufWriter::new(&self.file);
-        serde_json::to_writer(&mut writer, record)?;
-        writer.write_all(b"\n")?;
-        for part in body {
-            writer.write_all(part)?;
+    /// Writes `record` as one line, and then whatever `write_body` writes.
+    fn append(
+        &mut self,
+        record: &Record,
+        write_body: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        if let Record::Draft(_) = record {
+            self.drafts_length += line.len() as u64;
         }
+
+        let mut writer = BufWriter::new(&self.file);
+        writer.write_all(&line)?;
+        write_body(&mut writer)?;
         writer.flush()
     }
+}
+
+/// Makes the journal's directory if it is missing.
+fn create_directory(directory: &Path) -> io::Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(directory)
 }
 
 impl JournalEntry {
     /// Records that a draft is about to be made at `path`.
     pub fn record_draft(&mut self, path: &Path) {
         let uri = Uri::of_file(path).to_string();
-        self.append(&Record::Draft(uri), &[]);
+        self.append(&Record::Draft(uri), |_| Ok(()));
+    }
+
+    /// Takes back the record of a rewrite that has ended, and keeps those of the drafts. This must
+    /// precede the removal of a draft that the rewrite reads from.
+    pub fn withdraw_rewrite(&mut self) {
+        if let Some(locked) = &self.locked
+            && let Err(error) = locked.file.set_len(locked.drafts_length)
+        {
+            warn_unprotected(&error);
+            *self = Self::default();
+        }
     }
 
     /// Unlocks the entry without removing it, so that the next start acts on it.
@@ -135,11 +176,15 @@ impl JournalEntry {
     }
 
     /// Appends a record. If that fails, the whole entry is removed and records nothing more.
-    fn append(&mut self, record: &Record, body: &[&[u8]]) {
-        let Some(locked) = &self.locked else {
+    fn append(
+        &mut self,
+        record: &Record,
+        write_body: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) {
+        let Some(locked) = &mut self.locked else {
             return;
         };
-        if let Err(error) = locked.append(record, body) {
+        if let Err(error) = locked.append(record, write_body) {
             warn_unprotected(&error);
             *self = Self::default();
         }
@@ -213,6 +258,8 @@ fn recover(path: &Path) -> Result<()> {
     }
 
     let mut reader = BufReader::new(&file);
+    let mut drafts = Vec::new();
+    let mut drafts_length = 0;
     loop {
         let mut line = Vec::new();
         reader
@@ -224,14 +271,23 @@ fn recover(path: &Path) -> Result<()> {
         }
 
         match parse_record(&line)? {
-            Record::Draft(uri) => remove_draft_at(Uri::parse(&uri)?.as_path())?,
+            Record::Draft(uri) => {
+                drafts.push(Uri::parse(&uri)?);
+                drafts_length += line.len() as u64;
+            }
             Record::Rewrite(rewrite) => {
-                rewrite.finish(&file, line.len() as u64)?;
+                rewrite.finish(&file, drafts_length + line.len() as u64)?;
+                // After another kill, the rewrite must not look for a draft that has gone.
+                let writable = File::options().write(true).open(path);
+                let _ = writable.and_then(|file| file.set_len(drafts_length));
                 break;
             }
         }
     }
 
+    for draft in drafts {
+        remove_draft_at(draft.as_path())?;
+    }
     fs::remove_file(path).map_err(Error::at(path))
 }
 

@@ -1,14 +1,14 @@
 //! Records a change in place, and finishes one that a kill has cut off.
 //!
 //! After its line of JSON, the entry holds a checksum of each old block that is to be replaced, and
-//! then the new bytes. For a copy, it names the source file instead of holding the bytes.
+//! then the new bytes. For a copy or an upload, it names the source file instead of holding them.
 //!
 //! Recovery compares each block of the target with both. It finishes the change only if every block
 //! is still old or already new, and the change has visibly begun: a block is new, or the size has
 //! changed. So nothing that another program wrote while the daemon was away is overwritten.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -27,7 +27,7 @@ const CHECKSUM_BYTES: usize = 4;
 pub(in crate::file) enum NewBytes<'a> {
     /// The data of a write, which goes into the entry.
     InMemory(&'a [u8]),
-    /// The source of a copy, which may be far too large for the journal.
+    /// The source of a copy or the draft of an upload, which may be far too large for the journal.
     InFile(&'a Location, &'a Stat),
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Rewrite {
     source: Option<Source>,
 }
 
-/// The file that a copy reads. The names of its fields are part of the journal's format.
+/// The file that has the new bytes. The names of its fields are part of the journal's format.
 #[derive(Serialize, Deserialize)]
 struct Source {
     /// The URI of the file, by its real path.
@@ -78,14 +78,18 @@ impl Journal {
         extent: Extent,
         new_bytes: NewBytes,
     ) -> JournalEntry {
-        if self.directory.is_none() || extent.is_atomic() {
+        if extent.is_atomic() {
             return JournalEntry::default();
         }
-        // A file that cannot be read back, such as one in `/sys`, could not be checked later.
-        let Some(checksums) = read_checksums(target, extent.replaced()) else {
-            return JournalEntry::default();
-        };
+        let mut entry = self.begin();
+        entry.record_rewrite(target, extent, new_bytes);
+        entry
+    }
+}
 
+impl JournalEntry {
+    /// Records a change that is about to be made to `target`. No record may follow it.
+    pub fn record_rewrite(&mut self, target: &Location, extent: Extent, new_bytes: NewBytes) {
         let mut rewrite = Rewrite {
             file: Uri::of_file(&target.path).to_string(),
             extent,
@@ -97,26 +101,48 @@ impl Journal {
             NewBytes::InFile(location, stat) => rewrite.source = Some(Source::new(location, stat)),
         }
 
-        let mut entry = self.begin();
-        entry.append(&Record::Rewrite(rewrite), &[&checksums, data]);
-        entry
+        self.append(&Record::Rewrite(rewrite), |entry| {
+            match write_checksums(target, extent.replaced(), entry) {
+                Ok(()) => entry.write_all(data),
+                // A file that cannot be read back, such as one in `/sys`, could not be checked
+                // later. Its record stays incomplete, and so recovery ignores it.
+                Err(ChecksumError::UnreadableTarget) => Ok(()),
+                Err(ChecksumError::Entry(error)) => Err(error),
+            }
+        });
     }
 }
 
-/// Returns the checksums of the blocks in `range` of `target`, or `None` if it cannot be read.
-fn read_checksums(target: &Location, range: Range<u64>) -> Option<Vec<u8>> {
-    if range.is_empty() {
-        return Some(Vec::new());
-    }
-    let (file, _) = target.open_file(OFlags::RDONLY).ok()?;
-    let mut reader = BlockReader::new(&file, range.start).ok()?;
+/// Why the checksums of a file's old blocks were not all written.
+enum ChecksumError {
+    UnreadableTarget,
+    Entry(io::Error),
+}
 
-    let mut checksums = Vec::new();
-    for length in block_lengths(range) {
-        let block = reader.read(length).ok()?;
-        checksums.extend(checksum(block));
+/// Writes the checksums of the blocks in `range` of `target`. They are not gathered first, since
+/// memory must not grow with the file.
+fn write_checksums(
+    target: &Location,
+    range: Range<u64>,
+    entry: &mut dyn Write,
+) -> Result<(), ChecksumError> {
+    if range.is_empty() {
+        return Ok(());
     }
-    Some(checksums)
+    let opened = target.open_file(OFlags::RDONLY);
+    let (file, _) = opened.or(Err(ChecksumError::UnreadableTarget))?;
+    let reader = BlockReader::new(&file, range.start);
+    let mut reader = reader.or(Err(ChecksumError::UnreadableTarget))?;
+
+    for length in block_lengths(range) {
+        let block = reader
+            .read(length)
+            .or(Err(ChecksumError::UnreadableTarget))?;
+        entry
+            .write_all(&checksum(block))
+            .map_err(ChecksumError::Entry)?;
+    }
+    Ok(())
 }
 
 fn checksum(block: &[u8]) -> [u8; CHECKSUM_BYTES] {
@@ -244,7 +270,7 @@ impl Rewrite {
 impl Source {
     fn new(location: &Location, stat: &Stat) -> Self {
         Self {
-            file: Uri::of_file(&location.path).to_string(),
+            file: Uri::of_file(&location.actual_path()).to_string(),
             etag: stat.etag(),
         }
     }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,14 @@ pub(in crate::file) struct Dir {
     /// This is `None` for the operator, to whom nothing is closed.
     pub(super) guard: Option<Arc<Guard>>,
     pub classification: Classification,
+}
+
+/// An entry of a directory, as the kernel lists it.
+pub(in crate::file) struct ListedEntry<'a> {
+    pub name: &'a OsStr,
+    pub kind: FileType,
+    /// The offset to seek to for the entries after this one.
+    pub next_offset: u64,
 }
 
 impl AsFd for Dir {
@@ -123,17 +132,42 @@ impl Dir {
         &self,
         mut on_entry: impl FnMut(&OsStr, FileType) -> Result<()>,
     ) -> Result<()> {
+        self.scan(|entry| on_entry(entry.name, entry.kind).map(ControlFlow::Continue))
+    }
+
+    /// Does what [`Self::for_each_entry`] does, from the descriptor's offset on, until `on_entry`
+    /// breaks off.
+    pub fn scan(
+        &self,
+        mut on_entry: impl FnMut(ListedEntry) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
         let mut buffer = vec![MaybeUninit::uninit(); LISTING_BUFFER_BYTES];
         let mut entries = RawDir::new(self, &mut buffer);
 
         while let Some(entry) = entries.next() {
             let entry = entry.map_err(Error::at(&self.path))?;
             let name = entry.file_name().to_bytes();
-            if !matches!(name, b"." | b"..") {
-                on_entry(OsStr::from_bytes(name), entry.file_type())?;
+            if matches!(name, b"." | b"..") {
+                continue;
+            }
+
+            let listed = ListedEntry {
+                name: OsStr::from_bytes(name),
+                kind: entry.file_type(),
+                next_offset: entry.next_entry_cookie(),
+            };
+            if on_entry(listed)?.is_break() {
+                break;
             }
         }
         Ok(())
+    }
+
+    /// Creates a file that has no name until [`Location::link_to`] gives it one. Not every
+    /// filesystem can.
+    pub fn create_unnamed_file(&self, mode: Mode) -> Result<File, Errno> {
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        Ok(openat(self, ".", flags, mode)?.into())
     }
 
     /// Returns whether an entry is a directory. The kernel is asked only if the listing gave no
@@ -166,7 +200,16 @@ pub(in crate::file) fn check_depth(directory: &Path) -> Result<()> {
 
 /// Makes the data of `file` durable, where its filesystem can.
 pub(in crate::file) fn sync_data(file: &File) -> io::Result<()> {
-    match file.sync_data() {
+    ignore_unsyncable(file.sync_data())
+}
+
+/// Makes both the data and the attributes of `file` durable, where its filesystem can.
+pub(in crate::file) fn sync_all(file: &File) -> io::Result<()> {
+    ignore_unsyncable(file.sync_all())
+}
+
+fn ignore_unsyncable(result: io::Result<()>) -> io::Result<()> {
+    match result {
         // A filesystem such as `/proc` has nothing to sync.
         Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
         result => result,

@@ -7,13 +7,15 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use alcove_core::resource::{Error, Reason, Result};
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, mkdirat, openat, readlinkat, unlinkat};
+use rustix::fs::{
+    AtFlags, CWD, FileType, Mode, OFlags, linkat, mkdirat, openat, readlinkat, unlinkat,
+};
 use rustix::io::Errno;
 
 use super::dir::LOOKUP_ONLY;
@@ -47,6 +49,11 @@ impl Location {
             name,
             ..self.clone()
         }
+    }
+
+    /// Returns the path of this very name, which for a substitute is not [`Self::path`].
+    pub fn actual_path(&self) -> PathBuf {
+        self.dir.path.join(&self.name)
     }
 
     /// Returns the operating system's error as an error about this path.
@@ -157,10 +164,17 @@ impl Location {
         Ok((opened.descriptor.into(), opened.stat))
     }
 
-    /// Creates a file and opens it for writing. Fails if anything is here.
+    /// Creates a file and opens it to write and to read. Fails if anything is here.
     pub fn create_file(&self, mode: Mode) -> Result<File> {
-        let opened = self.open(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?;
+        let opened = self.open(OFlags::RDWR | OFlags::CREATE | OFlags::EXCL, mode)?;
         Ok(opened.descriptor.into())
+    }
+
+    /// Gives this name to a file from [`Dir::create_unnamed_file`]. Fails if anything is here.
+    pub fn link_to(&self, file: &File) -> Result<(), Errno> {
+        // Before Linux 6.10, only root may link a descriptor without the help of `/proc`.
+        let source = format!("/proc/self/fd/{}", file.as_raw_fd());
+        linkat(CWD, source, &self.dir, &self.name, AtFlags::SYMLINK_FOLLOW)
     }
 
     pub fn create_directory(&self, mode: Mode) -> Result<()> {

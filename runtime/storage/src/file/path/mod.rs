@@ -18,7 +18,7 @@ mod stat;
 mod view;
 
 pub(super) use self::cursor::Cursor;
-pub(super) use self::dir::{Dir, check_depth, sync_data};
+pub(super) use self::dir::{Dir, check_depth, sync_all, sync_data};
 pub(super) use self::guard::{Classification, Guard};
 pub(super) use self::location::Location;
 pub(super) use self::rename::IfExists;

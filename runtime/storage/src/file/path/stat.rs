@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{AtFlags, FileType, StatxFlags, StatxTimestamp, Timespec, makedev, statx};
+use rustix::fs::{AtFlags, FileType, Mode, StatxFlags, StatxTimestamp, Timespec, makedev, statx};
 use rustix::io::Errno;
 
 /// The identity of a file, which all of its names share.
@@ -77,6 +77,20 @@ impl Stat {
             changed: timespec(raw.stx_ctime),
             created: has_birth_time.then_some(timespec(raw.stx_btime)),
         })
+    }
+
+    /// Returns whether this is a file that is marked as a program. As in git, its owner's bit
+    /// decides.
+    pub fn is_executable(&self) -> bool {
+        self.kind.is_file() && self.mode & Mode::XUSR.bits() != 0
+    }
+
+    /// Returns whether `other` has the same etag.
+    pub fn is_same_version(&self, other: &Self) -> bool {
+        self.id == other.id
+            && self.size == other.size
+            && self.modified == other.modified
+            && self.changed == other.changed
     }
 
     /// Returns the etag of this version of the file. It includes the change time because, unlike
