@@ -111,6 +111,9 @@ pub struct Metadata {
     /// A version tag, which must change whenever the content may have changed. Without one, a write
     /// cannot use `ifMatch`.
     pub etag: Option<String>,
+    /// Whether it is a file that is marked as a program. A resolve reports this only if the
+    /// provider exports [`SetAttributes`](crate::streaming::SetAttributes).
+    pub executable: bool,
 }
 
 impl Metadata {
@@ -124,6 +127,7 @@ impl Metadata {
             created: None,
             content_type: None,
             etag: None,
+            executable: false,
         }
     }
 

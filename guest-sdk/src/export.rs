@@ -14,7 +14,8 @@
 /// ```
 ///
 /// The build fails if the list lacks `Read`, or names a trait that the type does not implement.
-/// Each instance creates its provider with `Default`, at its first call.
+/// A trait of [`streaming`](crate::streaming) is listed by its bare name, beside the trait that it
+/// extends. Each instance creates its provider with `Default`, at its first call.
 ///
 /// The declaration follows the `;`. Its parts are optional, and come in this order:
 ///
@@ -43,64 +44,73 @@ macro_rules! export {
                 }
             }
 
-            assert!(
-                $($crate::export!(@is_read $operation))||+,
-                "every provider must export Read"
-            );
+            $crate::abi::check_exports(&[$(stringify!($operation)),+]);
             $($crate::export!(@operation $operation AlcoveExport);)+
             $crate::export!(@declare ["version = 1\n"] $($($declaration)*)?);
         };
     };
 
-    (@is_read Read) => { true };
-    (@is_read $other:ident) => { false };
-
     // `@operation` maps a trait to its module in `abi::exports` and to that module's export macro.
     (@operation Read $type:ident) => {
-        $crate::export!(@link Read reader export_reader $type)
+        $crate::export!(@link Read, reader export_reader $type)
     };
     (@operation List $type:ident) => {
-        $crate::export!(@link List lister export_lister $type)
+        $crate::export!(@link List, lister export_lister $type)
     };
     (@operation Resolve $type:ident) => {
-        $crate::export!(@link Resolve resolver export_resolver $type)
+        $crate::export!(@link Resolve, resolver export_resolver $type)
     };
     (@operation Write $type:ident) => {
-        $crate::export!(@link Write writer export_writer $type)
+        $crate::export!(@link Write, writer export_writer $type)
     };
     (@operation Delete $type:ident) => {
-        $crate::export!(@link Delete deleter export_deleter $type)
+        $crate::export!(@link Delete, deleter export_deleter $type)
     };
     (@operation Mkdir $type:ident) => {
-        $crate::export!(@link Mkdir directory_maker export_maker $type)
+        $crate::export!(@link Mkdir, directory_maker export_maker $type)
     };
     (@operation MoveTo $type:ident) => {
-        $crate::export!(@link MoveTo mover export_mover $type)
+        $crate::export!(@link MoveTo, mover export_mover $type)
     };
     (@operation CopyTo $type:ident) => {
-        $crate::export!(@link CopyTo copier export_copier $type)
+        $crate::export!(@link CopyTo, copier export_copier $type)
     };
     (@operation Describe $type:ident) => {
-        $crate::export!(@link Describe describer export_describer $type)
+        $crate::export!(@link Describe, describer export_describer $type)
     };
     (@operation Authorize $type:ident) => {
-        $crate::export!(@link Authorize authorizer export_authorizer $type)
+        $crate::export!(@link Authorize, authorizer export_authorizer $type)
     };
     (@operation Watch $type:ident) => {
-        $crate::export!(@link Watch watcher export_watcher $type)
+        $crate::export!(@link Watch, watcher export_watcher $type)
+    };
+    (@operation ReadRange $type:ident) => {
+        $crate::export!(@link streaming::ReadRange, range_reader export_range_reader $type)
+    };
+    (@operation WriteStream $type:ident) => {
+        $crate::export!(@link streaming::WriteStream, stream_writer export_stream_writer $type)
+    };
+    (@operation ListPage $type:ident) => {
+        $crate::export!(@link streaming::ListPage, page_lister export_page_lister $type)
+    };
+    (@operation SetAttributes $type:ident) => {
+        $crate::export!(@link streaming::SetAttributes, attribute_keeper export_attribute_keeper $type)
+    };
+    (@operation ReportSpace $type:ident) => {
+        $crate::export!(@link streaming::ReportSpace, space_reporter export_space_reporter $type)
     };
     (@operation $other:ident $type:ident) => {
         compile_error!(concat!(
             stringify!($other),
             " is none of Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, \
-             Authorize and Watch"
+             Authorize, Watch, ReadRange, WriteStream, ListPage, SetAttributes and ReportSpace"
         ))
     };
 
     // `@link` exports one interface.
-    (@link $trait:ident $module:ident $macro:ident $type:ident) => {{
+    (@link $($trait:ident)::+, $module:ident $macro:ident $type:ident) => {{
         // A native build exports nothing, so it needs this bound to find a missing implementation.
-        const fn implements<E: $crate::abi::Export<Provider: $crate::$trait>>() {}
+        const fn implements<E: $crate::abi::Export<Provider: $crate::$($trait)::+>>() {}
         implements::<$type>();
 
         #[cfg(target_arch = "wasm32")]

@@ -1,7 +1,7 @@
 //! Write an Alcove provider: a WASI component that serves a URI scheme.
 //!
 //! Implement a trait for each operation, and list those traits in [`export!`]. Only [`Read`] is
-//! required.
+//! required. The traits for large files and large directories are in [`streaming`].
 //!
 //! ```
 //! use alcove_guest::{Caller, Content, Read, Result, Uri};
@@ -52,6 +52,7 @@ mod operations;
 pub mod poll;
 #[cfg(feature = "records")]
 pub mod records;
+pub mod streaming;
 pub mod testing;
 mod uri;
 

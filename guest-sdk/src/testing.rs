@@ -6,7 +6,12 @@ use std::cell::RefCell;
 use std::mem;
 
 use crate::caller::MockCaller;
-use crate::{Caller, Change};
+use crate::streaming::{Body, ByteRange, Destination, ReadRange, Upload, WriteStream};
+use crate::{Caller, Change, Error, Result, Uri};
+
+/// The size of the chunks that [`write_streamed`] sends. It is smaller than the host's, so that a
+/// test of several chunks needs little data.
+const MOCK_CHUNK_BYTES: usize = 4096;
 
 /// The state behind [`config`](crate::config) and [`announce`](crate::announce) in a native test.
 pub(crate) struct MockHost {
@@ -54,4 +59,74 @@ pub fn set_config(json: &str) {
 /// Removes and returns the changes that were announced since the last call of this function.
 pub fn announced() -> Vec<Change> {
     with_mock_host(|mock| mem::take(&mut mock.announced))
+}
+
+/// Reads all of `range` as the host does, by asking again for whatever a part leaves out.
+///
+/// Fails if the metadata changes between two parts, or a part runs past the range.
+pub fn read_streamed(
+    provider: &mut impl ReadRange,
+    caller: &Caller,
+    uri: &Uri,
+    range: ByteRange,
+) -> Result<Vec<u8>> {
+    let mut part = provider.read_range(caller, uri, range)?;
+    let metadata = part.metadata.clone();
+    let wanted = range.within(metadata.size.unwrap_or(u64::MAX));
+
+    let mut content = Vec::new();
+    loop {
+        let Body::Bytes(data) = part.body else {
+            return Err(Error::unsupported("only the host can read a source"));
+        };
+        content.extend_from_slice(&data);
+
+        let Some(missing) = (wanted.end - wanted.start).checked_sub(content.len() as u64) else {
+            return Err(Error::other("a part runs past the range"));
+        };
+        if missing == 0 || data.is_empty() {
+            return Ok(content);
+        }
+
+        let rest = ByteRange::new(wanted.end - missing, missing);
+        part = provider.read_range(caller, uri, rest)?;
+        if part.metadata != metadata {
+            return Err(Error::conflict("the resource changed during the read"));
+        }
+    }
+}
+
+/// Uploads `content` as the host does, and returns the new etag.
+///
+/// A draft gets chunks of 4 KiB, and is aborted if one of them or the commit is refused.
+pub fn write_streamed(
+    provider: &mut impl WriteStream,
+    caller: &Caller,
+    uri: &Uri,
+    upload: &Upload,
+    content: &[u8],
+) -> Result<Option<String>> {
+    match provider.begin_upload(caller, uri, upload)?.0 {
+        Destination::Draft(draft) => send_chunks(provider, caller, &draft, content)
+            .and_then(|()| provider.commit_upload(caller, &draft, uri, upload))
+            .inspect_err(|_| provider.abort_upload(caller, &draft)),
+        #[cfg(all(feature = "files-client", not(target_arch = "wasm32")))]
+        Destination::Sink(sink) => Ok(Some(sink.fill(content)?)),
+        #[cfg(all(feature = "files-client", target_arch = "wasm32"))]
+        Destination::Sink(_) => Err(Error::unsupported("only the host can fill a sink")),
+    }
+}
+
+fn send_chunks(
+    provider: &mut impl WriteStream,
+    caller: &Caller,
+    draft: &str,
+    content: &[u8],
+) -> Result<()> {
+    let mut offset = 0;
+    for chunk in content.chunks(MOCK_CHUNK_BYTES) {
+        provider.write_chunk(caller, draft, offset, chunk.to_vec())?;
+        offset += chunk.len() as u64;
+    }
+    Ok(())
 }

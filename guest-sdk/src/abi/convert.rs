@@ -1,7 +1,10 @@
 //! Conversions between the SDK's types, which may grow, and the ABI's, which are frozen.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::exports::resolver;
 use super::{host, types};
-use crate::{Change, ChangeKind, Condition, Error, ErrorKind, Kind, Level, Uri};
+use crate::{Change, ChangeKind, Condition, Error, ErrorKind, Kind, Level, Metadata, Uri};
 
 /// Implements `From` in both directions between two enums whose variants have the same names.
 macro_rules! convert_enum {
@@ -93,5 +96,37 @@ impl From<Change> for types::Change {
             kind: change.kind.into(),
             note: change.note,
         }
+    }
+}
+
+impl From<Metadata> for resolver::Metadata {
+    fn from(metadata: Metadata) -> Self {
+        Self {
+            uri: metadata.uri.map(Into::into),
+            kind: metadata.kind.into(),
+            size: metadata.size,
+            modified_ms: metadata.modified.map(unix_millis),
+            created_ms: metadata.created.map(unix_millis),
+            content_type: metadata.content_type,
+            etag: metadata.etag,
+        }
+    }
+}
+
+/// Returns the milliseconds since the Unix epoch, which are negative for a time before it.
+pub(super) fn unix_millis(time: SystemTime) -> i64 {
+    match time.duration_since(UNIX_EPOCH) {
+        Ok(after) => after.as_millis() as i64,
+        Err(before) => -(before.duration().as_millis() as i64),
+    }
+}
+
+/// Returns the time that is `millis` from the Unix epoch, if a `SystemTime` can hold it.
+pub(super) fn from_unix_millis(millis: i64) -> Option<SystemTime> {
+    let distance = Duration::from_millis(millis.unsigned_abs());
+    if millis < 0 {
+        UNIX_EPOCH.checked_sub(distance)
+    } else {
+        UNIX_EPOCH.checked_add(distance)
     }
 }

@@ -3,8 +3,6 @@
 //! Every interface has a world of its own, so that a component exports only those that it lists in
 //! `export!`.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use super::{Export, types};
 use crate::{
     Authorize, Caller, Change, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation,
@@ -12,20 +10,23 @@ use crate::{
 };
 
 /// Generates a module of bindings for each world. An entry gives the module's name, the name of the
-/// macro that exports it, and the world's WIT.
+/// macro that exports it, the world's WIT, and any import besides `types` whose types it shares.
 macro_rules! worlds {
-    ($($module:ident $macro:tt $world:tt)*) => {$(
+    ($($module:ident $macro:tt $world:tt $({ $interface:tt: $bindings:path })?)*) => {$(
         pub mod $module {
             wit_bindgen::generate!({
                 path: "wit",
                 inline: $world,
                 pub_export_macro: true,
                 export_macro_name: $macro,
-                with: { "alcove:provider/types@0.1.0": crate::abi::types },
+                with: {
+                    "alcove:provider/types@0.1.0": crate::abi::types,
+                    $($interface: $bindings,)?
+                },
                 generate_all,
             });
 
-            pub(super) use self::exports::alcove::provider::$module::*;
+            pub(in crate::abi) use self::exports::alcove::provider::$module::*;
         }
     )*};
 }
@@ -56,6 +57,21 @@ worlds! {
         "package alcove:sdk; world open { export alcove:provider/authorizer@0.1.0; }"
     watcher "export_watcher"
         "package alcove:sdk; world watch { export alcove:provider/watcher@0.1.0; }"
+    range_reader "export_range_reader"
+        "package alcove:sdk; world download { export alcove:provider/range-reader@0.1.0; }"
+        { "alcove:provider/streams@0.1.0": crate::abi::streams }
+    stream_writer "export_stream_writer"
+        "package alcove:sdk; world upload { export alcove:provider/stream-writer@0.1.0; }"
+        { "alcove:provider/streams@0.1.0": crate::abi::streams }
+    page_lister "export_page_lister"
+        "package alcove:sdk; world pages { export alcove:provider/page-lister@0.1.0; }"
+        { "alcove:provider/streams@0.1.0": crate::abi::streams }
+    attribute_keeper "export_attribute_keeper"
+        "package alcove:sdk; world touch { export alcove:provider/attribute-keeper@0.1.0; }"
+        { "alcove:provider/streams@0.1.0": crate::abi::streams }
+    space_reporter "export_space_reporter"
+        "package alcove:sdk; world df { export alcove:provider/space-reporter@0.1.0; }"
+        { "alcove:provider/streams@0.1.0": crate::abi::streams }
 }
 
 impl<E: Export<Provider: Read>> reader::Guest for E {
@@ -91,24 +107,7 @@ impl<E: Export<Provider: Resolve>> resolver::Guest for E {
     ) -> Result<resolver::Metadata, types::Error> {
         let caller = Caller::from_host(caller);
         let metadata = E::with(|provider| provider.resolve(&caller, &uri.into(), follow_links))?;
-
-        Ok(resolver::Metadata {
-            uri: metadata.uri.map(Into::into),
-            kind: metadata.kind.into(),
-            size: metadata.size,
-            modified_ms: metadata.modified.map(unix_millis),
-            created_ms: metadata.created.map(unix_millis),
-            content_type: metadata.content_type,
-            etag: metadata.etag,
-        })
-    }
-}
-
-/// Returns the milliseconds since the Unix epoch, which are negative for a time before it.
-fn unix_millis(time: SystemTime) -> i64 {
-    match time.duration_since(UNIX_EPOCH) {
-        Ok(after) => after.as_millis() as i64,
-        Err(before) => -(before.duration().as_millis() as i64),
+        Ok(metadata.into())
     }
 }
 

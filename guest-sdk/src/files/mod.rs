@@ -14,7 +14,8 @@
 //! ```
 
 #[cfg(not(target_arch = "wasm32"))]
-mod in_memory;
+pub(crate) mod in_memory;
+mod streaming;
 
 use std::ops::Deref;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

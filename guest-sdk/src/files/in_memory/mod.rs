@@ -3,10 +3,13 @@
 //! Its public functions have the signatures of the WIT interface `files`. It checks conditions, but
 //! has no grants and no quotas.
 
+pub mod streaming;
+
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use crate::abi::files::{Info, Object, Place};
+use crate::abi::streams::Attributes;
 use crate::abi::types::{Condition, Error, Kind};
 
 // With no host to defer to, the work is done at once.
@@ -15,7 +18,15 @@ pub use self::{copy as defer_copy, rename as defer_rename};
 #[derive(Clone)]
 enum Node {
     Directory,
-    File(Object),
+    File(File),
+}
+
+#[derive(Clone)]
+struct File {
+    object: Object,
+    /// The time that a writer set. The mock has no clock, so that tests are repeatable.
+    modified_ms: Option<i64>,
+    executable: bool,
 }
 
 /// The files and directories of one place, by path. The root has the empty path.
@@ -31,7 +42,7 @@ thread_local! {
 
 pub fn read(place: &Place, path: &str) -> Result<Object, Error> {
     match find(place, path)? {
-        Node::File(object) => Ok(object),
+        Node::File(file) => Ok(file.object),
         Node::Directory => Err(not_found(path)),
     }
 }
@@ -44,10 +55,11 @@ pub fn stat(place: &Place, path: &str) -> Result<Info, Error> {
         version: None,
         modified_ms: None,
     };
-    if let Node::File(object) = find(place, path)? {
+    if let Node::File(file) = find(place, path)? {
         info.kind = Kind::File;
-        info.size = object.data.len() as u64;
-        info.version = Some(object.version);
+        info.size = file.object.data.len() as u64;
+        info.version = Some(file.object.version);
+        info.modified_ms = file.modified_ms.and_then(|millis| millis.try_into().ok());
     }
     Ok(info)
 }
@@ -116,8 +128,13 @@ pub fn copy(
         let target = format!("{destination}{suffix}");
         match node {
             Node::Directory => mkdir(place, &target)?,
-            Node::File(object) => {
-                store(place, &target, &object.data, &Condition::Any)?;
+            Node::File(file) => {
+                store(place, &target, &file.object.data, &Condition::Any)?;
+                let attributes = Attributes {
+                    modified_ms: file.modified_ms,
+                    executable: Some(file.executable),
+                };
+                streaming::set_attributes(place, &target, attributes)?;
             }
         }
     }
@@ -224,9 +241,11 @@ fn has_children(place: &Place, path: &str) -> bool {
 fn store(place: &Place, path: &str, data: &[u8], condition: &Condition) -> Result<String, Error> {
     check_path(path)?;
     check_condition(place, path, condition)?;
-    if let Ok(Node::Directory) = find(place, path) {
-        return Err(Error::Denied(format!("{path} is a directory")));
-    }
+    let executable = match find(place, path) {
+        Ok(Node::Directory) => return Err(Error::Denied(format!("{path} is a directory"))),
+        Ok(Node::File(replaced)) => replaced.executable,
+        Err(_) => false,
+    };
     if let Some((parent, _)) = path.rsplit_once('/') {
         mkdir(place, parent)?;
     }
@@ -234,9 +253,13 @@ fn store(place: &Place, path: &str, data: &[u8], condition: &Condition) -> Resul
     let version = NEXT_VERSION.get();
     NEXT_VERSION.set(version + 1);
 
-    let file = Node::File(Object {
-        data: data.to_vec(),
-        version: version.to_string(),
+    let file = Node::File(File {
+        object: Object {
+            data: data.to_vec(),
+            version: version.to_string(),
+        },
+        modified_ms: None,
+        executable,
     });
     with_tree(place, |tree| tree.insert(path.to_owned(), file));
     Ok(version.to_string())

@@ -9,6 +9,8 @@
 //! # Ok::<(), alcove_guest::Error>(())
 //! ```
 
+mod streaming;
+
 use wasip2::http::outgoing_handler;
 use wasip2::http::types::{
     ErrorCode, Fields, IncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme,
@@ -78,17 +80,7 @@ impl Request {
     /// Fails as "denied" if the origin is not granted, and as "invalid" if the URL holds a login or
     /// the request is malformed. A broken connection or an exceeded limit is "other".
     pub fn send(self) -> Result<Response> {
-        if !HAS_HOST {
-            return Err(Error::unsupported("HTTP needs the host"));
-        }
-
-        let url = UrlParts::split(&self.url);
-        if url.authority.contains('@') {
-            return Err(Error::invalid(format!(
-                "a URL of {} cannot hold a login: use bearer_file",
-                url.origin()
-            )));
-        }
+        let url = self.check_url()?;
         let Some(request) = self.to_outgoing(&url) else {
             return Err(Error::invalid(format!(
                 "cannot make a request of {}: check its URL and headers",
@@ -106,6 +98,22 @@ impl Request {
             Some(Ok(Err(code))) => Err(url.error(code)),
             Some(Err(())) | None => Err(interrupted()),
         }
+    }
+
+    /// Returns the pieces of the URL, or fails if no request can be sent to it.
+    fn check_url(&self) -> Result<UrlParts<'_>> {
+        if !HAS_HOST {
+            return Err(Error::unsupported("HTTP needs the host"));
+        }
+
+        let url = UrlParts::split(&self.url);
+        if url.authority.contains('@') {
+            return Err(Error::invalid(format!(
+                "a URL of {} cannot hold a login: use bearer_file",
+                url.origin()
+            )));
+        }
+        Ok(url)
     }
 
     /// Builds the WASI request, or returns `None` if its method, URL or headers are not valid.

@@ -1,0 +1,61 @@
+//! The methods of a Home that serve the traits of [`crate::streaming`].
+
+use super::Home;
+#[cfg(not(target_arch = "wasm32"))]
+use super::in_memory::streaming as bridge;
+#[cfg(target_arch = "wasm32")]
+use crate::abi::file_streams as bridge;
+use crate::abi::metadata_of;
+use crate::streaming::{Attributes, ByteRange, Destination, Page, Part, Space, Target, Upload};
+use crate::{Metadata, Result};
+
+impl Home {
+    /// Opens a range of a file, as the answer to a
+    /// [`read_range`](crate::streaming::ReadRange::read_range). The host sends it by itself, and
+    /// its etag is the file's version.
+    ///
+    /// Fails as "not found" if there is no file at `path`.
+    pub fn open(&self, path: &str, range: ByteRange) -> Result<Part> {
+        let opened = bridge::open(&self.0, path, range.into())?;
+        Ok(opened.into())
+    }
+
+    /// Returns the answer to a [`begin_upload`](crate::streaming::WriteStream::begin_upload) that
+    /// has the host store the content at `path`, creating the directories that it needs.
+    ///
+    /// The host applies the upload's condition and attributes, and the client gets the outcome. In
+    /// a team's folder, an upload with no condition replaces whatever is there.
+    pub fn create(&self, path: &str, upload: &Upload) -> Result<Target> {
+        let sink = bridge::create(&self.0, path, &upload.clone().into())?;
+        Ok(Target(Destination::Sink(sink)))
+    }
+
+    /// Returns what [`stat`](Self::stat) does and the executable bit, as the answer to a resolve.
+    pub fn metadata(&self, path: &str) -> Result<Metadata> {
+        let (kind, details) = bridge::stat(&self.0, path)?;
+        Ok(metadata_of(kind.into(), details))
+    }
+
+    /// Returns at most `limit` children of `folder`. `cursor` is the [`Page::next`] of the page
+    /// before.
+    ///
+    /// Fails as "not found" if there is no such directory.
+    pub fn list_page(&self, folder: &str, cursor: Option<&str>, limit: usize) -> Result<Page> {
+        let limit = u32::try_from(limit).unwrap_or(u32::MAX);
+        let page = bridge::list_page(&self.0, folder, cursor, limit)?;
+        Ok(page.into())
+    }
+
+    /// Sets attributes of a file. Empty attributes need no file, and only check that it may be
+    /// written.
+    pub fn set_attributes(&self, path: &str, attributes: Attributes) -> Result<()> {
+        bridge::set_attributes(&self.0, path, attributes.into())?;
+        Ok(())
+    }
+
+    /// Returns how much of the quota is used, and how much is left.
+    pub fn space(&self) -> Result<Space> {
+        let space = bridge::get_space(&self.0)?;
+        Ok(Space::new(space.used, space.available))
+    }
+}
