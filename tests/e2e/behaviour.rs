@@ -11,10 +11,10 @@ const STORES: &str = "plugins = [
 ]";
 
 /// The least number of the suite's cases that a tree of files must pass.
-const MIN_TREE_PASSES: usize = 17;
+const MIN_TREE_PASSES: usize = 26;
 
 /// The least number of the suite's cases that a scheme of records must pass.
-const MIN_RECORD_PASSES: usize = 6;
+const MIN_RECORD_PASSES: usize = 7;
 
 /// Runs the suite on `root`, and asserts that no case fails and that at least `min_passes` pass, so
 /// that a run which skips everything is not a success. A scheme of records needs a sample `record`.

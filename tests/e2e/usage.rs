@@ -42,6 +42,19 @@ fn ledger_file(site: &Site) -> PathBuf {
 }
 
 #[tokio::test]
+async fn a_stream_is_charged_as_one_call_with_the_bytes_that_passed() {
+    let mut daemon = serve_mem();
+    let put = daemon.content("PUT", "ana", "mem:///f").body("1234567");
+    assert_eq!(put.send().await.unwrap().status(), 204);
+    let get = daemon.content("GET", "ana", "mem:///f");
+    let part = get.header("range", "bytes=1-2").send().await.unwrap();
+    assert_eq!(part.text().await.unwrap(), "23");
+    assert!(daemon.stop().await.success());
+
+    assert_has(&daemon.run("alcove usage user:ana"), "calls 2  bytes 9");
+}
+
+#[tokio::test]
 async fn calls_are_charged_to_the_caller_and_their_team_and_shown_to_them_alone() {
     let mut daemon = serve_mem();
     let ana = daemon.person("ana").await;

@@ -1,19 +1,37 @@
 //! The bodies of HTTP requests, held to `limits.stall` and to the byte budget.
 
+use std::fmt;
+
 use alcove_core::resource::{ByteStream, Error, Limits, Reason, Result};
 use alcove_core::sync::{ConnectionBudget, Reservation, Reserved};
+use alcove_core::units::TimeSpan;
 use axum::body::Body;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
+
+/// The source of a timeout that was the client's own fault.
+#[derive(Debug)]
+pub(super) struct Stalled(TimeSpan);
+
+impl fmt::Display for Stalled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "no more of the call arrived for {} (limits.stall)",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for Stalled {}
 
 /// Returns a body as a stream, which fails if the client hangs up or stops sending.
 pub(super) fn chunks_of(body: Body, limits: &Limits) -> ByteStream {
     let stall = limits.stall;
     stream::try_unfold(body.into_data_stream(), move |mut chunks| async move {
         let Ok(next) = timeout(stall.0, chunks.try_next()).await else {
-            return Err(Error::timed_out(format!(
-                "no more of the call arrived for {stall} (limits.stall)"
-            )));
+            let stalled = Stalled(stall);
+            return Err(Error::timed_out(&stalled).with_source(stalled));
         };
         Ok(next.map_err(Error::invalid)?.map(|chunk| (chunk, chunks)))
     })

@@ -58,7 +58,7 @@ impl From<Error> for CaseError {
 }
 
 /// Returns the result of a case that fails.
-pub(super) fn fail(reason: impl Into<String>) -> CaseResult {
+pub(super) fn fail<T>(reason: impl Into<String>) -> CaseResult<T> {
     Err(CaseError::Failed(reason.into()))
 }
 

@@ -6,7 +6,9 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use alcove_core::resource::{ChangeKind, Changed, ErrorKind, Operation, Result, Uri};
+use alcove_core::resource::{ByteRange, ChangeKind, Changed, ErrorKind, Operation, Result, Uri};
+use bytes::Bytes;
+use futures_util::TryStreamExt;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -109,6 +111,44 @@ impl CaseContext<'_> {
             excerpt(expected)
         );
         ensure(actual == expected, reason)
+    }
+
+    /// Fails unless `range` of `uri` is that range of `content`, and has its size if it gives one.
+    pub async fn expect_range(&self, uri: &str, range: ByteRange, content: &[u8]) -> CaseResult {
+        let size = content.len() as u64;
+        let download = self.remote.download(uri, range).await?;
+        if let Some(given) = download.metadata.size {
+            let reason = format!("{uri} has {size} bytes, but a ranged read says {given}");
+            ensure(given == size, reason)?;
+        }
+
+        let chunks: Vec<Bytes> = download.body.try_collect().await?;
+        let part = range.within(size);
+        ensure(
+            chunks.concat() == content[part.start as usize..part.end as usize],
+            format!("a read of the bytes {part:?} of {uri} gives others"),
+        )
+    }
+
+    /// Checks ranges at the start, in the middle, at the end and past the end of `content`.
+    pub async fn expect_ranges(&self, uri: &str, content: &[u8]) -> CaseResult {
+        let size = content.len() as u64;
+        let from = |offset| ByteRange {
+            offset,
+            length: None,
+        };
+        let ranges = [
+            ByteRange::new(0, 1),
+            ByteRange::new(size / 3, size / 2),
+            ByteRange::new(size.saturating_sub(2), 10),
+            from(1),
+            from(size),
+            from(size + 10),
+        ];
+        for range in ranges {
+            self.expect_range(uri, range, content).await?;
+        }
+        Ok(())
     }
 
     /// Fails unless a read of `name` is refused as not found.

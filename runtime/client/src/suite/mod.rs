@@ -7,7 +7,9 @@
 mod browsing;
 mod case;
 mod context;
+mod details;
 mod records;
+mod streams;
 mod trees;
 
 use alcove_core::resource::{Error, Result};
@@ -69,13 +71,17 @@ pub async fn run(url: &str, subject: Subject) -> Result<Vec<Verdict>> {
         return Err(Error::unsupported(message));
     };
 
-    let writing_cases = if subject.is_records {
-        records::CASES
+    let writing_cases: &[_] = if subject.is_records {
+        &[records::CASES]
     } else {
-        trees::CASES
+        &[trees::CASES, streams::CASES, details::CASES]
     };
     // Browsing comes last, so that it finds what the other cases wrote.
-    let cases = writing_cases.iter().chain(browsing::CASES);
+    let cases = writing_cases
+        .iter()
+        .copied()
+        .flatten()
+        .chain(browsing::CASES);
 
     let run_id = fastrand::u32(..);
     let mut verdicts = Vec::new();

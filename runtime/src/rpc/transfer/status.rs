@@ -1,7 +1,11 @@
 //! The HTTP status that tells the truth about an error.
 
+use std::error::Error as _;
+
 use alcove_core::resource::{Error, ErrorKind, Reason};
 use axum::http::StatusCode;
+
+use crate::rpc::body::Stalled;
 
 /// An error, and the status to answer it with.
 pub(in crate::rpc) struct Refusal {
@@ -23,6 +27,9 @@ impl From<Error> for Refusal {
 
 /// Returns the status for an error's reason, or else for its kind.
 pub(in crate::rpc) fn true_status(error: &Error) -> StatusCode {
+    if error.source().is_some_and(|source| source.is::<Stalled>()) {
+        return StatusCode::REQUEST_TIMEOUT;
+    }
     match (error.reason(), error.kind()) {
         (Some(Reason::Full | Reason::OverQuota), _) => StatusCode::INSUFFICIENT_STORAGE,
         (Some(Reason::TooLarge), _) => StatusCode::PAYLOAD_TOO_LARGE,
