@@ -4,8 +4,7 @@
 
 use alcove_core::resource::ErrorKind::{Conflict, Exists, NotFound};
 use alcove_core::resource::{
-    Attributes, ByteRange, ByteStream, CHUNK_BYTES, Condition, Error, Operation, Result, Upload,
-    stream_of,
+    Attributes, ByteRange, ByteStream, CHUNK_BYTES, Condition, Error, Result, Upload, stream_of,
 };
 use futures_util::{StreamExt, stream};
 
