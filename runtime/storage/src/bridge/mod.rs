@@ -9,6 +9,7 @@
 
 mod bucket;
 mod changes;
+mod copying;
 mod credential;
 mod crypt;
 mod dir_store;

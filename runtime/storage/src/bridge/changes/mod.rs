@@ -47,6 +47,8 @@ pub(super) enum Event {
         key: String,
         version: Option<String>,
     },
+    /// The attributes of a file were set. On some stores, that leaves its version as it was.
+    Touched { key: String, version: String },
     /// A directory was made.
     Directory { key: String },
     /// A file was removed, or a directory with all that was in it.
@@ -56,7 +58,10 @@ pub(super) enum Event {
 impl Event {
     fn key(&self) -> &str {
         match self {
-            Self::Stored { key, .. } | Self::Directory { key } | Self::Removed { key } => key,
+            Self::Stored { key, .. }
+            | Self::Touched { key, .. }
+            | Self::Directory { key }
+            | Self::Removed { key } => key,
         }
     }
 }

@@ -144,6 +144,13 @@ impl Snapshot {
         let report = |key: &str, node: Node, change| differences.push(node.difference(key, change));
         match event {
             Event::Stored { key, version } => self.insert(key, Node::file(version), report),
+            Event::Touched { key, version } => {
+                // No version is like this one, so the file is reported even if it keeps its own.
+                if let Some(node @ Node::File { .. }) = self.nodes.get_mut(key) {
+                    *node = Node::file(());
+                }
+                self.insert(key, Node::file(Some(version)), report);
+            }
             Event::Directory { key } => self.insert(key, Node::Directory, report),
             Event::Removed { key } => self.remove(key, report),
         }
@@ -280,6 +287,16 @@ mod tests {
     #[test]
     fn a_version_is_reported_once() {
         let events = [stored("f", "1"), stored("f", "1"), stored("f", "2")];
+        assert_eq!(changes(recursive(), &events), ["Added f", "Updated f"]);
+    }
+
+    #[test]
+    fn new_attributes_are_reported_although_the_version_stays() {
+        let touched = Event::Touched {
+            key: format!("{ROOT}/f"),
+            version: "1".into(),
+        };
+        let events = [stored("f", "1"), touched, stored("f", "1")];
         assert_eq!(changes(recursive(), &events), ["Added f", "Updated f"]);
     }
 

@@ -17,30 +17,51 @@ impl DirStore {
         for folder in path.ancestors().skip(1) {
             let was_removed = *folder != *self.root && fs::remove_dir(folder).is_ok();
             if !was_removed {
-                return ignore_missing(sync_folder(folder));
+                return self.group_commit.sync(|| sync_folder(folder));
             }
         }
         Ok(())
     }
 }
 
-/// Makes `folder` and the ancestors that it lacks, and makes each of them durable.
-pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
-    let parent = folder.parent().unwrap_or(folder);
-    if !parent.exists() {
-        create_folder(parent)?;
-    }
-
-    let created = DirBuilder::new().mode(FOLDER_MODE).create(folder);
-    if let Err(error) = created
-        && error.kind() != ErrorKind::AlreadyExists
-    {
-        return Err(error);
-    }
-    sync_folder(parent)
+/// The folders that had to be made for a new name, which are synced along with that name.
+pub(super) struct NewFolders<'a> {
+    path: &'a Path,
+    /// How many of the folders above `path` were missing, counted from the bottom.
+    count: usize,
 }
 
-/// Makes the changes to the entries of `folder` durable.
-pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
+impl<'a> NewFolders<'a> {
+    pub fn above(path: &'a Path) -> Self {
+        Self { path, count: 0 }
+    }
+
+    /// Makes the missing folders. Another process may remove them again at any time.
+    pub fn create(&mut self) -> io::Result<()> {
+        let folders = self.path.ancestors().skip(1);
+        let missing: Vec<&Path> = folders.take_while(|folder| !folder.exists()).collect();
+        // Another writer may have made the folder this moment, and not have synced it yet.
+        self.count = self.count.max(missing.len()).max(1);
+
+        for folder in missing.into_iter().rev() {
+            match DirBuilder::new().mode(FOLDER_MODE).create(folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                created => ignore_missing(created)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the new name durable, and those of the new folders.
+    pub fn sync(&self) -> io::Result<()> {
+        for folder in self.path.ancestors().skip(1).take(self.count + 1) {
+            sync_folder(folder)?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes the changes to the entries of `folder` durable. A folder that has gone is no error.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    ignore_missing(File::open(folder).and_then(|folder| folder.sync_all()))
 }

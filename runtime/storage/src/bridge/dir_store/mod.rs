@@ -1,41 +1,51 @@
 //! A store that keeps each object as a plain file under one directory.
 //!
-//! Several processes may share the directory, so it is guarded by file locks (`flock`) alone. An
-//! object is never changed in place: a write fills a draft, and renames that over the object. A
+//! Several processes may share the directory, so it is guarded by file locks (`flock`) alone. A
+//! content is never changed in place: a write fills a draft, and renames that over the object. A
 //! reader therefore needs no lock, and a crash leaves either the old version or the new one.
 //!
 //! # Locks
 //!
-//! A writer locks its draft when it makes it, and then the object that it replaces. A delete locks
-//! its object. Either holds the object's lock from its check of the version until its change is
-//! durable. A move locks both its source and its destination, but never waits for one of them while
-//! it holds the other.
+//! A writer locks its draft when it makes it, and then the object that it replaces. A delete or a
+//! change of attributes locks its object. Each holds the object's lock from its check of the
+//! version until its change is durable. A move locks both its source and its destination, but never
+//! waits for one of them while it holds the other. A group commit is waited for last of all.
 //!
 //! Folders have no lock. One is made when an object needs it and removed when it is left empty, so
 //! a folder may vanish at any time, and whoever needed it makes it again.
 
+mod attributes;
+mod draft;
 mod error;
 mod folder;
+mod group_commit;
 mod list;
 mod object_file;
 mod rename;
 mod write;
+mod writer;
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use alcove_core::resource::{Condition, Error, Kind, Result};
-use alcove_core::sync::blocking;
+use alcove_core::resource::{Attributes, ByteRange, Condition, Error, Kind, PageRequest, Result};
+use alcove_core::sync::{ConnectionBudget, blocking};
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::runtime::Handle;
 
-use self::error::DiskResult;
+use self::draft::{DRAFTS_FOLDER, remove_if_abandoned};
+use self::error::{DiskError, DiskResult};
 use self::folder::FOLDER_MODE;
-use self::object_file::{ObjectFile, describe, read_if_cached};
-use self::write::{DRAFTS_FOLDER, remove_if_abandoned};
-use super::objects::{Backend, Depth, Listing, Object, ObjectInfo, check_key, check_size};
+use self::group_commit::GroupCommit;
+use self::object_file::{Cached, ObjectFile};
+use self::writer::DirWriter;
+use super::objects::{
+    Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream,
+    ObjectWriter, check_key, check_size,
+};
 use crate::file::is_local;
 
 /// Homes in a directory. Each change is atomic, synced, and safe between processes.
@@ -45,6 +55,7 @@ pub struct DirStore {
     root: Arc<Path>,
     /// Whether the filesystem is a local one, where a cached read cannot wait for a network.
     is_local: bool,
+    group_commit: Arc<GroupCommit>,
 }
 
 impl DirStore {
@@ -66,6 +77,7 @@ impl DirStore {
 
         let is_local = File::open(&root).is_ok_and(|directory| is_local(&directory));
         Ok(Self {
+            group_commit: Arc::new(GroupCommit::new(&root)),
             root: root.into(),
             is_local,
         })
@@ -82,13 +94,55 @@ impl DirStore {
         let path = self.root.join(key);
         blocking(move || work(&store, path).map_err(Error::from)).await
     }
+
+    /// Does what [`Self::run_blocking`] does, for work that ends with a sync.
+    async fn run_change<T: Send + 'static>(
+        &self,
+        key: &str,
+        work: impl FnOnce(&Self, PathBuf) -> DiskResult<T> + Send + 'static,
+    ) -> Result<T> {
+        self.run_blocking(key, move |store, path| {
+            let _writer = store.group_commit.enter();
+            work(store, path)
+        })
+        .await
+    }
+
+    /// Checks `key`, and looks it up without blocking.
+    fn look_up_cached(&self, key: &str) -> Result<Cached> {
+        check_key(key)?;
+        if !self.is_local {
+            return Ok(Cached::Unknown);
+        }
+        Ok(ObjectFile::open_cached(&self.root.join(key)))
+    }
+
+    /// Opens the file of an object, on a thread only if the kernel's caches do not suffice.
+    async fn open_file(&self, key: &str) -> Result<Option<ObjectFile>> {
+        match self.look_up_cached(key)? {
+            Cached::Object(object) => Ok(Some(object)),
+            Cached::Other | Cached::Nothing => Ok(None),
+            Cached::Unknown => {
+                self.run_blocking(key, |_, path| Ok(ObjectFile::open(&path)?))
+                    .await
+            }
+        }
+    }
+}
+
+/// Drops `value` on a thread that may block, and does not wait for that.
+fn drop_on_thread(value: impl Send + 'static) {
+    if let Ok(runtime) = Handle::try_current() {
+        runtime.spawn_blocking(move || drop(value));
+    }
 }
 
 #[async_trait]
 impl Backend for DirStore {
     async fn get(&self, key: &str, max_size: u64) -> Result<Option<Object>> {
-        if self.is_local
-            && let Some(object) = read_if_cached(&self.root.join(key), max_size)
+        if let Cached::Object(file) = self.look_up_cached(key)?
+            && file.size() <= max_size
+            && let Some(object) = file.read_cached()
         {
             return Ok(Some(object));
         }
@@ -105,16 +159,56 @@ impl Backend for DirStore {
 
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
         let owned_key = key.to_owned();
-        self.run_blocking(key, move |_, path| {
-            let object = ObjectFile::open(&path)?;
-            Ok(object.map(|object| describe(owned_key, &object.metadata)))
+        match self.look_up_cached(key)? {
+            Cached::Object(object) => Ok(Some(object.stat.describe(owned_key))),
+            Cached::Other | Cached::Nothing => Ok(None),
+            // The file is closed on the thread too, since that can wait for a network.
+            Cached::Unknown => {
+                self.run_blocking(key, move |_, path| {
+                    let object = ObjectFile::open(&path)?;
+                    Ok(object.map(|object| object.stat.describe(owned_key)))
+                })
+                .await
+            }
+        }
+    }
+
+    async fn open(&self, key: &str, range: ByteRange) -> Result<Option<ObjectStream>> {
+        let Some(object) = self.open_file(key).await? else {
+            return Ok(None);
+        };
+        let stream = object.into_stream(key.to_owned(), range, self.is_local);
+        Ok(Some(stream.map_err(DiskError::Io)?))
+    }
+
+    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+        self.run_change(key, move |store, path| {
+            store.write_object(&path, &data, &condition)
         })
         .await
     }
 
-    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
-        self.run_blocking(key, move |store, path| {
-            store.write_object(&path, &data, &condition)
+    async fn create(
+        &self,
+        key: &str,
+        object: NewObject,
+        _budget: Option<&ConnectionBudget>,
+    ) -> Result<Box<dyn ObjectWriter>> {
+        check_key(key)?;
+        let writer = DirWriter::new(self.clone(), self.root.join(key), object.attributes);
+        Ok(Box::new(writer))
+    }
+
+    async fn set_attributes(
+        &self,
+        key: &str,
+        version: &str,
+        attributes: Attributes,
+    ) -> Result<Option<String>> {
+        let condition = Condition::Matches(version.to_owned());
+        self.run_change(key, move |store, path| {
+            let version = store.change_attributes(&path, &condition, attributes)?;
+            Ok(Some(version))
         })
         .await
     }
@@ -124,15 +218,26 @@ impl Backend for DirStore {
             Some(version) => Condition::Matches(version.to_owned()),
             None => Condition::Any,
         };
-        self.run_blocking(key, move |store, path| {
+        self.run_change(key, move |store, path| {
             store.remove_object(&path, &condition)
         })
         .await
     }
 
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
+        // Every change looks for a folder of job records, which is seldom there.
+        if let Cached::Nothing = self.look_up_cached(folder)? {
+            return Ok(Listing::default());
+        }
+
         let top = folder.to_owned();
         self.run_blocking(folder, move |store, _| Ok(store.walk(top, depth, enough)?))
+            .await
+    }
+
+    async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage> {
+        let key = folder.to_owned();
+        self.run_blocking(folder, move |store, _| store.read_page(&key, page))
             .await
     }
 
@@ -144,7 +249,7 @@ impl Backend for DirStore {
         check_key(to)?;
         let source = from.to_owned();
         let destination = to.to_owned();
-        self.run_blocking(from, move |store, _| {
+        self.run_change(from, move |store, _| {
             store.rename_key(&source, &destination, kind, fail_if_exists)
         })
         .await

@@ -1,47 +1,83 @@
 //! Opens, locks and reads the file of one object.
 
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use alcove_core::fs::FileStream;
+use alcove_core::resource::ByteRange;
+use futures_util::StreamExt;
+use rustix::fs::{
+    AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2, statat,
+};
+use rustix::io::Errno;
+use rustix::path::Arg;
 
+use super::drop_on_thread;
 use super::error::none_if_missing;
-use crate::bridge::objects::{Object, ObjectInfo};
-use crate::file::{open_cached, read_cached};
+use crate::bridge::objects::{Object, ObjectInfo, ObjectStream};
+use crate::file::read_cached;
 
 /// The flags that an object is opened with. Without `NONBLOCK`, opening a FIFO would hang.
 const READ_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK);
 
+/// The largest file that is closed wherever it is dropped. The last close of a file that has been
+/// replaced frees its blocks, which nobody should wait for.
+const MAX_INLINE_CLOSE: u64 = 4 << 20;
+
 /// An open regular file. Dropping it releases any lock on it.
 pub(super) struct ObjectFile {
     pub file: File,
-    pub metadata: Metadata,
+    pub stat: FileStat,
+}
+
+/// What the kernel's caches say is at a path.
+pub(super) enum Cached {
+    Object(ObjectFile),
+    /// Something is there that is no object, such as a folder.
+    Other,
+    Nothing,
+    /// The caches cannot tell, so it takes a thread to find out.
+    Unknown,
 }
 
 impl ObjectFile {
     /// Returns `None` unless a regular file is at `path`. It follows no symbolic link.
     pub fn open(path: &Path) -> io::Result<Option<Self>> {
-        let flags = READ_FLAGS | OFlags::CLOEXEC;
-        let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-        let Some(descriptor) = none_if_missing(opened.map_err(io::Error::from))? else {
-            return Ok(None);
-        };
-
-        let file = File::from(descriptor);
-        let metadata = file.metadata()?;
-        if !metadata.is_file() {
-            return Ok(None);
+        match open_without_links(path, READ_FLAGS)? {
+            Some(descriptor) => Self::if_regular(descriptor),
+            None => Ok(None),
         }
-        Ok(Some(Self { file, metadata }))
     }
 
-    /// Opens and locks the object at `path`, so that nobody else can replace or remove it.
+    /// Looks `path` up without blocking, if it is on a local filesystem. That saves the hop to a
+    /// thread, which costs several times as much as the look-up.
+    pub fn open_cached(path: &Path) -> Cached {
+        let flags = READ_FLAGS | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
+        match openat2(CWD, path, flags, Mode::empty(), resolve).map(Self::if_regular) {
+            Ok(Ok(Some(object))) => Cached::Object(object),
+            Ok(Ok(None)) => Cached::Other,
+            Err(Errno::NOENT | Errno::NOTDIR) => Cached::Nothing,
+            Ok(Err(_)) | Err(_) => Cached::Unknown,
+        }
+    }
+
+    fn if_regular(descriptor: OwnedFd) -> io::Result<Option<Self>> {
+        let file = File::from(descriptor);
+        let stat = FileStat::of(&file)?;
+        if stat.kind() != FileType::RegularFile {
+            return Ok(None);
+        }
+        Ok(Some(Self { file, stat }))
+    }
+
+    /// Opens and locks the object at `path`, so that nobody else can change or remove it.
     ///
     /// A lock is on a file and not on its name. If the file was replaced or removed during the wait
-    /// for its lock, this starts again with whatever is at `path` by then.
+    /// for its lock, or got new attributes, this starts again with whatever is at `path` by then.
     pub fn open_locked(path: &Path) -> io::Result<Option<Self>> {
         while let Some(object) = Self::open(path)? {
             object.file.lock()?;
@@ -52,20 +88,25 @@ impl ObjectFile {
         Ok(None)
     }
 
+    /// Whether `path` still has the version that was opened.
     pub fn is_still_at(&self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|current| current.ino() == self.inode())
+        FileStat::at(CWD, path).is_ok_and(|current| current.version() == self.version())
     }
 
     pub fn inode(&self) -> u64 {
-        self.metadata.ino()
+        self.stat.0.st_ino
     }
 
     pub fn size(&self) -> u64 {
-        self.metadata.len()
+        self.stat.size()
     }
 
     pub fn version(&self) -> String {
-        version_of(&self.metadata)
+        self.stat.version()
+    }
+
+    pub fn is_slow_to_close(&self) -> bool {
+        self.size() > MAX_INLINE_CLOSE
     }
 
     /// Reads the contents, up to the size that the file had when it was opened.
@@ -77,48 +118,108 @@ impl ObjectFile {
             version: self.version(),
         })
     }
-}
 
-/// Reads a small object from the kernel's caches, which saves the hop to a blocking thread.
-///
-/// It returns `None` on any obstacle, and leaves it to the blocking read to find out which.
-pub(super) fn read_if_cached(path: &Path, max_size: u64) -> Option<Object> {
-    let file = open_cached(CWD, path, READ_FLAGS, ResolveFlags::NO_SYMLINKS)?;
-    let metadata = file.metadata().ok()?;
-    if !metadata.is_file() || metadata.len() > max_size {
-        return None;
+    /// Reads the contents without blocking, or returns `None` unless they are small and cached.
+    pub fn read_cached(&self) -> Option<Object> {
+        Some(Object {
+            data: read_cached(&self.file, self.size())?,
+            version: self.version(),
+        })
     }
 
-    Some(Object {
-        data: read_cached(&file, metadata.len())?,
-        version: version_of(&metadata),
-    })
-}
+    /// Returns `range` of the object at `key`. A content is never changed in place, so the stream
+    /// keeps to its version whatever happens to the key.
+    pub fn into_stream(
+        self,
+        key: String,
+        range: ByteRange,
+        is_local: bool,
+    ) -> io::Result<ObjectStream> {
+        let mut last_close = LastClose(None);
+        // On a network filesystem, any close may wait for the server.
+        if self.is_slow_to_close() || !is_local {
+            last_close.0 = Some(self.file.try_clone()?);
+        }
 
-/// Returns an object's version, which is made of its file's modification time, inode and size.
-pub(super) fn version_of(metadata: &Metadata) -> String {
-    format!(
-        "{:x}.{:x}-{:x}-{:x}",
-        metadata.mtime(),
-        metadata.mtime_nsec(),
-        metadata.ino(),
-        metadata.len()
-    )
-}
-
-/// Converts the metadata of a file to that of the object at `key`.
-pub(super) fn describe(key: String, metadata: &Metadata) -> ObjectInfo {
-    ObjectInfo {
-        key,
-        size: metadata.len(),
-        version: Some(version_of(metadata)),
-        modified_ns: modified_ns(metadata),
-        executable: false,
+        let range = range.within(self.size());
+        let chunks = FileStream::new(self.file, range).local(is_local);
+        // The closure is dropped after the stream, and so holds the last descriptor.
+        let body = chunks.into_stream().inspect(move |_| {
+            let _held = &last_close;
+        });
+        Ok(ObjectStream {
+            info: self.stat.describe(key),
+            body: body.boxed(),
+        })
     }
 }
 
-fn modified_ns(metadata: &Metadata) -> Option<u64> {
-    let modified = metadata.modified().ok()?;
-    let since_epoch = modified.duration_since(UNIX_EPOCH).ok()?;
-    Some(since_epoch.as_nanos() as u64)
+/// A second descriptor of a file, which is closed on a thread that may block.
+struct LastClose(Option<File>);
+
+impl Drop for LastClose {
+    fn drop(&mut self) {
+        if let Some(file) = self.0.take() {
+            drop_on_thread(file);
+        }
+    }
+}
+
+/// Opens `path` through no symbolic link, or returns `None` if it is not there.
+pub(super) fn open_without_links(path: &Path, flags: OFlags) -> io::Result<Option<OwnedFd>> {
+    let flags = flags | OFlags::CLOEXEC;
+    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    none_if_missing(opened.map_err(io::Error::from))
+}
+
+/// What the kernel says of a file.
+pub(super) struct FileStat(Stat);
+
+impl FileStat {
+    pub fn of(file: &File) -> io::Result<Self> {
+        Ok(Self(fstat(file)?))
+    }
+
+    /// Describes `path` in `directory`, without following a link at its end.
+    pub fn at(directory: impl AsFd, path: impl Arg) -> io::Result<Self> {
+        Ok(Self(statat(directory, path, AtFlags::SYMLINK_NOFOLLOW)?))
+    }
+
+    pub fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.0.st_mode)
+    }
+
+    fn size(&self) -> u64 {
+        self.0.st_size as u64
+    }
+
+    /// Returns an object's version, which is made of its file's modification time, inode and size.
+    pub fn version(&self) -> String {
+        let stat = &self.0;
+        format!(
+            "{:x}.{:x}-{:x}-{:x}",
+            stat.st_mtime, stat.st_mtime_nsec, stat.st_ino, stat.st_size
+        )
+    }
+
+    pub fn modified(&self) -> Option<SystemTime> {
+        UNIX_EPOCH.checked_add(self.modified_since_epoch()?)
+    }
+
+    fn modified_since_epoch(&self) -> Option<Duration> {
+        let seconds = Duration::from_secs(self.0.st_mtime.try_into().ok()?);
+        seconds.checked_add(Duration::from_nanos(self.0.st_mtime_nsec))
+    }
+
+    /// Returns the metadata of the object at `key`, whose file this is.
+    pub fn describe(&self, key: String) -> ObjectInfo {
+        let modified = self.modified_since_epoch();
+        ObjectInfo {
+            key,
+            size: self.size(),
+            version: Some(self.version()),
+            modified_ns: modified.and_then(|modified| modified.as_nanos().try_into().ok()),
+            executable: Mode::from_raw_mode(self.0.st_mode).contains(Mode::XUSR),
+        }
+    }
 }

@@ -9,8 +9,8 @@ use alcove_core::resource::{Error, Kind, Reason};
 use rustix::fs::CWD;
 
 use super::DirStore;
-use super::error::{DiskError, DiskResult, ignore_missing};
-use super::folder::{create_folder, sync_folder};
+use super::error::{DiskError, DiskResult};
+use super::folder::NewFolders;
 use super::object_file::ObjectFile;
 use crate::bridge::objects::{Depth, check_key};
 use crate::bridge::quota::MAX_NAMES;
@@ -31,7 +31,7 @@ impl DirStore {
 
         let source = self.root.join(from);
         let destination = self.root.join(to);
-        let parent = destination.parent().unwrap_or(&self.root);
+        let mut new_folders = NewFolders::above(&destination);
         let _locks = lock_both(&source, &destination)?;
 
         while let Err(errno) = rename_at(CWD, &source, CWD, &destination, fail_if_exists) {
@@ -39,7 +39,7 @@ impl DirStore {
             let can_retry = match error.kind() {
                 // The source is there, so it is the destination's folder that is missing.
                 ErrorKind::NotFound if source.symlink_metadata().is_ok() => {
-                    ignore_missing(create_folder(parent))?;
+                    new_folders.create()?;
                     true
                 }
                 // A crash may have left an empty folder there.
@@ -53,7 +53,7 @@ impl DirStore {
             }
         }
 
-        ignore_missing(sync_folder(parent))?;
+        self.group_commit.sync(|| new_folders.sync())?;
         self.prune_empty_ancestors(&source)?;
         Ok(())
     }

@@ -24,7 +24,7 @@
 //! One race remains. A change from another daemon may have looked just before a record was stored,
 //! and land during the job. Its file then has a new version, so the job leaves it. On a store that
 //! ignores the version on a delete, the writer instead waits for the job, looks for its file, and
-//! writes it again if it is gone.
+//! writes it again if it is gone. A large upload no longer has its content by then, and fails.
 //!
 //! Within a daemon, a caller takes its permit first, then the tree locks, and then a lease's lock.
 
@@ -49,7 +49,8 @@ pub(super) use self::run::Plan;
 use super::changes::Changes;
 use super::objects::Backend;
 
-/// The number of jobs that one person may run at once. Each may hold a file in memory.
+/// The number of jobs that one person may run at once. Each may hold some parts of a file in
+/// memory.
 const JOBS_PER_PERSON: usize = 4;
 
 /// The number of one-step renames that one person may run at once. Each takes a thread.

@@ -72,9 +72,9 @@ pub(in crate::bridge) struct Record {
     /// gone after a crash.
     #[serde(default, rename = "parts")]
     pub(super) source_count: usize,
-    /// The size of the largest file that the job may hold in memory.
+    /// The largest file that a daemon without streams may hold in memory, if it takes the job over.
     #[serde(rename = "largest")]
-    pub(super) max_file_size: u64,
+    max_file_size: u64,
     /// A random name for one daemon's run of the job. A daemon that takes over replaces it.
     pub(super) holder: String,
     /// The number of saves. It makes each one differ, as S3 gives the same bytes the same version.

@@ -7,20 +7,22 @@ use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use alcove_core::resource::{Condition, Error, ErrorKind, Result};
+use alcove_core::resource::{Attributes, ByteRange, Condition, Error, ErrorKind, Result};
 use futures_util::{StreamExt, stream};
 
 use super::record::Action;
 use super::{Job, Plan};
 use crate::bridge::changes::Event;
-use crate::bridge::objects::{Backend, Depth, Object, ObjectInfo};
+use crate::bridge::copying::{have_same_bytes, prepare_copy};
+use crate::bridge::objects::{Backend, Depth, ObjectInfo, ObjectStream};
 use crate::bridge::quota::MAX_NAMES;
-use crate::bridge::scoped::keep_parent;
+use crate::bridge::scoped::{keep_parent, time_of};
 
 /// The number of objects that a step handles at once, as long as all of them are small.
 const MAX_CONCURRENT_OBJECTS: usize = 16;
 
-/// If any object is larger than this, a step handles one at a time, as each may be held in memory.
+/// If any object is larger than this, a step handles one at a time. The writer of each may hold
+/// several parts in memory.
 const MAX_SMALL_OBJECT_BYTES: u64 = 1 << 20;
 
 /// The versions at which a source and its copy are known to have the same bytes.
@@ -77,7 +79,7 @@ impl Job {
     /// Copies one object. `replaced` is what the plan found at its destination.
     async fn copy_object(&self, source_key: &str, replaced: Option<&ObjectInfo>) -> Result<()> {
         let key = self.copy_key(source_key);
-        let Some(source) = self.read(source_key).await? else {
+        let Some(source) = self.open(source_key).await? else {
             return Err(Error::conflict("the source changed while it was copied"));
         };
         let condition = match replaced {
@@ -89,14 +91,19 @@ impl Job {
             None => Condition::Absent,
         };
 
+        let source_version = version_of(&source.info)?;
+        let mut attributes = Attributes::new().executable(source.info.executable);
+        if self.record.action == Action::Move {
+            attributes.modified = source.info.modified_ns.map(time_of);
+        }
+        let mut writer = prepare_copy(self.backend(), source, &key, attributes).await?;
+
         self.lease.ensure_valid().await?;
-        let stored = self
-            .backend()
-            .put(&key, source.data.into(), condition)
-            .await;
+        let stored = writer.commit(condition).await;
+        drop(writer);
         let versions = match stored {
             Ok(copy) => CopyVersions {
-                source: source.version,
+                source: source_version,
                 copy,
             },
             // An interrupted run may have made the copy.
@@ -191,19 +198,19 @@ impl Job {
 
     /// Reads a source and its copy, and returns their versions if both exist with the same bytes.
     async fn compare_with_copy(&self, source_key: &str) -> Result<Option<CopyVersions>> {
-        let Some(source) = self.read(source_key).await? else {
+        let Some(source) = self.open(source_key).await? else {
             return Ok(None);
         };
-        let Some(copy) = self.read(&self.copy_key(source_key)).await? else {
+        let Some(copy) = self.open(&self.copy_key(source_key)).await? else {
             return Ok(None);
         };
-        if source.data != copy.data {
+        if source.info.size != copy.info.size || !have_same_bytes(source.body, copy.body).await? {
             return Ok(None);
         }
 
         Ok(Some(CopyVersions {
-            source: source.version,
-            copy: copy.version,
+            source: version_of(&source.info)?,
+            copy: version_of(&copy.info)?,
         }))
     }
 
@@ -245,8 +252,8 @@ impl Job {
         &*self.jobs.backend
     }
 
-    async fn read(&self, key: &str) -> Result<Option<Object>> {
-        self.backend().get(key, self.record.max_file_size).await
+    async fn open(&self, key: &str) -> Result<Option<ObjectStream>> {
+        self.backend().open(key, ByteRange::ALL).await
     }
 
     /// Returns the key that the source object at `key` is copied to.
@@ -260,6 +267,12 @@ impl Job {
         let relative_path = &key[self.destination_key.len()..];
         format!("{}{relative_path}", self.source_key)
     }
+}
+
+/// Returns the version of an open object. Without one, no source could safely be removed.
+fn version_of(object: &ObjectInfo) -> Result<String> {
+    let version = object.version.clone();
+    version.ok_or_else(|| Error::failed("the store of Homes gave no version with a file"))
 }
 
 /// Runs `process` on each object, several at once, and returns the first error.

@@ -22,8 +22,7 @@ impl ScopedStore {
         if found.kind == Kind::File {
             self.require_version(&condition)?;
         }
-        let current_version = found.version.as_deref().unwrap_or_default();
-        condition.check(format_args!("/{path}"), Some(current_version))?;
+        condition.check(format_args!("/{path}"), Some(found.version_or_empty()))?;
 
         if found.kind == Kind::File {
             let version = match condition {

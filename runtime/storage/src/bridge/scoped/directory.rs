@@ -22,6 +22,9 @@ impl ScopedStore {
 
         let marker = join(path, MARKER);
         let _guard = self.lock_for_change(&[&marker]).await?;
+        if self.has_marker_on_disk(path).await? {
+            return Ok(());
+        }
         self.require_no_file_above(&marker).await?;
 
         let key = self.key(&marker);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use alcove_core::resource::{Error, Reason, Result};
 use alcove_core::sync::blocking;
 
-use super::{Info, ScopedStore, is_granted, is_valid_path};
+use super::{Info, ScopedStore, is_granted, is_valid_path, not_a_directory};
 use crate::bridge::TeamFolder;
 use crate::bridge::objects::{Depth, Listing, add_ancestors};
 use crate::bridge::team::{TeamAccess, contains_path};
@@ -27,7 +27,7 @@ impl ScopedStore {
             return Err(too_many_entries(folder, limit));
         }
         if listing.len() == 0 && !self.always_exists(folder) {
-            return Err(Error::not_found(format!("/{folder} is not a directory")));
+            return Err(not_a_directory(folder));
         }
 
         // A member's folders are listed even before anything is stored in them.

@@ -7,22 +7,26 @@
 //!
 //! This file has the checks and look-ups that all calls share. The submodules add the calls.
 
+mod attributes;
 mod delete;
 mod directory;
 mod index;
 mod list;
+mod page;
 mod plan;
 mod stream;
 mod transfer;
 mod watch;
 mod write;
 
-use alcove_core::resource::{Condition, Error, Kind, Reason, Result, Uri};
+use alcove_core::resource::{Condition, Error, ErrorKind, Kind, Reason, Result, Uri};
 use alcove_core::sync::TreeGuard;
 use alcove_core::units::Size;
 
+pub(super) use self::attributes::time_of;
 pub(super) use self::directory::{MARKER, keep_parent};
-pub use self::stream::{InfoPage, OpenFile};
+pub use self::page::InfoPage;
+pub use self::stream::OpenFile;
 pub use self::watch::HomeWatch;
 use super::jobs::{Action, Plan, Record};
 use super::objects::{Depth, Object, ObjectInfo, ancestors, check_length, join};
@@ -55,8 +59,9 @@ pub struct Info {
     pub size: u64,
     /// A directory has no version, and some buckets give none in a listing.
     pub version: Option<String>,
-    /// The time of the last write, in Unix nanoseconds.
+    /// The modification time, in Unix nanoseconds.
     pub modified_ns: Option<u64>,
+    /// Whether it is a file that is marked as a program.
     pub executable: bool,
 }
 
@@ -81,6 +86,11 @@ impl Info {
             modified_ns: object.modified_ns,
             executable: object.executable,
         }
+    }
+
+    /// Returns the version to check a condition against. A directory counts as the empty version.
+    fn version_or_empty(&self) -> &str {
+        self.version.as_deref().unwrap_or_default()
     }
 }
 
@@ -154,7 +164,10 @@ impl ScopedStore {
     /// Refuses a path that leads through a file. A bucket would keep a file and a folder of one
     /// name side by side, and list only one of them.
     async fn require_no_file_above(&self, path: &str) -> Result<()> {
-        for folder in ancestors(path) {
+        for folder in ancestors(path).rev() {
+            if self.has_marker_on_disk(folder).await? {
+                break;
+            }
             if self.homes.backend.head(&self.key(folder)).await?.is_some() {
                 let error = Error::exists(format!("/{folder} is a file"));
                 return Err(error.with_reason(Reason::NotDirectory));
@@ -246,7 +259,25 @@ impl ScopedStore {
             .filter(|folder| *folder != ".")
     }
 
+    /// Returns whether the store is a disk, and `path` has a marker there. That one look-up shows
+    /// that `path` and all above it are directories, and costs far less than a listing.
+    async fn has_marker_on_disk(&self, path: &str) -> Result<bool> {
+        let backend = &self.homes.backend;
+        if backend.directory().is_none() {
+            return Ok(false);
+        }
+        match backend.head(&self.key(&join(path, MARKER))).await {
+            Ok(marker) => Ok(marker.is_some()),
+            // The key of the marker can be too long where that of a file is not.
+            Err(error) if error.is(ErrorKind::Invalid) => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn has_children(&self, path: &str) -> Result<bool> {
+        if self.has_marker_on_disk(path).await? {
+            return Ok(true);
+        }
         let backend = &self.homes.backend;
         let key = self.key(path);
         let listing = backend.list(&key, Depth::Recursive, 1).await?;
@@ -325,6 +356,10 @@ fn is_valid_path(path: &str) -> bool {
 
 fn is_valid_name(name: &str) -> bool {
     Uri::is_name(name.as_bytes()) && name != MARKER && !name.contains(char::is_control)
+}
+
+fn not_a_directory(path: &str) -> Error {
+    Error::not_found(format!("/{path} is not a directory"))
 }
 
 fn not_found(path: &str) -> Error {

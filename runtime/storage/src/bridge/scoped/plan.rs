@@ -9,7 +9,7 @@ use alcove_core::sync::blocking;
 use super::transfer::{Transfer, kind_mismatch_error};
 use super::{Area, ScopedStore};
 use crate::bridge::jobs::{Action, Plan};
-use crate::bridge::objects::{add_ancestors, ancestors, check_size};
+use crate::bridge::objects::{add_ancestors, ancestors};
 use crate::bridge::quota::Amount;
 use crate::bridge::team::contains_path;
 
@@ -40,7 +40,7 @@ impl ScopedStore {
         if transfer.action == Action::Copy {
             let backend = &self.homes.backend;
             let quota = self.quota_of(Area::Files);
-            let reservation = self.homes.quotas.reserve(backend, &quota, growth).await?;
+            let reservation = self.homes.quotas.reserve(backend, quota, growth).await?;
             plan.reservation = Some(reservation);
         }
         Ok(plan)
@@ -77,8 +77,6 @@ impl ScopedStore {
             if ancestors(&copy).any(|folder| existing_sizes.contains_key(folder)) {
                 return Err(kind_mismatch_error(&copy, Kind::File));
             }
-            check_size(object.size, self.homes.limits.resource.0)
-                .map_err(|error| error.context(format_args!("/{source}")))?;
 
             match existing_sizes.get(copy.as_str()) {
                 Some(&old_size) => growth.bytes += object.size.saturating_sub(old_size),

@@ -1,11 +1,20 @@
-//! TEMPORARY: the signatures that the sandbox is written against.
+//! Reads and writes a file of any size as a stream.
+//!
+//! An upload takes as long as its writer likes, so it holds no lock until its content is stored.
+//! What it checks before it reads the body is only there to refuse early. All of it is checked
+//! again under the lock, just before the commit.
 
 use alcove_core::resource::{
-    Attributes, ByteRange, ByteStream, Error, PageRequest, Result, Space, Upload,
+    ByteRange, ByteStream, CHUNK_BYTES, Condition, Error, Reason, Result, Space, Upload,
 };
 use alcove_core::sync::ConnectionBudget;
+use futures_util::TryStreamExt;
 
-use super::{Info, ScopedStore};
+use super::attributes::check_attributes;
+use super::write::{Written, growth_of, inherit_attributes};
+use super::{Area, Info, ScopedStore, not_found};
+use crate::bridge::objects::NewObject;
+use crate::bridge::team::TeamAccess;
 
 /// One version of a file, open for reading.
 pub struct OpenFile {
@@ -14,42 +23,127 @@ pub struct OpenFile {
     pub body: ByteStream,
 }
 
-/// Some entries of a directory.
-pub struct InfoPage {
-    pub entries: Vec<Info>,
-    /// The cursor of the next page, or `None` if this is the last.
-    pub next: Option<String>,
-}
-
 impl ScopedStore {
     /// Opens a range of the file at `path`.
-    pub async fn open(&self, _path: &str, _range: ByteRange) -> Result<OpenFile> {
-        Err(Error::unsupported("TEMPORARY"))
+    pub async fn open(&self, path: &str, range: ByteRange) -> Result<OpenFile> {
+        self.check_access(TeamAccess::Read(path))?;
+
+        if let Some(object) = self.homes.backend.open(&self.key(path), range).await? {
+            return Ok(OpenFile {
+                info: Info::file(path, &object.info),
+                body: object.body,
+            });
+        }
+        if self.always_exists(path) || self.has_children(path).await? {
+            let error = Error::not_found(format!("/{path} is a directory"));
+            return Err(error.with_reason(Reason::IsDirectory));
+        }
+        Err(not_found(path))
     }
 
     /// Writes the file at `path` from a stream, with the folders that it needs, and returns its new
     /// version. In a team's folder, an upload with no condition replaces whatever is there.
     pub async fn upload(
         &self,
-        _path: &str,
-        _upload: Upload,
-        _budget: &ConnectionBudget,
+        path: &str,
+        upload: Upload,
+        budget: &ConnectionBudget,
     ) -> Result<String> {
-        Err(Error::unsupported("TEMPORARY"))
-    }
-
-    /// Lists one page of `folder`.
-    pub async fn list_page(&self, _folder: &str, _page: PageRequest) -> Result<InfoPage> {
-        Err(Error::unsupported("TEMPORARY"))
-    }
-
-    /// Sets attributes of the file at `path`. Empty attributes only check that the caller may.
-    pub async fn set_attributes(&self, _path: &str, _attributes: Attributes) -> Result<()> {
-        Err(Error::unsupported("TEMPORARY"))
+        self.check_access(TeamAccess::Write(path))?;
+        check_attributes(upload.attributes)?;
+        self.store_stream(path, upload, Some(budget)).await
     }
 
     /// Returns how much of the quota is used.
     pub async fn space(&self) -> Result<Space> {
-        Err(Error::unsupported("TEMPORARY"))
+        self.check_access(TeamAccess::See(""))?;
+
+        let quota = self.quota_of(Area::Files);
+        self.homes.quotas.space(&self.homes.backend, &quota).await
     }
+
+    /// Does the work of [`Self::upload`], for a caller whose access has been checked.
+    pub(super) async fn store_stream(
+        &self,
+        path: &str,
+        mut upload: Upload,
+        budget: Option<&ConnectionBudget>,
+    ) -> Result<String> {
+        let backend = &self.homes.backend;
+        let key = self.key(path);
+        let with_path = |error: Error| error.context(format_args!("/{path}"));
+
+        let old = self
+            .check_before_body(path, upload.size, &upload.condition)
+            .await?;
+        let old_size = old.as_ref().map(|old| old.size);
+        let mut room = self.homes.quotas.room(backend, self.quota_of(Area::Files));
+        let announced = growth_of(&key, upload.size.unwrap_or(0), old_size);
+        room.check(announced).await.map_err(with_path)?;
+
+        let attributes = inherit_attributes(upload.attributes, old.as_ref());
+        let object = NewObject {
+            size: upload.size,
+            attributes,
+        };
+        let creating = backend.create(&key, object, budget);
+        let mut writer = creating.await.map_err(with_path)?;
+
+        let mut size = 0;
+        let mut spare_copy = (!backend.deletes_atomically()).then(Vec::new);
+        while let Some(chunk) = upload.body.try_next().await? {
+            size += chunk.len() as u64;
+            let growth = growth_of(&key, size, old_size);
+            room.grow_to(growth).await.map_err(with_path)?;
+
+            spare_copy = spare_copy.filter(|_| size <= CHUNK_BYTES as u64);
+            if let Some(spare_copy) = &mut spare_copy {
+                spare_copy.extend_from_slice(&chunk);
+            }
+            writer.write(chunk).await.map_err(with_path)?;
+        }
+        writer.finish().await.map_err(with_path)?;
+
+        let _guard = self.lock_for_change(&[path]).await?;
+        let old = self.find_replaced(path, &upload.condition).await?;
+        check_condition(path, &upload.condition, old.as_ref())?;
+        let growth = growth_of(&key, size, old.as_ref().map(|old| old.size));
+        room.grow_to(growth).await.map_err(with_path)?;
+
+        let reservation = room.into_reservation();
+        let version = writer.commit(upload.condition).await.map_err(with_path)?;
+        drop(reservation);
+
+        let written = Written {
+            version,
+            attributes,
+            data: spare_copy.map(Into::into),
+        };
+        self.conclude_write(path, written, old.as_ref()).await
+    }
+
+    /// Refuses an upload that is bound to fail, and returns the file that it would replace.
+    async fn check_before_body(
+        &self,
+        path: &str,
+        size: Option<u64>,
+        condition: &Condition,
+    ) -> Result<Option<Info>> {
+        let old = if size.is_some_and(|size| size < CHUNK_BYTES as u64) {
+            // So small a body costs less than the look-ups that could refuse it.
+            let object = self.homes.backend.head(&self.key(path)).await?;
+            object.map(|object| Info::file(path, &object))
+        } else {
+            let _guard = self.lock_for_change(&[path]).await?;
+            self.find_replaced(path, condition).await?
+        };
+
+        check_condition(path, condition, old.as_ref())?;
+        Ok(old)
+    }
+}
+
+/// Refuses a write over `old` unless `condition` holds. The store checks again as it commits.
+fn check_condition(path: &str, condition: &Condition, old: Option<&Info>) -> Result<()> {
+    condition.check(format_args!("/{path}"), old.map(Info::version_or_empty))
 }

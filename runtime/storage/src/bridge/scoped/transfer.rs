@@ -3,7 +3,9 @@
 //! A move is one step on a store that can rename, and so is the copy of a single file. Everything
 //! else is a job, which the module `plan` prepares.
 
-use alcove_core::resource::{Condition, Error, Kind, Reason, Result};
+use alcove_core::resource::{
+    Attributes, ByteRange, Condition, Error, Kind, Reason, Result, Upload,
+};
 
 use super::{Area, Info, MARKER, ScopedStore, keep_parent};
 use crate::bridge::changes::Event;
@@ -219,22 +221,26 @@ impl ScopedStore {
     }
 
     /// Copies one file. An object is written whole or not at all, so this needs no job record. It
-    /// takes a job's permit all the same, because it holds the file in memory.
+    /// takes a job's permit all the same, because the store's writer may hold some parts in memory.
     async fn copy_file(&self, transfer: &Transfer) -> Result<()> {
-        let destination = &transfer.destination;
-
         let requester = self.requester.to_string();
         let _permit = self.homes.jobs.job_permit(&requester).await?;
-        let _guard = self.lock_for_change(&[destination]).await?;
-        let existing = self.check_ends(transfer).await?.destination;
-        let data = self.read(&transfer.source).await?.data;
+        self.check_ends(transfer).await?;
+        let source = self.open(&transfer.source, ByteRange::ALL).await?;
 
-        let old_size = existing.as_ref().map(|file| file.size);
-        let condition = match existing.and_then(|file| file.version) {
-            Some(version) => Condition::Matches(version),
-            None => Condition::Absent,
+        let condition = if transfer.fail_if_exists {
+            Condition::Absent
+        } else {
+            Condition::Any
         };
-        self.put_file(destination, data.into(), condition, old_size)
+        let upload = Upload {
+            body: source.body,
+            size: Some(source.info.size),
+            content_type: None,
+            condition,
+            attributes: Attributes::new().executable(source.info.executable),
+        };
+        self.store_stream(&transfer.destination, upload, None)
             .await?;
         Ok(())
     }
