@@ -25,6 +25,8 @@ pub struct ProviderLimits {
     pub home: Size,
     /// The number of HTTP requests that its instances may have open together.
     pub http_requests: usize,
+    /// The number of HTTP bodies that the host may be reading for one person on its behalf.
+    pub http_streams: usize,
     /// The size of the body of an HTTP request or response.
     pub http_body: Size,
     /// The shortest wait between two polls for one watch.
@@ -57,6 +59,7 @@ impl Default for ProviderLimits {
             log: Size::kib(64),
             home: Size::gib(1),
             http_requests: 8,
+            http_streams: 32,
             http_body: Size::mib(64),
             shortest_poll: TimeSpan::millis(250),
             cursor: Size::mib(8),

@@ -3,10 +3,14 @@
 //! As in the component model, to lower a value is to hand it to a guest, and to lift one is to take
 //! it from a guest.
 
-use alcove_core::resource::{ChangeKind, Condition, Error, ErrorKind, Kind, Result, Uri};
+use alcove_core::resource::{
+    Attributes, ByteRange, ChangeKind, Condition, Error, ErrorKind, Kind, Result, Upload, Uri,
+    to_unix_millis,
+};
 use wasmtime::component::Resource;
 
-use super::bindings::alcove::provider::types;
+use super::bindings::alcove::provider::{streams, types};
+use super::bindings::exports::alcove::provider::{attribute_keeper, resolver};
 
 /// Returns the handle of the caller, for an export's argument. The handle itself carries nothing,
 /// since an instance serves one call at a time and knows whose it is.
@@ -73,6 +77,65 @@ pub(crate) fn lift_error(refusal: types::Error, import_error: Option<Error>) -> 
             original.with_message(message)
         }
         _ => Error::new(kind, message),
+    }
+}
+
+/// Returns the attributes that a guest wants to set.
+#[cfg(feature = "files-bridge")]
+pub(crate) fn lift_attributes(given: streams::Attributes) -> Result<Attributes> {
+    let mut attributes = Attributes::new();
+    attributes.executable = given.executable;
+    if let Some(millis) = given.modified_ms {
+        let time = alcove_core::resource::from_unix_millis(millis);
+        attributes.modified = Some(time.ok_or_else(|| Error::invalid("the time is out of range"))?);
+    }
+    Ok(attributes)
+}
+
+impl From<Attributes> for streams::Attributes {
+    fn from(attributes: Attributes) -> Self {
+        Self {
+            modified_ms: attributes.modified.map(to_unix_millis),
+            executable: attributes.executable,
+        }
+    }
+}
+
+impl From<&Upload> for streams::Upload {
+    fn from(upload: &Upload) -> Self {
+        Self {
+            size: upload.size,
+            content_type: upload.content_type.clone(),
+            condition: upload.condition.clone().into(),
+            attributes: upload.attributes.into(),
+        }
+    }
+}
+
+/// The WIT has one record, which the bindings define again for each export that uses it.
+impl From<attribute_keeper::Metadata> for resolver::Metadata {
+    fn from(found: attribute_keeper::Metadata) -> Self {
+        Self {
+            uri: found.uri,
+            kind: found.kind,
+            size: found.size,
+            modified_ms: found.modified_ms,
+            created_ms: found.created_ms,
+            content_type: found.content_type,
+            etag: found.etag,
+        }
+    }
+}
+
+impl From<streams::Range> for ByteRange {
+    fn from(streams::Range { offset, length }: streams::Range) -> Self {
+        Self { offset, length }
+    }
+}
+
+impl From<ByteRange> for streams::Range {
+    fn from(ByteRange { offset, length }: ByteRange) -> Self {
+        Self { offset, length }
     }
 }
 

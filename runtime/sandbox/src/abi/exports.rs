@@ -85,6 +85,11 @@ exports! {
     describer: "describer" => None,
     authorizer: "authorizer" => None,
     watcher: "watcher" => Some(Operation::Watch),
+    range_reader: "range-reader" => None,
+    stream_writer: "stream-writer" => None,
+    page_lister: "page-lister" => None,
+    attribute_keeper: "attribute-keeper" => None,
+    space_reporter: "space-reporter" => None,
 }
 
 /// Whether the component exports `interface`. Wasmtime finds any 0.1.x under the name of 0.1.0.

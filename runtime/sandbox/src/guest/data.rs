@@ -12,7 +12,12 @@ use super::capability::{CAPABILITIES, InstanceStates};
 use super::context::CallContext;
 use super::deferred::Deferred;
 use super::grants::PluginGrants;
+use super::open_streams::OpenStreams;
 use crate::engine::{InstanceMemory, Output};
+
+/// A guest that waits for an import is left one part in this many of its timeout, in which to pass
+/// on that the wait was in vain.
+const TIME_LEFT_FRACTION: u32 = 10;
 
 /// Everything that the host keeps for one instance. The imports are implemented on it.
 pub(crate) struct Guest {
@@ -27,6 +32,7 @@ pub(crate) struct Guest {
     pub last_yield_tick: u64,
     pub announced: Announcements,
     pub deferred: Option<Deferred>,
+    pub streams: OpenStreams,
     /// The last error that an import gave during the call under way.
     pub import_error: Option<Error>,
     pub memory: InstanceMemory,
@@ -60,6 +66,7 @@ impl Guest {
             last_yield_tick: 0,
             announced: Announcements::default(),
             deferred: None,
+            streams: OpenStreams::default(),
             import_error: None,
             memory,
             stdout,
@@ -69,6 +76,11 @@ impl Guest {
             states: InstanceStates::new(&grants),
             grants,
         })
+    }
+
+    /// Returns when an import must stop waiting, so that the guest is refused and not stopped.
+    pub(super) fn import_deadline(&self) -> Instant {
+        self.deadline - self.grants.limits.timeout.0 / TIME_LEFT_FRACTION
     }
 }
 

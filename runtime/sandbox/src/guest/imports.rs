@@ -1,10 +1,11 @@
 //! The linker, and the imports that every guest may use without a grant.
 
+use std::error::Error as _;
 use std::sync::LazyLock;
 
 use alcove_core::resource::{Caller, Error, Result};
 use wasmtime::Engine;
-use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime::component::{HasSelf, Linker, Resource, ResourceTableError};
 
 use super::capability::CAPABILITIES;
 use super::data::Guest;
@@ -39,8 +40,13 @@ impl Guest {
 
 impl types::Host for Guest {
     /// Turns an import's error into the WIT's, and keeps the original in case the guest passes it
-    /// on.
+    /// on. A guest that has too many handles is stopped instead, as it is by WASI's imports.
     fn convert_error(&mut self, error: Error) -> wasmtime::Result<types::Error> {
+        let cause = error.source().and_then(|cause| cause.downcast_ref());
+        if let Some(ResourceTableError::Full) = cause {
+            return Err(ResourceTableError::Full.into());
+        }
+
         let lowered = lower_error(&error);
         self.import_error = Some(error);
         Ok(lowered)

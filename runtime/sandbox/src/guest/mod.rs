@@ -17,6 +17,7 @@ mod data;
 mod deferred;
 mod grants;
 mod imports;
+mod open_streams;
 mod permission;
 mod plugin;
 
@@ -28,6 +29,7 @@ pub(crate) use self::data::Guest;
 pub(crate) use self::deferred::Deferred;
 pub(crate) use self::grants::PluginGrants;
 pub(crate) use self::imports::linker;
+pub(crate) use self::open_streams::{Sink, Source};
 pub use self::permission::Permission;
 pub use self::plugin::Plugin;
 pub(crate) use self::plugin::Settings;

@@ -83,6 +83,7 @@ fn max_handover(grants: &PluginGrants) -> usize {
 /// cleared in any case, so that they cannot show up in the message of a later call.
 fn end_call<T>(guest: &mut Guest, outcome: wasmtime::Result<T>) -> Result<T, Fault> {
     guest.context = None;
+    guest.streams.close_all();
     guest.stdout.end_call();
     let stderr = guest.stderr.end_call();
     let passed_limit = guest.memory.take_passed_limit();

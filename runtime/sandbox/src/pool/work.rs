@@ -61,6 +61,17 @@ pub(crate) struct Returned<T> {
 }
 
 impl<T> Returned<T> {
+    /// Takes the value out, for a caller that needs it even if the job fails.
+    pub fn split(self) -> (T, Returned<()>) {
+        let rest = Returned {
+            value: (),
+            deferred: self.deferred,
+            import_error: self.import_error,
+            guest_time: self.guest_time,
+        };
+        (self.value, rest)
+    }
+
     /// Runs the job that the guest left, if there is one, and returns the value.
     pub async fn finish(self) -> Result<T> {
         if let Some(Deferred::Job(job)) = self.deferred {

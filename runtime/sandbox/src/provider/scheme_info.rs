@@ -34,17 +34,22 @@ impl SchemeInfo {
         settings: &Settings,
     ) -> Result<Self> {
         let context = CallContext::new(Caller::Operator, None);
-        let exported = pool.exports.operations();
 
-        if pool.exports.describer.is_none() {
+        let mut info = if pool.exports.describer.is_some() {
+            let work = export_call!(describer.call_describe(&scheme));
+            let described = pool.clone().run(context, work).await.outcome?.value;
+            Self::described(described, pool.exports.operations(), settings).await?
+        } else {
             let nothing = as_work(|_, _| Box::pin(async { Ok(()) }));
             pool.clone().run(context, nothing).await.outcome?;
-            return Ok(Self::undescribed(exported));
-        }
+            Self::undescribed(pool.exports.operations())
+        };
 
-        let work = export_call!(describer.call_describe(&scheme));
-        let described = pool.clone().run(context, work).await.outcome?.value;
-        Self::described(described, exported, settings).await
+        let description = Arc::make_mut(&mut info.description);
+        let is_writable = description.operations.contains(Operation::Put);
+        description.keeps_attributes = is_writable && pool.exports.attribute_keeper.is_some();
+        description.is_per_caller = pool.is_per_caller();
+        Ok(info)
     }
 
     fn undescribed(operations: Operations) -> Self {

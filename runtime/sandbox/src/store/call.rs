@@ -3,7 +3,7 @@
 use std::iter;
 use std::sync::Arc;
 
-use alcove_core::resource::{Call, Description, Error, Group, Result, Uri};
+use alcove_core::resource::{Call, Description, Error, Group, Limits, Operation, Result, Uri};
 use alcove_core::sync::{FairPermit, Priority, TreeGuard, TreeLocks};
 use alcove_storage::usage::UsageCounter;
 use tokio::time::timeout;
@@ -63,8 +63,27 @@ pub(super) struct SchemeCall<'a> {
     pub scheme: &'a Arc<Scheme>,
     pub call: &'a Call,
     /// What is charged for the time that the guest runs.
-    usage: Option<&'a UsageCounter>,
+    usage: Option<&'a Arc<UsageCounter>>,
+    /// The locks that the request holds.
+    guard: Option<&'a ChangeGuard>,
     priority: Priority,
+}
+
+/// A [`SchemeCall`] that a stream keeps, for the calls that it makes after the reply.
+pub(super) struct OwnedSchemeCall {
+    scheme: Arc<Scheme>,
+    call: Call,
+    usage: Option<Arc<UsageCounter>>,
+    priority: Priority,
+}
+
+impl OwnedSchemeCall {
+    pub fn borrow(&self) -> SchemeCall<'_> {
+        SchemeCall {
+            priority: self.priority,
+            ..SchemeCall::new(&self.scheme, &self.call, self.usage.as_ref())
+        }
+    }
 }
 
 /// The locks of one change, which are released when this is dropped.
@@ -75,13 +94,37 @@ pub(super) struct ChangeGuard {
 }
 
 impl<'a> SchemeCall<'a> {
-    pub fn new(scheme: &'a Arc<Scheme>, call: &'a Call, usage: Option<&'a UsageCounter>) -> Self {
+    pub fn new(
+        scheme: &'a Arc<Scheme>,
+        call: &'a Call,
+        usage: Option<&'a Arc<UsageCounter>>,
+    ) -> Self {
         Self {
             scheme,
             call,
             usage,
+            guard: None,
             priority: Priority::Normal,
         }
+    }
+
+    /// A stream is dropped when its client goes, so the copy need not be told of that.
+    pub fn to_owned_call(self) -> OwnedSchemeCall {
+        OwnedSchemeCall {
+            scheme: self.scheme.clone(),
+            call: Call::new(self.call.caller.clone(), self.call.budget.clone()),
+            usage: self.usage.cloned(),
+            priority: self.priority,
+        }
+    }
+
+    /// Whether the scheme has `operation`.
+    pub fn has(self, operation: Operation) -> bool {
+        self.scheme.description().operations.contains(operation)
+    }
+
+    pub fn host_limits(self) -> &'a Limits {
+        &self.grants().services.limits
     }
 
     pub fn grants(self) -> &'a PluginGrants {
@@ -112,7 +155,17 @@ impl<'a> SchemeCall<'a> {
         context: CallContext,
         work: impl Work<T>,
     ) -> Result<Returned<T>> {
-        let Timed { outcome, elapsed } = self.scheme.pool().run(context, work).await;
+        self.run_on(self.scheme.pool(), context, work).await
+    }
+
+    /// Does what [`Self::run`] does, with a build that need not be the current one.
+    pub async fn run_on<T: Send + 'static>(
+        self,
+        pool: Arc<Pool>,
+        context: CallContext,
+        work: impl Work<T>,
+    ) -> Result<Returned<T>> {
+        let Timed { outcome, elapsed } = pool.run(context, work).await;
         if let Some(usage) = self.usage {
             usage.charge_time(&self.call.caller, elapsed);
         }
@@ -153,7 +206,16 @@ impl<'a> SchemeCall<'a> {
             Some(_) => Priority::High,
             None => Priority::Normal,
         };
-        Self { priority, ..self }
+        Self {
+            guard: Some(guard),
+            priority,
+            ..self
+        }
+    }
+
+    /// Whether this request holds the locks of its change already.
+    pub fn is_locked(self) -> bool {
+        self.guard.is_some()
     }
 
     /// Returns the error for a change of `uri` that other changes kept waiting for too long.

@@ -38,7 +38,11 @@ impl SchemeCall<'_> {
     }
 
     /// Makes a call that changes `uris`, and holds their locks meanwhile.
-    async fn change(self, uris: &[&Uri], work: impl Work<Result<(), types::Error>>) -> Result<()> {
+    pub async fn change(
+        self,
+        uris: &[&Uri],
+        work: impl Work<Result<(), types::Error>>,
+    ) -> Result<()> {
         let guard = self.lock(uris).await?;
         let context = self.holding(&guard).context(Some(Group::Write));
         let returned = self.run(context, work).await?.accepted()?;

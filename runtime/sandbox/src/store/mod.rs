@@ -1,12 +1,21 @@
 //! One scheme of a provider, as a store. Nothing that the guest answers is taken on trust.
 //!
-//! A [`SchemeCall`] is one caller's request on its way to the guest. The modules `read`, `change`,
-//! `write` and `feed` implement the verbs on it, and this one picks among them.
+//! A [`SchemeCall`] is one caller's request on its way to the guest. The other modules implement
+//! the verbs on it, and this one picks among them. What the host does for a component that lacks
+//! an interface for streams or pages is in `fallback`.
 
 mod call;
 mod change;
+mod condition;
+mod download;
+mod fallback;
 mod feed;
+mod gather;
+mod lift;
+mod page;
 mod read;
+mod splice;
+mod upload;
 mod write;
 
 use std::sync::Arc;
@@ -40,7 +49,7 @@ impl Provider {
 
 impl ComponentStore {
     fn begin<'a>(&'a self, call: &'a Call) -> SchemeCall<'a> {
-        SchemeCall::new(&self.scheme, call, self.usage.as_deref())
+        SchemeCall::new(&self.scheme, call, self.usage.as_ref())
     }
 }
 
@@ -59,12 +68,23 @@ impl Store for ComponentStore {
         let done = |()| Reply::Done;
         match verb {
             Verb::Get => call.read(uri, ReadPurpose::Reply).await.map(Reply::Content),
+            Verb::Download(range) => {
+                let download = call.download(uri, range).await?;
+                Ok(Reply::Download(Box::new(download)))
+            }
             Verb::List => call.list(uri).await.map(Reply::Entries),
+            Verb::ListPage(request) => call.list_page(uri, request).await.map(Reply::Page),
+            Verb::Space => call.space(uri).await.map(Reply::Space),
             Verb::Resolve { follow_links } => {
                 call.resolve(uri, follow_links).await.map(Reply::Metadata)
             }
             Verb::Watch(scope) => call.watch(scope).await.map(Reply::Feed),
             Verb::Put(write) => call.write(uri, write).await.map(done),
+            Verb::Upload(upload) => {
+                let etag = call.upload(uri, *upload).await?;
+                Ok(Reply::Written { etag })
+            }
+            Verb::SetAttributes(attributes) => call.set_attributes(uri, attributes).await.map(done),
             Verb::Delete { recursive } => call.delete(uri, recursive).await.map(done),
             Verb::Mkdir => call.mkdir(uri).await.map(done),
             Verb::Move(transfer) => call.rename(uri, &transfer).await.map(done),

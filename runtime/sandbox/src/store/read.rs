@@ -1,25 +1,20 @@
 //! The verbs that change nothing, and the bounds on what the guest answers them with.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
 use alcove_core::resource::{
-    Content, Entry, Error, Group, Kind, Metadata, Operation, Reason, Result, Uri, sort_entries,
+    ByteRange, Content, Entry, Error, Group, Kind, Metadata, Operation, Reason, Result, Space, Uri,
+    sort_entries,
 };
 use alcove_core::sync::{ConnectionBudget, Reserved, blocking};
-use alcove_core::text::truncated;
 
 use super::call::SchemeCall;
+use super::download::{Part, PartBody};
+use super::gather::gather;
+use super::lift::{bounded_label, is_listable, lift_size, listed_kind};
+use crate::abi::borrow_caller;
 use crate::abi::exported::authorizer::ReadOperation;
-use crate::abi::exported::{lister, resolver};
-use crate::abi::{borrow_caller, lift_uri, types};
+use crate::abi::exported::lister;
 use crate::guest::{CallContext, ReadPurpose};
 use crate::pool::export_call;
-
-/// The longest etag or media type, in bytes. They are sent on without a reservation of their own.
-const MAX_LABEL: usize = 1024;
-
-/// The longest name in a listing, in bytes. An entry with a longer one is left out.
-const MAX_NAME: usize = 4096;
 
 /// A listing of more entries than this is sorted on a blocking thread.
 const SHORT_LISTING: usize = 1024;
@@ -46,8 +41,39 @@ impl SchemeCall<'_> {
         outcome.is_ok_and(|returned| returned.value)
     }
 
-    /// Reads a resource. Its size is not known beforehand, so its bytes are reserved afterwards.
+    /// Reads all of a resource into memory.
+    ///
+    /// A guest that reads ranges may have a resource that is too large for that. It would trap
+    /// while it handed one over, and lose all that it keeps, so it is first asked for a part.
     pub async fn read(self, uri: &Uri, purpose: ReadPurpose) -> Result<Reserved<Content>> {
+        if !self.reads_ranges() {
+            return self.read_whole(uri, purpose).await;
+        }
+        let Part { metadata, body } = self.read_part(uri, ByteRange::ALL, purpose).await?;
+        let check_size = |size| self.host_limits().check_resource(uri, size);
+        check_size(metadata.size.unwrap_or(0))?;
+
+        let budget = &self.call.budget;
+        let data = match body {
+            PartBody::Stream(body) => Some(gather(body, metadata.size, budget, check_size).await?),
+            PartBody::Bytes(value) if metadata.size == Some(value.len() as u64) => {
+                let reservation = budget.try_reserve(value.len()).ok();
+                reservation.map(|reservation| Reserved { value, reservation })
+            }
+            // A write could come between two parts, but not into one call of `read`.
+            PartBody::Bytes(_) => None,
+        };
+        match data {
+            Some(Reserved { value, reservation }) => Ok(Reserved {
+                value: Content::new(value, metadata.content_type),
+                reservation,
+            }),
+            None => self.read_whole(uri, purpose).await,
+        }
+    }
+
+    /// Calls `read`. The size is not known beforehand, so the bytes are reserved afterwards.
+    pub async fn read_whole(self, uri: &Uri, purpose: ReadPurpose) -> Result<Reserved<Content>> {
         let budget = &self.call.budget;
         let content = self.read_unreserved(uri, purpose).await?;
         let size = content.data.len();
@@ -81,8 +107,8 @@ impl SchemeCall<'_> {
         let returned = self.run(context, work).await?;
         let content = returned.accepted()?.finish().await?;
 
-        let host_limits = &self.grants().services.limits;
-        host_limits.check_resource(uri, content.data.len() as u64)?;
+        let size = content.data.len() as u64;
+        self.host_limits().check_resource(uri, size)?;
         let content_type = content.content_type.map(bounded_label);
         Ok(Content::new(content.data, content_type))
     }
@@ -92,7 +118,7 @@ impl SchemeCall<'_> {
         let work = export_call!(lister.call_list(borrow_caller(), &target));
         let listed = self.complete(Group::Read, work).await?;
 
-        let limit = self.grants().services.limits.entries;
+        let limit = self.host_limits().entries;
         if listed.len() > limit {
             let message = format!("{uri} has more than {limit} entries (limits.entries)");
             return Err(Error::failed(message).with_reason(Reason::TooLarge));
@@ -107,9 +133,33 @@ impl SchemeCall<'_> {
 
     pub async fn resolve(self, uri: &Uri, follow_links: bool) -> Result<Metadata> {
         let target = self.lower(uri)?;
-        let work = export_call!(resolver.call_resolve(borrow_caller(), &target, follow_links));
-        let found = self.complete(Group::Read, work).await?;
-        lift_metadata(&self.scheme.name, uri, found)
+        if self.scheme.pool().exports.attribute_keeper.is_none() {
+            let work = export_call!(resolver.call_resolve(borrow_caller(), &target, follow_links));
+            return self.lift_metadata(uri, self.complete(Group::Read, work).await?);
+        }
+
+        let work = export_call!(attribute_keeper.call_resolve_with_attributes(
+            borrow_caller(),
+            &target,
+            follow_links
+        ));
+        let (found, is_executable) = self.complete(Group::Read, work).await?;
+        let mut metadata = self.lift_metadata(uri, found.into())?;
+        metadata.executable = is_executable && metadata.kind == Kind::File;
+        Ok(metadata)
+    }
+
+    /// Returns the room at `uri`, or `None` if the guest cannot tell.
+    pub async fn space(self, uri: &Uri) -> Result<Option<Space>> {
+        if self.scheme.pool().exports.space_reporter.is_none() {
+            return Ok(None);
+        }
+        let target = self.lower(uri)?;
+        let work = export_call!(space_reporter.call_get_space(borrow_caller(), &target));
+        let space = self.complete(Group::Read, work).await?;
+
+        let sizes = lift_size(Some(space.used)).zip(lift_size(Some(space.available)));
+        Ok(sizes.map(|(used, available)| Space { used, available }))
     }
 
     /// Resolves what `uri` leads to, through any links.
@@ -136,48 +186,5 @@ fn lift_listing(
 }
 
 fn lift_entry(entry: lister::Entry) -> Option<Entry> {
-    if entry.name.len() > MAX_NAME || !Uri::is_name(entry.name.as_bytes()) {
-        return None;
-    }
-    let kind = match entry.kind {
-        types::Kind::Directory => Kind::Directory,
-        types::Kind::File | types::Kind::Symlink => Kind::File,
-    };
-    Some(Entry::new(entry.name, kind))
-}
-
-/// Returns what the guest `found` at `uri`, less any part that a client could not be sent.
-fn lift_metadata(scheme: &str, uri: &Uri, found: resolver::Metadata) -> Result<Metadata> {
-    // An etag that was cut short would no longer tell versions apart.
-    let etag_length = found.etag.as_ref().map_or(0, String::len);
-    if etag_length > MAX_LABEL {
-        return Err(Error::failed(format!(
-            "the {scheme}: provider gave an etag of more than {MAX_LABEL} bytes"
-        )));
-    }
-
-    let canonical = found.uri.and_then(|given| lift_uri(scheme, &given));
-    let uri = canonical.as_ref().unwrap_or(uri);
-
-    let mut metadata = Metadata::new(uri.to_string(), found.kind.into());
-    metadata.size = found.size.filter(|&size| i64::try_from(size).is_ok());
-    metadata.modified = found.modified_ms.and_then(lift_time);
-    metadata.created = found.created_ms.and_then(lift_time);
-    metadata.content_type = found.content_type.map(bounded_label);
-    metadata.etag = found.etag;
-    Ok(metadata)
-}
-
-fn bounded_label(label: String) -> String {
-    truncated(label, MAX_LABEL)
-}
-
-/// Returns the time that is `millis` from the Unix epoch, if the system can hold it.
-fn lift_time(millis: i64) -> Option<SystemTime> {
-    let distance = Duration::from_millis(millis.unsigned_abs());
-    if millis < 0 {
-        UNIX_EPOCH.checked_sub(distance)
-    } else {
-        UNIX_EPOCH.checked_add(distance)
-    }
+    is_listable(&entry.name).then(|| Entry::new(entry.name, listed_kind(entry.kind)))
 }

@@ -16,6 +16,7 @@ mod ledger;
 mod list;
 mod people;
 mod sockets;
+mod streams;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -39,6 +40,7 @@ list::capabilities! {
     dirs::Dirs { dirs: Vec<dirs::Mount> };
     env::Env { env: BTreeMap<String, String> };
     http::Http { http: Vec<http::HttpEntry> } per_plugin HttpGrant per_instance HttpState;
+    streams::Streams {};
     people::People {};
     ledger::Ledger {};
     sockets::Sockets {};

@@ -42,7 +42,10 @@ pub(super) fn link(types: &mut LinkerInstance<Guest>) -> wasmtime::Result<()> {
     })
 }
 
-async fn open_at(guest: &mut Guest, params: OpenAtParams) -> FsResult<Resource<Descriptor>> {
+pub(super) async fn open_at(
+    guest: &mut Guest,
+    params: OpenAtParams,
+) -> FsResult<Resource<Descriptor>> {
     let (directory, path_flags, path, open_flags, flags) = params;
     refuse_special_file(guest, &directory, path_flags, &path).await?;
     guest

@@ -3,6 +3,7 @@
 mod filesystem;
 mod listing;
 mod mount;
+mod source;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemView};
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 
 pub(super) use self::mount::Mount;
+pub(super) use self::source::open_file;
 use super::{Allow, Capability, Imports, quoted};
 use crate::guest::data::Guest;
 use crate::guest::grants::PluginGrants;

@@ -14,10 +14,6 @@ use crate::guest::data::Guest;
 use crate::guest::deferred::Deferred;
 use crate::services::Services;
 
-/// A guest that waits for a job is left one part in this many of its timeout, in which to pass on
-/// that the job is still running.
-const TIME_LEFT_FRACTION: u32 = 10;
-
 /// Whether files are kept for the person or the team of this id.
 pub(crate) async fn has_home(services: &Services, table: Table, id: &str) -> Result<bool> {
     let Some(homes) = &services.homes else {
@@ -33,7 +29,11 @@ pub(crate) async fn has_home(services: &Services, table: Table, id: &str) -> Res
 
 // The async methods take `&mut self` because a `Guest` is not `Sync`.
 impl Guest {
-    async fn open_place(&mut self, place: &Place, action: HomeAction) -> Result<ScopedStore> {
+    pub(super) async fn open_place(
+        &mut self,
+        place: &Place,
+        action: HomeAction,
+    ) -> Result<ScopedStore> {
         open_place(&self.grants, self.context.as_ref(), place, action).await
     }
 
@@ -43,8 +43,7 @@ impl Guest {
     /// make the caller think that nothing more will happen.
     async fn await_job(&mut self, job: impl Future<Output = Result<()>>) -> Result<()> {
         let timeout = self.grants.limits.timeout;
-        let deadline = self.deadline - timeout.0 / TIME_LEFT_FRACTION;
-        match timeout_at(deadline, job).await {
+        match timeout_at(self.import_deadline(), job).await {
             Ok(outcome) => outcome,
             Err(_) => Err(Error::failed(format!(
                 "it is still running after {timeout} (limits.timeout), and will be finished or \

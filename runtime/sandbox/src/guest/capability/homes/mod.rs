@@ -1,10 +1,12 @@
-//! Homes and team folders, which a guest reaches through the import `files`. The host holds the
-//! storage credential, and checks the grant at every call.
+//! Homes and team folders, which a guest reaches through the imports `files` and `file-streams`.
+//! The host holds the storage credential, and checks the grant at every call.
 
 #[cfg(feature = "files-bridge")]
 mod access;
 #[cfg(feature = "files-bridge")]
 mod feed;
+#[cfg(feature = "files-bridge")]
+mod file_streams;
 #[cfg_attr(not(feature = "files-bridge"), path = "no_files.rs")]
 mod files;
 
@@ -50,13 +52,15 @@ pub(super) struct Homes;
 impl Capability for Homes {
     fn imports(&self) -> Imports {
         Imports {
-            prefix: "alcove:provider/files@",
+            // This is the start of both `files` and `file-streams`.
+            prefix: "alcove:provider/file",
             label: "files",
         }
     }
 
     fn link(&self, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
-        abi::provider::files::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
+        abi::provider::files::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
+        abi::provider::file_streams::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)
     }
 
     fn words(&self) -> &'static [Word] {

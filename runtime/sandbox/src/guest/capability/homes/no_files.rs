@@ -1,10 +1,13 @@
-//! The import `files` in a build without the bridge. It is still linked, and always refuses.
+//! `files` and `file-streams` in a build without the bridge. They are linked, and always refuse.
 
 use alcove_core::resource::{Error, Result};
 use alcove_storage::access::Table;
+use wasmtime::component::Resource;
 
+use crate::abi::provider::file_streams;
 use crate::abi::provider::files::{self, Info, Object, Place};
-use crate::abi::types::Condition;
+use crate::abi::streams::{Attributes, Details, Opened, Page, Range, Sink, Space, Upload};
+use crate::abi::types::{Condition, Kind};
 use crate::guest::data::Guest;
 use crate::services::Services;
 
@@ -17,7 +20,7 @@ pub(crate) async fn has_home(_: &Services, _: Table, _: &str) -> Result<bool> {
 macro_rules! refuse {
     ($($name:ident($($argument:ty),*) -> $output:ty;)*) => {$(
         async fn $name(&mut self, _: Place, _: String, $(_: $argument),*) -> Result<$output> {
-            Err(Error::denied("this Alcove was built without the files-bridge feature"))
+            Err(no_bridge())
         }
     )*};
 }
@@ -41,4 +44,22 @@ impl files::Host for Guest {
         index_list() -> Vec<Info>;
         index_delete(Condition) -> ();
     }
+}
+
+impl file_streams::Host for Guest {
+    refuse! {
+        open(Range) -> Opened;
+        create(Upload) -> Resource<Sink>;
+        stat() -> (Kind, Details);
+        list_page(Option<String>, u32) -> Page;
+        set_attributes(Attributes) -> ();
+    }
+
+    async fn get_space(&mut self, _: Place) -> Result<Space> {
+        Err(no_bridge())
+    }
+}
+
+fn no_bridge() -> Error {
+    Error::denied("this Alcove was built without the files-bridge feature")
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use alcove_core::fs::read_secret;
 use alcove_core::resource::{Error, Result};
 use alcove_core::secure_url::secure_url;
-use alcove_core::sync::blocking;
+use alcove_core::sync::{FairPermit, FairSemaphore, blocking};
 use arc_swap::ArcSwapOption;
 use hyper::header::HeaderValue;
 use reqwest::Client;
@@ -27,6 +27,8 @@ pub(crate) struct HttpGrant {
     destinations: Vec<Destination>,
     /// It has a permit for each request that may be open.
     open_requests: Arc<Semaphore>,
+    /// It gives each person their own permits for the bodies that the host reads for them.
+    open_streams: FairSemaphore,
 }
 
 /// One granted origin.
@@ -47,6 +49,7 @@ impl PerPlugin for HttpGrant {
         let grant = Self {
             destinations: destinations.collect::<Result<_>>()?,
             open_requests: Arc::new(Semaphore::new(permits)),
+            open_streams: FairSemaphore::new(usize::MAX).per_person(limits.http_streams),
         };
         grant.reread_secrets()?;
         Ok(grant)
@@ -63,6 +66,11 @@ impl HttpGrant {
     /// Returns the permit for one more open request, unless the plugin is at its limit.
     pub(super) fn try_open_request(&self) -> Option<OwnedSemaphorePermit> {
         self.open_requests.clone().try_acquire_owned().ok()
+    }
+
+    /// Returns the permit for one more body that is read for `person`, unless they have too many.
+    pub(super) fn try_open_stream(&self, person: &str) -> Option<FairPermit> {
+        self.open_streams.try_acquire(person)
     }
 
     /// Reads each credential from its file. This blocks.

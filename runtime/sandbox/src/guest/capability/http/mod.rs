@@ -3,8 +3,10 @@
 
 mod address;
 mod entry;
+mod fetch;
 mod grant;
 mod outbound;
+mod request;
 
 use std::path::Path;
 
@@ -14,6 +16,7 @@ use wasmtime::component::Linker;
 
 pub(super) use self::entry::HttpEntry;
 use self::entry::{HTTP, line_with, parse_origin};
+pub(super) use self::fetch::fetch;
 pub(super) use self::grant::HttpGrant;
 pub(super) use self::outbound::HttpState;
 use super::{Allow, Capability, Imports};

@@ -1,15 +1,13 @@
-//! The sending of a guest's request, and the checks on it.
+//! The sending of a request that a guest makes through `wasi:http`.
 
 use std::error::Error as StdError;
-use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
 use alcove_core::resource::Error;
 use alcove_core::units::Size;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::header::{AUTHORIZATION, HOST};
-use hyper::{Method, Request, Response};
+use hyper::{Request, Response};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 use url::Url;
@@ -18,16 +16,12 @@ use wasmtime_wasi_http::{
     WasiHttpView,
 };
 
-use super::address::PrivateAddress;
-use super::entry::{HTTP, HttpEntry, line_with};
+use super::request::{
+    MAX_HEADER_BYTES, Prepared, Refusal, has_cause, prepare, report_private_address,
+};
 use crate::guest::capability::PerInstance;
 use crate::guest::data::Guest;
 use crate::guest::grants::PluginGrants;
-use crate::guest::permission::Permission;
-
-/// The most bytes in one set of headers. Each of a guest's handles can be such a set, which no
-/// memory limit sees.
-const MAX_HEADER_BYTES: usize = 32 * 1024;
 
 /// The most bytes of a request's body that a guest may write at once.
 const BODY_CHUNK_BYTES: usize = 64 * 1024;
@@ -113,37 +107,20 @@ async fn send(
     grants: &PluginGrants,
     request: Request<WasiBody>,
 ) -> Result<Response<WasiBody>, HttpError> {
-    let (mut head, body) = request.into_parts();
+    let (head, body) = request.into_parts();
     let url = Url::parse(&head.uri.to_string()).map_err(|_| HttpError::HttpRequestUriInvalid)?;
     let origin = url.origin().ascii_serialization();
 
-    let grant = &grants.states.http;
-    let Some(destination) = grant.destination(&origin) else {
-        grants.deny(&Permission::new(HTTP, origin));
-        return Err(HttpError::HttpRequestDenied);
-    };
-    let has_user_info = !url.username().is_empty() || url.password().is_some();
-    if is_forbidden(&head.method) || has_user_info {
-        return Err(HttpError::HttpRequestDenied);
-    }
-    let Some(permit) = grant.try_open_request() else {
-        return Err(HttpError::ConnectionLimitReached);
-    };
+    let prepared = prepare(grants, head.method, url, head.headers).await;
+    let Prepared { request, permit } = prepared.map_err(|refusal| match refusal {
+        Refusal::Denied(_) => HttpError::HttpRequestDenied,
+        Refusal::TooManyOpen(_) => HttpError::ConnectionLimitReached,
+        Refusal::NoClient(error) => HttpError::InternalError(Some(error.to_string())),
+    })?;
 
-    head.headers.remove(HOST);
-    if let Some(authorization) = destination.authorization() {
-        head.headers.insert(AUTHORIZATION, authorization);
-    }
-
-    let client = match destination.client().await {
-        Ok(client) => client,
-        Err(error) => return Err(HttpError::InternalError(Some(error.to_string()))),
-    };
     let max_body = grants.limits.http_body;
     let body = Limited::new(body, max_body.bytes()).into_data_stream();
-    let response = client
-        .request(head.method, url)
-        .headers(head.headers)
+    let response = request
         .body(reqwest::Body::wrap_stream(body))
         .timeout(grants.limits.timeout.0)
         .send()
@@ -153,25 +130,9 @@ async fn send(
     Ok(Response::from(response).map(|body| limit_response_body(body, max_body, permit)))
 }
 
-/// TRACE would echo the credential, and CONNECT would lead past the origin.
-fn is_forbidden(method: &Method) -> bool {
-    [Method::TRACE, Method::CONNECT]
-        .iter()
-        .any(|forbidden| method.as_str().eq_ignore_ascii_case(forbidden.as_str()))
-}
-
-/// Returns the guest's error for a request that got no response. If the origin resolved to a
-/// private address, the log says how to allow that.
+/// Returns the guest's error for a request that got no response.
 fn report_failure(grants: &PluginGrants, origin: &str, error: reqwest::Error) -> HttpError {
-    if has_cause::<PrivateAddress>(&error) {
-        let wanted = HttpEntry {
-            private: true,
-            ..HttpEntry::new(origin)
-        };
-        grants.log_denial(
-            &format!("it was denied {origin}, which resolves to a private address"),
-            &line_with(&grants.allow.http, wanted),
-        );
+    if report_private_address(grants, origin, &error) {
         return HttpError::DestinationIpProhibited;
     }
 
@@ -195,10 +156,6 @@ fn limit_response_body(body: reqwest::Body, limit: Size, permit: OwnedSemaphoreP
     Limited::new(body, limit.bytes())
         .map_err(convert_error)
         .boxed_unsync()
-}
-
-fn has_cause<E: StdError + 'static>(error: &(dyn StdError + 'static)) -> bool {
-    iter::successors(Some(error), |&error| error.source()).any(|cause| cause.is::<E>())
 }
 
 fn internal_error(error: &dyn StdError) -> HttpError {

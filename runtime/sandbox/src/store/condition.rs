@@ -1,0 +1,69 @@
+//! The conditions of a write, which the host checks because that is easy for a guest to get wrong.
+
+use alcove_core::resource::{Condition, Error, Kind, Operation, Reason, Result, Uri, Write};
+
+use super::call::SchemeCall;
+
+impl SchemeCall<'_> {
+    /// Refuses a write whose conditions the scheme gives no way to check.
+    pub fn require_checkable(self, write: &Write) -> Result<()> {
+        if has_condition(write) && !self.has(Operation::Resolve) {
+            return Err(Error::invalid(format!(
+                "{}: has no resolve, so ifMatch and createOnly cannot be checked",
+                self.scheme.name
+            )));
+        }
+        Ok(())
+    }
+
+    /// Checks the conditions of a write of all the content, if it has any, and returns the one on
+    /// which the guest is to store it.
+    pub async fn condition_for_guest(self, uri: &Uri, write: &Write) -> Result<Condition> {
+        self.require_checkable(write)?;
+
+        let is_left_to_guest = self.grants().services.leaves_conditions_to_guest;
+        if !has_condition(write) {
+            Ok(Condition::Any)
+        } else if is_left_to_guest && let Some(condition) = single_condition(write) {
+            Ok(condition)
+        } else {
+            self.check_conditions(uri, write).await
+        }
+    }
+
+    /// Checks the write's conditions against what is there. Returns the condition for the guest,
+    /// which is that the resource is still as it was found.
+    pub async fn check_conditions(self, uri: &Uri, write: &Write) -> Result<Condition> {
+        let Some(found) = Error::optional(self.resolve_target(uri).await)? else {
+            write.check(uri, None)?;
+            return Ok(Condition::Absent);
+        };
+
+        if found.kind == Kind::Directory && !write.create_only {
+            let error = Error::denied(format!("{uri} is a directory"));
+            return Err(error.with_reason(Reason::IsDirectory));
+        }
+        if found.etag.is_none() && write.if_match.is_some() && !write.create_only {
+            return Err(Error::invalid(format!(
+                "{uri} has no etag, so ifMatch cannot be checked"
+            )));
+        }
+
+        write.check(uri, Some(found.etag.as_deref().unwrap_or_default()))?;
+        Ok(found.etag.map_or(Condition::Any, Condition::Matches))
+    }
+}
+
+pub(super) fn has_condition(write: &Write) -> bool {
+    write.create_only || write.if_match.is_some()
+}
+
+/// Returns what `write` asks for as one condition, or `None` if it has two.
+pub(super) fn single_condition(write: &Write) -> Option<Condition> {
+    match (&write.if_match, write.create_only) {
+        (None, false) => Some(Condition::Any),
+        (None, true) => Some(Condition::Absent),
+        (Some(etag), false) => Some(Condition::Matches(etag.clone())),
+        (Some(_), true) => None,
+    }
+}
