@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use rustix::process::Signal;
 
+use crate::file_uploads::has_spool;
 use crate::support::*;
 
 /// The rough size of a test file, which is large so that a kill can land while it is written.
@@ -61,13 +62,27 @@ fn insert_at_the_start(site: &Site) -> FileChange {
 async fn kill_during(daemon: Daemon, method: &str, params: Value, has_begun: impl Fn() -> bool) {
     let mut raw = RawClient::named(&daemon.url(&daemon.token()), "killer").await;
     raw.request(1, method, params).await;
+    kill_once(daemon, method, has_begun);
+}
 
+/// Kills the daemon as soon as `has_begun` returns true. `change` names what is waited for.
+fn kill_once(daemon: Daemon, change: &str, has_begun: impl Fn() -> bool) {
     let sent_at = Instant::now();
     while !has_begun() {
-        assert!(sent_at.elapsed() < TIMEOUT, "{method} never began");
+        assert!(sent_at.elapsed() < TIMEOUT, "{change} never began");
         std::thread::yield_now();
     }
     daemon.signal(Signal::KILL);
+}
+
+/// Returns a check of whether the file `f` has stopped beginning with `old_byte`.
+fn first_byte_differs(site: &Site, old_byte: u8) -> impl Fn() -> bool {
+    let file = File::open(site.path("f")).unwrap();
+    move || {
+        let mut first_byte = [0];
+        file.read_at(&mut first_byte, 0).unwrap();
+        first_byte[0] != old_byte
+    }
 }
 
 /// Kills a daemon in the middle of `change`. This leaves `f` with neither its old content nor its
@@ -77,12 +92,7 @@ async fn interrupt(site: &Site, change: &FileChange) {
     let old = old_content();
     for _ in 0..MAX_ROUNDS {
         site.put("f", &old);
-        let file = File::open(site.path("f")).unwrap();
-        let has_begun = || {
-            let mut first_byte = [0];
-            file.read_at(&mut first_byte, 0).unwrap();
-            first_byte[0] != old[0]
-        };
+        let has_begun = first_byte_differs(site, old[0]);
 
         kill_during(site.serve(&[]), method, change.params.clone(), has_begun).await;
         if fs::read(site.path("f")).unwrap() != change.new_content {
@@ -148,6 +158,50 @@ async fn a_copy_over_a_file_is_finished() {
     };
 
     assert_finished_at_the_next_start(&site, &copy).await;
+}
+
+#[tokio::test]
+async fn an_upload_that_is_still_arriving_leaves_nothing_even_before_the_next_start() {
+    let daemon = Daemon::start("");
+    let site = Site::clone(&daemon);
+    let token = daemon.token();
+    let uri = daemon.uri("f");
+    let mut upload = daemon.begin_upload(&token, &uri, FILE_SIZE, &[]).await;
+    upload.send(&pattern(1 << 20)).await;
+    eventually("the upload is spooled", async || has_spool(&daemon)).await;
+
+    drop(daemon);
+
+    assert_eq!(names_in(&site.path("")), NO_NAMES);
+}
+
+#[tokio::test]
+async fn an_upload_over_a_file_is_finished_and_its_draft_removed() {
+    let site = Site::new();
+    let uri = site.uri("f");
+    let old = old_content();
+    let new = vec![b'n'; FILE_SIZE - 5000];
+
+    for _ in 0..MAX_ROUNDS {
+        site.put("f", &old);
+        let has_begun = first_byte_differs(&site, old[0]);
+        let daemon = site.serve(&[]);
+        let token = daemon.token();
+        let mut upload = daemon.begin_upload(&token, &uri, new.len(), &[]).await;
+        upload.send(&new).await;
+        kill_once(daemon, "the overwrite", has_begun);
+        let was_cut_off = fs::read(site.path("f")).unwrap() != new;
+
+        let _daemon = site.serve(&[]);
+
+        assert!(fs::read(site.path("f")).unwrap() == new);
+        assert_eq!(names_in(&site.path("")), ["f"]);
+        assert_eq!(names_in(&site.daemon_path("data/journal")), NO_NAMES);
+        if was_cut_off {
+            return;
+        }
+    }
+    panic!("no kill landed in the middle of the overwrite");
 }
 
 #[tokio::test]

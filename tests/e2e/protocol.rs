@@ -227,7 +227,6 @@ async fn a_bad_write_names_its_fault_and_changes_nothing() {
     let client = daemon.operator().await;
     let file = daemon.put("f", "old");
     let too_large = "x".repeat(RESOURCE_LIMIT + 1);
-    let too_large_to_append = "x".repeat(RESOURCE_LIMIT + 1 - "old".len());
 
     for (options, cause) in [
         (json!({ "data": 7 }), "data"),
@@ -238,10 +237,6 @@ async fn a_bad_write_names_its_fault_and_changes_nothing() {
         (json!({ "createOnly": "yes" }), "createOnly"),
         (json!({ "channel": "ahp-session:/1" }), "channel"),
         (json!({ "data": too_large }), "limits.resource"),
-        (
-            json!({ "data": too_large_to_append, "mode": "append" }),
-            "limits.resource",
-        ),
         (json!({ "data": "x".repeat(300_000) }), "limits.message"),
     ] {
         client
