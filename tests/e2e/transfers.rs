@@ -39,6 +39,15 @@ fn names_in(site: &Site) -> Vec<String> {
     names.collect()
 }
 
+/// Whether a process has any of the site's files open, even one that has no name.
+fn has_open_files_in(pid: u32, site: &Site) -> bool {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).unwrap();
+    let mut targets = descriptors
+        .flatten()
+        .flat_map(|fd| fs::read_link(fd.path()));
+    targets.any(|target| target.starts_with(site.path("")))
+}
+
 fn people_with(grants: &[&str]) -> Value {
     json!({
         "roles": { "mover": grants },
@@ -260,13 +269,6 @@ async fn an_upload_that_stalls_is_refused_and_leaves_nothing() {
 async fn a_download_that_stalls_is_cut() {
     let daemon = Daemon::start("limits.stall = '300ms'");
     let path = content_path(&daemon.put("large", vec![0; UNBUFFERABLE]));
-    let has_it_open = || {
-        let descriptors = fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap();
-        let mut targets = descriptors
-            .flatten()
-            .flat_map(|fd| fs::read_link(fd.path()));
-        targets.any(|target| target == daemon.path("large"))
-    };
 
     let mut socket = TcpStream::connect(&daemon.address).await.unwrap();
     let head = format!("GET {path}&tkn={} HTTP/1.1\r\n\r\n", daemon.token());
@@ -275,7 +277,10 @@ async fn a_download_that_stalls_is_cut() {
     socket.read_exact(&mut status_line).await.unwrap();
     assert_eq!(&status_line, b"HTTP/1.1 200");
 
-    eventually("the file is closed", async || !has_it_open()).await;
+    eventually("the file is closed", async || {
+        !has_open_files_in(daemon.pid(), &daemon)
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -286,7 +291,10 @@ async fn an_upload_does_not_hold_up_a_shutdown() {
         .begin_upload(&token, &daemon.uri("a"), 8 * MIB, &[])
         .await;
     upload.send(&vec![0; 4 * MIB]).await;
-    eventually("it has begun", async || !names_in(&daemon).is_empty()).await;
+    eventually("it has begun", async || {
+        has_open_files_in(daemon.pid(), &daemon)
+    })
+    .await;
 
     assert!(daemon.stop().await.success());
     assert_eq!(names_in(&daemon), [""; 0]);
@@ -371,14 +379,16 @@ async fn a_sessions_write_that_is_dropped_leaves_nothing() {
     let site = Site::new();
     let session = session_on_files().await;
     let uri = site.uri("a");
-    let (mut feed, content) = tokio::io::duplex(4 * MIB);
-    feed.write_all(&pattern(4 * MIB)).await.unwrap();
+    let (mut feed, content) = tokio::io::duplex(1024);
+    let data = pattern(4 * MIB);
 
     tokio::select! {
         outcome = session.write_from(&uri, content, Write::default()) => panic!("{outcome:?}"),
-        () = eventually("it has begun", async || !names_in(&site).is_empty()) => {}
+        fed = feed.write_all(&data) => fed.unwrap(),
     }
-    eventually("no draft is left", async || names_in(&site).is_empty()).await;
+    let pid = std::process::id();
+    eventually("it has ended", async || !has_open_files_in(pid, &site)).await;
+    assert_eq!(names_in(&site), [""; 0]);
 }
 
 #[tokio::test]
