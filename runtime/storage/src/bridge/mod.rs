@@ -22,6 +22,8 @@ mod objects;
 mod quota;
 mod scoped;
 mod team;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use self::bucket::Bucket;
