@@ -137,6 +137,27 @@ impl UsersSnapshot {
         self.versions[table as usize].get_or_init(|| compute_versions(&self.file, table))
     }
 
+    /// Returns each team that `member` is on, as the authority of a `home:` URI: its name, with
+    /// `@<account>` unless that is their own. A `member` of `None` is on every team.
+    #[cfg(feature = "files-bridge")]
+    pub fn team_authorities(&self, member: Option<&str>) -> Vec<String> {
+        let user = member.and_then(|id| Some(&self.people.get(id)?.user));
+        let own_account = user.map_or(DEFAULT_ACCOUNT, User::account);
+        let memberships = user.map_or(&[][..], |user| &user.memberships);
+
+        let mut authorities = Vec::new();
+        for team in &self.file.teams {
+            if member.is_some() && !memberships.iter().any(|held| team_of(held) == team.id) {
+                continue;
+            }
+            authorities.push(match team.account() {
+                account if account == own_account => team.name().to_owned(),
+                account => format!("{}@{account}", team.name()),
+            });
+        }
+        authorities
+    }
+
     /// Looks up a team by its account and name, on behalf of `member`. The account defaults to the
     /// member's own.
     ///

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use alcove_core::resource::{Caller, Error, Limits, Result, Uri};
+use alcove_core::resource::{Caller, Error, ErrorKind, Limits, Result, Uri};
 use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::units::Size;
 
@@ -178,6 +178,16 @@ impl Homes {
         };
         let folder = self.look_up_team(person, team).await?;
         Ok(self.team_store(&requester, folder))
+    }
+
+    /// Returns the id of `team`, or `None` if `person` is granted nothing of its folder.
+    #[doc(hidden)]
+    pub async fn team_id(&self, person: Option<&str>, team: &str) -> Result<Option<String>> {
+        match self.look_up_team(person, team).await {
+            Ok(folder) => Ok(Some(folder.id)),
+            Err(error) if error.is(ErrorKind::Denied) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Tells the embedder, if it supplies the teams, that `path` changed in a team's folder.

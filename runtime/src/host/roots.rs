@@ -1,0 +1,158 @@
+//! The roots that a caller may reach, and which resource a URI names for them.
+//!
+//! A way in that lays all schemes out as one tree lists these roots at its top.
+
+use std::borrow::Borrow;
+use std::ops::Bound;
+
+use alcove_core::resource::{Call, Caller, Operation, Result, Uri};
+
+use super::Host;
+
+/// The scheme whose authorities are teams.
+#[cfg(feature = "files-bridge")]
+const HOME: &str = "home";
+
+/// Names one resource, whoever asks and however they spell its URI. Two people's `home:///a` have
+/// two keys, and their `home://web/a` has one. A link is not followed.
+///
+/// It is the scheme, the owner of the tree, and the names, each with a `/` after it. So the keys of
+/// a tree's members are those that begin with the tree's own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ResourceKey(Vec<u8>);
+
+impl ResourceKey {
+    fn new<'a>(scheme: &str, owner: &str, names: impl Iterator<Item = &'a [u8]>) -> Self {
+        let root = Self(format!("{scheme}:{owner}/").into_bytes());
+        names.fold(root, Self::join)
+    }
+
+    pub fn join(mut self, name: &[u8]) -> Self {
+        self.0.extend_from_slice(name);
+        self.0.push(b'/');
+        self
+    }
+
+    /// Returns the folder that holds this, or `None` for a root.
+    pub fn parent(&self) -> Option<Self> {
+        let without_slash = &self.0[..self.0.len() - 1];
+        let slash = without_slash.iter().rposition(|&byte| byte == b'/')?;
+        Some(Self(self.0[..=slash].to_vec()))
+    }
+
+    /// Returns the bytes of each key from the root's down to this one.
+    pub fn lineage(&self) -> impl Iterator<Item = &[u8]> {
+        let slashes = (0..self.0.len()).filter(|&index| self.0[index] == b'/');
+        slashes.map(|slash| &self.0[..=slash])
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Whether `other` is this resource, or is inside it.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+
+    /// Returns the range of the keys that are inside this one.
+    pub fn below(&self) -> (Bound<Self>, Bound<Self>) {
+        let mut end = self.clone();
+        end.0.pop();
+        end.0.push(b'/' + 1);
+        (Bound::Excluded(self.clone()), Bound::Excluded(end))
+    }
+}
+
+impl Borrow<[u8]> for ResourceKey {
+    fn borrow(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Host {
+    /// Returns the root of each scheme that the caller may list, and the folders of their teams.
+    /// What is left out is no refusal, and is not audited.
+    pub(crate) async fn roots(&self, call: &Call) -> Result<Vec<Uri>> {
+        let mut roots = Vec::new();
+        for scheme in self.inner.router.schemes() {
+            let root = Uri::parse(&format!("{}://", scheme.name()))?;
+            let operations = scheme.store.description().operations;
+            if operations.contains(Operation::List)
+                && self.admit(call, Operation::List, &root).await.is_ok()
+            {
+                roots.push(root);
+            }
+        }
+
+        #[cfg(feature = "files-bridge")]
+        if roots.iter().any(|root| root.scheme() == HOME) && self.is_per_caller(HOME) {
+            roots.extend(self.team_folders(&call.caller).await?);
+        }
+        Ok(roots)
+    }
+
+    /// Returns the key of the resource that `uri` names for `caller`. It need not exist, and no
+    /// grant is checked.
+    pub(crate) async fn key_of(&self, caller: &Caller, uri: &Uri) -> Result<ResourceKey> {
+        let scheme = uri.scheme();
+        let is_per_caller = self.is_per_caller(scheme);
+        let own_tree = || ResourceKey::new(scheme, &caller.to_string(), uri.names());
+        if is_per_caller && uri.authority().is_empty() {
+            return Ok(own_tree());
+        }
+
+        #[cfg(feature = "files-bridge")]
+        if is_per_caller && scheme == HOME {
+            return Ok(match self.team_id(caller, uri.authority()).await? {
+                Some(id) => ResourceKey::new(scheme, &format!("team:{id}"), uri.segments()),
+                // The store will refuse the call, so the key must only reveal nothing.
+                None => own_tree(),
+            });
+        }
+        Ok(ResourceKey::new(scheme, "", uri.names()))
+    }
+
+    fn is_per_caller(&self, scheme: &str) -> bool {
+        let scheme = self.inner.router.scheme(scheme);
+        scheme.is_some_and(|scheme| scheme.store.description().is_per_caller)
+    }
+
+    /// Returns the folders of the teams in the users file that the caller is granted any part of.
+    #[cfg(feature = "files-bridge")]
+    async fn team_folders(&self, caller: &Caller) -> Result<Vec<Uri>> {
+        let Some(users) = &self.inner.services.users else {
+            return Ok(Vec::new());
+        };
+
+        let mut folders = Vec::new();
+        for authority in users.current().await?.team_authorities(caller.id()) {
+            if self.team_id(caller, &authority).await?.is_some() {
+                folders.extend(Uri::from_parts(HOME, &authority, &[]));
+            }
+        }
+        Ok(folders)
+    }
+
+    /// Returns the id of the team that is `<name>` or `<name>@<account>` to the caller, or `None`
+    /// if they are granted nothing of its folder.
+    #[cfg(feature = "files-bridge")]
+    async fn team_id(&self, caller: &Caller, authority: &str) -> Result<Option<String>> {
+        let Some(homes) = self.homes() else {
+            return Ok(None);
+        };
+        let team = match authority.split_once('@') {
+            Some((name, account)) => format!("{account}/{name}"),
+            None => authority.to_owned(),
+        };
+        homes.team_id(caller.id(), &team).await
+    }
+}
+
+#[cfg(test)]
+impl ResourceKey {
+    /// Returns the key of `path` in a scheme that everybody shares.
+    pub fn for_test(path: &str) -> Self {
+        Self::new("mem", "", path.split('/').map(str::as_bytes))
+    }
+}
