@@ -17,7 +17,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::json;
 
 use super::credentials::header_text;
-use super::{Clients, Server, connection, content};
+use super::{Clients, Server, connection, content, dav};
 use crate::host::Host;
 
 /// The `Host` header is kept for as long as its connection lasts, so it is cut to this.
@@ -28,7 +28,7 @@ impl Host {
     /// an axum 0.8 app. Whoever presents `connection_token` is the operator; people present their
     /// own.
     ///
-    /// Turn on `TCP_NODELAY` for its sockets. Each router has its own set of client ids.
+    /// Turn on `TCP_NODELAY` for its sockets. Each router has its own client ids and WebDAV locks.
     pub fn router(&self, connection_token: &str) -> Router {
         routes(self, Some(TokenHash::of(connection_token)))
     }
@@ -45,7 +45,8 @@ fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
         .route("/", get(upgrade))
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
-        .route("/v1/content", get(content::call).put(content::call));
+        .route("/v1/content", get(content::call).put(content::call))
+        .merge(dav::routes());
     #[cfg(feature = "files-bridge")]
     let router = router.route("/v1/files", axum::routing::post(super::files::call));
 
@@ -53,6 +54,7 @@ fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
         host: host.clone(),
         operator_token,
         clients: Clients::default(),
+        dav_locks: dav::LockTable::default(),
     }))
 }
 

@@ -12,6 +12,7 @@ mod completions;
 mod connection;
 mod content;
 mod credentials;
+mod dav;
 mod dispatch;
 mod extensions;
 #[cfg(feature = "files-bridge")]
@@ -49,6 +50,7 @@ struct Server {
     /// It is `None` where no token is needed.
     operator_token: Option<TokenHash>,
     clients: Clients,
+    dav_locks: dav::LockTable,
 }
 
 /// Runs `work`, whose cost grows with `bytes`, at once if that is small, and otherwise off the

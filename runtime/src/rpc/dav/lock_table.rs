@@ -1,0 +1,328 @@
+//! The locks that WebDAV clients hold. They are kept in memory, and bind only other such clients.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use alcove_core::resource::NamespacePath;
+use axum::http::StatusCode;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::refusal::{DavResult, Refusal};
+use crate::host::ResourceKey;
+
+/// The longest that a lock lasts unless it is refreshed, and so the longest that a client that
+/// crashed keeps others out.
+const MAX_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// The most locks of one person. A client holds one for each file that it has open for writing.
+const MAX_LOCKS_PER_PERSON: usize = 512;
+
+/// The most locks of everybody together.
+const MAX_LOCKS: usize = 16 * 1024;
+
+/// The most shared locks on one resource, all of which each call on it has to look through.
+const MAX_LOCKS_PER_RESOURCE: usize = 64;
+
+/// The longest path that can be locked, in bytes. It bounds a lock's memory, and a look-up's work.
+const MAX_PATH: usize = 2048;
+
+/// How far a lock reaches, or a change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    Resource,
+    /// The resource and all that is in it.
+    Tree,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    Exclusive,
+    Shared,
+}
+
+/// What never changes about a lock.
+pub(super) struct Lock {
+    pub token: String,
+    /// The `fairness_key` of the only caller who can use the token.
+    pub holder: String,
+    /// The path as the holder spelt it.
+    pub path: NamespacePath,
+    /// The element `owner`, in which the client describes its user.
+    pub owner_xml: Option<String>,
+    pub extent: Extent,
+    pub sharing: Sharing,
+}
+
+#[derive(Clone)]
+pub(super) struct ActiveLock {
+    pub lock: Arc<Lock>,
+    expires: Instant,
+}
+
+impl ActiveLock {
+    fn new(lock: Arc<Lock>, timeout: Option<Duration>) -> Self {
+        let timeout = timeout.map_or(MAX_TIMEOUT, |asked| asked.min(MAX_TIMEOUT));
+        Self {
+            lock,
+            expires: Instant::now() + timeout,
+        }
+    }
+
+    /// Returns the time that is left, rounded up to whole seconds.
+    pub fn seconds_left(&self) -> u64 {
+        let left = self.expires.saturating_duration_since(Instant::now());
+        left.as_secs() + u64::from(left.subsec_nanos() > 0)
+    }
+
+    fn is_live(&self) -> bool {
+        Instant::now() < self.expires
+    }
+}
+
+/// The tokens that a request came with, and whose request it is.
+#[derive(Clone, Copy)]
+pub(super) struct Claim<'a> {
+    pub holder: &'a str,
+    pub tokens: &'a [String],
+}
+
+impl Claim<'_> {
+    fn holds(self, active: &ActiveLock) -> bool {
+        active.lock.holder == self.holder && self.tokens.contains(&active.lock.token)
+    }
+}
+
+#[derive(Default)]
+pub(in crate::rpc) struct LockTable {
+    /// A lock that has expired counts for nothing, and is removed when the next one is taken.
+    locks: Mutex<Locks>,
+}
+
+#[derive(Default)]
+struct Locks(BTreeMap<ResourceKey, Vec<ActiveLock>>);
+
+impl Locks {
+    /// Returns the locks on `key` and on the trees that it is in, each with the key of its root.
+    fn covering(&self, key: &ResourceKey) -> impl Iterator<Item = (&ResourceKey, &ActiveLock)> {
+        key.lineage()
+            .take_while(|root| root.len() <= MAX_PATH)
+            .filter_map(|root| self.0.get_key_value(root))
+            .flat_map(|(root, locks)| locks.iter().map(move |active| (root, active)))
+            .filter(move |(root, active)| *root == key || active.lock.extent == Extent::Tree)
+            .filter(|(_, active)| active.is_live())
+    }
+
+    fn below(&self, key: &ResourceKey) -> impl Iterator<Item = &ActiveLock> {
+        let locks = self.0.range(key.below()).flat_map(|(_, locks)| locks);
+        locks.filter(|active| active.is_live())
+    }
+
+    /// Whether nothing locks `key`, or `claim` holds one of the locks that do.
+    fn allows(&self, key: &ResourceKey, claim: Claim) -> bool {
+        let mut covering = self.covering(key).peekable();
+        covering.peek().is_none() || covering.any(|(_, active)| claim.holds(active))
+    }
+
+    /// Returns the list that has the lock of `claim` that covers `key`, and its index there.
+    fn find(&mut self, key: &ResourceKey, claim: Claim) -> Option<(&mut Vec<ActiveLock>, usize)> {
+        let (root, _) = self.covering(key).find(|(_, active)| claim.holds(active))?;
+        let root = root.clone();
+        let locks = self.0.get_mut(&root)?;
+        let index = locks.iter().position(|active| claim.holds(active))?;
+        Some((locks, index))
+    }
+
+    fn remove_expired(&mut self) {
+        let now = Instant::now();
+        self.0.retain(|_, locks| {
+            locks.retain(|active| now < active.expires);
+            !locks.is_empty()
+        });
+    }
+
+    fn check_room(&self, key: &ResourceKey, holder: &str) -> DavResult<()> {
+        let all = || self.0.values().flatten();
+        let own = all().filter(|active| active.lock.holder == holder);
+
+        let message = if own.count() >= MAX_LOCKS_PER_PERSON {
+            format!("one person may hold {MAX_LOCKS_PER_PERSON} locks at most")
+        } else if all().count() >= MAX_LOCKS {
+            format!("this host keeps {MAX_LOCKS} locks at most")
+        } else if self.0.get(key).map_or(0, Vec::len) >= MAX_LOCKS_PER_RESOURCE {
+            format!("one resource may have {MAX_LOCKS_PER_RESOURCE} locks at most")
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(StatusCode::INSUFFICIENT_STORAGE, message))
+    }
+
+    fn conflicts(&self, key: &ResourceKey, new: &Lock) -> bool {
+        let conflicts = |active: &ActiveLock| {
+            new.sharing == Sharing::Exclusive || active.lock.sharing == Sharing::Exclusive
+        };
+        self.covering(key).any(|(_, active)| conflicts(active))
+            || (new.extent == Extent::Tree && self.below(key).any(conflicts))
+    }
+}
+
+impl LockTable {
+    pub(super) fn is_empty(&self) -> bool {
+        self.locks.lock().0.is_empty()
+    }
+
+    pub(super) fn lock(
+        &self,
+        key: ResourceKey,
+        lock: Lock,
+        timeout: Option<Duration>,
+    ) -> DavResult<ActiveLock> {
+        if lock.path.as_bytes().len().max(key.as_bytes().len()) > MAX_PATH {
+            let message = format!("a path of about {MAX_PATH} bytes or more cannot be locked");
+            return Err(Refusal::new(StatusCode::URI_TOO_LONG, message));
+        }
+
+        let mut locks = self.locks.lock();
+        locks.remove_expired();
+        if locks.conflicts(&key, &lock) {
+            let message = format!("{} is locked already, or something in it is", lock.path);
+            let refusal = Refusal::new(StatusCode::LOCKED, message);
+            return Err(refusal.with_precondition("no-conflicting-lock"));
+        }
+        locks.check_room(&key, &lock.holder)?;
+
+        let active = ActiveLock::new(Arc::new(lock), timeout);
+        locks.0.entry(key).or_default().push(active.clone());
+        Ok(active)
+    }
+
+    /// Starts the time of a lock afresh. Returns `None` unless `claim` holds one that covers `key`.
+    pub(super) fn refresh(
+        &self,
+        key: &ResourceKey,
+        claim: Claim,
+        timeout: Option<Duration>,
+    ) -> Option<ActiveLock> {
+        let mut locks = self.locks.lock();
+        let (list, index) = locks.find(key, claim)?;
+        list[index] = ActiveLock::new(list[index].lock.clone(), timeout);
+        Some(list[index].clone())
+    }
+
+    /// Ends a lock. Returns `None` unless `claim` holds one that covers `key`.
+    pub(super) fn unlock(&self, key: &ResourceKey, claim: Claim) -> Option<ActiveLock> {
+        let mut locks = self.locks.lock();
+        let (list, index) = locks.find(key, claim)?;
+        let ended = list.remove(index);
+        locks.remove_expired();
+        Some(ended)
+    }
+
+    /// Whether `claim` holds a lock that covers `key`.
+    pub(super) fn is_held(&self, key: &ResourceKey, claim: Claim) -> bool {
+        self.locks.lock().find(key, claim).is_some()
+    }
+
+    /// Whether the locks let `claim` change `key`, or the whole tree there.
+    pub(super) fn allows(&self, key: &ResourceKey, extent: Extent, claim: Claim) -> bool {
+        let locks = self.locks.lock();
+        if !locks.allows(key, claim) {
+            return false;
+        }
+        let mut members = locks.0.range(key.below());
+        extent == Extent::Resource || members.all(|(member, _)| locks.allows(member, claim))
+    }
+
+    /// Returns up to `limit` of the locks that cover `key`.
+    pub(super) fn covering(&self, key: &ResourceKey, limit: usize) -> Vec<ActiveLock> {
+        let locks = self.locks.lock();
+        let covering = locks.covering(key).map(|(_, active)| active.clone());
+        covering.take(limit).collect()
+    }
+
+    /// Whether any lock covers `key` or something in it.
+    pub(super) fn touches(&self, key: &ResourceKey) -> bool {
+        let locks = self.locks.lock();
+        locks.covering(key).next().is_some() || locks.below(key).next().is_some()
+    }
+
+    /// Ends the locks on `key` and on all that was in it.
+    pub(super) fn forget_tree(&self, key: &ResourceKey) {
+        self.locks.lock().0.retain(|root, _| !key.contains(root));
+    }
+
+    /// Ends the locks on all that was in `key`, and keeps its own.
+    pub(super) fn forget_members(&self, key: &ResourceKey) {
+        let mut locks = self.locks.lock();
+        locks.0.retain(|root, _| root == key || !key.contains(root));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NO_TOKEN: Claim = Claim {
+        holder: "ana",
+        tokens: &[],
+    };
+
+    fn key(path: &str) -> ResourceKey {
+        ResourceKey::for_test(path)
+    }
+
+    /// Takes an exclusive lock on a tree, whose token is its path, for as long as is allowed.
+    fn lock(table: &LockTable, holder: &str, path: &str) -> Result<(), StatusCode> {
+        let lock = Lock {
+            token: path.to_owned(),
+            holder: holder.to_owned(),
+            path: NamespacePath::parse(path).unwrap(),
+            owner_xml: None,
+            extent: Extent::Tree,
+            sharing: Sharing::Exclusive,
+        };
+        let taken = table.lock(key(path), lock, Some(Duration::MAX));
+        taken.map(drop).map_err(|refusal| refusal.status)
+    }
+
+    #[test]
+    fn a_lock_on_a_tree_conflicts_above_and_below_but_not_beside() {
+        let table = LockTable::default();
+        lock(&table, "ana", "a/b").unwrap();
+
+        assert_eq!(lock(&table, "bo", "a"), Err(StatusCode::LOCKED));
+        assert_eq!(lock(&table, "bo", "a/b/c"), Err(StatusCode::LOCKED));
+        assert_eq!(lock(&table, "bo", "a/b0"), Ok(()));
+        assert_eq!(lock(&table, "bo", "a/b.c"), Ok(()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lock_ends_after_the_longest_timeout_since_its_last_refresh() {
+        let table = LockTable::default();
+        lock(&table, "ana", "a").unwrap();
+        let tokens = &["a".to_owned()];
+        let claim = Claim { tokens, ..NO_TOKEN };
+
+        tokio::time::advance(MAX_TIMEOUT / 2).await;
+        table.refresh(&key("a"), claim, None).unwrap();
+        tokio::time::advance(MAX_TIMEOUT / 2).await;
+        assert!(!table.allows(&key("a"), Extent::Resource, NO_TOKEN));
+
+        tokio::time::advance(MAX_TIMEOUT / 2).await;
+        assert!(table.allows(&key("a"), Extent::Resource, NO_TOKEN));
+        assert!(table.refresh(&key("a"), claim, None).is_none());
+    }
+
+    #[test]
+    fn a_person_who_has_all_their_locks_leaves_room_for_others() {
+        let table = LockTable::default();
+        for number in 0..MAX_LOCKS_PER_PERSON {
+            lock(&table, "ana", &number.to_string()).unwrap();
+        }
+
+        let refused = Err(StatusCode::INSUFFICIENT_STORAGE);
+        assert_eq!(lock(&table, "ana", "more"), refused);
+        assert_eq!(lock(&table, "bo", "more"), Ok(()));
+    }
+}
