@@ -9,6 +9,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::panic::RefUnwindSafe;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -43,6 +44,9 @@ pub(super) struct GroupCommit {
     /// The store's directory, for as long as rounds can be trusted.
     running: Mutex<Option<File>>,
 }
+
+// Each field changes in one step, so a panic cannot leave one half updated.
+impl RefUnwindSafe for GroupCommit {}
 
 /// Counts as a writer until it is dropped.
 pub(super) struct Writer<'a>(&'a GroupCommit);
