@@ -4,7 +4,9 @@
 //! `home://<team>@<account>/<path>` are in a team's folder.
 //!
 //! Work on a tree can outlast the provider's timeout, so moves, copies and recursive deletes are
-//! deferred to the host. The host serves the watches too.
+//! deferred to the host. The host serves the watches and moves the content of streams too.
+
+mod streaming;
 
 use alcove_guest::files::Home;
 use alcove_guest::{
@@ -17,7 +19,8 @@ use alcove_guest::{
 struct Homes;
 
 alcove_guest::export!(
-    Homes: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, Watch;
+    Homes: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, Watch,
+        ReadRange, WriteStream, ListPage, SetAttributes, ReportSpace;
     schemes = ["home"], stateless, asks = ["caller_home"]
 );
 
@@ -39,7 +42,7 @@ impl List for Homes {
 impl Resolve for Homes {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
         let Location { home, path, .. } = Location::parse(uri)?;
-        Ok(home.stat(&path)?.into())
+        home.metadata(&path)
     }
 }
 
