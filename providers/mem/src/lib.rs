@@ -1,43 +1,52 @@
 //! `mem:` is a scratch tree that lasts as long as its instance.
 //!
-//! This file checks each request and announces its changes. The module `tree` holds the data.
+//! This file and `streaming` check each request and announce its changes. The module `tree` holds
+//! the data.
 
+mod blob;
+mod drafts;
 mod memory;
+mod node;
 mod paths;
+mod streaming;
+#[cfg(test)]
+mod tests;
 mod tree;
 
+use alcove_guest::streaming::Attributes;
 use alcove_guest::{
     Caller, Change, ChangeKind, Condition, Content, CopyTo, Delete, Describe, Description, Entry,
     Error, List, Metadata, Mkdir, MoveTo, Read, Resolve, Result, Uri, Watch, Write, announce,
 };
 
-use self::tree::{Node, Tree};
+use self::drafts::Drafts;
+use self::node::{File, Node};
+use self::tree::Tree;
 
 /// The provider of `mem:`. It is not `stateless`, so one instance serves every call.
 #[derive(Default)]
 struct Mem {
     tree: Tree,
+    drafts: Drafts,
 }
 
 alcove_guest::export!(
-    Mem: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, Watch;
+    Mem: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, Watch,
+        ReadRange, WriteStream, ListPage, SetAttributes, ReportSpace;
     schemes = ["mem"]
 );
 
 impl Read for Mem {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        match self.tree.find(&path_of(uri)?)? {
-            Node::File(file) => file.content(),
-            Node::Directory => Err(Error::not_found(format!(
-                "{uri} is a directory; list it instead"
-            ))),
-        }
+        self.find_file(uri)?.content()
     }
 }
 
 impl List for Mem {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        self.tree.children(&path_of(uri)?)
+        let children = self.tree.children(&path_of(uri)?, None)?;
+        let entries = children.map(|(name, node)| Entry::new(name, node.kind()));
+        Ok(entries.collect())
     }
 }
 
@@ -56,16 +65,8 @@ impl Write for Mem {
         content: Content,
         condition: Condition,
     ) -> Result<()> {
-        let path = path_of(uri)?;
-        self.tree.require_parent(&path)?;
-
-        // A directory has no etag, but it must still count as existing.
-        let existing = self.tree.get(&path);
-        let etag = existing.map(|node| node.metadata().etag.unwrap_or_default());
-        condition.check(etag.as_deref())?;
-
-        let file = Node::new_file(content, existing);
-        self.insert(uri.scheme(), vec![(path, file)])
+        let file = File::new(content.data.into(), content.content_type);
+        self.store(uri, file, &condition, Attributes::default())
     }
 }
 
@@ -137,7 +138,12 @@ impl CopyTo for Mem {
         destination: &Uri,
         fail_if_exists: bool,
     ) -> Result<()> {
-        let nodes = self.plan(Transfer::Copy, source, destination, fail_if_exists)?;
+        let mut nodes = self.plan(Transfer::Copy, source, destination, fail_if_exists)?;
+        for (path, node) in &mut nodes {
+            if let Node::File(file) = node {
+                file.mark_written(self.tree.get(path));
+            }
+        }
         self.insert(destination.scheme(), nodes)
     }
 }
@@ -161,6 +167,47 @@ enum Transfer {
 }
 
 impl Mem {
+    /// Returns the file at `uri`. Fails as "not found" for a directory too.
+    fn find_file(&self, uri: &Uri) -> Result<&File> {
+        match self.tree.find(&path_of(uri)?)? {
+            Node::File(file) => Ok(file),
+            Node::Directory => Err(Error::not_found(format!(
+                "{uri} is a directory; list it instead"
+            ))),
+        }
+    }
+
+    /// Fails unless a file can be written at `path` under `condition`.
+    fn check_write(&self, path: &str, condition: &Condition) -> Result<()> {
+        self.tree.require_parent(path)?;
+
+        // A directory has no etag, but it must still count as existing.
+        let existing = self.tree.get(path);
+        let etag = existing.map(|node| node.metadata().etag.unwrap_or_default());
+        condition.check(etag.as_deref())?;
+
+        match existing {
+            Some(Node::Directory) => Err(tree::kind_mismatch_error(path)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes `file` at `uri` if `condition` holds, and announces it.
+    fn store(
+        &mut self,
+        uri: &Uri,
+        mut file: File,
+        condition: &Condition,
+        attributes: Attributes,
+    ) -> Result<()> {
+        let path = path_of(uri)?;
+        self.check_write(&path, condition)?;
+
+        file.mark_written(self.tree.get(&path));
+        file.set_attributes(attributes);
+        self.insert(uri.scheme(), vec![(path, Node::File(file))])
+    }
+
     /// Stores all of `nodes` or none, and announces them.
     fn insert(&mut self, scheme: &str, nodes: Vec<(String, Node)>) -> Result<()> {
         for (path, kind) in self.tree.insert_all(nodes)? {
@@ -222,37 +269,4 @@ fn overlap_error(source: &Uri) -> Error {
     Error::invalid(format!(
         "{source} cannot go onto or into itself, or onto the root"
     ))
-}
-
-#[cfg(test)]
-mod tests {
-    use alcove_guest::testing;
-
-    use super::*;
-
-    fn uri(path: &str) -> Uri {
-        Uri::root("mem").join(path)
-    }
-
-    #[test]
-    fn a_move_announces_both_ends_of_everything() -> Result<()> {
-        let mut mem = Mem::default();
-        let caller = testing::operator();
-        mem.mkdir(&caller, &uri("a"))?;
-        mem.write(&caller, &uri("a/f"), "x".into(), Condition::Any)?;
-        // Discard the announcements of the setup.
-        testing::announced();
-
-        let fail_if_exists = false;
-        mem.move_to(&caller, &uri("a"), &uri("b"), fail_if_exists)?;
-
-        let expected = [
-            Change::added(&uri("b")),
-            Change::added(&uri("b/f")),
-            Change::deleted(&uri("a/f")),
-            Change::deleted(&uri("a")),
-        ];
-        assert_eq!(testing::announced(), expected);
-        Ok(())
-    }
 }

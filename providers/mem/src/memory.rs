@@ -13,6 +13,10 @@ const NODE_OVERHEAD_BYTES: usize = 512;
 /// The memory that every check leaves free, for a call's URIs and messages.
 const HEADROOM_BYTES: usize = 1024 * 1024;
 
+/// What an empty instance takes, which is its stack of 1 MiB and a little data, with as much again
+/// for the chunk under way and the gaps in the heap.
+const INSTANCE_BYTES: usize = 2 * 1024 * 1024;
+
 /// Estimates the bytes that an operation needs for the node at `path`, without its content.
 pub fn node_cost(path: &str) -> usize {
     path.len() + NODE_OVERHEAD_BYTES
@@ -21,6 +25,21 @@ pub fn node_cost(path: &str) -> usize {
 /// Returns the size of the largest write that the host sends, which is a quarter of the limit.
 pub fn largest_write() -> usize {
     memory_limit() as usize / 4
+}
+
+/// Estimates the bytes that an empty tree has room for.
+pub fn capacity() -> u64 {
+    let reserved = largest_write() + HEADROOM_BYTES + INSTANCE_BYTES;
+    memory_limit().saturating_sub(reserved as u64)
+}
+
+/// Fails unless a file of `size` bytes can be copied for a read of all of it at once.
+pub fn require_readable(size: usize) -> Result<()> {
+    require_available(size).map_err(|_| {
+        Error::invalid(format!(
+            "a file of {size} bytes is too large to read at once within limits.memory: stream it"
+        ))
+    })
 }
 
 /// Fails unless `bytes` can be allocated with headroom to spare.
@@ -32,7 +51,9 @@ pub fn require_available(bytes: usize) -> Result<()> {
     // Without this, the optimizer may remove an allocation that is never used.
     black_box(&probe);
 
-    reserved.map_err(|_| {
-        Error::other("the scratch tree is full: delete something, or raise its limits.memory")
-    })
+    reserved.map_err(|_| full_error())
+}
+
+pub fn full_error() -> Error {
+    Error::other("the scratch tree is full: delete something, or raise its limits.memory")
 }

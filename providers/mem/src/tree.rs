@@ -6,77 +6,12 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::rc::Rc;
-use std::time::SystemTime;
+use std::iter;
 
-use alcove_guest::{ChangeKind, Content, Entry, Error, Metadata, Result};
+use alcove_guest::{ChangeKind, Error, Result};
 
-use crate::{memory, paths};
-
-/// A file or a directory. A directory holds nothing itself, since its children are found by path.
-#[derive(Clone)]
-pub enum Node {
-    Directory,
-    File(File),
-}
-
-/// The content and the metadata of a file.
-#[derive(Clone)]
-pub struct File {
-    /// The content, which copies of the file share.
-    content: Rc<Content>,
-    /// The number in the etag. [`Tree::insert_all`] assigns it.
-    version: u64,
-    created: SystemTime,
-    modified: SystemTime,
-}
-
-impl Node {
-    /// Creates a file. If it replaces an `existing` file, it keeps that one's creation time.
-    pub fn new_file(content: Content, existing: Option<&Node>) -> Self {
-        let now = SystemTime::now();
-        let created = match existing {
-            Some(Self::File(old)) => old.created,
-            _ => now,
-        };
-        Self::File(File {
-            content: Rc::new(content),
-            version: 0,
-            created,
-            modified: now,
-        })
-    }
-
-    pub fn metadata(&self) -> Metadata {
-        match self {
-            Self::Directory => Metadata::directory(),
-            Self::File(file) => file.metadata(),
-        }
-    }
-}
-
-impl File {
-    /// Returns a copy of the content, or fails if there is no memory for one.
-    pub fn content(&self) -> Result<Content> {
-        memory::require_available(self.content.data.len())?;
-        Ok(Content::clone(&self.content))
-    }
-
-    fn metadata(&self) -> Metadata {
-        let mut metadata = Metadata::file(self.content.data.len() as u64);
-        metadata.etag = Some(format!("\"{:x}\"", self.version));
-        metadata.content_type = self.content.content_type.clone();
-        metadata.created = Some(self.created);
-        metadata.modified = Some(self.modified);
-        metadata
-    }
-
-    /// Returns the bytes that the content and its media type take.
-    fn heap_size(&self) -> usize {
-        let content_type = self.content.content_type.as_deref().unwrap_or_default();
-        self.content.data.len() + content_type.len()
-    }
-}
+use crate::node::Node;
+use crate::{blob, memory, paths};
 
 /// All the files and directories of one instance. It always has a root directory.
 pub struct Tree {
@@ -108,8 +43,13 @@ impl Tree {
 
     /// Returns the node at `path`, or fails as "not found".
     pub fn find(&self, path: &str) -> Result<&Node> {
-        self.get(path)
-            .ok_or_else(|| Error::not_found(format!("/{path} is not there")))
+        self.get(path).ok_or_else(|| not_found_error(path))
+    }
+
+    pub fn find_mut(&mut self, path: &str) -> Result<&mut Node> {
+        self.nodes
+            .get_mut(path)
+            .ok_or_else(|| not_found_error(path))
     }
 
     /// Fails unless `path` is within the limits of a path and its parent is a directory.
@@ -125,8 +65,13 @@ impl Tree {
         }
     }
 
-    /// Lists a directory, without visiting all that is inside its subdirectories.
-    pub fn children(&self, directory: &str) -> Result<Vec<Entry>> {
+    /// Lists a directory in order of name, from the first name that follows `after`. It does not
+    /// visit all that is inside the subdirectories.
+    pub fn children<'a>(
+        &'a self,
+        directory: &str,
+        after: Option<&str>,
+    ) -> Result<impl Iterator<Item = (&'a str, &'a Node)> + use<'a>> {
         self.require_directory(directory)?;
         let prefix = if directory.is_empty() {
             String::new()
@@ -134,20 +79,19 @@ impl Tree {
             format!("{directory}/")
         };
 
-        let mut entries = Vec::new();
-        let mut next_key = format!("{prefix}\0");
-        while let Some((path, node)) = self.nodes.range(next_key..).next()
-            && let Some(relative_path) = path.strip_prefix(&prefix)
-        {
-            if let Some((child, _)) = relative_path.split_once('/') {
+        let mut next_key = format!("{prefix}{}\0", after.unwrap_or_default());
+        Ok(iter::from_fn(move || {
+            loop {
+                let (path, node) = self.nodes.range(next_key.clone()..).next()?;
+                let relative_path = path.strip_prefix(&prefix)?;
+                let Some((child, _)) = relative_path.split_once('/') else {
+                    next_key = format!("{path}\0");
+                    return Some((relative_path, node));
+                };
                 // This node is inside a child, so skip to the end of that child's range.
                 next_key = format!("{prefix}{child}0");
-            } else {
-                entries.push(Entry::new(relative_path, node.metadata().kind));
-                next_key = format!("{path}\0");
             }
-        }
-        Ok(entries)
+        }))
     }
 
     /// Returns whether anything is inside `path`, which must not be the root.
@@ -214,21 +158,28 @@ impl Tree {
                 (Some(Node::Directory), Node::Directory) => {}
                 // The content that is replaced may be shared with a copy, and then is not freed.
                 (Some(Node::File(_)), Node::File(file)) => adds_content |= file.heap_size() > 0,
-                _ => {
-                    return Err(Error::denied(format!(
-                        "/{path}: a file and a directory cannot replace each other"
-                    )));
-                }
+                _ => return Err(kind_mismatch_error(path)),
             }
         }
 
         if adds_content || added_bytes > 0 {
-            // The host copies a write into this instance before any code here can refuse it, so
-            // there must always be room left for the largest one.
-            let needed = memory::largest_write() + self.working_bytes + 2 * added_bytes;
-            memory::require_available(needed)?;
+            self.require_room(2 * added_bytes)?;
         }
         Ok(added_bytes)
+    }
+
+    /// Fails unless `bytes` more can be kept.
+    pub fn require_room(&self, bytes: usize) -> Result<()> {
+        // The host copies a write into this instance before any code here can refuse it, so there
+        // must always be room left for the largest one.
+        memory::require_available(memory::largest_write() + self.working_bytes + bytes)
+    }
+
+    /// Estimates how many more bytes of content can be kept.
+    pub fn room(&self) -> u64 {
+        // Each node counts once for itself, and once for an operation on it.
+        let taken = blob::held_bytes() + 2 * self.working_bytes;
+        memory::capacity().saturating_sub(taken as u64)
     }
 
     /// Removes `path` and all that is inside it. Returns the removed paths, with the contents of
@@ -243,4 +194,14 @@ impl Tree {
         }
         removed
     }
+}
+
+fn not_found_error(path: &str) -> Error {
+    Error::not_found(format!("/{path} is not there"))
+}
+
+pub fn kind_mismatch_error(path: &str) -> Error {
+    Error::denied(format!(
+        "/{path}: a file and a directory cannot replace each other"
+    ))
 }
