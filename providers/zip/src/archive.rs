@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
+use std::iter;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use alcove_guest::{Error, Kind, Metadata, Result, memory_limit};
-use zip::ZipArchive;
+use zip::{CompressionMethod, ZipArchive};
 
 /// The most names in a member's path. A deeper member is left out, because the directories that it
 /// implies would cost far more memory than the archive's size.
@@ -45,7 +46,7 @@ impl Archive {
 
     /// Returns whether this archive was opened from `path`, and the file has not changed since.
     pub fn is_current(&self, path: &Path) -> bool {
-        self.path == path && FileVersion::of(path).is_ok_and(|version| version == self.version)
+        self.path == path && self.version.is_of(path)
     }
 
     /// Returns the member at `member_path`, or fails as "not found".
@@ -57,11 +58,7 @@ impl Archive {
 
     /// Returns all the members inside `directory`, each with its path relative to `directory`.
     pub fn descendants(&self, directory: &str) -> impl Iterator<Item = (&str, &Member)> {
-        let prefix = if directory.is_empty() {
-            String::new()
-        } else {
-            format!("{directory}/")
-        };
+        let prefix = prefix_of(directory);
 
         // The paths with this prefix are adjacent in the map. The NUL skips the root's own entry.
         let following = self.members.range(format!("{prefix}\0")..);
@@ -71,16 +68,78 @@ impl Archive {
         })
     }
 
+    /// Returns the members directly in `directory` in order of name, from the first name that
+    /// follows `after`.
+    pub fn children<'a>(
+        &'a self,
+        directory: &str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = (&'a str, &'a Member)> + use<'a> {
+        let prefix = prefix_of(directory);
+        let mut from = format!("{prefix}{}\0", after.unwrap_or_default());
+
+        iter::from_fn(move || {
+            loop {
+                let (path, member) = self.members.range(from.clone()..).next()?;
+                let name = path.strip_prefix(&prefix)?;
+                if let Some((child, _)) = name.split_once('/') {
+                    // `0` is the character after `/`, so this skips all that is inside the child.
+                    from = format!("{prefix}{child}0");
+                } else {
+                    from = format!("{path}\0");
+                    return Some((name, member));
+                }
+            }
+        })
+    }
+
+    /// Returns where in the archive's file the content of the file at `member_path` is.
+    pub fn extent(&mut self, member_path: &str) -> Result<Extent> {
+        let (index, size) = self.find_file(member_path)?;
+        // This refuses a member that is encrypted, or compressed in a way that is not built in.
+        let entry = self
+            .zip
+            .by_index(index)
+            .map_err(|cause| damaged(&self.path, cause))?;
+
+        let malformed = || damaged(&self.path, format!("{member_path} has a false size"));
+        let compressed_size = entry.compressed_size();
+        let compression = match entry.compression() {
+            CompressionMethod::Stored if compressed_size == size => Compression::Stored,
+            CompressionMethod::Deflated => Compression::Deflated,
+            _ => return Err(malformed()),
+        };
+        let start = entry
+            .data_start()
+            .filter(|start| start.saturating_add(compressed_size) <= self.version.size)
+            .ok_or_else(malformed)?;
+
+        Ok(Extent {
+            version: self.version.clone(),
+            start,
+            compressed_size,
+            compression,
+            size,
+            checksum: entry.crc32(),
+        })
+    }
+
+    /// Returns the index and the stated size of the file at `member_path`.
+    fn find_file(&self, member_path: &str) -> Result<(usize, u64)> {
+        match self.find(member_path)? {
+            &Member::File { index, size, .. } => Ok((index, size)),
+            Member::Directory => Err(Error::not_found(format!(
+                "/{member_path} is a directory; list it instead"
+            ))),
+        }
+    }
+
     /// Decompresses the file at `member_path`.
     ///
     /// Fails as "invalid" if the file is larger than a quarter of the memory limit, or if there is
     /// no memory for it.
     pub fn read(&mut self, member_path: &str) -> Result<Vec<u8>> {
-        let &Member::File { index, size, .. } = self.find(member_path)? else {
-            return Err(Error::not_found(format!(
-                "/{member_path} is a directory; list it instead"
-            )));
-        };
+        let (index, size) = self.find_file(member_path)?;
 
         let too_large = || {
             Error::invalid(format!(
@@ -111,6 +170,15 @@ impl Archive {
             return Err(damaged(&self.path, cause));
         }
         Ok(data)
+    }
+}
+
+/// Returns what the paths inside `directory` begin with.
+fn prefix_of(directory: &str) -> String {
+    if directory.is_empty() {
+        String::new()
+    } else {
+        format!("{directory}/")
     }
 }
 
@@ -156,7 +224,7 @@ fn index_members(
 }
 
 /// Returns the error for an archive that cannot be parsed or decompressed.
-fn damaged(path: &Path, cause: impl Display) -> Error {
+pub fn damaged(path: &Path, cause: impl Display) -> Error {
     let name = path.file_name().unwrap_or_default().display();
     Error::other(format!("cannot read the archive {name}: {cause}"))
 }
@@ -199,8 +267,25 @@ impl Member {
     }
 }
 
+/// Where the content of a member is, and what the archive states about it.
+pub struct Extent {
+    /// The version of the archive's file that the rest is true of.
+    pub version: FileVersion,
+    /// The position of the content in that file.
+    pub start: u64,
+    pub compressed_size: u64,
+    pub compression: Compression,
+    pub size: u64,
+    pub checksum: u32,
+}
+
+pub enum Compression {
+    Stored,
+    Deflated,
+}
+
 /// The attributes of an archive's file that change when the file does.
-#[derive(PartialEq, Hash)]
+#[derive(Clone, PartialEq, Hash)]
 pub struct FileVersion {
     size: u64,
     modified: SystemTime,
@@ -216,5 +301,18 @@ impl FileVersion {
             // On WASI, `created` is the time of the file's last change of status.
             status_changed: metadata.created().ok(),
         })
+    }
+
+    /// Returns whether the file at `path` is still at this version.
+    pub fn is_of(&self, path: &Path) -> bool {
+        Self::of(path).is_ok_and(|current| current == *self)
+    }
+
+    /// Fails as "conflict" unless the file at `path` is still at this version.
+    pub fn require_of(&self, path: &Path) -> Result<()> {
+        if !self.is_of(path) {
+            return Err(Error::conflict("the archive changed while it was read"));
+        }
+        Ok(())
     }
 }

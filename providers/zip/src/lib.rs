@@ -3,7 +3,9 @@
 //! `zip:///a.zip/docs/x.txt` is the member `docs/x.txt` of the file `/archives/a.zip`.
 
 mod archive;
+mod inflate;
 mod mount;
+mod streaming;
 mod watch;
 
 use std::path::Path;
@@ -14,6 +16,7 @@ use alcove_guest::{
 };
 
 use self::archive::Archive;
+use self::inflate::PausedReads;
 use self::mount::Location;
 
 /// The provider of `zip:`.
@@ -22,10 +25,11 @@ struct Zip {
     /// The archive that was opened last. It is kept because reading an archive's index is most of
     /// a call's cost.
     cached: Option<Archive>,
+    paused: PausedReads,
 }
 
 alcove_guest::export!(
-    Zip: Read, List, Resolve, Describe, Watch;
+    Zip: Read, List, Resolve, Describe, Watch, ReadRange, ListPage;
     schemes = ["zip"], stateless, asks = ["dir:/archives"]
 );
 
@@ -40,14 +44,21 @@ impl Zip {
         };
         Ok(self.cached.insert(archive))
     }
+
+    /// Returns the archive `file`, or fails as "not found" unless it has this directory.
+    fn open_directory(&mut self, uri: &Uri, file: &Path, member_path: &str) -> Result<&Archive> {
+        let archive = self.open(file)?;
+        if archive.find(member_path)?.kind() != Kind::Directory {
+            return Err(Error::not_found(format!("{uri} is not a directory")));
+        }
+        Ok(archive)
+    }
 }
 
 impl Read for Zip {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
         match mount::locate(uri)? {
-            Location::Directory(_) => Err(Error::not_found(format!(
-                "{uri} is a directory; list it instead"
-            ))),
+            Location::Directory(_) => Err(is_directory_error(uri)),
             Location::InArchive { file, member_path } => {
                 let data = self.open(&file)?.read(&member_path)?;
                 Ok(data.into())
@@ -64,14 +75,9 @@ impl List for Zip {
                 Ok(names.into_iter().map(Entry::directory).collect())
             }
             Location::InArchive { file, member_path } => {
-                let archive = self.open(&file)?;
-                if archive.find(&member_path)?.kind() != Kind::Directory {
-                    return Err(Error::not_found(format!("{uri} is not a directory")));
-                }
-
-                let children = archive
-                    .descendants(&member_path)
-                    .filter(|(relative_path, _)| !relative_path.contains('/'))
+                let children = self
+                    .open_directory(uri, &file, &member_path)?
+                    .children(&member_path, None)
                     .map(|(name, member)| Entry::new(name, member.kind()));
                 Ok(children.collect())
             }
@@ -96,4 +102,8 @@ impl Describe for Zip {
     fn describe(&mut self, _scheme: &str) -> Description {
         Description::tree("Archives").summary("The inside of zip archives, read-only.")
     }
+}
+
+fn is_directory_error(uri: &Uri) -> Error {
+    Error::not_found(format!("{uri} is a directory; list it instead"))
 }
