@@ -1,6 +1,8 @@
 //! Tests of the providers that are bundled with the daemon, chiefly `builtin:mem` and
 //! `builtin:zip`.
 
+mod streams;
+
 use std::io::{Cursor, Write};
 
 use futures_util::future::join_all;
