@@ -54,6 +54,13 @@ def test_cargo_builds_the_scaffold_and_it_serves(rust, daemon):
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "my-notes")
 
 
+def test_a_provider_that_streams_nothing_imports_no_streams(rust):
+    component = (rust[0] / COMPONENT).read_bytes()
+    assert b"alcove:provider/files@" in component
+    assert b"alcove:provider/streams@" not in component
+    assert b"alcove:provider/file-streams@" not in component
+
+
 def test_the_scaffold_passes_rustfmt_and_clippy(rust):
     shell(rust[0], "rustfmt --edition 2024 --check src/lib.rs; cargo clippy --all-targets -- -D warnings")
 

@@ -25,6 +25,9 @@ impl Home {
     ///
     /// The host applies the upload's condition and attributes, and the client gets the outcome. In
     /// a team's folder, an upload with no condition replaces whatever is there.
+    ///
+    /// The provider is not called when the upload ends, so it cannot announce it. Leave watches to
+    /// the host, with [`defer_watch`](Self::defer_watch).
     pub fn create(&self, path: &str, upload: &Upload) -> Result<Target> {
         let sink = bridge::create(&self.0, path, &upload.clone().into())?;
         Ok(Target(Destination::Sink(sink)))
