@@ -110,10 +110,12 @@ impl Homes {
         self.backend.directory()
     }
 
-    /// Waits for the jobs under way, and takes over no more from other daemons.
+    /// Waits for the jobs under way, and takes over no more from other daemons. It also waits for
+    /// abandoned uploads to be removed.
     #[doc(hidden)]
     pub async fn finish_jobs(&self) {
         self.jobs.finish().await;
+        self.backend.finish_uploads().await;
     }
 
     /// Returns whether the store holds any object of `owner`.

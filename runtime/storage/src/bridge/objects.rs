@@ -210,6 +210,9 @@ pub(super) trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Waits, at shutdown, until what dropped writers had written has been removed.
+    async fn finish_uploads(&self) {}
+
     /// Returns the store's local directory, if it has one. It is one of the daemon's own files.
     fn directory(&self) -> Option<&Path> {
         None

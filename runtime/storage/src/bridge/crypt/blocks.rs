@@ -3,23 +3,31 @@
 //! A stored object is a header and then blocks. The header is a magic string and a nonce. Each
 //! block is a NaCl secretbox of up to 64 KiB, with its tag first.
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{CHUNK_BYTES, Error, Result};
+use alcove_core::sync::blocking;
 use dryoc::classic::crypto_secretbox::{crypto_secretbox_easy, crypto_secretbox_open_easy};
 
 /// The bytes that every stored object starts with.
 const MAGIC: &[u8] = b"RCLONE\0\0";
 
 /// The size of the magic string and the nonce together.
-const HEADER_SIZE: usize = MAGIC.len() + size_of::<Nonce>();
+pub(super) const HEADER_SIZE: usize = MAGIC.len() + size_of::<Nonce>();
 
 /// The size of the plaintext of every block but the last.
-const PLAIN_BLOCK_SIZE: usize = 64 * 1024;
+pub(super) const PLAIN_BLOCK_SIZE: usize = 64 * 1024;
 
 /// The size of a block's authentication tag.
 const TAG_SIZE: usize = 16;
 
 /// The stored size of every block but the last.
-const SEALED_BLOCK_SIZE: usize = TAG_SIZE + PLAIN_BLOCK_SIZE;
+pub(super) const SEALED_BLOCK_SIZE: usize = TAG_SIZE + PLAIN_BLOCK_SIZE;
+
+/// The number of blocks that a stream seals or opens at a time. Their plaintext is one chunk.
+pub(super) const BLOCKS_PER_BATCH: usize = CHUNK_BYTES / PLAIN_BLOCK_SIZE;
+
+/// The most bytes that are sealed or opened on the caller's own thread. A short range touches two
+/// blocks at most, and a hop to another thread and back would cost about as much as they do.
+const MAX_INLINE_SIZE: usize = 2 * SEALED_BLOCK_SIZE;
 
 /// The key that contents are encrypted with.
 pub(super) type Key = [u8; 32];
@@ -43,49 +51,118 @@ pub(super) fn plain_size(stored_size: u64) -> u64 {
     body_size.saturating_sub(TAG_SIZE as u64 * blocks)
 }
 
+/// Refuses a size that no whole object has.
+pub(super) fn check_stored_size(size: u64) -> Result<()> {
+    if stored_size(plain_size(size)) != size {
+        return Err(damaged());
+    }
+    Ok(())
+}
+
+/// Seals or opens the blocks of one object, in order.
+#[derive(Clone, Copy)]
+pub(super) struct BlockCipher {
+    key: Key,
+    first_nonce: Nonce,
+    /// The index of the block that comes next.
+    index: u64,
+}
+
+impl BlockCipher {
+    pub fn new(key: &Key, first_nonce: &Nonce) -> Self {
+        Self {
+            key: *key,
+            first_nonce: *first_nonce,
+            index: 0,
+        }
+    }
+
+    /// Returns the cipher of the object that starts with `header`.
+    pub fn from_header(key: &Key, header: &[u8]) -> Result<Self> {
+        let nonce = header.strip_prefix(MAGIC).ok_or_else(damaged)?;
+        Ok(Self::new(key, nonce.try_into().map_err(|_| damaged())?))
+    }
+
+    pub fn header(&self) -> Vec<u8> {
+        [MAGIC, &self.first_nonce].concat()
+    }
+
+    /// Makes the block at `index` the next.
+    pub fn seek(&mut self, index: u64) {
+        self.index = index;
+    }
+
+    /// Appends `plain` to `stored` as blocks. Only an object's last block may be short.
+    pub fn seal(&mut self, plain: &[u8], stored: &mut Vec<u8>) -> Result<()> {
+        stored.reserve_exact(plain.len() + TAG_SIZE * plain.len().div_ceil(PLAIN_BLOCK_SIZE));
+        for block in plain.chunks(PLAIN_BLOCK_SIZE) {
+            let start = stored.len();
+            stored.resize(start + TAG_SIZE + block.len(), 0);
+            crypto_secretbox_easy(&mut stored[start..], block, &self.next_nonce(), &self.key)
+                .map_err(Error::from_source)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the plaintext of some blocks. One damaged block fails all of them.
+    pub fn open(&mut self, sealed: &[u8]) -> Result<Vec<u8>> {
+        // A last block that is short still holds its tag and at least one byte.
+        if (1..=TAG_SIZE).contains(&(sealed.len() % SEALED_BLOCK_SIZE)) {
+            return Err(damaged());
+        }
+
+        let sealed_blocks = sealed.chunks(SEALED_BLOCK_SIZE);
+        let mut plain = vec![0; sealed.len() - TAG_SIZE * sealed_blocks.len()];
+        for (sealed_block, plain_block) in sealed_blocks.zip(plain.chunks_mut(PLAIN_BLOCK_SIZE)) {
+            crypto_secretbox_open_easy(plain_block, sealed_block, &self.next_nonce(), &self.key)
+                .map_err(|_| damaged())?;
+        }
+        Ok(plain)
+    }
+
+    fn next_nonce(&mut self) -> Nonce {
+        let nonce = block_nonce(&self.first_nonce, self.index);
+        self.index += 1;
+        nonce
+    }
+}
+
+/// Returns the nonce for a new object.
+pub(super) fn random_nonce() -> Result<Nonce> {
+    let mut nonce = Nonce::default();
+    getrandom::fill(&mut nonce).map_err(Error::from_source)?;
+    Ok(nonce)
+}
+
 /// Returns the object that stores `plain`.
 pub(super) fn encrypt(key: &Key, first_nonce: &Nonce, plain: &[u8]) -> Result<Vec<u8>> {
-    let mut stored = vec![0; stored_size(plain.len() as u64) as usize];
-    let (header, body) = stored.split_at_mut(HEADER_SIZE);
-    header[..MAGIC.len()].copy_from_slice(MAGIC);
-    header[MAGIC.len()..].copy_from_slice(first_nonce);
-
-    let plain_blocks = plain.chunks(PLAIN_BLOCK_SIZE);
-    let sealed_blocks = body.chunks_mut(SEALED_BLOCK_SIZE);
-    for (index, (plain_block, sealed_block)) in plain_blocks.zip(sealed_blocks).enumerate() {
-        let nonce = block_nonce(first_nonce, index);
-        crypto_secretbox_easy(sealed_block, plain_block, &nonce, key)
-            .map_err(Error::from_source)?;
-    }
+    let mut cipher = BlockCipher::new(key, first_nonce);
+    let mut stored = cipher.header();
+    cipher.seal(plain, &mut stored)?;
     Ok(stored)
 }
 
 /// Returns the plaintext of a stored object. One damaged block fails all of it.
 pub(super) fn decrypt(key: &Key, stored: &[u8]) -> Result<Vec<u8>> {
-    let after_magic = stored.strip_prefix(MAGIC).ok_or_else(damaged)?;
-    let (first_nonce, body) = after_magic.split_first_chunk().ok_or_else(damaged)?;
+    let (header, sealed) = stored.split_at_checked(HEADER_SIZE).ok_or_else(damaged)?;
+    BlockCipher::from_header(key, header)?.open(sealed)
+}
 
-    // A last block that is short still holds its tag and at least one byte.
-    let short_block_size = body.len() % SEALED_BLOCK_SIZE;
-    if (1..=TAG_SIZE).contains(&short_block_size) {
-        return Err(damaged());
+/// Runs `work`, which encrypts or decrypts `size` bytes, on another thread unless it is brief.
+pub(super) async fn run_cipher<T: Send + 'static>(
+    size: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if size <= MAX_INLINE_SIZE {
+        return work();
     }
-
-    let mut plain = vec![0; plain_size(stored.len() as u64) as usize];
-    let sealed_blocks = body.chunks(SEALED_BLOCK_SIZE);
-    let plain_blocks = plain.chunks_mut(PLAIN_BLOCK_SIZE);
-    for (index, (sealed_block, plain_block)) in sealed_blocks.zip(plain_blocks).enumerate() {
-        let nonce = block_nonce(first_nonce, index);
-        crypto_secretbox_open_easy(plain_block, sealed_block, &nonce, key)
-            .map_err(|_| damaged())?;
-    }
-    Ok(plain)
+    blocking(work).await
 }
 
 /// Returns the first nonce plus `index`, where a nonce is one little-endian number that wraps.
-fn block_nonce(first_nonce: &Nonce, index: usize) -> Nonce {
+fn block_nonce(first_nonce: &Nonce, index: u64) -> Nonce {
     let mut nonce = *first_nonce;
-    let mut carry = index as u64;
+    let mut carry = index;
     for byte in &mut nonce {
         let sum = carry + u64::from(*byte);
         *byte = sum as u8;
@@ -94,6 +171,6 @@ fn block_nonce(first_nonce: &Nonce, index: usize) -> Nonce {
     nonce
 }
 
-fn damaged() -> Error {
+pub(super) fn damaged() -> Error {
     Error::failed("the stored object is damaged, or was encrypted with another password")
 }

@@ -4,28 +4,32 @@ mod blocks;
 mod eme;
 pub(super) mod fuzz;
 mod names;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
 
 use std::array;
 use std::path::Path;
 use std::sync::Arc;
 
-use alcove_core::resource::{Condition, Error, Kind, Result};
-use alcove_core::sync::blocking;
+use alcove_core::resource::{Attributes, ByteRange, Condition, Error, Kind, PageRequest, Result};
+use alcove_core::sync::{ConnectionBudget, blocking};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use self::blocks::run_cipher;
 pub(super) use self::names::looks_encrypted;
 use self::names::{NameCipher, has_version_stamp};
+use self::writer::CryptWriter;
 use super::Storage;
 use super::format::{is_alcove_name, top_level_names};
-use super::objects::{Backend, Depth, Listing, Object, ObjectInfo};
+use super::objects::{
+    Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream, ObjectWriter,
+};
 
 /// The salt that rclone uses when it is given none.
 const DEFAULT_SALT: &[u8] = b"\xa8\x0d\xf4\x3a\x8f\xbd\x03\x08\xa7\xca\xb8\x3e\x58\x1f\x86\xb1";
-
-/// The largest object that is decrypted on the caller's own thread. Up to this size, that costs
-/// less than a hop to another thread.
-const MAX_INLINE_DECRYPT: usize = 16 * 1024;
 
 /// Encrypts names and contents as an rclone crypt remote with its default settings does.
 pub struct Crypt {
@@ -81,20 +85,21 @@ impl Crypt {
 
     /// Encrypts with a new random nonce.
     async fn encrypt_contents(&self, plain: Bytes) -> Result<Bytes> {
-        let mut nonce = blocks::Nonce::default();
-        getrandom::fill(&mut nonce).map_err(Error::from_source)?;
-
+        let nonce = blocks::random_nonce()?;
         let key = self.content_key;
-        let stored = blocking(move || blocks::encrypt(&key, &nonce, &plain)).await?;
+        let stored = run_cipher(plain.len(), move || blocks::encrypt(&key, &nonce, &plain)).await?;
         Ok(stored.into())
     }
 
     async fn decrypt_contents(&self, stored: Vec<u8>) -> Result<Vec<u8>> {
         let key = self.content_key;
-        if stored.len() <= MAX_INLINE_DECRYPT {
-            return blocks::decrypt(&key, &stored);
-        }
-        blocking(move || blocks::decrypt(&key, &stored)).await
+        run_cipher(stored.len(), move || blocks::decrypt(&key, &stored)).await
+    }
+
+    /// Decrypts a listing, and leaves out the names that another password or program wrote.
+    async fn decrypt_listing(&self, stored: Listing) -> Result<Listing> {
+        let names = self.names.clone();
+        blocking(move || Ok(plain_listing(&names, stored))).await
     }
 
     /// Whether a stored name at the top decrypts to one of Alcove's.
@@ -150,8 +155,7 @@ impl Backend for Crypt {
             let stored = self.inner.list(&stored_folder, depth, requested).await?;
             let is_complete = stored.len() < requested;
 
-            let names = self.names.clone();
-            let listing = blocking(move || Ok(decrypt_listing(&names, stored))).await?;
+            let listing = self.decrypt_listing(stored).await?;
             if is_complete || listing.len() >= enough {
                 return Ok(listing);
             }
@@ -159,6 +163,62 @@ impl Backend for Crypt {
             // Some of the names were another program's, so more are needed to make up the number.
             requested = requested.saturating_mul(2);
         }
+    }
+
+    async fn open(&self, key: &str, range: ByteRange) -> Result<Option<ObjectStream>> {
+        let stored_key = self.names.encrypt(key)?;
+        let opened = reader::open(&*self.inner, &self.content_key, &stored_key, range).await?;
+        Ok(opened.map(|ObjectStream { info, body }| ObjectStream {
+            info: plain_metadata(key.to_owned(), info),
+            body,
+        }))
+    }
+
+    async fn create(
+        &self,
+        key: &str,
+        object: NewObject,
+        budget: Option<&ConnectionBudget>,
+    ) -> Result<Box<dyn ObjectWriter>> {
+        check_file_name(key)?;
+        let stored_key = self.names.encrypt(key)?;
+        let stored_object = NewObject {
+            size: object.size.map(blocks::stored_size),
+            ..object
+        };
+
+        let reservation = writer::reserve(object, budget).await?;
+        let inner = self
+            .inner
+            .create(&stored_key, stored_object, budget)
+            .await?;
+        let writer = CryptWriter::new(inner, &self.content_key, reservation)?;
+        Ok(Box::new(writer))
+    }
+
+    async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage> {
+        let stored_folder = self.names.encrypt(folder)?;
+        let stored = self.inner.list_page(&stored_folder, page).await?;
+        Ok(ListingPage {
+            listing: self.decrypt_listing(stored.listing).await?,
+            next: stored.next,
+        })
+    }
+
+    async fn set_attributes(
+        &self,
+        key: &str,
+        version: &str,
+        attributes: Attributes,
+    ) -> Result<Option<String>> {
+        let stored_key = self.names.encrypt(key)?;
+        self.inner
+            .set_attributes(&stored_key, version, attributes)
+            .await
+    }
+
+    async fn finish_uploads(&self) {
+        self.inner.finish_uploads().await;
     }
 
     fn supports_rename(&self) -> bool {
@@ -230,8 +290,8 @@ fn plain_metadata(key: String, object: ObjectInfo) -> ObjectInfo {
     }
 }
 
-/// Decrypts a listing, and leaves out the names that `names` did not encrypt.
-fn decrypt_listing(names: &NameCipher, stored: Listing) -> Listing {
+/// Returns a listing as callers see it, without the names that `names` did not encrypt.
+fn plain_listing(names: &NameCipher, stored: Listing) -> Listing {
     let objects = stored.objects.into_iter().filter_map(|object| {
         let key = names.decrypt(&object.key)?;
         Some(plain_metadata(key, object))
@@ -240,86 +300,5 @@ fn decrypt_listing(names: &NameCipher, stored: Listing) -> Listing {
     Listing {
         objects: objects.collect(),
         folders: folders.collect(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use sha2::{Digest, Sha256};
-
-    use super::*;
-    use crate::bridge::DirStore;
-
-    fn crypt(salt: Option<&str>) -> Crypt {
-        let directory = tempfile::tempdir().unwrap();
-        let store = DirStore::open(directory.path()).unwrap();
-        Crypt::new(store, "correct horse", salt).unwrap()
-    }
-
-    #[test]
-    fn names_are_as_rclone_writes_them() {
-        let cases = [
-            (
-                "home/memory/notes.md",
-                "qbhafq3p7jb8eoe8jif1o4fd6c/hdedmaaletfb9nna0t9ogcbsg4/jnhq7odtqctqsrjjr9j6708l7s",
-            ),
-            (
-                "0123456789abcdef",
-                "vi5tuu66d9gcrbike3asef0togmifk1fngsqu38goaursbq67pp0",
-            ),
-            ("café.txt", "htlmbg5ba8erg7qjbr94g7o5dg"),
-            (
-                "a name that spans three AES blocks.txt",
-                "9abkcn2jp8m7tvgshofomv4e627gogr6ri613tqioq3vh3hmq29bcbupudskprh04ihbq3v2ucfl8",
-            ),
-        ];
-
-        let names = crypt(None).names;
-        for (plain, stored) in cases {
-            assert_eq!(names.encrypt(plain).unwrap(), stored);
-            assert_eq!(names.decrypt(&stored.to_uppercase()).unwrap(), plain);
-        }
-    }
-
-    #[test]
-    fn a_salt_changes_names_as_it_does_in_rclone() {
-        let names = crypt(Some("pepper")).names;
-        assert_eq!(names.encrypt("home").unwrap(), "teftn4rmnkjmfau6gbmhsstee0");
-    }
-
-    #[test]
-    fn contents_are_as_rclone_writes_them() {
-        let stored = "52434c4f4e4500008afbfd36d218554296dbdf3fec159823a7645aa561a3234b\
-                      6e03907c26047d052d396c1c48183ac57c67a5444a11";
-        let stored = hex::decode(stored).unwrap();
-
-        let plain = blocks::decrypt(&crypt(None).content_key, &stored).unwrap();
-        assert_eq!(plain, b"hello\n");
-    }
-
-    #[test]
-    fn the_largest_nonce_wraps_for_the_second_block() {
-        let key = crypt(None).content_key;
-        let stored = blocks::encrypt(&key, &[0xff; 24], &[0; 65_537]).unwrap();
-
-        assert_eq!(
-            hex::encode(Sha256::digest(stored)),
-            "f4cb7538e49a2bbe2de85e17ffd285955b3553f9b8c07f8fbacc4c64a0ecb556"
-        );
-    }
-
-    #[test]
-    fn plain_and_stored_sizes_convert_both_ways() {
-        let cases = [
-            (0, 32),
-            (1, 49),
-            (65_536, 65_584),
-            (65_537, 65_601),
-            (4_194_304, 4_195_360),
-        ];
-        for (plain, stored) in cases {
-            assert_eq!(blocks::stored_size(plain), stored);
-            assert_eq!(blocks::plain_size(stored), plain);
-        }
     }
 }
