@@ -231,7 +231,7 @@ impl From<DirStore> for Storage {
 
 impl From<Bucket> for Storage {
     fn from(store: Bucket) -> Self {
-        Self(Arc::new(store))
+        Self(store.into_shared())
     }
 }
 

@@ -1,38 +1,46 @@
 //! A store of objects in Azure Blob Storage, Google Cloud Storage or S3.
 //!
 //! The `object_store` crate speaks each cloud's protocol. This module adds what that crate lacks:
-//! a conditional delete, a probe for servers that ignore conditions, and a transport that reaches
-//! only the configured origin.
+//! a conditional delete, a conditional upload in parts, a probe for servers that ignore conditions,
+//! and a transport that reaches only the configured origin.
 
 mod bearer;
 mod cloud_store;
 mod delete;
+mod headroom;
+mod list;
+mod metadata;
 mod objects;
 mod probe;
 mod put;
+mod read;
+mod request;
 mod transport;
+mod upload;
 mod version;
 
 use std::error::Error as StdError;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use alcove_core::resource::{Error, Reason, Result};
 use alcove_core::secure_url::secure_url;
 use object_store::aws::AwsCredential;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
+use tokio::time::error::Elapsed;
 use url::Url;
 
 use self::cloud_store::{CloudStore, Location};
 use self::probe::Conditions;
 use self::transport::Transport;
+use self::upload::Uploads;
 use super::Held;
 use super::credential::{http_client, is_header_safe, read_secrets};
 
 /// Homes in a cloud's bucket. Its URL ends in the bucket's or container's name.
 ///
-/// It uses only the credential that it is given, follows no redirect, and repeats no write.
+/// It uses only the credential that it is given, follows no redirect, and repeats no commit.
 /// With `ca_file` it trusts those certificates beside the system's.
 pub struct Bucket {
     cloud_store: Box<dyn CloudStore>,
@@ -41,6 +49,9 @@ pub struct Bucket {
     transport: Transport,
     /// What the probe found. It is empty until a probe has run to its end.
     conditions: OnceCell<Conditions>,
+    uploads: Uploads,
+    /// The bucket itself, for the streams and tasks that outlive a call.
+    this: Weak<Self>,
 }
 
 /// The cloud that a bucket is in, and the credential for it.
@@ -128,7 +139,22 @@ impl Bucket {
             url,
             transport,
             conditions: OnceCell::new(),
+            uploads: Uploads::default(),
+            this: Weak::new(),
         })
+    }
+
+    /// Returns the bucket in the form that a store of Homes holds it in.
+    pub(super) fn into_shared(self) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            ..self
+        })
+    }
+
+    fn shared(&self) -> Result<Arc<Self>> {
+        let shared = self.this.upgrade();
+        shared.ok_or_else(|| Error::failed("the bucket is not open"))
     }
 }
 
@@ -148,9 +174,10 @@ fn request_failed(error: impl StdError + Send + Sync + 'static) -> Error {
     }
 }
 
-/// Whether the HTTP client's timeout is among the causes of `error`.
+/// Whether a timeout of the HTTP client or of the transport is among the causes of `error`.
 fn is_timeout(error: &(dyn StdError + 'static)) -> bool {
-    std::iter::successors(Some(error), |&cause| cause.source())
-        .filter_map(|cause| cause.downcast_ref::<reqwest::Error>())
-        .any(reqwest::Error::is_timeout)
+    std::iter::successors(Some(error), |&cause| cause.source()).any(|cause| {
+        let from_client = cause.downcast_ref().is_some_and(reqwest::Error::is_timeout);
+        from_client || cause.is::<Elapsed>()
+    })
 }

@@ -1,19 +1,21 @@
-//! Implements [`Backend`] for a bucket. Writes and deletes have modules of their own.
+//! Implements [`Backend`] for a bucket. Most calls have a module of their own.
 
-use alcove_core::resource::{Condition, Error, Result};
+use alcove_core::resource::{Attributes, ByteRange, Condition, Error, PageRequest, Result};
+use alcove_core::sync::ConnectionBudget;
 use async_trait::async_trait;
 use bytes::Bytes;
-use object_store::list::PaginatedListOptions;
+use object_store::GetOptions;
 use object_store::path::Path;
-use object_store::{Error as CloudError, GetOptions, GetResult, ObjectMeta};
 
 use super::probe::Conditions;
+use super::put::Put;
+use super::upload::{BucketWriter, sweep_periodically};
 use super::version::missing_version;
 use super::{Bucket, Cloud, invalid_input, request_failed};
-use crate::bridge::objects::{Backend, Depth, Listing, Object, ObjectInfo, check_key, check_size};
-
-/// The most names that one page of a listing asks for. S3 returns no more than this.
-const MAX_PAGE_SIZE: usize = 1000;
+use crate::bridge::objects::{
+    Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream,
+    ObjectWriter, check_key, check_size,
+};
 
 impl Bucket {
     /// Returns the path of the object, or refuses a key that the bucket cannot store as it is.
@@ -26,28 +28,6 @@ impl Bucket {
         }
         // `Path::from` would escape characters, and other programs would see another name.
         Path::parse(key).map_err(invalid_input)
-    }
-
-    /// Converts the metadata of `object_store` to ours.
-    fn describe(&self, object: ObjectMeta) -> ObjectInfo {
-        let modified_ns = object.last_modified.timestamp_nanos_opt();
-        ObjectInfo {
-            key: object.location.into(),
-            size: object.size,
-            version: self.version_from(object.e_tag, object.version),
-            modified_ns: modified_ns.and_then(|nanos| nanos.try_into().ok()),
-            executable: false,
-        }
-    }
-
-    /// Sends a GET or a HEAD, and returns `None` if the object is not there.
-    async fn fetch(&self, key: &str, options: GetOptions) -> Result<Option<GetResult>> {
-        let path = self.object_path(key)?;
-        match self.cloud_store.get_opts(&path, options).await {
-            Ok(response) => Ok(Some(response)),
-            Err(CloudError::NotFound { .. }) => Ok(None),
-            Err(error) => Err(request_failed(error)),
-        }
     }
 }
 
@@ -70,22 +50,19 @@ impl Backend for Bucket {
     }
 
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
-        let options = GetOptions {
-            head: true,
-            ..GetOptions::default()
-        };
-        let response = self.fetch(key, options).await?;
-        Ok(response.map(|response| self.describe(response.meta)))
+        let response = self.fetch_head(key).await?;
+        Ok(response.map(|response| self.describe(response.meta, &response.attributes)))
     }
 
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
         self.check_before_put(key, &condition).await?;
-        self.put_within_headroom(key, data, condition).await
+        self.put_within_headroom(key, Put::new(data, condition))
+            .await
     }
 
     async fn put_record(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
         self.check_before_put(key, &condition).await?;
-        Ok(self.send_put(key, data, condition).await?)
+        Ok(self.send_put(key, Put::new(data, condition)).await?)
     }
 
     /// A delete does not wait for the probe, which a full bucket cannot pass. Until a probe has
@@ -101,50 +78,49 @@ impl Backend for Bucket {
     }
 
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
-        self.object_path(folder)?;
-        let prefix = match folder {
-            "" => None,
-            _ => Some(format!("{folder}/")),
-        };
-        let delimiter = match depth {
-            Depth::Children => Some("/"),
-            Depth::Recursive => None,
-        };
+        self.list_names(folder, depth, enough).await
+    }
 
-        let mut listing = Listing::default();
-        let mut page_token = None;
-        loop {
-            let options = PaginatedListOptions {
-                delimiter: delimiter.map(Into::into),
-                max_keys: Some(enough.min(MAX_PAGE_SIZE)),
-                page_token,
-                ..PaginatedListOptions::default()
-            };
-            let page = self
-                .cloud_store
-                .list_paginated(prefix.as_deref(), options)
-                .await
-                .map_err(request_failed)?;
+    async fn open(&self, key: &str, range: ByteRange) -> Result<Option<ObjectStream>> {
+        self.open_range(key, range).await
+    }
 
-            let objects = page.result.objects.into_iter();
-            let folders = page.result.common_prefixes.into_iter();
-            listing
-                .objects
-                .extend(objects.map(|object| self.describe(object)));
-            listing.folders.extend(folders.map(String::from));
+    async fn create(
+        &self,
+        key: &str,
+        object: NewObject,
+        budget: Option<&ConnectionBudget>,
+    ) -> Result<Box<dyn ObjectWriter>> {
+        let writer = BucketWriter::new(self.shared()?, key, object, budget).await?;
+        Ok(Box::new(writer))
+    }
 
-            page_token = page.page_token.filter(|token| !token.is_empty());
-            if page_token.is_none() || listing.len() >= enough {
-                return Ok(listing);
-            }
-        }
+    async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage> {
+        self.list_details(folder, page).await
+    }
+
+    async fn set_attributes(
+        &self,
+        key: &str,
+        version: &str,
+        attributes: Attributes,
+    ) -> Result<Option<String>> {
+        self.probed_conditions().await?;
+        self.change_attributes(key, version, attributes).await
+    }
+
+    async fn finish_uploads(&self) {
+        self.uploads.finish().await;
     }
 
     fn deletes_atomically(&self) -> bool {
         self.conditions.get() == Some(&Conditions::AllEnforced)
     }
 
+    /// Also starts to look for the uploads that a killed daemon left.
     async fn probe(&self) -> Result<()> {
-        self.probe_at_start().await
+        self.probe_at_start().await?;
+        tokio::spawn(sweep_periodically(self.this.clone()));
+        Ok(())
     }
 }

@@ -4,10 +4,16 @@
 //! server that lets a write replace a newer object is rejected, since writers would overwrite each
 //! other. One that only ignores the version on a delete, or on an object that is gone, is still
 //! used: the bucket then checks the version itself just before it acts.
+//!
+//! The commit of an upload in parts is another request, so it has a probe of its own. That runs
+//! before the first such upload, and a server that fails it gets the same check first.
 
 use alcove_core::resource::{Condition, Error, ErrorKind, Result};
 use uuid::Uuid;
 
+use super::metadata::Metadata;
+use super::put::Put;
+use super::upload::Multipart;
 use super::{Bucket, Cloud};
 use crate::bridge::format::PROBE_PREFIX;
 use crate::bridge::objects::{Backend, Depth};
@@ -44,6 +50,52 @@ impl Bucket {
         Ok(*conditions)
     }
 
+    /// Returns how well the commit of an upload in parts is checked, and probes that if need be.
+    pub(super) async fn probed_commit_conditions(&self) -> Result<Conditions> {
+        let probe = || async {
+            // It has a task of its own, so that a client that hangs up leaves no scratch object.
+            let bucket = self.shared()?;
+            let probe = async move { bucket.run_commit_probe().await };
+            let task = self.uploads.tasks.spawn(probe);
+            task.await.map_err(Error::from_source)?
+        };
+        Ok(*self.uploads.conditions.get_or_try_init(probe).await?)
+    }
+
+    async fn run_commit_probe(&self) -> Result<Conditions> {
+        let key = scratch_key();
+        let probed = self.accepts_false_commit(&key).await;
+        let cleanup = self.send_delete(&key, None).await;
+
+        let is_ignored = probed?;
+        cleanup?;
+        if !is_ignored {
+            return Ok(Conditions::AllEnforced);
+        }
+        tracing::warn!(
+            "the bucket ignores conditions on an upload in parts; \
+             Alcove checks first, so a narrow race remains"
+        );
+        Ok(Conditions::SomeIgnored)
+    }
+
+    /// Whether an upload in parts can replace an object in spite of its condition.
+    async fn accepts_false_commit(&self, key: &str) -> Result<bool> {
+        let stale_version = self.probe_put(key, 1, Condition::Any).await?;
+        self.probe_put(key, 2, Condition::Any).await?;
+
+        let mut upload = Multipart::begin(self.shared()?, key, Metadata::new()).await?;
+        upload.send(vec![3].into());
+        upload.finish().await?;
+
+        for condition in [Condition::Absent, Condition::Matches(stale_version)] {
+            if was_accepted(upload.commit(condition).await)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     async fn can_list_and_delete(&self) -> bool {
         let listed = self.list("", Depth::Children, 1).await;
         let deleted = self.send_delete(PROBE_PREFIX, None).await;
@@ -52,7 +104,7 @@ impl Bucket {
 
     /// Tests the server on a scratch object, which is deleted whatever the outcome.
     async fn run_probe(&self) -> Result<Conditions> {
-        let key = format!("{PROBE_PREFIX}{}", Uuid::new_v4());
+        let key = scratch_key();
         let probed = self.find_ignored_conditions(&key).await;
         let cleanup = self.send_delete(&key, None).await;
 
@@ -107,8 +159,13 @@ impl Bucket {
             Cloud::S3 { .. } => vec![round],
             Cloud::Azure(_) | Cloud::Gcs(_) => Vec::new(),
         };
-        self.put_within_headroom(key, data.into(), condition).await
+        self.put_within_headroom(key, Put::new(data.into(), condition))
+            .await
     }
+}
+
+fn scratch_key() -> String {
+    format!("{PROBE_PREFIX}{}", Uuid::new_v4())
 }
 
 /// Whether the server carried out a request whose condition was false.

@@ -2,11 +2,31 @@
 
 use alcove_core::resource::{Condition, Error, Result};
 use bytes::Bytes;
-use object_store::{Error as CloudError, PutMode, UpdateVersion};
+use object_store::{Error as CloudError, PutMode, PutOptions, UpdateVersion};
 
+use super::headroom::Headroom;
+use super::metadata::Metadata;
 use super::probe::Conditions;
-use super::version::{missing_version, to_entity_tag, version_conflict};
+use super::version::{missing_version, to_entity_tag, to_generation, version_conflict};
 use super::{Bucket, request_failed};
+
+/// A write of a whole object.
+pub(super) struct Put {
+    pub data: Bytes,
+    pub metadata: Metadata,
+    pub condition: Condition,
+}
+
+impl Put {
+    /// Returns the write of an object with no metadata.
+    pub fn new(data: Bytes, condition: Condition) -> Self {
+        Self {
+            data,
+            metadata: Metadata::new(),
+            condition,
+        }
+    }
+}
 
 /// Why a write failed, which decides whether its headroom is refunded.
 pub(super) enum PutError {
@@ -42,43 +62,32 @@ impl Bucket {
         Ok(())
     }
 
-    /// Takes the size of `data` from the credential's headroom, and then sends the write.
-    pub(super) async fn put_within_headroom(
-        &self,
-        key: &str,
-        data: Bytes,
-        condition: Condition,
-    ) -> Result<String> {
-        let Some(credential) = self.cloud.bearer_credential() else {
-            return Ok(self.send_put(key, data, condition).await?);
-        };
+    /// Takes the size of the data from the credential's headroom, and then sends the write.
+    pub(super) async fn put_within_headroom(&self, key: &str, put: Put) -> Result<String> {
+        let headroom = Headroom::of(self);
+        headroom.take(put.data.len() as u64).await?;
 
-        // The token comes first, since a refresh may bring a new figure for the headroom.
-        credential.token().await?;
-        let reservation = credential.reserve_headroom(data.len() as u64)?;
-
-        let result = self.send_put(key, data, condition).await;
+        let result = self.send_put(key, put).await;
         if let Err(PutError::NotStored(_)) = result {
-            credential.refund_headroom(&reservation);
+            headroom.refund();
         }
         Ok(result?)
     }
 
     /// Sends one write, and returns the object's new version.
-    pub(super) async fn send_put(
-        &self,
-        key: &str,
-        data: Bytes,
-        condition: Condition,
-    ) -> Result<String, PutError> {
-        let mode = put_mode(&condition).map_err(PutError::NotStored)?;
+    pub(super) async fn send_put(&self, key: &str, put: Put) -> Result<String, PutError> {
+        let options = PutOptions {
+            mode: put_mode(&put.condition).map_err(PutError::NotStored)?,
+            attributes: put.metadata,
+            ..PutOptions::default()
+        };
         let path = self.object_path(key).map_err(PutError::NotStored)?;
 
         let response = self
             .cloud_store
-            .put_opts(&path, data.into(), mode.into())
+            .put_opts(&path, put.data.into(), options)
             .await;
-        let written = response.map_err(|error| classify(error, &condition))?;
+        let written = response.map_err(|error| classify(error, &put.condition))?;
 
         self.version_from(written.e_tag, written.version)
             .ok_or_else(|| PutError::OutcomeUnknown(missing_version()))
@@ -89,12 +98,18 @@ fn put_mode(condition: &Condition) -> Result<PutMode> {
     match condition {
         Condition::Any => Ok(PutMode::Overwrite),
         Condition::Absent => Ok(PutMode::Create),
-        // GCS would take generation 0 to mean that the object must be absent.
-        Condition::Matches(version) if version == "0" => Err(version_conflict()),
         Condition::Matches(version) => Ok(PutMode::Update(UpdateVersion {
             e_tag: Some(to_entity_tag(version)?),
-            version: Some(version.clone()),
+            version: Some(to_generation(version)?.to_owned()),
         })),
+    }
+}
+
+/// Returns the error for a write that the bucket refused because of `condition`.
+pub(super) fn failed_condition(condition: &Condition) -> Error {
+    match condition {
+        Condition::Absent => Error::exists("it already exists"),
+        Condition::Any | Condition::Matches(_) => version_conflict(),
     }
 }
 
@@ -102,11 +117,7 @@ fn put_mode(condition: &Condition) -> Result<PutMode> {
 fn classify(error: CloudError, condition: &Condition) -> PutError {
     match error {
         CloudError::AlreadyExists { .. } | CloudError::Precondition { .. } => {
-            let refusal = match condition {
-                Condition::Absent => Error::exists("it already exists"),
-                Condition::Any | Condition::Matches(_) => version_conflict(),
-            };
-            PutError::NotStored(refusal)
+            PutError::NotStored(failed_condition(condition))
         }
         CloudError::PermissionDenied { .. } | CloudError::Unauthenticated { .. } => {
             PutError::NotStored(request_failed(error))

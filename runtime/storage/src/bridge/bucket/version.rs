@@ -45,6 +45,16 @@ pub(super) fn to_entity_tag(version: &str) -> Result<String> {
     Ok(format!("\"{version}\""))
 }
 
+/// Returns `version` as a generation for GCS, or a conflict if it can match no object.
+pub(super) fn to_generation(version: &str) -> Result<&str> {
+    to_entity_tag(version)?;
+    // GCS would take generation 0 to mean that the object must be absent.
+    if version == "0" {
+        return Err(version_conflict());
+    }
+    Ok(version)
+}
+
 pub(super) fn version_conflict() -> Error {
     Error::conflict("it has changed since that version")
 }

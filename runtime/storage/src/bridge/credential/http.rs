@@ -11,18 +11,16 @@ use reqwest::{Certificate, Client};
 /// The longest wait for a connection, so that a server that is out of reach shows quickly.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The longest that a request may take. It includes the body, which may be a whole object.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// Returns a client that follows no redirect and uses no proxy.
+/// Returns a client that follows no redirect and uses no proxy. Its user bounds each request.
 ///
 /// With `ca_file` it trusts those certificates beside the system's.
 pub(in crate::bridge) fn http_client(ca_file: Option<&Path>) -> Result<Client> {
     let mut builder = Client::builder()
         .no_proxy()
         .redirect(Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .timeout(REQUEST_TIMEOUT);
+        // In HTTP/2, the downloads of slow readers would use up a shared connection's window.
+        .http1_only()
+        .connect_timeout(CONNECT_TIMEOUT);
     if let Some(file) = ca_file {
         builder = builder.tls_certs_merge(read_certificates(file)?);
     }
