@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use alcove_core::resource::{Error, ErrorKind, Result};
+use alcove_core::resource::{Error, ErrorKind, Reason, Result};
 use alcove_core::sync::ConnectionBudget;
 use alcove_storage::access::Who;
 use futures_util::future::{FusedFuture, FutureExt};
@@ -189,6 +189,9 @@ impl Connection {
             ErrorKind::SignIn => json["data"] = json!({ "resources": [self.protected_resource()] }),
             ErrorKind::Denied => json["data"] = json!({}),
             _ => {}
+        }
+        if error.reason() == Some(Reason::Busy) {
+            json["data"]["alcove.busy"] = true.into();
         }
         json.to_string()
     }
