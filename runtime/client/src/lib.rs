@@ -6,13 +6,9 @@
 mod commands;
 pub mod data_dir;
 mod endpoint;
+mod local;
 mod mcp;
 pub mod output;
-#[expect(
-    dead_code,
-    unused_imports,
-    reason = "TEMPORARY: until the commands stream"
-)]
 mod remote;
 pub mod suite;
 mod uri;
@@ -22,18 +18,28 @@ use std::process::ExitCode;
 use alcove_core::resource::{Error, Result};
 use alcove_core::text::printable;
 use clap::Parser;
-use tokio::runtime::Runtime;
+use tokio::runtime::Builder;
 
 use crate::commands::Cli;
 
 /// Runs the program `alcovectl` with the arguments of this process.
 pub fn alcovectl() -> ExitCode {
-    run("alcovectl", Cli::parse().run())
+    let cli = Cli::parse();
+    let runtime = if cli.prefers_one_thread() {
+        Builder::new_current_thread()
+    } else {
+        Builder::new_multi_thread()
+    };
+    run_on(runtime, "alcovectl", cli.run())
 }
 
 /// Runs a program's command to its end, and prints its error if it fails.
 pub fn run(program: &str, command: impl Future<Output = Result<()>>) -> ExitCode {
-    match block_on(command) {
+    run_on(Builder::new_multi_thread(), program, command)
+}
+
+fn run_on(runtime: Builder, program: &str, command: impl Future<Output = Result<()>>) -> ExitCode {
+    match block_on(runtime, command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("{program}: {}", printable(&error.to_string()));
@@ -42,8 +48,8 @@ pub fn run(program: &str, command: impl Future<Output = Result<()>>) -> ExitCode
     }
 }
 
-fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = Runtime::new().map_err(|error| Error::failed(&error).with_source(error))?;
+fn block_on(mut runtime: Builder, command: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = runtime.enable_all().build().map_err(Error::from_source)?;
     let result = runtime.block_on(command);
 
     // A thread may be blocked on stdin, or on a disk that has hung, so no thread is waited for.

@@ -44,6 +44,17 @@ pub fn json(value: &Value) -> Result<()> {
     bytes(format!("{value:#}\n").as_bytes())
 }
 
+/// Prints a value as JSON on one line.
+pub(crate) fn json_line(value: &Value) -> Result<()> {
+    bytes(format!("{value}\n").as_bytes())
+}
+
+/// Prints a line on stderr about something that does not end `alcovectl`.
+pub(crate) fn warning(text: impl Display) {
+    // If nobody reads stderr any more, the exit code still tells.
+    let _ = writeln!(io::stderr(), "alcovectl: {}", printable(&text.to_string()));
+}
+
 /// Returns a value as plain text: a string without quotes, a list with commas, and null as nothing.
 pub fn plain(value: &Value) -> String {
     match value {
@@ -80,6 +91,15 @@ pub fn progress(length: u64, counts: &str) -> ProgressBar {
     ProgressBar::new(length)
         .with_style(style)
         .with_finish(ProgressFinish::AndClear)
+}
+
+/// Returns a progress bar, as [`progress`] does, for a content whose size may not be known.
+pub(crate) fn byte_progress(size: Option<u64>) -> ProgressBar {
+    match size {
+        Some(size) => progress(size, "{bytes}/{total_bytes}, {bytes_per_sec}"),
+        // A bar of this length stays empty.
+        None => progress(u64::MAX, "{bytes}, {bytes_per_sec}"),
+    }
 }
 
 /// Prints the script with which `shell` completes the arguments of `command`.

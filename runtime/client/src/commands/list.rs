@@ -1,19 +1,19 @@
-//! `alcovectl ls`, which lists a directory.
+//! `alcovectl ls`, which lists a directory or a tree.
 
-use alcove_core::resource::{Entry, Kind, Result};
+use alcove_core::resource::{DetailedEntry, Entry, Error, Kind, Result, Uri, to_unix_millis};
 use clap::Args;
 use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::Format;
 use super::resource_arg::{Intent, ResourceArg};
+use super::{Format, check_depth};
 use crate::endpoint::Endpoint;
-use crate::output::{self, plain, plain_or};
-use crate::remote::Remote;
+use crate::output::{self, plain_or};
+use crate::remote::{Remote, Symlinks};
 use crate::uri::{as_directory, child_uri};
 
-/// The number of resolves that `ls -l` has in flight at once. A listing has no sizes or times, so
-/// each entry takes a request of its own.
+/// The number of resolves that `ls -l` has in flight at once, where a listing has no details.
 const MAX_CONCURRENT_RESOLVES: usize = 32;
 
 #[derive(Args)]
@@ -23,61 +23,172 @@ pub(super) struct ListArgs {
     /// With sizes and times
     #[arg(short)]
     long: bool,
+    /// With all that is below it, each by its path; links are not followed
+    #[arg(short = 'R', long)]
+    recursive: bool,
 }
 
-/// Prints the entries of a directory, in the order that the host gives them.
+/// One entry of a listing.
+struct Row {
+    /// The path from the directory that was asked for.
+    path: String,
+    uri: String,
+    kind: Kind,
+    /// It is `None` where the listing does not tell.
+    is_link: Option<bool>,
+    /// What is printed of it, but for its name and its type.
+    details: Value,
+}
+
+/// Prints the entries of a directory, each followed by its own if the listing is recursive.
 pub(super) async fn run(endpoint: &Endpoint, args: ListArgs, format: Format) -> Result<()> {
     let remote = endpoint.connect().await?;
-    let directory = args.uri.uri_on_host(&remote, Intent::Read).await?;
-    let entries = remote.list(directory).await?;
+    let top = args.uri.uri_on_host(&remote, Intent::Read).await?;
 
-    let rows: Vec<Value> = if args.long {
-        stream::iter(entries)
-            .map(|entry| long_row(&remote, directory, entry))
-            .buffered(MAX_CONCURRENT_RESOLVES)
-            .collect()
-            .await
-    } else {
-        entries.into_iter().map(short_row).collect()
-    };
+    // The next row to print is the last.
+    let mut pending = list(&remote, top, &args).await?;
+    pending.reverse();
+    let mut ready = Vec::new();
+    let mut failures = 0;
+
+    while let Some(row) = pending.pop() {
+        if !args.recursive || !is_real_directory(&remote, &row).await {
+            ready.push(row);
+            continue;
+        }
+        let listing = list_below(&remote, &row, &args).await;
+        ready.push(row);
+        if matches!(format, Format::Text) {
+            print_lines(ready.drain(..), &args)?;
+        }
+        match listing {
+            Ok(rows) => pending.extend(rows.into_iter().rev()),
+            Err(error) => {
+                remote.check_connection(&error).await?;
+                output::warning(error);
+                failures += 1;
+            }
+        }
+    }
 
     match format {
-        Format::Text if args.long => output::lines(rows.iter().map(long_line)),
-        Format::Text => output::lines(rows.iter().map(short_line)),
-        Format::Json => output::json(&Value::Array(rows)),
+        Format::Text => print_lines(ready, &args)?,
+        Format::Json => output::json(&ready.into_iter().map(to_json).collect())?,
+    }
+    match failures {
+        0 => Ok(()),
+        count => Err(Error::failed(format!(
+            "all was listed but for the {count} named above"
+        ))),
     }
 }
 
-/// Returns an entry's name and type.
-fn short_row(entry: Entry) -> Value {
-    json!({ "name": entry.name, "type": entry.kind.as_str() })
+async fn is_real_directory(remote: &Remote, row: &Row) -> bool {
+    if row.kind != Kind::Directory {
+        return false;
+    }
+    if let Some(is_link) = row.is_link {
+        return !is_link;
+    }
+    let resolved = remote.resolve_with(&row.uri, Symlinks::NoFollow).await;
+    !resolved.is_ok_and(|metadata| metadata["type"] == Kind::Symlink.as_str())
 }
 
-/// Returns an entry's name and type, with whatever else a resolve tells of it.
-async fn long_row(remote: &Remote, directory: &str, entry: Entry) -> Value {
-    let uri = child_uri(&as_directory(directory), &entry.name);
-    let Ok(mut row) = remote.resolve(&uri).await else {
-        // The scheme may have no resolve, or the entry may be a link with no target.
-        return short_row(entry);
-    };
+async fn list_below(remote: &Remote, parent: &Row, args: &ListArgs) -> Result<Vec<Row>> {
+    let cannot_list = |error: Error| error.context(format!("cannot list {}", parent.path));
+    check_depth(parent.path.as_ref()).map_err(cannot_list)?;
 
-    row["name"] = entry.name.into();
-    row["type"] = entry.kind.as_str().into();
+    let mut rows = list(remote, &parent.uri, args).await.map_err(cannot_list)?;
+    for row in &mut rows {
+        row.path = format!("{}/{}", parent.path, row.path);
+    }
+    Ok(rows)
+}
+
+/// Returns the rows of one directory, in the order of the host's plain listing.
+async fn list(remote: &Remote, directory: &str, args: &ListArgs) -> Result<Vec<Row>> {
+    let parent = as_directory(directory);
+    if (args.long || args.recursive) && remote.has_transfers(directory) {
+        let mut entries = remote.list_all_pages(directory).await?;
+        entries.retain(|entry| Uri::is_name(entry.name.as_bytes()));
+        entries.sort_by_cached_key(|entry| {
+            let is_file = entry.kind != Kind::Directory;
+            (is_file, entry.name.to_ascii_lowercase(), entry.name.clone())
+        });
+        let rows = entries.into_iter();
+        return Ok(rows.map(|entry| page_row(&parent, entry, args)).collect());
+    }
+
+    let entries = remote.list(directory).await?;
+    let rows = entries.into_iter().map(|entry| short_row(&parent, entry));
+    if !args.long {
+        return Ok(rows.collect());
+    }
+    let resolving = stream::iter(rows).map(|row| resolved(remote, row));
+    Ok(resolving.buffered(MAX_CONCURRENT_RESOLVES).collect().await)
+}
+
+fn short_row(parent: &str, entry: Entry) -> Row {
+    Row {
+        uri: child_uri(parent, &entry.name),
+        path: entry.name,
+        kind: entry.kind,
+        is_link: None,
+        details: json!({}),
+    }
+}
+
+/// Returns the row of an entry of a page. Its details have the names that a resolve gives them.
+fn page_row(parent: &str, entry: DetailedEntry, args: &ListArgs) -> Row {
+    let mut row = short_row(parent, Entry::new(entry.name, entry.kind));
+    row.is_link = Some(entry.is_link);
+    if !args.long {
+        return row;
+    }
+
+    row.details["uri"] = row.uri.as_str().into();
+    if let Some(size) = entry.size {
+        row.details["size"] = size.into();
+    }
+    if let Some(millis) = entry.modified.map(to_unix_millis)
+        && let Ok(time) = Timestamp::from_millisecond(millis)
+    {
+        row.details["mtime"] = format!("{time:.3}").into();
+    }
+    if let Some(etag) = entry.etag {
+        row.details["etag"] = etag.into();
+    }
+    if entry.executable {
+        row.details["executable"] = true.into();
+    }
     row
 }
 
-/// Returns a row's name, with a slash after that of a directory.
-fn short_line(row: &Value) -> String {
-    let mut name = plain(&row["name"]);
-    if row["type"] == Kind::Directory.as_str() {
-        name.push('/');
+/// Returns a row with whatever a resolve tells of it.
+async fn resolved(remote: &Remote, mut row: Row) -> Row {
+    // The scheme may have no resolve, or the entry may be a link with no target.
+    if let Ok(details) = remote.resolve(&row.uri).await {
+        row.details = details;
     }
-    name
+    row
 }
 
-fn long_line(row: &Value) -> String {
-    let size = plain_or(&row["size"], "-");
-    let modified = plain_or(&row["mtime"], "-");
-    let name = short_line(row);
-    format!("{size:>12}  {modified:<24}  {name}")
+fn to_json(row: Row) -> Value {
+    let mut json = row.details;
+    json["name"] = row.path.into();
+    json["type"] = row.kind.as_str().into();
+    json
+}
+
+fn print_lines(rows: impl IntoIterator<Item = Row>, args: &ListArgs) -> Result<()> {
+    output::lines(rows.into_iter().map(|row| {
+        let slash = if row.kind == Kind::Directory { "/" } else { "" };
+        let name = format!("{}{slash}", row.path);
+        if !args.long {
+            return name;
+        }
+        let size = plain_or(&row.details["size"], "-");
+        let modified = plain_or(&row.details["mtime"], "-");
+        format!("{size:>12}  {modified:<24}  {name}")
+    }))
 }

@@ -5,23 +5,30 @@
 
 mod basic;
 mod bridge;
+mod content;
 mod list;
 mod resource_arg;
 mod schemes;
 mod transfer;
 mod watch;
 
-use alcove_core::resource::Result;
+use std::path::Path;
+
+use alcove_core::resource::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
-use self::basic::{CatArgs, MkdirArgs, PutArgs, RemoveArgs, StatArgs};
+use self::basic::{MkdirArgs, RemoveArgs, StatArgs};
+use self::content::{CatArgs, PutArgs};
 use self::list::ListArgs;
-use self::transfer::{CopyArgs, TransferArgs};
+use self::transfer::{CopyArgs, SyncArgs, TransferArgs};
 use self::watch::WatchArgs;
 use crate::endpoint::Endpoint;
 use crate::mcp::{self, Access};
 use crate::output;
+
+/// The most levels of a tree that a command walks. A host's tree may have no end.
+const MAX_DEPTH: usize = 512;
 
 /// The text at the end of `--help`.
 const EXAMPLES: &str =
@@ -32,6 +39,7 @@ Examples:
   alcovectl cat zip:///a.zip/docs/x.txt
   echo hello | alcovectl put mem:///greeting
   alcovectl cp -r ./notes home:///notes
+  alcovectl sync --delete --exclude target ./site home:///site
   alcovectl watch -r . --exclude '**/.git/**'";
 
 #[derive(Parser)]
@@ -69,6 +77,8 @@ enum Command {
     Mv(TransferArgs),
     /// Copy, between schemes too; a destination that ends in / is the directory to copy into
     Cp(CopyArgs),
+    /// Make a directory hold what another holds, copying only what differs
+    Sync(SyncArgs),
     /// Print changes as they happen
     Watch(WatchArgs),
     /// List the schemes and their operations
@@ -92,7 +102,23 @@ enum Format {
     Json,
 }
 
+/// Refuses to go into a directory that is too far below the top of a walk.
+fn check_depth(path: &Path) -> Result<()> {
+    if path.iter().count() > MAX_DEPTH {
+        return Err(Error::invalid(format!(
+            "it is more than {MAX_DEPTH} directories deep"
+        )));
+    }
+    Ok(())
+}
+
 impl Cli {
+    /// Whether the command makes so many small calls that passing each between threads would cost
+    /// more than the call itself.
+    pub fn prefers_one_thread(&self) -> bool {
+        matches!(self.command, Command::Cp(_) | Command::Sync(_))
+    }
+
     /// Runs the command that was given.
     pub async fn run(self) -> Result<()> {
         let endpoint = self.endpoint;
@@ -104,13 +130,14 @@ impl Cli {
 
         match self.command {
             Command::Ls(args) => list::run(&endpoint, args, format).await,
-            Command::Cat(args) => basic::cat(&endpoint, args).await,
-            Command::Put(args) => basic::put(&endpoint, args).await,
+            Command::Cat(args) => content::cat(&endpoint, args).await,
+            Command::Put(args) => content::put(&endpoint, args).await,
             Command::Stat(args) => basic::stat(&endpoint, args, format).await,
             Command::Mkdir(args) => basic::mkdir(&endpoint, args).await,
             Command::Rm(args) => basic::remove(&endpoint, args).await,
             Command::Mv(args) => transfer::rename(&endpoint, args).await,
             Command::Cp(args) => transfer::copy(&endpoint, args).await,
+            Command::Sync(args) => transfer::sync(&endpoint, args, format).await,
             Command::Watch(args) => watch::run(&endpoint, args, format).await,
             Command::Schemes => schemes::run(&endpoint, format).await,
             Command::Bridge { call } => bridge::run(&endpoint, call).await,

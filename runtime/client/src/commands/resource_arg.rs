@@ -33,6 +33,8 @@ const PROBE_NAME_LENGTH: usize = 16;
 pub(super) struct ResourceArg {
     /// The URI as it was given, or the `file:` URI of a path.
     pub uri: String,
+    /// Whether it was given as a plain path.
+    pub is_path: bool,
     /// Whether it was given as a relative path, and so names a file of this machine.
     pub is_relative: bool,
 }
@@ -53,12 +55,14 @@ impl ResourceArg {
         {
             return Ok(Self {
                 uri: text.to_owned(),
+                is_path: false,
                 is_relative: false,
             });
         }
 
         Ok(Self {
             uri: file_uri(&absolute_path(text)?),
+            is_path: true,
             is_relative: Path::new(text).is_relative(),
         })
     }
@@ -108,7 +112,7 @@ fn absolute_path(text: &str) -> Result<PathBuf> {
 ///
 /// This is for another kind of host, and for an Alcove that has mounts of its own, as a service
 /// often does.
-async fn host_sees_same_file(remote: &Remote, path: &Path, intent: Intent) -> bool {
+pub(super) async fn host_sees_same_file(remote: &Remote, path: &Path, intent: Intent) -> bool {
     let Some((existing, metadata)) = nearest_existing(path) else {
         return false;
     };

@@ -15,6 +15,15 @@ use super::route::{
 };
 
 impl Remote {
+    /// Opens all of a resource in the way that suits its `size`, which need only be a guess.
+    pub async fn fetch(&self, uri: &str, size: Option<u64>) -> Result<Download> {
+        if self.is_small(size) {
+            self.download_whole(uri, ByteRange::ALL).await
+        } else {
+            Box::pin(self.download(uri, ByteRange::ALL)).await
+        }
+    }
+
     /// Opens `range` of a resource. Where the host cannot stream it, this reads all of it at once.
     pub async fn download(&self, uri: &str, range: ByteRange) -> Result<Download> {
         match self.route_for(uri).await {
@@ -24,7 +33,7 @@ impl Remote {
     }
 
     /// Opens `range` with a plain read. The metadata has only the size and the media type.
-    pub async fn download_whole(&self, uri: &str, range: ByteRange) -> Result<Download> {
+    async fn download_whole(&self, uri: &str, range: ByteRange) -> Result<Download> {
         let content = self.read(uri).await?;
         let size = content.data.len() as u64;
         let part = range.within(size);

@@ -10,6 +10,7 @@
 mod details;
 mod download;
 mod options;
+mod patience;
 mod resources;
 mod route;
 mod socket;
@@ -23,6 +24,7 @@ use ahp::{Client, ClientConfig, ClientError};
 use ahp_types::ROOT_RESOURCE_URI;
 use ahp_types::commands::InitializeParams;
 use alcove_core::resource::{Error, ErrorKind, Reason, Result};
+use futures_util::TryFutureExt;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::OnceCell;
@@ -35,6 +37,7 @@ pub(crate) use self::details::parse_metadata;
 pub(crate) use self::options::{
     DeleteMode, IfExists, Symlinks, TransferKind, WatchOptions, WriteOptions,
 };
+use self::patience::Patience;
 use self::route::Route;
 pub(crate) use self::route::{http_client, http_url};
 use self::socket::Socket;
@@ -46,6 +49,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// The number of a watch's batches that may wait in the official client. Past that, it drops
 /// batches and does not say so.
 const MAX_QUEUED_BATCHES: usize = 4096;
+
+/// The largest content that goes over the WebSocket where it could be streamed. Many such calls can
+/// be in flight on the one connection, whereas each stream needs a connection of its own.
+pub(crate) const MAX_SMALL_BYTES: u64 = 256 * 1024;
+
+/// The code with which the official client fails the requests of a connection that has ended.
+const CONNECTION_ENDED: i32 = -32000;
 
 /// The versions of the protocol that the handshake offers, newest first. The list in `ahp-types`
 /// lacks 0.10.0.
@@ -63,6 +73,8 @@ pub(crate) struct Remote {
     closed: CancellationToken,
     /// It is looked for when a stream first needs it, so that other commands do not pay for it.
     route: Arc<OnceCell<Option<Route>>>,
+    /// It is set if calls that are refused as busy are repeated.
+    patience: Option<Arc<Patience>>,
 }
 
 impl Remote {
@@ -85,6 +97,7 @@ impl Remote {
             url: url.clone(),
             closed,
             route: Arc::default(),
+            patience: None,
         };
         remote.advertised = Arc::new(remote.initialize().await?);
         Ok(remote)
@@ -117,8 +130,63 @@ impl Remote {
     }
 
     async fn request(&self, method: &str, params: impl Serialize) -> Result<Value> {
-        let response = self.client.request(method, params).await;
-        response.map_err(from_client_error)
+        let send = || {
+            self.client
+                .request(method, &params)
+                .map_err(from_client_error)
+        };
+        self.patiently(send).await
+    }
+
+    /// Opens another connection to the same host.
+    pub async fn connect_again(&self) -> Result<Self> {
+        Self::connect(&self.url).await
+    }
+
+    /// Returns a clone that repeats each request which the host refuses as busy.
+    pub fn patient(&self) -> Self {
+        Self {
+            patience: Some(Arc::new(Patience::new())),
+            ..self.clone()
+        }
+    }
+
+    /// Makes a call, and repeats it while it is refused as busy if this is [patient](Self::patient).
+    pub async fn patiently<T, F>(&self, call: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        match &self.patience {
+            Some(patience) => patience.run(call).await,
+            None => call().await,
+        }
+    }
+
+    /// Fails if `error`, which one call met, means that every later call would fail too.
+    pub async fn check_connection(&self, error: &Error) -> Result<()> {
+        // A host that is stopping still answers pings.
+        if error.is(ErrorKind::SignIn) || error.to_string().contains("the host is shutting down") {
+            return Err(error.clone());
+        }
+        if !error.is(ErrorKind::Failed) {
+            return Ok(());
+        }
+        match self.closed.run_until_cancelled(self.client.ping()).await {
+            Some(Ok(())) => Ok(()),
+            Some(Err(ClientError::Rpc(refusal))) if refusal.code != CONNECTION_ENDED => Ok(()),
+            _ => Err(Error::failed("the connection to the host was lost")),
+        }
+    }
+
+    /// Whether a content of this size is best sent whole, over the WebSocket.
+    pub fn is_small(&self, size: Option<u64>) -> bool {
+        let limit = self.max_resource_bytes().unwrap_or(MAX_SMALL_BYTES);
+        size.is_some_and(|size| size <= limit.min(MAX_SMALL_BYTES))
+    }
+
+    /// Whether the content of `uri` can pass in chunks.
+    pub async fn can_stream(&self, uri: &str) -> bool {
+        self.route_for(uri).await.is_some()
     }
 
     /// Returns the route that streams `uri`, if the host has one and it can be reached.
@@ -126,7 +194,7 @@ impl Remote {
         if !self.has_transfers(uri) {
             return None;
         }
-        let find = || Route::find(&self.url, self.closed.clone());
+        let find = || Box::pin(Route::find(&self.url, self.closed.clone()));
         self.route.get_or_init(find).await.as_ref()
     }
 

@@ -1,14 +1,11 @@
 //! Writes a resource from a stream.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use alcove_core::resource::{
     ByteStream, Condition, Error, Reason, Result, Upload, exactly, to_unix_millis,
 };
 use alcove_core::units::Size;
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
 use reqwest::{Body, Method, RequestBuilder};
@@ -16,10 +13,16 @@ use reqwest::{Body, Method, RequestBuilder};
 use super::route::{EXECUTABLE_HEADER, MODIFIED_HEADER, Route, quote_etag};
 use super::{Remote, WriteOptions};
 
-/// How long a host gets to repeat a refusal that was lost with its connection.
-const REFUSAL_TIMEOUT: Duration = Duration::from_secs(3);
-
 impl Remote {
+    /// Makes an upload in the way that suits its size.
+    pub async fn send(&self, uri: &str, upload: Upload) -> Result<()> {
+        if self.is_small(upload.size) {
+            self.upload_whole(uri, upload).await
+        } else {
+            Box::pin(self.upload(uri, upload)).await
+        }
+    }
+
     /// Replaces a resource with the content of a stream, whole or not at all. Where the host cannot
     /// take a stream, this gathers the content in memory.
     pub async fn upload(&self, uri: &str, upload: Upload) -> Result<()> {
@@ -30,7 +33,7 @@ impl Remote {
     }
 
     /// Makes an upload with a plain write.
-    pub async fn upload_whole(&self, uri: &str, upload: Upload) -> Result<()> {
+    async fn upload_whole(&self, uri: &str, upload: Upload) -> Result<()> {
         let data = self.gather(uri, upload.body, upload.size).await?;
         let mut options = WriteOptions::condition(upload.condition);
         options.content_type = upload.content_type;
@@ -64,13 +67,6 @@ impl Remote {
     }
 }
 
-/// What is known of a body that the HTTP client has taken over.
-#[derive(Default)]
-struct BodyReport {
-    bytes_taken: AtomicU64,
-    error: OnceLock<Error>,
-}
-
 async fn put(route: &Route, uri: &str, mut upload: Upload) -> Result<()> {
     let mut body = std::mem::replace(&mut upload.body, stream::empty().boxed());
     let mut request = put_request(route, uri, &upload);
@@ -79,37 +75,21 @@ async fn put(route: &Route, uri: &str, mut upload: Upload) -> Result<()> {
         body = confirmed(size, body).await?;
     }
 
-    let report = Arc::new(BodyReport::default());
-    let body = body.inspect({
-        let report = report.clone();
-        move |chunk| match chunk {
-            Ok(chunk) => {
-                let count = chunk.len() as u64;
-                report.bytes_taken.fetch_add(count, Ordering::Relaxed);
-            }
-            Err(error) => {
-                report.error.get_or_init(|| error.clone());
-            }
+    // The HTTP client would report the body's own error as a fault of the connection.
+    let body_error = Arc::new(OnceLock::new());
+    let body = body.inspect_err({
+        let body_error = body_error.clone();
+        move |error| {
+            body_error.get_or_init(|| error.clone());
         }
     });
-    let sent = route.send(request.body(Body::wrap_stream(body))).await;
 
-    if let Some(error) = report.error.get() {
+    // The answer is read while the body is sent, so an early refusal ends the upload.
+    let sent = route.send(request.body(Body::wrap_stream(body))).await;
+    if let Some(error) = body_error.get() {
         return Err(error.clone());
     }
-    let error = match sent {
-        Ok(response) => return route.check(response).await.map(drop),
-        Err(error) => error,
-    };
-
-    // Once all was sent the write may have happened, and a refusal now would be of another one.
-    let taken = report.bytes_taken.load(Ordering::Relaxed);
-    if upload.size == Some(taken) {
-        return Err(error);
-    }
-    let request = put_request(route, uri, &upload);
-    let size = upload.size.unwrap_or(taken + 1);
-    Err(ask_for_refusal(route, request, size).await.unwrap_or(error))
+    route.check(sent?).await.map(drop)
 }
 
 /// Returns the request for `upload`, with neither its body nor its size.
@@ -155,18 +135,4 @@ async fn confirmed(size: u64, body: ByteStream) -> Result<ByteStream> {
         Ok(Some((chunk, (body, left))))
     });
     Ok(chunks.boxed())
-}
-
-/// Returns the host's refusal of an upload of `size` bytes, if it refuses before it has any.
-///
-/// A host that refuses early also hangs up, and the HTTP client may then report its own failed
-/// write in place of the answer. This request sends no content, so it has no write that could
-/// fail, and it can never change the resource.
-async fn ask_for_refusal(route: &Route, request: RequestBuilder, size: u64) -> Option<Error> {
-    let request = request
-        .header(CONTENT_LENGTH, size)
-        .body(Body::wrap_stream(stream::pending::<Result<Bytes>>()))
-        .timeout(REFUSAL_TIMEOUT);
-    let response = route.send(request).await.ok()?;
-    route.check(response).await.err()
 }

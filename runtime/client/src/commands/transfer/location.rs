@@ -2,177 +2,223 @@
 //!
 //! Either may be on this machine or on the host. [`Location`] gives both the same operations.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fmt::{self, Display};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use alcove_core::resource::{Error, ErrorKind, Kind, Result};
+use alcove_core::resource::{Attributes, Condition, Error, ErrorKind, Kind, Result};
+use alcove_core::sync::blocking;
+use rustix::fs::{Access, access};
 
-use super::local_file;
-use crate::commands::resource_arg::ResourceArg;
-use crate::remote::{IfExists, Remote, WriteOptions};
+use super::entry::{Entry, EntryKind, list_local, list_on_host};
+use crate::local::{self, NewFile, Source};
+use crate::remote::{DeleteMode, IfExists, Remote, Symlinks};
 use crate::uri::{as_directory, child_uri};
 
 /// Where a file or a directory is, or is to be made.
-#[derive(Clone, PartialEq)]
-pub(super) enum Location {
+#[derive(Clone)]
+pub(super) enum Location<'a> {
     /// A path on this machine, which is reached without the host.
     Local(PathBuf),
     /// A URI that the host serves.
-    OnHost(String),
+    OnHost(&'a Remote, String),
 }
 
-/// One name in a directory. Unlike a name that a host lists, a local one need not be UTF-8.
-pub(super) struct DirectoryEntry {
-    pub name: OsString,
-    /// A link has the kind of its target.
-    pub kind: Kind,
-}
-
-impl Location {
-    /// Returns a local location for a relative path, and one on the host for anything else.
-    pub fn new(resource: &ResourceArg) -> Result<Self> {
-        if resource.is_relative {
-            Ok(Self::Local(resource.local_path()?))
-        } else {
-            Ok(Self::OnHost(resource.uri.clone()))
+impl<'a> Location<'a> {
+    /// Returns the location of the relative `path` below this directory. The path may be empty.
+    pub fn join(&self, path: &Path) -> Self {
+        match self {
+            _ if path.as_os_str().is_empty() => self.clone(),
+            Self::Local(directory) => Self::Local(directory.join(path)),
+            Self::OnHost(remote, uri) => Self::OnHost(remote, child_uri(&as_directory(uri), path)),
         }
     }
 
-    /// Returns the location of the entry `name` in this directory.
-    pub fn child(&self, name: &OsStr) -> Self {
+    pub fn local_path(&self) -> Option<&Path> {
         match self {
-            Self::Local(path) => Self::Local(path.join(name)),
-            Self::OnHost(uri) => Self::OnHost(child_uri(&as_directory(uri), name)),
+            Self::Local(path) => Some(path),
+            Self::OnHost(..) => None,
         }
     }
 
-    /// Whether this is a directory. In a scheme without resolve, whatever can be listed is one.
-    pub async fn is_directory(&self, remote: &Remote) -> Result<bool> {
+    pub fn remote(&self) -> Option<&'a Remote> {
         match self {
+            Self::Local(_) => None,
+            Self::OnHost(remote, _) => Some(remote),
+        }
+    }
+
+    /// Whether a time and an executable bit can be set here.
+    pub fn keeps_attributes(&self) -> bool {
+        match self {
+            Self::Local(_) => true,
+            Self::OnHost(remote, uri) => remote.keeps_attributes(uri),
+        }
+    }
+
+    /// Whether a large file here passes in chunks, and not whole.
+    pub async fn can_stream(&self) -> bool {
+        match self {
+            Self::Local(_) => true,
+            Self::OnHost(remote, uri) => remote.can_stream(uri).await,
+        }
+    }
+
+    /// Returns the kind and the size of what is here, or of its target if it is a link.
+    ///
+    /// In a scheme without resolve, whatever can be listed is a directory.
+    pub async fn describe(&self) -> Result<Entry> {
+        let (remote, uri) = match self {
             Self::Local(path) => {
                 let metadata = fs::metadata(path).map_err(Error::at(path))?;
-                Ok(metadata.is_dir())
+                return Ok(Entry::from_local(OsString::new(), &metadata));
             }
-            Self::OnHost(uri) => match remote.resolve(uri).await {
-                Ok(metadata) => Ok(metadata["type"] == Kind::Directory.as_str()),
-                Err(error) if error.is(ErrorKind::Unsupported) => {
-                    Ok(remote.list(uri).await.is_ok())
-                }
-                Err(error) => Err(error),
-            },
+            Self::OnHost(remote, uri) => (remote, uri),
+        };
+
+        let mut entry = Entry::new(OsString::new(), EntryKind::File);
+        let is_directory = match remote.resolve(uri).await {
+            Ok(metadata) => {
+                entry.size = metadata["size"].as_u64();
+                metadata["type"] == Kind::Directory.as_str()
+            }
+            Err(error) if error.is(ErrorKind::Unsupported) => remote.list(uri).await.is_ok(),
+            Err(error) => return Err(error),
+        };
+        if is_directory {
+            entry.kind = EntryKind::Directory;
         }
+        Ok(entry)
     }
 
     /// Whether something is known to be here. Any error counts as nothing being here.
-    pub async fn exists(&self, remote: &Remote) -> bool {
+    pub async fn exists(&self) -> bool {
         match self {
             Self::Local(path) => path.symlink_metadata().is_ok(),
-            Self::OnHost(uri) => remote.resolve(uri).await.is_ok(),
+            Self::OnHost(remote, uri) => remote.resolve(uri).await.is_ok(),
         }
     }
 
-    /// Returns this location with its links resolved, or unchanged if they cannot be.
-    pub async fn canonicalize(&self, remote: &Remote) -> Self {
+    /// Returns the name of this location with its links resolved, if they can be.
+    pub async fn canonical_name(&self) -> OsString {
         match self {
-            Self::Local(path) => match fs::canonicalize(path) {
-                Ok(canonical) => Self::Local(canonical),
-                Err(_) => self.clone(),
-            },
-            Self::OnHost(uri) => {
+            Self::Local(path) => fs::canonicalize(path).unwrap_or(path.clone()).into(),
+            Self::OnHost(remote, uri) => {
                 let metadata = remote.resolve(uri).await.unwrap_or_default();
-                let canonical = metadata["uri"].as_str().unwrap_or(uri);
-                Self::OnHost(canonical.to_owned())
+                metadata["uri"].as_str().unwrap_or(uri).into()
             }
         }
     }
 
-    /// Returns the entries of this directory.
-    pub async fn list(&self, remote: &Remote) -> Result<Vec<DirectoryEntry>> {
-        match self {
-            Self::Local(path) => list_local(path),
-            Self::OnHost(uri) => list_on_host(remote, uri).await,
-        }
+    /// Returns the entries of this directory, sorted by their names.
+    pub async fn list(&self, symlinks: Symlinks) -> Result<Vec<Entry>> {
+        let mut entries = match self {
+            Self::Local(path) => {
+                let path = path.clone();
+                blocking(move || list_local(&path, symlinks)).await?
+            }
+            Self::OnHost(remote, uri) => list_on_host(remote, uri, symlinks).await?,
+        };
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
     }
 
     /// Makes a directory here as the copy of `source`, with the parents that it needs.
     ///
     /// If both are local, other users get no more access to it than they have to `source`.
-    pub async fn mkdir(&self, remote: &Remote, source: &Self) -> Result<()> {
+    pub async fn mkdir(&self, source: &Self, symlinks: Symlinks) -> Result<()> {
         match self {
-            Self::Local(path) => local_file::create_directory(path, source.local_path()),
-            Self::OnHost(uri) => match remote.mkdir(uri).await {
-                // A scheme without mkdir makes the parents that a write needs, or fails that write.
-                Err(error) if error.is(ErrorKind::Unsupported) => Ok(()),
-                result => result,
-            },
+            Self::Local(path) => local::create_directory(path, source.local_path(), symlinks),
+            Self::OnHost(remote, uri) => remote.mkdir(uri).await,
         }
     }
 
-    /// Copies the file at this location to `to`.
-    pub async fn copy_file(&self, remote: &Remote, to: &Self, if_exists: IfExists) -> Result<()> {
-        match (self, to) {
-            (Self::Local(source), Self::Local(destination)) => {
-                local_file::copy(source, destination, if_exists)
+    /// Opens this file, whose size is thought to be `size`.
+    pub async fn open(&self, size: Option<u64>, symlinks: Symlinks) -> Result<Source> {
+        match self {
+            Self::Local(path) => Source::open(path, symlinks),
+            Self::OnHost(remote, uri) => Ok(remote.fetch(uri, size).await?.into()),
+        }
+    }
+
+    /// Refuses a local file that `cp` must not replace with `source`.
+    ///
+    /// The rename of a draft asks only for the right to write in the directory.
+    pub fn check_replaceable(&self, source: &Self) -> Result<()> {
+        let Self::Local(path) = self else {
+            return Ok(());
+        };
+        let Ok(existing) = fs::metadata(path) else {
+            return Ok(());
+        };
+
+        if let Some(Ok(original)) = source.local_path().map(fs::metadata)
+            && existing.dev() == original.dev()
+            && existing.ino() == original.ino()
+        {
+            let message = format!("{source} cannot be copied onto itself");
+            return Err(Error::invalid(message));
+        }
+        access(path, Access::WRITE_OK).map_err(Error::at(path))
+    }
+
+    /// Makes `source` the content of the file here, whole or not at all.
+    pub async fn write(
+        &self,
+        source: Source,
+        if_exists: IfExists,
+        attributes: Attributes,
+    ) -> Result<()> {
+        match self {
+            Self::Local(path) => {
+                let file = NewFile {
+                    path: path.clone(),
+                    if_exists,
+                    attributes,
+                };
+                file.write(source).await
             }
-            (Self::OnHost(source), Self::Local(destination)) => {
-                let content = remote.read(source).await?;
-                local_file::write(destination, &content.data, if_exists)
-            }
-            (_, Self::OnHost(destination)) => {
-                let data = self.read(remote).await?;
-                let options = WriteOptions::if_exists(if_exists);
-                remote.write(destination, &data, &options).await
+            Self::OnHost(remote, uri) => {
+                let condition = match if_exists {
+                    IfExists::Replace => Condition::Any,
+                    IfExists::Fail => Condition::Absent,
+                };
+                let upload = source.into_upload(condition, attributes);
+                remote.send(uri, upload).await
             }
         }
     }
 
-    /// Reads this file in order to send it to the host.
-    async fn read(&self, remote: &Remote) -> Result<Vec<u8>> {
+    pub async fn set_attributes(&self, attributes: Attributes) -> Result<()> {
         match self {
-            Self::Local(path) => local_file::read(path, remote.max_resource_bytes()),
-            Self::OnHost(uri) => Ok(remote.read(uri).await?.data),
+            Self::Local(path) => {
+                let path = path.clone();
+                blocking(move || local::set_attributes(&path, attributes)).await
+            }
+            Self::OnHost(remote, uri) => remote.set_attributes(uri, attributes).await,
         }
     }
 
-    fn local_path(&self) -> Option<&Path> {
-        match self {
-            Self::Local(path) => Some(path),
-            Self::OnHost(_) => None,
-        }
+    /// Removes what is here, if anything still is. A link is removed, and never followed.
+    pub async fn delete(&self, mode: DeleteMode) -> Result<()> {
+        let result = match self {
+            Self::Local(path) => {
+                let path = path.clone();
+                blocking(move || local::delete(&path, mode)).await
+            }
+            Self::OnHost(remote, uri) => remote.delete(uri, mode).await,
+        };
+        Error::optional(result).map(drop)
     }
 }
 
-impl Display for Location {
+impl Display for Location<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(path) => path.display().fmt(f),
-            Self::OnHost(uri) => uri.fmt(f),
+            Self::OnHost(_, uri) => uri.fmt(f),
         }
     }
-}
-
-fn list_local(path: &Path) -> Result<Vec<DirectoryEntry>> {
-    let mut entries = Vec::new();
-    for entry in fs::read_dir(path).map_err(Error::at(path))? {
-        let entry = entry.map_err(Error::at(path))?;
-        let name = entry.file_name();
-        let kind = if entry.path().is_dir() {
-            Kind::Directory
-        } else {
-            Kind::File
-        };
-        entries.push(DirectoryEntry { name, kind });
-    }
-    Ok(entries)
-}
-
-async fn list_on_host(remote: &Remote, uri: &str) -> Result<Vec<DirectoryEntry>> {
-    let listing = remote.list(uri).await?;
-    let entries = listing.into_iter().map(|entry| DirectoryEntry {
-        name: entry.name.into(),
-        kind: entry.kind,
-    });
-    Ok(entries.collect())
 }

@@ -1,20 +1,24 @@
-//! `alcovectl mv` and `alcovectl cp`.
+//! `alcovectl mv`, `alcovectl cp` and `alcovectl sync`.
 //!
 //! The protocol moves and copies only within a scheme. Where the host cannot make a copy, the
 //! bytes pass through this program.
 
-mod local_file;
+mod entry;
 mod location;
+mod sync;
 mod tree;
 
-use alcove_core::resource::{Error, ErrorKind, Reason, Result, Uri};
+use alcove_core::resource::{Attributes, Error, ErrorKind, Reason, Result, Uri};
 use clap::Args;
 
+use self::entry::EntryKind;
 use self::location::Location;
-use self::tree::TreeCopier;
+pub(super) use self::sync::{SyncArgs, sync};
 use super::resource_arg::{Intent, ResourceArg};
 use crate::endpoint::Endpoint;
-use crate::remote::{IfExists, Remote, TransferKind};
+use crate::local::DraftCleanup;
+use crate::output;
+use crate::remote::{IfExists, Remote, Symlinks, TransferKind};
 use crate::uri::as_directory;
 
 // The arguments of `mv`, which `cp` has too.
@@ -90,10 +94,12 @@ pub(super) async fn rename(endpoint: &Endpoint, args: TransferArgs) -> Result<()
 pub(super) async fn copy(endpoint: &Endpoint, args: CopyArgs) -> Result<()> {
     let remote = endpoint.connect().await?;
     let transfer = Transfer::new(args.transfer);
-    let from = Location::new(&transfer.source)?;
-    let to = Location::new(&transfer.destination)?;
+    let patient = remote.patient();
+    let from = locate(&transfer.source, &patient)?;
+    let to = locate(&transfer.destination, &patient)?;
 
-    let is_directory = from.is_directory(&remote).await?;
+    let source = from.describe().await?;
+    let is_directory = source.kind == EntryKind::Directory;
     if is_directory && !args.recursive {
         let message = format!("{from} is a directory: copy it with -r");
         return Err(Error::invalid(message).with_reason(Reason::IsDirectory));
@@ -103,14 +109,29 @@ pub(super) async fn copy(endpoint: &Endpoint, args: CopyArgs) -> Result<()> {
         return Ok(());
     }
 
-    if transfer.if_exists == IfExists::Fail && to.exists(&remote).await {
+    if transfer.if_exists == IfExists::Fail && to.exists().await {
         return Err(Error::exists(format!("{to} already exists")));
     }
+    let is_to_local = to.local_path().is_some();
+    let _cleanup = is_to_local.then(DraftCleanup::install).transpose()?;
     if is_directory {
-        let mut copier = TreeCopier::new(endpoint, remote, transfer.if_exists);
-        copier.copy(from, to).await
+        return tree::copy(from, to, transfer.if_exists).await;
+    }
+
+    let content = from.open(source.size, Symlinks::Follow).await?;
+    to.check_replaceable(&from)?;
+    let progress = output::byte_progress(content.size);
+    let content = content.counted_in(&progress);
+    to.write(content, transfer.if_exists, Attributes::new())
+        .await
+}
+
+/// Returns a local location for a relative path, and one on the host for anything else.
+fn locate<'a>(resource: &ResourceArg, remote: &'a Remote) -> Result<Location<'a>> {
+    if resource.is_relative {
+        Ok(Location::Local(resource.local_path()?))
     } else {
-        from.copy_file(&remote, &to, transfer.if_exists).await
+        Ok(Location::OnHost(remote, resource.uri.clone()))
     }
 }
 
