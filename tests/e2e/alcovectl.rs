@@ -75,6 +75,46 @@ fn the_root_of_a_scheme_is_a_directory_in_either_spelling() {
 }
 
 #[test]
+fn a_recursive_listing_has_each_path_and_follows_no_link() {
+    let daemon = Daemon::start("");
+    daemon.put("B", "");
+    daemon.put("a", "");
+    daemon.put("d/e/f", "12345");
+    daemon.link("d/round", "..");
+
+    let listing = daemon.run("alcovectl ls -R");
+
+    assert_eq!(listing, "d/\nd/e/\nd/e/f\nd/round/\na\nB\n");
+}
+
+#[test]
+fn a_long_listing_has_what_a_resolve_tells() {
+    let daemon = Daemon::start("");
+    daemon.put("f", "12345");
+    let json = |line| serde_json::from_str::<Value>(&daemon.run(line)).unwrap();
+
+    let listing = json("alcovectl ls -l --json");
+
+    let metadata = json("alcovectl stat --json f");
+    for field in ["uri", "type", "size", "mtime", "etag"] {
+        assert_eq!(listing[0][field], metadata[field], "{field}");
+    }
+}
+
+#[test]
+fn cp_over_a_local_file_keeps_its_mode() {
+    let daemon = Daemon::start(HOME_CONFIG);
+    daemon.pipe("alcovectl put home:///f", b"new");
+    daemon.put("f", "old");
+    daemon.run("chmod 640 f");
+
+    daemon.run("alcovectl cp home:///f f");
+
+    assert_eq!(daemon.text("f"), "new");
+    assert_eq!(daemon.run("stat -c %a f"), "640\n");
+}
+
+#[test]
 fn a_name_cannot_act_on_the_terminal() {
     let daemon = Daemon::start("");
     daemon.put("\u{1b}[2Jx\ny", "");
@@ -221,12 +261,12 @@ fn cp_needs_no_grant_for_this_machines_files() {
 
 #[test]
 fn cp_copies_the_rest_and_names_what_it_left_out() {
-    let limits = "limits.message = '1MiB'\nlimits.resource = '512KiB'";
+    let limits = "limits.person_home = '1MiB'";
     let daemon = Daemon::start(&format!("{limits}\n{HOME_CONFIG}"));
     daemon.put("tree/a.txt", "a");
     daemon.put("tree/sub/z.txt", "z");
 
-    // These cannot be copied: a file over the limits, a dangling link, a cycle and a FIFO.
+    // These cannot be copied: a file over the quota, a dangling link, a cycle and a FIFO.
     daemon.put("tree/huge", vec![0; 2 << 20]);
     daemon.link("tree/.#a.txt", "nowhere");
     daemon.link("tree/sub/round", "..");

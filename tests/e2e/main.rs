@@ -5,6 +5,8 @@
 mod support;
 
 mod alcovectl;
+mod alcovectl_hosts;
+mod alcovectl_streams;
 mod behaviour;
 mod bridge;
 mod bundled;
