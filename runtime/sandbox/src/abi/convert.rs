@@ -112,7 +112,7 @@ impl From<&Upload> for streams::Upload {
     }
 }
 
-/// The WIT has one record, which the bindings define again for each export that uses it.
+/// The WIT has the same record in both exports.
 impl From<attribute_keeper::Metadata> for resolver::Metadata {
     fn from(found: attribute_keeper::Metadata) -> Self {
         Self {

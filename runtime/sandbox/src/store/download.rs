@@ -2,6 +2,8 @@
 //!
 //! Each part is one call, which any instance may serve, and none is held while the client reads.
 
+use std::future::ready;
+
 use alcove_core::resource::{
     ByteRange, ByteStream, Download, Error, ErrorKind, Group, Kind, Metadata, Operation, Reason,
     Result, Uri, exactly, stream_of,
@@ -148,16 +150,19 @@ impl SchemeCall<'_> {
 
     fn check_source(self, source: Source, expected: Expected) -> Result<PartBody> {
         let most = expected.most();
-        let body = match (source.length, expected) {
-            (Some(length), _) if !expected.allows(length) => {
-                return Err(self.broken_rule(format!(
-                    "gave a source of {length} bytes for a range of {most}"
-                )));
+        let body = match source.length {
+            Some(length) if expected.allows(length) => exactly(length, source.body),
+            Some(length) => {
+                let deed = format!("gave a source of {length} bytes for a range of {most}");
+                return Err(self.broken_rule(deed));
             }
-            (Some(length), _) | (None, Expected::Exactly(length)) => exactly(length, source.body),
-            (None, Expected::AtMost(most)) => {
-                let error = self.broken_rule(format!("gave a source of more than {most} bytes"));
-                at_most(most, source.body, error)
+            None => {
+                let excess = self.broken_rule(format!("gave a source of more than {most} bytes"));
+                let body = at_most(most, source.body, excess);
+                match expected {
+                    Expected::Exactly(length) => exactly(length, body),
+                    Expected::AtMost(_) => body,
+                }
             }
         };
         Ok(PartBody::Stream(body))
@@ -195,13 +200,24 @@ impl Expected {
     }
 }
 
-/// Returns `body` with `error` in place of whatever follows its first `left` bytes.
-fn at_most(mut left: u64, body: ByteStream, error: Error) -> ByteStream {
-    body.map(move |chunk| {
-        let chunk = chunk?;
-        let rest = left.checked_sub(chunk.len() as u64);
-        left = rest.ok_or_else(|| error.clone())?;
-        Ok(chunk)
+/// Returns `body`, which fails with `excess` if it has more than `most` bytes.
+///
+/// A client that has all the bytes it expects looks no further. So the last of them are held back
+/// until the body is known to end there.
+fn at_most(most: u64, body: ByteStream, excess: Error) -> ByteStream {
+    let chunks = body.try_filter(|chunk| ready(!chunk.is_empty())).fuse();
+    let state = (chunks, most, excess);
+    stream::try_unfold(state, |(mut chunks, left, excess)| async move {
+        let Some(chunk) = chunks.try_next().await? else {
+            return Ok(None);
+        };
+        let Some(left) = left.checked_sub(chunk.len() as u64) else {
+            return Err(excess);
+        };
+        if left == 0 && chunks.try_next().await?.is_some() {
+            return Err(excess);
+        }
+        Ok(Some((chunk, (chunks, left, excess))))
     })
     .boxed()
 }

@@ -121,7 +121,7 @@ impl Attempt<'_> {
             return self.store_whole(Vec::new(), None).await;
         };
         let content_type = old.metadata.content_type;
-        let body = self.within_time(old.body);
+        let body = within_time(old.body, uri.clone(), call.limits().timeout);
         let budget = &call.call.budget;
 
         // A position may count from the end, so the content of an unknown size must be whole.
@@ -152,25 +152,6 @@ impl Attempt<'_> {
         call.store_stream(uri, upload).await.map(drop)
     }
 
-    /// Returns `body` with an error in place of any chunk that comes too late.
-    fn within_time(&self, body: ByteStream) -> ByteStream {
-        let timeout = self.call.limits().timeout.0;
-        let limit = TimeSpan(timeout.saturating_mul(STREAM_TIMEOUT_FACTOR));
-        let began = Instant::now();
-        let uri = self.uri.clone();
-
-        let in_time = move |chunk| {
-            if began.elapsed() > limit.0 {
-                return Err(Error::timed_out(format!(
-                    "{uri} was still being copied after {limit}, \
-                     which is {STREAM_TIMEOUT_FACTOR} times limits.timeout"
-                )));
-            }
-            chunk
-        };
-        body.map(in_time).boxed()
-    }
-
     async fn store_whole(self, old: Vec<u8>, old_content_type: Option<String>) -> Result<()> {
         let mut write = self.write.clone();
         write.data = self.data.to_vec();
@@ -178,6 +159,23 @@ impl Attempt<'_> {
         write.content_type = write.content_type.or(old_content_type);
         self.call.store(self.uri, write, self.condition).await
     }
+}
+
+/// Returns `body` with an error in place of any chunk that comes too late.
+fn within_time(body: ByteStream, uri: Uri, timeout: TimeSpan) -> ByteStream {
+    let limit = TimeSpan(timeout.0.saturating_mul(STREAM_TIMEOUT_FACTOR));
+    let began = Instant::now();
+
+    body.map(move |chunk| {
+        if began.elapsed() > limit.0 {
+            return Err(Error::timed_out(format!(
+                "{uri} was still being copied after {limit}, \
+                 which is {STREAM_TIMEOUT_FACTOR} times limits.timeout"
+            )));
+        }
+        chunk
+    })
+    .boxed()
 }
 
 /// Returns `body` with `data` after its first `position` bytes.
@@ -214,6 +212,20 @@ mod tests {
     use futures_util::TryStreamExt;
 
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_endless_content_is_given_up() {
+        let endless = stream::repeat(()).then(|()| async {
+            sleep(Duration::from_secs(1)).await;
+            Ok(Bytes::from("x"))
+        });
+        let uri = Uri::parse("mem:///log").unwrap();
+
+        let body = within_time(endless.boxed(), uri, TimeSpan::seconds(1));
+
+        let error = body.try_collect::<Vec<_>>().await.unwrap_err();
+        assert!(error.to_string().contains("limits.timeout"), "{error}");
+    }
 
     #[tokio::test]
     async fn data_is_inserted_within_a_chunk_or_between_two() {

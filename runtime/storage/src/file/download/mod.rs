@@ -7,6 +7,7 @@
 //! must then end with an error. `overwrites` tells it of every change that this daemon makes, and
 //! `snapshot` looks for those of other programs.
 
+mod opened;
 mod overwrites;
 mod snapshot;
 
@@ -17,6 +18,7 @@ use alcove_core::resource::{ByteRange, Download, Error, Result};
 use alcove_core::sync::Reserved;
 use futures_util::StreamExt;
 
+pub use self::opened::download_opened;
 pub(super) use self::overwrites::Overwrites;
 use self::snapshot::Snapshot;
 use super::cached::{self, MAX_INLINE_BYTES};

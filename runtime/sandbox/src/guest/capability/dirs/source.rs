@@ -1,14 +1,11 @@
 //! A mounted file as a source. It is opened by the very calls that the guest would make of WASI, so
 //! it reaches nothing that those do not.
 
-use std::fs::{File, Metadata};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
-use alcove_core::fs::FileStream;
-use alcove_core::resource::{ByteRange, Error, Reason, Result, to_unix_millis};
+use alcove_core::resource::{ByteRange, Download, Error, Reason, Result, to_unix_millis};
 use alcove_core::sync::blocking;
-use alcove_storage::file::is_local;
+use alcove_storage::file::download_opened;
 use rustix::io::Errno;
 use wasmtime::component::{Resource, ResourceTableError};
 use wasmtime_wasi::filesystem::Descriptor;
@@ -26,9 +23,6 @@ use crate::guest::open_streams::Source;
 /// The longest path, in bytes. Linux opens none that is longer.
 const MAX_PATH: usize = 4096;
 
-/// The bit of a file's mode that lets its owner run it.
-const OWNER_EXECUTES: u32 = 0o100;
-
 /// Opens `range` of the file that the guest sees at `path`.
 pub(crate) async fn open_file(guest: &mut Guest, path: &str, range: ByteRange) -> Result<Opened> {
     guest.check_room_for_stream()?;
@@ -40,11 +34,23 @@ pub(crate) async fn open_file(guest: &mut Guest, path: &str, range: ByteRange) -
         let error = Error::not_found(format!("{path} is a directory"));
         return Err(error.with_reason(Reason::IsDirectory));
     };
-    let path = path.to_owned();
-    let (details, source) = blocking(move || read_range(&opened.file, path, range)).await?;
+    let name = PathBuf::from(path);
+    let Download { metadata, body } = blocking(move || {
+        let file = opened.file.try_clone().map_err(Error::at(&name))?;
+        download_opened(file, &name, range)
+    })
+    .await?;
+
+    let within = metadata.size.map(|size| range.within(size));
+    let length = within.map(|within| within.end - within.start);
     Ok(Opened {
-        details,
-        source: guest.add_source(source)?,
+        details: Details {
+            size: metadata.size,
+            modified_ms: metadata.modified.map(to_unix_millis),
+            etag: metadata.etag,
+            executable: metadata.executable,
+        },
+        source: guest.add_source(Source { length, body })?,
     })
 }
 
@@ -122,56 +128,6 @@ fn table_error(error: wasmtime::Error) -> Error {
         Ok(error) => Error::from_source(error),
         Err(error) => Error::failed(error),
     }
-}
-
-/// Returns the details of `file`, and a source that fails if the file changes. This blocks.
-fn read_range(file: &File, path: String, range: ByteRange) -> Result<(Details, Source)> {
-    let io_error = |error| Error::io(&path, error);
-    let file = file.try_clone().map_err(io_error)?;
-    let opened = file.metadata().map_err(io_error)?;
-    if !opened.is_file() {
-        return Err(Error::denied(format!("{path} is not a regular file")));
-    }
-
-    let details = Details {
-        size: Some(opened.len()),
-        modified_ms: opened.modified().ok().map(to_unix_millis),
-        etag: Some(etag(&opened)),
-        executable: opened.mode() & OWNER_EXECUTES != 0,
-    };
-    let range = range.within(opened.len());
-    let length = Some(range.end - range.start);
-    let is_local = is_local(&file);
-
-    let verify = move |file: &File| {
-        let now = file.metadata().map_err(|error| Error::io(&path, error))?;
-        if !has_same_content(&opened, &now) {
-            return Err(Error::conflict(format!("{path} changed while it was read")));
-        }
-        Ok(())
-    };
-    let stream = FileStream::new(file, range).local(is_local);
-    let body = stream.verified_by(verify).into_stream();
-    Ok((details, Source { length, body }))
-}
-
-/// The change time is part of it because no program can set that back.
-fn etag(file: &Metadata) -> String {
-    let (seconds, nanos) = change_time(file);
-    format!("{:x}-{:x}-{seconds:x}.{nanos:x}", file.ino(), file.len())
-}
-
-/// A file that was replaced or removed has a new change time, but keeps its content for whoever has
-/// it open.
-fn has_same_content(opened: &Metadata, now: &Metadata) -> bool {
-    let was_unlinked = now.nlink() < opened.nlink();
-    now.len() == opened.len()
-        && now.modified().ok() == opened.modified().ok()
-        && (was_unlinked || change_time(now) == change_time(opened))
-}
-
-fn change_time(file: &Metadata) -> (i64, i64) {
-    (file.ctime(), file.ctime_nsec())
 }
 
 #[cfg(test)]

@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
+use super::grant::BodyReader;
 use super::request::{MAX_HEADER_BYTES, prepare, report_private_address};
 use crate::abi::streams::Response;
 use crate::guest::data::Guest;
@@ -78,7 +79,7 @@ async fn send(
     deadline: Instant,
 ) -> Result<reqwest::Response> {
     let origin = url.origin().ascii_serialization();
-    let prepared = prepare(grants, Method::GET, url, headers).await?;
+    let prepared = prepare(grants, Method::GET, url, headers, BodyReader::Host).await?;
     let _permit = prepared.permit;
 
     let Ok(sent) = timeout_at(deadline, prepared.request.send()).await else {

@@ -40,6 +40,16 @@ pub(super) struct Destination {
     authorization: ArcSwapOption<HeaderValue>,
     /// It is made at the first request, since making it reads the system's certificates.
     client: OnceCell<Client>,
+    /// The same, for [`BodyReader::Host`].
+    stream_client: OnceCell<Client>,
+}
+
+/// Who reads the body of a response.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum BodyReader {
+    Guest,
+    /// It reads only as fast as its own client does.
+    Host,
 }
 
 impl PerPlugin for HttpGrant {
@@ -104,6 +114,7 @@ impl Destination {
             bearer_file: entry.bearer_file.clone(),
             authorization: ArcSwapOption::empty(),
             client: OnceCell::new(),
+            stream_client: OnceCell::new(),
         })
     }
 
@@ -113,15 +124,23 @@ impl Destination {
         Some(HeaderValue::clone(&value))
     }
 
-    pub async fn client(&self) -> Result<&Client> {
-        self.client.get_or_try_init(|| self.new_client()).await
+    pub async fn client(&self, reader: BodyReader) -> Result<&Client> {
+        let client = match reader {
+            BodyReader::Guest => &self.client,
+            BodyReader::Host => &self.stream_client,
+        };
+        client.get_or_try_init(|| self.new_client(reader)).await
     }
 
-    async fn new_client(&self) -> Result<Client> {
+    async fn new_client(&self, reader: BodyReader) -> Result<Client> {
         let mut builder = Client::builder()
             .no_proxy()
             .redirect(Policy::none())
             .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
+        if reader == BodyReader::Host {
+            // Bodies that wait on one HTTP/2 connection would fill its window, and stop the rest.
+            builder = builder.http1_only();
+        }
         if !self.may_be_private {
             builder = builder.dns_resolver(PublicOnly);
         }

@@ -16,6 +16,7 @@ use wasmtime_wasi_http::{
     WasiHttpView,
 };
 
+use super::grant::BodyReader;
 use super::request::{
     MAX_HEADER_BYTES, Prepared, Refusal, has_cause, prepare, report_private_address,
 };
@@ -111,7 +112,7 @@ async fn send(
     let url = Url::parse(&head.uri.to_string()).map_err(|_| HttpError::HttpRequestUriInvalid)?;
     let origin = url.origin().ascii_serialization();
 
-    let prepared = prepare(grants, head.method, url, head.headers).await;
+    let prepared = prepare(grants, head.method, url, head.headers, BodyReader::Guest).await;
     let Prepared { request, permit } = prepared.map_err(|refusal| match refusal {
         Refusal::Denied(_) => HttpError::HttpRequestDenied,
         Refusal::TooManyOpen(_) => HttpError::ConnectionLimitReached,

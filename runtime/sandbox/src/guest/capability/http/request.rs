@@ -12,6 +12,7 @@ use url::Url;
 
 use super::address::PrivateAddress;
 use super::entry::{HTTP, HttpEntry, line_with};
+use super::grant::BodyReader;
 use crate::guest::grants::PluginGrants;
 use crate::guest::permission::Permission;
 
@@ -47,6 +48,7 @@ pub(super) async fn prepare(
     method: Method,
     url: Url,
     mut headers: HeaderMap,
+    reader: BodyReader,
 ) -> Result<Prepared, Refusal> {
     let origin = url.origin().ascii_serialization();
     let grant = &grants.states.http;
@@ -71,7 +73,10 @@ pub(super) async fn prepare(
         headers.insert(AUTHORIZATION, authorization);
     }
 
-    let client = destination.client().await.map_err(Refusal::NoClient)?;
+    let client = destination
+        .client(reader)
+        .await
+        .map_err(Refusal::NoClient)?;
     Ok(Prepared {
         request: client.request(method, url).headers(headers),
         permit,
