@@ -144,24 +144,18 @@ pub(super) trait Backend: Send + Sync {
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing>;
 
     /// Opens a range of an object.
-    async fn open(&self, _key: &str, _range: ByteRange) -> Result<Option<ObjectStream>> {
-        Err(Error::unsupported("TEMPORARY DEFAULT"))
-    }
+    async fn open(&self, key: &str, range: ByteRange) -> Result<Option<ObjectStream>>;
 
     /// Begins to write an object. The writer reserves from `budget` what it holds beyond a chunk.
     async fn create(
         &self,
-        _key: &str,
-        _object: NewObject,
-        _budget: Option<&ConnectionBudget>,
-    ) -> Result<Box<dyn ObjectWriter>> {
-        Err(Error::unsupported("TEMPORARY DEFAULT"))
-    }
+        key: &str,
+        object: NewObject,
+        budget: Option<&ConnectionBudget>,
+    ) -> Result<Box<dyn ObjectWriter>>;
 
     /// Lists one page of a folder. Whatever its cursor, it lists nothing outside that folder.
-    async fn list_page(&self, _folder: &str, _page: PageRequest) -> Result<ListingPage> {
-        Err(Error::unsupported("TEMPORARY DEFAULT"))
-    }
+    async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage>;
 
     /// Changes the attributes of an object in place, and returns its new version. The object must
     /// be at `version`.
