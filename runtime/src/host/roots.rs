@@ -9,8 +9,7 @@ use alcove_core::resource::{Call, Caller, Operation, Result, Uri};
 
 use super::Host;
 
-/// The scheme whose authorities are teams.
-#[cfg(feature = "files-bridge")]
+/// The scheme of Homes, whose authorities are teams.
 const HOME: &str = "home";
 
 /// Names one resource, whoever asks and however they spell its URI. Two people's `home:///a` have
@@ -86,7 +85,7 @@ impl Host {
         }
 
         #[cfg(feature = "files-bridge")]
-        if roots.iter().any(|root| root.scheme() == HOME) && self.is_per_caller(HOME) {
+        if roots.iter().any(|root| root.scheme() == HOME) {
             roots.extend(self.team_folders(&call.caller).await?);
         }
         Ok(roots)
@@ -96,14 +95,13 @@ impl Host {
     /// grant is checked.
     pub(crate) async fn key_of(&self, caller: &Caller, uri: &Uri) -> Result<ResourceKey> {
         let scheme = uri.scheme();
-        let is_per_caller = self.is_per_caller(scheme);
         let own_tree = || ResourceKey::new(scheme, &caller.to_string(), uri.names());
-        if is_per_caller && uri.authority().is_empty() {
+        if self.is_per_caller(scheme) && uri.authority().is_empty() {
             return Ok(own_tree());
         }
 
         #[cfg(feature = "files-bridge")]
-        if is_per_caller && scheme == HOME {
+        if scheme == HOME {
             return Ok(match self.team_id(caller, uri.authority()).await? {
                 Some(id) => ResourceKey::new(scheme, &format!("team:{id}"), uri.segments()),
                 // The store will refuse the call, so the key must only reveal nothing.
@@ -113,9 +111,11 @@ impl Host {
         Ok(ResourceKey::new(scheme, "", uri.names()))
     }
 
+    /// A provider with one instance could keep what its callers share, so its description never
+    /// says this. Of `home:` it is known all the same.
     fn is_per_caller(&self, scheme: &str) -> bool {
-        let scheme = self.inner.router.scheme(scheme);
-        scheme.is_some_and(|scheme| scheme.store.description().is_per_caller)
+        let served = self.inner.router.scheme(scheme);
+        scheme == HOME || served.is_some_and(|served| served.store.description().is_per_caller)
     }
 
     /// Returns the folders of the teams in the users file that the caller is granted any part of.

@@ -81,6 +81,16 @@ async fn a_lock_is_on_the_resource_and_not_on_its_path() {
 }
 
 #[tokio::test]
+async fn homes_are_locked_apart_where_their_provider_has_one_instance() {
+    let people = ["ana", "bo"].map(|id| json!({ "id": id, "roles": ["admin"] }));
+    let config = "plugins = [{ source = 'builtin:home', allow.caller_home = true, instances = 1 }]";
+    let daemon = Daemon::with_users(json!({ "users": people }), config);
+
+    Dav::person(&daemon, "ana").lock("/home/a").await;
+    Dav::person(&daemon, "bo").put("/home/a", "").await.is(201);
+}
+
+#[tokio::test]
 async fn a_token_is_of_no_use_to_another_person() {
     let daemon = serve_team("");
     let token = Dav::person(&daemon, "ana").lock("/home@web/a").await;
