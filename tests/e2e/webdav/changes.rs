@@ -140,7 +140,7 @@ async fn a_destination_in_another_root_or_server_is_502() {
 }
 
 #[tokio::test]
-async fn a_change_waits_on_its_etag() {
+async fn a_change_goes_ahead_only_at_the_etag_that_it_names() {
     let daemon = Daemon::start("");
     let dav = Dav::in_site(&daemon);
     dav.put("/a", "").await.is(201);

@@ -35,8 +35,10 @@ async fn the_top_lists_only_what_the_caller_may_reach() {
     let daemon = serve_team("");
     let top = async |token: &str| Dav::person(&daemon, token).list("").await;
 
-    assert_eq!(top("cy").await, ["/dav/", "/dav/home/", "/dav/home@web/"]);
-    assert_eq!(top("di").await, ["/dav/", "/dav/home/"]);
+    // No grant covers `usage:`, whose provider opens to each person what is theirs.
+    let expected = ["/dav/", "/dav/home/", "/dav/home@web/", "/dav/usage/"];
+    assert_eq!(top("cy").await, expected);
+    assert_eq!(top("di").await, ["/dav/", "/dav/home/", "/dav/usage/"]);
     let operators = top(&daemon.token()).await.join(" ");
     assert_has(&operators, "/dav/file/ /dav/home/ /dav/home@web/");
 }

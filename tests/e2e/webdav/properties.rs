@@ -69,6 +69,27 @@ async fn a_listing_that_fails_after_its_first_page_is_cut_off() {
 }
 
 #[tokio::test]
+async fn a_provider_that_gives_pages_for_ever_is_stopped() {
+    let source = guest("rogue_streams");
+    let daemon = Daemon::start(&format!(
+        "plugins = [{{ source = {source:?}, scheme = 'rogue' }}]"
+    ));
+
+    let listing = Dav::operator(&daemon).propfind("/rogue", "1", "").await;
+    listing.is(500).says("empty pages");
+}
+
+#[tokio::test]
+async fn a_scheme_that_can_only_read_has_properties() {
+    let site = Site::new();
+    Wat::default().save(&site, "plain");
+    let daemon = site.configure("plugins = ['plain.wasm']").serve(&[]);
+
+    let answer = Dav::operator(&daemon).propfind("/plain/a", "0", "").await;
+    assert_eq!(answer.is(207).texts("getcontentlength"), ["0"]);
+}
+
+#[tokio::test]
 async fn a_folder_that_may_not_be_listed_does_not_look_empty() {
     let users_file = json!({
         "roles": { "looker": ["file:resolve"] },

@@ -1,20 +1,20 @@
 //! PROPFIND, whose answer is sent as the folder is listed.
 //!
 //! A client that syncs deletes what a listing lacks, so a failure must never look like a short one.
-//! The first page is read before the status is chosen. If a later one fails, the connection is cut
-//! with both the HTTP body and the XML unfinished.
+//! The first piece of the answer is written before the status is chosen. If the listing fails after
+//! that, the connection is cut with both the HTTP body and the XML unfinished.
 
 use std::sync::Arc;
 
 use alcove_core::resource::{
-    DetailedEntry, ErrorKind, Kind, Metadata, NamespacePath, Result, Space, Uri, Verb,
+    DetailedEntry, Error, ErrorKind, Kind, Metadata, NamespacePath, Result, Space, Uri, Verb,
 };
 use alcove_core::sync::Reserved;
 use alcove_core::text::printable;
 use axum::body::Body;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use futures_util::{TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::listing::Listing;
 use super::properties::{Facts, Property, Selection};
@@ -151,17 +151,28 @@ impl Answer {
 
     async fn with_members(self, mut listing: Listing) -> Result<Body> {
         let path = self.dav.path.clone();
-        let members = Members {
+        let mut members = Members {
             page: listing.next_page(&self.dav).await?,
             position: 0,
             listing,
             answer: self,
         };
-        let pieces = stream::try_unfold(members, Members::next_piece).inspect_err(move |error| {
+        let first = members.next_piece().await?;
+        if members.is_finished() {
+            return Ok(Body::from(first));
+        }
+
+        let rest = stream::try_unfold(members, |mut members| async move {
+            if members.is_finished() {
+                return Ok(None);
+            }
+            Ok(Some((members.next_piece().await?, members)))
+        });
+        let rest = rest.inspect_err(move |error: &Error| {
             let error = error.to_string();
             tracing::warn!("the listing of {path} was cut off: {}", printable(&error));
         });
-        Ok(Body::from_stream(pieces))
+        Ok(Body::from_stream(stream::iter([Ok(first)]).chain(rest)))
     }
 }
 
@@ -176,10 +187,11 @@ struct Members {
 }
 
 impl Members {
-    async fn next_piece(mut self) -> Result<Option<(String, Self)>> {
-        if self.page.is_none() {
-            return Ok(None);
-        }
+    fn is_finished(&self) -> bool {
+        self.page.is_none()
+    }
+
+    async fn next_piece(&mut self) -> Result<String> {
         tokio::task::coop::consume_budget().await;
         self.answer.unsent.reserve(PIECE_CAPACITY);
 
@@ -197,9 +209,9 @@ impl Members {
             self.position = 0;
         }
 
-        if self.page.is_none() {
+        if self.is_finished() {
             self.answer.unsent.push_str(xml::MULTISTATUS_END);
         }
-        Ok(Some((std::mem::take(&mut self.answer.unsent), self)))
+        Ok(std::mem::take(&mut self.answer.unsent))
     }
 }
