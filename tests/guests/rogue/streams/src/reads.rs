@@ -135,13 +135,18 @@ impl reader::Guest for Rogue {
 impl resolver::Guest for Rogue {
     fn resolve(_: &Caller, uri: Uri, _: bool) -> Result<resolver::Metadata, Error> {
         let details = match uri.authority.as_str() {
+            "" => details(None),
             "draft" => writes::committed()?,
             "home" => file_streams::stat(CALLERS_HOME, argument(&uri))?.1,
             _ => answer(&uri, ALL)?.details,
         };
+        let kind = match uri.authority.as_str() {
+            "" => Kind::Directory,
+            _ => Kind::File,
+        };
         Ok(resolver::Metadata {
             uri: None,
-            kind: Kind::File,
+            kind,
             size: details.size,
             modified_ms: None,
             created_ms: None,
