@@ -101,8 +101,11 @@ async fn mem_frees_an_upload_whose_client_hangs_up() {
         let request = daemon.begin_upload(&token, "mem:///g", 2 * MIB, &["Expect: 100-continue"]);
         request.await.status().await == 100
     };
-    let mut first = daemon.begin_upload(&token, "mem:///f", 2 * MIB, &[]).await;
-    first.send(&content[1..]).await;
+    let announced = content.len() + 1;
+    let mut first = daemon
+        .begin_upload(&token, "mem:///f", announced, &[])
+        .await;
+    first.send(&content).await;
     eventually("the draft takes room", async || !fits().await).await;
 
     drop(first);
