@@ -67,6 +67,8 @@ pub(crate) enum Destination {
 impl Target {
     /// Has the host pass the content to the provider in chunks, under an `id` of the provider's
     /// choosing. No client sees the id.
+    ///
+    /// An upload can outlast the instance that began it, so never use an id a second time.
     pub fn draft(id: impl Into<String>) -> Self {
         Self(Destination::Draft(id.into()))
     }

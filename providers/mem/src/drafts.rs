@@ -1,16 +1,26 @@
 //! The content of uploads that are under way.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 
 use alcove_guest::{Caller, Error, Result};
 
 use crate::blob::Blob;
 
 /// The drafts of all people. Each can be reached only by whoever began it.
-#[derive(Default)]
 pub struct Drafts {
     by_key: BTreeMap<Key, Blob>,
     last_id: u64,
+}
+
+impl Default for Drafts {
+    fn default() -> Self {
+        // An upload can outlast the instance that began it, and must not find another's draft.
+        Self {
+            by_key: BTreeMap::new(),
+            last_id: RandomState::new().hash_one(()),
+        }
+    }
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +42,7 @@ impl Key {
 impl Drafts {
     /// Begins an empty draft, and returns its id.
     pub fn begin(&mut self, caller: &Caller) -> String {
-        self.last_id += 1;
+        self.last_id = self.last_id.wrapping_add(1);
         let id = self.last_id.to_string();
         self.by_key.insert(Key::new(caller, &id), Blob::default());
         id

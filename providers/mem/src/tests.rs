@@ -10,9 +10,6 @@ use alcove_guest::{ErrorKind, memory_limit};
 
 use super::*;
 
-/// The id of a provider's first draft.
-const FIRST_DRAFT: &str = "1";
-
 fn uri(path: &str) -> Uri {
     Uri::root("mem").join(path)
 }
@@ -93,23 +90,20 @@ fn a_draft_belongs_to_whoever_began_it() -> Result<()> {
     let mut mem = Mem::default();
     let ana = person("ana");
     let upload = Upload::default();
-    let _target = mem.begin_upload(&ana, &uri("f"), &upload)?;
-    mem.write_chunk(&ana, FIRST_DRAFT, 0, b"hers".into())?;
+    let draft = &mem.drafts.begin(&ana);
+    mem.write_chunk(&ana, draft, 0, b"hers".into())?;
 
     for other in [person("bob"), operator()] {
+        assert!(mem.write_chunk(&other, draft, 4, b"!".into()).is_err());
         assert!(
-            mem.write_chunk(&other, FIRST_DRAFT, 4, b"!".into())
+            mem.commit_upload(&other, draft, &uri("g"), &upload)
                 .is_err()
         );
-        assert!(
-            mem.commit_upload(&other, FIRST_DRAFT, &uri("g"), &upload)
-                .is_err()
-        );
-        mem.abort_upload(&other, FIRST_DRAFT);
+        mem.abort_upload(&other, draft);
         assert_eq!(mem.list(&other, &uri(""))?, []);
     }
 
-    mem.commit_upload(&ana, FIRST_DRAFT, &uri("f"), &upload)?;
+    mem.commit_upload(&ana, draft, &uri("f"), &upload)?;
     assert_eq!(mem.read(&ana, &uri("f"))?.data, b"hers");
     Ok(())
 }
@@ -118,11 +112,11 @@ fn a_draft_belongs_to_whoever_began_it() -> Result<()> {
 fn an_aborted_draft_frees_its_space() -> Result<()> {
     let mut mem = Mem::default();
     let before = mem.space(&operator(), &uri(""))?;
-    let _target = mem.begin_upload(&operator(), &uri("f"), &Upload::default())?;
-    mem.write_chunk(&operator(), FIRST_DRAFT, 0, vec![0; 1000])?;
+    let draft = &mem.drafts.begin(&operator());
+    mem.write_chunk(&operator(), draft, 0, vec![0; 1000])?;
     assert_eq!(mem.space(&operator(), &uri(""))?.used, 1000);
 
-    mem.abort_upload(&operator(), FIRST_DRAFT);
+    mem.abort_upload(&operator(), draft);
 
     assert_eq!(mem.space(&operator(), &uri(""))?, before);
     Ok(())
@@ -133,10 +127,10 @@ fn a_commit_checks_the_condition_again() -> Result<()> {
     let mut mem = Mem::default();
     let mut upload = Upload::default();
     upload.condition = Condition::Absent;
-    let _target = mem.begin_upload(&operator(), &uri("f"), &upload)?;
+    let draft = &mem.drafts.begin(&operator());
     mem.put("f")?;
 
-    let result = mem.commit_upload(&operator(), FIRST_DRAFT, &uri("f"), &upload);
+    let result = mem.commit_upload(&operator(), draft, &uri("f"), &upload);
 
     assert_eq!(result.unwrap_err().kind(), ErrorKind::Exists);
     assert_eq!(mem.read(&operator(), &uri("f"))?.data, b"x");

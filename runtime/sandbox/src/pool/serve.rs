@@ -149,8 +149,12 @@ impl Pool {
     /// Whether each caller has a tree of their own. That is so if the provider keeps nothing
     /// itself, and can reach nothing but its caller's data.
     pub fn is_per_caller(&self) -> bool {
-        let keeps_nothing = self.options.size > 1 || self.options.fresh_per_call;
-        keeps_nothing && self.grants.reaches_only_callers_data()
+        !self.keeps_state() && self.grants.reaches_only_callers_data()
+    }
+
+    /// Whether one lasting instance serves every call, so that it can keep data in its memory.
+    pub fn keeps_state(&self) -> bool {
+        self.options.size == 1 && !self.options.fresh_per_call
     }
 
     /// See [`Queue::admit_change`].

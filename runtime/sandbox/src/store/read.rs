@@ -8,7 +8,6 @@ use alcove_core::sync::{ConnectionBudget, Reserved, blocking};
 
 use super::call::SchemeCall;
 use super::download::{Part, PartBody};
-use super::gather::gather;
 use super::lift::{bounded_label, is_listable, lift_size, listed_kind};
 use crate::abi::borrow_caller;
 use crate::abi::exported::authorizer::ReadOperation;
@@ -43,33 +42,37 @@ impl SchemeCall<'_> {
 
     /// Reads all of a resource into memory.
     ///
-    /// A guest that reads ranges may have a resource that is too large for that. It would trap
-    /// while it handed one over, and lose all that it keeps, so it is first asked for a part.
+    /// A guest that reads ranges may have a resource that is too large for that, and would trap
+    /// while it handed one over. One that has something to lose is first asked for a part.
     pub async fn read(self, uri: &Uri, purpose: ReadPurpose) -> Result<Reserved<Content>> {
-        if !self.reads_ranges() {
-            return self.read_whole(uri, purpose).await;
+        if self.reads_ranges()
+            && self.scheme.pool().keeps_state()
+            && let Some(content) = self.read_as_one_part(uri, purpose).await?
+        {
+            return Ok(content);
         }
-        let Part { metadata, body } = self.read_part(uri, ByteRange::ALL, purpose).await?;
-        let check_size = |size| self.host_limits().check_resource(uri, size);
-        check_size(metadata.size.unwrap_or(0))?;
+        self.read_whole(uri, purpose).await
+    }
 
-        let budget = &self.call.budget;
-        let data = match body {
-            PartBody::Stream(body) => Some(gather(body, metadata.size, budget, check_size).await?),
-            PartBody::Bytes(value) if metadata.size == Some(value.len() as u64) => {
-                let reservation = budget.try_reserve(value.len()).ok();
-                reservation.map(|reservation| Reserved { value, reservation })
-            }
-            // A write could come between two parts, but not into one call of `read`.
-            PartBody::Bytes(_) => None,
-        };
-        match data {
-            Some(Reserved { value, reservation }) => Ok(Reserved {
-                value: Content::new(value, metadata.content_type),
-                reservation,
-            }),
-            None => self.read_whole(uri, purpose).await,
+    /// Refuses a resource that is too large, and returns one that fits a single part. A write could
+    /// come between two parts, so a resource that needs more is left to one call of `read`.
+    async fn read_as_one_part(
+        self,
+        uri: &Uri,
+        purpose: ReadPurpose,
+    ) -> Result<Option<Reserved<Content>>> {
+        let Part { metadata, body } = self.read_part(uri, ByteRange::ALL, purpose).await?;
+        let size = metadata.size;
+        self.host_limits().check_resource(uri, size.unwrap_or(0))?;
+
+        if let PartBody::Bytes(data) = body
+            && size == Some(data.len() as u64)
+            && let Ok(reservation) = self.call.budget.try_reserve(data.len())
+        {
+            let value = Content::new(data, metadata.content_type);
+            return Ok(Some(Reserved { value, reservation }));
         }
+        Ok(None)
     }
 
     /// Calls `read`. The size is not known beforehand, so the bytes are reserved afterwards.

@@ -3,6 +3,7 @@
 //! The content passes as a stream where the guest reads ranges and takes uploads, and otherwise it
 //! passes whole.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use alcove_core::resource::{
@@ -34,8 +35,8 @@ const STREAM_TIMEOUT_FACTOR: u32 = 60;
 impl SchemeCall<'_> {
     /// Splices `write` into what is there. The lock holds only within this daemon, and not against
     /// a sink, so another writer can win a race. The splice is then tried again.
-    pub async fn splice(self, uri: &Uri, mut write: Write) -> Result<()> {
-        let data = Bytes::from(std::mem::take(&mut write.data));
+    pub async fn splice(self, uri: &Uri, write: Write) -> Result<()> {
+        let write = Arc::new(write);
         let deadline = Instant::now() + self.limits().timeout.0;
         let mut max_pause_ms = 1;
         let mut last_condition = None;
@@ -56,7 +57,6 @@ impl SchemeCall<'_> {
                 call: self,
                 uri,
                 write: &write,
-                data: &data,
                 condition,
             };
             let Err(error) = attempt.run().await else {
@@ -83,10 +83,17 @@ impl SchemeCall<'_> {
 struct Attempt<'a> {
     call: SchemeCall<'a>,
     uri: &'a Uri,
-    /// The options. Its data is in `data`, which each attempt shares.
-    write: &'a Write,
-    data: &'a Bytes,
+    write: &'a Arc<Write>,
     condition: Condition,
+}
+
+/// The data of a write, which a stream shares with any later attempt.
+struct DataOf(Arc<Write>);
+
+impl AsRef<[u8]> for DataOf {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.data
+    }
 }
 
 impl Attempt<'_> {
@@ -133,7 +140,7 @@ impl Attempt<'_> {
 
         // One write costs a guest less than the three calls of a draft.
         let old_size = kept.before + kept.after;
-        let size = old_size + self.data.len() as u64;
+        let size = old_size + self.write.data.len() as u64;
         if size <= CHUNK_BYTES as u64 && call.check_write_size(uri, size).is_ok() {
             let old = gather(body, Some(old_size), budget, |_| Ok(())).await?;
             let _reservation = old.reservation;
@@ -142,8 +149,9 @@ impl Attempt<'_> {
 
         // One chunk is being read while another is written.
         let _reservation = budget.try_reserve(2 * CHUNK_BYTES)?;
+        let data = Bytes::from_owner(DataOf(self.write.clone()));
         let upload = Upload {
-            body: inserted(body, kept.before, self.data.clone()),
+            body: inserted(body, kept.before, data),
             size: Some(size),
             content_type: self.write.content_type.clone().or(content_type),
             condition: self.condition,
@@ -153,10 +161,8 @@ impl Attempt<'_> {
     }
 
     async fn store_whole(self, old: Vec<u8>, old_content_type: Option<String>) -> Result<()> {
-        let mut write = self.write.clone();
-        write.data = self.data.to_vec();
-        write.data = write.applied_to(old);
-        write.content_type = write.content_type.or(old_content_type);
+        let mut write = Write::new(self.write.applied_to(old)).attributes(self.write.attributes);
+        write.content_type = self.write.content_type.clone().or(old_content_type);
         self.call.store(self.uri, write, self.condition).await
     }
 }
