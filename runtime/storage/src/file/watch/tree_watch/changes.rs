@@ -191,7 +191,9 @@ impl TreeWatch {
     /// Reports `path` as added, updated or deleted, by what is on the disk.
     fn report(&mut self, path: &Path, events: PathEvents, changes: &mut Vec<Change>) {
         let Some(stat) = self.stat(path) else {
-            self.report_deleted(path, Coverage::Path, changes);
+            if events.may_be_replaced() || !looks_unnamed(path) {
+                self.report_deleted(path, Coverage::Path, changes);
+            }
             return;
         };
 
@@ -241,4 +243,12 @@ impl TreeWatch {
         }
         Some(Change::new(self.scope.root.join(relative_path), kind))
     }
+}
+
+/// Returns whether `path` ends in `#` and a number. That is how the kernel reports a write to a
+/// file that has no name, such as the spool of an upload.
+fn looks_unnamed(path: &Path) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str());
+    let inode = name.and_then(|name| name.strip_prefix('#'));
+    inode.is_some_and(|inode| inode.parse::<u64>().is_ok())
 }
