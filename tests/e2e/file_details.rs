@@ -262,3 +262,22 @@ async fn attributes_for_another_users_file_are_refused_before_it_is_written() {
     let as_it_is = with(json!({ "executable": false }));
     client.write_with(&file, "new", as_it_is).await.unwrap();
 }
+
+#[tokio::test]
+async fn the_space_of_a_directory_is_that_of_its_filesystem() {
+    const QUESTION: &str = "<propfind xmlns='DAV:'>\
+        <prop><quota-used-bytes/><quota-available-bytes/></prop></propfind>";
+    let prelude = "mkdir small && mount -t tmpfs -o size=1m none small";
+    let daemon = Site::new().serve_unshared(UNSHARE_MOUNTS, prelude);
+    let client = daemon.operator().await;
+    let file = daemon.uri("small/f");
+    client.write(&file, "x".repeat(65_536)).await.unwrap();
+
+    let path = format!("/dav/file{}/", daemon.path("small").display());
+    let request = daemon.request("PROPFIND", &path).header("Depth", "0");
+    let response = request.bearer_auth(daemon.token()).body(QUESTION).send();
+    let answer = response.await.unwrap().text().await.unwrap();
+
+    assert_has(&answer, "quota-used-bytes>65536<");
+    assert_has(&answer, "quota-available-bytes>983040<");
+}
