@@ -3,6 +3,8 @@
 import base64
 import itertools
 import json
+import re
+import sys
 import threading
 import time
 from dataclasses import dataclass, field
@@ -32,6 +34,8 @@ class Reply:
     status: int
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
+    # The server hangs up after this many bytes of the body.
+    cut_at: int | None = None
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -50,7 +54,9 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in (reply.headers | {"Content-Length": len(reply.body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else reply.body)
+        self.wfile.write(b"" if self.command == "HEAD" else reply.body[: reply.cut_at])
+        if reply.cut_at is not None:
+            self.close_connection = True
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
 
@@ -79,6 +85,11 @@ class Mock(ThreadingHTTPServer):
 
     def answer(self, request):
         return Reply(404)
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        # A daemon that is killed leaves broken connections, which are no fault of the server.
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 class TokenService(Mock):
@@ -121,15 +132,41 @@ class TokenService(Mock):
         return Reply(200, json.dumps(answer).encode())
 
 
+@dataclass
+class GcsObject:
+    data: bytes
+    metadata: dict[str, str]
+    generation: str
+    modified: float = field(default_factory=time.time)
+
+    def headers(self):
+        version = {"x-goog-generation": self.generation, "ETag": f'"tag-{self.generation}"'}
+        return self.metadata | version | {"Last-Modified": formatdate(self.modified, usegmt=True)}
+
+
+@dataclass
+class GcsUpload:
+    key: str
+    metadata: dict[str, str]
+    parts: dict[int, bytes] = field(default_factory=dict)
+
+
+def metadata_of(request):
+    return {name: value for name, value in request.headers.items() if name.lower().startswith("x-goog-meta-")}
+
+
 class MockGcs(Mock):
     """The part of Google Cloud Storage's XML API that Alcove uses, for one bucket at `/homes`."""
 
     # The most entries in a page. It is so small that most listings take several pages.
     PAGE = 7
+    # The smallest part of an upload, but for its last.
+    MIN_PART = 5 << 20
 
     def __init__(self, tokens):
         super().__init__()
         self.tokens, self.objects, self.generations = tokens, {}, itertools.count(1)
+        self.uploads = {}
         self.ignores = lambda method, wanted: False
 
     def answer(self, request):
@@ -137,27 +174,80 @@ class MockGcs(Mock):
             return Reply(401)
         key = request.path.removeprefix("/homes").removeprefix("/")
         with self.lock:
+            if "uploads" in request.query or "uploadId" in request.query:
+                return self.act_on_upload(request, key)
             return self.act(request, key) if key else self.list(request.query)
 
     def act(self, request, key):
-        data, generation, modified = self.objects.get(key, (None, "0", 0))
+        found = self.objects.get(key)
+        generation = found.generation if found else "0"
         wanted = request.headers.get("x-goog-if-generation-match", generation)
-        if data is None and request.method != "PUT":
+        if not found and request.method != "PUT":
             return Reply(404)
         if wanted != generation and not self.ignores(request.method, wanted):
             return Reply(412)
         if request.method == "DELETE":
             del self.objects[key]
             return Reply(204)
+        if request.method != "PUT":
+            return self.read(request, found)
+        if "x-goog-copy-source" in request.headers:
+            return self.copy(request, key)
+        return self.store(key, request.body, metadata_of(request))
+
+    def store(self, key, data, metadata):
+        self.objects[key] = GcsObject(data, metadata, str(next(self.generations)))
+        return Reply(200, headers=self.objects[key].headers())
+
+    def read(self, request, found):
+        if "Range" not in request.headers:
+            return Reply(200, found.data, found.headers())
+        first, last = request.headers["Range"].removeprefix("bytes=").split("-")
+        size = len(found.data)
+        start, end = int(first), min(int(last or size) + 1, size)
+        if start >= size:
+            return Reply(416)
+        return Reply(206, found.data[start:end], found.headers() | {"Content-Range": f"bytes {start}-{end - 1}/{size}"})
+
+    def copy(self, request, key):
+        source = self.objects.get(unquote(request.headers["x-goog-copy-source"]).removeprefix("homes/"))
+        if not source:
+            return Reply(404, b"<Error><Code>NoSuchKey</Code></Error>")
+        replaces = request.headers["x-goog-metadata-directive"] == "REPLACE"
+        return self.store(key, source.data, metadata_of(request) if replaces else source.metadata)
+
+    def act_on_upload(self, request, key):
+        # Google documents that an upload in parts takes no precondition.
+        if "x-goog-if-generation-match" in request.headers:
+            return Reply(400, b"<Error><Code>NotImplemented</Code></Error>")
+        if "uploads" in request.query:
+            upload_id = f"upload+{next(self.generations)}="
+            self.uploads[upload_id] = GcsUpload(key, metadata_of(request))
+            return Reply(200, f"<Result><UploadId>{upload_id}</UploadId></Result>".encode())
+
+        upload_id = request.query["uploadId"]
+        upload = self.uploads.get(upload_id)
+        if not upload or upload.key != key:
+            return Reply(404, b"<Error><Code>NoSuchUpload</Code></Error>")
         if request.method == "PUT":
-            data, generation, modified = b"", str(next(self.generations)), time.time()
-            self.objects[key] = (request.body, generation, modified)
-        headers = {"x-goog-generation": generation, "ETag": f'"tag-{generation}"'}
-        return Reply(200, data, headers | {"Last-Modified": formatdate(modified, usegmt=True)})
+            number = int(request.query["partNumber"])
+            upload.parts[number] = request.body
+            return Reply(200, headers={"ETag": f'"part-{number}"'})
+        if request.method == "DELETE":
+            del self.uploads[upload_id]
+            return Reply(204)
+
+        named = re.findall(rb'<PartNumber>(\d+)</PartNumber><ETag>"part-\1"</ETag>', request.body)
+        parts = [upload.parts[int(number)] for number in named]
+        if any(len(part) < self.MIN_PART for part in parts[:-1]):
+            return Reply(400, b"<Error><Code>EntityTooSmall</Code></Error>")
+        del self.uploads[upload_id]
+        return self.store(key, b"".join(parts), upload.metadata)
 
     def list(self, query):
         prefix, entries = query.get("prefix", ""), {}
-        for key, (data, generation, modified) in self.objects.items():
+        for key, found in self.objects.items():
+            data, generation, modified = found.data, found.generation, found.modified
             name, slash, _ = key.removeprefix(prefix).partition("/")
             if not key.startswith(prefix):
                 continue

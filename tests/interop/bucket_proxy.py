@@ -1,6 +1,5 @@
 """A proxy in front of MinIO that holds chosen requests, so that a test decides their order."""
 
-import sys
 import threading
 from collections.abc import Callable
 
@@ -76,8 +75,3 @@ class Proxy(Mock):
             body = bytes(int(response.getheader("Content-Length", "0")))
         headers = {name: value for name, value in response.getheaders() if name.lower() not in OWN_HEADERS}
         return Reply(response.status, body, headers)
-
-    def handle_error(self, request: object, client_address: object) -> None:
-        # A daemon that is killed leaves broken connections, which are no fault of the proxy.
-        if not isinstance(sys.exception(), ConnectionError):
-            super().handle_error(request, client_address)

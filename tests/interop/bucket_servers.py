@@ -85,13 +85,14 @@ def make_certificate(folder):
 
 
 class Azurite(ServerProcess):
-    def __init__(self, folder):
+    def __init__(self, folder, persistence="--inMemoryPersistence"):
         super().__init__(folder)
+        self.persistence = persistence
         self.certificate = make_certificate(folder)
 
     def command(self):
         return (
-            f"azurite-blob --blobHost 127.0.0.1 --blobPort {self.port} --disableTelemetry --inMemoryPersistence "
+            f"azurite-blob --blobHost 127.0.0.1 --blobPort {self.port} --disableTelemetry {self.persistence} "
             "--skipApiVersionCheck --silent --oauth basic --cert cert.pem --key key.pem"
         ).split()
 
@@ -102,9 +103,19 @@ class Azurite(ServerProcess):
     def is_ready(self):
         return self.request("GET", "/")
 
-    def status(self, method, target, token):
+    def authorized(self, method, target, token):
         headers = {"Authorization": f"Bearer {token}", "x-ms-version": "2023-11-03"}
-        return self.request(method, f"/devstoreaccount1/{target}", headers=headers)[0]
+        return self.request(method, f"/devstoreaccount1/{target}", headers=headers)
+
+    def status(self, method, target, token):
+        return self.authorized(method, target, token)[0]
+
+    def blobs(self, container, token):
+        """Returns the names of all blobs, with those that have only uncommitted blocks."""
+        target = f"{container}?restype=container&comp=list&include=uncommittedblobs"
+        status, body = self.authorized("GET", target, token)
+        assert status == 200, body
+        return [name.text for name in ElementTree.fromstring(body).iterfind("Blobs/Blob/Name")]
 
     def make_bucket(self, name, token):
         assert self.status("PUT", f"{name}?restype=container", token) == 201
@@ -156,6 +167,12 @@ class Minio(ServerProcess):
             if not token:
                 return found
             query["continuation-token"] = token
+
+    def uploads(self, bucket: str, key: str) -> list[str]:
+        """Returns the ids of the unfinished uploads to `key`. MinIO lists them only by their whole key."""
+        status, body = self.signed("GET", f"/{bucket}", urlencode({"prefix": key, "uploads": ""}))
+        assert status == 200, body
+        return [found.text for found in ElementTree.fromstring(body).iterfind("{*}Upload/{*}UploadId")]
 
     def set_quota(self, name, size):
         """Limits the bucket to `size` bytes. A size of 0 removes the limit."""

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import pytest
 
 from bucket_mocks import SECRET, MockGcs, TokenService
 from bucket_servers import Azurite, Minio
-from harness import FAILED, Refused
+from harness import FAILED, Refused, run
 
 PASSWORD = f"a {SECRET} pässword"
 BUCKET_NAMES = (f"homes-{number}" for number in itertools.count())
@@ -18,6 +19,10 @@ BUCKET_NAMES = (f"homes-{number}" for number in itertools.count())
 HOME = "operator/home/"
 # The prefix under which a store keeps the records of running jobs.
 JOBS = "alcove-jobs/"
+# The prefix under which a bucket keeps the records and staging objects of uploads in parts.
+UPLOADS = "alcove-uploads/"
+# The size of a part of an upload to a bucket.
+PART = 5 << 20
 # The name of the object that makes a directory exist even when it is empty.
 MARKER = ".alcove-dir"
 
@@ -95,6 +100,24 @@ def gcs(mock_gcs, tokens):
 @pytest.fixture(params=["directory", "azure", "s3", "gcs"])
 def store(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def rclone(tmp_path):
+    """Runs rclone with `homes:` as a crypt remote over the store and `bucket:` as its S3, and no user's settings."""
+
+    def call(store, salt, *arguments):
+        settings = {"HOMES_TYPE": "crypt", "HOMES_REMOTE": store.table.get("path", f"bucket:{store.name}")}
+        for key, secret in {"HOMES_PASSWORD": PASSWORD, "HOMES_PASSWORD2": salt}.items():
+            settings |= {key: run("rclone", "obscure", secret).stdout.strip()} if secret else {}
+        if store.credential:
+            settings |= {f"BUCKET_{key.upper()}": value for key, value in store.credential().items()}
+            settings |= {"BUCKET_TYPE": "s3", "BUCKET_PROVIDER": "Minio", "BUCKET_ENV_AUTH": "false"}
+            settings |= {"BUCKET_ENDPOINT": store.table["url"].removesuffix(store.name), "BUCKET_REGION": "us-east-1"}
+        env = {f"RCLONE_CONFIG_{key}": value for key, value in settings.items()}
+        return run("rclone", *arguments, env=env | {"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
+
+    return call
 
 
 @pytest.fixture

@@ -1,14 +1,15 @@
 """Encrypted stores, and their compatibility with rclone's crypt."""
 
-import os
 import random
+from http.client import IncompleteRead
 from urllib.parse import quote
 
 import pytest
 
 from bucket_mocks import SECRET
-from harness import INVALID, run
-from stores import PASSWORD, refusal, refusal_to_start
+from content import Content
+from harness import INVALID
+from stores import PART, PASSWORD, refusal, refusal_to_start
 
 BLOCK = 65_536
 SIZES = [0, 1, BLOCK - 1, BLOCK, BLOCK + 1, 33 * BLOCK + 7]
@@ -19,24 +20,6 @@ NAMES = ["fifteen bytes..", "sixteen bytes...", "café ☕.txt", ".hidden", "100
 def files():
     rng = random.Random(6)
     return {name: rng.randbytes(size) for name, size in zip(NAMES, SIZES, strict=True)}
-
-
-@pytest.fixture
-def rclone(tmp_path):
-    """Runs rclone with `homes:` as a crypt remote over the store, and with none of the user's settings."""
-
-    def call(store, salt, *arguments):
-        settings = {"HOMES_TYPE": "crypt", "HOMES_REMOTE": store.table.get("path", f"bucket:{store.name}")}
-        for key, secret in {"HOMES_PASSWORD": PASSWORD, "HOMES_PASSWORD2": salt}.items():
-            settings |= {key: run("rclone", "obscure", secret).stdout.strip()} if secret else {}
-        if store.credential:
-            settings |= {f"BUCKET_{key.upper()}": value for key, value in store.credential().items()}
-            settings |= {"BUCKET_TYPE": "s3", "BUCKET_PROVIDER": "Minio", "BUCKET_ENV_AUTH": "false"}
-            settings |= {"BUCKET_ENDPOINT": store.table["url"].removesuffix(store.name), "BUCKET_REGION": "us-east-1"}
-        env = {f"RCLONE_CONFIG_{key}": value for key, value in settings.items()}
-        return run("rclone", *arguments, env=env | {"PATH": os.environ["PATH"], "HOME": str(tmp_path)})
-
-    return call
 
 
 def stored(folder):
@@ -69,6 +52,29 @@ def test_alcove_reads_what_rclone_wrote(homes, store, salt, rclone, files, tmp_p
     for name, data in files.items():
         assert client.read(f"home:///a/b/{quote(name)}") == data
         assert client.call("resourceResolve", uri=f"home:///a/b/{quote(name)}")["size"] == len(data)
+
+
+@each_store_and_salt
+@pytest.mark.parametrize("announced", [True, False], ids=["announced", "chunked"])
+def test_rclone_reads_what_alcove_streamed(homes, store, salt, rclone, files, tmp_path, announced):
+    content = Content(homes(store, PASSWORD, salt).start())
+    files |= {"one batch": bytes(4 * BLOCK), "parts": random.Random(7).randbytes(2 * PART + 1)}
+    for name, data in files.items():
+        pieces = (data[start : start + 50_000] for start in range(0, len(data), 50_000))
+        assert content.put(f"home:///{quote(name)}", data if announced else pieces).status == 204
+    rclone(store, salt, "copy", "homes:operator/home", tmp_path / "copy")
+    assert {path.name: data for path, data in stored(tmp_path / "copy").items()} == files
+
+
+@each_store_and_salt
+def test_alcove_streams_what_rclone_wrote(homes, store, salt, rclone, files, tmp_path):
+    (tmp_path / "source").mkdir()
+    for name, data in files.items():
+        (tmp_path / "source" / name).write_bytes(data)
+    rclone(store, salt, "copy", tmp_path / "source", "homes:operator/home")
+    content = Content(homes(store, PASSWORD, salt).start())
+    for name, data in files.items():
+        assert content.get(f"home:///{quote(name)}").body == data
 
 
 def test_rclone_moves_plain_homes_from_a_disk_into_an_encrypted_bucket(homes, directory, s3, rclone):
@@ -110,6 +116,35 @@ def test_a_damaged_block_is_an_error_and_gives_no_plaintext(homes, directory, tm
         assert path.read_bytes() == damaged
     path.write_bytes(whole)
     assert client.read("home:///a") == b"telltale" * BLOCK
+
+
+def test_a_damaged_block_ends_a_stream_and_spares_other_ranges(homes, directory, tmp_path):
+    content, data = Content(homes(directory, PASSWORD).start()), random.Random(8).randbytes(20 * BLOCK)
+    content.put("home:///a", data)
+    path, whole = max(stored(tmp_path / "homes").items(), key=lambda item: len(item[1]))
+    # The header has 32 bytes, and each block a tag of 16.
+    at = 32 + 10 * (BLOCK + 16)
+    path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+
+    with pytest.raises((IncompleteRead, ConnectionError)):
+        content.get("home:///a")
+    assert content.get_range("home:///a", 9 * BLOCK, 10 * BLOCK).body == data[9 * BLOCK : 10 * BLOCK]
+    assert content.get_range("home:///a", 11 * BLOCK, 20 * BLOCK).body == data[11 * BLOCK :]
+
+
+@pytest.mark.parametrize("left", [5, 16, 1000], ids=["in its tag", "after its tag", "in its data"])
+def test_a_last_block_that_is_cut_is_never_a_whole_stream(homes, directory, tmp_path, left):
+    content = Content(homes(directory, PASSWORD).start())
+    content.put("home:///a", bytes(9 * BLOCK))
+    path, whole = max(stored(tmp_path / "homes").items(), key=lambda item: len(item[1]))
+    path.write_bytes(whole[: 32 + 8 * (BLOCK + 16) + left])
+
+    try:
+        answer = content.get("home:///a")
+    except (IncompleteRead, ConnectionError):
+        assert left > 16
+    else:
+        assert answer.status >= 500 and b"damaged" in answer.body
 
 
 def test_a_wrong_password_stops_the_start(homes, store):

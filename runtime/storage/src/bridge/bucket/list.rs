@@ -113,7 +113,7 @@ impl Bucket {
 }
 
 /// Returns the server's token behind a checksum, so that a wrong cursor is refused as such rather
-/// than as a failure of the bucket. It is the listing's prefix that keeps a forged one in its folder.
+/// than as a failure of the bucket. The listing's prefix keeps a forged one in its folder.
 fn cursor_for(token: &str, folder: &str) -> String {
     let checksum = crc32fast::hash(format!("{folder}/{token}").as_bytes());
     format!("{checksum:08x}.{token}")

@@ -183,7 +183,7 @@ impl Bucket {
         Err(PutError::OutcomeUnknown(failure))
     }
 
-    /// Waits for a copy that Azure did not finish at once, and returns the answer that shows it done.
+    /// Waits for a copy that Azure runs in the background, and returns the last answer about it.
     async fn await_copy(&self, key: &str, mut answer: Answer) -> Result<Answer> {
         let copy_id = answer.header("x-ms-copy-id").map(str::to_owned);
         let deadline = tokio::time::Instant::now() + COPY_TIMEOUT;
