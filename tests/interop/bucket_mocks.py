@@ -44,7 +44,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(self.command, unquote(url.path), dict(parse_qsl(url.query)), self.headers, body, self.path)
+        query = dict(parse_qsl(url.query, keep_blank_values=True))
+        request = Request(self.command, unquote(url.path), query, self.headers, body, self.path)
         self.server.requests.append(request)
         reply = (self.server.override or self.server.answer)(request)
         if reply is None:

@@ -129,11 +129,13 @@ def test_a_download_that_gets_no_further_is_given_up(homes, gcs, mock_gcs):
     cut_downloads(mock_gcs, 0)
     with suppress(IncompleteRead, ConnectionError):
         assert content.get(URI).status >= 500
-    assert len(file_requests(mock_gcs, "GET")) == 3
+    assert len(file_requests(mock_gcs, "GET")) == 4
 
 
 def test_a_reader_that_waits_holds_up_no_writer(homes, store):
-    content, data = Content(homes(store).start()), random.Random(2).randbytes(8 * PART)
+    # The daemon must not get out of it by hanging up on the reader.
+    daemon = homes(store, limits='stall = "10m"').start()
+    content, data = Content(daemon), random.Random(2).randbytes(8 * PART)
     content.put(URI, data)
     with content.begin_get(URI) as download:
         start = download.read(BLOCK)
@@ -142,6 +144,16 @@ def test_a_reader_that_waits_holds_up_no_writer(homes, store):
             assert start + download.read() == data
         except IncompleteRead as cut:
             assert data.startswith(start + cut.partial)
+
+
+def test_a_reader_that_waits_for_a_write_of_the_same_bytes_gets_the_rest_from_minio(homes, s3):
+    # The write ends only once the download has let go of MinIO's lock, and it gives the same version.
+    content, data = Content(homes(s3).start()), random.Random(2).randbytes(8 * PART)
+    content.put(URI, data)
+    with content.begin_get(URI) as download:
+        start = download.read(BLOCK)
+        assert content.put(URI, data).status == 204
+        assert start + download.read() == data
 
 
 @plain_and_crypt

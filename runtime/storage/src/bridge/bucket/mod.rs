@@ -7,6 +7,7 @@
 mod bearer;
 mod cloud_store;
 mod delete;
+mod download;
 mod headroom;
 mod list;
 mod metadata;
