@@ -39,7 +39,9 @@ interop-tools:
 load-generator:
 	cargo build --locked --release --package alcove-load
 
+# Where the peers cannot be installed, it runs without them, and says what it did not compare.
 bench: release guests
+	-ALCOVE_BUILD="$(BUILD)" tests/interop/install --peers
 	ALCOVE_BUILD="$(BUILD)" tests/load/run bench $(ARGS)
 
 soak: $(if $(filter debug,$(PROFILE)),tested-build,release) guests

@@ -7,11 +7,12 @@ use std::process::{Child, Command, Stdio};
 
 use crate::Result;
 use crate::client::Client;
+use crate::http::Folder;
 use crate::process::Process;
 use crate::socket::Endpoint;
 
 /// The operator's connection token.
-const TOKEN: &str = "load";
+pub const TOKEN: &str = "load";
 
 /// The number of lines shown from the end of the log when a daemon fails.
 const LOG_TAIL_LINES: usize = 20;
@@ -60,6 +61,17 @@ impl Daemon {
     /// Connects a new client as the operator.
     pub fn connect(&self) -> Result<Client> {
         Client::connect(&self.endpoint)
+    }
+
+    /// Returns the folder at `uri` as the operator reaches it over WebDAV. The URI must have no
+    /// authority.
+    pub fn webdav(&self, uri: &str) -> Folder {
+        let path = uri.replacen("://", "", 1);
+        Folder {
+            address: self.endpoint.address.clone(),
+            path: format!("/dav/{}", path.trim_end_matches('/')),
+            token: Some(TOKEN.to_owned()),
+        }
     }
 
     /// Returns the sum of the samples in `/metrics` whose lines start with `prefix`, or `None` if
@@ -118,7 +130,7 @@ fn sample_value(line: &str) -> Option<f64> {
 }
 
 /// Returns the last lines of a log, or nothing if it cannot be read.
-fn log_tail(path: &Path) -> String {
+pub fn log_tail(path: &Path) -> String {
     let text = fs::read_to_string(path).unwrap_or_default();
     let lines: Vec<_> = text.lines().collect();
     let first_shown = lines.len().saturating_sub(LOG_TAIL_LINES);

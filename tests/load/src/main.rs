@@ -3,12 +3,14 @@
 //! Both treat the daemon as a black box: they run its executable, speak its wire protocol and read
 //! `/proc`, and link to none of its code.
 
+mod baseline;
 mod bench;
 mod call;
 mod client;
 mod daemon;
 mod fairness;
 mod fixture;
+mod http;
 mod process;
 mod report;
 mod soak;

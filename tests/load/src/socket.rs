@@ -37,7 +37,8 @@ const LENGTH_IS_U64: u8 = 127;
 /// The address that a host listens on, and the path to request there.
 #[derive(Clone)]
 pub struct Endpoint {
-    address: String,
+    /// The host and port.
+    pub address: String,
     path_and_query: String,
 }
 
@@ -65,11 +66,7 @@ impl Endpoint {
 
     /// Opens a TCP connection, and sends nothing on it.
     pub fn connect_tcp(&self) -> io::Result<TcpStream> {
-        let stream = TcpStream::connect(&self.address)?;
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.set_write_timeout(Some(TIMEOUT))?;
-        Ok(stream)
+        connect_tcp(&self.address)
     }
 
     /// Returns the HTTP request that upgrades a connection to a WebSocket.
@@ -85,6 +82,15 @@ impl Endpoint {
             self.path_and_query, self.address
         )
     }
+}
+
+/// Opens a TCP connection to a host and port, on which no wait is longer than [`TIMEOUT`].
+pub fn connect_tcp(address: &str) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
+    Ok(stream)
 }
 
 /// Encodes `text` as a message of one frame.

@@ -17,7 +17,34 @@ pub struct Build {
     pub profile: String,
 }
 
+/// A workload's size for each kind of build. A debug build gets a smaller one, because it is about
+/// ten times as slow.
+pub struct Sizes {
+    pub release: usize,
+    pub debug: usize,
+}
+
 impl Build {
+    /// Returns the size for this build.
+    pub fn pick(&self, sizes: Sizes) -> usize {
+        if self.profile == "debug" {
+            sizes.debug
+        } else {
+            sizes.release
+        }
+    }
+
+    /// Returns the absolute path of a program, such as `alcovectl`.
+    pub fn program(&self, name: &str) -> Result<PathBuf> {
+        let program = self.target_dir.join(&self.profile).join(name);
+        ensure!(
+            program.exists(),
+            "there is no {}: build it first",
+            program.display()
+        );
+        Ok(program.canonicalize()?)
+    }
+
     /// Returns the component of `rogue`, the test guest that misbehaves on request.
     ///
     /// Each `variant` has a different digest, so the daemon compiles it as a separate plugin.
@@ -36,15 +63,8 @@ impl Build {
 
     /// Creates a directory whose `alcove.toml` holds `config`.
     pub fn test_dir(&self, config: &str) -> Result<TestDir> {
-        let program = self.target_dir.join(&self.profile).join("alcove");
-        ensure!(
-            program.exists(),
-            "there is no {}: build it first",
-            program.display()
-        );
-
         let dir = TestDir {
-            program: program.canonicalize()?,
+            program: self.program("alcove")?,
             root: TempDir::with_prefix("alcove-load-")?,
         };
         dir.write_file("alcove.toml", config.as_bytes())?;
@@ -109,6 +129,23 @@ impl TestDir {
             names.push(name);
         }
         Ok(names)
+    }
+
+    /// Returns the paths of all files below `folder`, relative to it and sorted.
+    pub fn files_below(&self, folder: &str) -> Result<Vec<String>> {
+        let mut paths = Vec::new();
+        for entry in fs::read_dir(self.path(folder))? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if entry.file_type()?.is_dir() {
+                let inner_paths = self.files_below(&format!("{folder}/{name}"))?;
+                paths.extend(inner_paths.iter().map(|path| format!("{name}/{path}")));
+            } else {
+                paths.push(name);
+            }
+        }
+        paths.sort();
+        Ok(paths)
     }
 
     /// Starts a daemon in this directory, and waits until it listens.

@@ -6,7 +6,8 @@ use std::process::Command;
 
 use super::small_reads::compare_scheme_with_file;
 use super::timing::{
-    Sampler, Sampling, call_sampler, interleaved_medians, median_call_time, sampler_median, timed,
+    Sampler, Sampling, call_sampler, interleaved_medians, median_call_time, sampler_median,
+    time_command,
 };
 use crate::call::Call;
 use crate::client::Client;
@@ -17,7 +18,7 @@ use crate::test_dir::{Build, TestDir};
 use crate::{Result, ensure};
 
 /// The config that serves `home:` without encryption.
-const PLAIN_CONFIG: &str =
+pub const PLAIN_CONFIG: &str =
     "plugins = [{ source = 'builtin:home', allow = { caller_home = true } }]\nhomes.path = 'homes'";
 
 /// The password of the encrypted store.
@@ -43,14 +44,20 @@ pub fn plain(build: &Build, table: &mut Table) -> Result {
     Ok(())
 }
 
+/// Creates a directory whose daemon serves `home:` from an encrypted store.
+pub fn encrypted_dir(build: &Build) -> Result<TestDir> {
+    let config = format!("{PLAIN_CONFIG}\nhomes.crypt.password_file = 'password'");
+    let dir = build.test_dir(&config)?;
+    dir.write_file("password", PASSWORD.as_bytes())?;
+    Ok(dir)
+}
+
 /// Runs the `crypt` group. Alcove and rclone share one store, and each must be able to read what
 /// the other wrote.
 pub fn crypt(build: &Build, table: &mut Table) -> Result {
-    let config = format!("{PLAIN_CONFIG}\nhomes.crypt.password_file = 'password'");
-    let dir = build.test_dir(&config)?;
+    let dir = encrypted_dir(build)?;
     let plain_dir = build.test_dir(PLAIN_CONFIG)?;
     let content = fixture::binary(64 * MIB);
-    dir.write_file("password", PASSWORD.as_bytes())?;
     dir.write_file("original", &content)?;
     dir.write_file("empty", b"")?;
 
@@ -184,15 +191,6 @@ impl<'a> Rclone<'a> {
             .env("RCLONE_CONFIG_CRYPT_REMOTE", self.dir.path("homes"))
             .env("RCLONE_CONFIG_CRYPT_PASSWORD", &self.obscured_password);
 
-        Box::new(move || {
-            let copy = timed(|| Ok(command.output()?))?;
-            let output = copy.value;
-            ensure!(
-                output.status.success(),
-                "rclone failed: {}",
-                String::from_utf8_lossy(&output.stderr)
-            );
-            Ok(copy.seconds)
-        })
+        Box::new(move || time_command(&mut command))
     }
 }

@@ -10,6 +10,7 @@ mod sandbox;
 mod scale;
 mod small_reads;
 mod timing;
+mod transfers;
 mod usage;
 mod watch;
 
@@ -34,6 +35,8 @@ pub struct Options {
     /// Its process, for its memory
     #[arg(long, env = "PEER_PID", requires = "peer_url")]
     peer_pid: Option<u32>,
+    #[command(flatten)]
+    transfers: transfers::Options,
     #[command(flatten)]
     fairness: fairness::Options,
 }
@@ -77,6 +80,8 @@ enum Group {
     Home,
     /// An encrypted Home against rclone
     Crypt,
+    /// WebDAV and sync, against nginx and rclone
+    Transfers,
     /// The cost of metrics and the audit log
     Metrics,
     /// Time and memory at ten times the usual sizes
@@ -100,6 +105,7 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Usage => usage::run(build, table),
         Group::Home => home::plain(build, table),
         Group::Crypt => home::crypt(build, table),
+        Group::Transfers => transfers::run(build, &options.transfers, table),
         Group::Metrics => metrics::run(build, table),
         Group::Scale => scale::run(build, table),
         Group::Fairness => fairness::run(build, Mode::Bench, &options.fairness, table),

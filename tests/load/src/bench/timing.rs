@@ -1,12 +1,13 @@
 //! Times calls. Requests are encoded before the clock starts, and responses are checked after it
 //! stops, so that the client's own work is not measured.
 
+use std::process::Command;
 use std::time::Instant;
 
-use crate::Result;
 use crate::call::Call;
 use crate::client::Client;
 use crate::stats::median;
+use crate::{Result, ensure};
 
 /// How a call is sampled. Each round yields one sample: its mean time for a call.
 #[derive(Clone, Copy)]
@@ -152,4 +153,16 @@ pub fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<Timed<T>> {
     let value = work()?;
     let seconds = start.elapsed().as_secs_f64();
     Ok(Timed { seconds, value })
+}
+
+/// Runs a program, which must succeed, and returns the seconds from its start to its end.
+pub fn time_command(command: &mut Command) -> Result<f64> {
+    let run = timed(|| Ok(command.output()?))?;
+    ensure!(
+        run.value.status.success(),
+        "{} failed: {}",
+        command.get_program().display(),
+        String::from_utf8_lossy(&run.value.stderr)
+    );
+    Ok(run.seconds)
 }

@@ -3,14 +3,15 @@
 
 use std::time::Instant;
 
+use super::Context;
 use super::backlog::{Backlog, Batch};
 use super::bystander::{self, MAX_DELAY};
 use super::refusals::Refusals;
 use super::users::{self, HOG};
-use super::{Context, Sizes};
 use crate::call::{Call, refusal_message};
 use crate::report::Figure::Seconds;
 use crate::report::{Table, Target};
+use crate::test_dir::Sizes;
 use crate::{Result, ensure};
 
 /// The provider keeps its default timeout, because long work must not be bound by it.
@@ -29,7 +30,7 @@ pub fn copies(context: &Context, table: &mut Table) -> Result {
         debug: 50,
     };
 
-    let file_count = context.pick(FILES);
+    let file_count = context.build.pick(FILES);
     let dir = users::test_dir(context.build, CONFIG)?;
     let names = dir.create_files(&users::home_path(HOG, "source"), file_count)?;
     let read = bystander::home_read(&dir)?;

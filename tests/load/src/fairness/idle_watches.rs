@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::bystander::{self, MAX_DELAY};
 use super::users::{self, HOG, HOGS, HOMES_CONFIG};
-use super::{Context, Mode, Sizes, ledger};
+use super::{Context, Mode, ledger};
 use crate::Result;
 use crate::call::Call;
 use crate::client::Client;
@@ -14,7 +14,7 @@ use crate::process::Process;
 use crate::report::Figure::{Count, Percent, Seconds};
 use crate::report::{Table, Target};
 use crate::socket::TIMEOUT;
-use crate::test_dir::TestDir;
+use crate::test_dir::{Sizes, TestDir};
 
 /// The number of watches, which are all on the root of the hog's Home.
 const WATCHES: usize = 100;
@@ -30,7 +30,7 @@ const FILES: Sizes = Sizes {
 const MARKER_USER: &str = HOGS[1];
 
 pub fn run(context: &Context, table: &mut Table) -> Result {
-    let file_count = context.pick(FILES);
+    let file_count = context.build.pick(FILES);
     let dir = users::test_dir(context.build, HOMES_CONFIG)?;
     let names = dir.create_files(&users::home_path(HOG, ""), file_count)?;
     let read = bystander::home_read(&dir)?;

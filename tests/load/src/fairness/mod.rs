@@ -12,6 +12,7 @@ mod large_reads;
 mod ledger;
 mod refusals;
 mod slow_reads;
+mod stalled_transfers;
 mod threads;
 mod users;
 mod withheld_watches;
@@ -59,6 +60,8 @@ enum Case {
     LargeReads,
     /// A person loses their grant while they hold 64 watches on a busy tree
     WithheldWatches,
+    /// One person holds 200 stalled downloads and uploads
+    StalledTransfers,
 }
 
 /// The command that runs the cases, which decides their targets.
@@ -76,23 +79,7 @@ struct Context<'a> {
     mode: Mode,
 }
 
-/// A workload's size for each kind of build. A debug build gets a smaller one, because it is about
-/// ten times as slow.
-struct Sizes {
-    release: usize,
-    debug: usize,
-}
-
 impl Context<'_> {
-    /// Returns the size for the build under test.
-    fn pick(&self, sizes: Sizes) -> usize {
-        if self.build.profile == "debug" {
-            sizes.debug
-        } else {
-            sizes.release
-        }
-    }
-
     /// Returns a target of at most `seconds` in the benchmark, and no target in the soak test.
     fn time_target(&self, seconds: f64) -> Target {
         match self.mode {
@@ -118,6 +105,7 @@ pub fn run(build: &Build, mode: Mode, options: &Options, table: &mut Table) -> R
         Case::AbandonedReads => slow_reads::abandoned(context, table),
         Case::LargeReads => large_reads::run(context, table),
         Case::WithheldWatches => withheld_watches::run(context, table),
+        Case::StalledTransfers => stalled_transfers::run(context, table),
     });
     Ok(())
 }

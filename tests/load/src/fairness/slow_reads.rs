@@ -3,17 +3,17 @@
 
 use std::time::Instant;
 
+use super::Context;
 use super::backlog::{Backlog, Batch};
 use super::bystander::{self, MAX_DELAY};
 use super::users::{self, BYSTANDER, HOG};
-use super::{Context, Sizes};
 use crate::Result;
 use crate::call::{Call, decode_content};
 use crate::client::Client;
 use crate::daemon::Daemon;
 use crate::report::Figure::{Count, Seconds};
 use crate::report::{Table, Target};
-use crate::test_dir::TestDir;
+use crate::test_dir::{Sizes, TestDir};
 
 /// The number of slow reads that the hog queues.
 const READS: usize = 250;
@@ -25,7 +25,7 @@ pub fn single_instance(context: &Context, table: &mut Table) -> Result {
         debug: 12,
     };
 
-    let read_millis = context.pick(READ_MILLIS);
+    let read_millis = context.build.pick(READ_MILLIS);
     let dir = rogue_test_dir(context, 1)?;
     let target = target_behind_one_read(context, read_millis);
     observe_slow_reads(&dir, read_millis, target, table)
@@ -40,7 +40,7 @@ pub fn pool(context: &Context, table: &mut Table) -> Result {
         debug: 80,
     };
 
-    let read_millis = context.pick(READ_MILLIS);
+    let read_millis = context.build.pick(READ_MILLIS);
     let dir = rogue_test_dir(context, INSTANCES)?;
     observe_slow_reads(&dir, read_millis, context.time_target(MAX_DELAY), table)
 }

@@ -6,16 +6,16 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::Context;
 use super::backlog::{Backlog, Batch};
 use super::bystander::{self, MAX_DELAY, Observation};
 use super::users::{self, HOG};
-use super::{Context, Sizes};
 use crate::call::Call;
 use crate::process::poll_until_at_most;
 use crate::report::Figure::{Count, Seconds};
 use crate::report::{Table, Target};
 use crate::socket::TIMEOUT;
-use crate::test_dir::TestDir;
+use crate::test_dir::{Sizes, TestDir};
 use crate::{Result, ensure};
 
 /// Creates a small folder that the load does not touch, and returns the listing of it.
@@ -36,7 +36,7 @@ pub fn waiting_resolves(context: &Context, table: &mut Table) -> Result {
         debug: 2_000,
     };
 
-    let mut file_count = context.pick(INITIAL_FILES);
+    let mut file_count = context.build.pick(INITIAL_FILES);
     let (backlog, observation) = loop {
         let (backlog, observation) = resolve_during_copy(context, file_count)?;
         if backlog.median_wait() >= MIN_WAIT || file_count >= MAX_FILES {
@@ -113,7 +113,7 @@ pub fn released_watches(context: &Context, table: &mut Table) -> Result {
         debug: 2_500,
     };
 
-    let watch_count = context.pick(WATCHES);
+    let watch_count = context.build.pick(WATCHES);
     let dir = users::test_dir(context.build, "")?;
     let listing = unrelated_listing(&dir)?;
     for index in 0..watch_count {

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::Result;
 use crate::client::Client;
 use crate::daemon::Daemon;
+use crate::http::Folder;
 use crate::test_dir::{Build, TestDir};
 
 /// The user who loads the daemon.
@@ -64,6 +65,14 @@ pub fn set_hog_role(dir: &TestDir, hog_role: &str) -> Result {
 /// Connects a new client as `user`.
 pub fn connect(daemon: &Daemon, user: &str) -> Result<Client> {
     Client::connect(&daemon.endpoint.with_token(&token(user)))
+}
+
+/// Returns the folder at `uri` as `user` reaches it over WebDAV.
+pub fn webdav(daemon: &Daemon, user: &str, uri: &str) -> Folder {
+    Folder {
+        token: Some(token(user)),
+        ..daemon.webdav(uri)
+    }
 }
 
 /// Returns where the directory store keeps `path` of a user's Home, relative to the [`TestDir`].

@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::baseline::Baseline;
 use super::faults::Fault;
 use super::journal::Journal;
 use super::shared::{Event, SharedState};
 use super::worker::Worker;
 use crate::Result;
+use crate::baseline::Baseline;
 use crate::call::Call;
 use crate::daemon::Daemon;
 use crate::fixture::{self, MIB};

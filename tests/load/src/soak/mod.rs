@@ -2,7 +2,6 @@
 //!
 //! Unlike the benchmark, the soak test fails on a missed target as well as on a wrong response.
 
-mod baseline;
 mod crowd;
 mod exhaustion;
 mod faults;

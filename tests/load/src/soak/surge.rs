@@ -7,7 +7,7 @@ use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::baseline::Baseline;
+use crate::baseline::Baseline;
 use crate::call::{Call, refusal_message};
 use crate::client::Client;
 use crate::daemon::Daemon;

@@ -1,0 +1,128 @@
+//! Runs nginx and `rclone serve webdav` on loopback, each serving one folder.
+
+use std::env;
+use std::fs::File;
+use std::net::TcpListener;
+use std::process::{Child, Command};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use crate::daemon::log_tail;
+use crate::http::Folder;
+use crate::process::Process;
+use crate::report::Table;
+use crate::socket::TIMEOUT;
+use crate::test_dir::TestDir;
+use crate::{Result, ensure};
+
+/// Returns whether `program` is on `PATH`. If it is not, a note in `table` says so.
+pub fn is_installed(program: &str, table: &mut Table) -> bool {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let is_found = env::split_paths(&path).any(|folder| folder.join(program).is_file());
+    if !is_found {
+        table.note(format!(
+            "{program} is not on PATH, so nothing was compared with it."
+        ));
+    }
+    is_found
+}
+
+/// Returns a command that runs rclone in `dir`, without the user's config.
+pub fn rclone_command(dir: &TestDir) -> Command {
+    let mut command = Command::new("rclone");
+    command.args(["--config", ""]).current_dir(dir.path(""));
+    command
+}
+
+/// Another program's server, which is stopped on drop.
+pub struct Peer {
+    /// The folder that it serves.
+    pub folder: Folder,
+    child: Child,
+}
+
+impl Peer {
+    /// Starts `rclone serve webdav` with its defaults.
+    pub fn rclone(dir: &TestDir, folder: &str) -> Result<Self> {
+        let address = free_address()?;
+        let mut command = rclone_command(dir);
+        command.args(["serve", "webdav", "--addr", &address, folder]);
+        Self::start(command, address, dir)
+    }
+
+    /// Starts nginx with the workers, `sendfile` and `tcp_nopush` of Debian's config. It is spared
+    /// its access log, and the new connection that it would ask for after 1,000 requests.
+    pub fn nginx(dir: &TestDir, folder: &str) -> Result<Self> {
+        let address = free_address()?;
+        // `user` has an effect only under root, whose files the workers could not read otherwise.
+        // The temporary folders are named because nginx creates them, by default under `/var`.
+        let config = format!(
+            "daemon off;
+             user root;
+             pid nginx.pid;
+             worker_processes auto;
+             events {{}}
+             http {{
+                 sendfile on;
+                 tcp_nopush on;
+                 access_log off;
+                 keepalive_requests 1000000;
+                 client_body_temp_path nginx-temp;
+                 fastcgi_temp_path nginx-temp;
+                 proxy_temp_path nginx-temp;
+                 scgi_temp_path nginx-temp;
+                 uwsgi_temp_path nginx-temp;
+                 server {{ listen {address}; root {folder}; }}
+             }}"
+        );
+        dir.write_file("nginx.conf", config.as_bytes())?;
+
+        let mut command = Command::new("nginx");
+        command
+            .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
+            .arg(dir.path(""));
+        Self::start(command, address, dir)
+    }
+
+    /// Runs `command`, and waits for it to accept connections at `address`.
+    fn start(mut command: Command, address: String, dir: &TestDir) -> Result<Self> {
+        let name = command.get_program().display().to_string();
+        let log_path = dir.path(&format!("{name}.log"));
+        let mut peer = Self {
+            child: command.stderr(File::create(&log_path)?).spawn()?,
+            folder: Folder {
+                address,
+                path: String::new(),
+                token: None,
+            },
+        };
+
+        let deadline = Instant::now() + TIMEOUT;
+        while peer.folder.connect().is_err() {
+            ensure!(
+                peer.child.try_wait()?.is_none() && Instant::now() < deadline,
+                "{name} did not start:\n{}",
+                log_tail(&log_path)
+            );
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(peer)
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        // SIGKILL would leave nginx's workers running.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = Process::from_id(self.child.id()).send_signal(Signal::TERM);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+/// Returns a loopback address on which nothing listens.
+fn free_address() -> Result<String> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string())
+}
