@@ -40,7 +40,7 @@ pub fn get(build: &Build, table: &mut Table) -> Result {
     let servers = Servers::start_with_nginx(&dir, table)?;
     let times = servers.time(ROUNDS, |folder| {
         folder.download(LARGE_NAME, &content)?;
-        download_sampler(folder, &content)
+        Ok(download_sampler(folder, &content))
     })?;
 
     let size = Bytes(content.size as f64);
@@ -60,12 +60,12 @@ pub fn get(build: &Build, table: &mut Table) -> Result {
 ///
 /// It checks only the start of each piece that arrives. Comparing every byte would make the client
 /// the slower side, and so all servers alike.
-fn download_sampler<'a>(folder: &Folder, content: &'a LargeContent) -> Result<Sampler<'a>> {
+fn download_sampler<'a>(folder: &'a Folder, content: &'a LargeContent) -> Sampler<'a> {
     const CHECKED_BYTES: usize = 64;
 
     let request = folder.request("GET", LARGE_NAME, &[]);
-    let mut connection = folder.connect()?;
-    Ok(Box::new(move || {
+    Box::new(move || {
+        let mut connection = folder.connect()?;
         let mut offset = 0;
         let download = timed(|| {
             connection.send(request.as_bytes())?;
@@ -77,7 +77,7 @@ fn download_sampler<'a>(folder: &Folder, content: &'a LargeContent) -> Result<Sa
         })?;
         content.check_size(offset)?;
         Ok(download.seconds)
-    }))
+    })
 }
 
 /// Runs the `memory` part.

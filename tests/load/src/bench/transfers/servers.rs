@@ -78,6 +78,9 @@ impl Servers {
     }
 
     /// Makes a sampler for each server's folder with `sampler_for`, and runs them in turns.
+    ///
+    /// A sampler must connect again for each round, since a server may close a connection that
+    /// idles while the others have their turns.
     pub fn time<'a>(
         &'a self,
         rounds: usize,

@@ -36,18 +36,16 @@ struct Get<'a> {
 
 /// Returns a sampler that makes all of `gets` in order, on each of `connection_count` connections
 /// at once. It yields the time of the round over the number of requests.
-fn get_sampler<'a>(
-    folder: &Folder,
-    gets: Vec<Get<'a>>,
-    connection_count: usize,
-) -> Result<Sampler<'a>> {
+fn get_sampler<'a>(folder: &'a Folder, gets: Vec<Get<'a>>, connection_count: usize) -> Sampler<'a> {
     let expected: Vec<u8> = gets.iter().flat_map(|get| get.body).copied().collect();
-    let mut clients = Vec::new();
-    for _ in 0..connection_count {
-        clients.push((folder.connect()?, Vec::new()));
-    }
+    // The buffers are kept, so that their pages are not faulted in while the clock runs.
+    let mut buffers = vec![Vec::new(); connection_count];
 
-    Ok(Box::new(move || {
+    Box::new(move || {
+        let mut clients = Vec::new();
+        for bodies in &mut buffers {
+            clients.push((folder.connect()?, bodies));
+        }
         let round = timed(|| {
             in_parallel(&mut clients, |(connection, bodies)| {
                 bodies.clear();
@@ -59,10 +57,10 @@ fn get_sampler<'a>(
             })
         })?;
         for (_, bodies) in &clients {
-            ensure!(*bodies == expected, "a GET gave the wrong content");
+            ensure!(**bodies == expected, "a GET gave the wrong content");
         }
         Ok(round.seconds / (gets.len() * connection_count) as f64)
-    }))
+    })
 }
 
 /// Adds the rows of a workload that should be twice as fast as on rclone.
@@ -93,7 +91,7 @@ pub fn gets(build: &Build, table: &mut Table) -> Result {
                 status: 200,
                 body,
             });
-            get_sampler(folder, gets.collect(), connection_count)
+            Ok(get_sampler(folder, gets.collect(), connection_count))
         })?;
 
         let workload = format!("1 KiB GET, {manner}");
@@ -117,7 +115,7 @@ pub fn propfind(build: &Build, table: &mut Table) -> Result {
     let servers = Servers::start(&dir, table)?;
 
     for (body, properties) in [(FOUR_PROPERTIES, "four"), ("", "all")] {
-        let times = servers.time(ROUNDS, |folder| propfind_sampler(folder, body, &names))?;
+        let times = servers.time(ROUNDS, |folder| Ok(propfind_sampler(folder, body, &names)))?;
         let workload = format!("{} entries, {properties} properties", names.len());
         compare_with_rclone(&workload, &times, table);
     }
@@ -125,14 +123,14 @@ pub fn propfind(build: &Build, table: &mut Table) -> Result {
 }
 
 /// Returns a sampler that times one PROPFIND of the folder `many`, which must hold `names`.
-fn propfind_sampler<'a>(folder: &Folder, body: &str, names: &'a [String]) -> Result<Sampler<'a>> {
+fn propfind_sampler<'a>(folder: &'a Folder, body: &str, names: &'a [String]) -> Sampler<'a> {
     let length = format!("Content-Length: {}", body.len());
     let headers = ["Depth: 1", "Content-Type: application/xml", &length];
     let request = folder.request("PROPFIND", "many/", &headers) + body;
-    let mut connection = folder.connect()?;
     let mut response = Vec::new();
 
-    Ok(Box::new(move || {
+    Box::new(move || {
+        let mut connection = folder.connect()?;
         response.clear();
         let listing = timed(|| {
             connection.send(request.as_bytes())?;
@@ -140,7 +138,7 @@ fn propfind_sampler<'a>(folder: &Folder, body: &str, names: &'a [String]) -> Res
         })?;
         check_listing(str::from_utf8(&response)?, names)?;
         Ok(listing.seconds)
-    }))
+    })
 }
 
 /// Fails unless a multistatus lists exactly the empty files `sorted_names`, each with its size.
@@ -198,8 +196,8 @@ pub fn crypt_range(build: &Build, table: &mut Table) -> Result {
         });
     }
     let samplers = vec![
-        get_sampler(&home, range_gets, 1)?,
-        get_sampler(&home, small_gets, 1)?,
+        get_sampler(&home, range_gets, 1),
+        get_sampler(&home, small_gets, 1),
     ];
     let medians = interleaved_medians(build.pick(GET_ROUNDS), samplers)?;
 
