@@ -151,7 +151,7 @@ impl Remote {
         }
     }
 
-    /// Makes a call, and repeats it while it is refused as busy if this is [patient](Self::patient).
+    /// Makes a call. A [patient](Self::patient) clone repeats it while it is refused as busy.
     pub async fn patiently<T, F>(&self, call: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
@@ -171,11 +171,17 @@ impl Remote {
         if !error.is(ErrorKind::Failed) {
             return Ok(());
         }
-        match self.closed.run_until_cancelled(self.client.ping()).await {
-            Some(Ok(())) => Ok(()),
-            Some(Err(ClientError::Rpc(refusal))) if refusal.code != CONNECTION_ENDED => Ok(()),
-            _ => Err(Error::failed("the connection to the host was lost")),
+
+        // Any answer will do, even a refusal or a malformed one.
+        let is_lost = match self.closed.run_until_cancelled(self.client.ping()).await {
+            None | Some(Err(ClientError::Shutdown)) => true,
+            Some(Err(ClientError::Rpc(refusal))) => refusal.code == CONNECTION_ENDED,
+            Some(_) => false,
+        };
+        if is_lost {
+            return Err(Error::failed("the connection to the host was lost"));
         }
+        Ok(())
     }
 
     /// Whether a content of this size is best sent whole, over the WebSocket.
