@@ -56,6 +56,29 @@ impl Host {
             .await
     }
 
+    /// Refuses an operation that the URI's scheme lacks or that the caller is not granted, and does
+    /// nothing else. A change of several calls asks this before it makes the first.
+    pub(crate) async fn check_permitted(
+        &self,
+        call: &Call,
+        operation: Operation,
+        uri: &Uri,
+    ) -> Result<()> {
+        let scheme = self.inner.router.scheme(uri.scheme());
+        if !scheme.is_some_and(|scheme| scheme.store.description().operations.contains(operation)) {
+            return Err(Error::no_such_operation(uri.scheme(), operation));
+        }
+
+        let outcome = self.admit(call, operation, uri).await;
+        let attempt = Attempt {
+            who: &call.caller,
+            operation: operation.as_str(),
+            uris: uri,
+        };
+        self.inner.audit.record_if_refused(attempt, &outcome);
+        outcome
+    }
+
     /// Runs a call in a task of its own, which goes on if this future is dropped.
     ///
     /// The host waits for the task when it shuts down.

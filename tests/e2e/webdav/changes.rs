@@ -1,6 +1,7 @@
 //! PUT, MKCOL, DELETE, COPY and MOVE.
 
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use super::*;
 
@@ -109,6 +110,38 @@ async fn a_folder_is_not_replaced_by_what_is_in_it() {
         dav.transfer("MOVE", from, to, &[]).await.is(403);
     }
     assert_eq!(daemon.text("a/b"), "kept");
+}
+
+#[tokio::test]
+async fn a_link_does_not_replace_what_it_leads_into() {
+    let daemon = Daemon::start("");
+    daemon.put("a/b", "kept");
+    let dav = Dav::in_site(&daemon);
+
+    for (target, to) in [("a", "/a"), ("a/b", "/a/b"), ("a/b", "/a")] {
+        symlink(daemon.path(target), daemon.path("link")).unwrap();
+        dav.transfer("MOVE", "/link", to, &[]).await.is(403);
+        assert_eq!(daemon.text("a/b"), "kept");
+        fs::remove_file(daemon.path("link")).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn somebody_who_may_not_delete_cannot_replace_a_folder() {
+    let users_file = json!({
+        "roles": { "mover": ["file:read", "file:move"] },
+        "users": [{ "id": "ana", "roles": ["mover"] }],
+    });
+    let daemon = Daemon::with_users(users_file, "");
+    daemon.put("from/new", "");
+    daemon.put("to/old", "");
+    let mut ana = Dav::in_site(&daemon);
+    ana.token = "ana".to_owned();
+
+    let moved = ana.transfer("MOVE", "/from", "/to", &[]).await;
+    moved.is(403).says("file:delete");
+    assert_eq!(names_in(&daemon, ""), ["from", "to"]);
+    assert_eq!(names_in(&daemon, "to"), ["old"]);
 }
 
 #[tokio::test]

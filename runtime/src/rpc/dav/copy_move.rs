@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use alcove_core::resource::{
-    Error, ErrorKind, Kind, NamespacePath, Result, Shape, Transfer, Uri, Verb,
+    Error, ErrorKind, Kind, NamespacePath, Operation, Result, Shape, Transfer, Uri, Verb,
 };
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -169,8 +169,23 @@ impl Dav {
         };
         let left_aside = format!("what was at the destination is left at {aside_path}");
 
+        // The delete comes last, when it would be too late to refuse the request.
+        self.host()
+            .check_permitted(self.call(), Operation::Delete, &plan.destination)
+            .await?;
+
+        let is_source_reachable = async || self.stat(&plan.source, Links::Follow).await.is_ok();
+        let was_source_reachable = is_source_reachable().await;
         self.move_to_new_name(&plan.destination, &aside).await?;
-        if let Err(error) = self.carry_out(plan, /* fail_if_exists */ true).await {
+
+        let outcome = if was_source_reachable && !is_source_reachable().await {
+            Err(Error::denied(
+                "a link leads from the source into the destination, which would be destroyed",
+            ))
+        } else {
+            self.carry_out(plan, /* fail_if_exists */ true).await
+        };
+        if let Err(error) = outcome {
             return match self.move_to_new_name(&aside, &plan.destination).await {
                 Ok(()) => Err(error),
                 Err(_) => Err(error.after_partial_change(left_aside)),
