@@ -253,6 +253,52 @@ async fn a_stream_ends_when_its_grant_is_taken() {
 }
 
 #[tokio::test]
+async fn a_stream_ends_when_its_teams_folder_is_taken() {
+    let team_granting = |to_bo: &str| {
+        json!({
+            "roles": { "homes": ["home:*"] },
+            "teams": [{
+                "id": "web",
+                "folders": { "ana": { "writes": ["docs"] }, "bo": { "writes": [to_bo] } },
+            }],
+            "users": (["ana", "bo"]
+                .map(|id| json!({ "id": id, "roles": ["homes"], "memberships": ["web"] }))),
+        })
+    };
+    let plugins = "plugins = [{ source = 'builtin:home', allow.caller_home = true }]";
+    let daemon = Daemon::with_users(team_granting("docs"), plugins);
+    let made = daemon
+        .request("MKCOL", "/dav/home@web/docs")
+        .bearer_auth("ana");
+    assert_eq!(made.send().await.unwrap().status(), 201);
+    let large = "home://web/docs/large";
+    let stored = daemon
+        .content("PUT", "ana", large)
+        .body(vec![0; UNBUFFERABLE]);
+    assert_eq!(stored.send().await.unwrap().status(), 204);
+
+    let mut anas = daemon
+        .begin_upload("ana", "home://web/docs/a", 1, &[])
+        .await;
+    let mut bos = daemon.begin_upload("bo", "home://web/docs/b", 1, &[]).await;
+    let download = daemon.content("GET", "bo", large).send().await.unwrap();
+    daemon.set_users(team_granting("elsewhere"));
+    let probe = || daemon.content("HEAD", "bo", large).send();
+    eventually("the folder is taken", async || {
+        probe().await.unwrap().status() == 403
+    })
+    .await;
+    // A stream passes the gate again once a second.
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+
+    anas.send(b"a").await;
+    bos.send(b"b").await;
+    assert_eq!(anas.status().await, 204);
+    assert_eq!(bos.status().await, 403);
+    assert!(download.bytes().await.is_err());
+}
+
+#[tokio::test]
 async fn an_upload_that_stalls_is_refused_and_leaves_nothing() {
     let daemon = Daemon::start("limits.stall = '300ms'");
     let token = daemon.token();

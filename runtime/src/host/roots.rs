@@ -141,11 +141,35 @@ impl Host {
         let Some(homes) = self.homes() else {
             return Ok(None);
         };
-        let team = match authority.split_once('@') {
-            Some((name, account)) => format!("{account}/{name}"),
-            None => authority.to_owned(),
+        homes.team_id(caller.id(), &team_at(authority)).await
+    }
+
+    /// Fails if `uri` is in the folder of a team that does not grant the caller `operation` on it.
+    #[cfg(feature = "files-bridge")]
+    pub(super) async fn check_team_grant(
+        &self,
+        caller: &Caller,
+        operation: Operation,
+        uri: &Uri,
+    ) -> Result<()> {
+        let is_teams = uri.scheme() == HOME && !uri.authority().is_empty();
+        let Some(homes) = self.homes().filter(|_| is_teams) else {
+            return Ok(());
         };
-        homes.team_id(caller.id(), &team).await
+        let team = team_at(uri.authority());
+        let names: Vec<_> = uri.segments().map(String::from_utf8_lossy).collect();
+        homes
+            .check_team_grant(caller.id(), &team, operation, &names.join("/"))
+            .await
+    }
+}
+
+/// Returns the team of an authority as Homes name it, so `<account>/<name>` for `<name>@<account>`.
+#[cfg(feature = "files-bridge")]
+fn team_at(authority: &str) -> String {
+    match authority.split_once('@') {
+        Some((name, account)) => format!("{account}/{name}"),
+        None => authority.to_owned(),
     }
 }
 

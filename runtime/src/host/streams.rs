@@ -132,6 +132,11 @@ impl Admission {
         let caller = self.host.current_caller(&self.who).await?;
         let call = Call::new(caller, self.budget.clone());
         self.host.admit(&call, self.operation, &self.uri).await?;
+        // The gate knows only schemes, and a Home asks the team only when a stream is opened.
+        #[cfg(feature = "files-bridge")]
+        self.host
+            .check_team_grant(&call.caller, self.operation, &self.uri)
+            .await?;
         self.checked = Instant::now();
         Ok(())
     }

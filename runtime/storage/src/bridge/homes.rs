@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use alcove_core::resource::{Caller, Error, ErrorKind, Limits, Result, Uri};
+use alcove_core::resource::{Caller, Error, ErrorKind, Limits, Operation, Result, Uri};
 use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::units::Size;
 
@@ -13,6 +13,7 @@ use super::changes::Changes;
 use super::jobs::Jobs;
 use super::objects::{Backend, Depth};
 use super::quota::Quotas;
+use super::team::{TeamAccess, team_allows};
 use super::{HomeAction, ScopedStore, Storage, TeamFolder, Teams, format};
 use crate::access::{Folders, Users};
 
@@ -190,6 +191,26 @@ impl Homes {
             Err(error) if error.is(ErrorKind::Denied) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// Fails unless `person` is granted `operation` on the file at `path` in the folder of `team`.
+    #[doc(hidden)]
+    pub async fn check_team_grant(
+        &self,
+        person: Option<&str>,
+        team: &str,
+        operation: Operation,
+        path: &str,
+    ) -> Result<()> {
+        let access = if operation.changes() {
+            TeamAccess::Write(path)
+        } else {
+            TeamAccess::Read(path)
+        };
+        if !team_allows(&self.look_up_team(person, team).await?, access) {
+            return access.refuse();
+        }
+        Ok(())
     }
 
     /// Tells the embedder, if it supplies the teams, that `path` changed in a team's folder.
