@@ -347,6 +347,26 @@ async fn an_upload_does_not_hold_up_a_shutdown() {
 }
 
 #[tokio::test]
+async fn a_body_that_is_read_whole_does_not_hold_up_a_shutdown() {
+    let mut daemon = Daemon::start("limits.stall = '10min'");
+    let mut sockets = Vec::new();
+    for request in ["POST /v1/files", "PROPPATCH /dav/file/a"] {
+        let head = format!(
+            "{request}?tkn={} HTTP/1.1\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n",
+            daemon.token()
+        );
+        let mut socket = TcpStream::connect(&daemon.address).await.unwrap();
+        socket.write_all(head.as_bytes()).await.unwrap();
+        let mut status_line = [0; 12];
+        socket.read_exact(&mut status_line).await.unwrap();
+        assert_eq!(&status_line, b"HTTP/1.1 100", "{request}");
+        sockets.push(socket);
+    }
+
+    assert!(daemon.stop().await.success());
+}
+
+#[tokio::test]
 async fn one_persons_streams_leave_room_for_anothers() {
     let config = "limits = { in_flight = '4MiB', message = '1MiB', resource = '512KiB' }";
     let daemon = Daemon::with_users(people_with(&["file:get"]), config);

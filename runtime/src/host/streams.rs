@@ -73,13 +73,17 @@ impl Host {
         Ok(upload)
     }
 
+    /// Waits for what a client is still sending, and fails once a shutdown has begun. A shutdown
+    /// waits for the calls under way, so a slow client could otherwise hold it up for ever.
+    pub(crate) async fn unless_stopping<T>(&self, receiving: impl Future<Output = T>) -> Result<T> {
+        let received = self.stopping().run_until_cancelled(receiving).await;
+        received.ok_or_else(|| Error::busy("the host is stopping, so nothing was written"))
+    }
+
     fn until_shutdown(&self, body: ByteStream) -> ByteStream {
-        let state = (body, self.stopping().clone());
-        stream::try_unfold(state, |(mut body, stopping)| async move {
-            let Some(next) = stopping.run_until_cancelled(body.try_next()).await else {
-                return Err(Error::busy("the host is stopping, so nothing was written"));
-            };
-            Ok(next?.map(|chunk| (chunk, (body, stopping))))
+        stream::try_unfold((body, self.clone()), |(mut body, host)| async move {
+            let next = host.unless_stopping(body.try_next()).await?;
+            Ok(next?.map(|chunk| (chunk, (body, host))))
         })
         .boxed()
     }

@@ -38,10 +38,11 @@ async fn respond(server: &Server, request: Request) -> Result<Reserved<Vec<u8>>>
     host.require_homes()?;
 
     let call = Call::new(caller, host.budget_for(&who));
+    let receiving = receive(body, &call.budget, host.limits());
     let Reserved {
         value: json,
         reservation: _reservation,
-    } = receive(body, &call.budget, host.limits()).await?;
+    } = host.unless_stopping(receiving).await??;
     let request = blocking(move || HomeRequest::parse(&json)).await?;
     Ok(host.perform_on_home(&call, request).await?.json)
 }

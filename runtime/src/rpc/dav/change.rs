@@ -108,7 +108,7 @@ impl Dav {
 
     /// RFC 4918, section 8.4, has a body refused that would otherwise be ignored.
     pub(super) async fn require_no_body(&self, body: Body) -> DavResult<()> {
-        let body = xml::receive(body, xml::MAX_BODY, self.host().limits()).await?;
+        let body = xml::receive(body, xml::MAX_BODY, self.host()).await?;
         if body.is_empty() {
             return Ok(());
         }

@@ -29,7 +29,7 @@ const MAX_REPORTED_LOCKS: usize = 16;
 impl Dav {
     pub(super) async fn lock(self: &Arc<Self>, body: Body) -> DavResult<Response> {
         // The library parses the body on the runtime, and with no bounds of its own.
-        let body = xml::receive(body, xml::MAX_INLINE_BODY, self.host().limits()).await?;
+        let body = xml::receive(body, xml::MAX_INLINE_BODY, self.host()).await?;
         let uri = self.uri_to_lock()?;
         self.check_may_write(&uri).await?;
 

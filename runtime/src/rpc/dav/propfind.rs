@@ -32,7 +32,7 @@ const PIECE_CAPACITY: usize = PIECE_BYTES + 4096;
 impl Dav {
     pub(super) async fn propfind(self: Arc<Self>, body: Body) -> DavResult<Response> {
         let depth = self.depth()?;
-        let body = xml::receive(body, xml::MAX_BODY, self.host().limits()).await?;
+        let body = xml::receive(body, xml::MAX_BODY, self.host()).await?;
         let selection = if body.is_empty() {
             Selection::usual()
         } else {

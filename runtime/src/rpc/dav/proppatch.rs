@@ -31,7 +31,7 @@ struct Patch {
 
 impl Dav {
     pub(super) async fn proppatch(self: &Arc<Self>, body: Body) -> DavResult<Response> {
-        let body = xml::receive(body, xml::MAX_BODY, self.host().limits()).await?;
+        let body = xml::receive(body, xml::MAX_BODY, self.host()).await?;
         let update = xml::parse(body, "propertyupdate").await?;
         let Some(uri) = self.uri_at(&self.path)? else {
             return Err(Refusal::forbidden("the top has no property to set"));

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use alcove_core::resource::{Error, Limits};
+use alcove_core::resource::Error;
 use alcove_core::sync::blocking;
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderName, StatusCode, header};
@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use xmltree::{Element, XMLNode};
 
 use super::refusal::{DavResult, Refusal};
+use crate::host::Host;
 
 /// The namespace of WebDAV's own elements, which our answers give the prefix `D`.
 pub(super) const DAV: &str = "DAV:";
@@ -42,9 +43,10 @@ const MAX_ELEMENTS: usize = 128;
 const MAX_PROPERTY_NAME: usize = 256;
 
 /// Reads a whole body of up to `max_bytes`.
-pub(super) async fn receive(body: Body, max_bytes: usize, limits: &Limits) -> DavResult<Bytes> {
-    let stall = limits.stall;
-    match timeout(stall.0, Limited::new(body, max_bytes).collect()).await {
+pub(super) async fn receive(body: Body, max_bytes: usize, host: &Host) -> DavResult<Bytes> {
+    let stall = host.limits().stall;
+    let receiving = timeout(stall.0, Limited::new(body, max_bytes).collect());
+    match host.unless_stopping(receiving).await? {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::new(
             StatusCode::PAYLOAD_TOO_LARGE,
