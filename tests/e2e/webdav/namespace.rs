@@ -135,6 +135,29 @@ async fn urls_have_the_prefix_that_an_embedder_nests_the_router_under() {
 }
 
 #[tokio::test]
+async fn urls_have_the_prefix_that_a_proxy_has_taken_off() {
+    let daemon = serve_team("");
+    let ana = Dav::person(&daemon, "ana");
+    ana.put("/home/a", "").await.is(201);
+    let token = ana.lock("/home/a").await;
+
+    let condition = format!("<https://files.example/alcove/dav/home/a> ({token})");
+    let proxied = [
+        ("Host", "files.example"),
+        ("X-Forwarded-Prefix", "/alcove/"),
+    ];
+    let of_move = [
+        ("Destination", "https://files.example/alcove/dav/home/b"),
+        ("If", &condition),
+    ];
+    let headers = [proxied, of_move].concat();
+    ana.send("MOVE", "/home/a", &headers, "").await.is(201);
+
+    let found = ana.send("PROPFIND", "/home/b", &proxied, "").await;
+    assert_eq!(found.is(207).texts("href"), ["/alcove/dav/home/b"]);
+}
+
+#[tokio::test]
 async fn the_index_page_shows_names_as_text_and_runs_nothing() {
     let daemon = Daemon::start("");
     daemon.put("<script>\".txt", "");

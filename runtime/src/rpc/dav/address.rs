@@ -2,24 +2,29 @@
 
 use alcove_core::resource::{Error, NamespacePath, Result, Uri};
 use axum::extract::{FromRequestParts, NestedPath, RawPathParams};
-use axum::http::header;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
+use axum::http::{HeaderName, header};
 use percent_encoding::percent_decode_str;
 
 use super::Dav;
 use super::refusal::{DavResult, Refusal};
+use crate::rpc::credentials::header_text;
 
 /// Where the top is, below wherever the host's router is.
 pub(super) const ROUTE: &str = "/dav";
 
-/// Returns the path of the top as the client sees it, which has the prefix that an embedder has
-/// nested the router under.
+/// The header in which a reverse proxy names what it has taken off the start of the path.
+const FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
+
+/// Returns the path of the top as the client sees it. That has the prefix that a proxy has taken
+/// off, and then the one that an embedder has nested the router under.
 pub(super) async fn base_of(head: &mut Parts) -> Result<String> {
-    let Some(nested) = head.extensions.get::<NestedPath>() else {
-        return Ok(ROUTE.to_owned());
-    };
-    let mut base = format!("{}{ROUTE}", nested.as_str().trim_end_matches('/'));
+    // It is parsed and spelt out again, so that it can only be a path on this server.
+    let forwarded = NamespacePath::parse(header_text(head, &FORWARDED_PREFIX))?;
+    let nested = head.extensions.get::<NestedPath>();
+    let nested = nested.map_or("", |nested| nested.as_str().trim_end_matches('/'));
+    let mut base = format!("{forwarded}{nested}{ROUTE}");
 
     // Axum gives the prefix as it was declared, so a capture has to be filled in.
     if base.contains('{') {
