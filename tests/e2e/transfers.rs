@@ -181,6 +181,28 @@ async fn content_never_runs_as_our_origin() {
 }
 
 #[tokio::test]
+async fn another_origin_cannot_tell_a_missing_file_from_one_that_is_there() {
+    let daemon = Daemon::start("");
+    for uri in [daemon.put("there", ""), daemon.uri("missing")] {
+        for path in [content_path(&uri), uri.replace("file://", "/dav/file")] {
+            let request = daemon.request("GET", &path).bearer_auth(daemon.token());
+            let response = request.send().await.unwrap();
+            let policy = header(&response, "cross-origin-resource-policy");
+            assert_eq!(policy, "same-origin", "{path}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_stranger_is_asked_for_a_bearer_token() {
+    let daemon = Daemon::start("");
+    let request = daemon.content("GET", "wrong", &daemon.uri("a"));
+    let response = request.send().await.unwrap();
+    assert_eq!(response.status(), 401);
+    assert_eq!(header(&response, "www-authenticate"), "Bearer");
+}
+
+#[tokio::test]
 async fn with_no_token_no_web_page_gets_in() {
     let daemon = Site::new().serve(&["--without-connection-token"]);
     let path = content_path(&daemon.put("a", "secret"));

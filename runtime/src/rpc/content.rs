@@ -5,14 +5,14 @@ use std::sync::Arc;
 use alcove_core::resource::{Error, Result, Uri};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, HeaderValue, Method};
-use axum::response::Response;
+use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use percent_encoding::percent_decode_str;
 
 use super::Server;
 use super::http::json_error;
 use super::transfer::status::Refusal;
-use super::transfer::{download, upload};
+use super::transfer::{SAME_ORIGIN_ONLY, download, upload};
 use crate::host::Host;
 
 /// Every answer has this header, so that a client can tell it from that of a proxy in between.
@@ -21,11 +21,20 @@ const MARKER: HeaderName = HeaderName::from_static("alcove-content");
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
     let mut response = match respond(&server, request).await {
         Ok(response) => response,
-        Err(refusal) => json_error(refusal.status, &refusal.error),
+        Err(refusal) => refusal_response(&refusal),
     };
     let headers = response.headers_mut();
     headers.insert(MARKER, HeaderValue::from_static("1"));
     response
+}
+
+fn refusal_response(refusal: &Refusal) -> Response {
+    let challenge = match refusal.status {
+        StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+        _ => None,
+    };
+    let json = json_error(refusal.status, &refusal.error);
+    ([SAME_ORIGIN_ONLY], challenge, json).into_response()
 }
 
 async fn respond(server: &Server, request: Request) -> Result<Response, Refusal> {

@@ -22,7 +22,8 @@ async fn a_put_says_whether_it_created_and_needs_its_folder() {
     dav.put("/a", "one").await.is(201);
     dav.put("/a", "two").await.is(204);
     dav.put("/missing/a", "").await.is(409);
-    dav.put("/", "").await.is(405).says("is a folder");
+    dav.put("", "").await.is(405).says("is a folder");
+    dav.put("/a/", "lost").await.is(405).says("is a folder");
     assert_eq!(daemon.text("a"), "two");
 }
 

@@ -21,13 +21,18 @@ use crate::rpc::transfer::{entity_tag, upload};
 impl Dav {
     pub(super) async fn put(self: &Arc<Self>, body: Body) -> DavResult<Response> {
         let uri = self.uri_to_change(&self.path)?;
+        let onto_folder = || {
+            let message = format!("{}/ is a folder's URL, and a PUT is of a file", self.path);
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message)
+        };
+        if self.head.uri.path().ends_with('/') {
+            return Err(onto_folder());
+        }
+
         // This only picks the status and the locks. Somebody who may not look may still write.
         let found = self.find(&uri, Links::Keep).await;
         let (effect, status) = match &found {
-            Ok(Some(found)) if found.kind == Kind::Directory => {
-                let message = format!("{} is a folder", self.path);
-                return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message));
-            }
+            Ok(Some(found)) if found.kind == Kind::Directory => return Err(onto_folder()),
             Ok(Some(_)) => (Effect::Alter, StatusCode::NO_CONTENT),
             Ok(None) => (Effect::AddOrRemove, StatusCode::CREATED),
             Err(_) => (Effect::AddOrRemove, StatusCode::NO_CONTENT),

@@ -12,6 +12,7 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 use super::Dav;
 use super::refusal::DavResult;
 use super::xml::{escaped, push};
+use crate::rpc::transfer::SAME_ORIGIN_ONLY;
 
 /// The most entries on one page. A link leads to the next.
 const PAGE_ENTRIES: usize = 1000;
@@ -25,10 +26,7 @@ const HEADERS: [(HeaderName, &str); 6] = [
          frame-ancestors 'none'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (
-        HeaderName::from_static("cross-origin-resource-policy"),
-        "same-origin",
-    ),
+    SAME_ORIGIN_ONLY,
     (header::REFERRER_POLICY, "no-referrer"),
     (header::CACHE_CONTROL, "private, no-cache"),
 ];

@@ -6,7 +6,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 use super::{METHODS, xml};
-use crate::rpc::transfer::status;
+use crate::rpc::transfer::{SAME_ORIGIN_ONLY, status};
 
 pub(super) type DavResult<T> = Result<T, Refusal>;
 
@@ -102,6 +102,6 @@ impl IntoResponse for Refusal {
             StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, METHODS),
             _ => {}
         }
-        response
+        ([SAME_ORIGIN_ONLY], response).into_response()
     }
 }

@@ -14,7 +14,7 @@ use headers::{ContentLength, ContentRange, HeaderMapExt};
 
 use super::conditions::{Validators, precondition_failed};
 use super::status::Refusal;
-use super::{EXECUTABLE, MODIFIED_MS, Requester};
+use super::{EXECUTABLE, MODIFIED_MS, Requester, SAME_ORIGIN_ONLY};
 
 /// The headers that keep what a user or a provider wrote from acting as our origin, and keep other
 /// origins and shared caches from reading it.
@@ -24,10 +24,7 @@ const CONFINEMENT: [(HeaderName, &str); 5] = [
         "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src 'self'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    (
-        HeaderName::from_static("cross-origin-resource-policy"),
-        "same-origin",
-    ),
+    SAME_ORIGIN_ONLY,
     (header::REFERRER_POLICY, "no-referrer"),
     (header::CACHE_CONTROL, "private, no-cache"),
 ];
@@ -59,7 +56,7 @@ struct Opened {
 
 /// Answers `request` with the resource at `uri`.
 ///
-/// A directory is refused as a read of it is, with the reason `IsDirectory` where its store can tell.
+/// A directory is not found, with the reason `IsDirectory` where its store can tell.
 pub(in crate::rpc) async fn respond(
     requester: &Requester,
     uri: &Uri,

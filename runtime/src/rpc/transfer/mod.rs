@@ -23,6 +23,13 @@ const MODIFIED_MS: HeaderName = HeaderName::from_static("alcove-modified-ms");
 /// Whether a file is marked as a program, as `true` or `false`.
 const EXECUTABLE: HeaderName = HeaderName::from_static("alcove-executable");
 
+/// The header that keeps an answer from the pages of other origins, to which a browser lends its
+/// user's password. A refusal needs it too, or a page could tell which files exist.
+pub(super) const SAME_ORIGIN_ONLY: (HeaderName, &str) = (
+    HeaderName::from_static("cross-origin-resource-policy"),
+    "same-origin",
+);
+
 /// The first second of the year 10000, for which HTTP has no date.
 const END_OF_HTTP_DATES: u64 = 253_402_300_800;
 
