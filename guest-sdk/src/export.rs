@@ -14,7 +14,7 @@
 /// ```
 ///
 /// The build fails if the list lacks `Read`, or names a trait that the type does not implement.
-/// A trait of [`streaming`](crate::streaming) is listed by its bare name, beside the trait that it
+/// A trait of [`crate::streaming`] is listed by its bare name, beside the trait that it
 /// extends. Each instance creates its provider with `Default`, at its first call.
 ///
 /// The declaration follows the `;`. Its parts are optional, and come in this order:
@@ -94,7 +94,9 @@ macro_rules! export {
         $crate::export!(@link streaming::ListPage, page_lister export_page_lister $type)
     };
     (@operation SetAttributes $type:ident) => {
-        $crate::export!(@link streaming::SetAttributes, attribute_keeper export_attribute_keeper $type)
+        $crate::export!(
+            @link streaming::SetAttributes, attribute_keeper export_attribute_keeper $type
+        )
     };
     (@operation ReportSpace $type:ident) => {
         $crate::export!(@link streaming::ReportSpace, space_reporter export_space_reporter $type)
@@ -103,7 +105,8 @@ macro_rules! export {
         compile_error!(concat!(
             stringify!($other),
             " is none of Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, \
-             Authorize, Watch, ReadRange, WriteStream, ListPage, SetAttributes and ReportSpace"
+             Authorize, Watch, ReadRange, WriteStream, ListPage, SetAttributes \
+             and ReportSpace"
         ))
     };
 

@@ -1,6 +1,6 @@
 //! Files of any size, and what goes with them: ranges, uploads, pages, attributes and space.
 //!
-//! Each trait here is optional, and is listed in [`export!`](crate::export) as the others are.
+//! Each trait here is optional, and is listed in [`export!`](crate::export!) as the others are.
 //!
 //! | Trait | Gives | Without it, the host |
 //! |---|---|---|
