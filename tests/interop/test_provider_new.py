@@ -46,7 +46,7 @@ def assert_keeps_notes(served, scheme):
 def test_cargo_builds_the_scaffold_and_it_serves(rust, daemon):
     folder, printed = rust
     assert "test result: ok. 1 passed" in printed
-    assert "my-notes: 11 passed, 0 failed" in printed
+    assert "my-notes: 19 passed, 0 failed" in printed
     found = inspect(folder / COMPONENT)
     assert (found["schemes"], found["asks"]) == (["my-notes"], ["home"])
     assert set(found["operations"]) == {"get", "list", "resolve", "put", "watch"}
@@ -72,7 +72,7 @@ def test_cargo_component_builds_the_same_scaffold(rust, daemon):
     component = folder / COMPONENT.replace("wasip2", "wasip1")
     assert inspect(component)["size"] < 200_000
     outcomes = check(component)
-    assert not outcomes["fail"] and len(outcomes["pass"]) == 11
+    assert not outcomes["fail"] and len(outcomes["pass"]) == 19
     config = (folder / "alcove.toml").read_text().replace(COMPONENT, str(component))
     assert_keeps_notes(daemon(config).start(), "my-notes")
 
@@ -99,7 +99,7 @@ def test_a_rebuild_takes_over_and_its_panic_explains_itself(rust, daemon, tmp_pa
 
 def test_componentize_py_builds_the_python_scaffold(tmp_path, daemon):
     folder = scaffold(tmp_path, "py-notes", "--lang", "python")
-    assert "py-notes: 10 passed, 0 failed" in follow_readme_patiently(folder)
+    assert "py-notes: 18 passed, 0 failed" in follow_readme_patiently(folder)
     assert inspect(folder / "py-notes.wasm")["asks"] == ["home"]
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "py-notes")
 
@@ -107,7 +107,7 @@ def test_componentize_py_builds_the_python_scaffold(tmp_path, daemon):
 def test_jco_builds_the_javascript_scaffold(tmp_path, daemon):
     folder = scaffold(tmp_path, "js-notes", "--lang", "js")
     (folder / "node_modules").symlink_to(AUTHORING / "node_modules")
-    assert "js-notes: 10 passed, 0 failed" in follow_readme_patiently(folder)
+    assert "js-notes: 18 passed, 0 failed" in follow_readme_patiently(folder)
     assert inspect(folder / "js-notes.wasm")["asks"] == ["home"]
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "js-notes")
 
