@@ -45,7 +45,11 @@ def test_a_guest_of_the_frozen_abi_passes_every_case(frozen):
     assert inspect(frozen)["abi"] == "0.1.0"
     outcomes = check(frozen)
     assert not outcomes["fail"]
-    assert list(outcomes["skipped"]) == ["each_sample_is_read"]
+    assert set(outcomes["skipped"]) == {
+        "each_sample_is_read",
+        "each_sample_is_read_in_ranges",
+        "attributes_are_set_without_a_write",
+    }
 
 
 def test_a_guest_of_the_frozen_abi_reaches_the_host(frozen, daemon):
