@@ -213,7 +213,7 @@ impl SchemeCall<'_> {
         returned.accepted()?.finish().await
     }
 
-    /// Tells the guest to drop a draft. The caller gets the error that led here, whatever this does.
+    /// Tells the guest to drop a draft. Whatever that gives, the caller gets the earlier error.
     async fn abort(self, draft: Draft) {
         let Draft { id, pool } = draft;
         // The upload may have failed because the caller's line is long.
