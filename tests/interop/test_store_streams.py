@@ -2,6 +2,7 @@
 
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from http.client import IncompleteRead
 
@@ -132,18 +133,16 @@ def test_a_download_that_gets_no_further_is_given_up(homes, gcs, mock_gcs):
     assert len(file_requests(mock_gcs, "GET")) == 4
 
 
-def test_a_reader_that_waits_holds_up_no_writer(homes, store):
-    # The daemon must not get out of it by hanging up on the reader.
-    daemon = homes(store, limits='stall = "10m"').start()
-    content, data = Content(daemon), random.Random(2).randbytes(8 * PART)
+def test_a_slow_reader_holds_up_no_writer(homes, store):
+    content, data = Content(homes(store).start()), random.Random(2).randbytes(8 * PART)
     content.put(URI, data)
-    with content.begin_get(URI) as download:
-        start = download.read(BLOCK)
-        assert content.put(URI, b"new").status == 204
-        try:
-            assert start + download.read() == data
-        except IncompleteRead as cut:
-            assert data.startswith(start + cut.partial)
+    with ThreadPoolExecutor(1) as pool, content.begin_get(URI) as download:
+        write = pool.submit(content.put, URI, b"new")
+        # The reader keeps reading, since MinIO hangs up by itself on one that stops.
+        while not wait([write], timeout=0.2).done:
+            assert download.length > len(data) / 2, "the write is waiting for the download to end"
+            download.read(BLOCK)
+        assert write.result().status == 204
 
 
 def test_a_reader_that_waits_for_a_write_of_the_same_bytes_gets_the_rest_from_minio(homes, s3):
