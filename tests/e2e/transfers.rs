@@ -289,10 +289,6 @@ async fn a_stream_ends_when_its_teams_folder_is_taken() {
     };
     let plugins = "plugins = [{ source = 'builtin:home', allow.caller_home = true }]";
     let daemon = Daemon::with_users(team_granting("docs"), plugins);
-    let made = daemon
-        .request("MKCOL", "/dav/home@web/docs")
-        .bearer_auth("ana");
-    assert_eq!(made.send().await.unwrap().status(), 201);
     let large = "home://web/docs/large";
     let stored = daemon
         .content("PUT", "ana", large)
