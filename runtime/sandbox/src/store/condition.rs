@@ -24,7 +24,7 @@ impl SchemeCall<'_> {
         let is_left_to_guest = self.grants().services.leaves_conditions_to_guest;
         if !has_condition(write) {
             Ok(Condition::Any)
-        } else if is_left_to_guest && let Some(condition) = single_condition(write) {
+        } else if is_left_to_guest && let Ok(condition) = write.single_condition() {
             Ok(condition)
         } else {
             self.check_conditions(uri, write).await
@@ -56,14 +56,4 @@ impl SchemeCall<'_> {
 
 pub(super) fn has_condition(write: &Write) -> bool {
     write.create_only || write.if_match.is_some()
-}
-
-/// Returns what `write` asks for as one condition, or `None` if it has two.
-pub(super) fn single_condition(write: &Write) -> Option<Condition> {
-    match (&write.if_match, write.create_only) {
-        (None, false) => Some(Condition::Any),
-        (None, true) => Some(Condition::Absent),
-        (Some(etag), false) => Some(Condition::Matches(etag.clone())),
-        (Some(_), true) => None,
-    }
 }

@@ -7,7 +7,6 @@ use alcove_core::units::Size;
 use tokio::time::timeout;
 
 use super::call::SchemeCall;
-use super::condition::single_condition;
 use crate::abi::{borrow_caller, streams};
 use crate::pool::export_call;
 
@@ -51,9 +50,7 @@ impl SchemeCall<'_> {
     /// Writes to the scheme's root, which makes a new resource. The condition is about that one, so
     /// only the guest can check it.
     async fn write_root(self, root: &Uri, mut write: Write) -> Result<()> {
-        let Some(condition) = single_condition(&write) else {
-            return Err(Error::invalid("createOnly and ifMatch exclude each other"));
-        };
+        let condition = write.single_condition()?;
         if !write.attributes.is_empty() {
             return Err(Error::invalid(format!(
                 "a write to {root} takes no attributes: set them on what it makes"
