@@ -211,3 +211,23 @@ async fn records_are_uploaded_under_their_manifest_and_listed_with_details() {
     assert!(page.entries[0].etag.is_some());
     assert_eq!(page.entries[0].etag, reader.metadata().etag);
 }
+
+#[tokio::test]
+async fn a_listing_that_the_guest_opens_has_details_only_where_it_opens_a_resolve() {
+    let users = json!({
+        "roles": { "lister": ["gateway:list"], "nothing": [] },
+        "users": [{ "id": "ana", "roles": ["lister"] }, { "id": "bo", "roles": ["nothing"] }],
+    });
+    let config = format!("plugins = ['{}']", guest("gateway").display());
+    let daemon = Daemon::with_users(users, &config);
+
+    for (person, private_size) in [("ana", json!(5)), ("bo", Value::Null)] {
+        let client = daemon.person(person).await;
+        let params = json!({ "uri": "gateway:///", "_meta": { "alcove.page": {} } });
+        let page = client.call("resourceList", params).await.unwrap();
+
+        assert_eq!(page["entries"][0]["name"], "private");
+        assert_eq!(page["entries"][0]["size"], private_size, "{person}");
+        assert_eq!(page["entries"][1]["size"], 5, "{person}");
+    }
+}

@@ -121,6 +121,9 @@ impl SchemeCall<'_> {
         if self.scheme.description().shape == Shape::Records {
             uri.promote_first_segment();
         }
+        if !self.may_see_details(&uri).await {
+            return entry;
+        }
 
         let follow_links = false;
         let mut found = self.resolve(&uri, follow_links).await;
@@ -138,6 +141,16 @@ impl SchemeCall<'_> {
             entry.executable = found.executable;
         }
         entry
+    }
+
+    /// A grant to list covers the details. A guest that opens its listing to someone with no grant
+    /// has opened only the names, so it is asked about each entry too.
+    async fn may_see_details(self, uri: &Uri) -> bool {
+        let caller = &self.call.caller;
+        let is_granted = |operation: Operation| caller.can(uri.scheme(), operation.as_str());
+        is_granted(Operation::List)
+            || is_granted(Operation::Resolve)
+            || self.authorize(uri, Operation::Resolve).await
     }
 }
 
