@@ -3,8 +3,10 @@
 //! Most tests use the guest in `tests/guests/rogue/streams`, which says what its URIs do. They run
 //! the host in this process, since only a `Session` shows why a stream broke off.
 
+mod aborts;
 mod fallbacks;
 mod fetch;
+mod gateway;
 mod pages;
 mod reads;
 mod writes;

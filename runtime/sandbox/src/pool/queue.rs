@@ -8,7 +8,7 @@
 //! [`Queue::admit_change`], then takes them, and then goes to the front of the line.
 
 use alcove_core::resource::{Error, Result};
-use alcove_core::sync::{FairPermit, FairSemaphore};
+use alcove_core::sync::{FairPermit, FairSemaphore, Priority};
 use alcove_core::units::TimeSpan;
 use tokio::time::timeout;
 
@@ -88,7 +88,10 @@ impl Queue {
         }
 
         let name = &self.name;
-        if semaphore.waiting(person) >= self.max_waiting {
+        // A call with a high priority ends work that has begun, so there is at most one for each
+        // change or upload under way.
+        let is_new_work = context.priority == Priority::Normal;
+        if is_new_work && semaphore.waiting(person) >= self.max_waiting {
             return Err(Error::busy(format!(
                 "the {name}: provider has {} calls waiting (limits.waiting)",
                 self.max_waiting
@@ -119,7 +122,6 @@ mod tests {
     use std::sync::Arc;
 
     use alcove_core::resource::{Caller, Identity, Reason};
-    use alcove_core::sync::Priority;
     use futures_util::future::BoxFuture;
     use futures_util::{FutureExt, poll};
     use tokio::time::Instant;
