@@ -87,17 +87,21 @@ fn a_recursive_listing_has_each_path_and_follows_no_link() {
     assert_eq!(listing, "d/\nd/e/\nd/e/f\nd/round/\na\nB\n");
 }
 
-#[test]
-fn a_long_listing_has_what_a_resolve_tells() {
-    let daemon = Daemon::start("");
+#[tokio::test]
+async fn a_long_listing_has_what_a_resolve_tells() {
+    let daemon = Daemon::start("plugins = ['builtin:mem']");
     daemon.put("f", "12345");
-    let json = |line| serde_json::from_str::<Value>(&daemon.run(line)).unwrap();
+    let request = daemon.content("PUT", &daemon.token(), "mem:///f");
+    let request = request.header("content-type", "text/csv").body("12345");
+    assert_eq!(request.send().await.unwrap().status(), 204);
+    let json = |line: String| serde_json::from_str::<Value>(&daemon.run(&line)).unwrap();
 
-    let listing = json("alcovectl ls -l --json");
+    for folder in ["./", "mem:///"] {
+        let listing = json(format!("alcovectl ls -l --json {folder}"));
 
-    let metadata = json("alcovectl stat --json f");
-    for field in ["uri", "type", "size", "mtime", "etag"] {
-        assert_eq!(listing[0][field], metadata[field], "{field}");
+        let mut expected = json(format!("alcovectl stat --json {folder}f"));
+        expected["name"] = json!("f");
+        assert_eq!(listing, json!([expected]));
     }
 }
 

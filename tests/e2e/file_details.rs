@@ -88,7 +88,7 @@ async fn an_entry_says_what_a_resolve_says() {
 
     let resolved = client.resolve(&program).await.unwrap();
     assert_eq!(resolved["_meta"]["alcove.executable"], true);
-    let expected = json!({
+    let mut expected = json!({
         "name": "program",
         "type": "file",
         "size": 5,
@@ -96,6 +96,11 @@ async fn an_entry_says_what_a_resolve_says() {
         "etag": resolved["etag"],
         "executable": true,
     });
+    // Not every filesystem keeps the time of a file's creation.
+    if let Ok(created) = fs::metadata(daemon.path("d/program")).unwrap().created() {
+        let since_epoch = created.duration_since(std::time::UNIX_EPOCH).unwrap();
+        expected["createdMs"] = json!(since_epoch.as_millis());
+    }
     assert_eq!(entries["program"], expected);
     let as_link = json!({ "name": "link", "link": true });
     assert_eq!(entries["link"], merged(expected, as_link));

@@ -93,9 +93,11 @@ impl<E: Export<Provider: ListPage>> page_lister::Guest for E {
             provider.list_page(&caller, &uri.into(), cursor.as_deref(), limit as usize)
         })?;
 
-        let entries = page.entries.into_iter().map(|entry| streams::Entry {
+        let entries = page.entries.into_iter().map(|mut entry| streams::Entry {
             name: entry.name,
             kind: entry.metadata.kind.into(),
+            created_ms: entry.metadata.created.map(unix_millis),
+            content_type: entry.metadata.content_type.take(),
             details: details_of(entry.metadata),
         });
         Ok(streams::Page {

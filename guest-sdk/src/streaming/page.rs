@@ -36,8 +36,7 @@ impl Page {
 pub struct PageEntry {
     /// The name within the directory. It is not percent-encoded.
     pub name: String,
-    /// What a resolve would say. The host uses its kind, size, modification time, etag and
-    /// executable bit.
+    /// What a resolve would say. The host uses all of it but the canonical URI.
     pub metadata: Metadata,
 }
 

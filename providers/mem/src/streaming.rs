@@ -65,6 +65,10 @@ impl WriteStream for Mem {
     }
 }
 
+/// The most characters of a media type in a page. Writers can make one as long as they like, and
+/// the host would cut it short anyway.
+const MAX_LISTED_TYPE_CHARS: usize = 1024;
+
 impl ListPage for Mem {
     fn list_page(
         &mut self,
@@ -76,8 +80,8 @@ impl ListPage for Mem {
         let children = self.tree.children(&path_of(uri)?, cursor)?;
         let entries = children.map(|(name, node)| {
             let mut metadata = node.metadata();
-            // A page has no use for media types, which writers can make as long as they like.
-            metadata.content_type = None;
+            let cut = |label: String| label.chars().take(MAX_LISTED_TYPE_CHARS).collect();
+            metadata.content_type = metadata.content_type.map(cut);
             PageEntry::new(name, metadata)
         });
         Ok(Page::take(entries, limit))

@@ -121,6 +121,10 @@ struct WireEntry<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     modified_ms: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    created_ms: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     etag: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     executable: bool,
@@ -135,6 +139,8 @@ impl<'a> From<&'a DetailedEntry> for WireEntry<'a> {
             r#type: entry.kind.as_str(),
             size: entry.size,
             modified_ms: entry.modified.map(to_unix_millis),
+            created_ms: entry.created.map(to_unix_millis),
+            content_type: entry.content_type.as_deref(),
             etag: entry.etag.as_deref(),
             executable: entry.executable,
             link: entry.is_link,

@@ -92,6 +92,8 @@ pub fn list_page(
             name,
             kind,
             details,
+            created_ms: None,
+            content_type: None,
         });
     }
     Ok(Page { entries, next })

@@ -150,10 +150,13 @@ fn page_row(parent: &str, entry: DetailedEntry, args: &ListArgs) -> Row {
     if let Some(size) = entry.size {
         row.details["size"] = size.into();
     }
-    if let Some(millis) = entry.modified.map(to_unix_millis)
-        && let Ok(time) = Timestamp::from_millisecond(millis)
-    {
-        row.details["mtime"] = format!("{time:.3}").into();
+    for (key, time) in [("mtime", entry.modified), ("ctime", entry.created)] {
+        if let Some(Ok(time)) = time.map(to_unix_millis).map(Timestamp::from_millisecond) {
+            row.details[key] = format!("{time:.3}").into();
+        }
+    }
+    if let Some(content_type) = entry.content_type {
+        row.details["contentType"] = content_type.into();
     }
     if let Some(etag) = entry.etag {
         row.details["etag"] = etag.into();

@@ -127,6 +127,8 @@ fn parse_entry(entry: &Value) -> DetailedEntry {
     parsed.is_link = entry["link"] == true;
     parsed.size = entry["size"].as_u64();
     parsed.modified = entry["modifiedMs"].as_i64().and_then(from_unix_millis);
+    parsed.created = entry["createdMs"].as_i64().and_then(from_unix_millis);
+    parsed.content_type = entry["contentType"].as_str().map(str::to_owned);
     parsed.etag = entry["etag"].as_str().map(str::to_owned);
     parsed.executable = entry["executable"] == true;
     parsed

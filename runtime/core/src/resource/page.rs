@@ -10,8 +10,8 @@ pub const MAX_PAGE_ENTRIES: usize = 4096;
 /// The longest cursor, in bytes. It has room for a name, or for a bucket's own token.
 pub const MAX_CURSOR: usize = 8 * 1024;
 
-/// The bytes that an entry's details are taken to cost, besides its etag.
-const DETAILS_OVERHEAD: usize = 160;
+/// The bytes that an entry's details are taken to cost, besides its etag and its media type.
+const DETAILS_OVERHEAD: usize = 240;
 
 /// Which page of a directory to list.
 #[derive(Clone, Debug)]
@@ -67,6 +67,10 @@ pub struct DetailedEntry {
     pub size: Option<u64>,
     /// When its content last changed.
     pub modified: Option<SystemTime>,
+    /// When it was made.
+    pub created: Option<SystemTime>,
+    /// Its media type.
+    pub content_type: Option<String>,
     /// Its version.
     pub etag: Option<String>,
     /// Whether it is a file that is marked as a program.
@@ -83,6 +87,8 @@ impl DetailedEntry {
             is_link: false,
             size: None,
             modified: None,
+            created: None,
+            content_type: None,
             etag: None,
             executable: false,
         }
@@ -92,7 +98,8 @@ impl DetailedEntry {
     #[doc(hidden)]
     pub fn weight(&self) -> usize {
         let etag_length = self.etag.as_ref().map_or(0, String::len);
-        2 * (self.name.len() + etag_length) + DETAILS_OVERHEAD
+        let type_length = self.content_type.as_ref().map_or(0, String::len);
+        2 * (self.name.len() + etag_length + type_length) + DETAILS_OVERHEAD
     }
 }
 

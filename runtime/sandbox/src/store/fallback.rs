@@ -137,6 +137,8 @@ impl SchemeCall<'_> {
             entry.kind = found.kind;
             entry.size = found.size;
             entry.modified = found.modified;
+            entry.created = found.created;
+            entry.content_type = found.content_type;
             entry.etag = found.etag;
             entry.executable = found.executable;
         }

@@ -46,6 +46,8 @@ impl SchemeCall<'_> {
         entry.is_link = given.kind == types::Kind::Symlink;
         entry.size = lift_size(given.details.size);
         entry.modified = given.details.modified_ms.and_then(from_unix_millis);
+        entry.created = given.created_ms.and_then(from_unix_millis);
+        entry.content_type = given.content_type.map(bounded_label);
         entry.etag = self.lift_etag(given.details.etag)?;
         entry.executable = given.details.executable && entry.kind == Kind::File;
         Ok(entry)

@@ -107,6 +107,7 @@ impl Describer<'_> {
 
 fn add_details(entry: &mut DetailedEntry, stat: &Stat) {
     entry.modified = system_time(stat.modified);
+    entry.created = stat.created.and_then(system_time);
     if stat.kind.is_dir() {
         entry.kind = Kind::Directory;
     } else {

@@ -44,5 +44,7 @@ fn file(name: &str) -> Entry {
         name: name.to_owned(),
         kind: Kind::File,
         details: details(Some(0)),
+        created_ms: None,
+        content_type: None,
     }
 }

@@ -158,5 +158,7 @@ fn entry_of(info: Info) -> Entry {
         name: name.to_owned(),
         kind: info.kind.into(),
         details: details_of(info),
+        created_ms: None,
+        content_type: None,
     }
 }
