@@ -132,6 +132,14 @@ pub(super) trait Backend: Send + Sync {
     /// Returns the metadata of an object.
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>>;
 
+    /// Whether it pays to try to create an object at `key` without first looking at what is there.
+    ///
+    /// Only a store that itself refuses a file and a folder of one name may say so. It answers from
+    /// what it knows at once, and may be wrong.
+    fn is_worth_creating_blindly(&self, _key: &str) -> bool {
+        false
+    }
+
     /// Writes an object if `condition` holds, and returns its new version.
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String>;
 

@@ -130,6 +130,11 @@ impl Backend for Crypt {
         Ok(object.map(|object| plain_metadata(key.to_owned(), object)))
     }
 
+    fn is_worth_creating_blindly(&self, key: &str) -> bool {
+        let stored_key = self.names.encrypt(key);
+        stored_key.is_ok_and(|stored_key| self.inner.is_worth_creating_blindly(&stored_key))
+    }
+
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
         check_file_name(key)?;
         let stored_key = self.names.encrypt(key)?;

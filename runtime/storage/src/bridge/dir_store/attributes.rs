@@ -51,7 +51,7 @@ impl DirStore {
             file.set_permissions(Permissions::from_mode(file_mode(executable)))?;
         }
 
-        self.group_commit.sync(|| file.sync_all())?;
+        file.sync_all()?;
         Ok(stat.version())
     }
 }

@@ -12,7 +12,6 @@ use rustix::fs::{Advice, CWD, fadvise};
 
 use super::attributes::{file_mode, set_time};
 use super::error::DiskResult;
-use super::group_commit::GroupCommit;
 use super::object_file::{FileStat, ObjectFile};
 use crate::file::rename_at;
 
@@ -76,8 +75,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Ends the content, makes it durable, and returns the version that it will have.
-    pub fn seal(&self, group_commit: &GroupCommit) -> DiskResult<String> {
+    /// Ends the content, and returns the version that it will have.
+    pub fn seal(&self) -> DiskResult<String> {
         let stat = match self.modified {
             Some(time) => set_time(&self.file, time)?,
             None => {
@@ -86,8 +85,11 @@ impl Draft {
                 FileStat::of(&self.file)?
             }
         };
-        group_commit.sync(|| self.file.sync_all())?;
         Ok(stat.version())
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.file.sync_all()
     }
 
     /// Gives the draft the name `to`. It stays locked until it is dropped.

@@ -17,7 +17,7 @@ impl DirStore {
         for folder in path.ancestors().skip(1) {
             let was_removed = *folder != *self.root && fs::remove_dir(folder).is_ok();
             if !was_removed {
-                return self.group_commit.sync(|| sync_folder(folder));
+                return sync_folder(folder);
             }
         }
         Ok(())
@@ -25,20 +25,16 @@ impl DirStore {
 }
 
 /// The folders that had to be made for a new name, which are synced along with that name.
-pub(super) struct NewFolders<'a> {
-    path: &'a Path,
-    /// How many of the folders above `path` were missing, counted from the bottom.
+#[derive(Default)]
+pub(super) struct NewFolders {
+    /// How many of the folders above the name were missing, counted from the bottom.
     count: usize,
 }
 
-impl<'a> NewFolders<'a> {
-    pub fn above(path: &'a Path) -> Self {
-        Self { path, count: 0 }
-    }
-
-    /// Makes the missing folders. Another process may remove them again at any time.
-    pub fn create(&mut self) -> io::Result<()> {
-        let folders = self.path.ancestors().skip(1);
+impl NewFolders {
+    /// Makes the missing folders above `path`. Another process may remove them again at any time.
+    pub fn create(&mut self, path: &Path) -> io::Result<()> {
+        let folders = path.ancestors().skip(1);
         let missing: Vec<&Path> = folders.take_while(|folder| !folder.exists()).collect();
         // Another writer may have made the folder this moment, and not have synced it yet.
         self.count = self.count.max(missing.len()).max(1);
@@ -52,9 +48,9 @@ impl<'a> NewFolders<'a> {
         Ok(())
     }
 
-    /// Makes the new name durable, and those of the new folders.
-    pub fn sync(&self) -> io::Result<()> {
-        for folder in self.path.ancestors().skip(1).take(self.count + 1) {
+    /// Makes the new name `path` durable, and those of the new folders.
+    pub fn sync(&self, path: &Path) -> io::Result<()> {
+        for folder in path.ancestors().skip(1).take(self.count + 1) {
             sync_folder(folder)?;
         }
         Ok(())

@@ -9,12 +9,13 @@
 //! A writer locks its draft when it makes it, and then the object that it replaces. A delete or a
 //! change of attributes locks its object. Each holds the object's lock from its check of the
 //! version until its change is durable. A move locks both its source and its destination, but never
-//! waits for one of them while it holds the other. A group commit is waited for last of all.
+//! waits for one of them while it holds the other. A batch of writes waits for no lock.
 //!
 //! Folders have no lock. One is made when an object needs it and removed when it is left empty, so
 //! a folder may vanish at any time, and whoever needed it makes it again.
 
 mod attributes;
+mod disk_sync;
 mod draft;
 mod error;
 mod folder;
@@ -41,6 +42,7 @@ use self::error::{DiskError, DiskResult};
 use self::folder::FOLDER_MODE;
 use self::group_commit::GroupCommit;
 use self::object_file::{Cached, ObjectFile};
+use self::write::WholeWrite;
 use self::writer::DirWriter;
 use super::objects::{
     Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream,
@@ -76,9 +78,10 @@ impl DirStore {
         }
 
         let is_local = File::open(&root).is_ok_and(|directory| is_local(&directory));
+        let root: Arc<Path> = root.into();
         Ok(Self {
-            group_commit: Arc::new(GroupCommit::new(&root)),
-            root: root.into(),
+            group_commit: Arc::new(GroupCommit::new(root.clone())),
+            root,
             is_local,
         })
     }
@@ -93,19 +96,6 @@ impl DirStore {
         let store = self.clone();
         let path = self.root.join(key);
         blocking(move || work(&store, path).map_err(Error::from)).await
-    }
-
-    /// Does what [`Self::run_blocking`] does, for work that ends with a sync.
-    async fn run_change<T: Send + 'static>(
-        &self,
-        key: &str,
-        work: impl FnOnce(&Self, PathBuf) -> DiskResult<T> + Send + 'static,
-    ) -> Result<T> {
-        self.run_blocking(key, move |store, path| {
-            let _writer = store.group_commit.enter();
-            work(store, path)
-        })
-        .await
     }
 
     /// Checks `key`, and looks it up without blocking.
@@ -173,6 +163,13 @@ impl Backend for DirStore {
         }
     }
 
+    fn is_worth_creating_blindly(&self, key: &str) -> bool {
+        matches!(
+            self.look_up_cached(key),
+            Ok(Cached::Nothing | Cached::Unknown)
+        )
+    }
+
     async fn open(&self, key: &str, range: ByteRange) -> Result<Option<ObjectStream>> {
         let Some(object) = self.open_file(key).await? else {
             return Ok(None);
@@ -182,10 +179,14 @@ impl Backend for DirStore {
     }
 
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
-        self.run_change(key, move |store, path| {
-            store.write_object(&path, &data, &condition)
-        })
-        .await
+        check_key(key)?;
+        let write = WholeWrite {
+            path: self.root.join(key),
+            data,
+            attributes: Attributes::new(),
+            condition,
+        };
+        self.group_commit.store(write).await
     }
 
     async fn create(
@@ -206,7 +207,7 @@ impl Backend for DirStore {
         attributes: Attributes,
     ) -> Result<Option<String>> {
         let condition = Condition::Matches(version.to_owned());
-        self.run_change(key, move |store, path| {
+        self.run_blocking(key, move |store, path| {
             let version = store.change_attributes(&path, &condition, attributes)?;
             Ok(Some(version))
         })
@@ -218,7 +219,7 @@ impl Backend for DirStore {
             Some(version) => Condition::Matches(version.to_owned()),
             None => Condition::Any,
         };
-        self.run_change(key, move |store, path| {
+        self.run_blocking(key, move |store, path| {
             store.remove_object(&path, &condition)
         })
         .await
@@ -249,7 +250,7 @@ impl Backend for DirStore {
         check_key(to)?;
         let source = from.to_owned();
         let destination = to.to_owned();
-        self.run_change(from, move |store, _| {
+        self.run_blocking(from, move |store, _| {
             store.rename_key(&source, &destination, kind, fail_if_exists)
         })
         .await

@@ -79,8 +79,17 @@ impl ObjectFile {
     /// A lock is on a file and not on its name. If the file was replaced or removed during the wait
     /// for its lock, or got new attributes, this starts again with whatever is at `path` by then.
     pub fn open_locked(path: &Path) -> io::Result<Option<Self>> {
+        Self::open_and(path, File::lock)
+    }
+
+    /// Does what [`Self::open_locked`] does, but fails with `WouldBlock` where that would wait.
+    pub fn try_open_locked(path: &Path) -> io::Result<Option<Self>> {
+        Self::open_and(path, |file| Ok(file.try_lock()?))
+    }
+
+    fn open_and(path: &Path, lock: fn(&File) -> io::Result<()>) -> io::Result<Option<Self>> {
         while let Some(object) = Self::open(path)? {
-            object.file.lock()?;
+            lock(&object.file)?;
             if object.is_still_at(path) {
                 return Ok(Some(object));
             }

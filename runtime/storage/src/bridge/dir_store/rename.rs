@@ -31,7 +31,7 @@ impl DirStore {
 
         let source = self.root.join(from);
         let destination = self.root.join(to);
-        let mut new_folders = NewFolders::above(&destination);
+        let mut new_folders = NewFolders::default();
         let _locks = lock_both(&source, &destination)?;
 
         while let Err(errno) = rename_at(CWD, &source, CWD, &destination, fail_if_exists) {
@@ -39,7 +39,7 @@ impl DirStore {
             let can_retry = match error.kind() {
                 // The source is there, so it is the destination's folder that is missing.
                 ErrorKind::NotFound if source.symlink_metadata().is_ok() => {
-                    new_folders.create()?;
+                    new_folders.create(&destination)?;
                     true
                 }
                 // A crash may have left an empty folder there.
@@ -53,7 +53,7 @@ impl DirStore {
             }
         }
 
-        self.group_commit.sync(|| new_folders.sync())?;
+        new_folders.sync(&destination)?;
         self.prune_empty_ancestors(&source)?;
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Writes an object from chunks, and holds a thread only while it has something for the disk.
 //!
 //! Small chunks are gathered in memory. An object of less than [`CHUNK_BYTES`] therefore does not
-//! touch the disk before its commit, which then takes a single hop to a thread.
+//! touch the disk before its commit, which it can then share with others.
 
 use std::mem;
 use std::path::PathBuf;
@@ -15,25 +15,20 @@ use parking_lot::Mutex;
 
 use super::draft::Draft;
 use super::error::DiskResult;
+use super::write::{WholeWrite, publish};
 use super::{DirStore, drop_on_thread};
 use crate::bridge::objects::ObjectWriter;
 
 /// An object of a [`DirStore`] that is being written.
 pub(super) struct DirWriter {
-    /// The bytes that follow those in the draft.
-    gathered: Vec<u8>,
-    /// A thread shares it during a call, which may outlast the writer. It is `None` only in `drop`.
-    target: Option<Arc<Mutex<Target>>>,
-    /// Whether there may be a draft, which takes a thread to remove.
-    has_draft: bool,
-}
-
-/// The part of a writer that blocks.
-struct Target {
     store: DirStore,
     path: PathBuf,
     attributes: Attributes,
-    stage: Stage,
+    /// The bytes that follow those in the draft.
+    gathered: Bytes,
+    /// It is `None` while all is in memory. A thread shares it during a call, which may outlast
+    /// the writer.
+    on_disk: Option<Arc<Mutex<Stage>>>,
 }
 
 /// How far an object has come on the disk.
@@ -50,36 +45,39 @@ enum Stage {
 
 impl DirWriter {
     pub fn new(store: DirStore, path: PathBuf, attributes: Attributes) -> Self {
-        let target = Target {
+        Self {
             store,
             path,
             attributes,
-            stage: Stage::NotBegun,
-        };
-        Self {
-            gathered: Vec::new(),
-            target: Some(Arc::new(Mutex::new(target))),
-            has_draft: false,
+            gathered: Bytes::new(),
+            on_disk: None,
         }
     }
 
-    /// On a thread, adds what was gathered to the draft and then runs `work`.
-    async fn flush_and<T: Send + 'static>(
+    /// On a thread, adds what was gathered to the draft and passes that to `work`, which returns
+    /// the next stage. Whoever fails with the draft in hand thereby removes it.
+    async fn flush_and(
         &mut self,
-        work: impl FnOnce(&mut Target) -> DiskResult<T> + Send + 'static,
-    ) -> Result<T> {
-        let target = self.target.clone().ok_or_else(has_ended)?;
+        work: impl FnOnce(Draft) -> DiskResult<Stage> + Send + 'static,
+    ) -> Result<()> {
+        let begin = || Arc::new(Mutex::new(Stage::NotBegun));
+        let stage = self.on_disk.get_or_insert_with(begin).clone();
         let gathered = mem::take(&mut self.gathered);
-        self.has_draft = true;
+        let root = self.store.root.clone();
+        let attributes = self.attributes;
 
-        blocking(move || {
-            let mut target = target.lock();
-            if !gathered.is_empty() {
-                target.append(&gathered)?;
-            }
-            Ok(work(&mut target)?)
-        })
-        .await
+        let flush = move || -> DiskResult<()> {
+            let mut stage = stage.lock();
+            let mut draft = match mem::replace(&mut *stage, Stage::Ended) {
+                Stage::NotBegun => Draft::create(&root, attributes)?,
+                Stage::Writing(draft) => draft,
+                Stage::Sealed { .. } | Stage::Ended => return Err(has_ended().into()),
+            };
+            draft.append(&gathered)?;
+            *stage = work(draft)?;
+            Ok(())
+        };
+        blocking(move || Ok(flush()?)).await
     }
 }
 
@@ -87,73 +85,61 @@ impl DirWriter {
 impl ObjectWriter for DirWriter {
     async fn write(&mut self, chunk: Bytes) -> Result<()> {
         if self.gathered.len() + chunk.len() < CHUNK_BYTES {
-            self.gathered.extend_from_slice(&chunk);
+            let mut gathered = Vec::from(mem::take(&mut self.gathered));
+            gathered.extend_from_slice(&chunk);
+            self.gathered = gathered.into();
             return Ok(());
         }
-        self.flush_and(move |target| target.append(&chunk)).await
+        self.flush_and(move |mut draft| {
+            draft.append(&chunk)?;
+            Ok(Stage::Writing(draft))
+        })
+        .await
     }
 
     async fn finish(&mut self) -> Result<()> {
-        if !self.has_draft {
+        if self.on_disk.is_none() {
             return Ok(());
         }
-        self.flush_and(Target::seal).await
+        self.flush_and(|draft| {
+            let version = draft.seal()?;
+            draft.sync()?;
+            Ok(Stage::Sealed { draft, version })
+        })
+        .await
     }
 
     async fn commit(&mut self, condition: Condition) -> Result<String> {
-        let committing = self.flush_and(move |target| target.commit(&condition));
-        let version = committing.await?;
-        self.has_draft = false;
-        Ok(version)
+        let path = self.path.clone();
+        let Some(stage) = self.on_disk.clone() else {
+            let write = WholeWrite {
+                path,
+                data: self.gathered.clone(),
+                attributes: self.attributes,
+                condition,
+            };
+            return self.store.group_commit.store(write).await;
+        };
+
+        blocking(move || {
+            let mut stage = stage.lock();
+            let Stage::Sealed { draft, version } = &mut *stage else {
+                return Err(has_ended());
+            };
+            publish(draft, &path, &condition)?;
+            let version = mem::take(version);
+            *stage = Stage::Ended;
+            Ok(version)
+        })
+        .await
     }
 }
 
 impl Drop for DirWriter {
     fn drop(&mut self) {
-        if self.has_draft {
-            drop_on_thread(self.target.take());
+        if let Some(stage) = self.on_disk.take() {
+            drop_on_thread(stage);
         }
-    }
-}
-
-impl Target {
-    /// Takes the draft that is being written. Whoever fails with it in hand thereby removes it.
-    fn take_draft(&mut self) -> DiskResult<Draft> {
-        match mem::replace(&mut self.stage, Stage::Ended) {
-            Stage::NotBegun => Ok(Draft::create(&self.store.root, self.attributes)?),
-            Stage::Writing(draft) => Ok(draft),
-            Stage::Sealed { .. } | Stage::Ended => Err(has_ended().into()),
-        }
-    }
-
-    fn append(&mut self, data: &[u8]) -> DiskResult<()> {
-        let mut draft = self.take_draft()?;
-        draft.append(data)?;
-        self.stage = Stage::Writing(draft);
-        Ok(())
-    }
-
-    fn seal(&mut self) -> DiskResult<()> {
-        if !matches!(self.stage, Stage::Sealed { .. }) {
-            let draft = self.take_draft()?;
-            let version = draft.seal(&self.store.group_commit)?;
-            self.stage = Stage::Sealed { draft, version };
-        }
-        Ok(())
-    }
-
-    fn commit(&mut self, condition: &Condition) -> DiskResult<String> {
-        let group_commit = self.store.group_commit.clone();
-        let _writer = group_commit.enter();
-        self.seal()?;
-
-        let Stage::Sealed { draft, version } = &mut self.stage else {
-            return Err(has_ended().into());
-        };
-        self.store.publish(draft, &self.path, condition)?;
-        let version = mem::take(version);
-        self.stage = Stage::Ended;
-        Ok(version)
     }
 }
 

@@ -5,15 +5,19 @@
 //! again under the lock, just before the commit.
 
 use alcove_core::resource::{
-    ByteRange, ByteStream, CHUNK_BYTES, Condition, Error, Reason, Result, Space, Upload,
+    Attributes, ByteRange, ByteStream, CHUNK_BYTES, Condition, Error, ErrorKind, Reason, Result,
+    Space, Upload, stream_of,
 };
 use alcove_core::sync::ConnectionBudget;
+use bytes::Bytes;
 use futures_util::TryStreamExt;
 
 use super::attributes::check_attributes;
 use super::write::{Written, growth_of, inherit_attributes};
 use super::{Area, Info, ScopedStore, not_found};
+use crate::bridge::copying::put_with_attributes;
 use crate::bridge::objects::NewObject;
+use crate::bridge::quota::QuotaReservation;
 use crate::bridge::team::TeamAccess;
 
 /// One version of a file, open for reading.
@@ -73,6 +77,15 @@ impl ScopedStore {
         let key = self.key(path);
         let with_path = |error: Error| error.context(format_args!("/{path}"));
 
+        if self.is_likely_new_and_small(path, &upload) {
+            let data = gather(upload.body).await?;
+            let creating = self.try_create(path, data.clone(), upload.attributes);
+            if let Some(version) = creating.await? {
+                return Ok(version);
+            }
+            upload.body = stream_of(data);
+        }
+
         let old = self
             .check_before_body(path, upload.size, &upload.condition)
             .await?;
@@ -122,6 +135,56 @@ impl ScopedStore {
         self.conclude_write(path, written, old.as_ref()).await
     }
 
+    fn is_likely_new_and_small(&self, path: &str, upload: &Upload) -> bool {
+        is_small(upload.size)
+            && !matches!(upload.condition, Condition::Matches(_))
+            && !self.always_exists(path)
+            && self
+                .homes
+                .backend
+                .is_worth_creating_blindly(&self.key(path))
+    }
+
+    /// Creates a file with none of the look-ups that replacing one needs, which cost more than a
+    /// small file itself. Returns `None` on any refusal, for the usual path to explain or get past.
+    async fn try_create(
+        &self,
+        path: &str,
+        data: Bytes,
+        attributes: Attributes,
+    ) -> Result<Option<String>> {
+        let backend = &*self.homes.backend;
+        let key = self.key(path);
+        let _guard = self.lock_for_change(&[path]).await?;
+        let Ok(reservation) = self.reserve_for_new(&key, data.len() as u64).await else {
+            return Ok(None);
+        };
+
+        let creating = put_with_attributes(backend, &key, data, attributes, Condition::Absent);
+        let version = match creating.await {
+            Ok(version) => version,
+            Err(error) if !error.is(ErrorKind::Failed) => return Ok(None),
+            Err(error) => return Err(error.context(format_args!("/{path}"))),
+        };
+        drop(reservation);
+
+        let written = Written {
+            version,
+            attributes,
+            data: None,
+        };
+        self.conclude_write(path, written, None).await.map(Some)
+    }
+
+    async fn reserve_for_new(&self, key: &str, size: u64) -> Result<QuotaReservation> {
+        let quota = self.quota_of(Area::Files);
+        let growth = growth_of(key, size, None);
+        self.homes
+            .quotas
+            .reserve(&self.homes.backend, quota, growth)
+            .await
+    }
+
     /// Refuses an upload that is bound to fail, and returns the file that it would replace.
     async fn check_before_body(
         &self,
@@ -129,7 +192,7 @@ impl ScopedStore {
         size: Option<u64>,
         condition: &Condition,
     ) -> Result<Option<Info>> {
-        let old = if size.is_some_and(|size| size < CHUNK_BYTES as u64) {
+        let old = if is_small(size) {
             // So small a body costs less than the look-ups that could refuse it.
             let object = self.homes.backend.head(&self.key(path)).await?;
             object.map(|object| Info::file(path, &object))
@@ -141,6 +204,20 @@ impl ScopedStore {
         check_condition(path, condition, old.as_ref())?;
         Ok(old)
     }
+}
+
+/// Whether an upload has announced less than one chunk.
+fn is_small(size: Option<u64>) -> bool {
+    size.is_some_and(|size| size < CHUNK_BYTES as u64)
+}
+
+/// Returns all of a small body. Its chunks are copied, since each may keep a larger buffer alive.
+async fn gather(mut body: ByteStream) -> Result<Bytes> {
+    let mut data = Vec::new();
+    while let Some(chunk) = body.try_next().await? {
+        data.extend_from_slice(&chunk);
+    }
+    Ok(data.into())
 }
 
 /// Refuses a write over `old` unless `condition` holds. The store checks again as it commits.

@@ -34,11 +34,12 @@ use crate::commands::Format;
 use crate::local;
 use crate::remote::{IfExists, Remote, Symlinks};
 
-/// The most jobs in flight. A host can sync that many small files to its disk together.
-const MAX_JOBS: usize = 64;
+/// The most jobs in flight. A host can sync half of them to its disk while the rest arrive, and
+/// by default it takes 256 calls at once.
+const MAX_JOBS: usize = 192;
 
 /// The most of those jobs that are of folders.
-const MAX_FOLDER_JOBS: usize = 16;
+const MAX_FOLDER_JOBS: usize = 32;
 
 /// No folder is begun while this many files wait, so that memory does not grow with the tree.
 const MAX_QUEUED_FILES: usize = 1024;
