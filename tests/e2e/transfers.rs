@@ -459,6 +459,19 @@ async fn a_session_streams_in_and_out() {
 }
 
 #[tokio::test]
+async fn a_sessions_read_that_has_failed_never_ends_well() {
+    let site = Site::new();
+    let session = session_on_files().await;
+    let uri = site.put("a", pattern(4 * MIB));
+
+    let mut reader = session.open(&uri, ..).await.unwrap();
+    site.put("a", "cut short");
+    for _ in 0..2 {
+        assert!(reader.read_to_end(&mut Vec::new()).await.is_err());
+    }
+}
+
+#[tokio::test]
 async fn a_sessions_write_that_is_dropped_leaves_nothing() {
     let site = Site::new();
     let session = session_on_files().await;

@@ -47,8 +47,7 @@ impl Session {
         let mut download = self.host.tasks().track_future(opening).await?;
         download.metadata.uri = Uri::as_sent(download.metadata.uri, uri);
 
-        // The stream is fused, since a reader may be polled again after its end.
-        let chunks = download.body.map_err(io::Error::other).fuse();
+        let chunks = repeating_its_error(download.body).map_err(io::Error::other);
         Ok(Reader {
             metadata: download.metadata,
             bytes: StreamReader::new(chunks.boxed()),
@@ -113,6 +112,19 @@ fn received(receiver: mpsc::Receiver<Piece>) -> ByteStream {
         Ok(piece?.map(|chunk| (chunk, receiver)))
     })
     .boxed()
+}
+
+/// Returns `body` for a reader who may read on after its end. After an error, an end would pass for
+/// success.
+fn repeating_its_error(body: ByteStream) -> ByteStream {
+    let chunks = stream::unfold(body, |mut body| async move {
+        let next = body.next().await?;
+        if let Err(error) = &next {
+            body = stream::repeat(Err(error.clone())).boxed();
+        }
+        Some((next, body))
+    });
+    chunks.fuse().boxed()
 }
 
 fn byte_range(range: impl RangeBounds<u64>) -> ByteRange {

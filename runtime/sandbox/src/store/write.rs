@@ -27,6 +27,18 @@ impl SchemeCall<'_> {
         }
         self.require_checkable(&write)?;
 
+        // This is an upload to the guest anyway. As one it needs no lock while a sink stores it, and
+        // a person may hold only a few of those.
+        if write.is_whole()
+            && self.needs_upload(write.attributes)
+            && let Ok(condition) = write.single_condition()
+        {
+            return self
+                .upload(uri, upload_of(write, condition))
+                .await
+                .map(drop);
+        }
+
         let guard = self.lock(&[uri]).await?;
         let locked = self.holding(&guard);
         if !write.is_whole() {
@@ -75,21 +87,19 @@ impl SchemeCall<'_> {
         }
     }
 
+    /// Only an upload carries attributes, and so sets them in the same step as the content.
+    fn needs_upload(self, attributes: Attributes) -> bool {
+        !attributes.is_empty() && self.writes_streams()
+    }
+
     /// Has the guest store the data of `write` as the whole content, on `condition`.
     pub async fn store(self, uri: &Uri, write: Write, condition: Condition) -> Result<()> {
         let size = write.data.len() as u64;
         let attributes = write.attributes;
         self.host_limits().check_resource(uri, size)?;
 
-        // Only an upload carries attributes, and so sets them in the same step as the content.
-        if !attributes.is_empty() && self.writes_streams() {
-            let upload = Upload {
-                body: stream_of(write.data.into()),
-                size: Some(size),
-                content_type: write.content_type,
-                condition,
-                attributes,
-            };
+        if self.needs_upload(attributes) {
+            let upload = upload_of(write, condition);
             return self.store_stream(uri, upload).await.map(drop);
         }
 
@@ -134,5 +144,16 @@ impl SchemeCall<'_> {
             return Err(error.with_reason(Reason::TooLarge));
         }
         Ok(())
+    }
+}
+
+/// Returns the upload of the data of `write`, on `condition`.
+fn upload_of(write: Write, condition: Condition) -> Upload {
+    Upload {
+        size: Some(write.data.len() as u64),
+        body: stream_of(write.data.into()),
+        content_type: write.content_type,
+        condition,
+        attributes: write.attributes,
     }
 }

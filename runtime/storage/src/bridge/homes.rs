@@ -21,6 +21,10 @@ use crate::access::{Folders, Users};
 /// the read, so the byte budget cannot bound the memory that reads take.
 const MAX_CONCURRENT_READS: usize = 8;
 
+/// How many of one person's uploads may be at work in the store at once. Each may take one of the
+/// runtime's 512 blocking threads, and the disk commits a batch while the next one gathers.
+const UPLOAD_STEPS_PER_PERSON: usize = 192;
+
 /// Every Home and team folder of one store.
 #[derive(Clone)]
 pub struct Homes {
@@ -31,6 +35,8 @@ pub struct Homes {
     pub(super) limits: Arc<Limits>,
     /// Enforces [`MAX_CONCURRENT_READS`].
     pub(super) read_permits: FairSemaphore,
+    /// Enforces [`UPLOAD_STEPS_PER_PERSON`].
+    pub(super) upload_permits: FairSemaphore,
     team_source: TeamSource,
 }
 
@@ -83,6 +89,7 @@ impl Homes {
             changes,
             limits: Arc::default(),
             read_permits: FairSemaphore::new(MAX_CONCURRENT_READS).keep_one_free(),
+            upload_permits: FairSemaphore::new(usize::MAX).per_person(UPLOAD_STEPS_PER_PERSON),
             team_source: TeamSource::Unconfigured,
         })
     }

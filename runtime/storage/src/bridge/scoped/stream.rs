@@ -8,7 +8,7 @@ use alcove_core::resource::{
     Attributes, ByteRange, ByteStream, CHUNK_BYTES, Condition, Error, ErrorKind, Reason, Result,
     Space, Upload, stream_of,
 };
-use alcove_core::sync::ConnectionBudget;
+use alcove_core::sync::{ConnectionBudget, FairPermit};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 
@@ -113,8 +113,10 @@ impl ScopedStore {
             if let Some(spare_copy) = &mut spare_copy {
                 spare_copy.extend_from_slice(&chunk);
             }
+            let _permit = self.upload_permit().await;
             writer.write(chunk).await.map_err(with_path)?;
         }
+        let _permit = self.upload_permit().await;
         writer.finish().await.map_err(with_path)?;
 
         let _guard = self.lock_for_change(&[path]).await?;
@@ -133,6 +135,12 @@ impl ScopedStore {
             data: spare_copy.map(Into::into),
         };
         self.conclude_write(path, written, old.as_ref()).await
+    }
+
+    /// Waits until the requester may use the store. No upload keeps this while its body is awaited.
+    async fn upload_permit(&self) -> FairPermit {
+        let person = self.requester.to_string();
+        self.homes.upload_permits.acquire(&person).await
     }
 
     fn is_likely_new_and_small(&self, path: &str, upload: &Upload) -> bool {
@@ -155,6 +163,7 @@ impl ScopedStore {
     ) -> Result<Option<String>> {
         let backend = &*self.homes.backend;
         let key = self.key(path);
+        let _permit = self.upload_permit().await;
         let _guard = self.lock_for_change(&[path]).await?;
         let Ok(reservation) = self.reserve_for_new(&key, data.len() as u64).await else {
             return Ok(None);
