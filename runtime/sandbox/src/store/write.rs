@@ -29,14 +29,9 @@ impl SchemeCall<'_> {
 
         // This is an upload to the guest anyway. As one it needs no lock while a sink stores it, and
         // a person may hold only a few of those.
-        if write.is_whole()
-            && self.needs_upload(write.attributes)
-            && let Ok(condition) = write.single_condition()
-        {
-            return self
-                .upload(uri, upload_of(write, condition))
-                .await
-                .map(drop);
+        if write.is_whole() && self.needs_upload(write.attributes) {
+            let condition = self.condition_for_guest(uri, &write).await?;
+            return self.store(uri, write, condition).await;
         }
 
         let guard = self.lock(&[uri]).await?;
@@ -99,7 +94,13 @@ impl SchemeCall<'_> {
         self.host_limits().check_resource(uri, size)?;
 
         if self.needs_upload(attributes) {
-            let upload = upload_of(write, condition);
+            let upload = Upload {
+                body: stream_of(write.data.into()),
+                size: Some(size),
+                content_type: write.content_type,
+                condition,
+                attributes,
+            };
             return self.store_stream(uri, upload).await.map(drop);
         }
 
@@ -144,16 +145,5 @@ impl SchemeCall<'_> {
             return Err(error.with_reason(Reason::TooLarge));
         }
         Ok(())
-    }
-}
-
-/// Returns the upload of the data of `write`, on `condition`.
-fn upload_of(write: Write, condition: Condition) -> Upload {
-    Upload {
-        size: Some(write.data.len() as u64),
-        body: stream_of(write.data.into()),
-        content_type: write.content_type,
-        condition,
-        attributes: write.attributes,
     }
 }
