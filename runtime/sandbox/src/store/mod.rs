@@ -66,6 +66,7 @@ impl Store for ComponentStore {
     async fn perform(&self, call: &Call, uri: &Uri, verb: Verb) -> Result<Reply> {
         let call = self.begin(call);
         let done = |()| Reply::Done;
+        // The large futures are boxed, or each small read would allocate and copy room for them.
         match verb {
             Verb::Get => call.read(uri, ReadPurpose::Reply).await.map(Reply::Content),
             Verb::Download(range) => {
@@ -73,15 +74,17 @@ impl Store for ComponentStore {
                 Ok(Reply::Download(Box::new(download)))
             }
             Verb::List => call.list(uri).await.map(Reply::Entries),
-            Verb::ListPage(request) => call.list_page(uri, request).await.map(Reply::Page),
+            Verb::ListPage(request) => Box::pin(call.list_page(uri, request))
+                .await
+                .map(Reply::Page),
             Verb::Space => call.space(uri).await.map(Reply::Space),
             Verb::Resolve { follow_links } => {
                 call.resolve(uri, follow_links).await.map(Reply::Metadata)
             }
             Verb::Watch(scope) => call.watch(scope).await.map(Reply::Feed),
-            Verb::Put(write) => call.write(uri, write).await.map(done),
+            Verb::Put(write) => Box::pin(call.write(uri, write)).await.map(done),
             Verb::Upload(upload) => {
-                let etag = call.upload(uri, *upload).await?;
+                let etag = Box::pin(call.upload(uri, *upload)).await?;
                 Ok(Reply::Written { etag })
             }
             Verb::SetAttributes(attributes) => call.set_attributes(uri, attributes).await.map(done),
