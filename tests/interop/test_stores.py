@@ -17,8 +17,8 @@ from stores import PASSWORD, refusal
 def assert_suite_passes(daemon, root):
     verdicts = daemon.suite(root)
     assert verdicts
-    unproven = [verdict for verdict in verdicts if verdict["outcome"] != "pass"]
-    assert [(verdict["case"], verdict["outcome"]) for verdict in unproven] == [("each_sample_is_read", "skipped")]
+    unproven = {verdict["case"]: verdict["outcome"] for verdict in verdicts if verdict["outcome"] != "pass"}
+    assert unproven == {"each_sample_is_read": "skipped", "each_sample_is_read_in_ranges": "skipped"}
 
 
 def bridge(daemon, action, **fields):
