@@ -119,6 +119,39 @@ fn cp_over_a_local_file_keeps_its_mode() {
 }
 
 #[test]
+fn cp_over_a_local_file_keeps_its_hard_links() {
+    let daemon = Daemon::start(HOME_CONFIG);
+    daemon.put("d/f", "old");
+    daemon.run("ln d/f twin");
+    daemon.run("alcovectl mkdir home:///d");
+
+    for (content, line) in [
+        (pattern(1 << 20), "alcovectl cp home:///d/f d/f"),
+        (b"shorter".to_vec(), "alcovectl cp -r home:///d d"),
+    ] {
+        daemon.pipe("alcovectl put home:///d/f", &content);
+        daemon.run(line);
+        assert!(std::fs::read(daemon.path("twin")).unwrap() == content);
+    }
+}
+
+#[test]
+fn cp_over_a_local_file_needs_no_writable_folder() {
+    let daemon = Daemon::start(HOME_CONFIG);
+    daemon.pipe("alcovectl put home:///f", b"new");
+    daemon.put("shut/f", "old");
+    daemon.run("chmod 555 shut");
+
+    let mut command = daemon.command("unshare", UNSHARE_UNPRIVILEGED);
+    command.args([env!("CARGO_BIN_EXE_alcovectl"), "cp", "home:///f", "shut/f"]);
+    let output = command.output().unwrap();
+    daemon.run("chmod 755 shut");
+
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(daemon.text("shut/f"), "new");
+}
+
+#[test]
 fn a_name_cannot_act_on_the_terminal() {
     let daemon = Daemon::start("");
     daemon.put("\u{1b}[2Jx\ny", "");

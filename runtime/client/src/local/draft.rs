@@ -6,15 +6,14 @@
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use alcove_core::fs::keep_owner;
 use alcove_core::resource::{Attributes, Error, Result};
 use alcove_core::sync::blocking;
-use futures_util::TryStreamExt;
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
@@ -40,6 +39,9 @@ const SIGNAL_EXIT_BASE: i32 = 128;
 /// The drafts that are being written, or `None` once the program is ending and may begin no more.
 static DRAFTS: Mutex<Option<BTreeSet<PathBuf>>> = Mutex::new(Some(BTreeSet::new()));
 
+/// It is held to read during each step that must not stop half way. It is taken before [`DRAFTS`].
+static EXIT: RwLock<()> = RwLock::new(());
+
 fn drafts() -> MutexGuard<'static, Option<BTreeSet<PathBuf>>> {
     DRAFTS.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -60,17 +62,14 @@ impl NewFile {
         blocking(move || self.write_blocking(source, &runtime)).await
     }
 
-    fn write_blocking(self, mut source: Source, runtime: &Handle) -> Result<()> {
+    fn write_blocking(self, source: Source, runtime: &Handle) -> Result<()> {
         let path = &self.path;
         let replaced = self.replaced_file()?;
         let mut draft = self
             .create_draft(replaced.as_ref(), source.mode)
             .map_err(Error::at(path))?;
 
-        while let Some(chunk) = runtime.block_on(source.body.try_next())? {
-            let file = draft.file.as_file_mut();
-            file.write_all(&chunk).map_err(Error::at(path))?;
-        }
+        source.write_to(draft.file.as_file_mut(), path, runtime)?;
         self.publish(draft).map_err(Error::at(path))
     }
 
@@ -172,7 +171,7 @@ impl DraftCleanup {
             let mut signals = signal(kind).map_err(Error::from_source)?;
             tokio::spawn(async move {
                 if signals.recv().await.is_some() {
-                    remove_drafts();
+                    prepare_exit();
                     std::process::exit(SIGNAL_EXIT_BASE + kind.as_raw_value());
                 }
             });
@@ -183,14 +182,23 @@ impl DraftCleanup {
 
 impl Drop for DraftCleanup {
     fn drop(&mut self) {
-        remove_drafts();
+        prepare_exit();
     }
 }
 
-fn remove_drafts() {
+/// Removes the drafts, and waits for the steps that [delay the exit](delay_exit).
+fn prepare_exit() {
     for path in drafts().take().unwrap_or_default() {
         let _ = fs::remove_file(path);
     }
+    drop(EXIT.write());
+}
+
+/// Keeps the program from ending until the guard is dropped. Fails if it is ending already.
+pub(super) fn delay_exit() -> io::Result<RwLockReadGuard<'static, ()>> {
+    let guard = EXIT.read().unwrap_or_else(PoisonError::into_inner);
+    drafts().as_ref().ok_or(io::ErrorKind::Interrupted)?;
+    Ok(guard)
 }
 
 /// Whether `name` is one that this program gives to its drafts.

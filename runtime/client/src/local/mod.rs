@@ -1,6 +1,7 @@
 //! The files of this machine, which are reached without the host.
 
 mod draft;
+mod overwrite;
 mod source;
 
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
@@ -10,6 +11,7 @@ use std::path::Path;
 use alcove_core::resource::{Attributes, Error, Reason, Result};
 
 pub(crate) use self::draft::{DraftCleanup, NewFile, is_draft_name, remove_abandoned_draft};
+pub(crate) use self::overwrite::overwrite;
 pub(crate) use self::source::Source;
 use crate::remote::{DeleteMode, Symlinks};
 

@@ -1,7 +1,7 @@
 //! The content that a command sends, and how it is read from a local file or a pipe.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Read, Seek};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -14,6 +14,7 @@ use alcove_core::resource::{
 use bytes::BytesMut;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
+use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
@@ -120,6 +121,14 @@ impl Source {
             body: self.body.inspect_ok(count).boxed(),
             ..self
         }
+    }
+
+    /// Writes all of the content to `file`, which errors call `name`. It blocks.
+    pub(super) fn write_to(mut self, file: &mut File, name: &Path, runtime: &Handle) -> Result<()> {
+        while let Some(chunk) = runtime.block_on(self.body.try_next())? {
+            file.write_all(&chunk).map_err(Error::at(name))?;
+        }
+        Ok(())
     }
 
     pub fn into_upload(self, condition: Condition, attributes: Attributes) -> Upload {

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 
 use alcove_core::resource::{Attributes, Condition, Error, ErrorKind, Kind, Result};
 use alcove_core::sync::blocking;
-use rustix::fs::{Access, access};
 
 use super::entry::{Entry, EntryKind, list_local, list_on_host};
 use crate::local::{self, NewFile, Source};
@@ -143,25 +142,29 @@ impl<'a> Location<'a> {
         }
     }
 
-    /// Refuses a local file that `cp` must not replace with `source`.
-    ///
-    /// The rename of a draft asks only for the right to write in the directory.
-    pub fn check_replaceable(&self, source: &Self) -> Result<()> {
-        let Self::Local(path) = self else {
-            return Ok(());
-        };
-        let Ok(existing) = fs::metadata(path) else {
-            return Ok(());
-        };
-
-        if let Some(Ok(original)) = source.local_path().map(fs::metadata)
-            && existing.dev() == original.dev()
-            && existing.ino() == original.ino()
+    /// Writes `content`, which is that of `original`, as `cp` does. A local file that is here is
+    /// written in place.
+    pub async fn write_copy(
+        &self,
+        original: &Self,
+        content: Source,
+        if_exists: IfExists,
+    ) -> Result<()> {
+        if let Self::Local(path) = self
+            && if_exists == IfExists::Replace
+            && let Ok(existing) = path.symlink_metadata()
+            && existing.is_file()
         {
-            let message = format!("{source} cannot be copied onto itself");
-            return Err(Error::invalid(message));
+            if let Some(Ok(source)) = original.local_path().map(fs::metadata)
+                && existing.dev() == source.dev()
+                && existing.ino() == source.ino()
+            {
+                let message = format!("{original} cannot be copied onto itself");
+                return Err(Error::invalid(message));
+            }
+            return local::overwrite(path.clone(), content).await;
         }
-        access(path, Access::WRITE_OK).map_err(Error::at(path))
+        self.write(content, if_exists, Attributes::new()).await
     }
 
     /// Makes `source` the content of the file here, whole or not at all.

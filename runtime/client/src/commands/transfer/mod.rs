@@ -8,7 +8,7 @@ mod location;
 mod sync;
 mod tree;
 
-use alcove_core::resource::{Attributes, Error, ErrorKind, Reason, Result, Uri};
+use alcove_core::resource::{Error, ErrorKind, Reason, Result, Uri};
 use clap::Args;
 
 use self::entry::EntryKind;
@@ -119,11 +119,9 @@ pub(super) async fn copy(endpoint: &Endpoint, args: CopyArgs) -> Result<()> {
     }
 
     let content = from.open(source.size, Symlinks::Follow).await?;
-    to.check_replaceable(&from)?;
     let progress = output::byte_progress(content.size);
     let content = content.counted_in(&progress);
-    to.write(content, transfer.if_exists, Attributes::new())
-        .await
+    to.write_copy(&from, content, transfer.if_exists).await
 }
 
 /// Returns a local location for a relative path, and one on the host for anything else.

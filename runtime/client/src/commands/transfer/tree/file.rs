@@ -155,13 +155,6 @@ impl Tree<'_> {
     }
 
     async fn copy_file(&self, job: &FileJob, from: &Location<'_>, to: &Location<'_>) -> Result<()> {
-        let if_exists = match self.mode {
-            Mode::Copy(if_exists) => {
-                to.check_replaceable(from)?;
-                if_exists
-            }
-            Mode::Sync(_) => IfExists::Replace,
-        };
         let _memory = self.reserve(job.size).await?;
         let source = from.open(job.size, self.symlinks()).await?;
         let source = source.counted_in(self.report.progress());
@@ -175,12 +168,13 @@ impl Tree<'_> {
         {
             spare = Box::pin(remote.connect_again()).await.ok();
         }
-        match (&spare, to) {
-            (Some(spare), Location::OnHost(_, uri)) => {
-                let to = Location::OnHost(spare, uri.clone());
-                Box::pin(to.write(source, if_exists, job.attributes)).await
-            }
-            _ => to.write(source, if_exists, job.attributes).await,
+        let to = match (&spare, to) {
+            (Some(spare), Location::OnHost(_, uri)) => &Location::OnHost(spare, uri.clone()),
+            _ => to,
+        };
+        match self.mode {
+            Mode::Copy(if_exists) => Box::pin(to.write_copy(from, source, if_exists)).await,
+            Mode::Sync(_) => to.write(source, IfExists::Replace, job.attributes).await,
         }
     }
 
