@@ -218,7 +218,7 @@ fn a_link_in_the_destination_is_never_followed() {
 fn folders_that_overlap_are_refused() {
     let daemon = daemon_with_tree();
     daemon.link("alias", "src");
-    daemon.run("alcovectl mkdir home:///t/u");
+    daemon.run("alcovectl mkdir home:///t/u home://web/t/u mem:///t/u");
 
     for pair in [
         "src src",
@@ -227,10 +227,51 @@ fn folders_that_overlap_are_refused() {
         &format!("src {}", daemon.uri("alias/new")),
         "home:///t/u home://",
         "home:/t home:///t/new",
+        "home://web/t/u home://web@acme/t",
+        "mem://t/u mem:///t",
     ] {
         let refusal = daemon.run_failing(&format!("alcovectl sync --delete {pair}"));
         assert_has(&refusal, "overlap");
     }
+}
+
+#[test]
+fn a_teams_folder_is_no_part_of_a_home() {
+    let daemon = daemon_with_tree();
+    daemon.run("alcovectl sync src home://web");
+
+    daemon.run("alcovectl sync home://web home:///web");
+
+    assert_eq!(daemon.run("alcovectl cat home:///web/a.txt"), "a");
+}
+
+#[test]
+fn an_overlap_is_seen_in_a_folder_that_only_the_host_may_write() {
+    let daemon = Daemon::start("");
+    daemon.put("top/sub/f", "x");
+    daemon.run("chmod 555 top");
+
+    // With mounts of its own, the command cannot tell from the handshake that the files are shared.
+    let mut command = daemon.command("unshare", UNSHARE_UNPRIVILEGED);
+    command.args(["--mount", env!("CARGO_BIN_EXE_alcovectl"), "sync"]);
+    command.args(["--delete", "top/sub", &daemon.uri("top")]);
+    let output = command.output().unwrap();
+    daemon.run("chmod 755 top");
+
+    assert_has(&String::from_utf8_lossy(&output.stderr), "overlap");
+    assert!(daemon.has("top/sub/f"));
+}
+
+#[test]
+fn an_exclude_that_begins_with_a_slash_is_refused() {
+    let site = Site::new();
+    site.put("src/f", "x");
+    site.put("to/kept", "x");
+
+    let refusal = site.run_failing("alcovectl sync --delete --exclude /kept src to");
+
+    assert_has(&refusal, "begins with /");
+    assert!(site.has("to/kept"));
 }
 
 #[test]

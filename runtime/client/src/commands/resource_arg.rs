@@ -112,7 +112,7 @@ fn absolute_path(text: &str) -> Result<PathBuf> {
 ///
 /// This is for another kind of host, and for an Alcove that has mounts of its own, as a service
 /// often does.
-pub(super) async fn host_sees_same_file(remote: &Remote, path: &Path, intent: Intent) -> bool {
+async fn host_sees_same_file(remote: &Remote, path: &Path, intent: Intent) -> bool {
     let Some((existing, metadata)) = nearest_existing(path) else {
         return false;
     };
@@ -120,9 +120,20 @@ pub(super) async fn host_sees_same_file(remote: &Remote, path: &Path, intent: In
         Intent::Read => existing == path && looks_the_same(remote, path, &metadata).await,
         // A write may create its file, so the nearest ancestor that exists will do.
         Intent::Write => {
-            looks_the_same(remote, existing, &metadata).await && host_sees_probe(remote, path).await
+            looks_the_same(remote, existing, &metadata).await
+                && host_sees_probe(remote, path).await == Some(true)
         }
     }
+}
+
+/// Whether `path` may name the same file on the host as it does here. Where no probe can be made,
+/// the times alone decide.
+pub(super) async fn host_may_see_same_file(remote: &Remote, path: &Path) -> bool {
+    let Some((existing, metadata)) = nearest_existing(path) else {
+        return false;
+    };
+    looks_the_same(remote, existing, &metadata).await
+        && host_sees_probe(remote, path).await != Some(false)
 }
 
 /// Returns `path` if it exists, or else its nearest ancestor that does, with that one's metadata.
@@ -183,17 +194,14 @@ fn is_same_time(reported: &Value, local: SystemTime) -> bool {
 }
 
 /// Whether the host sees a temporary file that is made in the nearest directory above `path`.
-async fn host_sees_probe(remote: &Remote, path: &Path) -> bool {
-    let Some(directory) = path.ancestors().skip(1).find(|ancestor| ancestor.is_dir()) else {
-        return false;
-    };
+///
+/// Returns `None` if no such file can be made.
+async fn host_sees_probe(remote: &Remote, path: &Path) -> Option<bool> {
+    let directory = path.ancestors().skip(1).find(|above| above.is_dir())?;
     let probe = tempfile::Builder::new()
         .prefix(".alcovectl-")
         .rand_bytes(PROBE_NAME_LENGTH)
-        .tempfile_in(directory);
-
-    match probe {
-        Ok(probe) => remote.resolve(&file_uri(probe.path())).await.is_ok(),
-        Err(_) => false,
-    }
+        .tempfile_in(directory)
+        .ok()?;
+    Some(remote.resolve(&file_uri(probe.path())).await.is_ok())
 }

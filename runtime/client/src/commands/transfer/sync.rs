@@ -8,11 +8,14 @@ use super::entry::EntryKind;
 use super::location::Location;
 use super::tree::{self, SyncOptions, Target};
 use crate::commands::Format;
-use crate::commands::resource_arg::{Intent, ResourceArg, host_sees_same_file};
+use crate::commands::resource_arg::{ResourceArg, host_may_see_same_file};
 use crate::endpoint::Endpoint;
 use crate::local::DraftCleanup;
 use crate::output;
 use crate::remote::Remote;
+
+/// The scheme in which an authority names a team, whose folder is no part of `home:///`.
+const HOME_SCHEME: &str = "home";
 
 #[derive(Args)]
 pub(in crate::commands) struct SyncArgs {
@@ -39,6 +42,12 @@ pub(in crate::commands) async fn sync(
     args: SyncArgs,
     format: Format,
 ) -> Result<()> {
+    // It would match nothing, and `--delete` would remove what it was meant to keep.
+    if let Some(glob) = args.exclude.iter().find(|glob| glob.starts_with('/')) {
+        return Err(Error::invalid(format!(
+            "--exclude {glob} begins with /: write the path from the top of FROM, such as a/b"
+        )));
+    }
     let options = SyncOptions {
         delete: args.delete,
         dry_run: args.dry_run,
@@ -98,8 +107,7 @@ fn locate<'a>(resource: &ResourceArg, remote: Option<&'a Remote>) -> Result<Loca
 async fn overlap(from: &Location<'_>, to: &Location<'_>) -> Result<bool> {
     let first = canonical_uri(from).await?;
     let second = canonical_uri(to).await?;
-    // A team's folder, `home://web`, is no part of `home:///`.
-    if !first.overlaps(&second) || first.authority() != second.authority() {
+    if !names_overlap(&first, &second) {
         return Ok(false);
     }
 
@@ -107,9 +115,28 @@ async fn overlap(from: &Location<'_>, to: &Location<'_>) -> Result<bool> {
     match (from.remote(), to.remote()) {
         (Some(remote), None) | (None, Some(remote)) if !remote.shares_our_filesystem() => {
             let inner = first.as_path().max(second.as_path());
-            Ok(host_sees_same_file(remote, inner, Intent::Write).await)
+            Ok(host_may_see_same_file(remote, inner).await)
         }
         _ => Ok(true),
+    }
+}
+
+/// Whether two URIs may name one directory, or one inside the other.
+fn names_overlap(first: &Uri, second: &Uri) -> bool {
+    if first.scheme() != HOME_SCHEME || second.scheme() != HOME_SCHEME {
+        // An authority counts as the first name of a path, so `mem://a` is `mem:///a`.
+        return first.overlaps(second);
+    }
+    let mut pairs = first.segments().zip(second.segments());
+    may_be_same_team(first.authority(), second.authority()) && pairs.all(|(a, b)| a == b)
+}
+
+/// `web` is `web@acme` to a person whose account is `acme`, and only the host knows the account.
+fn may_be_same_team(first: &str, second: &str) -> bool {
+    match (first.split_once('@'), second.split_once('@')) {
+        (Some((name, _)), None) => name == second,
+        (None, Some((name, _))) => name == first,
+        _ => first == second,
     }
 }
 
