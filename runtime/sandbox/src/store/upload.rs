@@ -216,10 +216,9 @@ impl SchemeCall<'_> {
     /// Tells the guest to drop a draft. Whatever that gives, the caller gets the earlier error.
     async fn abort(self, draft: Draft) {
         let Draft { id, pool } = draft;
-        // The upload may have failed because its client left, or because the caller's line is long.
-        // Neither may stop this call, or the guest would keep the draft for ever.
+        // The upload may have failed because the caller's line is full. That must not stop this
+        // call too, or the guest would keep the draft for ever.
         let context = CallContext {
-            client_gone: None,
             priority: Priority::High,
             ..self.context(Some(Group::Write))
         };
