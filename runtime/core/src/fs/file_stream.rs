@@ -2,7 +2,7 @@
 //!
 //! What the kernel has cached is read on the task that polls the stream, since a hop to another
 //! thread would cost as much as the copy. Anything else is read on a blocking thread, one chunk at
-//! a time, so a slow reader holds no thread.
+//! a time, so a slow reader holds no thread. A slow close goes to such a thread too.
 
 use std::fs::File;
 use std::io::IoSliceMut;
@@ -16,37 +16,63 @@ use parking_lot::Mutex;
 use rustix::io::{ReadWriteFlags, preadv2};
 use tokio::task::coop::consume_budget;
 
+use super::close_by_size;
 use crate::resource::{ByteStream, CHUNK_BYTES, Error, Result};
-use crate::sync::blocking;
+use crate::sync::{blocking, drop_on_thread};
 
 /// A check that a file is still the version that was opened. It may block.
 type Verify = dyn Fn(&File) -> Result<()> + Send + Sync;
 
 /// The read of a range of an open file.
 pub struct FileStream {
-    file: Arc<File>,
+    source: Source,
     /// The bytes that are still to be read.
     range: Range<u64>,
-    is_local: bool,
     verify: Option<Arc<Verify>>,
     spare: Arc<Mutex<Option<Vec<u8>>>>,
+}
+
+/// The file of a stream, which is closed without blocking the runtime.
+struct Source {
+    /// A thread shares it during a read, which may outlast the stream. Only the drop takes it.
+    file: Option<Arc<File>>,
+    is_local: bool,
+}
+
+impl Source {
+    fn file(&self) -> &Arc<File> {
+        self.file.as_ref().expect("only the drop takes the file")
+    }
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        match self.file.take() {
+            Some(file) if self.is_local => close_by_size(file),
+            // On a network filesystem, any close may wait for the server.
+            file => drop_on_thread(file),
+        }
+    }
 }
 
 impl FileStream {
     /// Prepares to read `range`, which must lie within the file.
     pub fn new(file: File, range: Range<u64>) -> Self {
         Self {
-            file: Arc::new(file),
+            source: Source {
+                file: Some(Arc::new(file)),
+                is_local: false,
+            },
             range,
-            is_local: false,
             verify: None,
             spare: Arc::default(),
         }
     }
 
     /// Says whether the file is on a local disk. Only there does a cached read never wait.
-    pub fn local(self, is_local: bool) -> Self {
-        Self { is_local, ..self }
+    pub fn local(mut self, is_local: bool) -> Self {
+        self.source.is_local = is_local;
+        self
     }
 
     /// Has `verify` check the file once the last byte has been read, and before the last chunk is
@@ -84,7 +110,7 @@ impl FileStream {
         if self.range.is_empty()
             && let Some(verify) = self.verify.take()
         {
-            let file = self.file.clone();
+            let file = self.source.file().clone();
             blocking(move || verify(&file)).await?;
         }
         Ok(Some(Bytes::from_owner(Chunk {
@@ -95,13 +121,13 @@ impl FileStream {
 
     /// Returns whether the kernel's cache had enough to fill `buffer`.
     fn read_cached(&self, buffer: &mut [u8]) -> bool {
-        if !self.is_local {
+        if !self.source.is_local {
             return false;
         }
         let wanted = buffer.len();
         let buffers = &mut [IoSliceMut::new(buffer)];
         let read = preadv2(
-            &self.file,
+            self.source.file(),
             buffers,
             self.range.start,
             ReadWriteFlags::NOWAIT,
@@ -110,7 +136,7 @@ impl FileStream {
     }
 
     async fn read_on_thread(&self, mut buffer: Vec<u8>) -> Result<Vec<u8>> {
-        let file = self.file.clone();
+        let file = self.source.file().clone();
         let offset = self.range.start;
         blocking(move || match file.read_exact_at(&mut buffer, offset) {
             Ok(()) => Ok(buffer),
@@ -145,6 +171,7 @@ impl Drop for Chunk {
 #[cfg(test)]
 mod tests {
     use std::io::Write;
+    use std::sync::mpsc;
 
     use futures_util::TryStreamExt;
 
@@ -176,6 +203,36 @@ mod tests {
         let stream = FileStream::new(file_of(b"abc"), 0..4).local(true);
         let error = collect(stream).await.unwrap_err();
         assert!(error.to_string().contains("cut short"), "{error}");
+    }
+
+    /// Drops a stream while the only blocking thread is busy, and returns whether that closed its
+    /// file. Either way, the file must be closed in the end.
+    fn is_closed_on_the_runtime(size: u64, is_local: bool) -> bool {
+        let file = tempfile::tempfile().unwrap();
+        file.set_len(size).unwrap();
+        let stream = FileStream::new(file, 0..1).local(is_local);
+        let file = Arc::downgrade(stream.source.file());
+
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.max_blocking_threads(1).build().unwrap();
+        runtime.block_on(async {
+            let (release, released) = mpsc::channel::<()>();
+            tokio::task::spawn_blocking(move || released.recv());
+            drop(stream.into_stream());
+            let is_closed = file.strong_count() == 0;
+
+            drop(release);
+            blocking(|| Ok(())).await.unwrap();
+            assert_eq!(file.strong_count(), 0);
+            is_closed
+        })
+    }
+
+    #[test]
+    fn only_a_small_local_file_is_closed_on_the_runtime() {
+        assert!(is_closed_on_the_runtime(1, true));
+        assert!(!is_closed_on_the_runtime(1 << 30, true));
+        assert!(!is_closed_on_the_runtime(1, false));
     }
 
     #[tokio::test]

@@ -5,6 +5,8 @@ mod fair_semaphore;
 mod inbox;
 mod locks;
 
+use tokio::runtime::Handle;
+
 pub use self::budget::{BatchedReservation, Budget, ConnectionBudget, Reservation, Reserved};
 pub use self::fair_semaphore::{FairPermit, FairSemaphore, Priority};
 pub use self::inbox::{Inbox, Taken};
@@ -20,5 +22,13 @@ pub async fn blocking<T: Send + 'static>(
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
         Err(error) => Err(Error::from_source(error)),
+    }
+}
+
+/// Drops `value` on a thread that may block, and does not wait for that. Outside a runtime, it is
+/// dropped at once.
+pub fn drop_on_thread(value: impl Send + 'static) {
+    if let Ok(runtime) = Handle::try_current() {
+        runtime.spawn_blocking(move || drop(value));
     }
 }

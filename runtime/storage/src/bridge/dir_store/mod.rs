@@ -35,10 +35,9 @@ use alcove_core::resource::{Attributes, ByteRange, Condition, Error, Kind, PageR
 use alcove_core::sync::{ConnectionBudget, blocking};
 use async_trait::async_trait;
 use bytes::Bytes;
-use tokio::runtime::Handle;
 
 use self::draft::{DRAFTS_FOLDER, remove_if_abandoned};
-use self::error::{DiskError, DiskResult};
+use self::error::DiskResult;
 use self::folder::FOLDER_MODE;
 use self::group_commit::GroupCommit;
 use self::object_file::{Cached, ObjectFile};
@@ -120,13 +119,6 @@ impl DirStore {
     }
 }
 
-/// Drops `value` on a thread that may block, and does not wait for that.
-fn drop_on_thread(value: impl Send + 'static) {
-    if let Ok(runtime) = Handle::try_current() {
-        runtime.spawn_blocking(move || drop(value));
-    }
-}
-
 #[async_trait]
 impl Backend for DirStore {
     async fn get(&self, key: &str, max_size: u64) -> Result<Option<Object>> {
@@ -171,11 +163,8 @@ impl Backend for DirStore {
     }
 
     async fn open(&self, key: &str, range: ByteRange) -> Result<Option<ObjectStream>> {
-        let Some(object) = self.open_file(key).await? else {
-            return Ok(None);
-        };
-        let stream = object.into_stream(key.to_owned(), range, self.is_local);
-        Ok(Some(stream.map_err(DiskError::Io)?))
+        let object = self.open_file(key).await?;
+        Ok(object.map(|object| object.into_stream(key.to_owned(), range, self.is_local)))
     }
 
     async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {

@@ -8,24 +8,18 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use alcove_core::fs::FileStream;
 use alcove_core::resource::ByteRange;
-use futures_util::StreamExt;
 use rustix::fs::{
     AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2, statat,
 };
 use rustix::io::Errno;
 use rustix::path::Arg;
 
-use super::drop_on_thread;
 use super::error::none_if_missing;
 use crate::bridge::objects::{Object, ObjectInfo, ObjectStream};
 use crate::file::read_cached;
 
 /// The flags that an object is opened with. Without `NONBLOCK`, opening a FIFO would hang.
 const READ_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK);
-
-/// The largest file that is closed wherever it is dropped. The last close of a file that has been
-/// replaced frees its blocks, which nobody should wait for.
-const MAX_INLINE_CLOSE: u64 = 4 << 20;
 
 /// An open regular file. Dropping it releases any lock on it.
 pub(super) struct ObjectFile {
@@ -114,10 +108,6 @@ impl ObjectFile {
         self.stat.version()
     }
 
-    pub fn is_slow_to_close(&self) -> bool {
-        self.size() > MAX_INLINE_CLOSE
-    }
-
     /// Reads the contents, up to the size that the file had when it was opened.
     pub fn read(&self) -> io::Result<Object> {
         let mut data = Vec::with_capacity(self.size() as usize);
@@ -138,38 +128,12 @@ impl ObjectFile {
 
     /// Returns `range` of the object at `key`. A content is never changed in place, so the stream
     /// keeps to its version whatever happens to the key.
-    pub fn into_stream(
-        self,
-        key: String,
-        range: ByteRange,
-        is_local: bool,
-    ) -> io::Result<ObjectStream> {
-        let mut last_close = LastClose(None);
-        // On a network filesystem, any close may wait for the server.
-        if self.is_slow_to_close() || !is_local {
-            last_close.0 = Some(self.file.try_clone()?);
-        }
-
+    pub fn into_stream(self, key: String, range: ByteRange, is_local: bool) -> ObjectStream {
         let range = range.within(self.size());
         let chunks = FileStream::new(self.file, range).local(is_local);
-        // The closure is dropped after the stream, and so holds the last descriptor.
-        let body = chunks.into_stream().inspect(move |_| {
-            let _held = &last_close;
-        });
-        Ok(ObjectStream {
+        ObjectStream {
             info: self.stat.describe(key),
-            body: body.boxed(),
-        })
-    }
-}
-
-/// A second descriptor of a file, which is closed on a thread that may block.
-struct LastClose(Option<File>);
-
-impl Drop for LastClose {
-    fn drop(&mut self) {
-        if let Some(file) = self.0.take() {
-            drop_on_thread(file);
+            body: chunks.into_stream(),
         }
     }
 }

@@ -4,14 +4,15 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use alcove_core::fs::close_by_size;
 use alcove_core::resource::{Attributes, Condition, Error, Reason};
 use bytes::Bytes;
 
+use super::DirStore;
 use super::draft::Draft;
 use super::error::DiskResult;
 use super::folder::NewFolders;
 use super::object_file::ObjectFile;
-use super::{DirStore, drop_on_thread};
 
 /// The write of an object that is in memory.
 pub(super) struct WholeWrite {
@@ -62,8 +63,8 @@ impl Renamed {
 
 impl Drop for Renamed {
     fn drop(&mut self) {
-        if let Some(old) = self.old.take_if(|old| old.is_slow_to_close()) {
-            drop_on_thread(old);
+        if let Some(old) = self.old.take() {
+            close_by_size(old.file);
         }
     }
 }

@@ -8,15 +8,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use alcove_core::resource::{Attributes, CHUNK_BYTES, Condition, Error, Result};
-use alcove_core::sync::blocking;
+use alcove_core::sync::{blocking, drop_on_thread};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::DirStore;
 use super::draft::Draft;
 use super::error::DiskResult;
 use super::write::{WholeWrite, publish};
-use super::{DirStore, drop_on_thread};
 use crate::bridge::objects::ObjectWriter;
 
 /// An object of a [`DirStore`] that is being written.
