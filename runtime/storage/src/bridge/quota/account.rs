@@ -55,6 +55,8 @@ struct Usage {
     written: Amount,
     /// What the open reservations have yet to spend.
     reserved: Amount,
+    /// The bytes that uploads have stored beside the files that they are to replace.
+    overlap: u64,
     /// Whether a change since the last count began may have left the estimate too high.
     may_have_shrunk: bool,
 }
@@ -77,6 +79,28 @@ impl Account {
     /// Frees reserved room in which nothing was written.
     pub fn release(&self, amount: Amount) {
         self.usage.lock().reserved -= amount;
+    }
+
+    /// Raises one upload's overlap from `held` to `total`, unless all overlaps together would then
+    /// exceed the quota. An upload that is alone passes, as a write that adds nothing does.
+    pub fn grow_overlap(&self, quota: &Quota, held: u64, total: u64) -> Result<()> {
+        let mut usage = self.usage.lock();
+        let of_others = usage.overlap - held;
+        if of_others > 0 && of_others + total > quota.limit.0 {
+            let message = format!(
+                "there is no room until other uploads end: those that replace files may together \
+                 hold as much as the quota, {} ({})",
+                quota.limit, quota.key
+            );
+            return Err(Error::failed(message).with_reason(Reason::OverQuota));
+        }
+        usage.overlap = of_others + total;
+        Ok(())
+    }
+
+    /// Frees the overlap of an upload that has ended.
+    pub fn release_overlap(&self, held: u64) {
+        self.usage.lock().overlap -= held;
     }
 
     /// Returns the room in the folder, and counts it first if the estimate is too old.

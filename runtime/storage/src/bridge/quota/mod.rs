@@ -6,6 +6,9 @@
 //! daemon's own changes only ever make the estimate too high. Before a write is refused on an
 //! estimate that may be out of date, the folder is counted again.
 //!
+//! An upload that replaces a file reserves only the difference in size. The rest is its *overlap*,
+//! which the store holds twice until the commit. The overlaps together have the same limit again.
+//!
 //! # Locks
 //!
 //! The map of accounts is locked alone. An account's `count_lock` is held for the whole of a count,
@@ -19,7 +22,7 @@ use std::mem;
 use std::ops::{Add, AddAssign, SubAssign};
 use std::sync::Arc;
 
-use alcove_core::resource::{Result, Space};
+use alcove_core::resource::{CHUNK_BYTES, Result, Space};
 use alcove_core::units::Size;
 use parking_lot::Mutex;
 
@@ -135,6 +138,7 @@ impl Quotas {
             backend: backend.clone(),
             quota,
             held: Amount::default(),
+            overlap: 0,
         }
     }
 
@@ -155,6 +159,8 @@ pub(super) struct Room {
     backend: Arc<dyn Backend>,
     quota: Quota,
     held: Amount,
+    /// The bytes that are stored beside the file that the write replaces.
+    overlap: u64,
 }
 
 impl Room {
@@ -171,6 +177,17 @@ impl Room {
 
         self.admit(missing, Admission::Reserve).await?;
         self.held += missing;
+        Ok(())
+    }
+
+    /// Holds an overlap of at least `total` bytes, or refuses. One chunk is free, since that is
+    /// only in memory.
+    pub fn overlap_to(&mut self, total: u64) -> Result<()> {
+        if total > self.overlap.max(CHUNK_BYTES as u64) {
+            let account = &self.account;
+            account.grow_overlap(&self.quota, self.overlap, total)?;
+            self.overlap = total;
+        }
         Ok(())
     }
 
@@ -192,6 +209,7 @@ impl Room {
 impl Drop for Room {
     fn drop(&mut self) {
         self.account.release(self.held);
+        self.account.release_overlap(self.overlap);
     }
 }
 

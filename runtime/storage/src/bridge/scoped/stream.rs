@@ -108,6 +108,8 @@ impl ScopedStore {
             size += chunk.len() as u64;
             let growth = growth_of(&key, size, old_size);
             room.grow_to(growth).await.map_err(with_path)?;
+            let overlap = size.min(old_size.unwrap_or(0));
+            room.overlap_to(overlap).map_err(with_path)?;
 
             spare_copy = spare_copy.filter(|_| size <= CHUNK_BYTES as u64);
             if let Some(spare_copy) = &mut spare_copy {

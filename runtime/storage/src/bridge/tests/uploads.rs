@@ -145,6 +145,19 @@ async fn two_uploads_cannot_pass_the_quota_together() {
 }
 
 #[tokio::test]
+async fn uploads_that_replace_a_file_hold_no_more_than_the_quota_together() {
+    let (_directory, home) = new_home().await;
+    let fill = async || put(&home, "a", vec![0; QUOTA], Attributes::new()).await;
+    fill().await.unwrap();
+    let first = Paused::after(&home, "a", QUOTA, Condition::Any).await;
+
+    assert_eq!(fill().await.unwrap_err().reason(), Some(Reason::OverQuota));
+
+    first.complete().await.unwrap();
+    fill().await.unwrap();
+}
+
+#[tokio::test]
 async fn an_upload_loses_the_room_of_a_file_that_has_gone_meanwhile() {
     let (_directory, home) = new_home().await;
     let over_half = QUOTA / 2 + 1;
