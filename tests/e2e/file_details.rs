@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::{Duration, UNIX_EPOCH};
 
 use alcove::{Attributes, Files, Host, Write};
@@ -242,30 +242,6 @@ async fn contents_of_one_size_and_one_time_share_no_etag() {
         let upload = session.write_from(&uri, &content[..], options.clone());
         assert!(etags.insert(upload.await.unwrap().unwrap()));
     }
-}
-
-#[tokio::test]
-#[ignore = "only root can make a file that belongs to another user"]
-async fn attributes_for_another_users_file_are_refused_before_it_is_written() {
-    let daemon = Site::new().serve_unshared(UNSHARE_UNPRIVILEGED, "true");
-    let client = daemon.operator().await;
-    let file = daemon.put("f", "old");
-    daemon.run("chmod 666 f");
-    chown(daemon.path("f"), Some(12345), Some(12345)).unwrap();
-    let with = |attributes| json!({ "_meta": { "alcove.attributes": attributes } });
-
-    for attributes in [json!({ "modifiedMs": 0 }), json!({ "executable": true })] {
-        let result = client.write_with(&file, "new", with(attributes)).await;
-        result.fails(DENIED, "another user");
-    }
-    let token = daemon.token();
-    let headers = ["Alcove-Modified-Ms: 0"];
-    let upload = daemon.begin_upload(&token, &file, 1 << 20, &headers).await;
-    assert_eq!(upload.status().await, 403);
-    assert_eq!(daemon.text("f"), "old");
-
-    let as_it_is = with(json!({ "executable": false }));
-    client.write_with(&file, "new", as_it_is).await.unwrap();
 }
 
 #[tokio::test]

@@ -118,3 +118,36 @@ fn new_mode(stat: &Stat, attributes: Attributes) -> Option<Mode> {
     };
     (mode != stat.mode).then_some(Mode::from_raw_mode(mode))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+    use std::time::UNIX_EPOCH;
+
+    use rustix::process::Uid;
+    use rustix::thread::set_thread_uid;
+
+    use super::*;
+
+    /// Only root could make a file for another user, so this asks about `/`. That changes nothing.
+    fn check_on_the_root_directory(attributes: Attributes) -> Result<()> {
+        let check = move || {
+            // Root owns it, and so gives up its rights on this thread. Anybody else is refused.
+            let _ = set_thread_uid(Uid::from_raw(12345));
+            let path = Path::new("/");
+            let file = File::open(path).unwrap();
+            check_settable(&file, &Stat::of(&file).unwrap(), attributes, path)
+        };
+        thread::spawn(check).join().unwrap()
+    }
+
+    #[test]
+    fn only_a_change_of_attributes_needs_the_files_owner() {
+        let unchanged = Attributes::new();
+        for changed in [unchanged.modified(UNIX_EPOCH), unchanged.executable(false)] {
+            let error = check_on_the_root_directory(changed).unwrap_err();
+            assert!(error.to_string().contains("another user"), "{error}");
+        }
+        check_on_the_root_directory(unchanged).unwrap();
+    }
+}
