@@ -98,7 +98,15 @@ async fn stalled_download(daemon: &Daemon) -> Child {
     let alcovectl = proxy(daemon, Http::HoldAfter(100_000)).await;
 
     let child = spawn(daemon, &format!("{alcovectl} cp home:///large to/f"));
-    let has_draft = async || fs::read_dir(daemon.path("to")).unwrap().count() == 2;
+    // The draft may have no name, so it is looked for among the open files.
+    let is_draft = |path: std::path::PathBuf| {
+        path.parent() == Some(&daemon.path("to")) && !path.ends_with("f")
+    };
+    let has_draft = async || {
+        let open = fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap();
+        let mut targets = open.flatten().flat_map(|fd| fs::read_link(fd.path()));
+        targets.any(is_draft)
+    };
     eventually("there is a draft", has_draft).await;
     child
 }

@@ -218,7 +218,7 @@ fn a_link_in_the_destination_is_never_followed() {
 fn folders_that_overlap_are_refused() {
     let daemon = daemon_with_tree();
     daemon.link("alias", "src");
-    daemon.run("alcovectl mkdir home:///t/u home://web/t/u mem:///t/u");
+    daemon.run("alcovectl mkdir home:///t/u mem:///t/u");
 
     for pair in [
         "src src",
@@ -227,7 +227,6 @@ fn folders_that_overlap_are_refused() {
         &format!("src {}", daemon.uri("alias/new")),
         "home:///t/u home://",
         "home:/t home:///t/new",
-        "home://web/t/u home://web@acme/t",
         "mem://t/u mem:///t",
     ] {
         let refusal = daemon.run_failing(&format!("alcovectl sync --delete {pair}"));

@@ -162,3 +162,18 @@ async fn canonical_uri(location: &Location<'_>) -> Result<Uri> {
     }
     Ok(uri)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_team_may_be_named_with_or_without_its_account() {
+        let overlap = |a, b| names_overlap(&Uri::parse(a).unwrap(), &Uri::parse(b).unwrap());
+
+        assert!(overlap("home://web/t/u", "home://web@acme/t"));
+        assert!(overlap("home://web@acme", "home://web/t"));
+        assert!(!overlap("home://web/u", "home://web@acme/t"));
+        assert!(!overlap("home://web@other/t", "home://web@acme/t"));
+    }
+}
