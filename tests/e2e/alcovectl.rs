@@ -106,6 +106,17 @@ async fn a_long_listing_has_what_a_resolve_tells() {
 }
 
 #[test]
+fn a_long_listing_says_where_a_link_leads() {
+    let daemon = Daemon::start("");
+    let target = daemon.put("target", "12345");
+    daemon.link("link", "target");
+
+    let listing: Value = serde_json::from_str(&daemon.run("alcovectl ls -l --json ./")).unwrap();
+    assert_eq!(listing[0]["name"], "link");
+    assert_eq!(listing[0]["uri"], target);
+}
+
+#[test]
 fn cp_over_a_local_file_keeps_its_mode() {
     let daemon = Daemon::start(HOME_CONFIG);
     daemon.pipe("alcovectl put home:///f", b"new");

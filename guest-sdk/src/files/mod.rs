@@ -154,6 +154,13 @@ impl Home {
         Ok(())
     }
 
+    /// Leaves a [`mkdir`](Self::mkdir) to the host, as [`defer_delete`](Self::defer_delete) does a
+    /// delete. Your instance can then serve other calls while the store makes it durable.
+    pub fn defer_mkdir(&self, path: &str) -> Result<()> {
+        bridge::defer_mkdir(&self.0, path)?;
+        Ok(())
+    }
+
     /// Leaves a [`rename`](Self::rename) to the host, as [`defer_delete`](Self::defer_delete) does
     /// a delete.
     pub fn defer_rename(

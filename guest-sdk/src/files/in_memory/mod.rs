@@ -160,6 +160,10 @@ pub fn defer_delete(place: &Place, path: &str) -> Result<(), Error> {
     delete(place, path, &Condition::Any, /* recursive */ true)
 }
 
+pub fn defer_mkdir(place: &Place, path: &str) -> Result<(), Error> {
+    mkdir(place, path)
+}
+
 /// Checks only the path, because a native test has no host to serve the watch.
 pub fn defer_watch(_place: &Place, path: &str) -> Result<(), Error> {
     check_path(path)

@@ -115,8 +115,15 @@ async fn list(remote: &Remote, directory: &str, args: &ListArgs) -> Result<Vec<R
             let is_file = entry.kind != Kind::Directory;
             (is_file, entry.name.to_ascii_lowercase(), entry.name.clone())
         });
-        let rows = entries.into_iter();
-        return Ok(rows.map(|entry| page_row(&parent, entry, args)).collect());
+        let rows = entries
+            .into_iter()
+            .map(|entry| page_row(&parent, entry, args));
+        // Only a resolve gives the URI that a link leads to.
+        let resolving = stream::iter(rows).map(async |row| match row.is_link {
+            Some(true) if args.long => resolved(remote, row).await,
+            _ => row,
+        });
+        return Ok(resolving.buffered(MAX_CONCURRENT_RESOLVES).collect().await);
     }
 
     let entries = remote.list(directory).await?;

@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use alcove_core::fs::FileStream;
+use alcove_core::fs::{FileEnds, FileStream};
 use alcove_core::resource::{
     Attributes, ByteStream, CHUNK_BYTES, Condition, Download, Error, Result, Upload, stream_of,
 };
@@ -62,7 +62,7 @@ impl Source {
         Ok(Self::from_start(start, file, name))
     }
 
-    fn from_regular(file: File, opened: Metadata, name: &Path) -> Result<Self> {
+    fn from_regular(file: File, mut opened: Metadata, name: &Path) -> Result<Self> {
         let size = opened.len();
         let mode = Some(opened.mode() & PERMISSION_BITS);
 
@@ -70,15 +70,20 @@ impl Source {
         // to its end, since the size of a file in `/proc` or `/sys` means nothing.
         if size <= MAX_SMALL_BYTES {
             let start = read_start(&file, size).map_err(Error::at(name))?;
-            check_unchanged(&file, &opened).map_err(|error| error.context(name.display()))?;
-            let source = Self::from_start(start, file, name);
-            return Ok(Self { mode, ..source });
+            if is_same_version(&file.metadata().map_err(Error::at(name))?, &opened) {
+                let source = Self::from_start(start, file, name);
+                return Ok(Self { mode, ..source });
+            }
+            // Another program is writing. A stream can tell whether it only appends.
+            opened = file.metadata().map_err(Error::at(name))?;
         }
 
+        let size = opened.len();
+        let ends = FileEnds::read(&file, size).map_err(Error::at(name))?;
         let name = name.to_owned();
         let body = FileStream::new(file, 0..size)
             .local(true)
-            .verified_by(move |file| check_unchanged(file, &opened))
+            .verified_by(move |file| check_unchanged(file, &opened, &ends))
             .into_stream()
             .map_err(move |error| error.context(name.display()));
         Ok(Self {
@@ -159,12 +164,20 @@ fn read_start(file: &File, expected_size: u64) -> io::Result<Vec<u8>> {
     Ok(start)
 }
 
-fn check_unchanged(file: &File, opened: &Metadata) -> Result<()> {
+fn is_same_version(now: &Metadata, opened: &Metadata) -> bool {
+    now.len() == opened.len() && now.modified().ok() == opened.modified().ok()
+}
+
+/// Fails unless `file` still begins with the content that it had. A log may have grown.
+fn check_unchanged(file: &File, opened: &Metadata, ends: &FileEnds) -> Result<()> {
     let now = file.metadata().map_err(Error::from_source)?;
-    if now.len() != opened.len() || now.modified().ok() != opened.modified().ok() {
-        return Err(Error::conflict("the file changed while it was read"));
+    if is_same_version(&now, opened) {
+        return Ok(());
     }
-    Ok(())
+    if now.len() > opened.len() && ends.are_in(file).map_err(Error::from_source)? {
+        return Ok(());
+    }
+    Err(Error::conflict("the file changed while it was read"))
 }
 
 /// Returns `body` with its latest bytes held back, to be sent one by one while it is silent.
@@ -209,6 +222,25 @@ mod tests {
         change(file.as_file());
         let chunks: Result<Vec<_>> = source.body.try_collect().await;
         chunks.unwrap_err().to_string()
+    }
+
+    #[tokio::test]
+    async fn a_log_that_grows_is_read_as_it_was_when_it_was_opened() {
+        let size = 4 * MAX_SMALL_BYTES;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(size).unwrap();
+        let source = Source::open(file.path(), Symlinks::Follow).unwrap();
+
+        file.as_file().write_all_at(b"more", size).unwrap();
+        let chunks: Vec<_> = source.body.try_collect().await.unwrap();
+        assert_eq!(chunks.concat().len() as u64, size);
+    }
+
+    #[tokio::test]
+    async fn a_file_that_is_rewritten_longer_ends_with_an_error() {
+        let longer = vec![1; 5 * MAX_SMALL_BYTES as usize];
+        let error = error_after(|file| file.write_all_at(&longer, 0).unwrap()).await;
+        assert!(error.contains("changed while it was read"), "{error}");
     }
 
     #[tokio::test]

@@ -2,35 +2,36 @@
 //!
 //! Any write gives a file a new etag. So do two things that leave its bytes alone, and must not
 //! fail a download: an append, and a change to the file's names or its mode. Those are accepted if
-//! the first and the last block of the old content are still there. Only a checksum of every
-//! byte could prove more, and every download would pay for it.
+//! the first and the last block of the old content are still there.
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use alcove_core::fs::FileEnds;
 use alcove_core::resource::{Error, Result};
 
 use super::overtaken;
 use crate::file::path::Stat;
 
-/// The bytes that are compared at each end of the content. One page costs no more than one byte.
-const SAMPLE_BYTES: usize = 4096;
-
 /// What a file was like when it was opened.
 pub(super) struct Snapshot {
     path: PathBuf,
     stat: Stat,
-    ends_checksum: u32,
+    ends: FileEnds,
 }
 
 impl Snapshot {
     pub fn take(file: &File, path: &Path, stat: Stat) -> Result<Self> {
+        let ends = FileEnds::read(file, stat.size).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => overtaken(path),
+            _ => Error::io(path.display(), error),
+        })?;
         Ok(Self {
             path: path.to_owned(),
             stat,
-            ends_checksum: checksum_of_ends(file, path, stat.size)?,
+            ends,
         })
     }
 
@@ -43,7 +44,7 @@ impl Snapshot {
 
         let has_grown = now.size > self.stat.size;
         if (has_grown || self.has_only_names_or_mode_changed(&now))
-            && checksum_of_ends(file, &self.path, self.stat.size)? == self.ends_checksum
+            && self.ends.are_in(file).map_err(Error::at(&self.path))?
         {
             return Ok(());
         }
@@ -61,23 +62,4 @@ impl Snapshot {
         let is_at_path = fs::metadata(&self.path).is_ok_and(|found| found.ino() == old.id.inode);
         !is_at_path || now.links != old.links || now.mode != old.mode
     }
-}
-
-/// Returns a checksum of both ends of the first `size` bytes of `file`.
-fn checksum_of_ends(file: &File, path: &Path, size: u64) -> Result<u32> {
-    let length = size.min(SAMPLE_BYTES as u64);
-    let mut buffer = [0; SAMPLE_BYTES];
-    let sample = &mut buffer[..length as usize];
-
-    let mut hasher = crc32fast::Hasher::new();
-    for offset in [0, size - length] {
-        match file.read_exact_at(sample, offset) {
-            Ok(()) => hasher.update(sample),
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                return Err(overtaken(path));
-            }
-            Err(error) => return Err(Error::io(path.display(), error)),
-        }
-    }
-    Ok(hasher.finalize())
 }

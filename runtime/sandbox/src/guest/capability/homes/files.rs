@@ -146,6 +146,12 @@ impl files::Host for Guest {
         self.defer(Deferred::Job(job.boxed()))
     }
 
+    async fn defer_mkdir(&mut self, place: Place, path: String) -> Result<()> {
+        let store = self.open_place(&place, HomeAction::Mkdir).await?;
+        let job = async move { store.mkdir(&path).await };
+        self.defer(Deferred::Job(job.boxed()))
+    }
+
     async fn defer_rename(
         &mut self,
         place: Place,

@@ -36,6 +36,7 @@ impl files::Host for Guest {
         rename(String, bool) -> ();
         copy(String, bool) -> ();
         defer_delete() -> ();
+        defer_mkdir() -> ();
         defer_rename(String, bool) -> ();
         defer_copy(String, bool) -> ();
         defer_watch() -> ();
