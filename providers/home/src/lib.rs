@@ -82,7 +82,8 @@ impl Delete for Homes {
 impl Mkdir for Homes {
     fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
         let Location { home, path, .. } = Location::parse(uri)?;
-        home.mkdir(&path)
+        // A sync makes many folders at once, which would take every instance until they are stored.
+        home.defer_mkdir(&path)
     }
 }
 

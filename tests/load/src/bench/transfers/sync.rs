@@ -21,7 +21,7 @@ const FILES: Sizes = Sizes {
     debug: 300,
 };
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 
 /// The tree that is copied, relative to the daemon's directory.
 const SOURCE: &str = "source";
