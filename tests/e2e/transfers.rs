@@ -13,7 +13,7 @@ use crate::support::*;
 
 const MIB: usize = 1024 * 1024;
 
-/// A size that no socket's buffers can hold, so that a download of it is under way until it is read.
+/// A size that no socket's buffers can hold, so that its download lasts until it is read.
 const UNBUFFERABLE: usize = 48 * MIB;
 
 fn header<'a>(response: &'a Response, name: &str) -> &'a str {

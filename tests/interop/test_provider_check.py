@@ -84,6 +84,7 @@ def test_check_reads_the_samples_of_a_read_only_provider(tmp_path):
 
     outcomes = check("builtin:zip", "--config", config, "--sample", "zip:///a.zip/docs/x.txt")
     assert not outcomes["fail"] and {"each_sample_is_read", "what_is_listed_can_be_read"} <= outcomes["pass"].keys()
+    assert {"each_sample_is_read_in_ranges", "a_page_has_the_names_of_a_listing"} <= outcomes["pass"].keys()
     assert outcomes["skipped"]["bytes_come_back_as_written"] == "it has no put"
     outcomes = check("builtin:zip", "--config", config, "--sample", "zip:///a.zip/none")
     assert list(outcomes["fail"]) == ["each_sample_is_read"]
@@ -93,7 +94,7 @@ def test_check_reads_the_samples_of_a_read_only_provider(tmp_path):
 def test_check_knows_a_scheme_of_records():
     record = {"scope": "all", "kind": "model", "effect": "allow", "match": {"model": ["*"]}}
     outcomes = check("builtin:policy", "--record", json.dumps(record))
-    assert not outcomes["fail"] and list(outcomes["skipped"]) == ["each_sample_is_read"]
+    assert not outcomes["fail"] and set(outcomes["skipped"]) == {"each_sample_is_read", "each_sample_is_read_in_ranges"}
     assert "a_record_comes_back_as_json" in outcomes["pass"] and "bytes_come_back_as_written" not in outcomes["pass"]
     outcomes = check("builtin:policy")
     assert not outcomes["fail"] and "--record" in outcomes["skipped"]["a_record_comes_back_as_json"]

@@ -27,8 +27,8 @@ impl SchemeCall<'_> {
         }
         self.require_checkable(&write)?;
 
-        // This is an upload to the guest anyway. As one it needs no lock while a sink stores it, and
-        // a person may hold only a few of those.
+        // The guest gets this as an upload, which needs no lock while a sink stores it. A person
+        // may hold only a few locks, so taking one would slow a sync of many files.
         if write.is_whole() && self.needs_upload(write.attributes) {
             let condition = self.condition_for_guest(uri, &write).await?;
             return self.store(uri, write, condition).await;
