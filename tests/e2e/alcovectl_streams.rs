@@ -274,7 +274,8 @@ async fn an_interrupted_put_leaves_nothing() {
     let mut stdin = put.stdin.take().unwrap();
     stdin.write_all(&pattern(16 << 20)).unwrap();
 
-    kill_process(Pid::from_child(&put), Signal::INT).unwrap();
+    // SIGINT would not do, since whatever a shell starts in the background ignores it.
+    kill_process(Pid::from_child(&put), Signal::TERM).unwrap();
     put.wait().unwrap();
 
     eventually("the draft is gone", async || {
