@@ -2,8 +2,8 @@
 //!
 //! The work is a queue of jobs, many of which are in flight at once, all on one task. A
 //! [folder's job](folder) makes the folder and queues a job for each entry that needs one. A
-//! [file's job](file) copies the file. Whatever `sync --delete` [removes](removal) waits until all
-//! the rest has succeeded.
+//! [file's job](mod@file) copies the file. Whatever `sync --delete` [removes](removal) waits until
+//! all the rest has succeeded.
 //!
 //! As with `cp -r`, something below the top that cannot be copied is reported and skipped. The
 //! rest is still copied, and the command fails at its end.
