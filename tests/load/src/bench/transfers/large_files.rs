@@ -33,7 +33,7 @@ fn dir_with_large_file(build: &Build, content: &LargeContent) -> Result<TestDir>
 
 /// Runs the `large-get` part.
 pub fn get(build: &Build, table: &mut Table) -> Result {
-    const ROUNDS: usize = 11;
+    const ROUNDS: usize = 7;
 
     let content = LargeContent::new(build.pick(LARGE_SIZE));
     let dir = dir_with_large_file(build, &content)?;

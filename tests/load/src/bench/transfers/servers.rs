@@ -1,6 +1,8 @@
 //! Serves the same files from `file:`, `home:`, rclone and nginx, and times the four in turns.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::HOME;
@@ -40,6 +42,8 @@ pub struct Servers {
     home: Folder,
     rclone: Option<Peer>,
     nginx: Option<Peer>,
+    /// The files that they all serve.
+    served: Vec<PathBuf>,
     _daemon: Daemon,
 }
 
@@ -57,6 +61,9 @@ impl Servers {
         link_into_home(dir)?;
         flush_dirty_pages()?;
 
+        let served = dir.files_below(SERVED)?.into_iter();
+        let served = served.map(|path| dir.path(SERVED).join(path)).collect();
+
         let daemon = dir.start_daemon()?;
         let rclone = is_installed("rclone", table).then(|| Peer::rclone(dir, SERVED));
         Ok(Self {
@@ -64,6 +71,7 @@ impl Servers {
             home: daemon.webdav("home:///"),
             rclone: rclone.transpose()?,
             nginx: None,
+            served,
             _daemon: daemon,
         })
     }
@@ -90,7 +98,10 @@ impl Servers {
         for peer in self.rclone.iter().chain(&self.nginx) {
             samplers.push(sampler_for(&peer.folder)?);
         }
-        let medians = interleaved_medians(rounds, samplers)?;
+        let samplers = samplers
+            .into_iter()
+            .map(|sampler| self.with_warm_cache(sampler));
+        let medians = interleaved_medians(rounds, samplers.collect())?;
 
         let mut peer_medians = medians[2..].iter();
         let mut next_reference = |peer: &Option<Peer>, label| {
@@ -102,6 +113,17 @@ impl Servers {
             home: Seconds(medians[1]),
             rclone: next_reference(&self.rclone, "rclone"),
             nginx: next_reference(&self.nginx, "nginx"),
+        })
+    }
+
+    /// Returns `sampler`, which first reads every file. rclone drops what it has served from the
+    /// kernel's cache, so whichever server came next would otherwise read from the disk.
+    fn with_warm_cache<'a>(&'a self, mut sampler: Sampler<'a>) -> Sampler<'a> {
+        Box::new(move || {
+            for path in &self.served {
+                io::copy(&mut File::open(path)?, &mut io::sink())?;
+            }
+            sampler()
         })
     }
 }
