@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use alcove_core::content_headers::ROUTE_HEADER;
 use alcove_core::resource::{Error, Result, Uri};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
@@ -16,7 +17,7 @@ use super::transfer::{SAME_ORIGIN_ONLY, download, upload};
 use crate::host::Host;
 
 /// Every answer has this header, so that a client can tell it from that of a proxy in between.
-const MARKER: HeaderName = HeaderName::from_static("alcove-content");
+const MARKER: HeaderName = HeaderName::from_static(ROUTE_HEADER);
 
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
     let mut response = match respond(&server, request).await {

@@ -1,5 +1,6 @@
 //! Reads a resource as a stream.
 
+use alcove_core::content_headers::{EXECUTABLE_HEADER, MODIFIED_HEADER, entity_tag};
 use alcove_core::resource::{
     ByteRange, Download, Error, Kind, Metadata, Result, exactly, from_unix_millis, stream_of,
 };
@@ -10,9 +11,7 @@ use reqwest::{Method, Response, StatusCode};
 use tokio::time::timeout;
 
 use super::Remote;
-use super::route::{
-    EXECUTABLE_HEADER, MODIFIED_HEADER, Route, STALL_TIMEOUT, quote_etag, unquote_etag,
-};
+use super::route::{Route, STALL_TIMEOUT, unquote_etag};
 
 impl Remote {
     /// Opens all of a resource in the way that suits its `size`, which need only be a guess.
@@ -95,7 +94,7 @@ async fn get(route: &Route, uri: &str, range: ByteRange, etag: Option<&str>) -> 
         request = request.header(RANGE, format!("bytes={first}-{last}"));
     }
     if let Some(etag) = etag {
-        request = request.header(IF_MATCH, quote_etag(etag));
+        request = request.header(IF_MATCH, entity_tag(etag));
     }
     unless_stalled(route.send(request)).await
 }

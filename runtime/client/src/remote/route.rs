@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use alcove_core::content_headers::ROUTE_HEADER;
 use alcove_core::resource::{Error, ErrorKind, Reason, Result};
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode, utf8_percent_encode};
 use reqwest::header::HeaderValue;
 use reqwest::redirect::Policy;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
@@ -14,21 +15,12 @@ use url::Url;
 use super::{CONNECT_TIMEOUT, from_refusal};
 use crate::endpoint::token_in_query;
 
-/// The header that every answer of the route has, and that a proxy's own answer lacks.
-const ROUTE_HEADER: &str = "alcove-content";
-
-pub(super) const MODIFIED_HEADER: &str = "alcove-modified-ms";
-pub(super) const EXECUTABLE_HEADER: &str = "alcove-executable";
-
 /// How long a host that still answers on its WebSocket may keep a transfer waiting. It is long,
 /// since the host may itself be waiting for a bucket.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The most bytes of an error's body that are read. The host's own messages are far shorter.
 const MAX_ERROR_BYTES: usize = 64 * 1024;
-
-/// What is escaped in an etag between the quotes of a header, besides all that is not ASCII.
-const ESCAPED_IN_ETAG: &AsciiSet = &CONTROLS.add(b'"').add(b'%').add(b',').add(b' ');
 
 /// Returns the HTTP URL of `path` beside a host's WebSocket, and so below any prefix of that.
 pub(crate) fn http_url(websocket: &Url, path: &str) -> String {
@@ -158,11 +150,6 @@ impl Route {
     }
 }
 
-/// Returns an etag as a header has it.
-pub(super) fn quote_etag(etag: &str) -> String {
-    format!("\"{}\"", utf8_percent_encode(etag, ESCAPED_IN_ETAG))
-}
-
 /// Returns the etag in a header. A proxy that compresses makes it weak, and it is then of no use.
 pub(super) fn unquote_etag(header: &HeaderValue) -> Option<String> {
     let escaped = header.as_bytes().strip_prefix(b"\"")?.strip_suffix(b"\"")?;
@@ -171,6 +158,8 @@ pub(super) fn unquote_etag(header: &HeaderValue) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use alcove_core::content_headers::entity_tag;
+
     use super::*;
 
     #[test]
@@ -182,7 +171,7 @@ mod tests {
     #[test]
     fn any_etag_passes_through_a_header() {
         let etag = "\"a, é\" 100%\n";
-        let header = HeaderValue::from_str(&quote_etag(etag)).unwrap();
+        let header = HeaderValue::from_str(&entity_tag(etag)).unwrap();
         assert_eq!(unquote_etag(&header).unwrap(), etag);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use alcove_core::content_headers::{EXECUTABLE_HEADER, MODIFIED_HEADER, entity_tag};
 use alcove_core::resource::{
     ByteStream, Condition, Error, Reason, Result, Upload, exactly, to_unix_millis,
 };
@@ -10,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, IF_MATCH, IF_NONE_MATCH};
 use reqwest::{Body, Method, RequestBuilder};
 
-use super::route::{EXECUTABLE_HEADER, MODIFIED_HEADER, Route, quote_etag};
+use super::route::Route;
 use super::{Remote, WriteOptions};
 
 impl Remote {
@@ -98,7 +99,7 @@ fn put_request(route: &Route, uri: &str, upload: &Upload) -> RequestBuilder {
     request = match &upload.condition {
         Condition::Any => request,
         Condition::Absent => request.header(IF_NONE_MATCH, "*"),
-        Condition::Matches(etag) => request.header(IF_MATCH, quote_etag(etag)),
+        Condition::Matches(etag) => request.header(IF_MATCH, entity_tag(etag)),
     };
     if let Some(content_type) = &upload.content_type {
         request = request.header(CONTENT_TYPE, content_type);

@@ -26,6 +26,8 @@ pub use self::page::{DetailedEntry, MAX_CURSOR, MAX_PAGE_ENTRIES, Page, PageRequ
 pub use self::request::{Group, Operation, Operations, Reply, Request, Transfer, Verb};
 pub use self::scope::{Filter, Scope};
 pub use self::store::{Call, Description, Shape, Store};
-pub use self::stream::{ByteRange, ByteStream, CHUNK_BYTES, Download, Upload, exactly, stream_of};
+pub use self::stream::{
+    ByteRange, ByteStream, CHUNK_BYTES, Download, Upload, exactly, have_same_bytes, stream_of,
+};
 pub use self::uri::Uri;
 pub use self::write::{Condition, KeptBytes, Write, WriteMode};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 
@@ -125,6 +125,36 @@ pub fn exactly(length: u64, body: ByteStream) -> ByteStream {
     .boxed()
 }
 
+/// Returns whether two streams have the same bytes, however each is cut into chunks.
+pub async fn have_same_bytes(mut left: ByteStream, mut right: ByteStream) -> Result<bool> {
+    let mut left_chunk = Bytes::new();
+    let mut right_chunk = Bytes::new();
+    loop {
+        refill(&mut left_chunk, &mut left).await?;
+        refill(&mut right_chunk, &mut right).await?;
+
+        let length = left_chunk.len().min(right_chunk.len());
+        if length == 0 {
+            return Ok(left_chunk.is_empty() && right_chunk.is_empty());
+        }
+        if left_chunk[..length] != right_chunk[..length] {
+            return Ok(false);
+        }
+        left_chunk.advance(length);
+        right_chunk.advance(length);
+    }
+}
+
+/// Replaces a `chunk` that is used up. It stays empty only at the end of `stream`.
+async fn refill(chunk: &mut Bytes, stream: &mut ByteStream) -> Result<()> {
+    while chunk.is_empty()
+        && let Some(next) = stream.try_next().await?
+    {
+        *chunk = next;
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -162,5 +192,23 @@ mod tests {
                 .to_string()
                 .contains("3 of its 4")
         );
+    }
+
+    async fn are_same(left: &'static str, right: &'static str) -> bool {
+        let chunks = |text: &'static str| {
+            stream::iter(text.split('|').map(|chunk| Ok(Bytes::from(chunk)))).boxed()
+        };
+        have_same_bytes(chunks(left), chunks(right)).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn streams_are_compared_by_their_bytes_and_not_their_chunks() {
+        assert!(are_same("ab||cde", "a|bcd|e|").await);
+        assert!(are_same("ab||cd", "a|bcd").await);
+        assert!(are_same("", "|").await);
+        assert!(!are_same("ab|cd", "a|bc").await);
+        assert!(!are_same("ab|cd", "abc|e").await);
+        assert!(!are_same("ab", "ab|c").await);
+        assert!(!are_same("ab|c", "ab").await);
     }
 }

@@ -4,6 +4,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use alcove_core::content_headers::entity_tag;
 use alcove_core::resource::{Error, Kind, Metadata, NamespacePath, Result, Uri, Verb};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::request::Parts;
@@ -16,7 +17,7 @@ use super::read::Links;
 use super::refusal::{DavResult, Refusal};
 use super::{Dav, Depth, xml};
 use crate::host::ResourceKey;
-use crate::rpc::transfer::{entity_tag, upload};
+use crate::rpc::transfer::upload;
 
 impl Dav {
     pub(super) async fn put(self: &Arc<Self>, body: Body) -> DavResult<Response> {

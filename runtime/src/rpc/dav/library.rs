@@ -8,6 +8,7 @@ use std::io::SeekFrom;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use alcove_core::content_headers::entity_tag;
 use alcove_core::resource::{Error, ErrorKind, Kind, Metadata, NamespacePath, Uri, Verb, Write};
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, Request, StatusCode};
@@ -26,7 +27,6 @@ use percent_encoding::percent_decode_str;
 use super::Dav;
 use super::read::Links;
 use super::refusal::{DavResult, Refusal};
-use crate::rpc::transfer::entity_tag;
 
 /// One request's use of the library. The module `locking` makes it the library's lock system too.
 #[derive(Clone)]

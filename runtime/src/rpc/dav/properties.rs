@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::time::SystemTime;
 
+use alcove_core::content_headers::entity_tag;
 use alcove_core::resource::{DetailedEntry, Kind, Space};
 use axum::http::StatusCode;
 use jiff::Timestamp;
@@ -14,7 +15,7 @@ use xmltree::Element;
 
 use super::refusal::{DavResult, Refusal};
 use super::xml::{self, APACHE, DAV, escaped, push};
-use crate::rpc::transfer::{entity_tag, within_http_dates};
+use crate::rpc::transfer::within_http_dates;
 
 const SUPPORTED_LOCKS: &str = "\
     <D:lockentry><D:lockscope><D:exclusive/></D:lockscope>\

@@ -1,23 +1,16 @@
-//! Etags as HTTP spells them, and the conditional headers of RFC 9110, section 13.
+//! The conditional headers of RFC 9110, section 13.
 
+use alcove_core::content_headers::entity_tag;
 use alcove_core::resource::{Error, Metadata};
 use axum::http::{HeaderMap, StatusCode, header};
 use headers::{
     ETag, HeaderMapExt, IfMatch, IfModifiedSince, IfNoneMatch, IfRange, IfUnmodifiedSince,
     LastModified,
 };
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 
 use super::status::Refusal;
 use super::within_http_dates;
-
-/// What an entity tag cannot hold, or what would split a list of them. A store's etag is any text.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%').add(b',');
-
-/// Returns a store's etag as HTTP spells it, with its quotes.
-pub(in crate::rpc) fn entity_tag(etag: &str) -> String {
-    format!("\"{}\"", utf8_percent_encode(etag, ESCAPED))
-}
 
 /// Returns the store's etag that `If-Match` names, if it names exactly one.
 pub(super) fn single_if_match(headers: &HeaderMap) -> Option<String> {

@@ -8,20 +8,17 @@ pub(super) mod upload;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use alcove_core::content_headers::{EXECUTABLE_HEADER, MODIFIED_HEADER};
 use alcove_core::resource::{Call, Result};
 use alcove_storage::access::Who;
 use axum::http::HeaderName;
 use axum::http::request::Parts;
 
-pub(super) use self::conditions::entity_tag;
 use super::Server;
 use crate::host::Host;
 
-/// A file's modification time in Unix milliseconds, since `Last-Modified` has only seconds.
-const MODIFIED_MS: HeaderName = HeaderName::from_static("alcove-modified-ms");
-
-/// Whether a file is marked as a program, as `true` or `false`.
-const EXECUTABLE: HeaderName = HeaderName::from_static("alcove-executable");
+const MODIFIED_MS: HeaderName = HeaderName::from_static(MODIFIED_HEADER);
+const EXECUTABLE: HeaderName = HeaderName::from_static(EXECUTABLE_HEADER);
 
 /// The header that keeps an answer from the pages of other origins, to which a browser lends its
 /// user's password. A refusal needs it too, or a page could tell which files exist.

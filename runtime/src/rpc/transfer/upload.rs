@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use alcove_core::content_headers::entity_tag;
 use alcove_core::resource::{
     Attributes, Condition, Error, ErrorKind, Metadata, Request, Result, Upload, Uri, Verb,
     from_unix_millis,
@@ -12,7 +13,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::conditions::{Validators, entity_tag, precondition_failed, single_if_match};
+use super::conditions::{Validators, precondition_failed, single_if_match};
 use super::status::Refusal;
 use super::{EXECUTABLE, MODIFIED_MS, Requester};
 use crate::rpc::body::chunks_of;

@@ -7,13 +7,15 @@ use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use alcove_core::resource::{Attributes, ByteRange, Condition, Error, ErrorKind, Result};
+use alcove_core::resource::{
+    Attributes, ByteRange, Condition, Error, ErrorKind, Result, have_same_bytes,
+};
 use futures_util::{StreamExt, stream};
 
 use super::record::Action;
 use super::{Job, Plan};
 use crate::bridge::changes::Event;
-use crate::bridge::copying::{have_same_bytes, prepare_copy};
+use crate::bridge::copying::prepare_copy;
 use crate::bridge::objects::{Backend, Depth, ObjectInfo, ObjectStream};
 use crate::bridge::quota::MAX_NAMES;
 use crate::bridge::scoped::{keep_parent, time_of};

@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use alcove_core::resource::{Attributes, ByteStream, Error, Result, to_unix_millis};
-use bytes::{Buf, Bytes};
-use futures_util::TryStreamExt;
+use alcove_core::resource::{Attributes, Error, Result, have_same_bytes, to_unix_millis};
 use tokio::sync::SemaphorePermit;
 
 use super::report::Step;
@@ -191,7 +189,7 @@ impl Tree<'_> {
         };
         let ours = from.open(job.size, Symlinks::NoFollow).await?;
         let ours = ours.counted_in(self.report.progress());
-        is_same(ours.body, theirs.body).await
+        have_same_bytes(ours.body, theirs.body).await
     }
 
     /// Waits until there is room in memory for a file of `size` bytes.
@@ -204,56 +202,5 @@ impl Tree<'_> {
         };
         let acquiring = self.memory.acquire_many(bytes as u32);
         acquiring.await.map_err(Error::from_source)
-    }
-}
-
-/// Whether two streams have the same bytes, however they are cut into chunks.
-async fn is_same(mut first: ByteStream, mut second: ByteStream) -> Result<bool> {
-    /// Leaves `chunk` empty only at the end of `body`.
-    async fn refill(chunk: &mut Bytes, body: &mut ByteStream) -> Result<()> {
-        while chunk.is_empty()
-            && let Some(next) = body.try_next().await?
-        {
-            *chunk = next;
-        }
-        Ok(())
-    }
-
-    let mut ours = Bytes::new();
-    let mut theirs = Bytes::new();
-    loop {
-        refill(&mut ours, &mut first).await?;
-        refill(&mut theirs, &mut second).await?;
-        let count = ours.len().min(theirs.len());
-        if count == 0 {
-            return Ok(ours.len() == theirs.len());
-        }
-        if ours[..count] != theirs[..count] {
-            return Ok(false);
-        }
-        ours.advance(count);
-        theirs.advance(count);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use futures_util::{StreamExt, stream};
-
-    use super::*;
-
-    async fn same(first: &'static str, second: &'static str) -> bool {
-        let chunks = |text: &'static str| stream::iter(text.split('|').map(|c| Ok(c.into())));
-        let comparing = is_same(chunks(first).boxed(), chunks(second).boxed());
-        comparing.await.unwrap()
-    }
-
-    #[tokio::test]
-    async fn content_is_compared_across_chunks() {
-        assert!(same("ab||cd", "a|bcd").await);
-        assert!(same("", "|").await);
-        assert!(!same("ab|cd", "a|bc").await);
-        assert!(!same("ab", "ab|c").await);
-        assert!(!same("ab|cd", "abc|e").await);
     }
 }
