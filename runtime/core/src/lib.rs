@@ -2,6 +2,7 @@
 //!
 //! This crate is internal. The crate `alcove` re-exports the part of it that is stable.
 
+pub mod access;
 pub mod content_headers;
 pub mod fs;
 pub mod resource;

@@ -1,7 +1,7 @@
 //! The host: a set of stores behind one pipeline.
 //!
 //! A way in, such as `rpc` or `session`, parses a request, finds out who is calling with the
-//! methods in `gate`, and hands the request to [`Host::perform`] in `pipeline`. The host's fields
+//! methods in `sign_in`, and hands the request to [`Host::perform`] in `pipeline`. The host's fields
 //! are private to this module, so a way in cannot reach a store by any other path.
 
 mod advertisement;
@@ -13,6 +13,7 @@ mod pipeline;
 mod plugins;
 mod roots;
 mod router;
+mod sign_in;
 mod streams;
 mod usage;
 mod watching;
@@ -32,11 +33,11 @@ use self::audit::Audit;
 pub use self::builder::{Builder, Files};
 #[cfg(feature = "cli")]
 pub(crate) use self::builder::{CommandOptions, Purpose};
-pub(crate) use self::gate::Credentials;
 use self::metrics::Metrics;
 pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
 use self::router::Router;
+pub(crate) use self::sign_in::Credentials;
 pub(crate) use self::watching::WatchMaker;
 use crate::watch::Watches;
 

@@ -1,7 +1,6 @@
 //! The vocabulary of resources: URIs, requests, errors, and the store that answers a request.
 
 mod attributes;
-mod caller;
 mod change;
 mod content;
 mod error;
@@ -16,7 +15,6 @@ mod uri;
 mod write;
 
 pub use self::attributes::{Attributes, from_unix_millis, to_unix_millis};
-pub use self::caller::{Caller, Identity};
 pub use self::change::{Change, ChangeKind, Changed, Feed};
 pub use self::content::{Content, Entry, Kind, Metadata, Space, sort_entries};
 pub use self::error::{Error, ErrorKind, Reason, RelayedError, Result};
@@ -24,6 +22,7 @@ pub use self::limits::Limits;
 pub use self::namespace::NamespacePath;
 pub use self::page::{DetailedEntry, MAX_CURSOR, MAX_PAGE_ENTRIES, Page, PageRequest};
 pub use self::request::{Group, Operation, Operations, Reply, Request, Transfer, Verb};
+pub(crate) use self::scope::compile_pattern;
 pub use self::scope::{Filter, Scope};
 pub use self::store::{Call, Description, Shape, Store};
 pub use self::stream::{
@@ -31,3 +30,4 @@ pub use self::stream::{
 };
 pub use self::uri::Uri;
 pub use self::write::{Condition, KeptBytes, Write, WriteMode};
+pub use crate::access::Caller;

@@ -3,6 +3,7 @@
 //! [`Verb`] is the one list of verbs. Each belongs to an [`Operation`], which is what grants,
 //! metrics and the audit log know it by.
 
+use std::ops::BitOrAssign;
 use std::sync::Arc;
 
 use strum::{EnumString, IntoStaticStr, VariantArray};
@@ -273,6 +274,20 @@ impl Operations {
         Operation::all().collect()
     }
 
+    /// Returns what a grant means by `name`: one operation, a group, or all of them for `*`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        match name {
+            "*" => Some(Self::all()),
+            "read" => Some(Self::all().in_group(Group::Read)),
+            "write" => Some(Self::all().in_group(Group::Write)),
+            _ => Operation::from_name(name).map(Self::from),
+        }
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
     pub fn contains(self, operation: Operation) -> bool {
         self.0 & operation.bit() != 0
     }
@@ -294,6 +309,18 @@ impl Operations {
 
     pub fn names(self) -> Vec<&'static str> {
         self.iter().map(Operation::as_str).collect()
+    }
+}
+
+impl From<Operation> for Operations {
+    fn from(operation: Operation) -> Self {
+        Self(operation.bit())
+    }
+}
+
+impl BitOrAssign for Operations {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
     }
 }
 

@@ -101,28 +101,32 @@ fn covers(globs: &GlobSet, path: &[u8]) -> bool {
 fn compile_set<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
     let mut set = GlobSetBuilder::new();
     for pattern in patterns {
-        add_pattern(&mut set, pattern)?;
+        let trimmed = pattern.trim_start_matches("./").trim_end_matches('/');
+        for glob in compile_pattern(trimmed, "")? {
+            set.add(glob);
+        }
     }
     set.build()
         .map_err(|error| Error::invalid(&error).with_source(error))
 }
 
-fn add_pattern(set: &mut GlobSetBuilder, pattern: &str) -> Result<()> {
+/// Returns the globs that stand for `pattern`, each with the glob `suffix` after it.
+pub(crate) fn compile_pattern(pattern: &str, suffix: &str) -> Result<Vec<Glob>> {
     if pattern.matches('{').count() > MAX_GROUPS {
         let why = format!("it has more than {MAX_GROUPS} groups");
         return Err(invalid_glob(pattern, why));
     }
+    let compile = |glob: &str| {
+        compile_glob(&format!("{glob}{suffix}"))
+            .map_err(|error| invalid_glob(pattern, error.kind()).with_source(error))
+    };
 
-    let refuse = |error: globset::Error| invalid_glob(pattern, error.kind()).with_source(error);
-    let trimmed = pattern.trim_start_matches("./").trim_end_matches('/');
-
+    let mut globs = vec![compile(pattern)?];
     // A path such as `pages/[id]` looks like a glob, so it is matched literally as well.
-    if trimmed.contains(['[', '{']) {
-        let literal = globset::escape(trimmed);
-        set.add(compile_glob(&literal).map_err(refuse)?);
+    if pattern.contains(['[', '{']) {
+        globs.push(compile(&globset::escape(pattern))?);
     }
-    set.add(compile_glob(trimmed).map_err(refuse)?);
-    Ok(())
+    Ok(globs)
 }
 
 /// Compiles a glob in which `*` and `?` do not match a `/`.

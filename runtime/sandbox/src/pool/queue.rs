@@ -121,7 +121,8 @@ impl Queue {
 mod tests {
     use std::sync::Arc;
 
-    use alcove_core::resource::{Caller, Identity, Reason};
+    use alcove_core::access::{Caller, Identity};
+    use alcove_core::resource::Reason;
     use futures_util::future::BoxFuture;
     use futures_util::{FutureExt, poll};
     use tokio::time::Instant;
@@ -162,7 +163,7 @@ mod tests {
     }
 
     fn call_of(person: &'static str) -> CallContext {
-        CallContext::new(Caller::Person(Arc::new(Person(person))), None)
+        CallContext::new(Caller::of_person(Arc::new(Person(person))), None)
     }
 
     /// Returns the result of `future`, which must be there without a wait.
@@ -278,7 +279,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_operator_alone_may_use_every_instance() {
         let queue = queue(2, Callers::OperatorAlone);
-        let operator = CallContext::new(Caller::Operator, None);
+        let operator = CallContext::new(Caller::operator(), None);
 
         let _running = at_once(queue.admit(&operator)).unwrap();
 
@@ -288,7 +289,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_change_of_the_operator_alone_needs_no_permit() {
         let queue = queue(1, Callers::OperatorAlone);
-        let operator = CallContext::new(Caller::Operator, None);
+        let operator = CallContext::new(Caller::operator(), None);
         let _running = at_once(queue.admit(&operator)).unwrap();
         let _read = waiting(queue.admit(&operator)).await;
 

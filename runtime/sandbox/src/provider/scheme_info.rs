@@ -33,7 +33,7 @@ impl SchemeInfo {
         scheme: String,
         settings: &Settings,
     ) -> Result<Self> {
-        let context = CallContext::new(Caller::Operator, None);
+        let context = CallContext::new(Caller::operator(), None);
 
         let mut info = if pool.exports.describer.is_some() {
             let work = export_call!(describer.call_describe(&scheme));

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use alcove_core::resource::{Error, Operation, Result, Uri};
+use alcove_core::resource::{Error, Operation, Operations, Result, Uri};
 
 /// A role that exists without being in the users file.
 pub(super) struct BuiltInRole {
@@ -51,13 +51,15 @@ pub fn is_built_in_subject(subject: &str) -> bool {
         .any(|grant| grant.split(':').next() == Some(subject))
 }
 
-/// A permission, written `<subject>:<operation>`.
+/// A permission, written `<subject>:<operation>` or `<scheme>:<operation>:<the rest of a URI>`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Grant {
     /// What the grant is for, which is usually a scheme, or `*` for everything.
     pub subject: String,
     /// One operation, the group `read` or `write`, or `*` for all.
     pub operation: String,
+    /// The resource that it is for, with all below it. A grant with none is for the whole subject.
+    pub root: Option<Uri>,
 }
 
 impl Grant {
@@ -66,6 +68,10 @@ impl Grant {
 
         let Some((subject, operation)) = text.split_once(':') else {
             return Err(invalid("write <subject>:<operation>, such as file:read"));
+        };
+        let (operation, path) = match operation.split_once(':') {
+            Some((operation, path)) => (operation, Some(path)),
+            None => (operation, None),
         };
         if subject.is_empty() || subject.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(invalid("its subject is empty or holds white space"));
@@ -76,16 +82,23 @@ impl Grant {
             ));
         }
 
+        let root = path.map(|path| parse_root(subject, operation, path));
         Ok(Self {
             subject: subject.to_owned(),
             operation: operation.to_owned(),
+            root: root.transpose().map_err(|why| invalid(&why))?,
         })
+    }
+
+    /// Returns those of the host's operations that it allows.
+    pub fn operations(&self) -> Operations {
+        Operations::from_name(&self.operation).unwrap_or_default()
     }
 
     /// Whether this grant allows all that `subject:operation` does. Either half of that may be a
     /// wildcard, and the operation may be a group.
     pub fn covers(&self, subject: &str, operation: &str) -> bool {
-        self.covers_subject(subject) && self.covers_operation(operation)
+        self.root.is_none() && self.covers_subject(subject) && self.covers_operation(operation)
     }
 
     fn covers_subject(&self, subject: &str) -> bool {
@@ -103,6 +116,21 @@ impl Grant {
     }
 }
 
+/// Parses the last part of a grant by path. The error says why it cannot be one.
+fn parse_root(scheme: &str, operation: &str, path: &str) -> Result<Uri, String> {
+    if !Uri::is_scheme(scheme) || Operations::from_name(operation).is_none() {
+        return Err("with a path, it needs a scheme and one of the host's operations".into());
+    }
+    if !path.starts_with('/') {
+        return Err("its path must begin with /, as in file:read:/srv/site".into());
+    }
+    // Whoever writes one means a glob, and would be given a folder of that very name.
+    if path.contains(['*', '?']) {
+        return Err("its path takes no glob and no query; write * as %2A and ? as %3F".into());
+    }
+    Uri::parse(&format!("{scheme}:{path}")).map_err(|error| error.to_string())
+}
+
 /// Whether a grant for `subject` may name `operation`.
 ///
 /// A reserved scheme has only the operations that the host knows. Any other subject may have its
@@ -118,7 +146,18 @@ fn is_operation_of(subject: &str, operation: &str) -> bool {
 
 impl Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.subject, self.operation)
+        write!(f, "{}:{}", self.subject, self.operation)?;
+        let Some(root) = &self.root else {
+            return Ok(());
+        };
+
+        let uri = root.to_string();
+        let (_, rest) = uri.split_once("://").unwrap_or_default();
+        match root.authority() {
+            "" if rest.is_empty() => f.write_str(":/"),
+            "" => write!(f, ":{rest}"),
+            _ => write!(f, "://{rest}"),
+        }
     }
 }
 
@@ -142,6 +181,18 @@ mod tests {
     }
 
     #[test]
+    fn a_grant_by_path_has_one_form_and_covers_no_whole_scheme() {
+        for (given, form) in [
+            ("file:read:///srv/a b/", "file:read:/srv/a%20b"),
+            ("home:write://web/notes", "home:write://web/notes"),
+            ("home:*:/", "home:*:/"),
+        ] {
+            assert_eq!(Grant::parse(given).unwrap().to_string(), form);
+        }
+        assert!(!covers("file:read:/srv", "file", "get"));
+    }
+
+    #[test]
     fn a_malformed_grant_is_refused() {
         for text in [
             "",
@@ -151,6 +202,11 @@ mod tests {
             "a b:get",
             "x:get:more",
             "x:Get",
+            "*:read:/a",
+            "x:frob:/a",
+            "file:read:",
+            "file:read:/srv/*",
+            "file:read://host/a",
             "file:fetch",
         ] {
             assert!(Grant::parse(text).is_err(), "{text}");

@@ -11,6 +11,7 @@ pub mod fuzz;
 mod grant;
 mod model;
 mod names;
+mod person;
 mod row;
 mod snapshot;
 mod token;

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use alcove_core::access::DEFAULT_ACCOUNT;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -13,9 +14,6 @@ use super::grant::{Grant, built_in_role};
 
 /// The fields of a JSON object.
 pub(super) type Fields = Map<String, Value>;
-
-/// The account of a person or a team that names none.
-pub(super) const DEFAULT_ACCOUNT: &str = "local";
 
 /// One of the four kinds of record in the users file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,66 +1,23 @@
 //! The users file at one moment, arranged for the look-ups that every call makes.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use alcove_core::resource::{Caller, Identity, Result};
+#[cfg(feature = "files-bridge")]
+use alcove_core::access::DEFAULT_ACCOUNT;
+use alcove_core::access::{Caller, Identity};
+use alcove_core::resource::Result;
 use serde_json::json;
 
 #[cfg(feature = "files-bridge")]
 use super::Folders;
-use super::grant::{BUILT_IN_ROLES, Grant};
+use super::grant::BUILT_IN_ROLES;
+use super::model::UsersFile;
 #[cfg(feature = "files-bridge")]
-use super::model::{DEFAULT_ACCOUNT, team_of};
-use super::model::{User, UsersFile};
+use super::model::{User, team_of};
+use super::person::{Person, Role};
 use super::row::{Row, no_such_record, role_record};
 use super::{Table, TokenHash, Who};
-
-/// The grants of one role, which everybody who has the role shares.
-type RoleGrants = Arc<BTreeSet<Grant>>;
-
-/// A person's record, with the token and the roles parsed.
-struct Person {
-    user: User,
-    /// It is `None` if the record has no token or a malformed one. No token then signs them in.
-    token: Option<TokenHash>,
-    roles: Vec<RoleGrants>,
-}
-
-impl Person {
-    /// `all_roles` has every role by its id. A role that does not exist gives the person nothing.
-    fn new(user: &User, all_roles: &HashMap<&str, RoleGrants>) -> Self {
-        let roles = user
-            .roles
-            .iter()
-            .filter_map(|id| all_roles.get(id.as_str()).cloned())
-            .collect();
-        Self {
-            user: user.clone(),
-            token: user.token.as_deref().and_then(TokenHash::from_stored),
-            roles,
-        }
-    }
-}
-
-impl Identity for Person {
-    fn id(&self) -> &str {
-        &self.user.id
-    }
-
-    fn memberships(&self) -> &[String] {
-        &self.user.memberships
-    }
-
-    fn primary(&self) -> Option<&str> {
-        self.user.primary.as_deref()
-    }
-
-    fn can(&self, subject: &str, operation: &str) -> bool {
-        self.roles
-            .iter()
-            .any(|role| role.iter().any(|grant| grant.covers(subject, operation)))
-    }
-}
 
 /// One version of the users file, which never changes once it has been read.
 pub struct UsersSnapshot {
@@ -77,7 +34,7 @@ impl UsersSnapshot {
         let built_in = BUILT_IN_ROLES.iter().map(|role| role.name);
         let all_roles: HashMap<_, _> = defined
             .chain(built_in)
-            .map(|id| (id, Arc::new(file.role_grants(id))))
+            .map(|id| (id, Role::new(file.role_grants(id))))
             .collect();
 
         let mut people = HashMap::with_capacity(file.users.len());
@@ -116,7 +73,7 @@ impl UsersSnapshot {
         if token.is_some() && person.token != token {
             return None;
         }
-        Some(Caller::Person(person.clone()))
+        Some(Caller::of_person(person.clone()))
     }
 
     /// Returns a record as a read shows it, or fails if there is none.

@@ -103,11 +103,12 @@ enum AttemptEnd<T, F> {
 
 impl FsContext {
     pub fn new(disk: Arc<Disk>, call: &Call) -> Self {
-        let view = match call.caller.person() {
-            Some(_) => View {
+        let view = if call.caller.is_operator() {
+            View::unguarded()
+        } else {
+            View {
                 guard: Some(disk.guard.clone()),
-            },
-            None => View::unguarded(),
+            }
         };
         Self {
             disk,

@@ -79,7 +79,7 @@ impl people::Host for Guest {
             .map_err(|error| Error::invalid(&error).with_source(error))?;
 
         // A new row would inherit the files that an earlier one of the same id left behind.
-        if editor.person().is_some() {
+        if !editor.is_operator() {
             let is_new = users.current().await?.row(table, &id).is_err();
             if is_new && has_home(&self.grants.services, table, &id).await? {
                 return Err(Error::denied(format!(

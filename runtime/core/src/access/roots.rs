@@ -1,0 +1,143 @@
+//! A set of resources, each with the operations that are allowed on it and on all below it.
+
+use std::collections::HashMap;
+
+use super::spelling::Spelling;
+use super::{HOME_SCHEME, Naming, Reach};
+use crate::resource::{Operation, Operations, Uri};
+
+/// The index of the node whose children are schemes.
+const TOP: usize = 0;
+
+/// The paths of a role's grants, a token's `--read` and `--write`, or the host's `[files] roots`.
+///
+/// It is a trie over the scheme, the authority and the segments, so a look-up costs the same
+/// however many roots there are.
+pub struct Roots {
+    /// Nodes refer to each other by index, since dropping deeply nested ones would need a deep
+    /// stack.
+    nodes: Vec<Node>,
+}
+
+#[derive(Default)]
+struct Node {
+    /// What is allowed here, and so on everything below.
+    allowed: Operations,
+    /// What is allowed at some root below.
+    allowed_below: Operations,
+    children: HashMap<Box<[u8]>, usize>,
+}
+
+/// What the roots say of one resource.
+#[derive(Clone, Copy, Default)]
+struct Found {
+    allowed: Operations,
+    allowed_below: Operations,
+}
+
+impl Default for Roots {
+    fn default() -> Self {
+        Self {
+            nodes: vec![Node::default()],
+        }
+    }
+}
+
+impl Roots {
+    /// Allows `operations` on `root` and all below it. A query is no part of a root.
+    ///
+    /// The root of a scheme covers every authority, but `home:///` is only one's own Home.
+    pub fn insert(&mut self, root: &Uri, operations: Operations) {
+        let mut names = vec![root.scheme().as_bytes()];
+        if !root.is_root() || root.scheme() == HOME_SCHEME {
+            names.push(root.authority().as_bytes());
+            names.extend(root.segments());
+        }
+
+        let mut index = TOP;
+        for name in names {
+            let unused_index = self.nodes.len();
+            let node = &mut self.nodes[index];
+            node.allowed_below |= operations;
+            index = *node.children.entry(name.into()).or_insert(unused_index);
+            if index == unused_index {
+                self.nodes.push(Node::default());
+            }
+        }
+        self.nodes[index].allowed |= operations;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes[TOP].children.is_empty()
+    }
+
+    pub(super) fn reach(&self, operation: Operation, uri: &Uri, naming: Naming) -> Reach {
+        let found = self.find(uri, naming);
+        if found.allowed.contains(operation) {
+            Reach::Allowed
+        } else if found.allowed_below.contains(operation) {
+            Reach::WayDown
+        } else {
+            Reach::None
+        }
+    }
+
+    /// Whether more is allowed somewhere below `uri` than on `uri` itself.
+    pub(super) fn allow_more_below(&self, uri: &Uri, naming: Naming) -> bool {
+        let found = self.find(uri, naming);
+        let mut below = found.allowed_below.iter();
+        below.any(|operation| !found.allowed.contains(operation))
+    }
+
+    /// Returns what is allowed on all of `scheme`.
+    pub(super) fn on_all_of(&self, scheme: &str) -> Operations {
+        let node = self.child(&self.nodes[TOP], scheme.as_bytes());
+        node.map(|node| node.allowed).unwrap_or_default()
+    }
+
+    /// Returns what is allowed on parts of `scheme`.
+    pub(super) fn on_parts_of(&self, scheme: &str) -> Operations {
+        let node = self.child(&self.nodes[TOP], scheme.as_bytes());
+        node.map(|node| node.allowed_below).unwrap_or_default()
+    }
+
+    fn find(&self, uri: &Uri, naming: Naming) -> Found {
+        let Some(scheme) = self.child(&self.nodes[TOP], uri.scheme().as_bytes()) else {
+            return Found::default();
+        };
+        let mut found = Found {
+            allowed: scheme.allowed,
+            allowed_below: Operations::default(),
+        };
+        if uri.is_root() && uri.scheme() != HOME_SCHEME {
+            found.allowed_below = scheme.allowed_below;
+            return found;
+        }
+
+        for spelling in naming.certain_spellings(uri) {
+            self.descend(scheme, &spelling, &mut found);
+        }
+        found
+    }
+
+    /// Follows a spelling down from its scheme, and adds what lies on the way to `found`.
+    fn descend(&self, scheme: &Node, spelling: &Spelling, found: &mut Found) {
+        let Some(mut node) = self.child(scheme, &spelling.authority) else {
+            return;
+        };
+        found.allowed |= node.allowed;
+
+        for segment in spelling.segments() {
+            let Some(child) = self.child(node, segment) else {
+                return;
+            };
+            node = child;
+            found.allowed |= node.allowed;
+        }
+        found.allowed_below |= node.allowed_below;
+    }
+
+    fn child(&self, node: &Node, name: &[u8]) -> Option<&Node> {
+        Some(&self.nodes[*node.children.get(name)?])
+    }
+}

@@ -1,0 +1,222 @@
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::*;
+use crate::resource::Operation::{Copy, Get, List, Move, Put};
+use crate::resource::{Operations, Shape, Uri};
+
+/// Ana, who is on the project `web:site`.
+struct Ana {
+    memberships: Vec<String>,
+    grants: Vec<Arc<Roots>>,
+}
+
+impl Identity for Ana {
+    fn id(&self) -> &str {
+        "ana"
+    }
+
+    fn memberships(&self) -> &[String] {
+        &self.memberships
+    }
+
+    fn primary(&self) -> Option<&str> {
+        None
+    }
+
+    fn can(&self, _: &str, _: &str) -> bool {
+        false
+    }
+
+    fn path_grants(&self) -> &[Arc<Roots>] {
+        &self.grants
+    }
+}
+
+fn uri(text: &str) -> Uri {
+    Uri::parse(text).unwrap()
+}
+
+fn granted(grants: &[(&str, &str)]) -> Caller {
+    let mut roots = Roots::default();
+    for (operation, root) in grants {
+        roots.insert(&uri(root), Operations::from_name(operation).unwrap());
+    }
+    Caller::of_person(Arc::new(Ana {
+        memberships: vec!["web:site".into()],
+        grants: vec![Arc::new(roots)],
+    }))
+}
+
+fn token_of(maker: &Caller, write: &[&str], hide: &[&str]) -> Caller {
+    let write: Vec<_> = write.iter().copied().map(uri).collect();
+    let hide: Vec<_> = hide.iter().map(ToString::to_string).collect();
+    maker.clone().with_token(Arc::new(TokenScope {
+        id: "1".into(),
+        name: "agent".into(),
+        narrowing: Narrowing::new(&[], &write, &hide).unwrap(),
+        parent: maker.token().cloned(),
+    }))
+}
+
+fn policy(pattern: &str) -> Policy {
+    Policy::new(PolicyScope::All, &[pattern.to_owned()]).unwrap()
+}
+
+fn bound_by(policy: Policy) -> Caller {
+    let everything = [
+        "file:///",
+        "x:",
+        "home:///",
+        "home://web",
+        "home://web@acme",
+    ];
+    let policies = Policies::new(vec![policy]).unwrap();
+    granted(&everything.map(|root| ("*", root))).with_policies(Arc::new(policies))
+}
+
+fn reads(caller: &Caller, text: &str) -> bool {
+    caller.access().allows(Get, &uri(text))
+}
+
+#[test]
+fn a_grant_covers_its_tree_and_shows_the_way_down() {
+    let ana = granted(&[("read", "/srv/site")]);
+    let reach = |operation, text| ana.access().reach(operation, &uri(text));
+
+    assert_eq!(reach(List, "/srv/site/a/b"), Reach::Allowed);
+    assert_eq!(reach(List, "/srv"), Reach::WayDown);
+    assert_eq!(reach(List, "/"), Reach::WayDown);
+    assert_eq!(reach(List, "/srv/site2"), Reach::None);
+    assert_eq!(reach(Put, "/srv/site"), Reach::None);
+}
+
+#[test]
+fn a_grant_covers_only_spellings_that_are_known_to_be_the_same() {
+    let ana = granted(&[("read", "home:///"), ("read", "x:/a")]);
+    assert!(reads(&ana, "home:///web/a"));
+    assert!(!reads(&ana, "home://web/a"));
+    assert!(!reads(&ana, "x://a/b"));
+    let records = ana.access().with_shape(Shape::Records);
+    assert!(records.allows(Get, &uri("x://a/b")));
+
+    let ana = granted(&[("read", "home://web/notes")]);
+    assert!(reads(&ana, "home://web@local/notes/a"));
+    assert!(!reads(&ana, "home://web@acme/notes/a"));
+    assert!(!reads(&ana, "home:///web/notes/a"));
+}
+
+#[test]
+fn a_policy_covers_every_spelling_that_might_be_the_same() {
+    for (pattern, denied, allowed) in [
+        ("file:///**/.env", "/.env", "/.envrc"),
+        ("file:///**/.env", "/a%0Ab/.env/c", "/a/env"),
+        ("file:///**/dot.", "/a/dot.", "/a/dot"),
+        ("file:///a%20b/[id]", "/a%20b/[id]/c", "/a%20b/x"),
+        ("x:///a/*.pem", "x://a/k.pem", "x:///a/b/k.pem"),
+        ("X://a", "x:///a/b", "x:///ab"),
+        ("x:", "x://a", "/a"),
+        ("home:///", "home:///a", "home://web/a"),
+        ("home://web/a", "home://web@acme/a", "home:///web/a"),
+        ("home://web@local/a", "home://web/a", "home://web@acme/a"),
+        ("home://**/.env", "home:///.env", "home:///a"),
+        ("home://**/.env", "home://web/a/.env", "home://web/a"),
+    ] {
+        let ana = bound_by(policy(pattern));
+        assert!(!reads(&ana, denied), "{pattern} {denied}");
+        assert!(reads(&ana, allowed), "{pattern} {allowed}");
+    }
+}
+
+#[test]
+fn a_policy_binds_only_in_its_scope_and_time() {
+    let hour = Duration::from_secs(3600);
+    let binds = |change: &dyn Fn(&mut Policy)| {
+        let mut policy = policy("x:");
+        change(&mut policy);
+        !reads(&bound_by(policy), "x:/a")
+    };
+
+    assert!(binds(&|it| it.scope = PolicyScope::Team("web".into())));
+    assert!(!binds(&|it| it.scope = PolicyScope::User("bo".into())));
+    assert!(binds(&|it| it.until = Some(SystemTime::now() + hour)));
+    assert!(!binds(&|it| it.until = Some(SystemTime::now() - hour)));
+    assert!(!binds(&|it| it.from = Some(SystemTime::now() + hour)));
+}
+
+#[test]
+fn a_policy_spares_the_operator_but_not_their_tokens() {
+    let policies = Arc::new(Policies::new(vec![policy("x:")]).unwrap());
+    let operator = Caller::operator().with_policies(policies);
+    assert!(reads(&operator, "x:/a"));
+    assert!(!reads(&token_of(&operator, &[], &[]), "x:/a"));
+}
+
+#[test]
+fn a_token_is_bound_by_those_above_it() {
+    let parent = token_of(&granted(&[("*", "/a")]), &["/"], &["a/b/key"]);
+    let child = token_of(&parent, &["/a/b", "/c"], &[".env"]);
+
+    assert!(reads(&child, "/a/b/sub/.env"));
+    for text in ["/a/b/.env", "/a/b/key/1", "/a/x", "/c"] {
+        assert!(!reads(&child, text), "{text}");
+    }
+}
+
+#[test]
+fn a_rule_that_could_never_match_is_refused() {
+    for glob in ["", "/srv/.env", "../a", "file:///a", "a//b", "[a"] {
+        assert!(Narrowing::new(&[], &[], &[glob.into()]).is_err(), "{glob}");
+    }
+    for text in ["**/.env", "*:///a", "file://a/b", "x:/a/../b", "x:/{a"] {
+        let parsed = Policy::new(PolicyScope::All, &[text.into()]);
+        assert!(parsed.is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_tree_is_whole_only_where_no_glob_could_match() {
+    let agent = token_of(&Caller::operator(), &["/r"], &["*.pem", "a/**/key"]);
+    let is_whole = |text| agent.access().allows_tree(Get, &uri(text));
+    assert!(is_whole("/r/b"));
+    assert!(!is_whole("/r"));
+    assert!(!is_whole("/r/a/b"));
+
+    let ana = bound_by(policy("file:///r/*/key"));
+    let is_whole = |text| ana.access().allows_tree(Get, &uri(text));
+    assert!(is_whole("/s") && is_whole("/r/a/b"));
+    assert!(!is_whole("/") && !is_whole("/r/a"));
+}
+
+#[test]
+fn a_transfer_needs_both_ends_and_reveals_nothing() {
+    let ana = granted(&[("read", "/r"), ("write", "/w"), ("*", "/rw")]);
+    let may = |operation, from, to| {
+        ana.access()
+            .allows_transfer(operation, &uri(from), &uri(to))
+    };
+
+    assert!(may(Copy, "/r/a", "/rw/a"));
+    assert!(may(Move, "/rw/a", "/w/a"));
+    assert!(!may(Move, "/r/a", "/rw/a"));
+    assert!(!may(Copy, "/rw/a", "/r/a"));
+    assert!(!may(Copy, "/elsewhere", "/w/a"));
+    assert!(!may(Copy, "/w/a", "/rw/a"));
+}
+
+#[test]
+fn a_policy_on_one_operation_is_not_got_round_by_a_transfer() {
+    let may = |denied, operation, from, to| {
+        let mut policy = policy("x:/p");
+        policy.operations = Operations::from_name(denied).unwrap();
+        let ana = bound_by(policy);
+        ana.access()
+            .allows_transfer(operation, &uri(from), &uri(to))
+    };
+
+    assert!(may("write", Copy, "x:/p", "x:/a"));
+    assert!(!may("copy", Copy, "x:/p", "x:/a"));
+    assert!(!may("get", Move, "x:/p", "x:/a"));
+    assert!(!may("delete", Move, "x:/p", "x:/a"));
+    assert!(!may("put", Copy, "x:/a", "x:/p"));
+}
