@@ -49,6 +49,8 @@ const EXIT_CANNOT_WRITE: i32 = 2;
 pub struct Compiler {
     /// The directory of the cache, if there is one.
     cache: Option<PathBuf>,
+    /// Whether the cache is left as it is, down to the times of its entries.
+    only_reads_cache: bool,
     /// Whether to run this program's hidden `compile` command. Otherwise compiling has no limits.
     in_child: bool,
     /// It is held during a compilation, since one uses every core and may use all the memory that
@@ -60,9 +62,16 @@ impl Compiler {
     pub fn new(cache: Option<PathBuf>, in_child: bool) -> Self {
         Self {
             cache,
+            only_reads_cache: false,
             in_child,
             compiling: Mutex::default(),
         }
+    }
+
+    /// Returns a compiler that uses what the cache has, and changes nothing in it.
+    pub fn only_reading_cache(mut self) -> Self {
+        self.only_reads_cache = true;
+        self
     }
 
     /// Returns the compiled component, from the cache if it is there. `digest` must be the SHA-256
@@ -75,10 +84,17 @@ impl Compiler {
     ) -> Result<Component> {
         let engine = &shared()?.engine;
         let entry = self.cache_entry(engine, digest);
-        if let Some(entry) = entry.clone()
-            && let Ok(component) = blocking(move || load_cached(engine, &entry)).await
-        {
-            return Ok(component);
+        let may_write = !self.only_reads_cache;
+        if let Some(entry) = entry.clone() {
+            let load = move || {
+                if may_write {
+                    renew(&entry);
+                }
+                load_cached(engine, &entry)
+            };
+            if let Ok(component) = blocking(load).await {
+                return Ok(component);
+            }
         }
 
         let _guard = self.compiling.lock().await;
@@ -87,6 +103,7 @@ impl Compiler {
         } else {
             blocking(move || precompile(engine, &wasm)).await?
         };
+        let entry = entry.filter(|_| may_write);
         blocking(move || cache_and_load(engine, entry.as_deref(), &code)).await
     }
 
@@ -122,10 +139,6 @@ fn cache_and_load(engine: &Engine, entry: Option<&Path>, code: &[u8]) -> Result<
               granted it"
 )]
 fn load_cached(engine: &Engine, entry: &Path) -> Result<Component> {
-    let file = File::open(entry).map_err(Error::at(entry))?;
-    if age_of(&file).is_some_and(|age| age > RENEW_AFTER) {
-        let _ = file.set_modified(SystemTime::now());
-    }
     unsafe { Component::deserialize_file(engine, entry) }.map_err(Error::failed)
 }
 
@@ -135,6 +148,15 @@ fn load_cached(engine: &Engine, entry: &Path) -> Result<Component> {
 )]
 fn load_fresh(engine: &Engine, code: &[u8]) -> Result<Component> {
     unsafe { Component::deserialize(engine, code) }.map_err(Error::failed)
+}
+
+/// Marks an entry as recently used, so that it is not pruned.
+fn renew(entry: &Path) {
+    if let Ok(file) = File::open(entry)
+        && age_of(&file).is_some_and(|age| age > RENEW_AFTER)
+    {
+        let _ = file.set_modified(SystemTime::now());
+    }
 }
 
 fn age_of(file: &File) -> Option<Duration> {

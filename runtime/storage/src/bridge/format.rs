@@ -38,10 +38,18 @@ pub(super) async fn top_level_names(backend: &dyn Backend) -> Result<Vec<String>
     Ok(keys.chain(listing.folders).collect())
 }
 
-/// Refuses a store that this release would misread, and marks one that has no marker yet.
-pub(super) async fn check(backend: &dyn Backend) -> Result<()> {
+/// Whether a store has its marker yet.
+#[derive(PartialEq, Eq)]
+pub(super) enum Marker {
+    Present,
+    Missing,
+}
+
+/// Refuses a store that this release would misread.
+pub(super) async fn check(backend: &dyn Backend) -> Result<Marker> {
     if let Some(marker) = backend.get(MARKER_KEY, MAX_MARKER_SIZE).await? {
-        return check_version(&marker.data);
+        check_version(&marker.data)?;
+        return Ok(Marker::Present);
     }
 
     let names = top_level_names(backend).await?;
@@ -50,9 +58,7 @@ pub(super) async fn check(backend: &dyn Backend) -> Result<()> {
             "the store of Homes is encrypted: give its password under `crypt`",
         ));
     }
-
-    write_marker(backend).await;
-    Ok(())
+    Ok(Marker::Missing)
 }
 
 fn check_version(marker: &[u8]) -> Result<()> {
@@ -68,7 +74,7 @@ fn check_version(marker: &[u8]) -> Result<()> {
 
 /// Writes the marker, unless another daemon just has. A failure is only logged, because a store
 /// that is full can still be read.
-async fn write_marker(backend: &dyn Backend) {
+pub(super) async fn write_marker(backend: &dyn Backend) {
     let data = format!("{VERSION}\n").into();
     let written = backend.put(MARKER_KEY, data, Condition::Absent).await;
     if let Err(error) = written

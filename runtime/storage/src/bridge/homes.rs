@@ -10,6 +10,7 @@ use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::units::Size;
 
 use super::changes::Changes;
+use super::format::Marker;
 use super::jobs::Jobs;
 use super::objects::{Backend, Depth};
 use super::quota::Quotas;
@@ -76,13 +77,32 @@ impl Homes {
     /// Opens a store, and refuses one that ignores conditions, has a newer format, or was encrypted
     /// with another password. Work that a crash interrupted is then finished in the background.
     pub async fn open(storage: impl Into<Storage>) -> Result<Self> {
-        let backend = storage.into().0;
-        backend.probe().await?;
-        format::check(&*backend).await?;
+        let homes = Self::unchecked(storage);
+        homes.backend.probe().await?;
+        if format::check(&*homes.backend).await? == Marker::Missing {
+            format::write_marker(&*homes.backend).await;
+        }
 
+        homes.backend.start_sweeping();
+        homes.jobs.start_recovery();
+        Ok(homes)
+    }
+
+    /// Refuses what [`Self::open`] refuses, but leaves the store as it is.
+    #[doc(hidden)]
+    pub async fn check(&self) -> Result<()> {
+        self.backend.probe().await?;
+        format::check(&*self.backend).await?;
+        Ok(())
+    }
+
+    /// Returns the Homes of a store without touching it, for a command that only looks at them.
+    #[doc(hidden)]
+    pub fn unchecked(storage: impl Into<Storage>) -> Self {
+        let backend = storage.into().0;
         let changes = Changes::new(backend.clone());
-        let jobs = Jobs::start(backend.clone(), changes.clone());
-        Ok(Self {
+        let jobs = Jobs::new(backend.clone(), changes.clone());
+        Self {
             backend,
             quotas: Arc::default(),
             jobs,
@@ -91,7 +111,7 @@ impl Homes {
             read_permits: FairSemaphore::new(MAX_CONCURRENT_READS).keep_one_free(),
             upload_permits: FairSemaphore::new(usize::MAX).per_person(UPLOAD_STEPS_PER_PERSON),
             team_source: TeamSource::Unconfigured,
-        })
+        }
     }
 
     /// Takes teams from `teams` instead of the host's users file.

@@ -212,6 +212,9 @@ pub(super) trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Starts to look for the uploads that a killed daemon left, and to remove them.
+    fn start_sweeping(&self) {}
+
     /// Waits, at shutdown, until what dropped writers had written has been removed.
     async fn finish_uploads(&self) {}
 

@@ -117,10 +117,11 @@ impl Backend for Bucket {
         self.conditions.get() == Some(&Conditions::AllEnforced)
     }
 
-    /// Also starts to look for the uploads that a killed daemon left.
     async fn probe(&self) -> Result<()> {
-        self.probe_at_start().await?;
+        self.probe_at_start().await
+    }
+
+    fn start_sweeping(&self) {
         tokio::spawn(sweep_periodically(self.this.clone()));
-        Ok(())
     }
 }

@@ -26,6 +26,10 @@ use tokio::runtime::Handle;
 pub(super) use self::http::{http_client, is_header_safe};
 use self::refresh::{Schedule, refresh_loop, unix_now};
 
+/// What the file of a [`StoreSecret`] holds, for the error about one that does not.
+const SECRET_FIELDS: &str =
+    "token, expires (a number), refresh_url, refresh_token and perhaps headroom_bytes";
+
 /// The secret that a bridge is handed in place of the cloud's own sign-in.
 ///
 /// It deserializes from `{"token", "expires", "refresh_url", "refresh_token", "headroom_bytes"?}`.
@@ -88,14 +92,30 @@ impl Held {
     ///
     /// It needs a Tokio runtime.
     pub fn from_file(file: &Path, ca_file: Option<&Path>) -> Result<Self> {
-        let fields =
-            "token, expires (a number), refresh_url, refresh_token and perhaps headroom_bytes";
-        let secret = read_secrets(file, fields)?;
+        let secret = read_secrets(file, SECRET_FIELDS)?;
         Self::start(secret, Some(real_path(file)), ca_file)
+    }
+
+    /// Holds the secret in a JSON file only until its token expires.
+    ///
+    /// It is for a command that runs beside a daemon, whose refresh token a refresh could use up.
+    #[doc(hidden)]
+    pub fn without_refresh(file: &Path, ca_file: Option<&Path>) -> Result<Self> {
+        let held = Self::checked(read_secrets(file, SECRET_FIELDS)?, None, ca_file)?;
+        held.shared.state.lock().schedule = Schedule::new(unix_now(), f64::INFINITY);
+        Ok(held)
     }
 
     /// Checks the secret, and spawns the task that keeps it fresh.
     fn start(secret: StoreSecret, file: Option<PathBuf>, ca_file: Option<&Path>) -> Result<Self> {
+        let held = Self::checked(secret, file, ca_file)?;
+        let runtime =
+            Handle::try_current().map_err(|error| Error::invalid(&error).with_source(error))?;
+        runtime.spawn(refresh_loop(Arc::downgrade(&held.shared)));
+        Ok(held)
+    }
+
+    fn checked(secret: StoreSecret, file: Option<PathBuf>, ca_file: Option<&Path>) -> Result<Self> {
         secure_url("the credential's refresh_url", &secret.refresh_url)?;
         if !is_header_safe(&secret.token) {
             return Err(Error::invalid("the credential's token must be plain ASCII"));
@@ -117,10 +137,6 @@ impl Held {
             state: Mutex::new(state),
             refresh_lock: Arc::default(),
         });
-
-        let runtime =
-            Handle::try_current().map_err(|error| Error::invalid(&error).with_source(error))?;
-        runtime.spawn(refresh_loop(Arc::downgrade(&shared)));
         Ok(Self { shared })
     }
 

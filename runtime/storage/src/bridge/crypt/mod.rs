@@ -222,6 +222,10 @@ impl Backend for Crypt {
             .await
     }
 
+    fn start_sweeping(&self) {
+        self.inner.start_sweeping();
+    }
+
     async fn finish_uploads(&self) {
         self.inner.finish_uploads().await;
     }

@@ -3,7 +3,9 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{self, Path};
+
+use rustix::fs::{Access, access};
 
 use super::DirStore;
 use super::error::ignore_missing;
@@ -60,4 +62,19 @@ impl NewFolders {
 /// Makes the changes to the entries of `folder` durable. A folder that has gone is no error.
 fn sync_folder(folder: &Path) -> io::Result<()> {
     ignore_missing(File::open(folder).and_then(|folder| folder.sync_all()))
+}
+
+/// Fails unless `folder` can be listed, or is missing and could be made with its parents.
+pub(super) fn check_openable(folder: &Path) -> io::Result<()> {
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        listed => return listed.map(drop),
+    }
+
+    // A dangling link counts as there, since no folder can be made in its place.
+    let folder = path::absolute(folder)?;
+    let mut ancestors = folder.ancestors();
+    let nearest = ancestors.find(|path| path.symlink_metadata().is_ok());
+    let needed = Access::WRITE_OK | Access::EXEC_OK;
+    Ok(access(nearest.unwrap_or(&folder), needed)?)
 }

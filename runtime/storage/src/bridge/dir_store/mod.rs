@@ -31,6 +31,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use alcove_core::fs::real_path;
 use alcove_core::resource::{Attributes, ByteRange, Condition, Error, Kind, PageRequest, Result};
 use alcove_core::sync::{ConnectionBudget, blocking};
 use async_trait::async_trait;
@@ -38,7 +39,7 @@ use bytes::Bytes;
 
 use self::draft::{DRAFTS_FOLDER, remove_if_abandoned};
 use self::error::DiskResult;
-use self::folder::FOLDER_MODE;
+use self::folder::{FOLDER_MODE, check_openable};
 use self::group_commit::GroupCommit;
 use self::object_file::{Cached, ObjectFile};
 use self::write::WholeWrite;
@@ -76,13 +77,26 @@ impl DirStore {
             remove_if_abandoned(&draft.path());
         }
 
-        let is_local = File::open(&root).is_ok_and(|directory| is_local(&directory));
-        let root: Arc<Path> = root.into();
-        Ok(Self {
+        Ok(Self::at(root))
+    }
+
+    /// Fails where [`Self::open`] would, but makes and removes nothing. A store that does not exist
+    /// yet reads as empty.
+    #[doc(hidden)]
+    pub fn inspect(root: &Path) -> Result<Self> {
+        let drafts = root.join(DRAFTS_FOLDER);
+        check_openable(&drafts).map_err(Error::at(&drafts))?;
+        Ok(Self::at(real_path(root)))
+    }
+
+    fn at(real_root: PathBuf) -> Self {
+        let is_local = File::open(&real_root).is_ok_and(|directory| is_local(&directory));
+        let root: Arc<Path> = real_root.into();
+        Self {
             group_commit: Arc::new(GroupCommit::new(root.clone())),
             root,
             is_local,
-        })
+        }
     }
 
     /// Checks `key`, and runs `work` with its path on a thread that may block.

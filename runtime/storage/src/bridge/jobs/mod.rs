@@ -75,9 +75,9 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
-    /// Returns the jobs of a store, and starts to look for those that a crash left unfinished.
-    pub fn start(backend: Arc<dyn Backend>, changes: Arc<Changes>) -> Arc<Self> {
-        let jobs = Arc::new(Self {
+    /// Returns the jobs of a store.
+    pub fn new(backend: Arc<dyn Backend>, changes: Arc<Changes>) -> Arc<Self> {
+        Arc::new(Self {
             backend,
             changes,
             tree_locks: TreeLocks::default(),
@@ -85,9 +85,12 @@ impl Jobs {
             rename_permits: FairSemaphore::new(usize::MAX).per_person(RENAMES_PER_PERSON),
             tasks: TaskTracker::new(),
             monitored: Mutex::default(),
-        });
-        tokio::spawn(recovery::scan_periodically(Arc::downgrade(&jobs)));
-        jobs
+        })
+    }
+
+    /// Starts to look for the jobs that a crash left unfinished.
+    pub fn start_recovery(self: &Arc<Self>) {
+        tokio::spawn(recovery::scan_periodically(Arc::downgrade(self)));
     }
 
     /// Runs `work` in a task of its own, which goes on to its end even if this future is dropped.
