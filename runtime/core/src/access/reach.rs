@@ -1,5 +1,6 @@
 //! Weighs all the rules that bind a caller.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Caller, DEFAULT_ACCOUNT, Identity, Naming, Narrowing, Policies, Roots};
@@ -187,6 +188,38 @@ impl<'a> Access<'a> {
     /// move or a copy with what it replaces.
     pub fn allows_removal(self, operation: Operation, uri: &Uri) -> bool {
         self.allows(operation, uri) && !self.denied_on(uri).contains(Operation::Delete)
+    }
+
+    /// Whether a copy of the tree `top` passes over `member`, and all below it, without a word.
+    ///
+    /// Whoever may copy a tree without reading it, as in a drop box, still copies all of it.
+    pub fn copy_leaves_out(self, top: &Uri, member: &Uri) -> bool {
+        let is_lost = |operation| self.allows(operation, top) && !self.allows(operation, member);
+        is_lost(Operation::Get) || is_lost(Operation::List) || self.is_closed_to_copy(member)
+    }
+
+    /// Returns the names that a rule has in the folder `uri`, as it is spelled. A folder that is
+    /// [`Reach::WayDown`] [lists](Self::lists) no others, so a store need not read it.
+    pub fn names_in_rules(self, uri: &Uri) -> BTreeSet<&'a [u8]> {
+        let mut names = BTreeSet::new();
+        for roots in self.path_grants().chain(self.roots_of(uri.scheme())) {
+            names.extend(roots.names_in(uri));
+        }
+        for narrowing in self.narrowings() {
+            names.extend(narrowing.names_in(uri));
+        }
+        names
+    }
+
+    /// Whether `uri` is one of the host's roots, or a folder above one. The next start would follow
+    /// a link that was put there.
+    pub fn leads_to_host_root(self, uri: &Uri) -> bool {
+        self.roots_of(uri.scheme())
+            .is_some_and(|roots| roots.pass_through(uri))
+    }
+
+    fn is_closed_to_copy(self, uri: &Uri) -> bool {
+        !self.allows(Operation::Get, uri) && !self.allows(Operation::Copy, uri)
     }
 
     /// What may be read may be copied, so a policy that only makes it read-only does not stop that.

@@ -101,6 +101,23 @@ impl Roots {
         node.map(|node| node.allowed_below).unwrap_or_default()
     }
 
+    /// Returns the names in the folder `uri`, as it is spelled, that are roots or lead to one.
+    pub(super) fn names_in<'a>(&'a self, uri: &Uri) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let node = self.node_of(uri).into_iter();
+        node.flat_map(|node| node.children.keys().map(AsRef::as_ref))
+    }
+
+    /// Whether `uri`, as it is spelled, is a root or leads to one.
+    pub(super) fn pass_through(&self, uri: &Uri) -> bool {
+        self.node_of(uri).is_some()
+    }
+
+    fn node_of(&self, uri: &Uri) -> Option<&Node> {
+        let top = [uri.scheme().as_bytes(), uri.authority().as_bytes()];
+        let mut names = top.into_iter().chain(uri.segments());
+        names.try_fold(&self.nodes[TOP], |node, name| self.child(node, name))
+    }
+
     fn find(&self, uri: &Uri, naming: Naming) -> Found {
         let Some(scheme) = self.child(&self.nodes[TOP], uri.scheme().as_bytes()) else {
             return Found::default();

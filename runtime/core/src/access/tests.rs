@@ -189,6 +189,31 @@ fn a_tree_is_whole_only_where_no_glob_could_match() {
 }
 
 #[test]
+fn the_rules_name_all_that_a_way_down_lists() {
+    let ana = granted(&[("*", "/srv/a/x"), ("*", "/opt")]);
+    let agent = token_of(&ana, &["/srv/b"], &[]);
+    let names = |text| Vec::from_iter(agent.access().names_in_rules(&uri(text)));
+
+    assert_eq!(names("/"), [b"opt", b"srv"]);
+    assert_eq!(names("/srv"), [b"a", b"b"]);
+    assert!(names("/etc").is_empty());
+}
+
+#[test]
+fn a_copy_leaves_out_what_cannot_be_read() {
+    let leaves_out =
+        |caller: &Caller, member| caller.access().copy_leaves_out(&uri("/w"), &uri(member));
+
+    let mut unreadable = policy("file:///w/key");
+    unreadable.operations = Get.into();
+    let ana = bound_by(unreadable);
+    assert!(leaves_out(&ana, "/w/key") && !leaves_out(&ana, "/w/a"));
+
+    let in_drop_box = token_of(&granted(&[("write", "/w")]), &["/w"], &["key"]);
+    assert!(leaves_out(&in_drop_box, "/w/key") && !leaves_out(&in_drop_box, "/w/a"));
+}
+
+#[test]
 fn a_transfer_needs_both_ends_and_reveals_nothing() {
     let ana = granted(&[("read", "/r"), ("write", "/w"), ("*", "/rw")]);
     let may = |operation, from, to| {

@@ -117,6 +117,10 @@ impl Narrowing {
             || self.paths_from_roots(uri).iter().any(may_match_below)
     }
 
+    pub(super) fn names_in<'a>(&'a self, uri: &Uri) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        self.roots.names_in(uri)
+    }
+
     pub(super) fn allows_more_below(&self, uri: &Uri, naming: Naming) -> bool {
         self.roots.allow_more_below(uri, naming)
     }
