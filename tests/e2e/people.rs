@@ -331,3 +331,48 @@ fn an_empty_value_clears_a_field() {
     site.run("alcove team add web --update --title=");
     assert_eq!(first_record("team")["title"], Value::Null);
 }
+
+/// Writes `grant` to a new role as `client`.
+async fn give(client: &Client, grant: &str) -> RpcResult {
+    let role = format!("role://{}", uuid::Uuid::new_v4());
+    client.write(&role, json!({ "grants": [grant] })).await
+}
+
+#[tokio::test]
+async fn nobody_gives_out_more_of_a_path_than_they_hold() {
+    let held = [
+        "role:*",
+        "file:read:/srv/site",
+        "home:*://web/notes",
+        "mem:get",
+    ];
+    let users_file = json!({
+        "roles": { "lead": held, "other": ["file:read:/srv/other"] },
+        "users": [{ "id": "ana", "roles": ["lead"] }],
+    });
+    let daemon = Daemon::with_users(users_file, "");
+    let ana = daemon.person("ana").await;
+
+    for grant in [
+        "file:read:/srv/site",
+        "file:get:/srv/site/docs",
+        "home:write://web/notes/2026",
+        "mem:get:/a",
+    ] {
+        give(&ana, grant).await.unwrap();
+    }
+    for grant in [
+        "file:read",
+        "file:read:/srv",
+        "file:read:/srv/site2",
+        "file:read:/srv/site/../other",
+        "file:*:/srv/site",
+        "home:write:/web/notes",
+        "home:write://web",
+        "mem:read:/a",
+    ] {
+        give(&ana, grant).await.fails(DENIED, "do not hold");
+    }
+    let taking_away = ana.delete("role://other", false).await;
+    taking_away.fails(DENIED, "do not hold");
+}

@@ -100,6 +100,17 @@ async fn a_malformed_file_admits_no_person_and_is_never_overwritten() {
     fs::write(&users_path, malformed).unwrap();
 
     ana.read("user://ana").await.fails(SIGN_IN, "users file");
+    let refusal = daemon.http("/v1/content?uri=user://ana", "ana", None).await;
+    assert_eq!(refusal.0, 503);
+    assert_has(&refusal.1, "the host's users file");
+    let connecting = format!("alcovectl --url {} cat user://ana", daemon.url("ana"));
+    assert_has(&daemon.run_failing(&connecting), "the host's users file");
+
+    let readiness = daemon.http("/readyz", "", None).await;
+    assert_eq!(readiness.0, 503);
+    assert_has(&readiness.1, "users file");
+    assert_eq!(daemon.http("/healthz", "", None).await.0, 200);
+
     daemon
         .operator()
         .await
@@ -112,4 +123,73 @@ async fn a_malformed_file_admits_no_person_and_is_never_overwritten() {
     // A repaired file admits her again, even with a byte order mark and a CRLF line end.
     fs::write(&users_path, format!("\u{feff}{valid}\r\n")).unwrap();
     ana.read("user://ana").await.unwrap();
+    assert_eq!(daemon.http("/readyz", "", None).await.0, 200);
+}
+
+const FILE_WITH_MISTAKES: &str = r#"{
+  "roles": { "r": ["home:read",
+    "home:wirte"] },
+  "teams": [{ "id": "web", "colour": "red", "folders": {
+    "ana": { "write": ["."], "pinned": true },
+    "bo": { "reads": ["."] },
+    "cy": { "reads": ["."] } } }],
+  "users": [
+    { "id": "ana", "memberships": ["web", "web:site"],
+      "roles": ["r", "edtor"],
+      "token": "hunter2" },
+    { "id": "bo", "memberships": ["wbe"],
+      "role": "admin" } ]
+}"#;
+
+/// The start of what is said of each mistake in [`FILE_WITH_MISTAKES`].
+const MISTAKES: [&str; 9] = [
+    "line 3: a grant of r is ignored",
+    r#"line 5: "write" is ignored: write "writes""#,
+    r#"line 6: the team web has folders for "bo", who is not a member"#,
+    r#"line 7: the team web has folders for "cy", who does not exist"#,
+    r#"line 9: ana is on the project "site""#,
+    r#"line 10: ana has the role "edtor""#,
+    "line 11: the token of ana is not sha256",
+    r#"line 12: bo is on the team "wbe""#,
+    r#"line 13: "role" is ignored: write "roles""#,
+];
+
+#[tokio::test]
+async fn a_check_and_a_start_name_each_mistake_with_its_line() {
+    let site = Site::new();
+    site.configure("users = 'users.json'");
+    let as_saved_on_windows = format!("\u{feff}{}", FILE_WITH_MISTAKES.replace('\n', "\r\n"));
+    fs::write(site.daemon_path("users.json"), as_saved_on_windows).unwrap();
+
+    let checked = site.run_failing("alcove serve --check");
+    let daemon = site.serve(&[]);
+    for mistake in MISTAKES {
+        assert_has(&checked, mistake);
+        daemon.wait_for_log(mistake).await;
+    }
+
+    for text in [checked, daemon.log()] {
+        assert_eq!(text.matches("the users file, line").count(), MISTAKES.len());
+        assert!(!text.contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_grant_that_would_give_nothing_is_refused_or_warned_of() {
+    let site = Site::new();
+    site.configure("users = 'users.json'");
+    site.put("real/a", "");
+    site.link("current", "real");
+    let warnings = |grant: &str| {
+        let output = site.pipe(&format!("alcove role add r --update --grant {grant}"), b"");
+        assert!(output.status.success());
+        String::from_utf8(output.stderr).unwrap()
+    };
+
+    let refusal = site.run_failing("alcove role add r --grant home:wirte");
+    assert_has(&refusal, "not a grant");
+    assert_eq!(warnings("notes:write"), "");
+    assert_has(&warnings("notes:wirte"), "names no operation");
+    let through_link = format!("file:read:{}", site.path("current").display());
+    assert_has(&warnings(&through_link), "grant the real path");
 }

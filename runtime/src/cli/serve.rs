@@ -178,7 +178,7 @@ impl Serve {
 
     /// Reads the users file, or warns that it is missing.
     ///
-    /// A malformed file is an error only under `--check`. The daemon starts all the same, so that
+    /// A mistake in it is an error only under `--check`. The daemon starts all the same, so that
     /// the operator can get in.
     async fn check_users_file(&self, host: &Host, file: &Path) -> Result<()> {
         if !file.exists() {
@@ -186,8 +186,12 @@ impl Serve {
             return Ok(());
         }
 
-        let outcome = host.check_users_file().await;
-        if self.check { outcome } else { Ok(()) }
+        if self.check {
+            return host.check_users_file().await;
+        }
+        // Reading the file logs what is wrong with it.
+        let _ = host.check_ready().await;
+        Ok(())
     }
 
     /// Does what is left of `--check` once the host is built. It makes no token file.

@@ -11,6 +11,7 @@ mod gate;
 mod metrics;
 mod pipeline;
 mod plugins;
+mod readiness;
 mod roots;
 mod router;
 mod sign_in;

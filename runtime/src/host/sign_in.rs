@@ -11,6 +11,7 @@ use alcove_storage::access::{TokenHash, Who};
 
 use super::Host;
 use super::audit::Uris;
+use super::readiness::unusable_users_file;
 
 /// What a new connection presents.
 pub(crate) struct Credentials<'a> {
@@ -37,7 +38,7 @@ impl Host {
         let wrong_token = || Error::sign_in("the token is missing or wrong");
         let outcome = match credentials.token {
             Some(token) if operator_token == Some(TokenHash::of(token)) => Ok(Who::Operator),
-            Some(token) => self.owner_of(token).await.ok_or_else(wrong_token),
+            Some(token) => self.owner_of(token).await?.ok_or_else(wrong_token),
             None if operator_token.is_some() => Err(wrong_token()),
             // Or any page that the user opened could reach their disk.
             None if credentials.is_from_web_page => Err(Error::denied("a web page needs a token")),
@@ -52,7 +53,7 @@ impl Host {
 
     /// Signs a person in on a connection that is already open.
     pub(crate) async fn authenticate(&self, token: &str) -> Result<Who> {
-        let owner = self.owner_of(token).await;
+        let owner = self.owner_of(token).await?;
         let outcome = owner.ok_or_else(|| Error::sign_in("that token is nobody's"));
         self.audited(&Who::Nobody, "authenticate", &"", outcome)
     }
@@ -104,9 +105,10 @@ impl Host {
         match (who, &self.inner.services.users) {
             (Who::Operator, _) => Ok(Caller::operator()),
             (Who::Person { id, token }, Some(users)) => {
-                let snapshot = users.current().await.map_err(|_| {
-                    Error::sign_in("the users file cannot be used; the daemon's log says why")
-                })?;
+                let snapshot = users
+                    .current()
+                    .await
+                    .map_err(|_| Error::sign_in(unusable_users_file()))?;
                 let caller = snapshot.caller(id, *token);
                 caller.ok_or_else(|| Error::sign_in(format!("{id} is no longer signed in")))
             }
@@ -114,17 +116,12 @@ impl Host {
         }
     }
 
-    async fn owner_of(&self, token: &str) -> Option<Who> {
-        let users = self.inner.services.users.as_ref()?;
-        users.current().await.ok()?.sign_in(token)
-    }
-
-    /// Reads the users file, and returns what is wrong with it.
-    #[cfg(feature = "cli")]
-    pub(crate) async fn check_users_file(&self) -> Result<()> {
-        if let Some(users) = &self.inner.services.users {
-            users.current().await?;
-        }
-        Ok(())
+    /// Fails if the users file cannot say, so that nobody is told that a good token is wrong.
+    async fn owner_of(&self, token: &str) -> Result<Option<Who>> {
+        let Some(users) = &self.inner.services.users else {
+            return Ok(None);
+        };
+        let snapshot = users.current().await.map_err(|_| unusable_users_file())?;
+        Ok(snapshot.sign_in(token))
     }
 }

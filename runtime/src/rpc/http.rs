@@ -24,9 +24,9 @@ use crate::host::Host;
 const MAX_HOST_HEADER: usize = 256;
 
 impl Host {
-    /// The WebSocket at `/`, with `/dav/`, `/healthz`, `/metrics` and the routes under `/v1`, for
-    /// an axum 0.8 app. Whoever presents `connection_token` is the operator; people present their
-    /// own.
+    /// The WebSocket at `/`, with `/dav/`, `/healthz`, `/readyz`, `/metrics` and the routes under
+    /// `/v1`, for an axum 0.8 app. Whoever presents `connection_token` is the operator; people
+    /// present their own.
     ///
     /// Turn on `TCP_NODELAY` for its sockets. Each router has its own client ids and WebDAV locks.
     pub fn router(&self, connection_token: &str) -> Router {
@@ -44,6 +44,7 @@ fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
     let router = Router::new()
         .route("/", get(upgrade))
         .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
         .route("/v1/content", get(content::call).put(content::call))
         .merge(dav::routes());
@@ -148,6 +149,11 @@ async fn health(State(server): State<Arc<Server>>) -> (StatusCode, &'static str)
     } else {
         (StatusCode::OK, "ok\n")
     }
+}
+
+async fn readiness(State(server): State<Arc<Server>>) -> Result<&'static str, PlainError> {
+    server.host.check_ready().await?;
+    Ok("ok\n")
 }
 
 async fn metrics(

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
 
-pub use self::client::{Client, Fails};
+pub use self::client::{Client, Fails, RpcResult};
 pub use self::content::{OpenUpload, content_path, pattern};
 pub use self::daemon::{Daemon, UNSHARE_MOUNTS, UNSHARE_UNPRIVILEGED};
 pub use self::guests::{Wat, guest};

@@ -69,6 +69,16 @@ impl Socket {
                     "{origin} wants another token (401): give one with --token-file or ALCOVE_TOKEN"
                 )));
             }
+            Ok(Err(tungstenite::Error::Http(response)))
+                if response.status() == StatusCode::SERVICE_UNAVAILABLE =>
+            {
+                let body = response.body().as_deref().unwrap_or_default();
+                let cause = String::from_utf8_lossy(body);
+                return Err(Error::failed(format!(
+                    "{origin} cannot serve at present (503): {}",
+                    cause.trim()
+                )));
+            }
             Ok(Err(error)) => {
                 return Err(Error::failed(format!(
                     "cannot reach {origin}: {error}; is `alcove serve` running?"

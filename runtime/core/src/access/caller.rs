@@ -99,6 +99,14 @@ impl Caller {
         self.token.as_ref()
     }
 
+    /// Returns what a refusal calls the caller.
+    pub fn name_in_refusals(&self) -> String {
+        match self.token() {
+            Some(token) => format!("the token {}", token.name),
+            None => self.id().unwrap_or("the operator").to_owned(),
+        }
+    }
+
     /// Returns the name under which the caller queues at a
     /// [`FairSemaphore`](crate::sync::FairSemaphore).
     ///

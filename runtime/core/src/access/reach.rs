@@ -95,11 +95,7 @@ impl<'a> Access<'a> {
     /// Returns the one error for whatever is out of reach. It names no path and no rule, so it
     /// tells nothing of where a link leads or of what a folder holds.
     pub fn refusal(self, operation: Operation, scheme: &str) -> Error {
-        let who = match self.caller.token() {
-            Some(token) => &format!("the token {}", token.name),
-            None => self.caller.id().unwrap_or("the operator"),
-        };
-        Error::not_granted(who, scheme, operation)
+        Error::not_granted(&self.caller.name_in_refusals(), scheme, operation)
     }
 
     /// Whether `uri` belongs in a listing of its folder.

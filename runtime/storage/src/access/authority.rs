@@ -2,7 +2,8 @@
 //!
 //! A grant such as `user:put` lets a person edit records. These rules keep them from using it to
 //! gain more than they hold. An edit is judged by comparing the file before and after it, and by
-//! the grants that the writer has in the file as it was read under the lock.
+//! the grants that the writer has in the file as it was read under the lock. A token holds only what
+//! its narrowing leaves of those.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +11,7 @@ use alcove_core::resource::{Caller, Error, Result};
 
 use super::grant::Grant;
 use super::model::{Table, Team, UsersFile};
+use super::person::Person;
 
 /// A change to one record, which has been made in memory and is not yet saved.
 pub(super) struct Edit<'a> {
@@ -31,39 +33,65 @@ impl<'a> Edit<'a> {
 
     /// Fails unless `writer` may make this edit. The operator may make any.
     pub fn check_authority(&self, writer: &Caller) -> Result<()> {
-        let Some(writer) = writer.id() else {
+        if writer.is_operator() {
             return Ok(());
-        };
-        let held = grants_of(self.before, Table::User, writer);
-        let holds = |subject: &str, operation: &str| {
-            held.iter().any(|grant| grant.covers(subject, operation))
+        }
+        let name = writer.name_in_refusals();
+        let Some(writer) = self.as_before_edit(writer) else {
+            return Err(Error::denied(format!("{name} has been removed")));
         };
 
         let old_grants = grants_of(self.before, self.table, self.id);
         let new_grants = grants_of(self.after, self.table, self.id);
         for grant in old_grants.symmetric_difference(&new_grants) {
-            if !holds(&grant.subject, &grant.operation) {
+            if !holds(&writer, grant) {
                 return Err(Error::denied(format!(
-                    "{writer} may not give out or take away {grant}, which they do not hold"
+                    "{name} may not give out or take away {grant}, which they do not hold"
                 )));
             }
         }
 
-        if let Some(fields) = self.changed_admin_fields(writer)
-            && !holds("*", "*")
+        if let Some(fields) = self.changed_admin_fields(&writer)
+            && !writer.can("*", "*")
         {
             return Err(Error::denied(format!(
-                "{writer} needs *:* to change {fields}"
+                "{name} needs *:* to change {fields}"
             )));
         }
         Ok(())
     }
 
+    /// Logs each grant that the edit adds to a role, and that may not be what was meant.
+    pub fn warn_of_doubtful_grants(&self) {
+        if self.table != Table::Role {
+            return;
+        }
+        let old_grants = self.before.role_grants(self.id);
+        let new_grants = self.after.role_grants(self.id);
+        for doubt in new_grants.difference(&old_grants).filter_map(Grant::doubt) {
+            tracing::warn!("{doubt}");
+        }
+    }
+
+    /// Returns the writer with the grants that they have before the edit, and with their token.
+    fn as_before_edit(&self, writer: &Caller) -> Option<Caller> {
+        let mut caller = match writer.id() {
+            Some(id) => Person::alone(self.before, self.before.user(id)?),
+            None => Caller::operator(),
+        };
+        if let Some(token) = writer.token() {
+            caller = caller.with_token(token.clone());
+        }
+        Some(caller)
+    }
+
     /// Describes the fields that the edit changes and that only a holder of `*:*` may change, if
     /// there are any. They give access to a team's folder without any change of grants.
-    fn changed_admin_fields(&self, writer: &str) -> Option<&'static str> {
+    fn changed_admin_fields(&self, writer: &Caller) -> Option<&'static str> {
         match self.table {
-            Table::User if self.id == writer && self.changes_memberships_or_account() => {
+            Table::User
+                if writer.id() == Some(self.id) && self.changes_memberships_or_account() =>
+            {
                 Some("their own memberships or account")
             }
             Table::Team if self.changes_team_sharing() => {
@@ -95,6 +123,16 @@ impl<'a> Edit<'a> {
             || new.account != old.account
             || new.keeps_index != old.keeps_index
     }
+}
+
+/// Whether `writer` holds all that `grant` gives, so with nothing of it hidden from their token.
+fn holds(writer: &Caller, grant: &Grant) -> bool {
+    let Some(root) = &grant.root else {
+        return writer.can(&grant.subject, &grant.operation);
+    };
+    let access = writer.access().as_held();
+    let mut operations = grant.operations().iter();
+    operations.all(|operation| access.allows_tree(operation, root))
 }
 
 /// Returns the grants that a record gives. Only a person or a role has any.

@@ -82,7 +82,9 @@ impl UsersFile {
         }
 
         self.check_names()?;
-        Edit::new(&before, self, table, id).check_authority(writer)?;
+        let edit = Edit::new(&before, self, table, id);
+        edit.check_authority(writer)?;
+        edit.warn_of_doubtful_grants();
         Ok(old_row.is_none())
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use alcove_core::access::HOME_SCHEME;
+use alcove_core::fs::real_path;
 use alcove_core::resource::{Error, Operation, Operations, Result, Uri};
 
 /// A role that exists without being in the users file.
@@ -95,6 +97,26 @@ impl Grant {
         Operations::from_name(&self.operation).unwrap_or_default()
     }
 
+    /// Says so if its path leads through a symbolic link. A file is judged by its real path, so
+    /// such a grant gives nothing. This blocks.
+    pub fn leads_through_link(&self) -> Option<String> {
+        let root = self.root.as_ref().filter(|root| root.scheme() == "file")?;
+        let real = real_path(root.as_path());
+        (real != root.as_path())
+            .then(|| format!("{self} leads through a link: grant the real path, {real:?}"))
+    }
+
+    /// Says why a grant that is well formed may not be what its writer meant. This blocks.
+    pub fn doubt(&self) -> Option<String> {
+        if !self.operations().is_empty() {
+            return self.leads_through_link();
+        }
+        Some(format!(
+            "{self} names no operation of Alcove's, so it means something only to a plugin or \
+             another host that asks for it"
+        ))
+    }
+
     /// Whether this grant allows all that `subject:operation` does. Either half of that may be a
     /// wildcard, and the operation may be a group.
     pub fn covers(&self, subject: &str, operation: &str) -> bool {
@@ -133,15 +155,15 @@ fn parse_root(scheme: &str, operation: &str, path: &str) -> Result<Uri, String> 
 
 /// Whether a grant for `subject` may name `operation`.
 ///
-/// A reserved scheme has only the operations that the host knows. Any other subject may have its
-/// own, each a word of letters that starts in lower case.
+/// A reserved scheme and `home` have only the operations that the host knows. Any other subject may
+/// have its own, each a word of letters that starts in lower case.
 fn is_operation_of(subject: &str, operation: &str) -> bool {
-    if matches!(operation, "*" | "read" | "write") || Operation::from_name(operation).is_some() {
+    if Operations::from_name(operation).is_some() {
         return true;
     }
     let is_word = operation.starts_with(|c: char| c.is_ascii_lowercase())
         && operation.bytes().all(|byte| byte.is_ascii_alphabetic());
-    is_word && !Uri::is_reserved_scheme(subject)
+    is_word && !Uri::is_reserved_scheme(subject) && !subject.eq_ignore_ascii_case(HOME_SCHEME)
 }
 
 impl Display for Grant {
@@ -208,6 +230,7 @@ mod tests {
             "file:read:/srv/*",
             "file:read://host/a",
             "file:fetch",
+            "home:wirte",
         ] {
             assert!(Grant::parse(text).is_err(), "{text}");
         }

@@ -12,6 +12,7 @@ mod grant;
 mod model;
 mod names;
 mod person;
+mod problems;
 mod row;
 mod snapshot;
 mod token;

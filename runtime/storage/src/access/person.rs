@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use alcove_core::access::{Identity, Roots};
+use alcove_core::access::{Caller, Identity, Roots};
 
 use super::TokenHash;
 use super::grant::Grant;
-use super::model::User;
+use super::model::{User, UsersFile};
 
 /// The grants of one role, which everybody who has the role shares.
 pub(super) struct Role {
@@ -60,6 +60,13 @@ impl Person {
             }
         }
         person
+    }
+
+    /// Returns one person of `file` as a caller, without the work of a whole snapshot.
+    pub fn alone(file: &UsersFile, user: &User) -> Caller {
+        let ids = user.roles.iter().map(String::as_str);
+        let roles = ids.map(|id| (id, Role::new(file.role_grants(id))));
+        Caller::of_person(Arc::new(Self::new(user, &roles.collect())))
     }
 }
 

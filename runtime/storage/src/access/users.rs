@@ -23,8 +23,8 @@ use alcove_core::sync::blocking;
 use arc_swap::ArcSwapOption;
 use tokio::sync::Mutex;
 
-use super::grant::Grant;
 use super::model::UsersFile;
+use super::problems::find_problems;
 use super::snapshot::UsersSnapshot;
 
 /// File times advance in steps of no more than about this. A file that changed so recently could
@@ -130,6 +130,22 @@ impl Users {
         blocking(move || users.reload()).await
     }
 
+    /// Reads the file afresh, logs each mistake in it, and fails if it has any or cannot be used.
+    pub async fn check(&self) -> Result<()> {
+        let path = self.path.clone();
+        let problems = blocking(move || Ok(read_users_file(&path)?.problems())).await?;
+        let Some(first) = problems.first() else {
+            return Ok(());
+        };
+        for problem in &problems {
+            tracing::error!("the users file, {problem}");
+        }
+        let path = self.path.display();
+        Err(Error::invalid(format!(
+            "the users file {path} has mistakes, the first at {first}"
+        )))
+    }
+
     /// Returns the outcome of the last read, unless the file has to be read again.
     fn cached_snapshot(&self) -> Option<Result<Arc<UsersSnapshot>>> {
         let cache = self.cache.load();
@@ -150,7 +166,7 @@ impl Users {
     fn reload(&self) -> Result<Arc<UsersSnapshot>> {
         let stamp = FileStamp::of(&self.path);
         let is_recent = stamp.is_some_and(FileStamp::is_recent);
-        let file = read_users_file(&self.path);
+        let read = read_users_file(&self.path);
 
         // One version of the file can be read many times, and its problems are logged only once.
         let is_new_version = match self.cache.load().as_ref() {
@@ -158,13 +174,13 @@ impl Users {
             None => true,
         };
         if is_new_version {
-            log_problems(&file);
+            log_problems(&read);
         }
 
         // A failure of the machine, such as a lack of descriptors, can end with no change to the
         // file.
-        let is_transient_failure = matches!(&file, Err(error) if !error.is(ErrorKind::Invalid));
-        let snapshot = file.map(|file| Arc::new(UsersSnapshot::new(file)));
+        let is_transient_failure = matches!(&read, Err(error) if !error.is(ErrorKind::Invalid));
+        let snapshot = read.map(|parsed| Arc::new(UsersSnapshot::new(parsed.file)));
         let expires_at = if is_recent || is_transient_failure {
             Some(Instant::now() + CLOCK_TICK)
         } else {
@@ -194,7 +210,7 @@ impl Users {
         let lock_file = acquire_lock_file(&self.lock_path())?;
         keep_owner(&lock_file, &self.path);
 
-        let mut file = read_users_file(&self.path)?;
+        let mut file = read_users_file(&self.path)?.file;
         let outcome = change(&mut file)?;
 
         let mut text = serde_json::to_string_pretty(&file).map_err(Error::from_source)?;
@@ -210,10 +226,23 @@ impl Users {
     }
 }
 
+/// The content of the file, with the text that it came from.
+#[derive(Default)]
+struct Parsed {
+    file: UsersFile,
+    text: String,
+}
+
+impl Parsed {
+    fn problems(&self) -> Vec<String> {
+        find_problems(&self.file, &self.text)
+    }
+}
+
 /// Reads, parses and checks the file. A file that does not exist yet has nobody in it.
-fn read_users_file(path: &Path) -> Result<UsersFile> {
+fn read_users_file(path: &Path) -> Result<Parsed> {
     let Some(text) = Error::optional(read_text(path))? else {
-        return Ok(UsersFile::default());
+        return Ok(Parsed::default());
     };
     let malformed =
         |cause: String| format!("the users file {} is malformed: {cause}", path.display());
@@ -228,7 +257,7 @@ fn read_users_file(path: &Path) -> Result<UsersFile> {
         }
         return Err(error.with_message(malformed(cause)));
     }
-    Ok(file)
+    Ok(Parsed { file, text })
 }
 
 /// Returns the number of the last line of `text` that holds the name which `message` is about.
@@ -240,22 +269,17 @@ fn line_of_quoted_name(text: &str, message: &str) -> Option<usize> {
     Some(text[..offset].split('\n').count())
 }
 
-/// Logs why the file cannot be used, or else each malformed grant in it.
-fn log_problems(file: &Result<UsersFile>) {
-    let file = match file {
-        Ok(file) => file,
+/// Logs why the file cannot be used, or else each mistake in it.
+fn log_problems(read: &Result<Parsed>) {
+    match read {
+        Ok(parsed) => {
+            for problem in parsed.problems() {
+                tracing::warn!("the users file, {problem}");
+            }
+        }
         Err(error) => {
             let cause = error.to_string();
             tracing::error!("no person is admitted until this is mended: {cause:?}");
-            return;
-        }
-    };
-
-    for (role, grants) in &file.roles {
-        for grant in grants {
-            if let Err(error) = Grant::parse(grant) {
-                tracing::warn!(role, "a grant is ignored: {error}");
-            }
         }
     }
 }
