@@ -120,6 +120,12 @@ impl Call {
         Self::new("createResourceWatch", params)
     }
 
+    /// Returns a call that creates a token which reads `root` alone, less `hidden_globs`.
+    pub fn create_token(root: &str, hidden_globs: &[&str]) -> Self {
+        let params = json!({ "read": [root], "hide": hidden_globs });
+        Self::new("alcove/createToken", params)
+    }
+
     pub fn subscribe(channel: &Value) -> Self {
         Self::new("subscribe", json!({ "channel": channel }))
     }

@@ -5,6 +5,7 @@
 mod gate;
 mod home;
 mod metrics;
+mod paths;
 mod peer;
 mod sandbox;
 mod scale;
@@ -74,6 +75,8 @@ enum Group {
     Watch,
     /// The cost of grants among 10,000 people
     Gate,
+    /// The cost of 1,000 grants by path and 100 policies
+    Paths,
     /// A month's total of a million records
     Usage,
     /// Reading and listing a Home on the directory store
@@ -102,6 +105,7 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Traps => sandbox::traps(build, table),
         Group::Watch => watch::run(build, table),
         Group::Gate => gate::run(build, table),
+        Group::Paths => paths::run(build, table),
         Group::Usage => usage::run(build, table),
         Group::Home => home::plain(build, table),
         Group::Crypt => home::crypt(build, table),
