@@ -4,6 +4,9 @@
 //! caches, both for the path (`RESOLVE_CACHED`) and for the data (`RWF_NOWAIT`). Anything out of
 //! the ordinary gives `None`, and the read then goes to a thread. So no error is ever made here.
 //!
+//! A caller with path rules is served here only through no link, so that the path which the
+//! pipeline has judged is the real one.
+//!
 //! A person's read cannot walk its path name by name here, and relies on an earlier walk instead.
 //! A read on a thread records the directory that its walk has checked. A later read opens that
 //! directory by its path, through no link, and goes on only if it has the same inode and mount. It
@@ -187,7 +190,11 @@ pub(super) fn try_read_version(
 
 fn find_and_read(context: &FsContext, path: &Path) -> Option<CachedRead> {
     let Some(guard) = &context.view.guard else {
-        let open = |flags| open_cached(CWD, path, flags, ResolveFlags::empty());
+        let resolve = match context.view.rules {
+            Some(_) => ResolveFlags::NO_SYMLINKS,
+            None => ResolveFlags::empty(),
+        };
+        let open = |flags| open_cached(CWD, path, flags, resolve);
         return SmallFile::find(context, open)?.read(context);
     };
 
@@ -220,6 +227,11 @@ fn read_in_checked_directory(
     let parent_path = path.parent()?;
     let name = path.file_name()?;
 
+    // The parent stays open from one system call to the next, as it does in a walk.
+    let _layout_guard = match context.layout_key() {
+        Some(key) => Some(context.disk.locks.get(key).try_read_owned().ok()?),
+        None => None,
+    };
     let parent = open_cached(CWD, parent_path, OFlags::PATH, ResolveFlags::NO_SYMLINKS)?;
     let parent_stat = Stat::cached(&parent)?;
     if !hints.allows(guard, parent_path, &parent_stat, name) {

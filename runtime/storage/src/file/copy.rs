@@ -2,7 +2,8 @@
 //!
 //! A copy takes four steps, so that it changes what others can see as late as it can:
 //!
-//! 1. Scan the source, and plan what becomes of each entry. A refusal here changes nothing.
+//! 1. Scan the source, and plan what becomes of each entry. What the caller may not read is left
+//!    out, and only what was scanned is ever copied. A refusal here changes nothing.
 //! 2. Build everything that is new as drafts. A failure here changes nothing either.
 //! 3. Overwrite the files that exist, in place, and then rename the drafts into place. A failure
 //!    after the first of these says that only a part was copied.
@@ -19,7 +20,8 @@ use super::disk::FsContext;
 use super::draft::Drafts;
 use super::journal::Journal;
 use super::locks::{Attempt, HeldLocks, LockKey, LockMode};
-use super::path::{Cursor, FileId, IfExists, Location, Stat};
+use super::members::member_path;
+use super::path::{Cursor, FileId, IfExists, Location, Rules, Stat};
 use super::tree::{TreeEntry, scan_tree};
 
 pub(super) fn copy(
@@ -29,8 +31,12 @@ pub(super) fn copy(
     destination: &Path,
     if_exists: IfExists,
 ) -> Attempt<()> {
-    let (from, _) = context.view.follow(source)?;
+    let (from, copied) = context.view.follow(source)?;
     let to = context.view.locate(destination)?;
+    let rules = context.view.rules.as_ref();
+    if let Some(rules) = rules {
+        rules.check_transfer(&from.path, &to.path, copied.kind)?;
+    }
     from.check_tree()?;
     locks.try_lock(LockKey::name(&to), LockMode::Exclusive)?;
     locks.try_lock(LockKey::name(&from), LockMode::Shared)?;
@@ -42,8 +48,18 @@ pub(super) fn copy(
         return Err(copy_onto_itself(&from.path).into());
     }
 
-    let tree = scan_tree(context, &from)?;
-    let plan = Plan::new(&tree.value, &from, &to)?;
+    let tree = scan_tree(context, &from, |relative_path, kind| {
+        let Some(rules) = rules else {
+            return Ok(true);
+        };
+        let member = member_path(&from, relative_path);
+        if rules.copy_leaves_out(&from.path, &member) {
+            return Ok(false);
+        }
+        rules.check_transfer(&member, &member_path(&to, relative_path), kind)?;
+        Ok(true)
+    })?;
+    let plan = Plan::new(&tree.value, &from, &to, rules)?;
 
     let mut copier = Copier::new(context, locks, &from, Preserve::Permissions);
     plan.execute(&mut copier, &context.disk.journal, &to)?;
@@ -85,7 +101,12 @@ impl NewTree<'_> {
 }
 
 impl<'a> Plan<'a> {
-    fn new(entries: &'a [TreeEntry], from: &Location, to: &Location) -> Result<Self> {
+    fn new(
+        entries: &'a [TreeEntry],
+        from: &Location,
+        to: &Location,
+        rules: Option<&Rules>,
+    ) -> Result<Self> {
         let source_ids: HashSet<FileId> = entries.iter().map(|entry| entry.stat.id).collect();
         let mut targets = Cursor::new(to);
         let mut plan = Self::default();
@@ -102,6 +123,11 @@ impl<'a> Plan<'a> {
             }
 
             if let Some(existing) = existing {
+                if let Some(rules) = rules
+                    && !existing.kind.is_dir()
+                {
+                    rules.check_removal(&target.path)?;
+                }
                 plan.merge(entry, &target, &existing)?;
                 remaining = &remaining[1..];
             } else {

@@ -29,7 +29,7 @@ pub(super) fn delete(
     } else if !recursive {
         unlink(&location, path, AtFlags::REMOVEDIR)?;
     } else if work == WorkKind::Long {
-        remove_tree(&location)?;
+        remove_tree(&location, context.view.rules.as_ref())?;
     } else {
         return Ok(Outcome::NeedsLongWork);
     }

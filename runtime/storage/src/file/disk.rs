@@ -6,14 +6,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use alcove_core::resource::{Call, Caller, ErrorKind, Limits, Result};
+use alcove_core::resource::{Call, Caller, ErrorKind, Limits, Result, Verb};
 use alcove_core::sync::{ConnectionBudget, FairSemaphore, Locks, blocking};
 
 use super::cached::ReadHints;
 use super::download::Overwrites;
 use super::journal::Journal;
 use super::locks::{Attempt, AttemptError, HeldLocks, LockKey, LockMode};
-use super::path::{Guard, Location, Stat, View};
+use super::path::{Guard, Location, Rules, Stat, View};
 
 /// The most threads that each kind of work may use. Together they stay below the 512 blocking
 /// threads of Tokio, which other work needs too.
@@ -102,19 +102,29 @@ enum AttemptEnd<T, F> {
 }
 
 impl FsContext {
-    pub fn new(disk: Arc<Disk>, call: &Call) -> Self {
-        let view = if call.caller.is_operator() {
-            View::unguarded()
-        } else {
-            View {
-                guard: Some(disk.guard.clone()),
-            }
+    pub fn new(disk: Arc<Disk>, call: &Call, verb: &Verb) -> Self {
+        let view = View {
+            guard: (!call.caller.is_operator()).then(|| disk.guard.clone()),
+            rules: Rules::for_verb(&call.caller, verb),
         };
         Self {
             disk,
             view,
             caller: call.caller.clone(),
             budget: call.budget.clone(),
+        }
+    }
+
+    /// Returns the key of the caller's [`LockKey::Layout`], if they have rules.
+    pub fn layout_key(&self) -> Option<LockKey> {
+        let rules = self.view.rules.as_ref()?;
+        Some(LockKey::Layout(rules.holder().to_owned()))
+    }
+
+    pub fn lock_layout(&self, locks: &mut HeldLocks, mode: LockMode) -> Attempt<()> {
+        match self.layout_key() {
+            Some(key) => locks.try_lock(key, mode),
+            None => Ok(()),
         }
     }
 
@@ -204,7 +214,8 @@ impl FsContext {
     where
         F: FnMut(&Self, &mut HeldLocks) -> Attempt<T>,
     {
-        match attempt(self, &mut locks) {
+        let locked = self.lock_layout(&mut locks, LockMode::Shared);
+        match locked.and_then(|()| attempt(self, &mut locks)) {
             Ok(value) => Ok(AttemptEnd::Finished(value)),
             Err(AttemptError::Failed(error)) => Err(error),
             Err(AttemptError::Busy(key, mode)) => Ok(AttemptEnd::Blocked {

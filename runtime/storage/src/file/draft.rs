@@ -24,6 +24,9 @@ pub(super) const NEW_FILE_MODE: Mode = Mode::from_raw_mode(0o666);
 /// The name of every draft begins with this.
 const PREFIX: &str = ".alcove-";
 
+/// The hexadecimal digits after that. Half are the process's, and half the draft's own.
+const NAME_DIGITS: usize = 32;
+
 /// The name of every draft of this process begins with this.
 static PROCESS_PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("{PREFIX}{:016x}", fastrand::u64(..)));
@@ -36,6 +39,14 @@ const MAX_OPEN_DRAFTS: usize = 8;
 /// draft that a dead process has left is shown, so that it can be removed.
 pub(super) fn is_draft(name: &OsStr) -> bool {
     has_prefix(name, &PROCESS_PREFIX)
+}
+
+/// Returns whether `name` has the form of a draft's, whichever process made it.
+pub(super) fn is_draft_of_any_process(name: &OsStr) -> bool {
+    let digits = name.as_encoded_bytes().strip_prefix(PREFIX.as_bytes());
+    digits.is_some_and(|digits| {
+        digits.len() == NAME_DIGITS && digits.iter().all(u8::is_ascii_hexdigit)
+    })
 }
 
 fn has_prefix(name: &OsStr, prefix: &str) -> bool {
@@ -173,5 +184,5 @@ fn remove_draft(draft: &Location) -> Result<()> {
     for_each_directory(draft, |location, directory| {
         fchmod(directory, Mode::RWXU).map_err(Error::at(&location.path))
     })?;
-    remove_tree(draft)
+    remove_tree(draft, None)
 }

@@ -1,39 +1,30 @@
 //! The verb `list`, which reads a directory.
 
-use std::ffi::OsStr;
+use std::ops::ControlFlow;
 use std::path::Path;
 
-use alcove_core::resource::{Entry, Error, Kind, Reason, Result, sort_entries};
+use alcove_core::resource::{Entry, Error, Reason, Result, sort_entries};
 use alcove_core::sync::Reserved;
-use rustix::fs::{AtFlags, FileType, statat};
 
 use super::disk::FsContext;
-use super::draft::is_draft;
-use super::path::Dir;
+use super::listing::Listing;
 
 pub(super) fn list(context: &FsContext, path: &Path) -> Result<Reserved<Vec<Entry>>> {
-    let directory = {
-        let (location, _) = context.view.follow(path)?;
-        location.open_directory()?
-    };
-
+    let listing = Listing::open(&context.view, path)?;
     let limit = context.disk.limits.file_entries;
     let mut entries = Vec::new();
     let mut reservation = context.budget.batch();
 
-    directory.for_each_entry(|name, listed_type| {
-        if is_draft(name) {
-            return Ok(());
-        }
+    listing.scan(|shown| {
         if entries.len() == limit {
             return Err(too_many_entries(path, limit));
         }
 
-        let kind = entry_kind(&directory, name, listed_type);
-        let entry = Entry::new(name.to_string_lossy().into_owned(), kind);
+        let name = shown.name.to_string_lossy().into_owned();
+        let entry = Entry::new(name, listing.kind_of(&shown));
         reservation.add(entry.weight())?;
         entries.push(entry);
-        Ok(())
+        Ok(ControlFlow::Continue(()))
     })?;
 
     let reservation = reservation.finish()?;
@@ -42,24 +33,6 @@ pub(super) fn list(context: &FsContext, path: &Path) -> Result<Reserved<Vec<Entr
         value: entries,
         reservation,
     })
-}
-
-/// Returns the kind of an entry. A link counts as its target, so that a dialog can enter a linked
-/// folder, and as a file if it leads nowhere.
-pub(super) fn entry_kind(directory: &Dir, name: &OsStr, listed_type: FileType) -> Kind {
-    let is_directory = match listed_type {
-        FileType::Symlink | FileType::Unknown => match statat(directory, name, AtFlags::empty()) {
-            Ok(target) => FileType::from_raw_mode(target.st_mode).is_dir(),
-            Err(_) => false,
-        },
-        known => known.is_dir(),
-    };
-
-    if is_directory {
-        Kind::Directory
-    } else {
-        Kind::File
-    }
 }
 
 fn too_many_entries(path: &Path, limit: usize) -> Error {

@@ -25,6 +25,13 @@ use super::path::{FileId, Location};
 /// What a lock protects. The derived order is the lock order, so all names precede all contents.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum LockKey {
+    /// The paths at which one [holder](super::path::Rules::holder) has found directories.
+    ///
+    /// A call judges a name by the path that its directory had when it was opened. If the same
+    /// caller moved that directory meanwhile to where other rules hold, the two calls together
+    /// could do what neither may. So each call with rules shares this lock, and such a move has it
+    /// alone. Each holder has their own, so that nobody's move makes another person wait.
+    Layout(String),
     /// The right to make, replace or remove a name in a directory.
     Name { directory: FileId, name: OsString },
     /// A file's bytes, under all of its names.

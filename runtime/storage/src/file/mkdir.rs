@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use alcove_core::fs::real_path;
 use alcove_core::resource::Result;
 use rustix::fs::Mode;
 
@@ -13,8 +12,8 @@ use super::path::{Dir, Location, check_depth};
 const NEW_DIRECTORY_MODE: Mode = Mode::from_raw_mode(0o777);
 
 pub(super) fn mkdir(context: &FsContext, path: &Path) -> Result<()> {
-    // This only finds where the links lead. The walk below follows none, and checks each step.
-    let path = real_path(path);
+    // The rules judge where the links lead. The walk below follows none, so it ends just there.
+    let path = context.view.real_path(path)?;
     check_depth(&path)?;
 
     let mut dir = Dir::root(context.view.guard.as_ref())?;

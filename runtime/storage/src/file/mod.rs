@@ -2,7 +2,9 @@
 //!
 //! Each verb has a module of its own. They share these parts:
 //!
-//! - `path` turns a path into a descriptor, and keeps people away from the daemon's own files.
+//! - `path` turns a path into a descriptor, and keeps callers away from the daemon's own files and
+//!   from what their rules put out of reach. `listing` and `members` apply those rules to the
+//!   entries of a directory and to the members of a tree.
 //! - `disk` runs a call on a blocking thread, and `locks` orders the calls that touch the same
 //!   name or the same content.
 //! - `draft` and `journal` see to it that a failure or a kill leaves no change half made.
@@ -18,7 +20,9 @@ mod download;
 mod draft;
 mod journal;
 mod list;
+mod listing;
 mod locks;
+mod members;
 mod mkdir;
 mod page;
 mod path;
@@ -102,27 +106,22 @@ impl FileStore {
         })
     }
 
-    fn context(&self, call: &Call) -> FsContext {
-        FsContext::new(self.disk.clone(), call)
-    }
-
-    async fn read(&self, call: &Call, uri: &Uri) -> Result<Reply> {
-        let data = read::read(&self.context(call), uri.as_path()).await?;
+    async fn read(&self, context: FsContext, uri: &Uri) -> Result<Reply> {
+        let data = read::read(&context, uri.as_path()).await?;
         Ok(Reply::Content(Reserved {
             value: Content::new(data.value, None),
             reservation: data.reservation,
         }))
     }
 
-    async fn download(&self, call: &Call, uri: &Uri, range: ByteRange) -> Result<Reply> {
-        let download = download::download(&self.context(call), uri.as_path(), range).await?;
+    async fn download(&self, context: FsContext, uri: &Uri, range: ByteRange) -> Result<Reply> {
+        let download = download::download(&context, uri.as_path(), range).await?;
         Ok(Reply::Download(Box::new(download)))
     }
 
-    async fn list(&self, call: &Call, uri: &Uri) -> Result<Reply> {
+    async fn list(&self, context: FsContext, uri: &Uri) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        let entries = self
-            .context(call)
+        let entries = context
             .run(WorkKind::Short, move |context, _locks| {
                 Ok(list::list(context, &path)?)
             })
@@ -130,10 +129,14 @@ impl FileStore {
         Ok(Reply::Entries(entries))
     }
 
-    async fn list_page(&self, call: &Call, uri: &Uri, request: PageRequest) -> Result<Reply> {
+    async fn list_page(
+        &self,
+        context: FsContext,
+        uri: &Uri,
+        request: PageRequest,
+    ) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        let page = self
-            .context(call)
+        let page = context
             .run(WorkKind::Short, move |context, _locks| {
                 Ok(page::list_page(context, &path, &request)?)
             })
@@ -141,10 +144,9 @@ impl FileStore {
         Ok(Reply::Page(page))
     }
 
-    async fn resolve(&self, call: &Call, uri: &Uri, follow_links: bool) -> Result<Reply> {
+    async fn resolve(&self, context: FsContext, uri: &Uri, follow_links: bool) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        let metadata = self
-            .context(call)
+        let metadata = context
             .run(WorkKind::Short, move |context, locks| {
                 resolve::resolve(context, locks, &path, follow_links)
             })
@@ -152,10 +154,9 @@ impl FileStore {
         Ok(Reply::Metadata(metadata))
     }
 
-    async fn space(&self, call: &Call, uri: &Uri) -> Result<Reply> {
+    async fn space(&self, context: FsContext, uri: &Uri) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        let space = self
-            .context(call)
+        let space = context
             .run(WorkKind::Short, move |context, _locks| {
                 Ok(space::space(context, &path)?)
             })
@@ -163,16 +164,16 @@ impl FileStore {
         Ok(Reply::Space(space))
     }
 
-    async fn watch(&self, call: &Call, scope: Arc<Scope>) -> Result<Reply> {
-        let feed = FileFeed::open(self.context(call), self.watcher.clone(), scope).await?;
+    async fn watch(&self, context: FsContext, scope: Arc<Scope>) -> Result<Reply> {
+        let feed = FileFeed::open(context, self.watcher.clone(), scope).await?;
         Ok(Reply::Feed(Box::new(feed)))
     }
 
-    async fn write(&self, call: &Call, uri: &Uri, mut write: Write) -> Result<Reply> {
+    async fn write(&self, context: FsContext, uri: &Uri, mut write: Write) -> Result<Reply> {
         let _guard = self.write_queues.get(uri.clone()).write_owned().await;
 
         let path = uri.as_path().to_owned();
-        self.context(call)
+        context
             .run(WorkKind::Short, move |context, locks| {
                 write::write(context, locks, &path, &mut write).map(drop)
             })
@@ -180,19 +181,19 @@ impl FileStore {
         Ok(Reply::Done)
     }
 
-    async fn upload(&self, call: &Call, uri: &Uri, upload: Upload) -> Result<Reply> {
-        let etag = upload::upload(&self.context(call), uri.as_path(), upload).await?;
+    async fn upload(&self, context: FsContext, uri: &Uri, upload: Upload) -> Result<Reply> {
+        let etag = upload::upload(&context, uri.as_path(), upload).await?;
         Ok(Reply::Written { etag: Some(etag) })
     }
 
     async fn set_attributes(
         &self,
-        call: &Call,
+        context: FsContext,
         uri: &Uri,
         attributes: Attributes,
     ) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        self.context(call)
+        context
             .run(WorkKind::Short, move |context, locks| {
                 attributes::set_attributes(context, locks, &path, attributes)
             })
@@ -200,9 +201,9 @@ impl FileStore {
         Ok(Reply::Done)
     }
 
-    async fn delete(&self, call: &Call, uri: &Uri, recursive: bool) -> Result<Reply> {
+    async fn delete(&self, context: FsContext, uri: &Uri, recursive: bool) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        self.context(call)
+        context
             .run_short_or_long(move |context, locks, work| {
                 delete::delete(context, locks, work, &path, recursive)
             })
@@ -210,9 +211,9 @@ impl FileStore {
         Ok(Reply::Done)
     }
 
-    async fn mkdir(&self, call: &Call, uri: &Uri) -> Result<Reply> {
+    async fn mkdir(&self, context: FsContext, uri: &Uri) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        self.context(call)
+        context
             .run(WorkKind::Short, move |context, _locks| {
                 Ok(mkdir::mkdir(context, &path)?)
             })
@@ -220,12 +221,12 @@ impl FileStore {
         Ok(Reply::Done)
     }
 
-    async fn rename(&self, call: &Call, uri: &Uri, transfer: &Transfer) -> Result<Reply> {
+    async fn rename(&self, context: FsContext, uri: &Uri, transfer: &Transfer) -> Result<Reply> {
         let source = uri.as_path().to_owned();
         let destination = transfer.destination.as_path().to_owned();
         let if_exists = if_exists(transfer);
 
-        self.context(call)
+        context
             .run_short_or_long(move |context, locks, work| {
                 rename::rename(context, locks, work, &source, &destination, if_exists)
             })
@@ -233,12 +234,12 @@ impl FileStore {
         Ok(Reply::Done)
     }
 
-    async fn copy(&self, call: &Call, uri: &Uri, transfer: &Transfer) -> Result<Reply> {
+    async fn copy(&self, context: FsContext, uri: &Uri, transfer: &Transfer) -> Result<Reply> {
         let source = uri.as_path().to_owned();
         let destination = transfer.destination.as_path().to_owned();
         let if_exists = if_exists(transfer);
 
-        self.context(call)
+        context
             .run(WorkKind::Long, move |context, locks| {
                 copy::copy(context, locks, &source, &destination, if_exists)
             })
@@ -262,21 +263,22 @@ impl Store for FileStore {
     }
 
     async fn perform(&self, call: &Call, uri: &Uri, verb: Verb) -> Result<Reply> {
+        let context = FsContext::new(self.disk.clone(), call, &verb);
         match verb {
-            Verb::Get => self.read(call, uri).await,
-            Verb::Download(range) => self.download(call, uri, range).await,
-            Verb::List => self.list(call, uri).await,
-            Verb::ListPage(request) => self.list_page(call, uri, request).await,
-            Verb::Resolve { follow_links } => self.resolve(call, uri, follow_links).await,
-            Verb::Space => self.space(call, uri).await,
-            Verb::Watch(scope) => self.watch(call, scope).await,
-            Verb::Put(write) => self.write(call, uri, write).await,
-            Verb::Upload(upload) => self.upload(call, uri, *upload).await,
-            Verb::SetAttributes(attributes) => self.set_attributes(call, uri, attributes).await,
-            Verb::Delete { recursive } => self.delete(call, uri, recursive).await,
-            Verb::Mkdir => self.mkdir(call, uri).await,
-            Verb::Move(transfer) => self.rename(call, uri, &transfer).await,
-            Verb::Copy(transfer) => self.copy(call, uri, &transfer).await,
+            Verb::Get => self.read(context, uri).await,
+            Verb::Download(range) => self.download(context, uri, range).await,
+            Verb::List => self.list(context, uri).await,
+            Verb::ListPage(request) => self.list_page(context, uri, request).await,
+            Verb::Resolve { follow_links } => self.resolve(context, uri, follow_links).await,
+            Verb::Space => self.space(context, uri).await,
+            Verb::Watch(scope) => self.watch(context, scope).await,
+            Verb::Put(write) => self.write(context, uri, write).await,
+            Verb::Upload(upload) => self.upload(context, uri, *upload).await,
+            Verb::SetAttributes(attributes) => self.set_attributes(context, uri, attributes).await,
+            Verb::Delete { recursive } => self.delete(context, uri, recursive).await,
+            Verb::Mkdir => self.mkdir(context, uri).await,
+            Verb::Move(transfer) => self.rename(context, uri, &transfer).await,
+            Verb::Copy(transfer) => self.copy(context, uri, &transfer).await,
             other => Err(Error::no_such_operation(uri.scheme(), other.operation())),
         }
     }

@@ -3,19 +3,15 @@
 //! A cursor is the kernel's own offset in the directory. So the daemon keeps nothing between two
 //! pages, and a page costs the same wherever it begins.
 
-use std::ffi::OsStr;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
 
-use alcove_core::resource::{DetailedEntry, Error, ErrorKind, Kind, Page, PageRequest, Result};
+use alcove_core::resource::{DetailedEntry, ErrorKind, Kind, Page, PageRequest, Result};
 use alcove_core::sync::Reserved;
-use rustix::fs::{FileType, SeekFrom, seek};
 
 use super::disk::FsContext;
-use super::draft::is_draft;
-use super::list::entry_kind;
-use super::path::{Dir, Stat, View, system_time};
+use super::listing::{Listing, ShownEntry};
+use super::path::{Stat, View, system_time};
 use super::version::TickWait;
 
 pub(super) fn list_page(
@@ -23,31 +19,26 @@ pub(super) fn list_page(
     path: &Path,
     request: &PageRequest,
 ) -> Result<Reserved<Page>> {
-    let (location, _) = context.view.follow(path)?;
-    let directory = location.open_directory()?;
+    let mut listing = Listing::open(&context.view, path)?;
     if let Some(cursor) = &request.cursor {
-        seek_to(&directory, cursor)?;
+        listing.seek(cursor)?;
     }
 
     let mut describer = Describer {
         view: &context.view,
-        directory: &directory,
+        listing: &listing,
         tick_wait: TickWait::default(),
     };
     let mut page = Page::default();
     let mut reservation = context.budget.batch();
-    let mut offset = 0;
 
-    directory.scan(|listed| {
+    listing.scan(|shown| {
         if page.entries.len() >= request.limit {
-            page.next = Some(format!("{offset:x}"));
+            page.next = Some(shown.cursor());
             return Ok(ControlFlow::Break(()));
         }
-        offset = listed.next_offset;
 
-        if !is_draft(listed.name)
-            && let Some(entry) = describer.describe(listed.name, listed.kind)
-        {
+        if let Some(entry) = describer.describe(&shown) {
             reservation.add(entry.weight())?;
             page.entries.push(entry);
         }
@@ -60,46 +51,39 @@ pub(super) fn list_page(
     })
 }
 
-fn seek_to(directory: &Dir, cursor: &str) -> Result<()> {
-    let offset = u64::from_str_radix(cursor, 16).ok();
-    match offset.map(|offset| seek(directory, SeekFrom::Start(offset))) {
-        Some(Ok(_)) => Ok(()),
-        _ => Err(Error::invalid(format!(
-            "the cursor is not from a listing of {}",
-            directory.path.display()
-        ))),
-    }
-}
-
 /// Finds the details of the entries of one page.
 struct Describer<'a> {
     view: &'a View,
-    directory: &'a Arc<Dir>,
+    listing: &'a Listing<'a>,
     tick_wait: TickWait,
 }
 
 impl Describer<'_> {
-    /// Returns the entry for `name`, or `None` if it has gone. What a resolve would refuse, such
-    /// as an own file or a link that leads nowhere, is listed without details.
-    fn describe(&mut self, name: &OsStr, listed_type: FileType) -> Option<DetailedEntry> {
-        let mut entry = DetailedEntry::new(name.to_string_lossy().into_owned(), Kind::File);
-        entry.is_link = listed_type.is_symlink();
+    /// Returns the entry with its details, or `None` if it has gone. What a resolve would refuse,
+    /// such as an own file or a link that leads nowhere, is listed without details.
+    fn describe(&mut self, shown: &ShownEntry) -> Option<DetailedEntry> {
+        let mut entry = DetailedEntry::new(shown.name.to_string_lossy().into_owned(), Kind::File);
+        entry.is_link = shown.listed_type.is_symlink();
 
+        let mut shows_facts = false;
         let found = self.tick_wait.stat(|| {
-            let mut location = self.directory.locate(name)?;
+            let mut location = self.listing.directory.locate(shown.name)?;
             let mut stat = location.stat()?;
             entry.is_link = stat.kind.is_symlink();
             if entry.is_link {
                 (location, stat) = self.view.follow(&location.path)?;
             }
             location.check_content(&stat)?;
+            shows_facts = self.view.shows_facts(&location, &stat);
             Ok(stat)
         });
 
         match found {
-            Ok(stat) => add_details(&mut entry, &stat),
+            Ok(stat) if shows_facts => add_details(&mut entry, &stat),
+            Ok(stat) if stat.kind.is_dir() => entry.kind = Kind::Directory,
+            Ok(_) => {}
             Err(error) if error.is(ErrorKind::NotFound) && !entry.is_link => return None,
-            Err(_) => entry.kind = entry_kind(self.directory, name, listed_type),
+            Err(_) => entry.kind = self.listing.kind_of(shown),
         }
         Some(entry)
     }

@@ -8,11 +8,13 @@
 //! 3. Rename the draft into place, and sync that.
 //! 4. Remove the source, children first. A file is removed only if its copy is there and it has
 //!    not changed since step 1, so that nothing is lost.
+//!
+//! For a caller with path rules, each member of a directory is judged first, at both of its names.
 
 use std::path::Path;
 
 use alcove_core::resource::{Condition, Error, ErrorKind, Result};
-use rustix::fs::{Access, AtFlags, accessat};
+use rustix::fs::{Access, AtFlags, FileType, accessat};
 use rustix::io::Errno;
 
 use super::copier::{Copier, Preserve};
@@ -20,6 +22,7 @@ use super::copy::kind_mismatch;
 use super::disk::{FsContext, Outcome, WorkKind};
 use super::draft::Drafts;
 use super::locks::{Attempt, HeldLocks, LockKey, LockMode};
+use super::members::{check_all_movable, member_path};
 use super::path::{Cursor, Dir, IfExists, Location, Stat};
 use super::tree::{TreeEntry, scan_tree};
 
@@ -33,6 +36,11 @@ pub(super) fn rename(
 ) -> Attempt<Outcome> {
     let from = context.view.locate(source)?;
     let to = context.view.locate(destination)?;
+    let rules = context.view.rules.as_ref();
+    if let Some(rules) = rules {
+        // This comes before anything is looked at, so that it does not tell what exists.
+        rules.check_transfer(&from.path, &to.path, FileType::Unknown)?;
+    }
     from.check_tree()?;
     to.check_tree()?;
     locks.try_lock(LockKey::name(&from), LockMode::Exclusive)?;
@@ -58,6 +66,20 @@ pub(super) fn rename(
     let is_same_file = existing.is_some_and(|existing| existing.id == moved.id);
     if is_same_file && !moved.kind.is_dir() && moved.links > 1 {
         return Err(same_file(source, destination).into());
+    }
+
+    if let Some(rules) = rules {
+        rules.check_transfer(&from.path, &to.path, moved.kind)?;
+        if existing.is_some() {
+            rules.check_removal(&to.path)?;
+        }
+        if moved.kind.is_dir() && !rules.is_neutral_move(&from.path, &to.path) {
+            if work != WorkKind::Long {
+                return Ok(Outcome::NeedsLongWork);
+            }
+            context.lock_layout(locks, LockMode::Exclusive)?;
+            check_all_movable(rules, &from, &to)?;
+        }
     }
 
     match from.rename(&to, if_exists) {
@@ -120,7 +142,13 @@ fn move_across_mounts(
     to: &Location,
     if_exists: IfExists,
 ) -> Result<()> {
-    let tree = scan_tree(context, from)?;
+    let tree = scan_tree(context, from, |relative_path, kind| {
+        if let Some(rules) = &context.view.rules {
+            let source = member_path(from, relative_path);
+            rules.check_transfer(&source, &member_path(to, relative_path), kind)?;
+        }
+        Ok(true)
+    })?;
     let entries = &tree.value;
     let mut sources = Cursor::new(from);
     check_source_writable(&mut sources, entries)?;

@@ -22,6 +22,9 @@ pub(super) fn resolve(
     } else {
         let location = context.view.locate(path)?;
         let stat = location.stat()?;
+        if let Some(rules) = &context.view.rules {
+            rules.check_found(&location.path, stat.kind)?;
+        }
         (location, stat)
     };
 
@@ -32,20 +35,26 @@ pub(super) fn resolve(
     location.check_content(&stat)?;
 
     let reported_path = if follow_links { &location.path } else { path };
+    if !context.view.shows_facts(&location, &stat) {
+        return Ok(without_facts(reported_path, &stat));
+    }
     Ok(metadata(reported_path, &stat))
 }
 
-pub(super) fn metadata(path: &Path, stat: &Stat) -> Metadata {
+fn without_facts(path: &Path, stat: &Stat) -> Metadata {
     let kind = match stat.kind {
         FileType::Directory => Kind::Directory,
         FileType::Symlink => Kind::Symlink,
         _ => Kind::File,
     };
+    Metadata::new(Uri::of_file(path).to_string(), kind)
+}
 
-    let mut metadata = Metadata::new(Uri::of_file(path).to_string(), kind);
+pub(super) fn metadata(path: &Path, stat: &Stat) -> Metadata {
+    let mut metadata = without_facts(path, stat);
     metadata.modified = system_time(stat.modified);
     metadata.created = stat.created.and_then(system_time);
-    if kind != Kind::Directory {
+    if !stat.kind.is_dir() {
         metadata.size = Some(stat.size);
         metadata.etag = Some(stat.etag());
         metadata.executable = stat.is_executable();

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use alcove_core::resource::{Error, Reason, Result};
 use alcove_core::sync::Reserved;
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, FileType};
 use rustix::io::Errno;
 
 use super::disk::FsContext;
 use super::draft::is_draft;
-use super::path::{Cursor, Dir, Location, Stat};
+use super::members::check_all_removable;
+use super::path::{Cursor, Dir, Location, Rules, Stat};
 
 /// A file, a link or a directory that a scan has found.
 pub(super) struct TreeEntry {
@@ -36,7 +37,14 @@ impl TreeEntry {
 
 /// Returns `top` and all that is below it, for a copy or a move. Each directory comes straight
 /// before what it holds. Drafts are left out.
-pub(super) fn scan_tree(context: &FsContext, top: &Location) -> Result<Reserved<Vec<TreeEntry>>> {
+///
+/// `takes` is asked about each member, by its path from the top, before anything else is done with
+/// it. It may leave the member out, or refuse the whole tree.
+pub(super) fn scan_tree(
+    context: &FsContext,
+    top: &Location,
+    takes: impl Fn(&Path, FileType) -> Result<bool>,
+) -> Result<Reserved<Vec<TreeEntry>>> {
     let limit = context.disk.limits.file_entries;
     let mut cursor = Cursor::new(top);
     let mut reservation = context.budget.batch();
@@ -48,18 +56,26 @@ pub(super) fn scan_tree(context: &FsContext, top: &Location) -> Result<Reserved<
             let directory = cursor.locate(&entry.relative_path)?.open_directory()?;
             directory.check_tree()?;
 
-            directory.for_each_entry(|name, _| {
+            directory.for_each_entry(|name, listed_type| {
+                let relative_path = entry.relative_path.join(name);
+                let kind = directory.kind_of(name, listed_type);
+                if is_draft(name) || !takes(&relative_path, kind)? {
+                    return Ok(());
+                }
+
                 let child = directory.locate(name)?;
-                let stat = match child.try_stat()? {
-                    Some(stat) if !is_draft(name) => stat,
-                    _ => return Ok(()),
+                let Some(stat) = child.try_stat()? else {
+                    return Ok(());
                 };
+                // It was swapped for something else since it was listed.
+                if stat.kind != kind && !takes(&relative_path, stat.kind)? {
+                    return Ok(());
+                }
                 if entries.len() + pending.len() >= limit {
                     return Err(too_many_entries(top, limit));
                 }
 
                 reservation.add(entry_weight(&child))?;
-                let relative_path = entry.relative_path.join(name);
                 pending.push(TreeEntry::new(&child, relative_path, stat)?);
                 Ok(())
             })?;
@@ -113,14 +129,18 @@ pub(super) fn for_each_directory(
     Ok(())
 }
 
-/// Removes the directory `top` with all that it holds.
-pub(super) fn remove_tree(top: &Location) -> Result<()> {
+/// Removes the directory `top` with all that it holds, unless `rules` keep any of that.
+pub(super) fn remove_tree(top: &Location, rules: Option<&Rules>) -> Result<()> {
+    if let Some(rules) = rules {
+        check_all_removable(rules, top)?;
+    }
     for_each_directory(top, |location, directory| {
         check_removable(top, location, directory)
     })?;
 
     let mut removal = Removal {
         cursor: Cursor::new(top),
+        rules,
         pending: vec![RemovalStep::EmptyDirectory(PathBuf::new())],
         removed: 0,
     };
@@ -154,8 +174,9 @@ fn check_removable(top: &Location, location: &Location, directory: &Dir) -> Resu
 }
 
 /// The removal of a tree, while it runs.
-struct Removal {
+struct Removal<'a> {
     cursor: Cursor,
+    rules: Option<&'a Rules>,
     /// A stack, on which a directory's removal lies below the steps for its subdirectories.
     pending: Vec<RemovalStep>,
     /// The number of names removed so far.
@@ -168,7 +189,7 @@ enum RemovalStep {
     RemoveDirectory(PathBuf),
 }
 
-impl Removal {
+impl Removal<'_> {
     fn run(&mut self) -> Result<()> {
         while let Some(step) = self.pending.pop() {
             let result = match step {
@@ -192,6 +213,9 @@ impl Removal {
         self.pending.push(last_step);
 
         directory.for_each_entry(|name, listed_type| {
+            if let Some(rules) = self.rules {
+                rules.check_removal(&directory.path.join(name))?;
+            }
             if directory.is_subdirectory(name, listed_type) {
                 let step = RemovalStep::EmptyDirectory(relative_path.join(name));
                 self.pending.push(step);

@@ -170,13 +170,16 @@ impl Dir {
         Ok(openat(self, ".", flags, mode)?.into())
     }
 
-    /// Returns whether an entry is a directory. The kernel is asked only if the listing gave no
-    /// type.
-    pub fn is_subdirectory(&self, name: &OsStr, listed_type: FileType) -> bool {
+    /// Returns the type of an entry. The kernel is asked only if the listing gave none.
+    pub fn kind_of(&self, name: &OsStr, listed_type: FileType) -> FileType {
         match listed_type {
-            FileType::Unknown => Stat::at(self, name).is_ok_and(|stat| stat.kind.is_dir()),
-            known => known.is_dir(),
+            FileType::Unknown => Stat::at(self, name).map_or(listed_type, |stat| stat.kind),
+            known => known,
         }
+    }
+
+    pub fn is_subdirectory(&self, name: &OsStr, listed_type: FileType) -> bool {
+        self.kind_of(name, listed_type).is_dir()
     }
 
     /// Makes the names that were added to the directory, or removed from it, durable.

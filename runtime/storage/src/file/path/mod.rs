@@ -7,6 +7,9 @@
 //! A [`View`] walks an absolute path and follows its links. A [`Cursor`] walks below a location
 //! that is already known, and follows none. Both end at a [`Location`], which is a name in an open
 //! [`Dir`].
+//!
+//! A view also judges each name by the caller's [`Rules`]. A cursor does not, since what a member
+//! of a tree needs depends on what is done to it, so whoever lists the tree judges its names.
 
 mod cursor;
 mod dir;
@@ -14,6 +17,7 @@ mod guard;
 mod location;
 mod mounts;
 mod rename;
+mod rules;
 mod stat;
 mod view;
 
@@ -24,6 +28,7 @@ pub(super) use self::location::Location;
 pub(super) use self::rename::IfExists;
 #[cfg(feature = "files-bridge")]
 pub(crate) use self::rename::rename_at;
+pub(super) use self::rules::Rules;
 pub(super) use self::stat::{FileId, Stat, system_time};
 pub use self::view::second_mount_of;
 pub(super) use self::view::{MAX_LINKS, View};

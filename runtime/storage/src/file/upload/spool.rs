@@ -51,7 +51,11 @@ impl Spool {
 
         // A file may be writable although its directory is not.
         let scratch = journal.scratch_directory().map_err(Error::at(path))?;
-        let origin = View::unguarded().locate(&scratch.join("upload"))?;
+        let mut origin = View::unguarded().locate(&scratch.join("upload"))?;
+        if context.view.rules.is_some() {
+            // Errors name this path, and the scratch directory is out of the caller's reach.
+            origin.path = path.to_owned();
+        }
         Ok(Self {
             is_in_scratch: true,
             ..Self::create_beside(journal, origin, purpose)?

@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use alcove_core::fs::real_path;
 
-use crate::file::path::MAX_LINKS;
+use crate::file::path::{MAX_LINKS, View};
 
 /// Returns the real path of each name that `root` is reached through, with links and their targets.
-pub(super) fn find_anchors(root: &Path) -> BTreeSet<Arc<Path>> {
+/// Those that `view` may not pass are left out.
+pub(super) fn find_anchors(view: &View, root: &Path) -> BTreeSet<Arc<Path>> {
     let mut anchors = BTreeSet::new();
     let mut pending = vec![root.to_owned()];
 
@@ -39,5 +40,6 @@ pub(super) fn find_anchors(root: &Path) -> BTreeSet<Arc<Path>> {
     }
 
     anchors.insert(real_path(root).into());
+    anchors.retain(|anchor| view.may_pass(anchor));
     anchors
 }

@@ -21,6 +21,7 @@ use self::event::Listener;
 use self::tree_watch::TreeWatch;
 pub(super) use self::watcher::Watcher;
 use super::disk::{FsContext, WorkKind};
+use super::path::Rules;
 
 /// How often a watch that cannot cover its whole tree says so, and tries again.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
@@ -69,14 +70,15 @@ impl Feed for FileFeed {
         }
     }
 
-    async fn take(&mut self, _reader: &Caller) -> Vec<Change> {
+    async fn take(&mut self, reader: &Caller) -> Vec<Change> {
         let events = self.inbox.take();
         let Some(mut tree) = self.tree.take() else {
             return vec![Change::rescan(&self.scope.root)];
         };
 
+        let rules = Rules::for_watch(reader);
         let work = move || {
-            let changes = tree.process(events);
+            let changes = tree.process(events, rules);
             Ok((changes, tree))
         };
         match self.context.on_thread(WorkKind::Watch, work).await {

@@ -115,17 +115,44 @@ impl TreeWatch {
         Ok(Listing::Complete)
     }
 
-    fn merge_events(&self, events: Vec<FsEvent>) -> Batch {
+    fn merge_events(&mut self, events: Vec<FsEvent>) -> Batch {
         let mut batch = Batch::default();
         for FsEvent { path, kind } in events {
             if kind != FsEventKind::Modified && self.anchors.contains(path.as_path()) {
                 batch.anchor_changed = true;
             }
-            if path.starts_with(&self.root) {
+            if path.starts_with(&self.root) && self.may_hear_of(&path, kind, &batch) {
                 batch.paths.entry(path).or_default().add(kind);
             }
         }
         batch
+    }
+
+    /// Returns whether the rules let the reader hear of an event, which follows those in `batch`.
+    fn may_hear_of(&mut self, path: &Path, kind: FsEventKind, batch: &Batch) -> bool {
+        if self.view.rules.is_none() {
+            return true;
+        }
+        if !self.is_in_reach(path) {
+            match kind {
+                FsEventKind::Modified => {}
+                FsEventKind::Appeared => self.remember_out_of_reach(path),
+                FsEventKind::Removed | FsEventKind::MovedAway => {
+                    self.out_of_reach.remove(path);
+                }
+            }
+            return false;
+        }
+
+        // The kernel's watch goes with a directory that is moved, perhaps out of reach, and for a
+        // moment its events keep the old path. Whatever takes its place is listed afresh.
+        let Some(parent) = path.parent().filter(|_| path != self.root) else {
+            return true;
+        };
+        let has_moved = |directory| batch.paths.get(directory).is_some_and(|it| it.moved_away);
+        self.directories.contains(parent)
+            && !batch.anchor_changed
+            && !parent.ancestors().any(has_moved)
     }
 
     /// Unwatches each directory that may have gone or been replaced, and reports it as deleted.

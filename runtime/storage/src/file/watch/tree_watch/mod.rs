@@ -4,6 +4,9 @@
 //! batch of events into the changes that a reader is told. Where events were lost, or the changes
 //! are too many to list, the whole tree is watched afresh and only its root is reported.
 //!
+//! The reader's rules are those of the moment of each batch. What they put out of reach is neither
+//! watched nor reported, and a root that leads out of reach counts as deleted.
+//!
 //! Every path here is a real path. The methods block, and so does dropping a [`TreeWatch`].
 
 mod changes;
@@ -22,7 +25,7 @@ use self::changes::Listing;
 use super::event::{FsEvent, Listener};
 use super::inode::InodeWatch;
 use super::watcher::Watcher;
-use crate::file::path::{Cursor, Dir, Location, Stat, View};
+use crate::file::path::{Cursor, Dir, Location, Rules, Stat, View};
 
 /// A sorted set of paths, in which each directory comes straight before what it holds.
 type PathSet = BTreeSet<Arc<Path>>;
@@ -37,6 +40,8 @@ pub(super) struct TreeWatch {
     scope: Arc<Scope>,
     /// Where the root of `scope` really is.
     root: PathBuf,
+    /// Whether the rules let the reader follow the root's URI. If not, `root` is where it last led.
+    is_root_in_reach: bool,
     /// Whether the root exists, as far as the reader has been told.
     root_exists: bool,
     /// The names through which the root is reached, each watched from its parent.
@@ -47,6 +52,8 @@ pub(super) struct TreeWatch {
     unreadable: PathSet,
     /// The paths at which this tree shows the daemon's own files, of which a person hears nothing.
     own_paths: BTreeSet<PathBuf>,
+    /// The names that may be directories, and are not watched because of the reader's rules.
+    out_of_reach: PathSet,
     /// The watch on the root's inode, while the root is a file.
     root_file: Option<InodeWatch>,
     /// When the watch began, by the coarse clock. The kernel stamps new files with that one, which
@@ -86,11 +93,13 @@ impl TreeWatch {
             listener,
             scope,
             root: root.path,
+            is_root_in_reach: true,
             root_exists: true,
             anchors: PathSet::new(),
             directories: PathSet::new(),
             unreadable: PathSet::new(),
             own_paths: BTreeSet::new(),
+            out_of_reach: PathSet::new(),
             root_file: None,
             started_at: clock_gettime(ClockId::RealtimeCoarse),
             reported_added: PathSet::new(),
@@ -107,10 +116,11 @@ impl TreeWatch {
     }
 
     /// Brings the watch up to date with a batch of events, and returns the changes to report.
-    pub fn process(&mut self, events: Taken<FsEvent>) -> Vec<Change> {
+    pub fn process(&mut self, events: Taken<FsEvent>, rules: Option<Rules>) -> Vec<Change> {
+        self.view.rules = rules;
         let mut changes = Vec::new();
 
-        let mut needs_rescan = events.lost || !self.is_complete;
+        let mut needs_rescan = events.lost || !self.is_complete || self.has_gained_reach();
         if !needs_rescan {
             let listing = self.list_changes(events.items, &mut changes);
             needs_rescan = !matches!(listing, Ok(Listing::Complete));
@@ -121,6 +131,11 @@ impl TreeWatch {
 
         self.cursor = None;
         changes
+    }
+
+    /// Returns whether the rules allow a directory that they had kept from being watched.
+    fn has_gained_reach(&self) -> bool {
+        self.out_of_reach.iter().any(|path| self.is_in_reach(path))
     }
 
     /// Watches the tree afresh, and returns the change to its root that stands for all others.
@@ -167,6 +182,9 @@ impl TreeWatch {
         if path != self.root && !path.parent().is_some_and(is_watched) {
             return None;
         }
+        if !self.is_in_reach(path) {
+            return None;
+        }
 
         let location = self.locate(path).ok()?;
         match location.try_stat() {
@@ -185,8 +203,18 @@ impl TreeWatch {
         }
     }
 
-    /// Returns whether `path` is in one of the daemon's own files, and the reader is a person.
+    /// Returns whether the reader's rules let them hear of `path`.
+    fn is_in_reach(&self, path: &Path) -> bool {
+        let rules = self.view.rules.as_ref();
+        self.is_root_in_reach && rules.is_none_or(|rules| rules.allows(path))
+    }
+
+    /// Returns whether `path` is out of the reader's reach, or in one of the daemon's own files
+    /// that are closed to them.
     fn is_hidden(&self, path: &Path) -> bool {
+        if !self.is_in_reach(path) {
+            return true;
+        }
         let Some(guard) = &self.view.guard else {
             return false;
         };

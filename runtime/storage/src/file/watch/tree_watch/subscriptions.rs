@@ -8,7 +8,6 @@ use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 
-use alcove_core::fs::real_path;
 use alcove_core::resource::{Error, ErrorKind, Result};
 use rustix::fs::OFlags;
 
@@ -21,6 +20,10 @@ use crate::file::watch::watcher::{Interest, watch_refused};
 /// The most times that the anchors are watched anew because they changed meanwhile. Without a
 /// bound, a program that keeps renaming them would hold the thread for ever.
 const MAX_ANCHOR_ATTEMPTS: usize = 8;
+
+/// The most directories that a watch remembers as out of reach, since each batch judges them all
+/// again. One more that comes into reach is watched only from its own next event.
+const MAX_OUT_OF_REACH: usize = 1024;
 
 impl TreeWatch {
     /// Watches the anchors and the whole tree afresh.
@@ -48,7 +51,7 @@ impl TreeWatch {
         let root = self.scope.root.as_path();
 
         for _ in 0..MAX_ANCHOR_ATTEMPTS {
-            let old_anchors = mem::replace(&mut self.anchors, find_anchors(root));
+            let old_anchors = mem::replace(&mut self.anchors, find_anchors(&self.view, root));
             let new_anchors = Vec::from_iter(self.anchors.iter().cloned());
 
             // The new subscriptions come first, so that an anchor in both sets is never unwatched.
@@ -58,8 +61,12 @@ impl TreeWatch {
             self.unwatch_anchors(old_anchors);
             subscribed?;
 
-            self.root = real_path(root);
-            if self.anchors == find_anchors(root) {
+            let real_root = self.view.real_path(root);
+            self.is_root_in_reach = real_root.is_ok();
+            if let Ok(real_root) = real_root {
+                self.root = real_root;
+            }
+            if self.anchors == find_anchors(&self.view, root) {
                 return Ok(());
             }
         }
@@ -110,6 +117,7 @@ impl TreeWatch {
     /// Stops watching `top` and all below it. Returns whether any directory there was watched.
     pub(super) fn unwatch_subtree(&mut self, top: &Path) -> bool {
         take_subtree(&mut self.unreadable, top);
+        take_subtree(&mut self.out_of_reach, top);
         let directories = take_subtree(&mut self.directories, top);
         self.watcher
             .unsubscribe(&self.listener, Interest::Children, &directories);
@@ -148,8 +156,16 @@ impl TreeWatch {
                 return Ok(());
             }
             let child = path.join(name);
+            let is_directory = directory.is_subdirectory(name, listed_type);
+            if !self.is_in_reach(&child) {
+                if is_directory {
+                    self.remember_out_of_reach(&child);
+                }
+                return Ok(());
+            }
+
             on_entry(&child);
-            if directory.is_subdirectory(name, listed_type) && self.should_watch(&child) {
+            if is_directory && self.should_watch(&child) {
                 next_level.push(child.into());
             }
             Ok(())
@@ -158,6 +174,13 @@ impl TreeWatch {
         // A directory that is removed while it is listed is reported by its parent.
         Error::optional(listed)?;
         Ok(())
+    }
+
+    /// Remembers a directory that is to be watched if the rules come to allow it.
+    pub(super) fn remember_out_of_reach(&mut self, directory: &Path) {
+        if self.scope.recursive && self.out_of_reach.len() < MAX_OUT_OF_REACH {
+            self.out_of_reach.insert(directory.into());
+        }
     }
 
     /// Opens a watched directory. Returns `None` if it has gone, or is closed to this reader.
@@ -202,6 +225,11 @@ impl TreeWatch {
     /// Watches the inode of a root that is a file. One that has gone, or cannot be read, is still
     /// watched through its directory.
     fn watch_root_file(&mut self) -> Result<()> {
+        // The inode would tell of a write through another of its names, which may be out of reach.
+        if self.view.rules.is_some() && self.view.guard.is_some() {
+            return Ok(());
+        }
+
         let root = self.root.clone();
         let Ok(location) = self.locate(&root) else {
             return Ok(());
