@@ -23,12 +23,21 @@ pub(super) struct Config {
     pub users: Option<PathBuf>,
     pub plugins: Vec<Plugin>,
     pub limits: Limits,
+    pub files: FilesConfig,
     pub homes: Option<HomesConfig>,
     usage: UsageConfig,
     /// Whether metrics are on, as they are by default.
     metrics: Option<bool>,
     /// Whether the audit is on, as it is by default.
     audit: Option<bool>,
+}
+
+/// The `[files]` table.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct FilesConfig {
+    /// Where `file:` ends for everybody. An empty list turns it off, and the default is no end.
+    pub roots: Option<Vec<PathBuf>>,
 }
 
 /// The `[usage]` table.
@@ -58,6 +67,7 @@ impl Config {
         if let Some(homes) = &mut self.homes {
             paths.extend(homes.paths_mut());
         }
+        paths.extend(self.files.roots.iter_mut().flatten());
         for path in paths {
             *path = folder.join(&path);
         }

@@ -145,10 +145,7 @@ impl Serve {
         for plugin in self.plugins(config.plugins) {
             builder = builder.plugin(plugin);
         }
-        let mut files = Files::new();
-        for path in self.starting_paths(config.paths) {
-            files = files.path(path);
-        }
+        let files = self.files(config.paths, config.files.roots);
 
         let host = builder.files(files).build().await?;
         if let Some(file) = &config.users {
@@ -165,15 +162,18 @@ impl Serve {
         self.plugins.iter().map(|flag| parse_plugin(flag)).collect()
     }
 
-    /// Returns the paths of the flags, or else those of the config, or else the current directory.
-    fn starting_paths(&self, from_config: Vec<PathBuf>) -> Vec<PathBuf> {
+    /// Returns `file:` with the paths of the flags, or else those of the config. With neither,
+    /// clients start in the first root, or else in the current directory.
+    fn files(&self, mut paths: Vec<PathBuf>, roots: Option<Vec<PathBuf>>) -> Files {
         if !self.paths.is_empty() {
-            self.paths.clone()
-        } else if !from_config.is_empty() {
-            from_config
-        } else {
-            vec![PathBuf::from(".")]
+            paths.clone_from(&self.paths);
         }
+        let files = match roots {
+            Some(roots) => Files::new().roots(roots),
+            None if paths.is_empty() => Files::new().path("."),
+            None => Files::new(),
+        };
+        paths.into_iter().fold(files, Files::path)
     }
 
     /// Reads the users file, or warns that it is missing.

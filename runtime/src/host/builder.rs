@@ -19,46 +19,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::audit::Audit;
+use super::files::Files;
 use super::metrics::Metrics;
 use super::router::{Account, Router, Scheme};
 use super::{Host, Inner, max_connections};
 use crate::watch::Watches;
-
-/// The `file:` store, which serves the whole disk as this process sees it.
-#[derive(Clone, Debug, Default)]
-pub struct Files {
-    paths: Vec<PathBuf>,
-}
-
-impl Files {
-    /// The store, with no starting directory.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds a directory. The first is where clients and `@` completions start. It is no boundary.
-    pub fn path(mut self, directory: impl Into<PathBuf>) -> Self {
-        self.paths.push(directory.into());
-        self
-    }
-
-    /// Checks that each path is a directory, and returns the real path of the first.
-    fn start_directory(&self) -> Result<Option<PathBuf>> {
-        let mut first = None;
-        for path in &self.paths {
-            match std::fs::canonicalize(path) {
-                Ok(real) if real.is_dir() => first = first.or(Some(real)),
-                _ => {
-                    let path = path.display();
-                    return Err(Error::invalid(format!(
-                        "the path {path} is not a directory"
-                    )));
-                }
-            }
-        }
-        Ok(first)
-    }
-}
 
 /// Puts a [`Host`] together.
 #[derive(Default)]
@@ -166,6 +131,7 @@ impl Builder {
     /// Loads and checks every plugin. The error names the one that failed, and what to do.
     pub async fn build(mut self) -> Result<Host> {
         self.check_privileges()?;
+        let file_bounds = self.files.clone().unwrap_or_default().bounds()?;
         let services = Arc::new(self.open_services().await?);
         let ledger = match self.options.purpose {
             Purpose::OneCommand => None,
@@ -174,7 +140,7 @@ impl Builder {
         let new_counter = || ledger.as_ref().map(|_| Arc::<UsageCounter>::default());
 
         let mut schemes = Vec::new();
-        if self.files.is_some() {
+        if self.files.as_ref().is_some_and(Files::is_served) {
             schemes.push(self.open_files(&services).await?);
         }
         let providers = self.load_providers(&services).await?;
@@ -202,7 +168,7 @@ impl Builder {
             providers,
             budget,
             watches: Watches::new(&self.limits),
-            start_directory: self.files.unwrap_or_default().start_directory()?,
+            file_bounds,
             connections: Arc::new(Semaphore::new(max_connections(&self.limits))),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),

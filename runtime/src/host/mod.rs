@@ -7,6 +7,7 @@
 mod advertisement;
 mod audit;
 mod builder;
+mod files;
 mod gate;
 mod metrics;
 mod pipeline;
@@ -19,7 +20,7 @@ mod streams;
 mod usage;
 mod watching;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use alcove_core::resource::{Error, Limits, Result};
@@ -31,9 +32,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::audit::Audit;
-pub use self::builder::{Builder, Files};
+pub use self::builder::Builder;
 #[cfg(feature = "cli")]
 pub(crate) use self::builder::{CommandOptions, Purpose};
+use self::files::FileBounds;
+pub use self::files::Files;
 use self::metrics::Metrics;
 pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
@@ -57,8 +60,7 @@ struct Inner {
     providers: Vec<Arc<Provider>>,
     budget: Budget,
     watches: Watches,
-    /// Where clients and `@` completions start.
-    start_directory: Option<PathBuf>,
+    file_bounds: FileBounds,
     /// It has a permit for each WebSocket that may still be opened.
     connections: Arc<Semaphore>,
     stopping: CancellationToken,
@@ -99,7 +101,7 @@ impl Host {
     }
 
     pub(crate) fn start_directory(&self) -> Option<&Path> {
-        self.inner.start_directory.as_deref()
+        self.inner.file_bounds.start_directory.as_deref()
     }
 
     /// Returns the token that is cancelled when a shutdown begins.

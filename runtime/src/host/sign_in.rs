@@ -102,14 +102,15 @@ impl Host {
 
     /// Returns who they are at this moment. A refusal is not audited here.
     pub(super) async fn current_caller(&self, who: &Who) -> Result<Caller> {
+        let bounds = &self.inner.file_bounds;
         match (who, &self.inner.services.users) {
-            (Who::Operator, _) => Ok(Caller::operator()),
+            (Who::Operator, _) => Ok(bounds.bind(Caller::operator())),
             (Who::Person { id, token }, Some(users)) => {
                 let snapshot = users
                     .current()
                     .await
                     .map_err(|_| Error::sign_in(unusable_users_file()))?;
-                let caller = snapshot.caller(id, *token);
+                let caller = snapshot.caller(id, *token).map(|it| bounds.bind(it));
                 caller.ok_or_else(|| Error::sign_in(format!("{id} is no longer signed in")))
             }
             _ => Err(Error::sign_in("sign in first")),
