@@ -38,6 +38,7 @@ mod samples;
 mod samples_cut_off;
 mod sync;
 mod team_folders;
+mod tokens;
 mod transfers;
 mod turns;
 mod usage;

@@ -37,6 +37,9 @@ impl Host {
 
         let mut meta = json!({
             "ahpd.grants": subjects,
+            "alcove.tokens": {
+                "methods": ["alcove/createToken", "alcove/listTokens", "alcove/revokeToken"],
+            },
             "alcove.maxResource": self.limits().resource.0,
             "alcove.transfers": { "attributes": keeping_attributes },
         });
@@ -48,7 +51,7 @@ impl Host {
         {
             meta["alcove.filesystem"] = view.into();
         }
-        match who {
+        match who.principal() {
             Who::Operator if self.has_users() => meta["ahpd.principal"] = principal(None).into(),
             Who::Person { id, .. } => meta["ahpd.principal"] = principal(Some(id)).into(),
             _ => {}

@@ -2,15 +2,36 @@
 
 use std::fmt::{self, Display};
 
-use alcove_core::resource::{ErrorKind, Result, Uri};
+use alcove_core::access::TokenScope;
+use alcove_core::resource::{Caller, ErrorKind, Result, Uri};
+use alcove_storage::access::Who;
+use alcove_storage::tokens::Token;
 
 pub(super) struct Audit {
     pub is_on: bool,
 }
 
+/// Whoever makes an attempt. They are shown as the person or the operator whom they act as.
+pub(super) trait Actor: Display {
+    /// Returns the narrowed token that they came with.
+    fn token_scope(&self) -> Option<&TokenScope>;
+}
+
+impl Actor for Caller {
+    fn token_scope(&self) -> Option<&TokenScope> {
+        Some(self.token()?)
+    }
+}
+
+impl Actor for Who {
+    fn token_scope(&self) -> Option<&TokenScope> {
+        Some(self.token()?.scope())
+    }
+}
+
 /// Who tried what. Its parts are formatted only if a line is written.
 pub(super) struct Attempt<'a> {
-    pub who: &'a dyn Display,
+    pub who: &'a dyn Actor,
     pub operation: &'a str,
     pub uris: &'a dyn Display,
 }
@@ -18,26 +39,48 @@ pub(super) struct Attempt<'a> {
 impl Audit {
     /// Writes a line whatever the outcome, since a change that failed may have landed in part.
     pub fn record_change<T>(&self, attempt: Attempt, outcome: &Result<T>) {
-        self.write(attempt, code_of(outcome));
+        self.write(attempt, None, code_of(outcome));
+    }
+
+    /// Writes a line whatever the outcome. `target` is the token that was made or revoked.
+    pub fn record_token_change<T>(
+        &self,
+        who: &Who,
+        operation: &str,
+        target: Option<&Token>,
+        outcome: &Result<T>,
+    ) {
+        let attempt = Attempt {
+            who,
+            operation,
+            uris: &"",
+        };
+        self.write(attempt, target, code_of(outcome));
     }
 
     pub fn record_if_refused<T>(&self, attempt: Attempt, outcome: &Result<T>) {
         let code = code_of(outcome);
         if is_refusal(code) {
-            self.write(attempt, code);
+            self.write(attempt, None, code);
         }
     }
 
-    fn write(&self, attempt: Attempt, code: i32) {
+    fn write(&self, attempt: Attempt, target: Option<&Token>, code: i32) {
         if !self.is_on {
             return;
         }
         let message = if is_refusal(code) { "refused" } else { "write" };
+        let token = attempt.who.token_scope();
+        let target = target.map(Token::record);
         tracing::info!(
             target: "alcove::audit",
             who = attempt.who.to_string(),
+            token = token.map(|token| token.name.as_str()),
+            token_id = token.map(|token| token.id.as_str()),
             operation = attempt.operation,
             uri = attempt.uris.to_string(),
+            target_token = target.map(|record| record.name.as_str()),
+            target_token_id = target.map(|record| record.id.as_str()),
             code,
             "{message}"
         );

@@ -12,6 +12,7 @@ use alcove_storage::access::Users;
 #[cfg(feature = "files-bridge")]
 use alcove_storage::bridge::{DirStore, Homes};
 use alcove_storage::file::FileStore;
+use alcove_storage::tokens::Tokens;
 use alcove_storage::usage::{Ledger, UsageCounter};
 use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
@@ -96,8 +97,8 @@ impl Builder {
         self
     }
 
-    /// Where compiled code, the usage ledger and, by default, Homes are kept. Whoever can write
-    /// there can run code in this process.
+    /// Where compiled code, the usage ledger, narrowed tokens and, by default, Homes are kept.
+    /// Whoever can write there can run code in this process.
     pub fn data_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(directory.into());
         self
@@ -163,6 +164,7 @@ impl Builder {
             audit: Audit {
                 is_on: self.options.audit,
             },
+            tokens: Tokens::new(self.in_data_dir("tokens.json"), services.users.clone()),
             metrics: self.options.metrics.then(Metrics::new),
             services,
             providers,

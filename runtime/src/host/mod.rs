@@ -17,6 +17,8 @@ mod roots;
 mod router;
 mod sign_in;
 mod streams;
+mod token_streams;
+mod tokens;
 mod usage;
 mod watching;
 
@@ -27,6 +29,7 @@ use alcove_core::resource::{Error, Limits, Result};
 use alcove_core::sync::{Budget, ConnectionBudget};
 use alcove_sandbox::{Provider, Services};
 use alcove_storage::access::Who;
+use alcove_storage::tokens::Tokens;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -42,6 +45,7 @@ pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
 use self::router::Router;
 pub(crate) use self::sign_in::Credentials;
+pub(crate) use self::tokens::TokenRequest;
 pub(crate) use self::watching::WatchMaker;
 use crate::watch::Watches;
 
@@ -54,6 +58,7 @@ pub struct Host {
 struct Inner {
     router: Router,
     audit: Audit,
+    tokens: Arc<Tokens>,
     /// It is `None` where the config turns metrics off.
     metrics: Option<Metrics>,
     services: Arc<Services>,

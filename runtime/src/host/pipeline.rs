@@ -186,8 +186,13 @@ impl Host {
             operation = call.operation.as_str(),
             uri = call.uris.to_string(),
             person = call.caller.id(),
+            token = call.caller.token().map(|token| token.name.as_str()),
+            token_id = call.caller.token().map(|token| token.id.as_str()),
         );
-        let outcome = execute.instrument(span.clone()).await;
+        let outcome = match self.check_token_of(call.caller) {
+            Ok(()) => execute.instrument(span.clone()).await,
+            Err(ended) => Err(ended),
+        };
 
         let _entered = span.enter();
         tracing::debug!(target: "alcove::call", code = code_of(&outcome), "answered");

@@ -8,6 +8,7 @@ use std::fmt::{self, Display};
 
 use alcove_core::resource::{Caller, Error, Operation, Request, Result, Uri};
 use alcove_storage::access::{TokenHash, Who};
+use alcove_storage::tokens::is_narrowed_token;
 
 use super::Host;
 use super::audit::Uris;
@@ -48,14 +49,24 @@ impl Host {
             )),
             None => Ok(Who::Operator),
         };
-        self.audited(&Who::Nobody, "connect", &path, outcome)
+        self.complete_sign_in(outcome, "connect", path).await
     }
 
-    /// Signs a person in on a connection that is already open.
+    /// Signs a person or a narrowed token in on a connection that is already open.
     pub(crate) async fn authenticate(&self, token: &str) -> Result<Who> {
         let owner = self.owner_of(token).await?;
         let outcome = owner.ok_or_else(|| Error::sign_in("that token is nobody's"));
-        self.audited(&Who::Nobody, "authenticate", &"", outcome)
+        self.complete_sign_in(outcome, "authenticate", "").await
+    }
+
+    /// Refuses a narrowed token that has ended, and audits any refusal.
+    async fn complete_sign_in(&self, found: Result<Who>, method: &str, path: &str) -> Result<Who> {
+        let who = self.audited(&Who::Nobody, method, &path, found)?;
+        if let Some(token) = who.token() {
+            let lasts = self.check_token_lasts(token).await;
+            self.audited(&who, method, &path, lasts)?;
+        }
+        Ok(who)
     }
 
     /// Looks up the caller of `operation` on `subject`, which name the attempt if it is refused.
@@ -102,6 +113,16 @@ impl Host {
 
     /// Returns who they are at this moment. A refusal is not audited here.
     pub(super) async fn current_caller(&self, who: &Who) -> Result<Caller> {
+        let Some(token) = who.token() else {
+            return self.current_principal(who).await;
+        };
+        self.inner.tokens.check(token).await?;
+        let maker = self.current_principal(token.maker()).await?;
+        Ok(maker.with_token(token.scope().clone()))
+    }
+
+    /// Returns the operator or a person, with their grants of this moment.
+    async fn current_principal(&self, who: &Who) -> Result<Caller> {
         let bounds = &self.inner.file_bounds;
         match (who, &self.inner.services.users) {
             (Who::Operator, _) => Ok(bounds.bind(Caller::operator())),
@@ -119,6 +140,11 @@ impl Host {
 
     /// Fails if the users file cannot say, so that nobody is told that a good token is wrong.
     async fn owner_of(&self, token: &str) -> Result<Option<Who>> {
+        if is_narrowed_token(token)
+            && let Some(found) = self.inner.tokens.find(token).await?
+        {
+            return Ok(Some(Who::Token(found)));
+        }
         let Some(users) = &self.inner.services.users else {
             return Ok(None);
         };

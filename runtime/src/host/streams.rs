@@ -100,6 +100,7 @@ impl Host {
         if matches!(who, Who::Operator) {
             return body;
         }
+        let body = self.until_token_ends(who, body);
         let admission = Admission {
             host: self.clone(),
             who: who.clone(),

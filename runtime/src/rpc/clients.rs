@@ -1,13 +1,15 @@
 //! Client ids: who owns each, and which connection answers for it.
 //!
 //! The authority of a published URI is a client id. So an id belongs to whoever first signed in
-//! under it, or anybody could answer for another person's resources.
+//! under it, or anybody could answer for another person's resources. A narrowed token
+//! is an owner of its own, and cannot use an id of its maker's.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
 use alcove_core::resource::Uri;
 use alcove_storage::access::Who;
+use alcove_storage::tokens::Token;
 use parking_lot::Mutex;
 
 use super::connection::Connection;
@@ -41,19 +43,61 @@ struct Departure {
 #[derive(Default)]
 struct Client {
     /// Whoever first signed in under the id.
-    owner: Option<Who>,
+    owner: Option<Owner>,
     /// They are in the order in which they are asked to answer for the id.
     connections: Vec<Weak<Connection>>,
     last_departure: u64,
 }
 
+struct Owner {
+    /// The person, or `None` for the operator. For a token it is the maker.
+    person: Option<Arc<str>>,
+    /// It is weak, so that a remembered id does not keep a revoked token in memory.
+    token: Option<Weak<Token>>,
+}
+
+impl Owner {
+    fn of(who: &Who) -> Self {
+        let person = match who.principal() {
+            Who::Person { id, .. } => Some(id.clone()),
+            _ => None,
+        };
+        let token = who.token().map(Arc::downgrade);
+        Self { person, token }
+    }
+
+    fn is_open_to(&self, who: &Who) -> bool {
+        let is_of_same_person = Self::of(who).person == self.person;
+        match who {
+            Who::Operator => true,
+            Who::Nobody => false,
+            Who::Person { .. } => is_of_same_person,
+            Who::Token(token) => is_of_same_person && self.is_open_to_token(token),
+        }
+    }
+
+    /// The id of a token that has ended is open to the next, which its holder may be given.
+    fn is_open_to_token(&self, token: &Arc<Token>) -> bool {
+        let Some(owner) = &self.token else {
+            return false;
+        };
+        let owner = owner.upgrade();
+        owner.is_none_or(|owner| owner == *token || owner.check().is_err())
+    }
+
+    /// Returns the name under which its absent ids are counted. All the tokens of one maker count
+    /// together, and apart from the maker, whose ids they could otherwise push out and then take.
+    fn pool(&self) -> String {
+        let kind = self.token.as_ref().map_or("own", |_| "tokens");
+        format!("{kind}:{}", self.person.as_deref().unwrap_or_default())
+    }
+}
+
 impl Client {
     fn is_open_to(&self, who: &Who) -> bool {
-        match (&self.owner, who) {
-            (None, _) | (_, Who::Operator) => true,
-            (Some(Who::Person { id: owner, .. }), Who::Person { id, .. }) => owner == id,
-            _ => false,
-        }
+        self.owner
+            .as_ref()
+            .is_none_or(|owner| owner.is_open_to(who))
     }
 }
 
@@ -86,7 +130,10 @@ impl Clients {
             return true;
         }
         let is_open = client.is_open_to(who);
-        client.owner.get_or_insert_with(|| who.clone());
+        // A token loses its id to whoever may take it, and so never answers in their place.
+        if is_open && client.owner.as_ref().is_none_or(|it| it.token.is_some()) {
+            client.owner = Some(Owner::of(who));
+        }
         is_open
     }
 
@@ -111,12 +158,13 @@ impl Clients {
             .connections
             .retain(|other| !std::ptr::eq(other.as_ptr(), connection));
 
-        let owner = client.owner.as_ref().unwrap_or(&Who::Nobody);
-        let limit = match owner {
-            Who::Person { .. } => MAX_ABSENT_PER_PERSON,
-            Who::Operator | Who::Nobody => MAX_ABSENT_OTHERWISE,
+        let owner = client.owner.as_ref();
+        let limit = match owner.and_then(|owner| owner.person.as_ref()) {
+            Some(_) => MAX_ABSENT_PER_PERSON,
+            None => MAX_ABSENT_OTHERWISE,
         };
-        let departures = state.departures.entry(owner.to_string()).or_default();
+        let pool = owner.map(Owner::pool).unwrap_or_default();
+        let departures = state.departures.entry(pool).or_default();
         departures.push_back(Departure {
             client_id: id.to_owned(),
             number: state.departure_count,

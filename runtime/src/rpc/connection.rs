@@ -57,8 +57,10 @@ pub(super) struct Connection {
 /// Who the connection is signed in as.
 pub(super) struct SignIn {
     pub who: Who,
-    /// The task that signs them out when their token expires.
+    /// The task that signs them out when their token expires or is revoked.
     pub expiry: Option<AbortOnDropHandle<()>>,
+    /// See [`Connection::tenure`].
+    pub tenure: CancellationToken,
 }
 
 /// Serves a WebSocket until either side closes it.
@@ -70,6 +72,7 @@ pub(super) async fn serve(
 ) {
     let connection = Arc::new(Connection::new(server, who, resource));
     let _cleanup = Cleanup(&connection);
+    connection.start_expiry(None);
     let _shutdown = AbortOnDropHandle::new(tokio::spawn(connection.clone().close_at_shutdown()));
 
     let limits = connection.host().limits();
@@ -117,12 +120,18 @@ impl Drop for Cleanup<'_> {
 impl Connection {
     fn new(server: Arc<Server>, who: Who, resource: String) -> Self {
         let budget = server.host.budget_for(&who);
+        let gone = CancellationToken::new();
+        let sign_in = SignIn {
+            who,
+            expiry: None,
+            tenure: gone.child_token(),
+        };
         Self {
             outbox: Outbox::new(budget.clone()),
             budget,
-            gone: CancellationToken::new(),
+            gone,
             client_id: OnceLock::new(),
-            sign_in: Mutex::new(SignIn { who, expiry: None }),
+            sign_in: Mutex::new(sign_in),
             resource,
             order: Order::default(),
             relay: Relay::default(),
@@ -138,6 +147,13 @@ impl Connection {
 
     pub fn who(&self) -> Who {
         self.sign_in.lock().who.clone()
+    }
+
+    /// Returns what is cancelled when the connection ends, when it takes up or leaves a narrowed
+    /// token, and when that token ends. What it publishes lasts no longer, nor does a watch of its
+    /// making that has no subscriber yet.
+    pub fn tenure(&self) -> CancellationToken {
+        self.sign_in.lock().tenure.clone()
     }
 
     pub async fn is_signed_in(&self) -> bool {

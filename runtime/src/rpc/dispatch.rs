@@ -16,6 +16,7 @@ use super::frames::{Frames, Incoming};
 use super::inline_if_small;
 use super::message::{Body, Failure, Message, RecoveredId, answer, id_in_ends};
 use super::params::operation_of;
+use super::tokens::{CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN};
 
 /// Only a write, or the answer to a relayed call, has reason to be larger.
 const MAX_PARAMS: usize = 1 << 20;
@@ -175,6 +176,7 @@ impl Connection {
                 self.start(self.clone().completions(responder, message))
                     .await
             }
+            CREATE_TOKEN | LIST_TOKENS | REVOKE_TOKEN => self.token_call(responder, message).await,
             "listSessions" | "sessionConfigCompletions" => {
                 responder.succeed(json!({ "items": [] }))
             }

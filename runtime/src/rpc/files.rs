@@ -38,7 +38,12 @@ async fn respond(server: &Server, request: Request) -> Result<Reserved<Vec<u8>>>
     host.require_homes()?;
 
     let call = Call::new(caller, host.budget_for(&who));
-    let receiving = receive(body, &call.budget, host.limits());
+    let receiving = async {
+        tokio::select! {
+            received = receive(body, &call.budget, host.limits()) => received,
+            ended = host.token_ended(&who) => Err(ended),
+        }
+    };
     let Reserved {
         value: json,
         reservation: _reservation,

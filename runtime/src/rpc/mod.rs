@@ -32,6 +32,7 @@ mod relay;
 mod resources;
 mod results;
 mod subscriptions;
+mod tokens;
 mod transfer;
 
 use alcove_core::resource::Result;

@@ -18,6 +18,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
+use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::message::{Message, notification};
@@ -46,6 +47,8 @@ struct OriginalCall {
 /// A watch is sent again for each further reader, and always to the same connection.
 struct SentWatch {
     publisher: Weak<Connection>,
+    /// The publisher's [tenure](Connection::tenure) when it was first sent.
+    tenure: CancellationToken,
     params: Bytes,
 }
 
@@ -68,6 +71,7 @@ impl Forwarder {
 impl Publishers for Forwarder {
     async fn find(&self, uri: &Uri) -> Option<Arc<dyn Store>> {
         let publisher = match self.original.watch.get() {
+            Some(watch) if watch.tenure.is_cancelled() => return None,
             Some(watch) => watch.publisher.upgrade()?,
             None => self.server.clients.publisher(uri).await?,
         };
@@ -120,10 +124,12 @@ impl Store for PublishedStore {
         // A write's data is in the params too, and need not be held twice.
         drop(verb);
 
+        let tenure = self.publisher.tenure();
         let params = self.original.take_params().await?;
         if is_watch {
             self.original.watch.get_or_init(|| SentWatch {
                 publisher: Arc::downgrade(&self.publisher),
+                tenure: tenure.clone(),
                 params: params.clone(),
             });
         }
@@ -133,7 +139,8 @@ impl Store for PublishedStore {
             .request(&self.original.method, params)
             .await?;
         if is_watch {
-            let feed = PublishedFeed::open(self.publisher.clone(), &answer, uri.clone()).await?;
+            let publisher = self.publisher.clone();
+            let feed = PublishedFeed::open(publisher, tenure, &answer, uri.clone()).await?;
             return Ok(Reply::Feed(Box::new(feed)));
         }
 
@@ -146,6 +153,8 @@ impl Store for PublishedStore {
 /// The changes that a publisher reports on one of its own channels.
 struct PublishedFeed {
     publisher: Arc<Connection>,
+    /// The publisher's [tenure](Connection::tenure), with which the feed ends.
+    tenure: CancellationToken,
     channel: String,
     inbox: Arc<Inbox<Change>>,
     root: Uri,
@@ -153,7 +162,12 @@ struct PublishedFeed {
 
 impl PublishedFeed {
     /// `answer` is the publisher's to `createResourceWatch`.
-    async fn open(publisher: Arc<Connection>, answer: &Message, root: Uri) -> Result<Self> {
+    async fn open(
+        publisher: Arc<Connection>,
+        tenure: CancellationToken,
+        answer: &Message,
+        root: Uri,
+    ) -> Result<Self> {
         let no_channel = || publisher_failed("named no channel");
         if answer.json().len() > MAX_WATCH_ANSWER {
             return Err(no_channel());
@@ -164,6 +178,7 @@ impl PublishedFeed {
         publisher.relay.add_watch(&channel, inbox.clone());
         let feed = Self {
             publisher,
+            tenure,
             channel,
             inbox,
             root,
@@ -202,7 +217,7 @@ impl Feed for PublishedFeed {
     }
 
     fn is_over(&self) -> bool {
-        self.publisher.gone.is_cancelled()
+        self.tenure.is_cancelled()
     }
 }
 

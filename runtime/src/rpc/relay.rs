@@ -125,6 +125,7 @@ impl Connection {
         if !self.is_signed_in().await {
             return Err(publisher_failed("is no longer signed in"));
         }
+        let tenure = self.tenure();
         let reservation = self.budget.try_reserve(params.len())?;
         let (id, answer) = self.relay.expect_answer();
         self.outbox.send_request(PayloadMessage {
@@ -138,7 +139,7 @@ impl Connection {
         let answer = tokio::select! {
             biased;
             Ok(answer) = answer => answer?,
-            () = self.gone.cancelled() => return Err(publisher_failed("has left")),
+            () = tenure.cancelled() => return Err(publisher_failed("has left")),
             () = tokio::time::sleep(timeout.0) => {
                 return Err(Error::timed_out(format!(
                     "the client that publishes it was silent for {timeout} (limits.relay)"

@@ -129,7 +129,7 @@ impl Connection {
 
         let maker = WatchMaker {
             who,
-            gone: self.gone.clone(),
+            gone: self.tenure(),
             permit: Some(self.subscriptions.permit_for_watch()?),
         };
         // It is boxed to keep the future of a plain read small.

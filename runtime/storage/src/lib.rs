@@ -7,4 +7,5 @@ pub mod access;
 #[cfg(feature = "files-bridge")]
 pub mod bridge;
 pub mod file;
+pub mod tokens;
 pub mod usage;

@@ -8,6 +8,7 @@ mod guests;
 mod http;
 mod raw;
 mod site;
+mod tokens;
 mod watch;
 
 use std::time::{Duration, Instant};
@@ -21,6 +22,7 @@ pub use self::guests::{Wat, guest};
 pub use self::http::Upstream;
 pub use self::raw::RawClient;
 pub use self::site::Site;
+pub use self::tokens::Token;
 pub use self::watch::Subscription;
 
 /// The JSON-RPC error code for a caller who has to sign in first.

@@ -9,6 +9,7 @@ mod content;
 mod list;
 mod resource_arg;
 mod schemes;
+mod token;
 mod transfer;
 mod watch;
 
@@ -21,6 +22,7 @@ use clap_complete::Shell;
 use self::basic::{MkdirArgs, RemoveArgs, StatArgs};
 use self::content::{CatArgs, PutArgs};
 use self::list::ListArgs;
+use self::token::TokenCommand;
 use self::transfer::{CopyArgs, SyncArgs, TransferArgs};
 use self::watch::WatchArgs;
 use crate::endpoint::Endpoint;
@@ -83,6 +85,9 @@ enum Command {
     Watch(WatchArgs),
     /// List the schemes and their operations
     Schemes,
+    /// Make, list and revoke tokens that reach less than you do
+    #[command(subcommand)]
+    Token(TokenCommand),
     /// Send files bridge calls: the one given, or a JSON line each from stdin
     Bridge { call: Option<String> },
     /// Serve the host's resources to a model, as an MCP server on stdio
@@ -140,6 +145,7 @@ impl Cli {
             Command::Sync(args) => transfer::sync(&endpoint, args, format).await,
             Command::Watch(args) => watch::run(&endpoint, args, format).await,
             Command::Schemes => schemes::run(&endpoint, format).await,
+            Command::Token(command) => token::run(&endpoint, command, format).await,
             Command::Bridge { call } => bridge::run(&endpoint, call).await,
             Command::Mcp { write: false } => mcp::serve(endpoint, Access::ReadOnly).await,
             Command::Mcp { write: true } => mcp::serve(endpoint, Access::ReadWrite).await,

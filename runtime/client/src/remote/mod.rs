@@ -14,6 +14,7 @@ mod patience;
 mod resources;
 mod route;
 mod socket;
+mod tokens;
 mod upload;
 mod watch;
 
@@ -41,6 +42,7 @@ use self::patience::Patience;
 use self::route::Route;
 pub(crate) use self::route::{http_client, http_url};
 use self::socket::Socket;
+pub(crate) use self::tokens::TokenTerms;
 pub(crate) use self::watch::RemoteWatch;
 
 /// The longest wait for a host to accept a connection or to answer a ping.

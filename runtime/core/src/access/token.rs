@@ -7,8 +7,17 @@ use super::spelling::team_of;
 use super::{Naming, Reach, Roots};
 use crate::resource::{Error, Group, Operation, Operations, Result, Uri};
 
-/// The most roots of one token. A hidden glob is matched once for each root above a resource.
+/// The most roots that a token is given. Each may bring its real path with it.
 const MAX_ROOTS: usize = 64;
+
+/// The most bytes in all of those roots together. Each name takes a node of a trie.
+const MAX_ROOT_BYTES: usize = 16 * 1024;
+
+/// About what a node of that trie takes in memory, in bytes.
+const NODE_BYTES: usize = 256;
+
+/// The most tokens in a chain, each made by the one before. A call is judged by each of them.
+const MAX_LINEAGE: usize = 8;
 
 /// The most globs that one token hides. They are matched at each of its calls.
 const MAX_HIDDEN: usize = 64;
@@ -33,6 +42,16 @@ impl TokenScope {
         std::iter::successors(Some(self), |token| token.parent.as_deref())
     }
 
+    /// Fails if the chain that ends in this token would cost too much at each call.
+    pub fn check_lineage(&self) -> Result<()> {
+        if self.lineage().count() > MAX_LINEAGE {
+            return Err(Error::invalid(format!(
+                "a chain of tokens, each made by the one before, is {MAX_LINEAGE} long at most"
+            )));
+        }
+        Ok(())
+    }
+
     pub(super) fn narrowings(&self) -> impl Iterator<Item = &Narrowing> {
         self.lineage().map(|token| &token.narrowing)
     }
@@ -51,7 +70,7 @@ pub struct Narrowing {
 impl Narrowing {
     /// Compiles a narrowing, which takes a while if it hides anything.
     pub fn new(read: &[Uri], write: &[Uri], hide: &[String]) -> Result<Self> {
-        check_limits(read.len() + write.len(), hide)?;
+        check_hidden_limits(hide)?;
 
         let mut roots = Roots::default();
         for root in read {
@@ -76,6 +95,23 @@ impl Narrowing {
             hidden_set: PatternSet::new(&hidden)?,
             hidden,
         })
+    }
+
+    /// Fails if a token may not be given so many roots, or such long ones.
+    pub fn check_given_roots<'a>(roots: impl Iterator<Item = &'a String> + Clone) -> Result<()> {
+        let bytes: usize = roots.clone().map(String::len).sum();
+        if roots.count() > MAX_ROOTS || bytes > MAX_ROOT_BYTES {
+            return Err(Error::invalid(format!(
+                "a token has at most {MAX_ROOTS} roots, of {MAX_ROOT_BYTES} bytes together"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Returns about how many bytes of memory it takes.
+    pub fn weight(&self) -> usize {
+        let names = self.root_uris.iter().flat_map(Uri::names);
+        names.map(|name| NODE_BYTES + 3 * name.len()).sum()
     }
 
     /// Returns the URIs of `--read` and `--write`.
@@ -163,12 +199,7 @@ impl Narrowing {
     }
 }
 
-fn check_limits(root_count: usize, hide: &[String]) -> Result<()> {
-    if root_count > MAX_ROOTS {
-        return Err(Error::invalid(format!(
-            "a token has at most {MAX_ROOTS} roots"
-        )));
-    }
+fn check_hidden_limits(hide: &[String]) -> Result<()> {
     let bytes: usize = hide.iter().map(String::len).sum();
     if hide.len() > MAX_HIDDEN || bytes > MAX_HIDDEN_BYTES {
         return Err(Error::invalid(format!(

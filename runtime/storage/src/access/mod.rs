@@ -24,8 +24,11 @@ use std::sync::Arc;
 pub use self::folders::Folders;
 pub use self::grant::is_built_in_subject;
 pub use self::model::Table;
+pub(crate) use self::snapshot::UsersSnapshot;
 pub use self::token::{TokenHash, new_token};
 pub use self::users::Users;
+pub(crate) use self::users::{FileStamp, acquire_lock_file};
+use crate::tokens::Token;
 
 /// Who is at the other end of a connection.
 ///
@@ -42,15 +45,34 @@ pub enum Who {
         /// if an embedding program signed them in.
         token: Option<TokenHash>,
     },
+    /// The holder of a token that `token create` made.
+    Token(Arc<Token>),
     /// A client that has not signed in.
     Nobody,
 }
 
+impl Who {
+    /// Returns the token that they signed in with, if `token create` made it.
+    pub fn token(&self) -> Option<&Arc<Token>> {
+        match self {
+            Self::Token(token) => Some(token),
+            _ => None,
+        }
+    }
+
+    /// Returns whom they act as, which for a token is its maker.
+    pub fn principal(&self) -> &Self {
+        self.token().map_or(self, |token| token.maker())
+    }
+}
+
+/// Shows a token as its maker. Budgets go by this text, so a token shares its maker's.
 impl Display for Who {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Operator => f.write_str("operator"),
             Self::Person { id, .. } => write!(f, "user:{id}"),
+            Self::Token(token) => token.maker().fmt(f),
             Self::Nobody => f.write_str("nobody"),
         }
     }

@@ -66,6 +66,10 @@ impl UsersSnapshot {
         Some(Who::Person { id, token })
     }
 
+    pub fn has_anybody(&self) -> bool {
+        !self.people.is_empty()
+    }
+
     /// Returns the person `id` with their grants. Returns `None` if they have been removed, or if
     /// `token` is given and is no longer theirs.
     pub fn caller(&self, id: &str, token: Option<TokenHash>) -> Option<Caller> {

@@ -1,10 +1,13 @@
 //! The secret tokens that people sign in with, and the hashes that are kept in their place.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use alcove_core::resource::{Error, Result};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -57,6 +60,26 @@ impl TokenHash {
 impl PartialEq for TokenHash {
     fn eq(&self, other: &Self) -> bool {
         self.words.ct_eq(&other.words).into()
+    }
+}
+
+/// The time of a look-up in a map can tell only of a hash, from which no token can be found.
+impl Hash for TokenHash {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.words.hash(state);
+    }
+}
+
+impl Serialize for TokenHash {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_stored())
+    }
+}
+
+impl<'de> Deserialize<'de> for TokenHash {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let stored = String::deserialize(deserializer)?;
+        Self::from_stored(&stored).ok_or_else(|| D::Error::custom("expected sha256:<hex>"))
     }
 }
 

@@ -63,7 +63,7 @@ struct CachedRead {
 
 /// The metadata of a file that changes when its content may have.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct FileStamp {
+pub(crate) struct FileStamp {
     inode: u64,
     size: u64,
     /// The inode's change time, since the Unix epoch.
@@ -71,7 +71,7 @@ struct FileStamp {
 }
 
 impl FileStamp {
-    fn of(path: &Path) -> Option<Self> {
+    pub fn of(path: &Path) -> Option<Self> {
         let metadata = fs::metadata(path).ok()?;
         Some(Self {
             inode: metadata.ino(),
@@ -81,7 +81,7 @@ impl FileStamp {
     }
 
     /// Whether the file changed within a [`CLOCK_TICK`] of the present.
-    fn is_recent(self) -> bool {
+    pub fn is_recent(self) -> bool {
         let now = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();
@@ -285,7 +285,7 @@ fn log_problems(read: &Result<Parsed>) {
 }
 
 /// Opens and locks the file at `path`. Closing the file releases the lock.
-fn acquire_lock_file(path: &Path) -> Result<File> {
+pub(crate) fn acquire_lock_file(path: &Path) -> Result<File> {
     let file = File::options()
         .write(true)
         .create(true)
