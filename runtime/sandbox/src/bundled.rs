@@ -14,6 +14,12 @@ pub enum Privilege {
     /// It may read a file of the caller's Home in order to splice it, for a caller who may only
     /// write. Any other guest could show the caller what it read.
     ReadToSplice,
+    /// It gives each resource one URI, and no query of its leads to another resource. So the gate
+    /// need not ask it for canonical URIs.
+    PlainNames,
+    /// It passes every call on to the caller's Homes under the same path, and they judge each
+    /// member of a tree.
+    MirrorsHomes,
 }
 
 /// When a bundled provider is loaded.
@@ -48,14 +54,16 @@ macro_rules! bundled {
 
 /// Those that load by themselves do so in this order.
 pub(crate) static BUNDLED: &[Bundled] = &[
-    bundled!("mem", WhenListed, []),
+    bundled!("mem", WhenListed, [PlainNames]),
+    // Its mount can hold links.
     bundled!("zip", WhenListed, []),
-    bundled!("computer", WhenListed, []),
-    bundled!("home", WhenListed, [ReadToSplice]),
-    bundled!("bot", WhenListed, []),
-    bundled!("people", WithUsersFile, [UsersFile]),
-    bundled!("usage", WithUsersFile, [Ledger]),
-    bundled!("policy", WithUsersFileAndHome, []),
+    bundled!("computer", WhenListed, [PlainNames]),
+    bundled!("home", WhenListed, [ReadToSplice, MirrorsHomes]),
+    bundled!("bot", WhenListed, [PlainNames]),
+    bundled!("people", WithUsersFile, [UsersFile, PlainNames]),
+    // Its queries only pick the days of one pool's report.
+    bundled!("usage", WithUsersFile, [Ledger, PlainNames]),
+    bundled!("policy", WithUsersFileAndHome, [PlainNames]),
 ];
 
 /// The schemes that an outside plugin may not declare for itself. This list must never grow, or a

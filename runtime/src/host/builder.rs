@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::audit::Audit;
+use super::cursors::Cursors;
 use super::files::Files;
 use super::metrics::Metrics;
 use super::router::{Account, Router, Scheme};
@@ -171,6 +172,7 @@ impl Builder {
             budget,
             watches: Watches::new(&self.limits),
             file_bounds,
+            cursors: Cursors::default(),
             connections: Arc::new(Semaphore::new(max_connections(&self.limits))),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),

@@ -7,6 +7,9 @@
 mod advertisement;
 mod audit;
 mod builder;
+mod confined;
+mod confined_pages;
+mod cursors;
 mod files;
 mod gate;
 mod metrics;
@@ -15,6 +18,7 @@ mod plugins;
 mod readiness;
 mod roots;
 mod router;
+mod sieve;
 mod sign_in;
 mod streams;
 mod token_streams;
@@ -38,6 +42,7 @@ use self::audit::Audit;
 pub use self::builder::Builder;
 #[cfg(feature = "cli")]
 pub(crate) use self::builder::{CommandOptions, Purpose};
+use self::cursors::Cursors;
 use self::files::FileBounds;
 pub use self::files::Files;
 use self::metrics::Metrics;
@@ -66,6 +71,7 @@ struct Inner {
     budget: Budget,
     watches: Watches,
     file_bounds: FileBounds,
+    cursors: Cursors,
     /// It has a permit for each WebSocket that may still be opened.
     connections: Arc<Semaphore>,
     stopping: CancellationToken,

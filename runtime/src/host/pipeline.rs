@@ -15,6 +15,7 @@ use tracing::Instrument;
 
 use super::Host;
 use super::audit::{Attempt, Uris, code_of};
+use super::gate::Question;
 use super::router::{Account, Publishers, Route};
 use super::streams::prepare_download;
 
@@ -69,7 +70,7 @@ impl Host {
             return Err(Error::no_such_operation(uri.scheme(), operation));
         }
 
-        let outcome = self.admit(call, operation, uri).await;
+        let outcome = self.admit(call, operation, uri).await.map(drop);
         let attempt = Attempt {
             who: &call.caller,
             operation: operation.as_str(),
@@ -134,7 +135,9 @@ impl Host {
         let route = route?;
         let operation = verb.operation();
         check_supported(&route, operation, &verb)?;
-        self.admit(call, operation, uri).await?;
+        let question = Question::of_verb(&verb);
+        let admitting = self.admit_request(call, question, uri, verb.destination());
+        let pass = admitting.await?;
 
         if is_answered_by_gate(&route, &verb) {
             return Ok(Reply::Done);
@@ -157,7 +160,8 @@ impl Host {
             other => other,
         };
 
-        let reply = route.store().perform(call, uri, verb).await;
+        let reply = self.perform_within_reach(call, route.store(), uri, verb, pass);
+        let reply = reply.await;
         if let Some(account) = account {
             account.charge(&call.caller, &reply, |reply| {
                 written + bytes_read(operation, reply)

@@ -10,7 +10,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::{Host, Publishers};
-use crate::watch::{Globs, Source, Target, Ticket};
+use crate::watch::{Globs, Reader, Source, Target, Ticket};
 
 /// Whoever makes a watch.
 pub(crate) struct WatchMaker {
@@ -95,13 +95,16 @@ impl PipelineSource {
 
 #[async_trait]
 impl Source for PipelineSource {
-    async fn admit(&self, who: &Who) -> Result<Caller> {
+    async fn admit(&self, who: &Who) -> Result<Reader> {
+        let root = &self.scope.root;
         let caller = self.host.current_caller(who).await?;
         let call = Call::new(caller, self.budget.clone());
-        self.host
-            .admit(&call, Operation::Watch, &self.scope.root)
-            .await?;
-        Ok(call.caller)
+        let pass = self.host.admit(&call, Operation::Watch, root).await?;
+        Ok(Reader {
+            caller: call.caller,
+            shape: self.host.shape(root.scheme()),
+            canonical_root: pass.canonical,
+        })
     }
 
     async fn open(&self, reader: Caller) -> Result<Box<dyn Feed>> {

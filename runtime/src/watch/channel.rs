@@ -15,6 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::batch::{Batch, Changes};
 use super::history::History;
+use super::reader::Reader;
 use super::view::{Sink, View, ViewState};
 
 /// Returns a new id for a view or a subscription.
@@ -42,7 +43,7 @@ pub(crate) struct Globs {
 #[async_trait]
 pub(crate) trait Source: Send + Sync {
     /// Looks `who` up afresh, and refuses them unless they may watch.
-    async fn admit(&self, who: &Who) -> Result<Caller>;
+    async fn admit(&self, who: &Who) -> Result<Reader>;
 
     /// Opens a feed for one more reader.
     async fn open(&self, reader: Caller) -> Result<Box<dyn Feed>>;
@@ -87,6 +88,8 @@ impl Drop for Channel {
 /// Shows that a reader has passed the gate for a channel, and may [join](Watches::join) it.
 pub(crate) struct Ticket {
     view: Arc<View>,
+    /// Whether the reader may be sent the batches that were made under earlier rules.
+    may_replay: bool,
 }
 
 impl Ticket {
@@ -195,7 +198,10 @@ impl Watches {
             _view: view.clone(),
             _expiry: AbortOnDropHandle::new(expiry),
         });
-        Ticket { view }
+        Ticket {
+            view,
+            may_replay: true,
+        }
     }
 
     fn add_view(&self, channel: &Arc<Channel>, who: Who, feed: Box<dyn Feed>) -> Arc<View> {
@@ -224,6 +230,7 @@ impl Watches {
             return Ok(None);
         };
         let reader = channel.source.admit(who).await?;
+        let may_replay = reader.may_be_replayed_to(&channel.target.scope.root);
 
         // They are collected so that no view is dropped while the lock is held.
         let views: Vec<_> = channel
@@ -235,11 +242,11 @@ impl Watches {
         let view = match views.into_iter().find(|view| view.state.who == *who) {
             Some(view) => view,
             None => {
-                let feed = channel.source.open(reader).await?;
+                let feed = channel.source.open(reader.caller).await?;
                 self.add_view(&channel, who.clone(), feed)
             }
         };
-        Ok(Some(Ticket { view }))
+        Ok(Some(Ticket { view, may_replay }))
     }
 
     /// Subscribes `sink` to the tickets' channels.
@@ -255,14 +262,15 @@ impl Watches {
         respond: impl FnOnce(Joined) -> Replay,
     ) -> Vec<Subscription> {
         let mut history = self.shared.history.lock();
-        let view_ids: Vec<_> = tickets.iter().map(|ticket| ticket.view.state.id).collect();
+        let replayed = tickets.iter().filter(|ticket| ticket.may_replay);
+        let view_ids: Vec<_> = replayed.map(|ticket| ticket.view.state.id).collect();
         let replay = respond(Joined {
             seq: history.seq(),
             missed: last_seen.and_then(|last_seen| history.since(last_seen, &view_ids)),
         });
 
         let mut subscriptions = Vec::with_capacity(tickets.len());
-        for Ticket { view } in tickets {
+        for Ticket { view, may_replay } in tickets {
             let id = next_id();
             view.state.sinks.lock().insert(id, sink.clone());
             view.channel.keep_alive.lock().take();
@@ -270,7 +278,8 @@ impl Watches {
             if let Some(last_seen) = last_seen {
                 // A view with no other subscriber has only just been opened.
                 let is_new = view.state.sinks.lock().len() == 1;
-                if replay == Replay::NotSent || is_new || view.state.first_seq > last_seen {
+                let was_replayed = *may_replay && replay == Replay::Sent;
+                if !was_replayed || is_new || view.state.first_seq > last_seen {
                     let rescan = Changes::rescan(&view.state.root);
                     sink.deliver(&history.record(&view.state, rescan));
                 }

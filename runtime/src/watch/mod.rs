@@ -9,10 +9,12 @@
 mod batch;
 mod channel;
 mod history;
+mod reader;
 mod view;
 
 pub(crate) use self::batch::{Batch, Changes};
 pub(crate) use self::channel::{
     Globs, Joined, Replay, Source, Subscription, Target, Ticket, Watches,
 };
+pub(crate) use self::reader::Reader;
 pub(crate) use self::view::Sink;

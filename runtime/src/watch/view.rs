@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::batch::{self, Batch, Changes};
 use super::channel::{Channel, Source, Target, Watches};
+use super::reader::Reader;
 
 /// How often the gate is asked again about a reader whom it has refused.
 const RETRY: Duration = Duration::from_secs(1);
@@ -104,12 +105,12 @@ impl ViewTask {
                 continue;
             };
 
-            let mut changes = feed.take(&reader).await;
+            let mut changes = feed.take(&reader.caller).await;
             if is_refused {
                 changes = vec![Change::rescan(root)];
                 is_refused = false;
             }
-            for batch in self.prepare(changes).await {
+            for batch in self.prepare(reader, changes).await {
                 self.watches.publish(&self.state, batch);
             }
 
@@ -120,13 +121,15 @@ impl ViewTask {
         }
     }
 
-    async fn prepare(&self, changes: Vec<Change>) -> Vec<Changes> {
+    async fn prepare(&self, reader: Reader, mut changes: Vec<Change>) -> Vec<Changes> {
         if changes.len() <= MAX_INLINE_CHANGES {
+            reader.drop_hidden(&self.target.scope.root, &mut changes);
             return batch::prepare(&self.target, changes);
         }
         let target = self.target.clone();
         let sinks: Vec<_> = self.state.sinks.lock().values().cloned().collect();
         let prepared = blocking(move || {
+            reader.drop_hidden(&target.scope.root, &mut changes);
             let batches = batch::prepare(&target, changes);
             for batch in &batches {
                 for sink in &sinks {

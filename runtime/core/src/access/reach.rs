@@ -159,6 +159,65 @@ impl<'a> Access<'a> {
             || self.is_any_denied_in(scheme, Operations::all())
     }
 
+    /// Whether a token's glob or a policy could rule out something below what is allowed in
+    /// `scheme`.
+    pub fn may_hide_in(self, scheme: &str) -> bool {
+        self.narrowings().any(Narrowing::hides_anything)
+            || self.is_any_denied_in(scheme, Operations::all())
+    }
+
+    /// Whether any of the rules by path in `scheme` is a grant or a policy. Those can change under
+    /// an open connection, as a token and the host's roots cannot.
+    pub fn has_changeable_path_rules(self, scheme: &str) -> bool {
+        let mut roots = self.path_grants();
+        roots.any(|roots| !roots.on_parts_of(scheme).is_empty())
+            || self.is_any_denied_in(scheme, Operations::all())
+    }
+
+    /// Whether `resourceRequest` says yes to using `uri` for the operations of `group`.
+    ///
+    /// The grant for asking is in the write group. A token or a policy that only makes a resource
+    /// read-only does not stop anyone from asking to read it.
+    pub fn allows_request(self, group: Group, uri: &Uri) -> bool {
+        let used = match group {
+            Group::Read => Operation::Get,
+            Group::Write => Operation::Put,
+        };
+        self.granted_reach(Operation::Access, uri) == Reach::Allowed
+            && self.without_need_of_grants().allows(used, uri)
+            && !self.is_singled_out(Operation::Access, uri)
+    }
+
+    /// Whether the caller holds the grant `subject:operation` for a call on `uri`, as a provider
+    /// asks it. A grant by path or a token counts if it reaches `uri` at least as far as `least`.
+    ///
+    /// Of another scheme than the URI's, only a whole grant counts. Policies are not asked.
+    pub fn holds_at(self, subject: &str, operation: &str, uri: &Uri, least: Reach) -> bool {
+        let is_own_scheme = subject.eq_ignore_ascii_case(uri.scheme());
+        if !is_own_scheme && subject != "*" {
+            return self.caller.can(subject, operation);
+        }
+
+        let known = Operations::from_name(operation);
+        let needed = known.unwrap_or_else(Operations::all);
+        let is_enough = |operation: Operation, reach: Reach| match operation.group() {
+            Group::Read => reach >= least,
+            Group::Write => reach == Reach::Allowed,
+        };
+        let is_granted_by_path = |operation| {
+            let mut roots = self.path_grants();
+            roots.any(|roots| is_enough(operation, roots.reach(operation, uri, self.naming)))
+        };
+        let is_left_by_tokens = |operation| {
+            let mut narrowings = self.narrowings();
+            narrowings.all(|it| is_enough(operation, it.reach(operation, uri, self.naming)))
+        };
+
+        let is_granted = self.grantee.is_none_or(|it| it.can(subject, operation))
+            || is_own_scheme && known.is_some() && needed.iter().all(is_granted_by_path);
+        is_granted && needed.iter().all(is_left_by_tokens)
+    }
+
     /// Whether one resource may be moved or copied, as `operation` says, to `destination`.
     ///
     /// In a tree this must hold of each member, unless both ends are
@@ -221,11 +280,14 @@ impl<'a> Access<'a> {
     /// What may be read may be copied, so a policy that only makes it read-only does not stop that.
     /// One that singles out `copy` does.
     fn allows_copying_from(self, source: &Uri) -> bool {
-        let denied = self.denied_on(source);
-        if denied.contains(Operation::Copy) && !denied.contains(Operation::Put) {
-            return false;
-        }
-        self.allows(Operation::Get, source) || self.allows(Operation::Copy, source)
+        !self.is_singled_out(Operation::Copy, source)
+            && (self.allows(Operation::Get, source) || self.allows(Operation::Copy, source))
+    }
+
+    /// Whether a policy denies `operation`, which is in the write group, and yet leaves writing.
+    fn is_singled_out(self, operation: Operation, uri: &Uri) -> bool {
+        let denied = self.denied_on(uri);
+        denied.contains(operation) && !denied.contains(Operation::Put)
     }
 
     fn granted_reach(self, operation: Operation, uri: &Uri) -> Reach {

@@ -130,6 +130,10 @@ impl Narrowing {
         reach
     }
 
+    pub(super) fn hides_anything(&self) -> bool {
+        !self.hidden.is_empty()
+    }
+
     fn hides(&self, uri: &Uri) -> bool {
         if self.hidden.is_empty() {
             return false;

@@ -24,7 +24,7 @@ pub use self::page::{DetailedEntry, MAX_CURSOR, MAX_PAGE_ENTRIES, Page, PageRequ
 pub use self::request::{Group, Operation, Operations, Reply, Request, Transfer, Verb};
 pub(crate) use self::scope::compile_pattern;
 pub use self::scope::{Filter, Scope};
-pub use self::store::{Call, Description, Shape, Store};
+pub use self::store::{Call, Confinement, Description, Links, Shape, Store};
 pub use self::stream::{
     ByteRange, ByteStream, CHUNK_BYTES, Download, Upload, exactly, have_same_bytes, stream_of,
 };

@@ -16,6 +16,9 @@ pub struct Call {
     /// Cancelled once the client has gone, so that a store need not start the call. It is set
     /// only for a call that changes nothing.
     pub client_gone: Option<CancellationToken>,
+    /// Whether this is a listing that the pipeline cuts down to what the caller's grants reach. A
+    /// store that shows more to whoever holds the grant may then do so on the way down to one.
+    pub is_cut_to_grants: bool,
 }
 
 impl Call {
@@ -24,6 +27,7 @@ impl Call {
             caller,
             budget,
             client_gone: None,
+            is_cut_to_grants: false,
         }
     }
 }
@@ -36,6 +40,27 @@ pub enum Shape {
     Tree,
     /// JSON records that the authority names, as in `bot://ada`.
     Records,
+}
+
+/// What it takes to keep a caller with rules by path within their reach, beyond the gate's check
+/// of a request's own URIs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Confinement {
+    /// A URI or its query may name another URI's resource. So the gate refuses queries and judges
+    /// [canonical URIs](Store::canonical_uri), and a tree is walked before it is changed.
+    #[default]
+    MayHaveAliases,
+    /// Each resource has one URI, and no query leads to another. Only trees need to be walked.
+    PlainNames,
+    /// The store itself judges where a link leads, and each member of a tree.
+    ByStore,
+}
+
+/// Whether a URI that names a link stands for the link's target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Links {
+    Follow,
+    NoFollow,
 }
 
 /// What a store says of itself.
@@ -52,6 +77,7 @@ pub struct Description {
     pub keeps_attributes: bool,
     /// Whether a URI with no authority names something else for each caller, as in `home:`.
     pub is_per_caller: bool,
+    pub confinement: Confinement,
 }
 
 /// Serves resources: `file:`, one scheme of a provider, or a client that publishes some.
@@ -64,6 +90,12 @@ pub trait Store: Send + Sync {
     /// Whether the store opens to this reader what their grants do not.
     async fn authorize(&self, _call: &Call, _uri: &Uri, _operation: Operation) -> bool {
         false
+    }
+
+    /// Returns the URI of the resource that `uri` is an alias of, or would be once it was made. It
+    /// fails as "denied" if that cannot be told, as for a dangling link.
+    async fn canonical_uri(&self, _call: &Call, _uri: &Uri, _links: Links) -> Result<Option<Uri>> {
+        Ok(None)
     }
 
     /// Carries out a verb. The store matches those that its description lists, and answers any

@@ -11,7 +11,7 @@ use std::path::Path;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::{Error, Result};
+use super::{Error, Result, Shape};
 
 /// The longest URI, in bytes. It has room for the longest path that Linux takes, with every byte
 /// escaped.
@@ -159,6 +159,21 @@ impl Uri {
             }
         }
         joined
+    }
+
+    /// Returns the URI of the entry `name` in this folder, in a scheme of this shape.
+    pub fn child(&self, name: &str, shape: Shape) -> Self {
+        let mut child = self.join(Path::new(name));
+        if shape == Shape::Records {
+            child.promote_first_segment();
+        }
+        child
+    }
+
+    /// Whether the two differ at most in their queries, and in whether the first name is written
+    /// as the authority.
+    pub fn has_names_of(&self, other: &Self) -> bool {
+        self.scheme == other.scheme && self.names().eq(other.names())
     }
 
     /// Returns the scheme, in lower case.

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Caller, Description, Operation, Operations, Result, Shape};
+use alcove_core::resource::{
+    Caller, Confinement, Description, Operation, Operations, Result, Shape,
+};
 use alcove_core::sync::blocking;
 use alcove_core::text::truncated;
 
 use super::manifest::Manifest;
 use crate::abi::exported::describer;
+use crate::bundled::Privilege;
 use crate::guest::{CallContext, Settings};
 use crate::pool::{Pool, as_work, export_call};
 use crate::source::Source;
@@ -49,6 +52,7 @@ impl SchemeInfo {
         let is_writable = description.operations.contains(Operation::Put);
         description.keeps_attributes = is_writable && pool.exports.attribute_keeper.is_some();
         description.is_per_caller = pool.is_per_caller();
+        description.confinement = confinement_of(&settings.source);
         Ok(info)
     }
 
@@ -91,6 +95,16 @@ impl SchemeInfo {
             description: Arc::new(description),
             manifest: manifest.map(Arc::new),
         })
+    }
+}
+
+fn confinement_of(source: &Source) -> Confinement {
+    if source.has_privilege(Privilege::MirrorsHomes) {
+        Confinement::ByStore
+    } else if source.has_privilege(Privilege::PlainNames) {
+        Confinement::PlainNames
+    } else {
+        Confinement::MayHaveAliases
     }
 }
 

@@ -41,8 +41,8 @@ use std::sync::Arc;
 
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::{
-    Attributes, ByteRange, Call, Content, Description, Error, Limits, Operation, PageRequest,
-    Reply, Result, Scope, Store, Transfer, Upload, Uri, Verb, Write,
+    Attributes, ByteRange, Call, Confinement, Content, Description, Error, Limits, Operation,
+    PageRequest, Reply, Result, Scope, Store, Transfer, Upload, Uri, Verb, Write,
 };
 use alcove_core::sync::{Locks, Reserved, blocking};
 use async_trait::async_trait;
@@ -87,6 +87,7 @@ impl FileStore {
             summary: Some("The filesystem of the machine that the host runs on.".into()),
             operations: OPERATIONS.into_iter().collect(),
             keeps_attributes: true,
+            confinement: Confinement::ByStore,
             ..Description::default()
         };
         let watcher = Watcher::new(limits.watched_directories);
