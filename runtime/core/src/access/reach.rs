@@ -253,15 +253,15 @@ impl<'a> Access<'a> {
         is_lost(Operation::Get) || is_lost(Operation::List) || self.is_closed_to_copy(member)
     }
 
-    /// Returns the names that a rule has in the folder `uri`, as it is spelled. A folder that is
-    /// [`Reach::WayDown`] [lists](Self::lists) no others, so a store need not read it.
+    /// Returns the names that a rule has in the folder `uri`. A folder that is [`Reach::WayDown`]
+    /// [lists](Self::lists) no others, so a store need not read it.
     pub fn names_in_rules(self, uri: &Uri) -> BTreeSet<&'a [u8]> {
         let mut names = BTreeSet::new();
         for roots in self.path_grants().chain(self.roots_of(uri.scheme())) {
-            names.extend(roots.names_in(uri));
+            names.extend(roots.names_in(uri, self.naming));
         }
         for narrowing in self.narrowings() {
-            names.extend(narrowing.names_in(uri));
+            names.extend(narrowing.names_in(uri, self.naming));
         }
         names
     }

@@ -101,21 +101,25 @@ impl Roots {
         node.map(|node| node.allowed_below).unwrap_or_default()
     }
 
-    /// Returns the names in the folder `uri`, as it is spelled, that are roots or lead to one.
-    pub(super) fn names_in<'a>(&'a self, uri: &Uri) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let node = self.node_of(uri).into_iter();
-        node.flat_map(|node| node.children.keys().map(AsRef::as_ref))
+    /// Returns the names in the folder `uri` that are roots or lead to one.
+    pub(super) fn names_in(&self, uri: &Uri, naming: Naming) -> Vec<&[u8]> {
+        let spellings = naming.certain_spellings(uri);
+        let nodes = spellings.filter_map(|spelling| self.node_of(uri.scheme(), &spelling));
+        let names = nodes.flat_map(|node| node.children.keys());
+        names.map(AsRef::as_ref).collect()
     }
 
     /// Whether `uri`, as it is spelled, is a root or leads to one.
     pub(super) fn pass_through(&self, uri: &Uri) -> bool {
-        self.node_of(uri).is_some()
+        let spelling = Spelling::as_given(uri);
+        self.node_of(uri.scheme(), &spelling).is_some()
     }
 
-    fn node_of(&self, uri: &Uri) -> Option<&Node> {
-        let top = [uri.scheme().as_bytes(), uri.authority().as_bytes()];
-        let mut names = top.into_iter().chain(uri.segments());
-        names.try_fold(&self.nodes[TOP], |node, name| self.child(node, name))
+    fn node_of(&self, scheme: &str, spelling: &Spelling) -> Option<&Node> {
+        let scheme = self.child(&self.nodes[TOP], scheme.as_bytes())?;
+        let top = self.child(scheme, &spelling.authority)?;
+        let mut segments = spelling.segments();
+        segments.try_fold(top, |node, name| self.child(node, name))
     }
 
     fn find(&self, uri: &Uri, naming: Naming) -> Found {

@@ -245,3 +245,12 @@ fn a_policy_on_one_operation_is_not_got_round_by_a_transfer() {
     assert!(!may("delete", Move, "x:/p", "x:/a"));
     assert!(!may("put", Copy, "x:/a", "x:/p"));
 }
+
+#[test]
+fn a_teams_way_down_is_the_same_however_the_team_is_spelled() {
+    let ana = granted(&[("read", "home://web/a"), ("read", "home://web@local/b")]);
+    for top in ["home://web", "home://web@local"] {
+        let names = Vec::from_iter(ana.access().names_in_rules(&uri(top)));
+        assert_eq!(names, [b"a", b"b"]);
+    }
+}

@@ -157,8 +157,8 @@ impl Narrowing {
             || self.paths_from_roots(uri).iter().any(may_match_below)
     }
 
-    pub(super) fn names_in<'a>(&'a self, uri: &Uri) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        self.roots.names_in(uri)
+    pub(super) fn names_in(&self, uri: &Uri, naming: Naming) -> Vec<&[u8]> {
+        self.roots.names_in(uri, naming)
     }
 
     pub(super) fn allows_more_below(&self, uri: &Uri, naming: Naming) -> bool {
