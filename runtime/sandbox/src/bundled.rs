@@ -20,6 +20,8 @@ pub enum Privilege {
     /// It passes every call on to the caller's Homes under the same path, and they judge each
     /// member of a tree.
     MirrorsHomes,
+    /// While it serves the operator, it may reach any Home by the name of its owner.
+    AnyHome,
 }
 
 /// When a bundled provider is loaded.
@@ -58,7 +60,7 @@ pub(crate) static BUNDLED: &[Bundled] = &[
     // Its mount can hold links.
     bundled!("zip", WhenListed, []),
     bundled!("computer", WhenListed, [PlainNames]),
-    bundled!("home", WhenListed, [ReadToSplice, MirrorsHomes]),
+    bundled!("home", WhenListed, [ReadToSplice, MirrorsHomes, AnyHome]),
     bundled!("bot", WhenListed, [PlainNames]),
     bundled!("people", WithUsersFile, [UsersFile, PlainNames]),
     // Its queries only pick the days of one pool's report.

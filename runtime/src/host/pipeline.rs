@@ -109,10 +109,13 @@ impl Host {
             account: Some(account),
         };
         let execute = async {
-            request.check_grant(&call.caller)?;
             let written = request.bytes_written();
             let reply = request.perform(homes, call).await;
-            account.charge(&call.caller, &reply, |reply| written + reply.bytes_read);
+            // What the gate would have refused costs the caller nothing.
+            let reason = reply.as_ref().err().and_then(Error::reason);
+            if reason != Some(alcove_core::resource::Reason::NotGranted) {
+                account.charge(&call.caller, &reply, |reply| written + reply.bytes_read);
+            }
             reply
         };
         self.observe(observed, execute).await

@@ -1,13 +1,16 @@
 //! Which of a person's `home:` grants each call of the bridge needs.
 
-use alcove_core::resource::{Caller, Error, Operation, Result};
+use alcove_core::resource::Operation;
 
 /// A call of the bridge, in as much detail as a `home:` grant can tell apart.
 #[derive(Clone, Copy)]
 pub enum HomeAction {
     Read,
     Stat,
+    /// A stat that prepares a change, by a provider that never shows the caller what it found.
+    StatForChange,
     List,
+    Watch,
     Write,
     Delete,
     Mkdir,
@@ -18,7 +21,10 @@ pub enum HomeAction {
 impl HomeAction {
     /// Returns whether the action can change a Home.
     pub fn changes(self) -> bool {
-        !matches!(self, Self::Read | Self::Stat | Self::List)
+        !matches!(
+            self,
+            Self::Read | Self::Stat | Self::StatForChange | Self::List | Self::Watch
+        )
     }
 
     /// Returns the operation on `home:` that the action amounts to.
@@ -26,28 +32,28 @@ impl HomeAction {
         self.granted_by()[0]
     }
 
-    /// Refuses the action unless the caller's `home:` grants cover it.
-    pub(super) fn check_grant(self, caller: &Caller) -> Result<()> {
-        let is_granted = |operation: &Operation| caller.can("home", operation.as_str());
-        if self.granted_by().iter().any(is_granted) {
-            return Ok(());
+    /// Returns the operation by which a policy denies the action, whichever grant covers it.
+    pub(super) fn denied_as(self) -> Option<Operation> {
+        match self {
+            Self::StatForChange => None,
+            Self::Watch => Some(Operation::Watch),
+            _ => Some(self.operation()),
         }
-
-        let person = caller.id().unwrap_or_default();
-        Err(Error::not_granted(person, "home", self.operation()))
     }
 
-    /// Returns the operations whose grant allows the action, with its own operation first.
+    /// Returns the operations whose grant allows the action, with [`Self::operation`] first.
     ///
     /// Any one of them is enough. Most operations must look at a file before they act on it, and a
     /// watch must list its tree, so their grants cover those steps too.
-    fn granted_by(self) -> &'static [Operation] {
+    pub(super) fn granted_by(self) -> &'static [Operation] {
         use Operation::{Copy, Delete, Get, List, Mkdir, Move, Put, Resolve, Watch};
 
         match self {
             Self::Read => &[Get],
-            Self::Stat => &[Resolve, Get, List, Watch, Put, Delete, Move, Copy],
-            Self::List => &[List, Watch],
+            Self::Stat | Self::StatForChange => {
+                &[Resolve, Get, List, Watch, Put, Delete, Move, Copy]
+            }
+            Self::List | Self::Watch => &[List, Watch],
             Self::Write => &[Put],
             Self::Delete => &[Delete],
             Self::Mkdir => &[Mkdir],

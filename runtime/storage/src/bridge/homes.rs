@@ -9,12 +9,14 @@ use alcove_core::resource::{Caller, Error, ErrorKind, Limits, Operation, Result,
 use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::units::Size;
 
+use super::by_owner::owner_named;
 use super::changes::Changes;
 use super::format::Marker;
 use super::jobs::Jobs;
 use super::objects::{Backend, Depth};
+use super::path_rules::PathRules;
 use super::quota::Quotas;
-use super::team::{TeamAccess, team_allows};
+use super::view::{Need, View};
 use super::{HomeAction, ScopedStore, Storage, TeamFolder, Teams, format};
 use crate::access::{Folders, Users};
 
@@ -159,11 +161,11 @@ impl Homes {
     /// Returns the Home of `owner`, for the owner's own use.
     #[doc(hidden)]
     pub fn home(&self, owner: Owner, quota: Size) -> ScopedStore {
-        ScopedStore::new(self.clone(), &owner, &owner, quota, None)
+        ScopedStore::new(self.clone(), &owner, &owner, quota, View::default())
     }
 
-    /// Returns the caller's Home, or their view of the folder of `team`, if their `home:` grants
-    /// cover `action`.
+    /// Returns the caller's Home, or their view of the folder of `team`, as far as their grants,
+    /// their token and the policies allow `action`.
     #[doc(hidden)]
     pub async fn for_caller(
         &self,
@@ -171,8 +173,9 @@ impl Homes {
         team: Option<&str>,
         action: HomeAction,
     ) -> Result<ScopedStore> {
-        action.check_grant(caller)?;
-        self.for_person(caller.id(), team).await
+        let rules = PathRules::of(caller, team, action)?;
+        let store = self.for_person(caller.id(), team).await?;
+        Ok(store.within(rules))
     }
 
     /// Returns a provider's view of the folder of `team`, in which it may use `granted`.
@@ -229,15 +232,22 @@ impl Homes {
         operation: Operation,
         path: &str,
     ) -> Result<()> {
-        let access = if operation.changes() {
-            TeamAccess::Write(path)
-        } else {
-            TeamAccess::Read(path)
-        };
-        if !team_allows(&self.look_up_team(person, team).await?, access) {
-            return access.refuse();
+        // No team grants the operator what they reach by the name of its owner.
+        if person.is_none() && owner_named(team).is_some() {
+            return Ok(());
         }
-        Ok(())
+
+        let need = if operation.changes() {
+            Need::Write(path)
+        } else {
+            Need::Read(path)
+        };
+        self.look_up_team(person, team).await?.check(need)
+    }
+
+    /// Whether a users file or an embedder says which teams there are.
+    pub(super) fn has_source_of_teams(&self) -> bool {
+        !matches!(self.team_source, TeamSource::Unconfigured)
     }
 
     /// Tells the embedder, if it supplies the teams, that `path` changed in a team's folder.
@@ -247,10 +257,16 @@ impl Homes {
         }
     }
 
-    fn team_store(&self, requester: &Owner, folder: TeamFolder) -> ScopedStore {
+    pub(super) fn team_store(&self, requester: &Owner, folder: TeamFolder) -> ScopedStore {
         let owner = Owner::Team(folder.id.clone());
         let quota = self.limits.team_folder;
-        ScopedStore::new(self.clone(), requester, &owner, quota, Some(folder))
+        ScopedStore::new(
+            self.clone(),
+            requester,
+            &owner,
+            quota,
+            View::of_team(folder),
+        )
     }
 
     /// Returns what `person` is granted of `team`, which is `<name>` or `<account>/<name>`.
@@ -307,7 +323,7 @@ async fn ask_embedder(
 }
 
 /// Refuses an id that cannot be one part of a key in the store.
-fn check_id(id: &str) -> Result<()> {
+pub(super) fn check_id(id: &str) -> Result<()> {
     if !Uri::is_name(id.as_bytes()) || id.contains(char::is_control) {
         return Err(Error::invalid(format!("{id:?} is not an id")));
     }

@@ -2,12 +2,13 @@
 //!
 //! The bottom layer is a flat store of versioned objects: a [`DirStore`], a [`Bucket`], or a
 //! [`Crypt`] over either. [`Homes`] divides that store among its owners, and gives each call a
-//! [`ScopedStore`], which presents one owner's part as a tree of files and checks team grants and
-//! quotas. Work that spans many objects runs as a job that survives a crash (`jobs`), and every
-//! change is reported to the watches that cover it (`changes`). [`serve`] and [`HomeRequest`] offer
-//! the calls as JSON.
+//! [`ScopedStore`], which presents one owner's part as a tree of files, within its quota and as far
+//! as the call may reach (`view`). Work that spans many objects runs as a job that survives a crash
+//! (`jobs`), and every change is reported to the watches that cover it (`changes`). [`serve`] and
+//! [`HomeRequest`] offer the calls as JSON.
 
 mod bucket;
+mod by_owner;
 mod changes;
 mod copying;
 mod credential;
@@ -19,11 +20,13 @@ mod home_action;
 mod homes;
 mod jobs;
 mod objects;
+mod path_rules;
 mod quota;
 mod scoped;
 mod team;
 #[cfg(test)]
 mod tests;
+mod view;
 mod wire;
 
 pub use self::bucket::Bucket;

@@ -42,6 +42,19 @@ pub(super) struct ObjectInfo {
     pub executable: bool,
 }
 
+impl ObjectInfo {
+    /// Describes an object with no content that is not in the store.
+    pub fn empty(key: String) -> Self {
+        Self {
+            key,
+            size: 0,
+            version: Some(String::new()),
+            modified_ns: None,
+            executable: false,
+        }
+    }
+}
+
 /// One version of an object, open for reading.
 pub(super) struct ObjectStream {
     /// It has a version, and the size of the whole object.

@@ -1,10 +1,12 @@
-//! A team's folder, and the one check of what a member may do in it.
+//! A team's folder, and what its `folders` grant a member.
 
 use std::error::Error as StdError;
 
+use alcove_core::access::Reach;
 use alcove_core::resource::{Error, Result};
 use alcove_core::units::Size;
 
+use super::view::Need;
 use crate::access::Folders;
 
 /// The default limit on a team's index, in bytes: room for an old and a new one side by side.
@@ -69,59 +71,69 @@ impl TeamFolder {
             ..self
         }
     }
-}
 
-/// The access that a call needs to a team's folder.
-#[derive(Clone, Copy)]
-pub(super) enum TeamAccess<'a> {
-    /// To know that this path exists. It must be granted, or be above a folder that is.
-    See(&'a str),
-    Read(&'a str),
-    Write(&'a str),
-    /// To read the index, which takes a grant of the whole folder.
-    ReadIndex,
-    /// To change the index object of this name.
-    KeepIndex(&'a str),
-}
+    /// Returns how far the member may read `path`.
+    pub(super) fn reach(&self, path: &str) -> Reach {
+        if self.readable().any(|grant| covers(grant, path)) {
+            Reach::Allowed
+        } else if self.readable().any(|grant| contains_path(path, grant)) {
+            Reach::WayDown
+        } else {
+            Reach::None
+        }
+    }
 
-impl TeamAccess<'_> {
-    /// Returns the refusal for a member who lacks this access.
-    pub fn refuse<T>(self) -> Result<T> {
-        let refusal = match self {
-            Self::See(path) | Self::Read(path) => Error::denied(format!(
+    pub(super) fn allows(&self, need: Need) -> bool {
+        let writes = |path| self.folders.writes.iter().any(|grant| covers(grant, path));
+        match need {
+            Need::See(path) | Need::Watch(path) => self.reach(path) != Reach::None,
+            Need::Space => self.reach("") != Reach::None,
+            Need::Read(path) => self.reach(path) == Reach::Allowed,
+            Need::Write(path) => writes(path),
+            Need::ReadIndex => self.reach("") == Reach::Allowed,
+            Need::KeepIndex(name) => self.keeps_index && writes("") && is_index_object(name),
+        }
+    }
+
+    pub(super) fn check(&self, need: Need) -> Result<()> {
+        if self.allows(need) {
+            return Ok(());
+        }
+
+        let path = need.path().unwrap_or_default();
+        Err(match need {
+            Need::See(_) | Need::Watch(_) | Need::Read(_) | Need::Space => Error::denied(format!(
                 "/{path} is not among the team's folders that are granted"
             )),
-            Self::Write(path) => Error::denied(format!(
+            Need::Write(_) => Error::denied(format!(
                 "/{path} is not among the team's folders that are granted for writing"
             )),
-            Self::ReadIndex => Error::denied(
+            Need::ReadIndex => Error::denied(
                 "a team's index is read only by a member who is granted all of its folder",
             ),
-            Self::KeepIndex(_) => Error::denied(
+            Need::KeepIndex(_) => Error::denied(
                 "a team's index takes only <engine>/manifest.json and seg-<sha256>, \
                  from a member who writes all of its folder, where the team keeps an index",
             ),
-        };
-        Err(refusal)
+        })
+    }
+
+    /// Returns the folders that the member's grants name, other than the top.
+    pub(super) fn granted_folders(&self) -> impl Iterator<Item = &str> {
+        self.readable().filter(|folder| *folder != WHOLE_FOLDER)
+    }
+
+    fn readable(&self) -> impl Iterator<Item = &str> {
+        let Folders { reads, writes } = &self.folders;
+        reads.iter().chain(writes).map(String::as_str)
     }
 }
 
-/// Whether the member's grants in `team` give `access`.
-pub(super) fn team_allows(team: &TeamFolder, access: TeamAccess) -> bool {
-    let Folders { reads, writes } = &team.folders;
-    let mut readable = reads.iter().chain(writes);
-    let mut writable = writes.iter();
-
-    match access {
-        TeamAccess::See(path) => {
-            readable.any(|grant| covers(grant, path) || contains_path(path, grant))
-        }
-        TeamAccess::Read(path) => readable.any(|grant| covers(grant, path)),
-        TeamAccess::Write(path) => writable.any(|grant| covers(grant, path)),
-        TeamAccess::ReadIndex => readable.any(|grant| grant == WHOLE_FOLDER),
-        TeamAccess::KeepIndex(name) => {
-            team.keeps_index && writable.any(|grant| grant == WHOLE_FOLDER) && is_index_object(name)
-        }
+/// Returns the authority of a team's `home:` URIs, so `<name>@<account>` for `<account>/<name>`.
+pub(super) fn authority_of(team: &str) -> String {
+    match team.split_once('/') {
+        Some((account, name)) => format!("{name}@{account}"),
+        None => team.to_owned(),
     }
 }
 

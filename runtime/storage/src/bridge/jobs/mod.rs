@@ -21,6 +21,9 @@
 //! the trees again and repeats the recorded step. Each step is safe to repeat: a move removes a
 //! source only once its copy has been seen, and only at the version that was copied.
 //!
+//! **Confined jobs.** Where the caller's rules had to judge each member, a recovery could come upon
+//! one that they forbid. So it undoes such a job that is copying, and stops such a delete.
+//!
 //! One race remains. A change from another daemon may have looked just before a record was stored,
 //! and land during the job. Its file then has a new version, so the job leaves it. On a store that
 //! ignores the version on a delete, the writer instead waits for the job, looks for its file, and

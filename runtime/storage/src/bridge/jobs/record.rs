@@ -4,6 +4,7 @@
 //! variants here are a stored format.
 
 use std::fmt::{self, Display};
+use std::ops::Not;
 
 use alcove_core::resource::{Error, Result};
 use bytes::Bytes;
@@ -58,11 +59,11 @@ pub(super) enum Step {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(in crate::bridge) struct Record {
     version: u32,
-    pub(super) action: Action,
+    pub action: Action,
     /// The path of the source, from the top of the Home.
-    pub(super) source: String,
+    pub source: String,
     /// The path of the destination, which is empty for a delete.
-    pub(super) destination: String,
+    pub destination: String,
     pub(super) step: Step,
     /// Whether the source is a directory with objects in it, rather than one file.
     pub(super) is_tree: bool,
@@ -79,6 +80,10 @@ pub(in crate::bridge) struct Record {
     pub(super) holder: String,
     /// The number of saves. It makes each one differ, as S3 gives the same bytes the same version.
     pub(super) serial: u64,
+    /// Whether the caller's rules had to judge each member. A daemon that takes the job over does
+    /// not have those rules, so it may not act on what it finds in the trees.
+    #[serde(default, rename = "confined", skip_serializing_if = "Not::not")]
+    pub is_confined: bool,
 }
 
 impl Record {
@@ -96,6 +101,7 @@ impl Record {
             max_file_size,
             holder: String::new(),
             serial: 0,
+            is_confined: false,
         }
     }
 

@@ -123,6 +123,12 @@ impl Job {
             return Ok(Outcome::Done);
         }
 
+        if self.is_confined_delete() {
+            return Ok(Outcome::Incomplete(Error::conflict(
+                "the delete was stopped part way, since its caller's rules are not known here",
+            )));
+        }
+
         let mut plan = Plan {
             sources: self.objects_at(&self.source_key).await?,
             ..Plan::default()
@@ -130,6 +136,13 @@ impl Job {
         // Unless the job merges, whatever is at the destination may be its own earlier work.
         if self.record.merges {
             plan.existing = self.objects_at(&self.destination_key).await?;
+        }
+
+        // A confined move that is removing can be finished, since only what it copied is removed.
+        if self.record.is_confined && self.record.step == Step::Copying {
+            self.undo_copies(&plan).await?;
+            let cause = Error::conflict("its caller's rules are not known here");
+            return Ok(Outcome::Incomplete(self.undone_error(cause)));
         }
 
         let has_lost_sources = plan.sources.len() < self.record.source_count;
@@ -172,6 +185,11 @@ impl Job {
         ))))
     }
 
+    /// Whether this is a job that a recovery can neither finish nor undo.
+    fn is_confined_delete(&self) -> bool {
+        self.record.is_confined && self.record.action == Action::Delete
+    }
+
     /// Adds to `cause` that the job was undone, and how far.
     fn undone_error(&self, cause: Error) -> Error {
         let action = self.record.action;
@@ -204,6 +222,9 @@ impl Job {
     fn leave_to_recovery(self, cause: Error) -> Error {
         self.jobs.monitor(self.lease.key());
 
+        if self.is_confined_delete() {
+            return cause.after_partial_change("the delete was stopped part way; send it again");
+        }
         let action = self.record.action;
         cause.after_partial_change(format_args!(
             "the {action} is still running, and will be finished or undone once the store allows"

@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use alcove_core::resource::{
-    Attributes, ByteRange, Condition, Error, ErrorKind, Result, have_same_bytes,
+    Attributes, ByteRange, Condition, Error, ErrorKind, Result, have_same_bytes, stream_of,
 };
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 
 use super::record::Action;
@@ -18,7 +19,7 @@ use crate::bridge::changes::Event;
 use crate::bridge::copying::prepare_copy;
 use crate::bridge::objects::{Backend, Depth, ObjectInfo, ObjectStream};
 use crate::bridge::quota::MAX_NAMES;
-use crate::bridge::scoped::{keep_parent, time_of};
+use crate::bridge::scoped::{MARKER, keep_parent, time_of};
 
 /// The number of objects that a step handles at once, as long as all of them are small.
 const MAX_CONCURRENT_OBJECTS: usize = 16;
@@ -81,8 +82,13 @@ impl Job {
     /// Copies one object. `replaced` is what the plan found at its destination.
     async fn copy_object(&self, source_key: &str, replaced: Option<&ObjectInfo>) -> Result<()> {
         let key = self.copy_key(source_key);
-        let Some(source) = self.open(source_key).await? else {
-            return Err(Error::conflict("the source changed while it was copied"));
+        let source = match self.open(source_key).await? {
+            Some(source) => source,
+            None if self.may_copy_as_new_marker(source_key) => ObjectStream {
+                info: ObjectInfo::empty(source_key.to_owned()),
+                body: stream_of(Bytes::new()),
+            },
+            None => return Err(Error::conflict("the source changed while it was copied")),
         };
         let condition = match replaced {
             Some(replaced) => match &replaced.version {
@@ -122,6 +128,14 @@ impl Job {
         });
         self.copies.lock().insert(source_key.to_owned(), versions);
         Ok(())
+    }
+
+    /// Whether `source_key` may be that of a marker which only the plan has. A confined copy adds
+    /// one for a folder whose files it leaves out.
+    fn may_copy_as_new_marker(&self, source_key: &str) -> bool {
+        self.record.is_confined
+            && self.record.action == Action::Copy
+            && source_key.rsplit('/').next() == Some(MARKER)
     }
 
     /// Removes the new copies, and nothing that somebody else has put at the destination.

@@ -9,7 +9,7 @@ use alcove_core::resource::{
 use super::write::is_directory_error;
 use super::{OpenFile, ScopedStore};
 use crate::bridge::changes::Event;
-use crate::bridge::team::TeamAccess;
+use crate::bridge::view::Need;
 
 /// The latest time that is kept, in 2262. A time is passed on as 64 bits of nanoseconds.
 const MAX_SINCE_EPOCH: Duration = Duration::from_nanos(i64::MAX as u64);
@@ -20,7 +20,7 @@ const MAX_ATTEMPTS: usize = 8;
 impl ScopedStore {
     /// Sets attributes of the file at `path`. Empty attributes only check that the caller may.
     pub async fn set_attributes(&self, path: &str, attributes: Attributes) -> Result<()> {
-        self.check_access(TeamAccess::Write(path))?;
+        self.check(Need::Write(path))?;
         check_attributes(attributes)?;
         if attributes.is_empty() {
             return Ok(());

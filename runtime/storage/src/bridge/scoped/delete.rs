@@ -2,17 +2,22 @@
 
 use alcove_core::resource::{Condition, Error, Kind, Reason, Result};
 
-use super::{Area, MARKER, ScopedStore, keep_parent, not_found};
+use super::{Area, Info, MARKER, ScopedStore, keep_parent, not_found};
 use crate::bridge::changes::Event;
 use crate::bridge::jobs::{Action, Plan};
-use crate::bridge::objects::join;
-use crate::bridge::team::TeamAccess;
+use crate::bridge::objects::{ObjectInfo, join};
+use crate::bridge::view::Need;
 
 impl ScopedStore {
     /// Deletes what is at `path`. A directory that is not empty needs `recursive`, and is removed
     /// by a job, which goes on even if this future is dropped.
     pub async fn delete(self, path: &str, condition: Condition, recursive: bool) -> Result<()> {
-        self.check_access(TeamAccess::Write(path))?;
+        self.check(Need::Write(path))?;
+        if path.is_empty() && self.is_clearable && recursive {
+            condition.check("/", Some(""))?;
+            let jobs = self.homes.jobs.clone();
+            return jobs.run_detached(async move { self.clear().await }).await;
+        }
         if path.is_empty() {
             return Err(Error::denied("the top of a Home cannot be deleted"));
         }
@@ -64,9 +69,16 @@ impl ScopedStore {
         Ok(())
     }
 
+    /// Deletes all that the owner has. The index goes first, since it can hold the files' text.
+    async fn clear(&self) -> Result<()> {
+        self.clear_index().await?;
+        self.delete_tree("").await
+    }
+
     async fn delete_tree(&self, path: &str) -> Result<()> {
-        let plan = self.plan_delete(path);
-        self.run_job(Action::Delete, path, "", plan).await
+        let mut record = self.new_record(Action::Delete, path, "");
+        record.is_confined = self.view.may_hide_below(path);
+        self.run_job(record, self.plan_delete(path)).await
     }
 
     /// Lists the tree at `path`, which may have gone or become a file before the job claimed it.
@@ -76,8 +88,22 @@ impl ScopedStore {
             _ => return Err(not_found(path)),
         };
         Ok(Plan {
-            sources: self.objects_of(&directory).await?,
+            sources: self.objects_to_delete(&directory).await?,
             ..Plan::default()
         })
+    }
+
+    async fn objects_to_delete(&self, directory: &Info) -> Result<Vec<ObjectInfo>> {
+        let path = &directory.path;
+        match &self.view.rules {
+            Some(rules) if !rules.allow_tree(path) => {
+                let objects = self.removable_objects(rules.clone(), directory).await?;
+                self.check_job_size(path, &objects)?;
+                Ok(objects)
+            }
+            // A Home may hold more than one job takes, and the operator must be able to clear it.
+            _ if path.is_empty() => self.objects_up_to(directory, self.max_scanned()).await,
+            _ => self.objects_of(directory).await,
+        }
     }
 }

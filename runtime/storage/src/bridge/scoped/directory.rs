@@ -6,7 +6,7 @@ use bytes::Bytes;
 use super::{Area, Info, ScopedStore};
 use crate::bridge::changes::Event;
 use crate::bridge::objects::{Backend, Depth, ObjectInfo, ancestors, join};
-use crate::bridge::team::TeamAccess;
+use crate::bridge::view::Need;
 
 /// The name of the empty object that keeps its directory in existence. No caller can name it, and
 /// no listing shows it.
@@ -15,7 +15,7 @@ pub(in crate::bridge) const MARKER: &str = ".alcove-dir";
 impl ScopedStore {
     /// Makes the directory at `path` and its parents. One that is there already is no error.
     pub async fn mkdir(&self, path: &str) -> Result<()> {
-        self.check_access(TeamAccess::Write(path))?;
+        self.check(Need::Write(path))?;
         if path.is_empty() {
             return Ok(());
         }
@@ -56,6 +56,15 @@ impl ScopedStore {
 
     /// Returns the objects that make up a file or a directory, markers included.
     pub(super) async fn objects_of(&self, entry: &Info) -> Result<Vec<ObjectInfo>> {
+        self.objects_up_to(entry, self.homes.limits.entries).await
+    }
+
+    /// Does what [`Self::objects_of`] does, for a tree of at most `max_count` objects.
+    pub(super) async fn objects_up_to(
+        &self,
+        entry: &Info,
+        max_count: usize,
+    ) -> Result<Vec<ObjectInfo>> {
         let key = self.key(&entry.path);
         if entry.kind == Kind::File {
             return Ok(vec![ObjectInfo {
@@ -67,16 +76,27 @@ impl ScopedStore {
             }]);
         }
 
-        let limit = self.homes.limits.entries;
-        let enough = limit.saturating_add(1);
+        let enough = max_count.saturating_add(1);
         let backend = &self.homes.backend;
         let listing = backend.list(&key, Depth::Recursive, enough).await?;
-        if listing.objects.len() > limit {
-            let path = &entry.path;
-            let message = format!("/{path} holds more than {limit} files (limits.entries)");
-            return Err(Error::failed(message).with_reason(Reason::TooLarge));
+        if listing.objects.len() > max_count {
+            return Err(self.too_many_files(&entry.path));
         }
         Ok(listing.objects)
+    }
+
+    /// Refuses a job on more of the objects of the tree at `path` than `limits.entries` allows.
+    pub(super) fn check_job_size(&self, path: &str, objects: &[ObjectInfo]) -> Result<()> {
+        if objects.len() > self.homes.limits.entries {
+            return Err(self.too_many_files(path));
+        }
+        Ok(())
+    }
+
+    fn too_many_files(&self, path: &str) -> Error {
+        let limit = self.homes.limits.entries;
+        let message = format!("/{path} holds more than {limit} files (limits.entries)");
+        Error::failed(message).with_reason(Reason::TooLarge)
     }
 }
 

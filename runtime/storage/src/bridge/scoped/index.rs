@@ -7,7 +7,7 @@ use alcove_core::resource::{Condition, Error, Reason, Result};
 
 use super::{Area, Info, ScopedStore, not_found};
 use crate::bridge::objects::{Depth, Object, check_length, join};
-use crate::bridge::team::TeamAccess;
+use crate::bridge::view::Need;
 
 /// The longest name of an engine or of a file, in bytes. It is part of the released protocol.
 const MAX_SEGMENT_BYTES: usize = 128;
@@ -15,7 +15,7 @@ const MAX_SEGMENT_BYTES: usize = 128;
 impl ScopedStore {
     /// Returns the content and the version of the index object `name`.
     pub async fn index_get(&self, name: &str) -> Result<Object> {
-        self.check_access(TeamAccess::ReadIndex)?;
+        self.check(Need::ReadIndex)?;
         let key = self.index_key(name)?;
 
         let max_size = self.homes.limits.resource.0;
@@ -30,7 +30,7 @@ impl ScopedStore {
         data: Vec<u8>,
         condition: Condition,
     ) -> Result<String> {
-        self.check_access(TeamAccess::KeepIndex(name))?;
+        self.check(Need::KeepIndex(name))?;
         let key = self.index_key(name)?;
 
         let old = self.homes.backend.head(&key).await?;
@@ -42,7 +42,7 @@ impl ScopedStore {
 
     /// Returns the index objects of `engine`, sorted by name.
     pub async fn index_list(&self, engine: &str) -> Result<Vec<Info>> {
-        self.check_access(TeamAccess::ReadIndex)?;
+        self.check(Need::ReadIndex)?;
         check_segments(engine, 1)?;
 
         let folder = join(&self.index_root, engine);
@@ -69,7 +69,7 @@ impl ScopedStore {
 
     /// Deletes the index object `name`. One that is not there is no error.
     pub async fn index_delete(&self, name: &str, condition: Condition) -> Result<()> {
-        self.check_access(TeamAccess::KeepIndex(name))?;
+        self.check(Need::KeepIndex(name))?;
         let key = self.index_key(name)?;
 
         let backend = &self.homes.backend;
@@ -81,6 +81,17 @@ impl ScopedStore {
                 let found = backend.head(&key).await?;
                 condition.check(name, found.map(|_| ""))?;
             }
+        }
+        self.note_freed(Area::Index);
+        Ok(())
+    }
+
+    /// Deletes every object of the index.
+    pub(super) async fn clear_index(&self) -> Result<()> {
+        let backend = &self.homes.backend;
+        let listing = backend.list(&self.index_root, Depth::Recursive, self.max_scanned());
+        for object in listing.await?.objects {
+            backend.delete(&object.key, None).await?;
         }
         self.note_freed(Area::Index);
         Ok(())

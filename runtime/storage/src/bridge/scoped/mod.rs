@@ -8,10 +8,12 @@
 //! This file has the checks and look-ups that all calls share. The submodules add the calls.
 
 mod attributes;
+mod cursor;
 mod delete;
 mod directory;
 mod index;
 mod list;
+mod members;
 mod page;
 mod plan;
 mod stream;
@@ -19,6 +21,9 @@ mod transfer;
 mod watch;
 mod write;
 
+use std::sync::Arc;
+
+use alcove_core::access::Reach;
 use alcove_core::resource::{Condition, Error, ErrorKind, Kind, Reason, Result, Uri};
 use alcove_core::sync::TreeGuard;
 use alcove_core::units::Size;
@@ -30,18 +35,19 @@ pub use self::stream::OpenFile;
 pub use self::watch::HomeWatch;
 use super::jobs::{Action, Plan, Record};
 use super::objects::{Depth, Object, ObjectInfo, ancestors, check_length, join};
-use super::quota::Quota;
-use super::team::{TeamAccess, contains_path, team_allows};
-use super::{Homes, Owner, TeamFolder};
+use super::path_rules::PathRules;
+use super::quota::{MAX_NAMES, Quota};
+use super::team::contains_path;
+use super::view::{Need, View};
+use super::{Homes, Owner};
 
 /// One Home or team folder, as far as one caller may use it.
 ///
-/// Every public method first checks its paths, and in a team's folder the member's grants.
+/// Every public method first checks its paths, and that they are in the caller's view.
 #[derive(Clone)]
 pub struct ScopedStore {
     homes: Homes,
-    /// What the member is granted, if this is a team's folder.
-    team: Option<TeamFolder>,
+    view: View,
     /// The key of the folder that holds the files.
     files_root: String,
     /// The key of the folder that holds the index.
@@ -50,6 +56,8 @@ pub struct ScopedStore {
     owner: Owner,
     /// Whoever makes the call. Jobs and renames count against their permits, not the owner's.
     requester: Owner,
+    /// Whether the top may be deleted, with the index.
+    is_clearable: bool,
 }
 
 /// What is known of a file or a directory.
@@ -107,22 +115,36 @@ impl ScopedStore {
         requester: &Owner,
         owner: &Owner,
         quota: Size,
-        team: Option<TeamFolder>,
+        view: View,
     ) -> Self {
         Self {
             homes,
-            team,
+            view,
             files_root: files_root(&owner.to_string()),
             index_root: format!("{owner}/index"),
             quota,
             owner: owner.clone(),
             requester: requester.clone(),
+            is_clearable: false,
         }
+    }
+
+    /// Returns this store bound by a caller's rules too.
+    pub(super) fn within(mut self, rules: Option<PathRules>) -> Self {
+        self.view.rules = rules.map(Arc::new);
+        self
+    }
+
+    /// Returns this store for the operator, who may delete all of it.
+    pub(super) fn for_clearing_by_operator(mut self) -> Self {
+        self.requester = Owner::Operator;
+        self.is_clearable = true;
+        self
     }
 
     /// Returns the content and the version of the file at `path`.
     pub async fn read(&self, path: &str) -> Result<Object> {
-        self.check_access(TeamAccess::Read(path))?;
+        self.check(Need::Read(path))?;
 
         let max_size = self.homes.limits.resource.0;
         let object = self.homes.backend.get(&self.key(path), max_size).await?;
@@ -131,29 +153,26 @@ impl ScopedStore {
 
     /// Returns what is at `path`.
     pub async fn stat(&self, path: &str) -> Result<Info> {
-        self.check_access(TeamAccess::See(path))?;
+        self.check(Need::See(path))?;
 
-        // A path that a member may see but not read is on the way to a folder that is granted.
-        if self.check_access(TeamAccess::Read(path)).is_err() {
+        // What is on the way down is a directory, whatever the store has there.
+        if self.view.reach(path) == Reach::WayDown {
             return Ok(Info::directory(path));
         }
         self.find_existing(path).await
     }
 
-    /// Refuses a malformed path, and whatever a team's member is not granted.
-    fn check_access(&self, access: TeamAccess) -> Result<()> {
-        if let TeamAccess::See(path) | TeamAccess::Read(path) | TeamAccess::Write(path) = access {
+    /// Refuses a malformed path, and whatever is not in the caller's view.
+    fn check(&self, need: Need) -> Result<()> {
+        if let Some(path) = need.path() {
             check_path(path)?;
         }
-        if !is_granted(self.team.as_ref(), access) {
-            return access.refuse();
-        }
-        Ok(())
+        self.view.check(need)
     }
 
     /// Refuses an unconditional change of a team's file, which could undo another member's work.
     fn require_version(&self, condition: &Condition) -> Result<()> {
-        if self.team.is_some() && *condition == Condition::Any {
+        if self.view.team.is_some() && *condition == Condition::Any {
             return Err(Error::invalid(
                 "a team's file is changed only from the version that was read",
             ));
@@ -169,11 +188,36 @@ impl ScopedStore {
                 break;
             }
             if self.homes.backend.head(&self.key(folder)).await?.is_some() {
-                let error = Error::exists(format!("/{folder} is a file"));
-                return Err(error.with_reason(Reason::NotDirectory));
+                return Err(self.file_in_the_way(folder));
             }
         }
         Ok(())
+    }
+
+    /// Returns the refusal of a path that leads through the file at `path`.
+    fn file_in_the_way(&self, path: &str) -> Error {
+        match &self.view.rules {
+            Some(rules) if !rules.may_describe(path) => rules.refusal(),
+            _ => Error::exists(format!("/{path} is a file")).with_reason(Reason::NotDirectory),
+        }
+    }
+
+    /// Refuses a change at `path` that would make a folder which a policy forbids.
+    async fn check_new_parent(&self, path: &str) -> Result<()> {
+        if let Some(rules) = &self.view.rules
+            && let Some(parent) = ancestors(path).next_back()
+            && !rules.may_make_parent(parent)
+            && self.find(parent).await?.is_none()
+        {
+            return Err(rules.refusal());
+        }
+        Ok(())
+    }
+
+    /// Returns how many objects are listed where some may be hidden. Only those in reach count
+    /// against `limits.entries`, or its refusal would tell how many are not.
+    fn max_scanned(&self) -> usize {
+        self.homes.limits.entries.max(MAX_NAMES as usize)
     }
 
     fn key(&self, path: &str) -> String {
@@ -219,7 +263,7 @@ impl ScopedStore {
 
     /// Reports a change at `path` to the source of the teams, if this is a team's folder.
     fn notify_team(&self, path: &str) {
-        if let Some(team) = &self.team {
+        if let Some(team) = &self.view.team {
             self.homes.team_changed(&team.id, path);
         }
     }
@@ -246,17 +290,9 @@ impl ScopedStore {
     fn always_exists(&self, path: &str) -> bool {
         path.is_empty()
             || self
+                .view
                 .granted_folders()
                 .any(|granted| contains_path(path, granted))
-    }
-
-    /// Returns the folders that a member's grants name, other than the top.
-    fn granted_folders(&self) -> impl Iterator<Item = &str> {
-        self.team
-            .iter()
-            .flat_map(|team| team.folders.reads.iter().chain(&team.folders.writes))
-            .map(String::as_str)
-            .filter(|folder| *folder != ".")
     }
 
     /// Returns whether the store is a disk, and `path` has a marker there. That one look-up shows
@@ -291,19 +327,21 @@ impl ScopedStore {
         self.homes.jobs.lock_for_change(&owner, paths).await
     }
 
+    /// Returns the record of a job that has not begun.
+    fn new_record(&self, action: Action, source: &str, destination: &str) -> Record {
+        Record::new(action, source, destination, self.homes.limits.resource.0)
+    }
+
     /// Runs a job to its end. `plan` is awaited only once the trees are claimed, so that what it
     /// finds stays true.
     async fn run_job(
         &self,
-        action: Action,
-        source: &str,
-        destination: &str,
+        record: Record,
         plan: impl Future<Output = Result<Plan>>,
     ) -> Result<()> {
         let jobs = &self.homes.jobs;
         let _permit = jobs.job_permit(&self.requester.to_string()).await?;
-        let record = Record::new(action, source, destination, self.homes.limits.resource.0);
-        let job = jobs.claim(&self.owner.to_string(), record).await?;
+        let job = jobs.claim(&self.owner.to_string(), record.clone()).await?;
 
         let plan = match plan.await {
             Ok(plan) => plan,
@@ -316,11 +354,11 @@ impl ScopedStore {
 
         // A job that failed may still have changed some files.
         self.note_freed(Area::Files);
-        if action != Action::Delete {
-            self.notify_team(destination);
+        if record.action != Action::Delete {
+            self.notify_team(&record.destination);
         }
-        if action != Action::Copy {
-            self.notify_team(source);
+        if record.action != Action::Copy {
+            self.notify_team(&record.source);
         }
         outcome
     }
@@ -329,14 +367,6 @@ impl ScopedStore {
 /// Returns the key of the folder that holds an owner's files.
 pub(super) fn files_root(owner: &str) -> String {
     format!("{owner}/home")
-}
-
-/// Returns whether a member's grants give `access`. With no team, everything is granted.
-fn is_granted(team: Option<&TeamFolder>, access: TeamAccess) -> bool {
-    match team {
-        Some(team) => team_allows(team, access),
-        None => true,
-    }
 }
 
 fn check_path(path: &str) -> Result<()> {

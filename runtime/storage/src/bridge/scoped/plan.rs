@@ -2,31 +2,33 @@
 //! changed.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use alcove_core::resource::{Kind, Result};
 use alcove_core::sync::blocking;
 
-use super::transfer::{Transfer, kind_mismatch_error};
+use super::transfer::{Ends, Transfer, kind_mismatch_error};
 use super::{Area, ScopedStore};
 use crate::bridge::jobs::{Action, Plan};
 use crate::bridge::objects::{add_ancestors, ancestors};
+use crate::bridge::path_rules::PathRules;
 use crate::bridge::quota::Amount;
 use crate::bridge::team::contains_path;
 
 impl ScopedStore {
     /// Lists and checks both trees, and reserves a copy's room in the quota.
-    pub(super) async fn plan_transfer(&self, transfer: &Transfer) -> Result<Plan> {
+    /// Each member must pass `member_rules`, if there are any.
+    pub(super) async fn plan_transfer(
+        &self,
+        transfer: &Transfer,
+        member_rules: Option<Arc<PathRules>>,
+    ) -> Result<Plan> {
         let ends = self.check_ends(transfer).await?;
-        let sources = self.objects_of(&ends.source).await?;
-        let existing = match &ends.destination {
-            Some(destination) => self.objects_of(destination).await?,
-            None => Vec::new(),
+        let plan = match member_rules {
+            Some(rules) => self.plan_within(rules, transfer, &ends).await?,
+            None => self.list_ends(&ends, self.homes.limits.entries).await?,
         };
-        let plan = Plan {
-            sources,
-            existing,
-            reservation: None,
-        };
+        self.check_job_size(&transfer.source, &plan.sources)?;
 
         let store = self.clone();
         let owned_transfer = transfer.clone();
@@ -44,6 +46,20 @@ impl ScopedStore {
             plan.reservation = Some(reservation);
         }
         Ok(plan)
+    }
+
+    /// Returns a plan with all the objects of both ends, of which each may have `max_count`.
+    pub(super) async fn list_ends(&self, ends: &Ends, max_count: usize) -> Result<Plan> {
+        let sources = self.objects_up_to(&ends.source, max_count).await?;
+        let existing = match &ends.destination {
+            Some(destination) => self.objects_up_to(destination, max_count).await?,
+            None => Vec::new(),
+        };
+        Ok(Plan {
+            sources,
+            existing,
+            reservation: None,
+        })
     }
 
     /// Checks that each source can be copied to its new path, and returns what the copies will add
@@ -65,8 +81,7 @@ impl ScopedStore {
         let mut source_folders = HashSet::new();
         for object in &plan.sources {
             let source = &object.key[path_offset..];
-            let relative_path = &source[transfer.source.len()..];
-            let copy = format!("{}{relative_path}", transfer.destination);
+            let copy = transfer.destination_of(source);
 
             if contains_path(&transfer.source, &copy) {
                 return Err(transfer.overlap_error());

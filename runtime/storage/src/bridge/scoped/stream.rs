@@ -18,7 +18,7 @@ use super::{Area, Info, ScopedStore, not_found};
 use crate::bridge::copying::put_with_attributes;
 use crate::bridge::objects::NewObject;
 use crate::bridge::quota::QuotaReservation;
-use crate::bridge::team::TeamAccess;
+use crate::bridge::view::Need;
 
 /// One version of a file, open for reading.
 pub struct OpenFile {
@@ -30,8 +30,12 @@ pub struct OpenFile {
 impl ScopedStore {
     /// Opens a range of the file at `path`.
     pub async fn open(&self, path: &str, range: ByteRange) -> Result<OpenFile> {
-        self.check_access(TeamAccess::Read(path))?;
+        self.check(Need::Read(path))?;
+        self.open_file(path, range).await
+    }
 
+    /// Does the work of [`Self::open`], for a caller whose access has been checked.
+    pub(super) async fn open_file(&self, path: &str, range: ByteRange) -> Result<OpenFile> {
         if let Some(object) = self.homes.backend.open(&self.key(path), range).await? {
             return Ok(OpenFile {
                 info: Info::file(path, &object.info),
@@ -53,14 +57,15 @@ impl ScopedStore {
         upload: Upload,
         budget: &ConnectionBudget,
     ) -> Result<String> {
-        self.check_access(TeamAccess::Write(path))?;
+        self.check(Need::Write(path))?;
         check_attributes(upload.attributes)?;
+        self.check_new_parent(path).await?;
         self.store_stream(path, upload, Some(budget)).await
     }
 
     /// Returns how much of the quota is used.
     pub async fn space(&self) -> Result<Space> {
-        self.check_access(TeamAccess::See(""))?;
+        self.check(Need::Space)?;
 
         let quota = self.quota_of(Area::Files);
         self.homes.quotas.space(&self.homes.backend, &quota).await

@@ -7,11 +7,12 @@ use alcove_core::resource::{
     Attributes, ByteRange, Condition, Error, Kind, Reason, Result, Upload,
 };
 
-use super::{Area, Info, MARKER, ScopedStore, keep_parent};
+use super::{Area, Info, MARKER, ScopedStore, check_path, keep_parent};
 use crate::bridge::changes::Event;
 use crate::bridge::jobs::Action;
 use crate::bridge::objects::join;
-use crate::bridge::team::{TeamAccess, contains_path};
+use crate::bridge::team::contains_path;
+use crate::bridge::view::Need;
 
 /// A move or a copy between two paths of one Home.
 #[derive(Clone)]
@@ -29,6 +30,12 @@ pub(super) struct Ends {
 }
 
 impl Transfer {
+    /// Returns the path that `member`, which is the source or is below it, is taken to.
+    pub fn destination_of(&self, member: &str) -> String {
+        let relative_path = &member[self.source.len()..];
+        format!("{}{relative_path}", self.destination)
+    }
+
     /// Returns the refusal of a transfer that would write into its own source, or replace the top.
     pub fn overlap_error(&self) -> Error {
         Error::invalid(format!(
@@ -53,8 +60,7 @@ impl ScopedStore {
     /// Copies a file or a tree. A tree is merged into a directory that is at the destination. The
     /// copy goes on even if this future is dropped.
     pub async fn copy(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        self.check_access(TeamAccess::Read(source))?;
-        self.check_access(TeamAccess::Write(destination))?;
+        self.check_transfer(Need::Read(source), destination)?;
 
         let transfer = Transfer {
             action: Action::Copy,
@@ -68,8 +74,7 @@ impl ScopedStore {
     /// Moves a file or a tree. A tree can replace only an empty directory. The move goes on even
     /// if this future is dropped.
     pub async fn rename(self, source: &str, destination: &str, fail_if_exists: bool) -> Result<()> {
-        self.check_access(TeamAccess::Write(source))?;
-        self.check_access(TeamAccess::Write(destination))?;
+        self.check_transfer(Need::Write(source), destination)?;
 
         let transfer = Transfer {
             action: Action::Move,
@@ -78,6 +83,29 @@ impl ScopedStore {
             fail_if_exists,
         };
         self.transfer_detached(transfer).await
+    }
+
+    /// Refuses a transfer unless both of its ends are allowed. `source` is what it needs of a team.
+    fn check_transfer(&self, source: Need, destination: &str) -> Result<()> {
+        let source_path = source.path().unwrap_or_default();
+        check_path(source_path)?;
+        check_path(destination)?;
+
+        if let Some(rules) = &self.view.rules
+            && !rules.allow_transfer(source_path, destination)
+        {
+            return Err(rules.refusal());
+        }
+        self.view.check_team(source)?;
+        self.view.check_team(Need::Write(destination))
+    }
+
+    /// Refuses to replace what is at `path` if a policy keeps it from being deleted.
+    fn check_replaceable(&self, path: &str) -> Result<()> {
+        match &self.view.rules {
+            Some(rules) if !rules.allow_removal(path) => Err(rules.refusal()),
+            _ => Ok(()),
+        }
     }
 
     async fn transfer_detached(self, transfer: Transfer) -> Result<()> {
@@ -107,8 +135,11 @@ impl ScopedStore {
             return self.copy_file(transfer).await;
         }
 
-        let plan = self.plan_transfer(transfer);
-        self.run_job(action, source, destination, plan).await
+        let member_rules = self.rules_for_members(transfer);
+        let mut record = self.new_record(action, source, destination);
+        record.is_confined = member_rules.is_some();
+        let plan = self.plan_transfer(transfer, member_rules);
+        self.run_job(record, plan).await
     }
 
     /// Looks at both ends. Refuses if the source is missing, or if `fail_if_exists` applies.
@@ -132,6 +163,7 @@ impl ScopedStore {
         let path = &transfer.destination;
         let Some(existing) = &ends.destination else {
             self.require_no_file_above(path).await?;
+            self.check_new_parent(path).await?;
             return Ok(ends);
         };
 
@@ -140,6 +172,9 @@ impl ScopedStore {
         }
         let replaces_directory =
             transfer.action == Action::Move && existing.kind == Kind::Directory;
+        if replaces_directory || existing.kind == Kind::File {
+            self.check_replaceable(path)?;
+        }
         if replaces_directory && !self.is_empty_directory(path).await? {
             let message = format!("/{path} is a directory that is not empty");
             return Err(Error::denied(message).with_reason(Reason::NotEmpty));
@@ -156,6 +191,11 @@ impl ScopedStore {
         let _permit = self.homes.jobs.rename_permit(&requester).await?;
         let _guard = self.lock_for_change(&[source, destination]).await?;
         let ends = self.check_ends(transfer).await?;
+        if ends.source.kind == Kind::Directory
+            && let Some(rules) = self.rules_for_members(transfer)
+        {
+            self.plan_within(rules, transfer, &ends).await?;
+        }
 
         keep_parent(&*self.homes.backend, &self.files_root, source).await;
         self.rename_in_store(transfer, &ends).await?;
@@ -226,9 +266,10 @@ impl ScopedStore {
         let requester = self.requester.to_string();
         let _permit = self.homes.jobs.job_permit(&requester).await?;
         self.check_ends(transfer).await?;
-        let source = self.open(&transfer.source, ByteRange::ALL).await?;
+        let source = self.open_file(&transfer.source, ByteRange::ALL).await?;
 
-        let condition = if transfer.fail_if_exists {
+        let may_replace = self.check_replaceable(&transfer.destination).is_ok();
+        let condition = if transfer.fail_if_exists || !may_replace {
             Condition::Absent
         } else {
             Condition::Any

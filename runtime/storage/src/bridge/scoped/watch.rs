@@ -7,7 +7,7 @@ use alcove_core::sync::{Taken, blocking};
 
 use super::{ScopedStore, is_valid_path};
 use crate::bridge::changes::{Difference, DifferenceBatch, Extent, Subscription};
-use crate::bridge::team::TeamAccess;
+use crate::bridge::view::Need;
 
 /// More differences than this are turned into changes on a blocking thread, so that they do not
 /// hold up one of the runtime's.
@@ -24,7 +24,7 @@ pub struct HomeWatch {
 impl ScopedStore {
     /// Opens a watch on `path`, which need not exist yet.
     pub async fn watch(self, path: &str, recursive: bool) -> Result<HomeWatch> {
-        self.check_access(TeamAccess::See(path))?;
+        self.check(Need::Watch(path))?;
 
         let extent = Extent {
             root: self.key(path),
@@ -71,18 +71,18 @@ impl ScopedStore {
 
     fn may_see(&self, difference: &Difference) -> bool {
         let path = difference.key.get(self.path_offset()..).unwrap_or_default();
-        let access = if difference.kind == Kind::Directory {
-            TeamAccess::See(path)
+        let need = if difference.kind == Kind::Directory {
+            Need::See(path)
         } else {
-            TeamAccess::Read(path)
+            Need::Read(path)
         };
-        is_valid_path(path) && self.check_access(access).is_ok()
+        is_valid_path(path) && self.view.allows(need)
     }
 
     /// Returns whether both are the same folder, with the same parts of it granted.
     fn is_same_view(&self, other: &Self) -> bool {
-        let granted = self.team.as_ref().map(|team| &team.folders);
-        let other_granted = other.team.as_ref().map(|team| &team.folders);
+        let granted = self.view.team.as_ref().map(|team| &team.folders);
+        let other_granted = other.view.team.as_ref().map(|team| &team.folders);
         self.files_root == other.files_root && granted == other_granted
     }
 }
@@ -100,15 +100,17 @@ impl HomeWatch {
 
     /// Returns the changes since the last take, as URIs under `root`.
     ///
-    /// `store` is the reader's view of the Home at this moment. If that view has changed, if
-    /// changes were lost, or if there are more than `max_changes`, the root is reported as updated,
-    /// so that the reader looks again.
+    /// `store` is the reader's view of the Home at this moment. If the team's part in it has
+    /// changed, if changes were lost, or if there are more than `max_changes`, the root is reported
+    /// as updated, so that the reader looks again.
     pub async fn take(
         &mut self,
         store: ScopedStore,
         root: &Uri,
         max_changes: usize,
     ) -> Result<Vec<Change>> {
+        store.check(Need::Watch(&self.path))?;
+
         let extent = self.subscription.extent().clone();
         if !store.is_same_view(&self.store) || self.subscription.should_resubscribe() {
             *self = store.watch(&self.path, extent.recursive).await?;

@@ -7,7 +7,7 @@ use super::{Area, Info, ScopedStore};
 use crate::bridge::changes::Event;
 use crate::bridge::copying::put_with_attributes;
 use crate::bridge::quota::{Amount, QuotaReservation};
-use crate::bridge::team::TeamAccess;
+use crate::bridge::view::Need;
 
 /// A write that the store has accepted.
 pub(super) struct Written {
@@ -20,8 +20,9 @@ pub(super) struct Written {
 impl ScopedStore {
     /// Writes the file at `path`, with the folders that it needs, and returns its new version.
     pub async fn write(&self, path: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
-        self.check_access(TeamAccess::Write(path))?;
+        self.check(Need::Write(path))?;
         self.require_version(&condition)?;
+        self.check_new_parent(path).await?;
 
         let _guard = self.lock_for_change(&[path]).await?;
         let old = self.find_replaced(path, &condition).await?;

@@ -5,6 +5,7 @@ use std::fs;
 use alcove_core::resource::{ErrorKind, Kind, PageRequest};
 
 use super::*;
+use crate::bridge::view::View;
 use crate::bridge::{InfoPage, TeamFolder};
 
 async fn page_of(
@@ -53,7 +54,7 @@ async fn team_views<const N: usize>(members: [TeamFolder; N]) -> (TempDir, [Scop
             &Owner::Operator,
             &team,
             Size::mib(1),
-            Some(folder),
+            View::of_team(folder),
         )
     };
 

@@ -35,11 +35,16 @@ pub struct HomeReply {
 }
 
 impl HomeRequest {
-    /// Carries out a request that has passed [`Self::check_grant`], within the call's budget.
+    /// Carries out the request as far as its caller may, within the call's budget.
     pub async fn perform(self, homes: &Homes, call: &Call) -> Result<HomeReply> {
         let caller = &call.caller;
-        let store = homes.for_person(caller.id(), self.team.as_deref()).await?;
-        let _permit = if self.action.home_action().changes() {
+        let team = self.team.as_deref();
+        let action = self.action.home_action();
+        let store = match homes.by_owner(caller, team).await? {
+            Some(store) => store,
+            None => homes.for_caller(caller, team, action).await?,
+        };
+        let _permit = if action.changes() {
             None
         } else {
             Some(homes.read_permits.acquire(caller.fairness_key()).await)

@@ -1,10 +1,11 @@
 //! Parses one JSON call, and checks that it has the fields of its action.
 
-use alcove_core::resource::{Caller, Condition, Error, Operation, Result, Uri};
+use alcove_core::resource::{Condition, Error, Operation, Result, Uri};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
+use crate::bridge::team::authority_of;
 use crate::bridge::{HomeAction, check_length};
 
 /// A call whose fields are those that its action takes.
@@ -110,11 +111,7 @@ impl HomeRequest {
 
     /// Returns the one or two URIs that the request names, as the audit log shows them.
     pub fn uris(&self) -> String {
-        let team = self.team.as_deref().unwrap_or_default();
-        let authority = match team.split_once('/') {
-            Some((account, name)) => format!("{name}@{account}"),
-            None => team.to_owned(),
-        };
+        let authority = authority_of(self.team.as_deref().unwrap_or_default());
         let uri = |path: &str| format!("home://{authority}/{}", Uri::encode_path(path.as_bytes()));
 
         match self.action {
@@ -132,11 +129,6 @@ impl HomeRequest {
     /// Returns the size of the file that the request writes.
     pub fn bytes_written(&self) -> usize {
         self.data.len()
-    }
-
-    /// Refuses the request unless the caller's `home:` grants cover it.
-    pub fn check_grant(&self, caller: &Caller) -> Result<()> {
-        self.action.home_action().check_grant(caller)
     }
 }
 

@@ -43,10 +43,11 @@ impl HomeFeed {
     }
 
     /// Returns the changes that `reader` may see. Their access is checked afresh each time, as it
-    /// is for a call, since they may have left the team.
+    /// is for a call, since they may have left the team, or a new policy may bind them.
     async fn changes_for(&mut self, reader: &Caller) -> Result<Vec<Change>> {
         let context = CallContext::new(reader.clone(), Some(Group::Read));
-        let store = open_place(&self.grants, Some(&context), &self.place, HomeAction::List).await?;
+        let action = HomeAction::Watch;
+        let store = open_place(&self.grants, Some(&context), &self.place, action).await?;
 
         let max_changes = self.grants.limits.changes;
         self.watch.take(store, &self.scope.root, max_changes).await

@@ -181,7 +181,7 @@ impl files::Host for Guest {
         let Some(scope) = context.and_then(|context| context.watch.clone()) else {
             return Err(Error::invalid("a watch is deferred only from `poll`"));
         };
-        let store = self.open_place(&place, HomeAction::List).await?;
+        let store = self.open_place(&place, HomeAction::Watch).await?;
 
         let grants = self.grants.clone();
         let opening = async move {
