@@ -1,5 +1,16 @@
 //! Tests of authentication and authorization: how the daemon learns who is calling, and which
 //! operations it then lets them perform.
+//!
+//! The grants here are of whole schemes. `by_path` has the rules that name paths, and the other
+//! modules are its fixtures, which `access_model` shares.
+
+pub mod action;
+mod by_path;
+pub mod rules;
+pub mod server;
+pub mod store;
+mod trial;
+pub mod ways;
 
 use crate::support::*;
 

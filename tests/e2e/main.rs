@@ -4,6 +4,7 @@
 
 mod support;
 
+mod access_model;
 mod alcovectl;
 mod alcovectl_hosts;
 mod alcovectl_streams;
