@@ -148,7 +148,7 @@ def test_a_last_block_that_is_cut_is_never_a_whole_stream(homes, directory, tmp_
 
 
 def test_a_wrong_password_stops_the_start(homes, store):
-    homes(store, PASSWORD).alcove("serve", "--check")
+    homes(store, PASSWORD).start().stop()
     assert "password or salt is not the one" in refusal_to_start(homes(store, f"another {SECRET}"))
     assert "password or salt is not the one" in refusal_to_start(homes(store, PASSWORD, "salt"))
     assert "is encrypted" in refusal_to_start(homes(store))
@@ -156,5 +156,5 @@ def test_a_wrong_password_stops_the_start(homes, store):
 
 
 def test_a_password_for_a_plain_store_stops_the_start(homes, store):
-    homes(store).alcove("serve", "--check")
+    homes(store).start().stop()
     assert "is not encrypted" in refusal_to_start(homes(store, PASSWORD))

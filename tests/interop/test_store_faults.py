@@ -191,7 +191,7 @@ def test_a_bucket_that_cannot_be_used_stops_the_start(homes, s3, azure):
 
 def test_a_store_of_a_newer_format_is_refused(homes, directory, tmp_path):
     daemon = homes(directory)
-    daemon.alcove("serve", "--check")
+    daemon.start().stop()
     assert (tmp_path / "homes/alcove-format").read_text() == "1\n"
     (tmp_path / "homes/alcove-format").write_text("2\n")
     assert "upgrade Alcove" in refusal_to_start(daemon)

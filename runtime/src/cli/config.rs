@@ -1,9 +1,10 @@
 //! The config file, and the flags that say where it and the daemon's other files are.
 
+use std::env;
 use std::path::{self, Path, PathBuf};
 
 use alcove_client::data_dir::{DataDir, xdg_directory};
-use alcove_core::fs::read_text;
+use alcove_core::fs::{read_text, real_path};
 use alcove_core::resource::{Error, Limits, Result};
 use clap::Args;
 use jiff::tz::TimeZone;
@@ -13,14 +14,26 @@ use super::homes::HomesConfig;
 use crate::host::{CommandOptions, Purpose};
 use crate::{Builder, Host, Plugin};
 
+/// The name of the config in its folder, unless a flag or the environment gives another.
+pub(super) const CONFIG_NAME: &str = "alcove.toml";
+
 /// The contents of `alcove.toml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Config {
+    /// The address to listen on.
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    /// The PEM certificate chain with which to serve `wss://`.
+    pub tls_cert: Option<PathBuf>,
+    /// Its PEM private key.
+    pub tls_key: Option<PathBuf>,
     /// The directories where clients start. They are no boundary.
     pub paths: Vec<PathBuf>,
     /// The users file.
     pub users: Option<PathBuf>,
+    /// The role of that file which `user add` gives a new person for whom it is told none.
+    pub default_role: Option<String>,
     pub plugins: Vec<Plugin>,
     pub limits: Limits,
     pub files: FilesConfig,
@@ -49,33 +62,84 @@ struct UsageConfig {
 }
 
 impl Config {
+    /// Returns the users file, for a command that needs one.
+    pub fn users_file(&self) -> Result<&Path> {
+        self.users.as_deref().ok_or_else(|| {
+            Error::invalid(
+                "no users file is named: run `alcove init`, give --users FILE, \
+                 or set `users` in the config",
+            )
+        })
+    }
+
     /// Parses `text`, the contents of `file`. Relative paths start from that file's folder.
     pub fn parse(text: &str, file: &Path) -> Result<Self> {
         let mut config: Self =
             toml::from_str(text).map_err(|error| parse_error(&error, text, file))?;
 
-        let file = path::absolute(file).map_err(Error::at(file))?;
-        let folder = file.parent().unwrap_or(&file);
-        config.resolve_paths(folder);
+        let in_file = |error: Error| error.context(file.display());
+        if config.tls_cert.is_some() != config.tls_key.is_some() {
+            let error = Error::invalid("give both tls_cert and tls_key, or neither");
+            return Err(in_file(error));
+        }
+
+        let absolute = path::absolute(file).map_err(Error::at(file))?;
+        let folder = absolute.parent().unwrap_or(&absolute);
+        config.resolve_paths(folder).map_err(in_file)?;
         Ok(config)
     }
 
-    /// Makes every relative path start from `folder`.
-    fn resolve_paths(&mut self, folder: &Path) {
+    /// Makes every path absolute, for a config that is in `folder`.
+    fn resolve_paths(&mut self, folder: &Path) -> Result<()> {
         let mut paths: Vec<&mut PathBuf> = self.paths.iter_mut().collect();
+        paths.extend(&mut self.tls_cert);
+        paths.extend(&mut self.tls_key);
         paths.extend(&mut self.users);
         if let Some(homes) = &mut self.homes {
             paths.extend(homes.paths_mut());
         }
         paths.extend(self.files.roots.iter_mut().flatten());
         for path in paths {
-            *path = folder.join(&path);
+            *path = resolve_path(path, folder)?;
         }
 
         for plugin in &mut self.plugins {
-            plugin.anchor(folder);
+            plugin.resolve_paths(&|path| resolve_path(path, folder))?;
         }
+        Ok(())
     }
+}
+
+/// Returns what a path means in a config that is in `folder`. A first name of `~` is the home
+/// directory, and any other relative path starts from `folder`.
+fn resolve_path(path: &Path, folder: &Path) -> Result<PathBuf> {
+    let literal = folder.join(path);
+    let shown = path.display();
+
+    let Ok(in_home) = path.strip_prefix("~") else {
+        // A shell would take `~ana/homes` for Ana's, and nobody wants a new folder named `~ana`.
+        if let Some(first) = path.iter().next()
+            && first.as_encoded_bytes().starts_with(b"~")
+            && !folder.join(first).exists()
+        {
+            return Err(Error::invalid(format!(
+                "{shown}: only ~ alone is a home directory; write the whole path, or ./{shown}"
+            )));
+        }
+        return Ok(literal);
+    };
+
+    let Some(mut resolved) = env::home_dir().filter(|home| home.is_absolute()) else {
+        return Err(Error::invalid(format!(
+            "{shown}: there is no home directory; set HOME, or write the whole path"
+        )));
+    };
+    resolved.extend(in_home);
+    if literal.exists() {
+        let literal = literal.display();
+        tracing::warn!("{shown} is in the home directory; for {literal}, write ./{shown}");
+    }
+    Ok(resolved)
 }
 
 /// Returns an error with the parser's message and the number of the line.
@@ -119,7 +183,7 @@ impl Locations {
     pub fn config_file(&self) -> Result<PathBuf> {
         match &self.config {
             Some(file) => Ok(file.clone()),
-            None => Ok(xdg_directory("XDG_CONFIG_HOME", ".config")?.join("alcove.toml")),
+            None => Ok(xdg_directory("XDG_CONFIG_HOME", ".config")?.join(CONFIG_NAME)),
         }
     }
 
@@ -139,6 +203,14 @@ impl Locations {
         };
 
         if let Some(users) = &self.users {
+            // The role is one of the config's own users file.
+            if config
+                .users
+                .as_deref()
+                .is_some_and(|own| real_path(own) != real_path(users))
+            {
+                config.default_role = None;
+            }
             config.users = Some(users.clone());
         }
         Ok(config)

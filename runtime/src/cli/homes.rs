@@ -19,7 +19,7 @@ use crate::Builder;
 const DEFAULT_S3_REGION: &str = "us-east-1";
 
 /// The `[homes]` table.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(
     not(feature = "files-bridge"),
@@ -60,6 +60,18 @@ struct CryptConfig {
     salt_file: Option<PathBuf>,
 }
 
+/// How far a command goes in opening the store.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Opening {
+    /// It makes the store if need be, and finishes what a crash left undone.
+    Serve,
+    /// It refuses what a start would, and leaves the store as it is.
+    Check,
+    /// It only reads, and checks nothing first.
+    #[cfg(feature = "files-bridge")]
+    Look,
+}
+
 impl HomesConfig {
     /// Returns every path that the table names. All of them count among the daemon's own files.
     pub fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
@@ -77,8 +89,16 @@ impl HomesConfig {
 
 #[cfg(not(feature = "files-bridge"))]
 impl HomesConfig {
-    /// Always fails, since this build has no Homes.
-    pub async fn add_to(self, _builder: Builder, _data_dir: &Path) -> Result<Builder> {
+    /// Fails if there is a table, since this build has no Homes.
+    pub async fn add_to(
+        table: Option<Self>,
+        builder: Builder,
+        _data_dir: &Path,
+        _opening: Opening,
+    ) -> Result<Builder> {
+        if table.is_none() {
+            return Ok(builder);
+        }
         Err(Error::invalid(
             "[homes] needs an Alcove that was built with the files-bridge feature",
         ))
@@ -88,47 +108,66 @@ impl HomesConfig {
 #[cfg(feature = "files-bridge")]
 impl HomesConfig {
     /// Opens the Homes and gives them to `builder`, with every path of the table protected.
-    pub async fn add_to(mut self, mut builder: Builder, data_dir: &Path) -> Result<Builder> {
-        let homes = self
-            .open(data_dir)
-            .await
-            .map_err(|error| error.context("[homes]"))?;
+    pub async fn add_to(
+        table: Option<Self>,
+        mut builder: Builder,
+        data_dir: &Path,
+        opening: Opening,
+    ) -> Result<Builder> {
+        let Some(mut table) = table else {
+            return Ok(builder.homes(Self::default().open(data_dir, opening).await?));
+        };
+        let opened = table.open(data_dir, opening).await;
+        let homes = opened.map_err(|error| error.context("[homes]"))?;
 
-        for path in self.paths_mut() {
+        for path in table.paths_mut() {
             builder = builder.protect(path);
         }
-        if let Some(credential) = &self.credential {
+        if let Some(credential) = &table.credential {
             // A refreshed credential is written to this draft first.
             builder = builder.protect(real_path(credential).with_added_extension("draft"));
         }
         Ok(builder.homes(homes))
     }
 
-    async fn open(&self, data_dir: &Path) -> Result<Homes> {
-        let mut storage = self.open_storage(data_dir)?;
+    pub async fn open(&self, data_dir: &Path, opening: Opening) -> Result<Homes> {
+        let mut storage = self.open_storage(data_dir, opening)?;
         if let Some(crypt) = &self.crypt {
             storage = crypt.wrap(storage)?;
         }
-        Homes::open(storage).await
+
+        match opening {
+            Opening::Serve => Homes::open(storage).await,
+            Opening::Check => {
+                let homes = Homes::unchecked(storage);
+                homes.check().await?;
+                Ok(homes)
+            }
+            Opening::Look => Ok(Homes::unchecked(storage)),
+        }
     }
 
     /// Opens the directory or the bucket, and refuses any key that its kind of store does not take.
-    fn open_storage(&self, data_dir: &Path) -> Result<Storage> {
+    fn open_storage(&self, data_dir: &Path, opening: Opening) -> Result<Storage> {
         if self.region.is_some() && self.store != Store::S3 {
             return Err(Error::invalid("only the store \"s3\" takes a region"));
         }
 
         let ca_file = self.ca_file.as_deref();
+        let hold = match opening {
+            Opening::Serve | Opening::Check => Held::from_file,
+            Opening::Look => Held::without_refresh,
+        };
         match self.store {
-            Store::Dir => Ok(self.open_directory(data_dir)?.into()),
+            Store::Dir => Ok(self.open_directory(data_dir, opening)?.into()),
             Store::Azure => {
                 let (url, credential) = self.bucket_url_and_credential()?;
-                let held = Held::from_file(credential, ca_file)?;
+                let held = hold(credential, ca_file)?;
                 Ok(Bucket::azure(url, held, ca_file)?.into())
             }
             Store::Gcs => {
                 let (url, credential) = self.bucket_url_and_credential()?;
-                let held = Held::from_file(credential, ca_file)?;
+                let held = hold(credential, ca_file)?;
                 Ok(Bucket::gcs(url, held, ca_file)?.into())
             }
             Store::S3 => {
@@ -139,7 +178,7 @@ impl HomesConfig {
         }
     }
 
-    fn open_directory(&self, data_dir: &Path) -> Result<DirStore> {
+    fn open_directory(&self, data_dir: &Path, opening: Opening) -> Result<DirStore> {
         if self.url.is_some() || self.credential.is_some() || self.ca_file.is_some() {
             return Err(Error::invalid(
                 "the store \"dir\" takes a path, and no url, credential or ca_file",
@@ -147,7 +186,10 @@ impl HomesConfig {
         }
 
         let path = self.path.clone().unwrap_or_else(|| data_dir.join("homes"));
-        DirStore::open(path)
+        match opening {
+            Opening::Serve => DirStore::open(path),
+            Opening::Check | Opening::Look => DirStore::inspect(&path),
+        }
     }
 
     fn bucket_url_and_credential(&self) -> Result<(&str, &Path)> {

@@ -4,12 +4,10 @@
 //! on the host's own limit on connections applies to it. A socket may last for any time, as long as
 //! it does not stall.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alcove_core::fs::read_text;
-use alcove_core::resource::{Error, Limits, Result};
+use alcove_core::resource::Limits;
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -20,10 +18,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{self, ServerConfig};
 use tokio_util::sync::CancellationToken;
 
 use super::socket::Socket;
@@ -44,48 +38,6 @@ const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The pause after a failed accept, so that a lasting failure does not make the loop spin.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
-
-/// Returns an acceptor for the certificate chain and the private key in two PEM files.
-pub(super) fn tls_acceptor(certificate_file: &Path, key_file: &Path) -> Result<TlsAcceptor> {
-    let chain = read_certificate_chain(certificate_file)?;
-    let key = read_private_key(key_file)?;
-
-    let config = tls_config(chain, key).map_err(|error| {
-        let key_file = key_file.display();
-        let certificate_file = certificate_file.display();
-        let message = format!("{key_file} does not go with {certificate_file}: {error}");
-        Error::invalid(message).with_source(error)
-    })?;
-    Ok(TlsAcceptor::from(Arc::new(config)))
-}
-
-fn read_certificate_chain(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let pem = read_text(file)?;
-    let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-    match chain {
-        Ok(chain) if !chain.is_empty() => Ok(chain),
-        _ => Err(missing_pem(file, "certificate")),
-    }
-}
-
-fn read_private_key(file: &Path) -> Result<PrivateKeyDer<'static>> {
-    let pem = read_text(file)?;
-    PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| missing_pem(file, "private key"))
-}
-
-fn missing_pem(file: &Path, what: &str) -> Error {
-    Error::invalid(format!("{} holds no PEM {what}", file.display()))
-}
-
-fn tls_config(
-    chain: Vec<CertificateDer<'static>>,
-    key: PrivateKeyDer<'static>,
-) -> Result<ServerConfig, rustls::Error> {
-    ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_single_cert(chain, key)
-}
 
 /// Accepts sockets, and serves `router` on each in a task of its own. It never returns.
 pub(super) async fn listen(

@@ -6,14 +6,18 @@
 //! text. A note for the reader of the code is therefore a plain `//` comment on those types.
 
 mod config;
+mod endpoint;
 mod homes;
+mod init;
 mod listener;
 mod log;
 mod memory;
 mod people;
 mod provider;
 mod serve;
+mod shell;
 mod socket;
+mod tls;
 mod token;
 mod usage;
 
@@ -32,7 +36,12 @@ pub use self::memory::Allocator;
 const EXAMPLES: &str = "Examples:
   alcove serve --plugin builtin:mem
   alcove provider new notes
-  alcove user add ana --role member --users users.json
+
+For a team:
+  alcove init
+  alcove user add ana --token
+  alcove team member add web ana
+  alcove serve
 
 Resources are reached with alcovectl.";
 
@@ -51,6 +60,8 @@ struct Alcove {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a config and a users file for a team
+    Init(init::Init),
     /// Run the daemon
     Serve(serve::Serve),
     /// Write, check, ship and install providers
@@ -59,9 +70,9 @@ enum Command {
     /// Manage the people who may sign in
     #[command(subcommand)]
     User(people::UserCommand),
-    /// Manage teams
+    /// Manage teams and their members
     #[command(subcommand)]
-    Team(people::Command<people::NewTitled>),
+    Team(people::TeamCommand),
     /// Manage projects
     #[command(subcommand)]
     Project(people::Command<people::NewTitled>),
@@ -102,10 +113,11 @@ impl Command {
         }
 
         match self {
+            Self::Init(init) => init.run(),
             Self::Serve(serve) => serve.run().await,
             Self::Provider(command) => command.run().await,
             Self::User(command) => command.run().await,
-            Self::Team(command) => command.run(Table::Team).await,
+            Self::Team(command) => command.run().await,
             Self::Project(command) => command.run(Table::Project).await,
             Self::Role(command) => command.run(Table::Role).await,
             Self::Usage(usage) => usage.run().await,

@@ -4,9 +4,9 @@
 //! such signal lets the calls under way finish, and a second one stops the daemon without them.
 //! SIGHUP reloads the plugins.
 
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::pin::pin;
+use std::time::Duration;
 
 use alcove_client::data_dir::{Address, DataDir};
 use alcove_client::output;
@@ -16,18 +16,20 @@ use axum::Router;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio_rustls::TlsAcceptor;
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::config::Locations;
+use super::config::{Config, Locations};
+use super::endpoint::{Endpoint, EndpointFlags};
+use super::homes::{HomesConfig, Opening};
 use super::{listener, log, memory, token};
 use crate::host::Purpose;
 use crate::{Files, Host, Plugin};
 
-/// The most connections that may wait to be accepted. Many clients may reconnect all at once.
-const BACKLOG: u32 = 4096;
+/// How long a check goes on after a signal to stop. It may be testing a bucket, and so have a
+/// scratch object to remove.
+const CHECK_GRACE: Duration = Duration::from_secs(2);
 
 // The arguments of `alcove serve`.
 #[derive(Args)]
@@ -37,12 +39,8 @@ const BACKLOG: u32 = 4096;
 pub(super) struct Serve {
     #[command(flatten)]
     locations: Locations,
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1")]
-    host: String,
-    /// 0 takes any free port
-    #[arg(long, default_value_t = 9187)]
-    port: u16,
+    #[command(flatten)]
+    endpoint: EndpointFlags,
     /// The operator's token [default: one that is made in the data directory]
     #[arg(
         long,
@@ -67,18 +65,12 @@ pub(super) struct Serve {
     /// Reload a plugin whenever its file changes
     #[arg(long)]
     reload: bool,
-    /// Check the config and load every plugin, then exit
+    /// Check the config and load every plugin, then exit; it writes nothing
     #[arg(long)]
     check: bool,
     /// The form of the log, which goes to stderr
     #[arg(long, value_enum, default_value_t)]
     log_format: log::Format,
-    /// Serve wss:// with this PEM certificate chain
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
-    tls_cert: Option<PathBuf>,
-    /// Its PEM private key
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
-    tls_key: Option<PathBuf>,
 }
 
 impl Serve {
@@ -91,17 +83,18 @@ impl Serve {
         let _file_too_large = catch_signal(SignalKind::from_raw(libc::SIGXFSZ))?;
         raise_open_file_limit();
 
-        let tls = self.tls_acceptor()?;
+        let config = self.locations.load()?;
+        let endpoint = Endpoint::new(&self.endpoint, &config)?;
+        if self.check {
+            return self.run_check(config, stop).await;
+        }
         let host = tokio::select! {
-            host = self.build_host() => host?,
+            host = self.build_host(config) => host?,
             () = stop.recv() => return Ok(()),
         };
-        if self.check {
-            return self.finish_check(&host);
-        }
 
         let data_dir = self.locations.data_dir()?;
-        let accept_task = self.start_listening(&host, &data_dir, tls).await?;
+        let accept_task = self.start_listening(&host, &data_dir, endpoint).await?;
 
         // Only the first branch ever finishes. The others are the daemon's background work.
         tokio::select! {
@@ -121,27 +114,39 @@ impl Serve {
         }
     }
 
-    /// Returns `None` if the flags ask for no TLS.
-    fn tls_acceptor(&self) -> Result<Option<TlsAcceptor>> {
-        match (&self.tls_cert, &self.tls_key) {
-            (Some(certificate), Some(key)) => listener::tls_acceptor(certificate, key).map(Some),
-            _ => Ok(None),
+    /// Does `--check`. One that is stopped has not passed.
+    async fn run_check(&self, config: Config, mut stop: StopSignals) -> Result<()> {
+        let mut building = pin!(self.build_host(config));
+        tokio::select! {
+            host = &mut building => self.finish_check(&host?),
+            () = stop.recv() => {
+                let _ = timeout(CHECK_GRACE, building).await;
+                Err(Error::failed("stopped before the check had finished"))
+            }
         }
     }
 
-    /// Reads the config and builds the host, which loads every plugin.
-    async fn build_host(&self) -> Result<Host> {
-        let config = self.locations.load()?;
-        let mut builder = self.locations.builder(&config, Purpose::Serve)?;
+    /// Builds the host, which loads every plugin.
+    async fn build_host(&self, config: Config) -> Result<Host> {
+        let (purpose, opening) = if self.check {
+            (Purpose::CheckConfig, Opening::Check)
+        } else {
+            (Purpose::Serve, Opening::Serve)
+        };
+        let mut builder = self.locations.builder(&config, purpose)?;
 
-        let own_files = [&self.connection_token_file, &self.tls_key, &self.tls_cert];
+        let own_files = [
+            &self.connection_token_file,
+            &self.endpoint.tls_key,
+            &self.endpoint.tls_cert,
+            &config.tls_key,
+            &config.tls_cert,
+        ];
         for file in own_files.into_iter().flatten() {
             builder = builder.protect(file);
         }
-        if let Some(homes) = config.homes {
-            let data_dir = self.locations.data_dir()?;
-            builder = homes.add_to(builder, &data_dir.path).await?;
-        }
+        let data_dir = self.locations.data_dir()?;
+        builder = HomesConfig::add_to(config.homes, builder, &data_dir.path, opening).await?;
         for plugin in self.plugins(config.plugins) {
             builder = builder.plugin(plugin);
         }
@@ -210,25 +215,20 @@ impl Serve {
         &self,
         host: &Host,
         data_dir: &DataDir,
-        tls: Option<TlsAcceptor>,
+        endpoint: Endpoint,
     ) -> Result<AbortOnDropHandle<()>> {
         let router = self.router(host, data_dir)?;
-        let listener = self.bind().await?;
+        let listener = endpoint.bind().await?;
         let bound = listener.local_addr().map_err(Error::from_source)?;
-        if !bound.ip().is_loopback() && tls.is_none() {
-            tracing::warn!(
-                "listening beyond loopback without TLS, so tokens and files travel in the clear: \
-                 use --tls-cert and --tls-key"
-            );
-        }
 
-        let scheme = if tls.is_some() { "wss" } else { "ws" };
+        let scheme = endpoint.scheme();
         data_dir.record(&Address {
-            url: format!("{scheme}://{}", address_for_local_clients(bound)),
+            url: format!("{scheme}://{}", endpoint.local_address(bound)),
             pid: std::process::id(),
             takes_token: self.uses_default_token(),
         })?;
 
+        let tls = endpoint.tls.map(|tls| tls.acceptor);
         let accept = listener::listen(listener, router, tls, host.limits().clone());
         let accept_task = AbortOnDropHandle::new(tokio::spawn(accept));
         output::line(format!("alcove is listening on {scheme}://{bound}"))?;
@@ -256,15 +256,6 @@ impl Serve {
         self.connection_token.is_none()
             && self.connection_token_file.is_none()
             && !self.without_connection_token
-    }
-
-    async fn bind(&self) -> Result<TcpListener> {
-        let Self { host, port, .. } = self;
-        bind_first_address(host, *port).await.map_err(|error| {
-            let message =
-                format!("cannot listen on {host}:{port}: {error}; choose another --host or --port");
-            Error::failed(message).with_source(error)
-        })
     }
 
     /// Reads the config again and reloads the plugins at each SIGHUP.
@@ -331,28 +322,5 @@ fn parse_plugin(flag: &str) -> Plugin {
             Plugin::new(source.to_owned().into()).scheme(scheme)
         }
         _ => Plugin::new(flag.to_owned().into()),
-    }
-}
-
-/// Listens on the first address that `host` resolves to.
-async fn bind_first_address(host: &str, port: u16) -> io::Result<TcpListener> {
-    let mut addresses = lookup_host((host, port)).await?;
-    let address = addresses.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
-
-    let socket = match address {
-        SocketAddr::V4(_) => TcpSocket::new_v4()?,
-        SocketAddr::V6(_) => TcpSocket::new_v6()?,
-    };
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
-/// Returns where a client on the same machine should connect: loopback, if `bound` is a wildcard.
-fn address_for_local_clients(bound: SocketAddr) -> SocketAddr {
-    if bound.ip().is_unspecified() {
-        SocketAddr::from((Ipv4Addr::LOCALHOST, bound.port()))
-    } else {
-        bound
     }
 }

@@ -72,6 +72,8 @@ pub(crate) enum Purpose {
     /// It runs one command, perhaps beside a daemon. So it loads only the plugins that it lists,
     /// opens no Homes and charges nobody.
     OneCommand,
+    /// It loads all that a daemon would, to find what is wrong with a config, and writes nothing.
+    CheckConfig,
     /// It serves a provider to the behaviour suite, and leaves a whole write's conditions to the
     /// guest, to find out whether the guest honours them.
     CheckProvider,
@@ -136,7 +138,7 @@ impl Builder {
         let file_bounds = self.files.clone().unwrap_or_default().bounds()?;
         let services = Arc::new(self.open_services().await?);
         let ledger = match self.options.purpose {
-            Purpose::OneCommand => None,
+            Purpose::OneCommand | Purpose::CheckConfig => None,
             Purpose::Serve | Purpose::CheckProvider => services.ledger.clone(),
         };
         let new_counter = || ledger.as_ref().map(|_| Arc::<UsageCounter>::default());
@@ -233,7 +235,7 @@ impl Builder {
             limits: self.limits.clone(),
             own_files: std::mem::take(&mut self.own_files),
             has_other_writers: users.is_some() || self.plugins.iter().any(Plugin::can_write_files),
-            compiler: Compiler::new(self.in_data_dir("compiled"), self.options.compile_in_child),
+            compiler: self.compiler(),
             memory: MemoryBudget::new(self.limits.guest_memory),
             leaves_conditions_to_guest: self.options.purpose == Purpose::CheckProvider,
             users,
@@ -241,6 +243,14 @@ impl Builder {
             #[cfg(feature = "files-bridge")]
             homes,
         })
+    }
+
+    fn compiler(&self) -> Compiler {
+        let compiler = Compiler::new(self.in_data_dir("compiled"), self.options.compile_in_child);
+        match self.options.purpose {
+            Purpose::CheckConfig => compiler.only_reading_cache(),
+            _ => compiler,
+        }
     }
 
     fn protect_own_files(&mut self, users: Option<&Users>) {
@@ -276,7 +286,11 @@ impl Builder {
     }
 
     async fn open_files(&self, services: &Services) -> Result<Scheme> {
-        let journal = self.in_data_dir("journal");
+        let journal = match self.options.purpose {
+            // Opening the journal finishes or undoes the changes that a kill cut off.
+            Purpose::CheckConfig => None,
+            _ => self.in_data_dir("journal"),
+        };
         let store =
             FileStore::open(self.limits.clone(), services.own_files.clone(), journal).await?;
         Ok(Scheme {

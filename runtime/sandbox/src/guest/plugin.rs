@@ -150,14 +150,17 @@ impl Plugin {
             .any(|capability| capability.can_write_files(&self.0.allow))
     }
 
-    /// Makes its relative paths start from `folder`.
-    pub fn anchor(&mut self, folder: &Path) {
+    /// Replaces each path of the host that it names with what `resolve` makes of it.
+    pub fn resolve_paths(&mut self, resolve: &dyn Fn(&Path) -> Result<PathBuf>) -> Result<()> {
         if let Source::File(path) = &mut self.0.source {
-            *path = folder.join(&path);
+            *path = resolve(path)?;
         }
         for capability in CAPABILITIES {
-            capability.anchor(&mut self.0.allow, folder);
+            for path in capability.paths_mut(&mut self.0.allow) {
+                *path = resolve(path)?;
+            }
         }
+        Ok(())
     }
 
     /// Adds its component's file and its secrets to the daemon's own files.

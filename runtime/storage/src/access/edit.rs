@@ -53,10 +53,7 @@ impl UsersFile {
         let stored = self.stored(table, id);
         let mut record = stored.unwrap_or_else(|| json!({ "id": id }));
         merge_fields(&mut record, fields, table, old_row.as_ref())?;
-        if record.to_string().len() > MAX_RECORD {
-            let message = format!("a record may be {MAX_RECORD} bytes at most");
-            return Err(Error::invalid(message).with_reason(Reason::TooLarge));
-        }
+        check_record_size(&record)?;
 
         let before = self.clone();
         match table {
@@ -121,12 +118,7 @@ impl UsersFile {
 
     /// Stores the hash of a person's new token, in place of any that they had.
     pub fn set_token(&mut self, id: &str, token: &str) -> Result<()> {
-        let Some(user) = self.users.iter_mut().find(|user| user.id == id) else {
-            return Err(Error::not_found(format!(
-                "there is no user {id}: add them with `alcove user add`"
-            )));
-        };
-        user.token = Some(TokenHash::of(token).to_stored());
+        self.person_mut(id)?.token = Some(TokenHash::of(token).to_stored());
         Ok(())
     }
 
@@ -155,6 +147,14 @@ impl UsersFile {
         }
         Ok(())
     }
+}
+
+pub(super) fn check_record_size(record: &Value) -> Result<()> {
+    if record.to_string().len() > MAX_RECORD {
+        let message = format!("a record may be {MAX_RECORD} bytes at most");
+        return Err(Error::invalid(message).with_reason(Reason::TooLarge));
+    }
+    Ok(())
 }
 
 /// Applies the fields of a write to a stored record. `old_row` is that record as a read shows it.

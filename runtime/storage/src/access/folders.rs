@@ -51,4 +51,10 @@ impl Share {
             writes: self.writes.clone(),
         }
     }
+
+    /// Replaces the folders, and keeps the unknown fields.
+    pub fn set_folders(&mut self, folders: Folders) {
+        self.reads = folders.reads;
+        self.writes = folders.writes;
+    }
 }

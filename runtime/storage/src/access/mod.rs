@@ -9,6 +9,7 @@ mod edit;
 mod folders;
 pub mod fuzz;
 mod grant;
+mod members;
 mod model;
 mod names;
 mod person;
@@ -23,7 +24,8 @@ use std::sync::Arc;
 
 pub use self::folders::Folders;
 pub use self::grant::is_built_in_subject;
-pub use self::model::Table;
+pub use self::members::AddedMember;
+pub use self::model::{Table, team_of};
 pub(crate) use self::snapshot::UsersSnapshot;
 pub use self::token::{TokenHash, new_token};
 pub use self::users::Users;

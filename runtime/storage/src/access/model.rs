@@ -183,7 +183,7 @@ impl Team {
 }
 
 /// Returns the team of a membership, which is `team`, `team:*` or `team:project`.
-pub(super) fn team_of(membership: &str) -> &str {
+pub fn team_of(membership: &str) -> &str {
     match membership.split_once(':') {
         Some((team, _)) => team,
         None => membership,

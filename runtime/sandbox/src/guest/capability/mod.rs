@@ -19,7 +19,7 @@ mod sockets;
 mod streams;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use alcove_core::fs::OwnFiles;
@@ -112,8 +112,10 @@ pub(super) trait Capability: Sync {
         Ok(())
     }
 
-    /// Makes its relative paths start from `folder`.
-    fn anchor(&self, _allow: &mut Allow, _folder: &Path) {}
+    /// Returns the paths of the host that its keys name, so that the config can resolve them.
+    fn paths_mut<'a>(&self, _allow: &'a mut Allow) -> Vec<&'a mut PathBuf> {
+        Vec::new()
+    }
 
     /// Adds the files that hold its secrets to those that no caller or guest may reach.
     fn add_own_files(&self, _allow: &Allow, _own_files: &mut OwnFiles) {}

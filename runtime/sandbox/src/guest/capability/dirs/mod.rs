@@ -134,10 +134,8 @@ impl Capability for Dirs {
         Ok(())
     }
 
-    fn anchor(&self, allow: &mut Allow, folder: &Path) {
-        for mount in &mut allow.dirs {
-            mount.host = folder.join(&mount.host);
-        }
+    fn paths_mut<'a>(&self, allow: &'a mut Allow) -> Vec<&'a mut PathBuf> {
+        allow.dirs.iter_mut().map(|mount| &mut mount.host).collect()
     }
 
     fn can_write_files(&self, allow: &Allow) -> bool {

@@ -8,7 +8,7 @@ mod grant;
 mod outbound;
 mod request;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::Result;
@@ -67,12 +67,9 @@ impl Capability for Http {
         line_with(&allow.http, HttpEntry::new(&permission.argument))
     }
 
-    fn anchor(&self, allow: &mut Allow, folder: &Path) {
-        for entry in &mut allow.http {
-            if let Some(file) = &mut entry.bearer_file {
-                *file = folder.join(&file);
-            }
-        }
+    fn paths_mut<'a>(&self, allow: &'a mut Allow) -> Vec<&'a mut PathBuf> {
+        let entries = allow.http.iter_mut();
+        entries.flat_map(|entry| &mut entry.bearer_file).collect()
     }
 
     fn add_own_files(&self, allow: &Allow, own_files: &mut OwnFiles) {
