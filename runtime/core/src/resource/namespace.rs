@@ -94,6 +94,13 @@ impl NamespacePath {
         parent
     }
 
+    /// Returns the path of the decoded `name` in this folder.
+    pub fn join(&self, name: &[u8]) -> Result<Self> {
+        let mut joined = self.clone();
+        joined.push(name)?;
+        Ok(joined)
+    }
+
     /// Returns the last name, which is empty for the top.
     pub fn name(&self) -> &[u8] {
         self.names().last().unwrap_or_default()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use alcove_core::content_headers::entity_tag;
-use alcove_core::resource::{Error, Kind, Metadata, NamespacePath, Result, Uri, Verb};
+use alcove_core::resource::{Error, Kind, Metadata, NamespacePath, Operation, Result, Uri, Verb};
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -33,7 +33,10 @@ impl Dav {
         // This only picks the status and the locks. Somebody who may not look may still write.
         let found = self.find(&uri, Links::Keep).await;
         let (effect, status) = match &found {
-            Ok(Some(found)) if found.kind == Kind::Directory => return Err(onto_folder()),
+            Ok(Some(found)) if found.kind == Kind::Directory => {
+                self.check_permitted(Operation::Put, &uri).await?;
+                return Err(onto_folder());
+            }
             Ok(Some(_)) => (Effect::Alter, StatusCode::NO_CONTENT),
             Ok(None) => (Effect::AddOrRemove, StatusCode::CREATED),
             Err(_) => (Effect::AddOrRemove, StatusCode::NO_CONTENT),
@@ -51,6 +54,7 @@ impl Dav {
             body,
             dav: self.clone(),
             key: self.key_of(&uri).await?,
+            uri: uri.clone(),
             effect,
             tokens: tokens.clone(),
         });
@@ -88,10 +92,12 @@ impl Dav {
         Ok(StatusCode::CREATED.into_response())
     }
 
-    /// Makes one folder. The pipeline would make the parents too, which WebDAV forbids.
+    /// Makes one folder. The pipeline would make the parents too, which WebDAV forbids. That is
+    /// left to it where the caller could not make the parent with a request of its own.
     pub(super) async fn make_folder(&self, path: &NamespacePath, uri: &Uri) -> Result<()> {
         let parent = path.parent();
         if let Some(parent_uri) = self.uri_at(&parent)?
+            && !self.is_way_down(Operation::Mkdir, &parent_uri)
             && self.stat(&parent_uri, Links::Follow).await?.kind != Kind::Directory
         {
             return Err(Error::not_found(format!("{parent} is not a folder")));
@@ -103,6 +109,7 @@ impl Dav {
         self.require_no_body(body).await?;
         let uri = self.uri_to_change(&self.path)?;
         let recursive = self.depth()? == Depth::Infinity;
+        self.check_permitted(Operation::Delete, &uri).await?;
         let tokens = self.check_conditions().await?;
         self.check_locks(&uri, Effect::AddOrRemove, &tokens).await?;
 
@@ -139,6 +146,7 @@ struct GuardedBody {
     body: Body,
     dav: Arc<Dav>,
     key: ResourceKey,
+    uri: Uri,
     effect: Effect,
     tokens: Vec<String>,
 }
@@ -152,7 +160,15 @@ impl HttpBody for GuardedBody {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
-        if frame.is_none() && !self.dav.locks_allow(&self.key, self.effect, &self.tokens) {
+        let Self {
+            dav,
+            key,
+            uri,
+            effect,
+            tokens,
+            ..
+        } = &*self;
+        if frame.is_none() && !dav.locks_allow(uri, key, *effect, tokens) {
             return Poll::Ready(Some(Err(axum::Error::new("the file has been locked"))));
         }
         Poll::Ready(frame)

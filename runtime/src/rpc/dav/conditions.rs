@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use super::Dav;
 use super::if_header::IfHeader;
 use super::library::Library;
-use super::lock_table::{Claim, Extent};
+use super::lock_table::Claim;
 use super::refusal::{DavResult, Refusal};
 use crate::host::ResourceKey;
 
@@ -108,27 +108,40 @@ impl Dav {
         effect: Effect,
         tokens: &[String],
     ) -> DavResult<()> {
-        if self.locks().is_empty() || self.locks_allow(&self.key_of(uri).await?, effect, tokens) {
+        if self.locks().is_empty() {
+            return Ok(());
+        }
+        let key = self.key_of(uri).await?;
+        if self.locks_allow(uri, &key, effect, tokens) {
             return Ok(());
         }
 
         // Somebody who could not make the change anyway learns nothing of the lock.
         self.check_may_write(uri).await?;
-        let message = format!("a lock forbids this change of {uri}, and its token was not given");
-        let refusal = Refusal::new(StatusCode::LOCKED, message);
-        Err(refusal.with_precondition("lock-token-submitted"))
+        Err(locked(uri))
     }
 
-    pub(super) fn locks_allow(&self, key: &ResourceKey, effect: Effect, tokens: &[String]) -> bool {
-        let allows =
-            |key: &ResourceKey, extent| self.locks().allows(key, extent, self.claim(tokens));
+    /// Whether the locks allow a change of `uri`, whose key is `key`.
+    pub(super) fn locks_allow(
+        &self,
+        uri: &Uri,
+        key: &ResourceKey,
+        effect: Effect,
+        tokens: &[String],
+    ) -> bool {
+        let locks = self.locks();
+        let claim = self.claim(tokens);
+        // The pipeline refuses to change a member that is out of reach, and in the same words
+        // whether or not that is locked.
+        let counts = |member: &ResourceKey| self.is_in_reach(&uri.join(member.path_from(key)));
+        let allows_tree = || locks.allows(key, claim) && locks.allows_members(key, claim, counts);
+
         match effect {
-            Effect::Alter => allows(key, Extent::Resource),
-            Effect::Replace => allows(key, Extent::Tree),
+            Effect::Alter => locks.allows(key, claim),
+            Effect::Replace => allows_tree(),
             Effect::AddOrRemove => {
                 let folder = key.parent();
-                allows(key, Extent::Tree)
-                    && folder.is_none_or(|folder| allows(&folder, Extent::Resource))
+                allows_tree() && folder.is_none_or(|folder| locks.allows(&folder, claim))
             }
         }
     }
@@ -144,10 +157,16 @@ impl Dav {
 
     pub(super) fn claim<'a>(&'a self, tokens: &'a [String]) -> Claim<'a> {
         Claim {
-            holder: self.call().caller.fairness_key(),
+            holder: &self.holder,
             tokens,
         }
     }
+}
+
+/// Returns the refusal of a change of `uri`. It does not say which lock forbids that.
+pub(super) fn locked(uri: &Uri) -> Refusal {
+    let message = format!("a lock forbids this change of {uri}, and its token was not given");
+    Refusal::new(StatusCode::LOCKED, message).with_precondition("lock-token-submitted")
 }
 
 /// Whether each etag of a list has both its quotes or neither. The library panics on a lone one.

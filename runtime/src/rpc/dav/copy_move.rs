@@ -19,8 +19,9 @@ use super::read::Links;
 use super::refusal::{DavResult, Refusal};
 use super::{Dav, Depth};
 
-/// How the name begins under which a destination waits to be deleted.
-const ASIDE_PREFIX: &str = ".replaced-";
+/// How the name begins under which a destination waits to be deleted. The second is for a caller
+/// from whom dotfiles are hidden.
+const ASIDE_PREFIXES: [&str; 2] = [".replaced-", "replaced-"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Action {
@@ -162,17 +163,16 @@ impl Dav {
 
     /// Carries out a plan in the place of what is at its destination, as the module's header says.
     async fn replace(&self, plan: &Plan) -> Result<()> {
-        let folder = plan.destination_path.parent();
-        let aside_path = format!("{folder}/{ASIDE_PREFIX}{}", Uuid::new_v4().simple());
-        let Some(aside) = self.uri_at(&NamespacePath::parse(&aside_path)?)? else {
-            return Err(Error::denied("the top cannot be replaced"));
-        };
-        let left_aside = format!("what was at the destination is left at {aside_path}");
-
         // The delete comes last, when it would be too late to refuse the request.
-        self.host()
-            .check_permitted(self.call(), Operation::Delete, &plan.destination)
+        self.check_permitted(Operation::Delete, &plan.destination)
             .await?;
+        self.check_permitted(Operation::Move, &plan.destination)
+            .await?;
+        if plan.action == Action::Move {
+            self.check_permitted(Operation::Move, &plan.source).await?;
+        }
+        let (aside_path, aside) = self.place_aside(plan)?;
+        let left_aside = format!("what was at the destination is left at {aside_path}");
 
         let is_source_reachable = async || self.stat(&plan.source, Links::Follow).await.is_ok();
         let was_source_reachable = is_source_reachable().await;
@@ -196,6 +196,25 @@ impl Dav {
             Ok(_) => Ok(()),
             Err(error) => Err(error.after_partial_change(format!("it is done, but {left_aside}"))),
         }
+    }
+
+    /// Returns a name beside the destination, from which it can be both deleted and moved back.
+    fn place_aside(&self, plan: &Plan) -> Result<(NamespacePath, Uri)> {
+        let access = self.access(&plan.destination);
+        for prefix in ASIDE_PREFIXES {
+            let name = format!("{prefix}{}", Uuid::new_v4().simple());
+            let path = plan.destination_path.parent().join(name.as_bytes())?;
+            if let Some(aside) = self.uri_at(&path)?
+                && access.allows_removal(Operation::Delete, &aside)
+                && access.allows_transfer(Operation::Move, &aside, &plan.destination)
+            {
+                return Ok((path, aside));
+            }
+        }
+        Err(Error::denied(format!(
+            "{} can be replaced only by somebody who may write beside it: delete it first",
+            plan.destination_path
+        )))
     }
 
     async fn move_to_new_name(&self, source: &Uri, destination: &Uri) -> Result<()> {

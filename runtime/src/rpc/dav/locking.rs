@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use alcove_core::resource::{Error, Uri};
+use alcove_core::resource::{Error, Kind, Operation, Uri};
 use axum::body::{Body, Bytes};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -12,7 +12,7 @@ use dav_server::ls::{DavLock, DavLockSystem, LsFuture};
 use uuid::Uuid;
 use xmltree::{Element, EmitterConfig, Namespace};
 
-use super::conditions::Effect;
+use super::conditions::locked;
 use super::library::Library;
 use super::lock_table::{ActiveLock, Extent, Lock, Sharing};
 use super::read::Links;
@@ -23,25 +23,23 @@ use crate::host::ResourceKey;
 /// The most bytes of XML in which a client may describe a lock's owner.
 const MAX_OWNER: usize = 1024;
 
-/// The most locks that are reported for one resource. A listing repeats them for each entry.
-const MAX_REPORTED_LOCKS: usize = 16;
-
 impl Dav {
     pub(super) async fn lock(self: &Arc<Self>, body: Body) -> DavResult<Response> {
         // The library parses the body on the runtime, and with no bounds of its own.
         let body = xml::receive(body, xml::MAX_INLINE_BODY, self.host()).await?;
         let uri = self.uri_to_lock()?;
         self.check_may_write(&uri).await?;
+        let deepest = self.deepest_lock(&uri).await?;
 
         let mut conditions = self.all_conditions()?;
         if !body.is_empty() {
             xml::parse(body.clone(), "lockinfo").await?;
             self.check_folder_lock(&uri, &conditions.tokens).await?;
         }
-        match self.depth()? {
-            Depth::Zero => conditions.headers.insert("depth", 0.into()),
-            Depth::One => return Err(Refusal::bad_request("a LOCK cannot have Depth: 1")),
-            Depth::Infinity => None,
+        match (self.depth()?, deepest) {
+            (Depth::One, _) => return Err(Refusal::bad_request("a LOCK cannot have Depth: 1")),
+            (Depth::Infinity, Extent::Tree) => None,
+            _ => conditions.headers.insert("depth", 0.into()),
         };
         if let Some(timeout) = self.head.headers.get("timeout") {
             conditions.headers.insert("timeout", timeout.clone());
@@ -53,6 +51,12 @@ impl Dav {
     }
 
     pub(super) async fn unlock(self: &Arc<Self>) -> DavResult<Response> {
+        if let Ok(Some(uri)) = self.uri_at(&self.path)
+            && !self.is_in_reach(&uri)
+        {
+            self.check_permitted(Operation::Put, &uri).await?;
+        }
+
         let mut headers = HeaderMap::new();
         if let Some(token) = self.head.headers.get("lock-token") {
             headers.insert("lock-token", token.clone());
@@ -66,46 +70,32 @@ impl Dav {
         uri.ok_or_else(|| Refusal::forbidden("the top cannot be locked"))
     }
 
+    /// Returns how far the caller's lock on `uri` may reach. Even with no depth, a lock on a folder
+    /// keeps others from making names in it, so it takes the right to write all of those.
+    async fn deepest_lock(&self, uri: &Uri) -> DavResult<Extent> {
+        if self.access(uri).allows_tree(Operation::Put, uri) {
+            return Ok(Extent::Tree);
+        }
+        match self.find(uri, Links::Follow).await? {
+            Some(found) if found.kind == Kind::Directory => Err(Refusal::forbidden(
+                "a folder can be locked only by somebody who may write all that could be in it",
+            )),
+            _ => Ok(Extent::Resource),
+        }
+    }
+
     /// A LOCK of a new name makes a file, which a lock on its folder may forbid.
     async fn check_folder_lock(&self, uri: &Uri, tokens: &[String]) -> DavResult<()> {
         if !self.locks().is_empty()
             && self.find(uri, Links::Keep).await?.is_none()
             && let Some(folder) = self.uri_at(&self.path.parent())?
+            && !self
+                .locks()
+                .allows(&self.key_of(&folder).await?, self.claim(tokens))
         {
-            self.check_locks(&folder, Effect::Alter, tokens).await?;
+            return Err(locked(&folder));
         }
         Ok(())
-    }
-
-    /// Returns the content of the property `lockdiscovery`. Only a lock's holder sees its token.
-    pub(super) fn locks_xml(&self, key: &ResourceKey) -> String {
-        let mut out = String::new();
-        for active in self.locks().covering(key, MAX_REPORTED_LOCKS) {
-            let lock = &active.lock;
-            let scope = match lock.sharing {
-                Sharing::Exclusive => "exclusive",
-                Sharing::Shared => "shared",
-            };
-            let depth = match lock.extent {
-                Extent::Resource => "0",
-                Extent::Tree => "infinity",
-            };
-            let owner = lock.owner_xml.as_deref().unwrap_or_default();
-            let seconds = active.seconds_left();
-            out += &format!(
-                "<D:activelock><D:lockscope><D:{scope}/></D:lockscope>\
-                 <D:locktype><D:write/></D:locktype><D:depth>{depth}</D:depth>{owner}\
-                 <D:timeout>Second-{seconds}</D:timeout>"
-            );
-            if lock.holder == self.call().caller.fairness_key() {
-                let token = &lock.token;
-                out += &format!("<D:locktoken><D:href>{token}</D:href></D:locktoken>");
-            }
-            let root = self.href(&lock.path);
-            let root = xml::escaped(&root);
-            out += &format!("<D:lockroot><D:href>{root}</D:href></D:lockroot></D:activelock>");
-        }
-        out
     }
 }
 
@@ -144,7 +134,7 @@ impl Library {
         }
         let lock = Lock {
             token: Uuid::new_v4().urn().to_string(),
-            holder: dav.call().caller.fairness_key().to_owned(),
+            holder: dav.holder.clone(),
             path: dav.path.clone(),
             owner_xml: wanted.owner.as_deref().map(owner_xml).transpose()?,
             extent: if wanted.deep {

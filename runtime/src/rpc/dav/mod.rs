@@ -19,6 +19,7 @@ mod if_header;
 mod index;
 mod library;
 mod listing;
+mod lock_discovery;
 mod lock_table;
 mod locking;
 mod properties;
@@ -30,7 +31,8 @@ mod xml;
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Call, NamespacePath, Reply, Request, Result, Uri, Verb};
+use alcove_core::access::{Access, Reach};
+use alcove_core::resource::{Call, NamespacePath, Operation, Reply, Request, Result, Uri, Verb};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
@@ -40,6 +42,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 
 use self::address::ROUTE;
+use self::lock_table::Holder;
 pub(super) use self::lock_table::LockTable;
 use self::refusal::{DavResult, Refusal};
 use super::Server;
@@ -55,6 +58,8 @@ const METHODS: &str =
 struct Dav {
     server: Arc<Server>,
     requester: Requester,
+    /// Who the requester is to the table of locks.
+    holder: Holder,
     head: Parts,
     /// The path of the top in the client's URLs, percent-encoded and with no slash at its end.
     base: String,
@@ -77,6 +82,7 @@ async fn call(
     let requester = server.requester(&head).await?;
     let dav = Arc::new(Dav {
         server,
+        holder: Holder::of(&requester.call.caller),
         requester,
         base: address::base_of(&mut head).await?,
         path: address::path_of(&head)?,
@@ -139,6 +145,29 @@ impl Dav {
     async fn perform(&self, uri: &Uri, verb: Verb) -> Result<Reply> {
         let request = Request::new(uri.clone(), verb);
         self.host().perform(self.call(), request, None).await
+    }
+
+    /// Returns the caller's access to the scheme of `uri`.
+    fn access(&self, uri: &Uri) -> Access<'_> {
+        let shape = self.host().shape(uri.scheme());
+        self.call().caller.access().with_shape(shape)
+    }
+
+    /// Whether `uri` is only a folder on the way down to where `operation` is allowed.
+    fn is_way_down(&self, operation: Operation, uri: &Uri) -> bool {
+        self.access(uri).reach(operation, uri) == Reach::WayDown
+    }
+
+    /// Whether the caller may do anything at all with `uri` itself.
+    fn is_in_reach(&self, uri: &Uri) -> bool {
+        let access = self.access(uri);
+        Operation::all().any(|operation| access.allows(operation, uri))
+    }
+
+    /// Refuses as the pipeline would, before a step whose outcome could tell anything.
+    async fn check_permitted(&self, operation: Operation, uri: &Uri) -> Result<()> {
+        let host = self.host();
+        host.check_permitted(self.call(), operation, uri).await
     }
 
     /// Returns the value of a header that the request may have once.

@@ -120,7 +120,8 @@ impl Answer {
         entry.etag = metadata.etag;
         entry.executable = metadata.executable;
 
-        let locks_xml = self.locked_key.as_ref().map(|key| self.dav.locks_xml(key));
+        let key = self.locked_key.as_ref();
+        let locks_xml = key.map(|key| self.dav.locks_xml(&self.dav.path, key));
         let facts = Facts {
             entry: &entry,
             created: metadata.created,
@@ -135,8 +136,10 @@ impl Answer {
 
     fn push_member(&mut self, entry: &DetailedEntry) {
         let name = entry.name.as_bytes();
-        let key = self.locked_key.clone().map(|folder| folder.join(name));
-        let locks_xml = key.map(|key| self.dav.locks_xml(&key));
+        let locks_xml = self.locked_key.clone().and_then(|folder| {
+            let path = self.dav.path.join(name).ok()?;
+            Some(self.dav.locks_xml(&path, &folder.join(name)))
+        });
         let facts = Facts {
             entry,
             created: None,

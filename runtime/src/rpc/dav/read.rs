@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use alcove_core::resource::{
-    ByteRange, Error, ErrorKind, Kind, Metadata, PageRequest, Result, Uri, Verb,
+    ByteRange, Error, ErrorKind, Kind, Metadata, Operation, PageRequest, Result, Uri, Verb,
 };
 use axum::response::Response;
 
@@ -36,7 +36,8 @@ impl Dav {
             Ok(response) => return Ok(response),
             Err(refusal) => refusal,
         };
-        if !has_slash && may_be_folder(&refusal.error) && Box::pin(self.is_folder(&uri)).await {
+        let may_list = may_be_folder(&refusal.error) || self.is_way_down(Operation::List, &uri);
+        if !has_slash && may_list && Box::pin(self.is_folder(&uri)).await {
             return Box::pin(self.index(Some(&uri))).await;
         }
         Err(refusal.into())
@@ -64,8 +65,14 @@ impl Dav {
     /// Takes what can be read for a file, and what can be listed for a folder.
     async fn probe(&self, uri: &Uri) -> Result<Metadata> {
         let folder = Metadata::new(uri.to_string(), Kind::Directory);
-        if uri.is_root() {
+        if self.is_way_down(Operation::List, uri) {
             return Ok(folder);
+        }
+        if uri.is_root() {
+            return match self.check_permitted(Operation::List, uri).await {
+                Err(error) if error.is(ErrorKind::Denied) => Err(error),
+                _ => Ok(folder),
+            };
         }
 
         let no_bytes = Verb::Download(ByteRange::new(0, 0));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alcove_core::resource::NamespacePath;
+use alcove_core::resource::{Caller, NamespacePath};
 use axum::http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -28,7 +28,7 @@ const MAX_LOCKS_PER_RESOURCE: usize = 64;
 /// The longest path that can be locked, in bytes. It bounds a lock's memory, and a look-up's work.
 const MAX_PATH: usize = 2048;
 
-/// How far a lock reaches, or a change.
+/// How far a lock reaches.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Extent {
     Resource,
@@ -42,11 +42,29 @@ pub(super) enum Sharing {
     Shared,
 }
 
+/// Whoever takes a lock. A token that `token create` made does not share its maker's locks, which
+/// may be on what it cannot reach.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Holder {
+    /// The `fairness_key` under which the lock is counted.
+    person: String,
+    made_token_id: Option<String>,
+}
+
+impl Holder {
+    pub fn of(caller: &Caller) -> Self {
+        Self {
+            person: caller.fairness_key().to_owned(),
+            made_token_id: caller.token().map(|token| token.id.clone()),
+        }
+    }
+}
+
 /// What never changes about a lock.
 pub(super) struct Lock {
     pub token: String,
-    /// The `fairness_key` of the only caller who can use the token.
-    pub holder: String,
+    /// The only caller who can use the token.
+    pub holder: Holder,
     /// The path as the holder spelt it.
     pub path: NamespacePath,
     /// The element `owner`, in which the client describes its user.
@@ -81,16 +99,23 @@ impl ActiveLock {
     }
 }
 
+/// A lock on a resource, or on a tree that it is in.
+pub(super) struct CoveringLock {
+    pub active: ActiveLock,
+    /// How many folders above the resource the lock's root is.
+    pub levels_above: usize,
+}
+
 /// The tokens that a request came with, and whose request it is.
 #[derive(Clone, Copy)]
 pub(super) struct Claim<'a> {
-    pub holder: &'a str,
+    pub holder: &'a Holder,
     pub tokens: &'a [String],
 }
 
 impl Claim<'_> {
     fn holds(self, active: &ActiveLock) -> bool {
-        active.lock.holder == self.holder && self.tokens.contains(&active.lock.token)
+        active.lock.holder == *self.holder && self.tokens.contains(&active.lock.token)
     }
 }
 
@@ -142,9 +167,9 @@ impl Locks {
         });
     }
 
-    fn check_room(&self, key: &ResourceKey, holder: &str) -> DavResult<()> {
+    fn check_room(&self, key: &ResourceKey, holder: &Holder) -> DavResult<()> {
         let all = || self.0.values().flatten();
-        let own = all().filter(|active| active.lock.holder == holder);
+        let own = all().filter(|active| active.lock.holder.person == holder.person);
 
         let message = if own.count() >= MAX_LOCKS_PER_PERSON {
             format!("one person may hold {MAX_LOCKS_PER_PERSON} locks at most")
@@ -224,20 +249,30 @@ impl LockTable {
         self.locks.lock().find(key, claim).is_some()
     }
 
-    /// Whether the locks let `claim` change `key`, or the whole tree there.
-    pub(super) fn allows(&self, key: &ResourceKey, extent: Extent, claim: Claim) -> bool {
+    /// Whether the locks let `claim` change `key` itself.
+    pub(super) fn allows(&self, key: &ResourceKey, claim: Claim) -> bool {
+        self.locks.lock().allows(key, claim)
+    }
+
+    /// Whether the locks let `claim` change each member of `key` of which `counts` holds.
+    pub(super) fn allows_members(
+        &self,
+        key: &ResourceKey,
+        claim: Claim,
+        counts: impl Fn(&ResourceKey) -> bool,
+    ) -> bool {
         let locks = self.locks.lock();
-        if !locks.allows(key, claim) {
-            return false;
-        }
         let mut members = locks.0.range(key.below());
-        extent == Extent::Resource || members.all(|(member, _)| locks.allows(member, claim))
+        members.all(|(member, _)| locks.allows(member, claim) || !counts(member))
     }
 
     /// Returns up to `limit` of the locks that cover `key`.
-    pub(super) fn covering(&self, key: &ResourceKey, limit: usize) -> Vec<ActiveLock> {
+    pub(super) fn covering(&self, key: &ResourceKey, limit: usize) -> Vec<CoveringLock> {
         let locks = self.locks.lock();
-        let covering = locks.covering(key).map(|(_, active)| active.clone());
+        let covering = locks.covering(key).map(|(root, active)| CoveringLock {
+            active: active.clone(),
+            levels_above: key.path_from(root).iter().count(),
+        });
         covering.take(limit).collect()
     }
 
@@ -260,69 +295,4 @@ impl LockTable {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const NO_TOKEN: Claim = Claim {
-        holder: "ana",
-        tokens: &[],
-    };
-
-    fn key(path: &str) -> ResourceKey {
-        ResourceKey::for_test(path)
-    }
-
-    /// Takes an exclusive lock on a tree, whose token is its path, for as long as is allowed.
-    fn lock(table: &LockTable, holder: &str, path: &str) -> Result<(), StatusCode> {
-        let lock = Lock {
-            token: path.to_owned(),
-            holder: holder.to_owned(),
-            path: NamespacePath::parse(path).unwrap(),
-            owner_xml: None,
-            extent: Extent::Tree,
-            sharing: Sharing::Exclusive,
-        };
-        let taken = table.lock(key(path), lock, Some(Duration::MAX));
-        taken.map(drop).map_err(|refusal| refusal.status)
-    }
-
-    #[test]
-    fn a_lock_on_a_tree_conflicts_above_and_below_but_not_beside() {
-        let table = LockTable::default();
-        lock(&table, "ana", "a/b").unwrap();
-
-        assert_eq!(lock(&table, "bo", "a"), Err(StatusCode::LOCKED));
-        assert_eq!(lock(&table, "bo", "a/b/c"), Err(StatusCode::LOCKED));
-        assert_eq!(lock(&table, "bo", "a/b0"), Ok(()));
-        assert_eq!(lock(&table, "bo", "a/b.c"), Ok(()));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_lock_ends_after_the_longest_timeout_since_its_last_refresh() {
-        let table = LockTable::default();
-        lock(&table, "ana", "a").unwrap();
-        let tokens = &["a".to_owned()];
-        let claim = Claim { tokens, ..NO_TOKEN };
-
-        tokio::time::advance(MAX_TIMEOUT / 2).await;
-        table.refresh(&key("a"), claim, None).unwrap();
-        tokio::time::advance(MAX_TIMEOUT / 2).await;
-        assert!(!table.allows(&key("a"), Extent::Resource, NO_TOKEN));
-
-        tokio::time::advance(MAX_TIMEOUT / 2).await;
-        assert!(table.allows(&key("a"), Extent::Resource, NO_TOKEN));
-        assert!(table.refresh(&key("a"), claim, None).is_none());
-    }
-
-    #[test]
-    fn a_person_who_has_all_their_locks_leaves_room_for_others() {
-        let table = LockTable::default();
-        for number in 0..MAX_LOCKS_PER_PERSON {
-            lock(&table, "ana", &number.to_string()).unwrap();
-        }
-
-        let refused = Err(StatusCode::INSUFFICIENT_STORAGE);
-        assert_eq!(lock(&table, "ana", "more"), refused);
-        assert_eq!(lock(&table, "bo", "more"), Ok(()));
-    }
-}
+mod tests;
