@@ -1,32 +1,66 @@
 //! What a client is told of the schemes before it has asked for anything.
 
 use alcove_core::fs::filesystem_view;
-use alcove_core::resource::{Description, Group, Operations};
+use alcove_core::resource::{Call, Description, Group, Operation, Operations};
+use alcove_core::sync::ConnectionBudget;
 use alcove_storage::access::Who;
 use alcove_storage::usage::principal;
 use serde_json::{Map, Value, json};
 
 use super::Host;
 
+/// The scheme in which roles, and so grants, are written.
+const ROLE_SCHEME: &str = "role";
+
 impl Host {
-    /// Returns the `_meta` of the handshake and of the root state.
+    /// Returns the call in which to work out what `who` is offered, or `None` unless they are
+    /// signed in. That is no refusal, and is not audited.
+    pub(crate) async fn call_if_signed_in(
+        &self,
+        who: &Who,
+        budget: &ConnectionBudget,
+    ) -> Option<Call> {
+        let caller = self.current_caller(who).await.ok()?;
+        Some(Call::new(caller, budget.clone()))
+    }
+
+    /// Returns the `_meta` of the handshake and of the root state, which names only the schemes
+    /// that the caller may use. There is no `call` unless `who` is signed in.
     ///
     /// The subjects of grants and the providers come from one loop, so the two cannot drift.
-    pub(crate) fn advertisement(&self, who: &Who) -> Value {
-        let router = &self.inner.router;
+    pub(crate) async fn advertisement(&self, who: &Who, call: Option<&Call>) -> Value {
+        let usable = match call {
+            Some(call) => self.usable_schemes(call).await,
+            None => Vec::new(),
+        };
+        let access = call.map(|call| call.caller.access());
+        // Whoever edits roles meets grants on schemes that they do not use themselves.
+        let edits_roles = access.is_some_and(|it| it.allows_somewhere(Operation::Put, ROLE_SCHEME));
+
         let mut subjects = Map::new();
         let mut providers = Map::new();
+        let mut schemes = Map::new();
         let mut keeping_attributes = Vec::new();
 
         // A grant may name `file` even on a host that does not serve it.
         subjects.insert("file".to_owned(), grant_subject(Operations::all()));
-        for scheme in router.schemes() {
+        for scheme in self.inner.router.schemes() {
             let name = scheme.name();
             let description = scheme.store.description();
+            let is_usable = usable.iter().any(|it| it.name() == name);
 
-            let mut subject = grant_subject(description.operations);
-            add_labels(&mut subject, &description);
-            subjects.insert(name.to_owned(), subject);
+            if is_usable || edits_roles {
+                let mut subject = grant_subject(description.operations);
+                add_labels(&mut subject, &description);
+                subjects.insert(name.to_owned(), subject);
+            }
+            if !is_usable {
+                continue;
+            }
+
+            let lower_case = name.to_ascii_lowercase();
+            let has_path_rules = access.is_some_and(|it| it.has_path_rules(&lower_case));
+            schemes.insert(lower_case, json!({ "pathRules": has_path_rules }));
             if description.keeps_attributes {
                 keeping_attributes.push(name);
             }
@@ -35,20 +69,20 @@ impl Host {
             }
         }
 
+        let view = filesystem_view().filter(|_| schemes.contains_key("file"));
         let mut meta = json!({
             "ahpd.grants": subjects,
             "alcove.tokens": {
                 "methods": ["alcove/createToken", "alcove/listTokens", "alcove/revokeToken"],
             },
             "alcove.maxResource": self.limits().resource.0,
+            "alcove.schemes": schemes,
             "alcove.transfers": { "attributes": keeping_attributes },
         });
         if !providers.is_empty() {
             meta["ahpd.resourceProviders"] = providers.into();
         }
-        if router.scheme("file").is_some()
-            && let Some(view) = filesystem_view()
-        {
+        if let Some(view) = view {
             meta["alcove.filesystem"] = view.into();
         }
         match who.principal() {

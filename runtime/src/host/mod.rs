@@ -13,6 +13,7 @@ mod cursors;
 mod files;
 mod gate;
 mod metrics;
+mod offered;
 mod pipeline;
 mod plugins;
 mod readiness;

@@ -3,7 +3,10 @@
 //! A way in that lays all schemes out as one tree lists these roots at its top.
 
 use std::borrow::Borrow;
+use std::ffi::OsStr;
 use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use alcove_core::resource::{Call, Caller, Operation, Result, Uri};
 
@@ -54,6 +57,12 @@ impl ResourceKey {
         other.0.starts_with(&self.0)
     }
 
+    /// Returns the names from `top` down to this, as a relative path.
+    pub fn path_from(&self, top: &Self) -> &Path {
+        let below = self.0.strip_prefix(top.0.as_slice()).unwrap_or_default();
+        Path::new(OsStr::from_bytes(below))
+    }
+
     /// Returns the range of the keys that are inside this one.
     pub fn below(&self) -> (Bound<Self>, Bound<Self>) {
         let mut end = self.clone();
@@ -70,23 +79,23 @@ impl Borrow<[u8]> for ResourceKey {
 }
 
 impl Host {
-    /// Returns the root of each scheme that the caller may list, and the folders of their teams.
-    /// What is left out is no refusal, and is not audited.
+    /// Returns the root of each scheme, and the folder of each of the caller's teams, if they may
+    /// list it or the way down from it. What is left out is no refusal, and is not audited.
     pub(crate) async fn roots(&self, call: &Call) -> Result<Vec<Uri>> {
         let mut roots = Vec::new();
         for scheme in self.inner.router.schemes() {
             let root = Uri::parse(&format!("{}://", scheme.name()))?;
-            let operations = scheme.store.description().operations;
-            if operations.contains(Operation::List)
-                && self.admit(call, Operation::List, &root).await.is_ok()
-            {
+            let description = scheme.store.description();
+            if !description.operations.contains(Operation::List) {
+                continue;
+            }
+
+            let access = call.caller.access().with_shape(description.shape);
+            let teams = self.team_folders_in(&call.caller, &root).await?;
+            if access.lists(&root) || self.admit(call, Operation::List, &root).await.is_ok() {
                 roots.push(root);
             }
-        }
-
-        #[cfg(feature = "files-bridge")]
-        if roots.iter().any(|root| root.scheme() == HOME) {
-            roots.extend(self.team_folders(&call.caller).await?);
+            roots.extend(teams.into_iter().filter(|folder| access.lists(folder)));
         }
         Ok(roots)
     }
@@ -118,10 +127,12 @@ impl Host {
         scheme == HOME || served.is_some_and(|served| served.store.description().is_per_caller)
     }
 
-    /// Returns the folders of the teams in the users file that the caller is granted any part of.
+    /// Returns the folders of the teams in the users file that grant the caller any part of theirs.
+    /// There are none unless `root` is that of Homes.
     #[cfg(feature = "files-bridge")]
-    async fn team_folders(&self, caller: &Caller) -> Result<Vec<Uri>> {
-        let Some(users) = &self.inner.services.users else {
+    pub(super) async fn team_folders_in(&self, caller: &Caller, root: &Uri) -> Result<Vec<Uri>> {
+        let users = self.inner.services.users.as_ref();
+        let Some(users) = users.filter(|_| root.scheme() == HOME) else {
             return Ok(Vec::new());
         };
 
@@ -132,6 +143,11 @@ impl Host {
             }
         }
         Ok(folders)
+    }
+
+    #[cfg(not(feature = "files-bridge"))]
+    pub(super) async fn team_folders_in(&self, _: &Caller, _: &Uri) -> Result<Vec<Uri>> {
+        Ok(Vec::new())
     }
 
     /// Returns the id of the team that is `<name>` or `<name>@<account>` to the caller, or `None`

@@ -1,4 +1,4 @@
-//! `completions`: an `@` in a message completes a path, from the host's start directory.
+//! `completions`: an `@` in a message completes a path, from the caller's start directory.
 
 use std::ops::Range;
 use std::path::Path;
@@ -50,19 +50,27 @@ impl Connection {
         let Some(mention) = Mention::before(&params.text, params.offset) else {
             return Ok(Vec::new());
         };
-        let Some(directory) = host
-            .start_directory()
-            .and_then(|start| mention.directory(start))
-        else {
+        if host.start_directory().is_none() {
+            return Ok(Vec::new());
+        }
+
+        // A path from a directory that is out of reach would tell where that is.
+        let call = Call::new(caller, self.budget.clone());
+        let start = host.start_directory_for(&call).await;
+        let start = start.as_ref().map_or(Path::new("/"), Uri::as_path);
+        let Some(directory) = mention.directory(start) else {
             return Ok(Vec::new());
         };
 
-        let call = Call::new(caller, self.budget.clone());
+        let access = call.caller.access();
+        let lacks_grant = !access.allows_somewhere(Operation::List, "file");
         let request = Request::new(directory.clone(), Verb::List);
         let entries = match host.perform(&call, request, None).await {
             Ok(reply) => reply.into_entries()?,
-            Err(error) if error.reason() == Some(Reason::NotGranted) => return Err(error),
-            // Half a path is often no directory, and that is no fault.
+            Err(error) if lacks_grant && error.reason() == Some(Reason::NotGranted) => {
+                return Err(error);
+            }
+            // Half a path is often no directory, or none in reach, and that is no fault.
             Err(_) => return Ok(Vec::new()),
         };
         blocking(move || Ok(mention.items(&directory, &entries.value))).await

@@ -12,6 +12,7 @@ use tokio::io::AsyncRead;
 use tungstenite::protocol::frame::coding::CloseCode;
 
 use super::connection::{Connection, Responder};
+use super::extensions::LIST_ROOTS;
 use super::frames::{Frames, Incoming};
 use super::inline_if_small;
 use super::message::{Body, Failure, Message, RecoveredId, answer, id_in_ends};
@@ -177,6 +178,7 @@ impl Connection {
                     .await
             }
             CREATE_TOKEN | LIST_TOKENS | REVOKE_TOKEN => self.token_call(responder, message).await,
+            LIST_ROOTS => self.start(self.clone().list_roots(responder)).await,
             "listSessions" | "sessionConfigCompletions" => {
                 responder.succeed(json!({ "items": [] }))
             }

@@ -1,4 +1,4 @@
-//! What Alcove adds to the protocol's params, in their `_meta` and in a method of its own.
+//! What Alcove adds to the protocol's params, in their `_meta` and in methods of its own.
 
 use alcove_core::resource::{
     Attributes, Error, MAX_PAGE_ENTRIES, PageRequest, Result, from_unix_millis,
@@ -8,6 +8,12 @@ use serde_json::value::RawValue;
 
 /// The method that sets a file's attributes and leaves its content alone.
 pub(super) const SET_ATTRIBUTES: &str = "alcove/setAttributes";
+
+/// The method that tells the room in the disk or the quota that a resource counts against.
+pub(super) const GET_SPACE: &str = "alcove/getSpace";
+
+/// The method that lists the roots of the schemes and the team folders that the caller may list.
+pub(super) const LIST_ROOTS: &str = "alcove/listRoots";
 
 /// Our keys of a request's `_meta`.
 #[derive(Default, Deserialize)]

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use ahp_types::errors::ahp_error_codes::{SESSION_ALREADY_EXISTS, UNSUPPORTED_PROTOCOL_VERSION};
-use alcove_core::resource::{Error, Result, Uri};
+use alcove_core::resource::{Error, Result};
 use semver::Version;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -83,7 +83,7 @@ impl Connection {
         let connection = self.clone();
         self.start(async move {
             let requested = connection.request_channels(channels).await;
-            let mut result = connection.initialize_result(&version);
+            let mut result = connection.initialize_result(&version).await;
             connection.join(requested.tickets, None, |joined| {
                 result["serverSeq"] = joined.seq.into();
                 result["snapshots"] = snapshots(requested.states, joined.seq);
@@ -95,15 +95,21 @@ impl Connection {
         Continue(())
     }
 
-    fn initialize_result(&self, version: &Version) -> Value {
+    async fn initialize_result(&self, version: &Version) -> Value {
         let host = self.host();
+        let who = self.who();
+        let call = host.call_if_signed_in(&who, &self.budget).await;
         let mut result = json!({
             "protocolVersion": version.to_string(),
             "serverInfo": { "name": "alcove", "version": env!("CARGO_PKG_VERSION") },
-            "_meta": host.advertisement(&self.who()),
+            "_meta": host.advertisement(&who, call.as_ref()).await,
         });
-        if let Some(directory) = host.start_directory() {
-            result["defaultDirectory"] = Uri::of_file(directory).to_string().into();
+        if let Some(call) = &call
+            && let Some(directory) = host.start_directory_for(call).await
+        {
+            result["defaultDirectory"] = directory.to_string().into();
+        }
+        if host.start_directory().is_some() {
             result["completionTriggerCharacters"] = json!(["@"]);
         }
         result
@@ -172,7 +178,7 @@ impl Connection {
             tokio::task::consume_budget().await;
 
             if is_root_channel(&channel) {
-                requested.states.push((channel, self.root_state()));
+                requested.states.push((channel, self.root_state().await));
             } else if let Ok(ticket) = self.ticket(&channel).await {
                 requested
                     .states

@@ -31,6 +31,7 @@ mod published;
 mod relay;
 mod resources;
 mod results;
+mod roots;
 mod subscriptions;
 mod tokens;
 mod transfer;

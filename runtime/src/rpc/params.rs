@@ -14,7 +14,7 @@ use base64::Engine;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
-use super::extensions::{Extensions, SET_ATTRIBUTES, WireAttributes};
+use super::extensions::{Extensions, GET_SPACE, SET_ATTRIBUTES, WireAttributes};
 use super::message::Message;
 use super::payload::BASE64;
 use crate::host::Host;
@@ -25,7 +25,7 @@ pub(super) fn operation_of(method: &str) -> Option<Operation> {
     Some(match method {
         "resourceRead" => Operation::Get,
         "resourceList" => Operation::List,
-        "resourceResolve" => Operation::Resolve,
+        "resourceResolve" | GET_SPACE => Operation::Resolve,
         "createResourceWatch" => Operation::Watch,
         "resourceWrite" | SET_ATTRIBUTES => Operation::Put,
         "resourceDelete" => Operation::Delete,
@@ -112,6 +112,7 @@ pub(super) fn decode(host: &Host, operation: Operation, message: &Message) -> Re
             let write = params.write.unwrap_or(false);
             Request::new(uri()?, Verb::Access { write })
         }
+        Operation::Resolve if message.method() == GET_SPACE => Request::new(uri()?, Verb::Space),
         Operation::Resolve => {
             format.sent_uri = required("uri", params.uri.as_ref())?.as_str().to_owned();
             let follow_links = params.follow_symlinks.unwrap_or(true);

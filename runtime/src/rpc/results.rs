@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use ahp_types::commands::{ResourceResolveResult, ResourceType};
 use alcove_core::resource::{
-    Content, DetailedEntry, Entry, Error, Kind, Metadata, Page, Reply, Result, Uri, to_unix_millis,
+    Content, DetailedEntry, Entry, Error, Kind, Metadata, Page, Reply, Result, Space, Uri,
+    to_unix_millis,
 };
 use alcove_core::sync::{Reserved, blocking};
 use serde::Serialize;
@@ -51,8 +52,12 @@ pub(super) async fn render(reply: Reply, format: &ResultFormat) -> Result<Render
         Reply::Metadata(metadata) => {
             return Ok(Rendered::Small(render_metadata(metadata, &format.sent_uri)));
         }
-        Reply::Done | Reply::Feed(_) => return Ok(Rendered::Small(json!({}))),
-        Reply::Download(_) | Reply::Space(_) | Reply::Written { .. } => {
+        Reply::Space(Some(Space { used, available })) => {
+            let result = json!({ "used": used, "available": available });
+            return Ok(Rendered::Small(result));
+        }
+        Reply::Done | Reply::Feed(_) | Reply::Space(None) => return Ok(Rendered::Small(json!({}))),
+        Reply::Download(_) | Reply::Written { .. } => {
             return Err(Error::failed("no method of the protocol has such a reply"));
         }
     };

@@ -90,12 +90,14 @@ struct ChannelParams {
 }
 
 impl Connection {
-    pub fn root_state(&self) -> Value {
+    pub async fn root_state(&self) -> Value {
+        let who = self.who();
+        let call = self.host().call_if_signed_in(&who, &self.budget).await;
         json!({
             "agents": [],
             "activeSessions": 0,
             "config": { "schema": { "type": "object", "properties": {} }, "values": {} },
-            "_meta": self.host().advertisement(&self.who()),
+            "_meta": self.host().advertisement(&who, call.as_ref()).await,
         })
     }
 
@@ -155,10 +157,10 @@ impl Connection {
     }
 
     async fn subscribe_to(self: Arc<Self>, channel: String, responder: Responder) {
-        // The root channel never changes, so there is nothing to join.
+        // The root channel sends no actions, so there is nothing to join.
         let mut tickets = Vec::new();
         let state = if is_root_channel(&channel) {
-            self.root_state()
+            self.root_state().await
         } else {
             let ticket = match self.ticket(&channel).await {
                 Ok(ticket) => ticket,

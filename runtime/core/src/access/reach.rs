@@ -218,6 +218,19 @@ impl<'a> Access<'a> {
         is_granted && needed.iter().all(is_left_by_tokens)
     }
 
+    /// Returns the paths of `file:` that a grant, a token or the host's roots name, and on which
+    /// all the rules allow `operation`. They are sorted, and need not exist.
+    pub fn file_tops(self, operation: Operation) -> Vec<Uri> {
+        let roots = self.path_grants().chain(self.file_roots);
+        let mut tops: Vec<_> = roots.flat_map(|it| it.file_tops(operation)).collect();
+        tops.extend(self.narrowings().flat_map(|it| it.file_tops(operation)));
+
+        tops.retain(|top| self.allows(operation, top));
+        tops.sort();
+        tops.dedup();
+        tops
+    }
+
     /// Whether one resource may be moved or copied, as `operation` says, to `destination`.
     ///
     /// In a tree this must hold of each member, unless both ends are

@@ -1,6 +1,9 @@
 //! A set of resources, each with the operations that are allowed on it and on all below it.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use super::spelling::Spelling;
 use super::{HOME_SCHEME, Naming, Reach};
@@ -120,6 +123,28 @@ impl Roots {
         let top = self.child(scheme, &spelling.authority)?;
         let mut segments = spelling.segments();
         segments.try_fold(top, |node, name| self.child(node, name))
+    }
+
+    /// Returns the highest paths of `file:` on which `operation` is allowed, in no order.
+    pub(super) fn file_tops(&self, operation: Operation) -> Vec<Uri> {
+        if self.on_all_of("file").contains(operation) {
+            return vec![Uri::of_file(Path::new("/"))];
+        }
+        let scheme = self.child(&self.nodes[TOP], b"file");
+        let no_authority = scheme.and_then(|scheme| self.child(scheme, b""));
+
+        let mut tops = Vec::new();
+        let mut unvisited = Vec::from_iter(no_authority.map(|node| (node, PathBuf::new())));
+        while let Some((node, path)) = unvisited.pop() {
+            if node.allowed.contains(operation) {
+                tops.push(Uri::of_file(&path));
+            } else if node.allowed_below.contains(operation) {
+                for (name, &index) in &node.children {
+                    unvisited.push((&self.nodes[index], path.join(OsStr::from_bytes(name))));
+                }
+            }
+        }
+        tops
     }
 
     fn find(&self, uri: &Uri, naming: Naming) -> Found {

@@ -80,6 +80,15 @@ fn reads(caller: &Caller, text: &str) -> bool {
 }
 
 #[test]
+fn the_tops_of_file_are_where_all_the_rules_agree() {
+    let ana = granted(&[("read", "/b"), ("read", "/a/x"), ("write", "/c")]);
+    assert_eq!(ana.access().file_tops(List), [uri("/a/x"), uri("/b")]);
+
+    let agent = token_of(&ana, &["/a", "/b/y", "/d"], &[]);
+    assert_eq!(agent.access().file_tops(List), [uri("/a/x"), uri("/b/y")]);
+}
+
+#[test]
 fn a_grant_covers_its_tree_and_shows_the_way_down() {
     let ana = granted(&[("read", "/srv/site")]);
     let reach = |operation, text| ana.access().reach(operation, &uri(text));

@@ -134,6 +134,10 @@ impl Narrowing {
         !self.hidden.is_empty()
     }
 
+    pub(super) fn file_tops(&self, operation: Operation) -> Vec<Uri> {
+        self.roots.file_tops(operation)
+    }
+
     fn hides(&self, uri: &Uri) -> bool {
         if self.hidden.is_empty() {
             return false;
