@@ -1,6 +1,8 @@
 //! `alcovectl ls`, which lists a directory or a tree.
 
-use alcove_core::resource::{DetailedEntry, Entry, Error, Kind, Result, Uri, to_unix_millis};
+use alcove_core::resource::{
+    DetailedEntry, Entry, Error, ErrorKind, Kind, Result, Uri, to_unix_millis,
+};
 use clap::Args;
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
@@ -10,7 +12,7 @@ use super::resource_arg::{Intent, ResourceArg};
 use super::{Format, check_depth};
 use crate::endpoint::Endpoint;
 use crate::output::{self, plain_or};
-use crate::remote::{Remote, Symlinks};
+use crate::remote::{Remote, Root, Symlinks};
 use crate::uri::{as_directory, child_uri};
 
 /// The number of resolves that `ls -l` has in flight at once, where a listing has no details.
@@ -18,8 +20,9 @@ const MAX_CONCURRENT_RESOLVES: usize = 32;
 
 #[derive(Args)]
 pub(super) struct ListArgs {
-    #[arg(default_value = ".", value_parser = ResourceArg::parse)]
-    uri: ResourceArg,
+    /// Without it, the current directory, or else the schemes and team folders that you may list
+    #[arg(value_parser = ResourceArg::parse)]
+    uri: Option<ResourceArg>,
     /// With sizes and times
     #[arg(short)]
     long: bool,
@@ -43,10 +46,9 @@ struct Row {
 /// Prints the entries of a directory, each followed by its own if the listing is recursive.
 pub(super) async fn run(endpoint: &Endpoint, args: ListArgs, format: Format) -> Result<()> {
     let remote = endpoint.connect().await?;
-    let top = args.uri.uri_on_host(&remote, Intent::Read).await?;
 
     // The next row to print is the last.
-    let mut pending = list(&remote, top, &args).await?;
+    let mut pending = list_top(&remote, &args).await?;
     pending.reverse();
     let mut ready = Vec::new();
     let mut failures = 0;
@@ -80,6 +82,49 @@ pub(super) async fn run(endpoint: &Endpoint, args: ListArgs, format: Format) -> 
         count => Err(Error::failed(format!(
             "all was listed but for the {count} named above"
         ))),
+    }
+}
+
+/// Returns the rows of what was asked for. With no URI that is the current directory, unless the
+/// host does not show that to the caller.
+async fn list_top(remote: &Remote, args: &ListArgs) -> Result<Vec<Row>> {
+    if let Some(resource) = &args.uri {
+        return list(
+            remote,
+            resource.uri_on_host(remote, Intent::Read).await?,
+            args,
+        )
+        .await;
+    }
+
+    let here = ResourceArg::parse(".")?;
+    let refusal = match here.uri_on_host(remote, Intent::Read).await {
+        Ok(uri) => match list(remote, uri, args).await {
+            Err(error) if error.is(ErrorKind::Denied) => error,
+            outcome => return outcome,
+        },
+        Err(error) => error,
+    };
+    // All that is below every root could be the host's whole disk.
+    if args.recursive {
+        return Err(refusal);
+    }
+
+    let roots = remote.roots().await?;
+    if roots.is_empty() {
+        return Err(refusal);
+    }
+    output::warning("the host does not show you this directory, so these are your roots");
+    Ok(roots.iter().map(root_row).collect())
+}
+
+fn root_row(root: &Root) -> Row {
+    Row {
+        path: root.uri(),
+        uri: root.uri(),
+        kind: Kind::Directory,
+        is_link: Some(false),
+        details: json!({}),
     }
 }
 
@@ -192,7 +237,8 @@ fn to_json(row: Row) -> Value {
 
 fn print_lines(rows: impl IntoIterator<Item = Row>, args: &ListArgs) -> Result<()> {
     output::lines(rows.into_iter().map(|row| {
-        let slash = if row.kind == Kind::Directory { "/" } else { "" };
+        let needs_slash = row.kind == Kind::Directory && !row.path.ends_with('/');
+        let slash = if needs_slash { "/" } else { "" };
         let name = format!("{}{slash}", row.path);
         if !args.long {
             return name;

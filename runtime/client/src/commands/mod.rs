@@ -6,6 +6,7 @@
 mod basic;
 mod bridge;
 mod content;
+mod du;
 mod list;
 mod resource_arg;
 mod schemes;
@@ -21,6 +22,7 @@ use clap_complete::Shell;
 
 use self::basic::{MkdirArgs, RemoveArgs, StatArgs};
 use self::content::{CatArgs, PutArgs};
+use self::du::DuArgs;
 use self::list::ListArgs;
 use self::token::TokenCommand;
 use self::transfer::{CopyArgs, SyncArgs, TransferArgs};
@@ -71,6 +73,8 @@ enum Command {
     Put(PutArgs),
     /// Show what a resource is
     Stat(StatArgs),
+    /// Show use against the quota, or the size of a tree
+    Du(DuArgs),
     /// Make directories, and their parents
     Mkdir(MkdirArgs),
     /// Remove resources
@@ -83,7 +87,7 @@ enum Command {
     Sync(SyncArgs),
     /// Print changes as they happen
     Watch(WatchArgs),
-    /// List the schemes and their operations
+    /// List the schemes that you may use, with their operations, and your team folders
     Schemes,
     /// Make, list and revoke tokens that reach less than you do
     #[command(subcommand)]
@@ -138,6 +142,7 @@ impl Cli {
             Command::Cat(args) => content::cat(&endpoint, args).await,
             Command::Put(args) => content::put(&endpoint, args).await,
             Command::Stat(args) => basic::stat(&endpoint, args, format).await,
+            Command::Du(args) => du::run(&endpoint, args, format).await,
             Command::Mkdir(args) => basic::mkdir(&endpoint, args).await,
             Command::Rm(args) => basic::remove(&endpoint, args).await,
             Command::Mv(args) => transfer::rename(&endpoint, args).await,

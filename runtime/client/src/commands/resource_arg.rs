@@ -8,13 +8,15 @@
 //! - Any other host must report the same times for the file as this machine does.
 //! - Two clones of one disk have the same times, so before a write such a host must also see a
 //!   temporary file that is made for the purpose.
+//! - A host gives no times for a folder in which it may hide something from the caller. There the
+//!   temporary file alone decides.
 
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use alcove_core::fs::real_path;
-use alcove_core::resource::{Error, Result, Uri};
+use alcove_core::resource::{Error, ErrorKind, Kind, Result, Uri};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -108,6 +110,15 @@ fn absolute_path(text: &str) -> Result<PathBuf> {
     Ok(resolved)
 }
 
+/// What the times of a file say of whether the host has the same one. The variants are in order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Likeness {
+    Different,
+    /// It is a folder on both sides, whose times the host keeps from the caller.
+    Unknown,
+    Same,
+}
+
 /// Whether `path` names the same file on the host as it does here.
 ///
 /// This is for another kind of host, and for an Alcove that has mounts of its own, as a service
@@ -116,13 +127,15 @@ async fn host_sees_same_file(remote: &Remote, path: &Path, intent: Intent) -> bo
     let Some((existing, metadata)) = nearest_existing(path) else {
         return false;
     };
-    match intent {
-        Intent::Read => existing == path && looks_the_same(remote, path, &metadata).await,
-        // A write may create its file, so the nearest ancestor that exists will do.
-        Intent::Write => {
-            looks_the_same(remote, existing, &metadata).await
-                && host_sees_probe(remote, path).await == Some(true)
-        }
+    // A write may create its file, so the nearest ancestor that exists will do.
+    if intent == Intent::Read && existing != path {
+        return false;
+    }
+    match (likeness(remote, existing, &metadata).await, intent) {
+        (Likeness::Different, _) => false,
+        (Likeness::Same, Intent::Read) => true,
+        (Likeness::Unknown, Intent::Read) => host_sees_probe_in(remote, path).await == Some(true),
+        (_, Intent::Write) => host_sees_probe(remote, path).await == Some(true),
     }
 }
 
@@ -132,7 +145,7 @@ pub(super) async fn host_may_see_same_file(remote: &Remote, path: &Path) -> bool
     let Some((existing, metadata)) = nearest_existing(path) else {
         return false;
     };
-    looks_the_same(remote, existing, &metadata).await
+    likeness(remote, existing, &metadata).await != Likeness::Different
         && host_sees_probe(remote, path).await != Some(false)
 }
 
@@ -146,40 +159,48 @@ fn nearest_existing(path: &Path) -> Option<(&Path, Metadata)> {
     None
 }
 
-/// Whether the host describes `path`, and the target if it is a link, as this machine does.
-async fn looks_the_same(remote: &Remote, path: &Path, local: &Metadata) -> bool {
+/// Compares the host's description of `path`, and of the target if it is a link, with ours.
+async fn likeness(remote: &Remote, path: &Path, local: &Metadata) -> Likeness {
     let uri = file_uri(path);
-
-    // A link that both sides see may still lead to different files.
-    if local.is_symlink() {
-        let has_same_target = match fs::metadata(path) {
-            Ok(target) => has_same_times(remote, &uri, &target, Symlinks::Follow).await,
-            Err(_) => remote.resolve(&uri).await.is_err(),
-        };
-        if !has_same_target {
-            return false;
-        }
+    let of_name = compare_times(remote, &uri, local, Symlinks::NoFollow).await;
+    if !local.is_symlink() {
+        return of_name;
     }
 
-    has_same_times(remote, &uri, local, Symlinks::NoFollow).await
+    // A link that both sides see may still lead to different files.
+    let of_target = match fs::metadata(path) {
+        Ok(target) => compare_times(remote, &uri, &target, Symlinks::Follow).await,
+        Err(_) if remote.resolve(&uri).await.is_err() => Likeness::Same,
+        Err(_) => Likeness::Different,
+    };
+    of_name.min(of_target)
 }
 
 /// Compares the time of the last change, and the time of creation if both sides know it.
-async fn has_same_times(remote: &Remote, uri: &str, local: &Metadata, symlinks: Symlinks) -> bool {
+async fn compare_times(
+    remote: &Remote,
+    uri: &str,
+    local: &Metadata,
+    symlinks: Symlinks,
+) -> Likeness {
     let Ok(reported) = remote.resolve_with(uri, symlinks).await else {
-        return false;
+        return Likeness::Different;
     };
+    let are_folders = local.is_dir() && reported["type"] == Kind::Directory.as_str();
+    if are_folders && reported["mtime"].is_null() && remote.has_path_rules(uri) {
+        return Likeness::Unknown;
+    }
 
     if let Ok(created) = local.created()
         && !reported["ctime"].is_null()
         && !is_same_time(&reported["ctime"], created)
     {
-        return false;
+        return Likeness::Different;
     }
 
     match local.modified() {
-        Ok(modified) => is_same_time(&reported["mtime"], modified),
-        Err(_) => false,
+        Ok(modified) if is_same_time(&reported["mtime"], modified) => Likeness::Same,
+        _ => Likeness::Different,
     }
 }
 
@@ -195,13 +216,25 @@ fn is_same_time(reported: &Value, local: SystemTime) -> bool {
 
 /// Whether the host sees a temporary file that is made in the nearest directory above `path`.
 ///
-/// Returns `None` if no such file can be made.
+/// Returns `None` if no such file can be made, or if the host will not say.
 async fn host_sees_probe(remote: &Remote, path: &Path) -> Option<bool> {
+    // What is above a folder may be out of the caller's reach.
+    let is_folder = fs::symlink_metadata(path).is_ok_and(|metadata| metadata.is_dir());
+    if is_folder && remote.has_path_rules(&file_uri(path)) {
+        return host_sees_probe_in(remote, path).await;
+    }
     let directory = path.ancestors().skip(1).find(|above| above.is_dir())?;
+    host_sees_probe_in(remote, directory).await
+}
+
+async fn host_sees_probe_in(remote: &Remote, directory: &Path) -> Option<bool> {
     let probe = tempfile::Builder::new()
         .prefix(".alcovectl-")
         .rand_bytes(PROBE_NAME_LENGTH)
         .tempfile_in(directory)
         .ok()?;
-    Some(remote.resolve(&file_uri(probe.path())).await.is_ok())
+    match remote.resolve(&file_uri(probe.path())).await {
+        Err(error) if error.is(ErrorKind::Denied) => None,
+        outcome => Some(outcome.is_ok()),
+    }
 }

@@ -89,7 +89,7 @@ impl ServerHandler for Server {
         Ok(result.into())
     }
 
-    /// Lists the root of each scheme.
+    /// Lists the root of each scheme that the caller may use, and their team folders.
     async fn list_resources(
         &self,
         _: Option<PaginatedRequestParams>,
@@ -105,6 +105,9 @@ impl ServerHandler for Server {
                 "title": scheme["title"],
                 "description": scheme["description"],
             }));
+        }
+        for uri in remote.team_folders().await.map_err(to_mcp_error)? {
+            roots.push(json!({ "uri": uri, "name": uri, "title": "A team's folder" }));
         }
         Ok(ListResourcesResult::with_all_items(from_json(roots)?))
     }

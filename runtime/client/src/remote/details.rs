@@ -110,7 +110,7 @@ impl Remote {
 }
 
 /// Returns the scheme of a URI, in lower case.
-fn scheme_of(uri: &str) -> String {
+pub(super) fn scheme_of(uri: &str) -> String {
     match uri.split_once(':') {
         Some((scheme, _)) if Uri::is_scheme(scheme) => scheme.to_ascii_lowercase(),
         _ => "file".to_owned(),

@@ -11,6 +11,7 @@ mod details;
 mod download;
 mod options;
 mod patience;
+mod reach;
 mod resources;
 mod route;
 mod socket;
@@ -27,7 +28,7 @@ use ahp_types::commands::InitializeParams;
 use alcove_core::resource::{Error, ErrorKind, Reason, Result};
 use futures_util::TryFutureExt;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -39,6 +40,7 @@ pub(crate) use self::options::{
     DeleteMode, IfExists, Symlinks, TransferKind, WatchOptions, WriteOptions,
 };
 use self::patience::Patience;
+pub(crate) use self::reach::Root;
 use self::route::Route;
 pub(crate) use self::route::{http_client, http_url};
 use self::socket::Socket;
@@ -210,21 +212,6 @@ impl Remote {
     pub async fn is_connected(&self) -> bool {
         let response = timeout(CONNECT_TIMEOUT, self.client.ping()).await;
         matches!(response, Ok(Ok(_)))
-    }
-
-    /// Returns the description of each scheme that the host serves, by the scheme's name.
-    pub fn schemes(&self) -> Map<String, Value> {
-        // No provider serves `file:`, so only the grants describe it.
-        let grants = self.advertised["ahpd.grants"]["file"].as_object();
-        let mut file = grants.cloned().unwrap_or_default();
-        file.insert("root".to_owned(), "file:///".into());
-
-        let mut schemes = Map::new();
-        schemes.insert("file".to_owned(), file.into());
-        if let Some(providers) = self.advertised["ahpd.resourceProviders"].as_object() {
-            schemes.extend(providers.clone());
-        }
-        schemes
     }
 
     /// Returns the names of a scheme's operations, or `None` if the host does not serve it.

@@ -16,7 +16,7 @@ use crate::uri::{as_directory, child_uri};
 const MAX_CONCURRENT_RESOLVES: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum EntryKind {
+pub(in crate::commands) enum EntryKind {
     File,
     Directory,
     /// A link that is not followed.
@@ -28,7 +28,7 @@ pub(super) enum EntryKind {
 }
 
 /// One name in a directory. A detail that is not known is `None`.
-pub(super) struct Entry {
+pub(in crate::commands) struct Entry {
     /// Unlike a name that a host lists, a local one need not be UTF-8.
     pub name: OsString,
     pub kind: EntryKind,

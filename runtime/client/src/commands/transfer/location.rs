@@ -18,7 +18,7 @@ use crate::uri::{as_directory, child_uri};
 
 /// Where a file or a directory is, or is to be made.
 #[derive(Clone)]
-pub(super) enum Location<'a> {
+pub(in crate::commands) enum Location<'a> {
     /// A path on this machine, which is reached without the host.
     Local(PathBuf),
     /// A URI that the host serves.
@@ -97,6 +97,27 @@ impl<'a> Location<'a> {
         match self {
             Self::Local(path) => path.symlink_metadata().is_ok(),
             Self::OnHost(remote, uri) => remote.resolve(uri).await.is_ok(),
+        }
+    }
+
+    /// Whether a listing here may leave out what the caller cannot reach.
+    pub fn may_hide(&self) -> bool {
+        match self {
+            Self::Local(_) => false,
+            Self::OnHost(remote, uri) => remote.has_path_rules(uri),
+        }
+    }
+
+    /// Whether this name, which its folder's listing lacks, is out of the caller's reach. If it is,
+    /// something may be here all the same.
+    pub async fn is_out_of_reach(&self) -> Result<bool> {
+        let Self::OnHost(remote, uri) = self else {
+            return Ok(false);
+        };
+        match remote.list_page(uri, None, 1).await {
+            Err(error) if error.is(ErrorKind::NotFound) => Ok(false),
+            Err(error) if !error.is(ErrorKind::Denied) => Err(error),
+            _ => Ok(true),
         }
     }
 

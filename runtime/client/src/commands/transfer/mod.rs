@@ -11,8 +11,8 @@ mod tree;
 use alcove_core::resource::{Error, ErrorKind, Reason, Result, Uri};
 use clap::Args;
 
-use self::entry::EntryKind;
-use self::location::Location;
+pub(super) use self::entry::{Entry, EntryKind};
+pub(super) use self::location::Location;
 pub(super) use self::sync::{SyncArgs, sync};
 use super::resource_arg::{Intent, ResourceArg};
 use crate::endpoint::Endpoint;
@@ -164,9 +164,12 @@ async fn try_copy_on_host(remote: &Remote, transfer: &Transfer) -> Result<bool> 
     }
 
     // A person needs no grant from the host to copy their own local files.
-    let has_local_side = source.is_relative || destination.is_relative;
-    if error.is(ErrorKind::Denied) && has_local_side && lacks_copy_grant(remote, from).await {
-        return Ok(false);
+    if error.is(ErrorKind::Denied) && (source.is_relative || destination.is_relative) {
+        let lacks_grant = lacks_copy_grant(remote, from).await
+            || (remote.has_path_rules(to) && lacks_copy_grant(remote, to).await);
+        if lacks_grant {
+            return Ok(false);
+        }
     }
     Err(error)
 }

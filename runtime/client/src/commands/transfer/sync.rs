@@ -1,5 +1,6 @@
 //! `alcovectl sync`: its arguments, and what it checks before it changes anything.
 
+use alcove_core::access::HOME_SCHEME;
 use alcove_core::fs::real_path;
 use alcove_core::resource::{Error, Filter, Reason, Result, Uri};
 use clap::Args;
@@ -13,9 +14,6 @@ use crate::endpoint::Endpoint;
 use crate::local::DraftCleanup;
 use crate::output;
 use crate::remote::Remote;
-
-/// The scheme in which an authority names a team, whose folder is no part of `home:///`.
-const HOME_SCHEME: &str = "home";
 
 #[derive(Args)]
 pub(in crate::commands) struct SyncArgs {

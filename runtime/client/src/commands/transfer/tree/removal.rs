@@ -1,11 +1,14 @@
 //! What `sync --delete` removes, once all the rest has succeeded.
 //!
 //! After an error the source may have been seen only in part, so no removal begins after one.
+//!
+//! What a host hides from the caller is neither removed nor a failure. A name that is out of reach
+//! in the source stays in the destination, and so does a folder there that holds something hidden.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use alcove_core::resource::Result;
+use alcove_core::resource::{Attributes, Error, ErrorKind, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::report::Step;
@@ -31,7 +34,7 @@ pub(super) struct Surplus {
 #[derive(PartialEq)]
 enum Outcome {
     Removed,
-    /// It holds something that is excluded, or there was an error.
+    /// It is or holds something that is excluded or hidden, or there was an error.
     Kept,
 }
 
@@ -54,6 +57,9 @@ impl Tree<'_> {
 
         let spared = Cell::new(0);
         let remove = async |surplus: Surplus| {
+            if !self.source_lacks(&surplus.path).await? {
+                return Ok(());
+            }
             let outcome = self.remove_or_report(&surplus.path, surplus.kind).await?;
             if outcome == Outcome::Kept {
                 spared.set(spared.get() + 1);
@@ -64,6 +70,23 @@ impl Tree<'_> {
         let removing = removing.buffer_unordered(MAX_FOLDER_JOBS);
         removing.try_collect::<()>().await?;
         Ok(spared.get())
+    }
+
+    /// Whether the source is known to lack `path`, which its listing left out.
+    async fn source_lacks(&self, path: &Path) -> Result<bool> {
+        if !self.from.may_hide() {
+            return Ok(true);
+        }
+        let source = self.from.join(path);
+        match source.is_out_of_reach().await {
+            Ok(is_out_of_reach) => Ok(!is_out_of_reach),
+            Err(error) => {
+                self.check_connection(&error).await?;
+                self.report
+                    .failed(format!("cannot look for {source}: {error}"));
+                Ok(false)
+            }
+        }
     }
 
     async fn remove_or_report(&self, path: &Path, kind: EntryKind) -> Result<Outcome> {
@@ -95,8 +118,31 @@ impl Tree<'_> {
         if self.report.failures() > 0 {
             return Ok(Outcome::Kept);
         }
-        self.delete(path, mode).await?;
-        Ok(Outcome::Removed)
+        match self.delete(path, mode).await {
+            Ok(()) => Ok(Outcome::Removed),
+            Err(error)
+                if kind == EntryKind::Directory && self.may_hold_hidden(path, &error).await =>
+            {
+                if mode == DeleteMode::Recursive {
+                    self.empty_folder(path).await?;
+                }
+                let folder = self.to.join(path);
+                self.report.note(format!(
+                    "kept {folder}, which may hold what is out of your reach"
+                ));
+                Ok(Outcome::Kept)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether the delete of a folder was refused although the caller may write there.
+    async fn may_hold_hidden(&self, folder: &Path, refusal: &Error) -> bool {
+        // Setting no attributes changes nothing, and only asks for the right to write.
+        let folder = self.to.join(folder);
+        refusal.is(ErrorKind::Denied)
+            && folder.may_hide()
+            && folder.set_attributes(Attributes::new()).await.is_ok()
     }
 
     /// Removes what a folder holds, entry by entry.

@@ -117,6 +117,11 @@ impl Report {
 
     pub fn failed(&self, message: impl Display) {
         self.totals.borrow_mut().failed += 1;
+        self.note(message);
+    }
+
+    /// Tells of something that is no failure.
+    pub fn note(&self, message: impl Display) {
         self.progress.suspend(|| output::warning(message));
     }
 
