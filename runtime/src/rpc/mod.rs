@@ -28,6 +28,7 @@ mod outbox;
 mod params;
 mod payload;
 mod published;
+mod published_confined;
 mod relay;
 mod resources;
 mod results;

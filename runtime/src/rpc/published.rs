@@ -2,6 +2,7 @@
 //!
 //! The protocol has the host pass a call on, and its answer back, untouched. So this store does
 //! not render the typed request again. It sends the params that the caller sent.
+//! For a caller with rules by path, `published_confined` has its say first.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
 use super::message::{Message, notification};
+use super::published_confined::{ConfinedCall, Handling, UriParam};
 use super::relay::publisher_failed;
 use super::{Server, inline_if_small};
 use crate::host::Publishers;
@@ -83,21 +85,30 @@ impl Publishers for Forwarder {
 }
 
 impl OriginalCall {
-    async fn take_params(&self) -> Result<Bytes> {
+    async fn take_params(&self, uris: Vec<UriParam>) -> Result<Bytes> {
         if let Some(watch) = self.watch.get() {
             return Ok(watch.params.clone());
         }
         let message = self.message.lock().take();
         let message = message.ok_or_else(|| Error::failed("the call was relayed already"))?;
-        inline_if_small(message.json().len(), move || params_with_channel(&message)).await
+        inline_if_small(message.json().len(), move || {
+            params_to_send(&message, &uris)
+        })
+        .await
     }
 }
 
-/// The official Rust client refuses params that have no channel.
-fn params_with_channel(message: &Message) -> Result<Bytes> {
+/// Returns the caller's params, with `uris` in the place of their own. They get a channel, since
+/// the official Rust client refuses params that have none.
+fn params_to_send(message: &Message, uris: &[UriParam]) -> Result<Bytes> {
+    let texts: Result<Vec<_>, _> = uris.iter().map(|param| to_raw_value(&param.uri)).collect();
+    let texts = texts.map_err(Error::failed)?;
     let channel = to_raw_value(ROOT_RESOURCE_URI).map_err(Error::failed)?;
     let mut params: BTreeMap<String, &RawValue> = message.params()?;
     params.insert("channel".to_owned(), &channel);
+    for (param, text) in uris.iter().zip(&texts) {
+        params.insert(param.name.to_owned(), text);
+    }
     Ok(serde_json::to_vec(&params).map_err(Error::failed)?.into())
 }
 
@@ -119,13 +130,27 @@ impl Store for PublishedStore {
         EVERYTHING.clone()
     }
 
-    async fn perform(&self, call: &Call, uri: &Uri, verb: Verb) -> Result<Reply> {
+    async fn perform(&self, call: &Call, uri: &Uri, mut verb: Verb) -> Result<Reply> {
+        let mut judged_uris = Vec::new();
+        if call.caller.access().has_path_rules(uri.scheme()) {
+            let publisher = &self.publisher;
+            let confined = ConfinedCall {
+                publisher,
+                call,
+                uri,
+            };
+            match Box::pin(confined.handle(&mut verb)).await? {
+                Handling::Answered(reply) => return Ok(reply),
+                Handling::Relay(uris) => judged_uris = uris,
+            }
+        }
+
         let is_watch = matches!(verb, Verb::Watch(_));
         // A write's data is in the params too, and need not be held twice.
         drop(verb);
 
         let tenure = self.publisher.tenure();
-        let params = self.original.take_params().await?;
+        let params = self.original.take_params(judged_uris).await?;
         if is_watch {
             self.original.watch.get_or_init(|| SentWatch {
                 publisher: Arc::downgrade(&self.publisher),
