@@ -1,6 +1,7 @@
 //! Tests of WebDAV at `/dav/`, and the small client that they share.
 
 mod changes;
+mod confined;
 mod locks;
 mod namespace;
 mod properties;
