@@ -11,6 +11,8 @@ pub enum Privilege {
     UsersFile,
     /// It may read the usage ledger, through the private import `ledger`.
     Ledger,
+    /// The rows in its Home bind the gate, which it asks through the private import `policies`.
+    Policies,
     /// It may read a file of the caller's Home in order to splice it, for a caller who may only
     /// write. Any other guest could show the caller what it read.
     ReadToSplice,
@@ -65,7 +67,7 @@ pub(crate) static BUNDLED: &[Bundled] = &[
     bundled!("people", WithUsersFile, [UsersFile, PlainNames]),
     // Its queries only pick the days of one pool's report.
     bundled!("usage", WithUsersFile, [Ledger, PlainNames]),
-    bundled!("policy", WithUsersFileAndHome, [PlainNames]),
+    bundled!("policy", WithUsersFileAndHome, [Policies, PlainNames]),
 ];
 
 /// The schemes that an outside plugin may not declare for itself. This list must never grow, or a

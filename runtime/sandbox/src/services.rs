@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use alcove_core::fs::OwnFiles;
-use alcove_core::resource::Limits;
+use alcove_core::resource::{Limits, Result};
 use alcove_storage::access::Users;
 use alcove_storage::usage::Ledger;
+use async_trait::async_trait;
 
 use crate::engine::{Compiler, MemoryBudget};
 
@@ -24,8 +25,20 @@ pub struct Services {
     pub leaves_conditions_to_guest: bool,
     pub users: Option<Arc<Users>>,
     pub ledger: Option<Arc<Ledger>>,
+    pub policies: Option<Arc<dyn PolicyEnforcer>>,
     #[cfg(feature = "files-bridge")]
     pub homes: Option<alcove_storage::bridge::Homes>,
+}
+
+/// What the provider of `policy:` asks of the host that enforces its rows. `scheme` is the
+/// provider's first, which names its Home.
+#[async_trait]
+pub trait PolicyEnforcer: Send + Sync {
+    /// Refuses a row, as JSON, that is malformed or that the gate cannot honour.
+    async fn check(&self, scheme: &str, id: &str, row: String) -> Result<()>;
+
+    /// Returns once the gate goes by what is stored as the row `id`.
+    async fn apply(&self, scheme: &str, id: &str) -> Result<()>;
 }
 
 impl Services {

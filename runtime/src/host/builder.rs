@@ -23,6 +23,7 @@ use super::audit::Audit;
 use super::cursors::Cursors;
 use super::files::Files;
 use super::metrics::Metrics;
+use super::policies::PolicyRows;
 use super::router::{Account, Router, Scheme};
 use super::{Host, Inner, max_connections};
 use crate::watch::Watches;
@@ -136,7 +137,8 @@ impl Builder {
     pub async fn build(mut self) -> Result<Host> {
         self.check_privileges()?;
         let file_bounds = self.files.clone().unwrap_or_default().bounds()?;
-        let services = Arc::new(self.open_services().await?);
+        let policies = Arc::<PolicyRows>::default();
+        let services = Arc::new(self.open_services(&policies).await?);
         let ledger = match self.options.purpose {
             Purpose::OneCommand | Purpose::CheckConfig => None,
             Purpose::Serve | Purpose::CheckProvider => services.ledger.clone(),
@@ -171,6 +173,7 @@ impl Builder {
             metrics: self.options.metrics.then(Metrics::new),
             services,
             providers,
+            policies,
             budget,
             watches: Watches::new(&self.limits),
             file_bounds,
@@ -182,6 +185,7 @@ impl Builder {
         let host = Host {
             inner: Arc::new(inner),
         };
+        host.start_following_policies().await;
         if let Some(ledger) = ledger {
             host.start_appending_usage(ledger);
         }
@@ -217,7 +221,7 @@ impl Builder {
     }
 
     /// Opens what the host lends to its providers.
-    async fn open_services(&mut self) -> Result<Services> {
+    async fn open_services(&mut self, policies: &Arc<PolicyRows>) -> Result<Services> {
         let users = self.users.clone().map(Users::new);
         self.protect_own_files(users.as_deref());
         #[cfg(feature = "files-bridge")]
@@ -240,6 +244,7 @@ impl Builder {
             leaves_conditions_to_guest: self.options.purpose == Purpose::CheckProvider,
             users,
             ledger,
+            policies: policies.enforcer(),
             #[cfg(feature = "files-bridge")]
             homes,
         })

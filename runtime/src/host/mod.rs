@@ -16,6 +16,8 @@ mod metrics;
 mod offered;
 mod pipeline;
 mod plugins;
+#[cfg_attr(not(feature = "files-bridge"), path = "policies/without_homes.rs")]
+mod policies;
 mod readiness;
 mod roots;
 mod router;
@@ -47,6 +49,7 @@ use self::cursors::Cursors;
 use self::files::FileBounds;
 pub use self::files::Files;
 use self::metrics::Metrics;
+use self::policies::PolicyRows;
 pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
 use self::router::Router;
@@ -69,6 +72,7 @@ struct Inner {
     metrics: Option<Metrics>,
     services: Arc<Services>,
     providers: Vec<Arc<Provider>>,
+    policies: Arc<PolicyRows>,
     budget: Budget,
     watches: Watches,
     file_bounds: FileBounds,

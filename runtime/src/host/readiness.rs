@@ -13,7 +13,7 @@ impl Host {
         if let Some(users) = &self.inner.services.users {
             users.current().await.map_err(|_| unusable_users_file())?;
         }
-        Ok(())
+        self.inner.policies.check_known()
     }
 
     /// Reads the users file, and fails with all that is wrong with it.

@@ -113,12 +113,16 @@ impl Host {
 
     /// Returns who they are at this moment. A refusal is not audited here.
     pub(super) async fn current_caller(&self, who: &Who) -> Result<Caller> {
-        let Some(token) = who.token() else {
-            return self.current_principal(who).await;
+        let caller = match who.token() {
+            Some(token) => {
+                self.inner.tokens.check(token).await?;
+                let maker = self.current_principal(token.maker()).await?;
+                maker.with_token(token.scope().clone())
+            }
+            None => self.current_principal(who).await?,
         };
-        self.inner.tokens.check(token).await?;
-        let maker = self.current_principal(token.maker()).await?;
-        Ok(maker.with_token(token.scope().clone()))
+        // This comes last, since the operator is spared and a token of theirs is not.
+        self.inner.policies.bind(caller)
     }
 
     /// Returns the operator or a person, with their grants of this moment.

@@ -1,18 +1,33 @@
 //! Globs that deny. One that matches a folder covers all below it.
+//!
+//! A pattern `p` is compiled as `p/**`, and matched against a path with a `/` after it. One pass
+//! over the path then does the work of a match for each of its ancestors.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use globset::{Glob, GlobSet, GlobSetBuilder};
+use globset::{Glob, GlobSet};
 
 use crate::resource::{Error, Result, compile_pattern};
 
 /// The characters that make a name of a pattern more than a plain name.
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
+/// The characters that mean more than themselves anywhere in a glob.
+const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+
+/// The most bytes of globs that are compiled together. `globset` refuses an automaton of more than
+/// 10 MiB, which so few cannot reach, and so patterns that each compile also do as a set.
+const MAX_PART_BYTES: usize = 32 * 1024;
+
+/// What a `?` or a `[..]` counts for after a `*`. There it doubles the states that matching can be
+/// in, and once those outgrow their cache, each path is matched the slow way.
+const COST_AFTER_STAR: usize = 10;
+
 /// One pattern, parsed.
 #[derive(Clone)]
 pub(super) struct Pattern {
+    text: String,
     globs: Vec<Glob>,
     /// The plain names that it begins with.
     prefix: Vec<String>,
@@ -22,19 +37,36 @@ pub(super) struct Pattern {
 
 impl Pattern {
     pub fn parse(text: &str) -> Result<Self> {
-        // With the second form, one match does the work of one for each ancestor.
-        let mut globs = compile_pattern(text, "")?;
-        globs.extend(compile_pattern(text, "/**")?);
+        // `a/**` covers what is in `a` and not `a` itself, as `a/*` does.
+        let glob = match text.rsplit('/').next() {
+            Some("**") => &text[..text.len() - 1],
+            _ => text,
+        };
+        // A glob that ends in half an escape would pass with the suffix after it.
+        compile_pattern(text, "")?;
 
         let names = text.split('/');
         let prefix = names.clone().take_while(|name| !name.contains(WILDCARDS));
         // A group may hold a `/`, and a class may match one.
         let has_fixed_depth = !text.contains("**") && !text.contains(['{', '[']);
         Ok(Self {
-            globs,
+            text: text.to_owned(),
+            globs: compile_pattern(glob, "/**")?,
             prefix: prefix.map(str::to_owned).collect(),
             depth: has_fixed_depth.then(|| names.count()),
         })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn prefix(&self) -> &[String] {
+        &self.prefix
+    }
+
+    pub fn depth(&self) -> Option<usize> {
+        self.depth
     }
 
     /// Whether it could match something below the folder `path` without matching `path` too.
@@ -44,47 +76,118 @@ impl Pattern {
         let is_on_its_way = pairs.all(|(name, plain)| name == plain.as_bytes());
         is_on_its_way && self.depth.is_none_or(|depth| names.count() < depth)
     }
+
+    /// Returns the number of its wildcards and alternatives, weighted by the work that each can add
+    /// to a match.
+    pub fn wildcard_cost(&self) -> usize {
+        let mut cost = 0;
+        let mut previous = None;
+        let mut follows_star = false;
+        for character in self.text.chars() {
+            cost += match character {
+                '*' if previous == Some('*') => 0,
+                '?' | '[' if follows_star => COST_AFTER_STAR,
+                '*' | '?' | '[' | '{' | ',' => 1,
+                _ => 0,
+            };
+            follows_star |= character == '*';
+            previous = Some(character);
+        }
+        cost
+    }
+
+    /// Returns patterns for what this one would match if its plain names were those of `folder`.
+    pub fn moved_to(&self, folder: &[u8]) -> Result<Vec<Self>> {
+        let folder = glob_for(folder.strip_suffix(b"/").unwrap_or(folder));
+        let rest = &self.text[self.prefix.join("/").len()..];
+
+        let mut patterns = vec![Self::parse(&format!("{folder}{rest}"))?];
+        // A path such as `pages/[id]` is matched literally too, but then so would the `?` be.
+        if folder.contains('?') && rest.contains(['[', '{']) {
+            let rest = globset::escape(rest);
+            patterns.push(Self::parse(&format!("{folder}{rest}"))?);
+        }
+        Ok(patterns)
+    }
+}
+
+/// Returns a glob that matches `path`, with a `?` for each byte that is special or is not UTF-8.
+fn glob_for(path: &[u8]) -> String {
+    let mut glob = String::new();
+    for chunk in path.utf8_chunks() {
+        glob.push_str(&chunk.valid().replace(SPECIAL, "?"));
+        glob.push_str(&"?".repeat(chunk.invalid().len()));
+    }
+    glob
 }
 
 /// Patterns that are matched all at once.
 #[derive(Default)]
 pub(super) struct PatternSet {
+    parts: Vec<Part>,
+}
+
+/// Globs that are compiled together.
+struct Part {
     set: GlobSet,
     /// The index of the pattern that each glob of the set came from.
     pattern_of_glob: Vec<usize>,
 }
 
-impl PatternSet {
-    pub fn new<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<Self> {
-        let mut builder = GlobSetBuilder::new();
-        let mut pattern_of_glob = Vec::new();
-        for (index, pattern) in patterns.into_iter().enumerate() {
-            for glob in &pattern.globs {
-                builder.add(glob.clone());
-                pattern_of_glob.push(index);
-            }
-        }
-
-        let set = builder
-            .build()
+impl Part {
+    fn new(globs: &[(usize, &Glob)]) -> Result<Self> {
+        let set = GlobSet::new(globs.iter().map(|(_, glob)| glob))
             .map_err(|error| Error::invalid(&error).with_source(error))?;
         Ok(Self {
             set,
-            pattern_of_glob,
+            pattern_of_glob: globs.iter().map(|(pattern, _)| *pattern).collect(),
         })
+    }
+}
+
+impl PatternSet {
+    pub fn new<'a>(patterns: impl IntoIterator<Item = &'a Pattern>) -> Result<Self> {
+        let mut parts = Vec::new();
+        let mut globs = Vec::new();
+        let mut bytes = 0;
+        for (index, pattern) in patterns.into_iter().enumerate() {
+            for glob in &pattern.globs {
+                if bytes + glob.glob().len() > MAX_PART_BYTES {
+                    parts.push(Part::new(&globs)?);
+                    globs.clear();
+                    bytes = 0;
+                }
+                globs.push((index, glob));
+                bytes += glob.glob().len();
+            }
+        }
+        parts.push(Part::new(&globs)?);
+        Ok(Self { parts })
     }
 
     pub fn covers(&self, path: &[u8]) -> bool {
-        self.set.is_match(OsStr::from_bytes(path))
+        let folder = as_folder(path);
+        let folder = OsStr::from_bytes(&folder);
+        self.parts.iter().any(|part| part.set.is_match(folder))
     }
 
     /// Returns the index of each pattern that covers `path`, perhaps more than once.
-    pub fn covering(&self, path: &[u8]) -> impl Iterator<Item = usize> {
-        // Most paths match nothing, and that is quicker to find out than which globs match.
-        let mut globs = Vec::new();
-        if self.covers(path) {
-            globs = self.set.matches(OsStr::from_bytes(path));
+    pub fn covering(&self, path: &[u8]) -> Vec<usize> {
+        let folder = as_folder(path);
+        let folder = OsStr::from_bytes(&folder);
+
+        let mut patterns = Vec::new();
+        for part in &self.parts {
+            // Most paths match nothing, and that is quicker to find out than which globs match.
+            if part.set.is_match(folder) {
+                let globs = part.set.matches(folder).into_iter();
+                patterns.extend(globs.map(|glob| part.pattern_of_glob[glob]));
+            }
         }
-        globs.into_iter().map(|glob| self.pattern_of_glob[glob])
+        patterns
     }
+}
+
+fn as_folder(path: &[u8]) -> Vec<u8> {
+    [path, b"/"].concat()
 }

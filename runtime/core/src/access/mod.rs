@@ -13,6 +13,7 @@
 
 mod caller;
 mod globs;
+mod policies;
 mod policy;
 mod reach;
 mod roots;
@@ -22,7 +23,8 @@ mod tests;
 mod token;
 
 pub use self::caller::{Caller, Identity};
-pub use self::policy::{Policies, Policy, PolicyScope};
+pub use self::policies::Policies;
+pub use self::policy::{PatternCost, Policy, PolicyScope};
 pub use self::reach::{Access, Reach};
 pub use self::roots::Roots;
 pub use self::spelling::{DEFAULT_ACCOUNT, HOME_SCHEME, Naming};

@@ -1,13 +1,19 @@
-//! The `policy:` rows that deny resources, compiled for the gate.
+//! One `policy:` row that denies resources.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use percent_encoding::percent_decode_str;
 
-use super::globs::{Pattern, PatternSet};
-use super::{Caller, HOME_SCHEME, Identity, Naming};
+use super::HOME_SCHEME;
+use super::globs::Pattern;
 use crate::resource::{Error, Operations, Result, Uri};
+
+/// The longest pattern, in bytes. It is far below what could fail to compile.
+const MAX_PATTERN_BYTES: usize = 1024;
 
 /// Whom a policy binds. It binds their tokens too.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,24 +38,23 @@ pub struct Policy {
     /// The last moment at which it binds.
     pub until: Option<SystemTime>,
     /// Each pattern, with its scheme.
-    patterns: Vec<(String, Pattern)>,
+    pub(super) patterns: Vec<(String, Pattern)>,
 }
 
-impl PolicyScope {
-    fn includes(&self, caller: &Caller) -> bool {
-        let memberships = caller.person().map_or(&[][..], Identity::memberships);
-        let mut memberships = memberships
-            .iter()
-            .map(|membership| membership.split_once(':').unwrap_or((membership, "")));
+/// What patterns take to compile and to match.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PatternCost {
+    pub patterns: usize,
+    pub bytes: usize,
+    /// The wildcards and alternatives, of which the costly ones count as several.
+    pub wildcards: usize,
+}
 
-        match self {
-            Self::All => true,
-            Self::User(id) => caller.id() == Some(id),
-            Self::Team(team) => memberships.any(|(held_team, _)| held_team == team),
-            Self::Project { team, project } => memberships.any(|(held_team, held_project)| {
-                held_team == team && (held_project == project || held_project == "*")
-            }),
-        }
+impl AddAssign for PatternCost {
+    fn add_assign(&mut self, other: Self) {
+        self.patterns += other.patterns;
+        self.bytes += other.bytes;
+        self.wildcards += other.wildcards;
     }
 }
 
@@ -70,17 +75,65 @@ impl Policy {
         })
     }
 
-    fn binds(&self, caller: &Caller) -> bool {
-        self.scope.includes(caller)
-            && self.from.is_none_or(|from| from <= SystemTime::now())
-            && self.until.is_none_or(|until| SystemTime::now() <= until)
+    pub fn cost(&self) -> PatternCost {
+        let mut cost = PatternCost::default();
+        for (_, pattern) in &self.patterns {
+            cost.patterns += 1;
+            cost.bytes += pattern.text().len();
+            cost.wildcards += pattern.wildcard_cost();
+        }
+        cost
     }
+
+    /// Returns the path that each `file:` pattern begins with, up to its first wildcard.
+    pub fn plain_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.file_patterns().map(plain_path)
+    }
+
+    /// Returns a policy that also denies the real paths of what this one names through a link.
+    /// `real_paths` has those of the [plain paths](Self::plain_paths) that are not real.
+    pub fn with_real_paths(&self, real_paths: &BTreeMap<PathBuf, PathBuf>) -> Result<Self> {
+        let mut policy = self.clone();
+        for pattern in self.file_patterns() {
+            let Some(real) = real_paths.get(&plain_path(pattern)) else {
+                continue;
+            };
+            for moved in pattern.moved_to(real.as_os_str().as_bytes())? {
+                policy.patterns.push(("file".to_owned(), moved));
+            }
+        }
+        Ok(policy)
+    }
+
+    /// Returns the scheme of each pattern.
+    pub fn schemes(&self) -> impl Iterator<Item = &str> {
+        self.patterns.iter().map(|(scheme, _)| scheme.as_str())
+    }
+
+    fn file_patterns(&self) -> impl Iterator<Item = &Pattern> {
+        let of_files = self.patterns.iter().filter(|(scheme, _)| scheme == "file");
+        of_files.map(|(_, pattern)| pattern)
+    }
+}
+
+fn plain_path(pattern: &Pattern) -> PathBuf {
+    let mut path = PathBuf::from("/");
+    path.extend(pattern.prefix());
+    path
 }
 
 /// Returns the scheme of a pattern, and a pattern for the spellings of the URIs that it matches.
 fn parse_pattern(text: &str) -> Result<(String, Pattern)> {
     let invalid = |why: &str| Error::invalid(format!("{text:?} is not a pattern of URIs: {why}"));
 
+    if text.len() > MAX_PATTERN_BYTES {
+        return Err(invalid(&format!(
+            "it is longer than {MAX_PATTERN_BYTES} bytes"
+        )));
+    }
+    if text.trim() != text {
+        return Err(invalid("it begins or ends with a space"));
+    }
     let Some((scheme, rest)) = text
         .split_once(':')
         .filter(|(name, _)| Uri::is_scheme(name))
@@ -95,7 +148,8 @@ fn parse_pattern(text: &str) -> Result<(String, Pattern)> {
         Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
         None => ("", &*rest),
     };
-    if scheme == "file" && !authority.is_empty() {
+    let is_relative = !rest.is_empty() && !rest.starts_with('/');
+    if scheme == "file" && (is_relative || !authority.is_empty()) {
         return Err(invalid("a local path is file:///path"));
     }
 
@@ -114,89 +168,4 @@ fn parse_pattern(text: &str) -> Result<(String, Pattern)> {
         spelled.push_str(name);
     }
     Ok((scheme, Pattern::parse(&spelled)?))
-}
-
-/// All of a host's policies at one moment.
-#[derive(Default)]
-pub struct Policies {
-    policies: Vec<Policy>,
-    by_scheme: HashMap<String, SchemePatterns>,
-}
-
-/// The patterns of every policy on one scheme.
-#[derive(Default)]
-struct SchemePatterns {
-    /// Each pattern, with the index of its policy.
-    patterns: Vec<(usize, Pattern)>,
-    set: PatternSet,
-}
-
-impl Policies {
-    /// Compiles the policies, which takes a while.
-    pub fn new(policies: Vec<Policy>) -> Result<Self> {
-        let mut by_scheme = HashMap::<String, SchemePatterns>::new();
-        for (index, policy) in policies.iter().enumerate() {
-            for (scheme, pattern) in &policy.patterns {
-                let of_scheme = by_scheme.entry(scheme.clone()).or_default();
-                of_scheme.patterns.push((index, pattern.clone()));
-            }
-        }
-        for of_scheme in by_scheme.values_mut() {
-            of_scheme.set = PatternSet::new(of_scheme.patterns.iter().map(|(_, glob)| glob))?;
-        }
-        Ok(Self {
-            policies,
-            by_scheme,
-        })
-    }
-
-    /// Returns the operations that are denied to `caller` on `uri`.
-    pub(super) fn denied_on(&self, caller: &Caller, uri: &Uri, naming: Naming) -> Operations {
-        let mut denied = Operations::default();
-        let Some(of_scheme) = self.by_scheme.get(uri.scheme()) else {
-            return denied;
-        };
-        for spelling in naming.possible_spellings(uri) {
-            for index in of_scheme.set.covering(&spelling.to_bytes()) {
-                let (policy, _) = of_scheme.patterns[index];
-                denied |= self.denied_by(policy, caller);
-            }
-        }
-        denied
-    }
-
-    /// Returns the operations that could be denied to `caller` below `uri`, and not on it.
-    pub(super) fn denied_below(&self, caller: &Caller, uri: &Uri, naming: Naming) -> Operations {
-        let mut denied = Operations::default();
-        for spelling in naming.possible_spellings(uri) {
-            let folder = spelling.to_bytes();
-            for (policy, pattern) in self.patterns_of(uri.scheme()) {
-                if pattern.may_match_below(&folder) {
-                    denied |= self.denied_by(*policy, caller);
-                }
-            }
-        }
-        denied
-    }
-
-    /// Whether any of `operations` is denied to `caller` anywhere in `scheme`.
-    pub(super) fn deny_any(&self, caller: &Caller, scheme: &str, operations: Operations) -> bool {
-        let mut policies = self.patterns_of(scheme).iter();
-        policies.any(|(policy, _)| self.denied_by(*policy, caller).overlaps(operations))
-    }
-
-    fn patterns_of(&self, scheme: &str) -> &[(usize, Pattern)] {
-        self.by_scheme
-            .get(scheme)
-            .map_or(&[], |of_scheme| &of_scheme.patterns)
-    }
-
-    fn denied_by(&self, index: usize, caller: &Caller) -> Operations {
-        let policy = &self.policies[index];
-        if policy.binds(caller) {
-            policy.operations
-        } else {
-            Operations::default()
-        }
-    }
 }

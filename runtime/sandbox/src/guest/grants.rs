@@ -119,7 +119,7 @@ impl PluginGrants {
 
     /// Returns the service behind a private import, if this plugin is the bundled provider that has
     /// `privilege` and the host has that service.
-    pub(super) fn privileged<T>(
+    pub(super) fn privileged<T: ?Sized>(
         &self,
         privilege: Privilege,
         service: &Option<Arc<T>>,

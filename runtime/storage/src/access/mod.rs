@@ -26,7 +26,7 @@ pub use self::folders::Folders;
 pub use self::grant::is_built_in_subject;
 pub use self::members::AddedMember;
 pub use self::model::{Table, team_of};
-pub(crate) use self::snapshot::UsersSnapshot;
+pub use self::snapshot::UsersSnapshot;
 pub use self::token::{TokenHash, new_token};
 pub use self::users::Users;
 pub(crate) use self::users::{FileStamp, acquire_lock_file};

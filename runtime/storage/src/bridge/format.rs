@@ -61,6 +61,16 @@ pub(super) async fn check(backend: &dyn Backend) -> Result<Marker> {
     Ok(Marker::Missing)
 }
 
+/// Fails if the marker has gone, as it has from a directory that is no longer mounted.
+pub(super) async fn check_present(backend: &dyn Backend) -> Result<()> {
+    match backend.head(MARKER_KEY).await? {
+        Some(_) => Ok(()),
+        None => Err(Error::failed(format!(
+            "the store of Homes is gone, or has lost its {MARKER_KEY}"
+        ))),
+    }
+}
+
 fn check_version(marker: &[u8]) -> Result<()> {
     let version = String::from_utf8_lossy(marker.trim_ascii());
     if version != VERSION {

@@ -140,6 +140,12 @@ impl Homes {
         self.backend.directory()
     }
 
+    /// Fails if the store is not there any more. It would otherwise pass for an empty one.
+    #[doc(hidden)]
+    pub async fn check_present(&self) -> Result<()> {
+        format::check_present(&*self.backend).await
+    }
+
     /// Waits for the jobs under way, and takes over no more from other daemons. It also waits for
     /// abandoned uploads to be removed.
     #[doc(hidden)]

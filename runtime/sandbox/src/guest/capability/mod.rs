@@ -15,6 +15,7 @@ mod http;
 mod ledger;
 mod list;
 mod people;
+mod policies;
 mod sockets;
 mod streams;
 
@@ -43,6 +44,7 @@ list::capabilities! {
     streams::Streams {};
     people::People {};
     ledger::Ledger {};
+    policies::Policies {};
     sockets::Sockets {};
 }
 
