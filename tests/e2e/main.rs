@@ -31,6 +31,7 @@ mod operating_config;
 mod own_files;
 mod people;
 mod pipeline;
+mod policies;
 mod protocol;
 mod provider_streams;
 mod provider_watch;
