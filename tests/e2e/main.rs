@@ -12,6 +12,7 @@ mod behaviour;
 mod bridge;
 mod bundled;
 mod capabilities;
+mod confined_files;
 mod confined_ways;
 mod embedding;
 mod file_content;
