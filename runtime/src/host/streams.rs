@@ -1,7 +1,7 @@
 //! What the pipeline does for content that passes as a stream, which may last long after the call
 //! was admitted.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use alcove_core::resource::{
@@ -32,6 +32,7 @@ impl Host {
         uri: &Uri,
         range: ByteRange,
     ) -> Result<Download> {
+        let call = &call_for_stream(call);
         let request = Request::new(uri.clone(), Verb::Download(range));
         let mut download = self.perform(call, request, None).await?.into_download()?;
         download.body = self.while_admitted(who, call, Operation::Get, uri, download.body);
@@ -48,11 +49,12 @@ impl Host {
         uri: &Uri,
         mut upload: Upload,
     ) -> Result<Option<String>> {
-        upload.body = self.while_admitted(who, call, Operation::Put, uri, upload.body);
+        let mut call = call_for_stream(call);
+        call.client_gone = None;
+        upload.body = self.while_admitted(who, &call, Operation::Put, uri, upload.body);
         let request = Request::new(uri.clone(), Verb::Upload(Box::new(upload)));
 
         let host = self.clone();
-        let call = Call::new(call.caller.clone(), call.budget.clone());
         let performing = async move { host.perform(&call, request, None).await };
         self.run_to_end(performing).await?.into_written_etag()
     }
@@ -107,6 +109,7 @@ impl Host {
             budget: call.budget.clone(),
             operation,
             uri: uri.clone(),
+            link_target: call.link_target.clone().unwrap_or_default(),
             checked: Instant::now(),
         };
         stream::try_unfold((body, admission), |(mut body, mut admission)| async move {
@@ -119,6 +122,14 @@ impl Host {
     }
 }
 
+/// Returns a call like `call`, in which a store can note where its links have led.
+fn call_for_stream(call: &Call) -> Call {
+    let mut for_stream = Call::new(call.caller.clone(), call.budget.clone());
+    for_stream.client_gone = call.client_gone.clone();
+    for_stream.link_target = Some(Arc::default());
+    for_stream
+}
+
 /// What a stream needs in order to pass the gate again.
 struct Admission {
     host: Host,
@@ -126,6 +137,7 @@ struct Admission {
     budget: ConnectionBudget,
     operation: Operation,
     uri: Uri,
+    link_target: Arc<OnceLock<Uri>>,
     checked: Instant,
 }
 
@@ -137,6 +149,9 @@ impl Admission {
         let caller = self.host.current_caller(&self.who).await?;
         let call = Call::new(caller, self.budget.clone());
         self.host.admit(&call, self.operation, &self.uri).await?;
+        if let Some(target) = self.link_target.get() {
+            self.host.admit(&call, self.operation, target).await?;
+        }
         // The gate knows only schemes, and a Home asks the team only when a stream is opened.
         #[cfg(feature = "files-bridge")]
         self.host

@@ -1,6 +1,6 @@
 //! The trait that whatever serves resources implements.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
@@ -13,6 +13,9 @@ pub struct Call {
     pub caller: Caller,
     /// A store reserves the bytes of its reply here before it allocates them.
     pub budget: ConnectionBudget,
+    /// It is set for a stream, which passes the gate again as it runs. A store that follows links
+    /// notes here where they have led, so that the gate judges that too.
+    pub link_target: Option<Arc<OnceLock<Uri>>>,
     /// Cancelled once the client has gone, so that a store need not start the call. It is set
     /// only for a call that changes nothing.
     pub client_gone: Option<CancellationToken>,
@@ -26,6 +29,7 @@ impl Call {
         Self {
             caller,
             budget,
+            link_target: None,
             client_gone: None,
             is_cut_to_grants: false,
         }

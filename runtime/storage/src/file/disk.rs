@@ -4,9 +4,9 @@
 //! together. It gives both back while it waits for a lock, as [`super::locks`] describes.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use alcove_core::resource::{Call, Caller, ErrorKind, Limits, Result, Verb};
+use alcove_core::resource::{Call, Caller, ErrorKind, Limits, Result, Uri, Verb};
 use alcove_core::sync::{ConnectionBudget, FairSemaphore, Locks, blocking};
 
 use super::cached::ReadHints;
@@ -87,6 +87,7 @@ pub(super) struct FsContext {
     pub view: View,
     caller: Caller,
     pub budget: ConnectionBudget,
+    link_target: Option<Arc<OnceLock<Uri>>>,
 }
 
 /// What one attempt brings back from its thread.
@@ -112,6 +113,16 @@ impl FsContext {
             view,
             caller: call.caller.clone(),
             budget: call.budget.clone(),
+            link_target: call.link_target.clone(),
+        }
+    }
+
+    /// Tells the gate where the `path` of a stream has led, since the rules may change meanwhile.
+    pub fn note_link_target(&self, path: &Path, found: &Location) {
+        if let Some(link_target) = &self.link_target
+            && found.path != path
+        {
+            link_target.get_or_init(|| Uri::of_file(&found.path));
         }
     }
 

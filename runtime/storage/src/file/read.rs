@@ -94,6 +94,7 @@ fn open_locked<'a>(
     hints.record(&context.view, &location.dir, &file, &stat);
 
     locks.try_lock(LockKey::Content(stat.id), LockMode::Shared)?;
+    context.note_link_target(path, &location);
     Ok(LockedFile { file, path })
 }
 

@@ -168,6 +168,7 @@ impl Destination {
     /// Refuses an upload that could not be published as things stand.
     fn check(&self, context: &FsContext) -> Result<Purpose> {
         let target = context.view.locate(&self.path)?;
+        context.note_link_target(&self.path, &target);
         // Opening a file to write would tell the programs that watch it that it was written.
         let check_writable = |name: &Path| {
             accessat(&target.dir, name, Access::WRITE_OK, AtFlags::EACCESS)
