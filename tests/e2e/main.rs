@@ -13,6 +13,7 @@ mod bridge;
 mod bundled;
 mod capabilities;
 mod confined_files;
+mod confined_homes;
 mod confined_ways;
 mod embedding;
 mod file_content;

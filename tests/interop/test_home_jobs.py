@@ -458,6 +458,24 @@ def test_a_killed_copy_whose_source_has_gone_is_not_called_finished(node, bucket
     assert bucket.files_in("elsewhere") == tree("elsewhere")
 
 
+def test_whoever_takes_over_a_confined_copy_copies_nothing_hidden(node, bucket):
+    one = node()
+    files = tree("src") | {"src/.env": b"hidden"}
+    bucket.put(files)
+    token = one.daemon.connect().call("alcove/createToken", hide=["**/.env"])["token"]
+    hold = one.hold("PUT", f"dst/{LAST}")
+    one.threads.submit(outcome, copy, one.daemon.connect(token), "src", "dst")
+    hold.await_arrival()
+    eventually(lambda: f"dst/{FIRST}" in bucket.paths(), "the first file to be copied")
+    one.daemon.kill()
+    hold.drop()
+
+    two = node()
+    eventually(lambda: "the copy was undone" in two.daemon.log, "the copy to be undone")
+    assert bucket.files() == files
+    assert bucket.jobs() == []
+
+
 def test_b_to_a_while_a_to_b_removes_its_source_leaves_the_file(node, bucket):
     one = node()
     two = node()

@@ -4,6 +4,7 @@
 //! its result as text.
 
 mod filesystem;
+mod homes;
 mod limits;
 mod network;
 
@@ -84,6 +85,7 @@ impl Read for Rogue {
             "long-team" => create_in_team(&"x".repeat(number), "f")?,
             "read-home" => read_from_callers_home(argument)?,
             "write-home" => Home::of_caller().write(argument, b"x", Condition::Any)?,
+            deed if deed.starts_with("home-") => homes::perform(deed, argument)?,
 
             "announce" => announce_many(uri.scheme(), number),
             "announce-secret" => announce_secret(uri.scheme(), argument),
@@ -201,13 +203,18 @@ impl Authorize for Rogue {
 }
 
 impl Watch for Rogue {
-    /// Gives a watch on `rogue://cursor-<n>` a cursor of `n` MiB.
+    /// Gives a watch on `rogue://cursor-<n>` a cursor of `n` MiB. One on `rogue://home/<path>` is
+    /// left to the host, as a watch on that path of the caller's Home.
     fn poll(
         &mut self,
         _reader: &Caller,
         scope: &Scope,
         _cursor: Option<&[u8]>,
     ) -> Result<Progress> {
+        if scope.root.authority() == "home" {
+            Home::of_caller().defer_watch(&scope.root.segments().join("/"))?;
+        }
+
         let mut progress = Progress::default();
         if let Some(mebibytes) = scope.root.authority().strip_prefix("cursor-") {
             let mebibytes: usize = mebibytes.parse().unwrap();

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod bucket_like;
+mod confined;
 mod pages;
 mod uploads;
 
