@@ -39,7 +39,8 @@ impl<'call> Caller<'call> {
         }
     }
 
-    /// Returns the id of the signed-in person, or `None` for the operator, whom no grant limits.
+    /// Returns the id of the signed-in person, or `None` for the operator. A token counts as its
+    /// maker, so ask [`Self::can`] before you trust a caller with everything.
     pub fn person(&self) -> Option<String> {
         match &self.source {
             Source::Host(handle) => handle.person(),
@@ -55,7 +56,8 @@ impl<'call> Caller<'call> {
         }
     }
 
-    /// Returns whether the caller holds a grant such as `usage:read`.
+    /// Returns whether the caller holds a grant such as `usage:read`. A grant by path, or a token,
+    /// counts where it covers the URI that the call is about.
     pub fn can(&self, grant: &str) -> bool {
         match &self.source {
             Source::Host(handle) => handle.can(grant),

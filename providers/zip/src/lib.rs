@@ -86,15 +86,26 @@ impl List for Zip {
 }
 
 impl Resolve for Zip {
-    fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        match mount::locate(uri)? {
+    fn resolve(&mut self, _caller: &Caller, uri: &Uri, follow_links: bool) -> Result<Metadata> {
+        let location = match mount::locate(uri) {
+            // A link that leads to nothing which is shown here can only be told of as a link.
+            Err(_) if !follow_links && uri.query().is_none() && mount::is_link(uri) => {
+                let mut metadata = Metadata::directory();
+                metadata.kind = Kind::Symlink;
+                return Ok(metadata);
+            }
+            location => location?,
+        };
+
+        let mut metadata = match &location {
             Location::InArchive { file, member_path } if !member_path.is_empty() => {
-                let member = self.open(&file)?.find(&member_path)?;
-                Ok(member.metadata())
+                self.open(file)?.find(member_path)?.metadata()
             }
             // An archive is itself a directory, and need not be opened to say so.
-            Location::InArchive { .. } | Location::Directory(_) => Ok(Metadata::directory()),
-        }
+            Location::InArchive { .. } | Location::Directory(_) => Metadata::directory(),
+        };
+        metadata.uri = mount::canonical_uri(uri, &location)?;
+        Ok(metadata)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The mounted directory that holds the archives, and the mapping of URIs onto it.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use alcove_guest::{Error, Result, Uri};
@@ -10,6 +10,9 @@ const MOUNT: &str = "/archives";
 
 /// The extensions of the files that are shown as archives. Every other file is hidden.
 const ARCHIVE_EXTENSIONS: [&str; 4] = ["zip", "jar", "whl", "epub"];
+
+/// The most links on the way to one file, as on Linux.
+const MAX_LINKS: usize = 40;
 
 /// What a URI names.
 pub enum Location {
@@ -53,6 +56,56 @@ pub fn locate(uri: &Uri) -> Result<Location> {
         }
     }
     Ok(Location::Directory(real_path))
+}
+
+/// Returns the URI that `location` has by way of no link, if that is not `uri`. The host needs it
+/// to keep a link from leading a caller out of their reach.
+pub fn canonical_uri(uri: &Uri, location: &Location) -> Result<Option<Uri>> {
+    let (path, member_path) = match location {
+        Location::Directory(path) => (path, ""),
+        Location::InArchive { file, member_path } => (file, member_path.as_str()),
+    };
+    let real_path = without_links(path)?;
+    if real_path == *path {
+        return Ok(None);
+    }
+
+    let in_mount = real_path.strip_prefix(MOUNT).ok().and_then(Path::to_str);
+    let in_mount = in_mount.ok_or_else(|| Error::denied(format!("{uri} leads to no URI")))?;
+    Ok(Some(
+        Uri::root(uri.scheme()).join(in_mount).join(member_path),
+    ))
+}
+
+/// Whether `uri` names a link in the mount, wherever that leads.
+pub fn is_link(uri: &Uri) -> bool {
+    Path::new(MOUNT).join(uri.path()).is_symlink()
+}
+
+/// Returns `path`, which is in the mount, with each link replaced by its target.
+fn without_links(path: &Path) -> Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..MAX_LINKS {
+        let mut resolved = PathBuf::new();
+        let mut components = path.components();
+        loop {
+            match components.next() {
+                None => return Ok(resolved),
+                Some(Component::ParentDir) => {
+                    resolved.pop();
+                }
+                Some(component) => resolved.push(component),
+            }
+            if resolved.is_symlink() {
+                break;
+            }
+        }
+
+        let target = fs::read_link(&resolved)?;
+        resolved.pop();
+        path = resolved.join(target).join(components.as_path());
+    }
+    Err(Error::other("there are too many links on the way"))
 }
 
 /// Returns the names of the directories and archives in `directory`. A name that is not UTF-8 is

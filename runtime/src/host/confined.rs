@@ -8,7 +8,7 @@ use alcove_core::resource::{
 use alcove_core::sync::{Reserved, blocking};
 
 use super::Host;
-use super::cursors::Cursors;
+use super::cursors::{Cursors, unknown_cursor};
 use super::gate::{Ground, Pass};
 use super::sieve::Sieve;
 
@@ -62,6 +62,11 @@ impl Confined<'_> {
         let operation = verb.operation();
         let reply = match verb {
             Verb::List => self.list().await,
+            // A publishing client is asked only once, so its listing comes whole.
+            Verb::ListPage(request) if !self.host.serves(self.uri) => match request.cursor {
+                None => self.list().await,
+                Some(_) => Err(unknown_cursor()),
+            },
             Verb::ListPage(request) => self.list_page(request).await.map(Reply::Page),
             Verb::Space if !self.may_measure() => Ok(Reply::Space(None)),
             Verb::Resolve { .. } => self.resolve(verb).await.map(Reply::Metadata),
@@ -77,7 +82,7 @@ impl Confined<'_> {
         }
     }
 
-    /// Asks the store for a listing, or a page of it, on one of the pass's grounds.
+    /// Asks the store on one of the pass's grounds, for an answer that goes through the sieve.
     pub async fn ask_on(&self, ground: Ground, verb: Verb) -> Result<Reply> {
         let call = Call {
             client_gone: self.call.client_gone.clone(),
@@ -140,8 +145,8 @@ impl Confined<'_> {
     }
 
     async fn ask_for_metadata(&self, verb: Verb) -> Result<Metadata> {
-        let reply = self.store.perform(self.call, self.uri, verb).await?;
-        reply.into_metadata()
+        let ground = self.sieve.pass().ground();
+        self.ask_on(ground, verb).await?.into_metadata()
     }
 
     /// The room that is used counts all of a disk, a Home or a scheme, so it would tell of whatever

@@ -63,7 +63,15 @@ impl Pass {
         by_grants.into_iter().chain(by_store)
     }
 
-    /// Returns what binds its holder on the first of its grounds.
+    /// Returns the ground on which it reaches furthest.
+    pub fn ground(&self) -> Ground {
+        if self.by_store > self.by_grants {
+            return Ground::Store;
+        }
+        Ground::Grants
+    }
+
+    /// Returns what binds its holder on the first of its grounds, which is the stricter.
     pub fn access<'a>(&self, access: Access<'a>) -> Access<'a> {
         self.grounds().next().map_or(access, |it| it.access(access))
     }

@@ -75,7 +75,7 @@ impl Sieve {
 
     /// Returns what the caller may know of the resource, which its store calls `canonical`.
     pub fn stripped_metadata(&self, metadata: Metadata, canonical: &Uri) -> Metadata {
-        let shows_facts = |uri| self.shows_facts(self.pass.access(self.access()), uri);
+        let shows_facts = |uri| self.shows_facts(self.pass.ground().access(self.access()), uri);
         if metadata.kind != Kind::Directory || shows_facts(&self.uri) && shows_facts(canonical) {
             return metadata;
         }

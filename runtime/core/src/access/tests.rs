@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 
 use super::*;
 use crate::resource::Operation::{Copy, Get, List, Move, Put};
-use crate::resource::{Operations, Shape, Uri};
+use crate::resource::{Group, Operations, Shape, Uri};
 
 /// Ana, who is on the project `web:site`.
 struct Ana {
@@ -262,4 +262,42 @@ fn a_teams_way_down_is_the_same_however_the_team_is_spelled() {
         let names = Vec::from_iter(ana.access().names_in_rules(&uri(top)));
         assert_eq!(names, [b"a", b"b"]);
     }
+}
+
+#[test]
+fn a_provider_is_told_of_a_grant_by_path_only_where_it_reaches() {
+    let ana = granted(&[("read", "x://a/b")]);
+    let holds = |subject, operation, text, least| {
+        ana.access().holds_at(subject, operation, &uri(text), least)
+    };
+
+    assert!(holds("x", "read", "x://a/b/c", Reach::Allowed));
+    assert!(holds("x", "list", "x://a", Reach::WayDown));
+    assert!(!holds("x", "list", "x://a", Reach::Allowed));
+    for (subject, operation) in [("x", "write"), ("x", "admin"), ("*", "read"), ("y", "read")] {
+        assert!(!holds(subject, operation, "x://a/b", Reach::WayDown));
+    }
+}
+
+#[test]
+fn a_token_holds_its_makers_grants_only_within_its_roots() {
+    let agent = token_of(&Caller::operator(), &["x://a/b"], &[]);
+    let holds = |subject, text| {
+        agent
+            .access()
+            .holds_at(subject, "*", &uri(text), Reach::WayDown)
+    };
+
+    assert!(holds("*", "x://a/b"));
+    assert!(!holds("*", "x://a") && !holds("*", "x://c") && !holds("y", "x://a/b"));
+}
+
+#[test]
+fn a_policy_that_denies_writing_leaves_asking_to_read() {
+    let mut read_only = policy("file:///w");
+    read_only.operations = Operations::from_name("write").unwrap();
+    let ana = bound_by(read_only);
+
+    assert!(ana.access().allows_request(Group::Read, &uri("/w/a")));
+    assert!(!ana.access().allows_request(Group::Write, &uri("/w/a")));
 }

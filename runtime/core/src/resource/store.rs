@@ -19,8 +19,8 @@ pub struct Call {
     /// Cancelled once the client has gone, so that a store need not start the call. It is set
     /// only for a call that changes nothing.
     pub client_gone: Option<CancellationToken>,
-    /// Whether this is a listing that the pipeline cuts down to what the caller's grants reach. A
-    /// store that shows more to whoever holds the grant may then do so on the way down to one.
+    /// Whether the pipeline cuts the answer down to what the caller's grants reach. A store that
+    /// shows more to whoever holds the grant may then do so on the way down to one.
     pub is_cut_to_grants: bool,
 }
 

@@ -170,6 +170,18 @@ impl Uri {
         child
     }
 
+    /// Returns the folder that holds this, without the query, or `None` for the scheme's root.
+    pub fn parent(&self) -> Option<Self> {
+        let mut parent = self.clone();
+        parent.query = None;
+        match self.path.iter().rposition(|&byte| byte == b'/') {
+            Some(last_slash) => parent.path.truncate(last_slash),
+            None if self.is_root() => return None,
+            None => parent.authority.clear(),
+        }
+        Some(parent)
+    }
+
     /// Whether the two differ at most in their queries, and in whether the first name is written
     /// as the authority.
     pub fn has_names_of(&self, other: &Self) -> bool {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Caller, Group, Scope};
+use alcove_core::access::Reach;
+use alcove_core::resource::{Caller, Group, Scope, Shape, Uri};
 use alcove_core::sync::Priority;
 use tokio_util::sync::CancellationToken;
 
@@ -10,6 +11,8 @@ use tokio_util::sync::CancellationToken;
 #[derive(Clone)]
 pub(crate) struct CallContext {
     pub caller: Caller,
+    /// It is set only for a caller whose grants can differ from one URI to the next.
+    pub subject: Option<Arc<Subject>>,
     /// The group of the operation that it serves. It is `None` for `authorize` and `describe`,
     /// which may not reach the caller's Home.
     pub group: Option<Group>,
@@ -30,6 +33,15 @@ pub(crate) struct CallContext {
     pub priority: Priority,
 }
 
+/// The resource that a call is about, at which the guest is told what its caller holds.
+pub(crate) struct Subject {
+    pub uri: Uri,
+    pub shape: Shape,
+    /// How far a grant must reach there to count. The way down to one is enough only where the
+    /// host cuts the answer down afterwards.
+    pub least_reach: Reach,
+}
+
 /// What becomes of the content that a call reads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReadPurpose {
@@ -40,9 +52,19 @@ pub(crate) enum ReadPurpose {
 }
 
 impl CallContext {
+    /// Whether the caller holds the grant `subject:operation`, as far as this call goes.
+    pub fn holds(&self, subject: &str, operation: &str) -> bool {
+        let Some(about) = &self.subject else {
+            return self.caller.can(subject, operation);
+        };
+        let access = self.caller.access().with_shape(about.shape);
+        access.holds_at(subject, operation, &about.uri, about.least_reach)
+    }
+
     pub fn new(caller: Caller, group: Option<Group>) -> Self {
         Self {
             caller,
+            subject: None,
             group,
             read_purpose: ReadPurpose::Reply,
             watch: None,

@@ -69,8 +69,8 @@ impl types::HostCaller for Guest {
         let Some((subject, operation)) = grant.split_once(':') else {
             return Ok(false);
         };
-        let caller = self.caller();
-        Ok(caller.is_some_and(|caller| caller.can(subject, operation)))
+        let context = self.context.as_ref();
+        Ok(context.is_some_and(|context| context.holds(subject, operation)))
     }
 
     fn drop(&mut self, _: Resource<types::Caller>) -> wasmtime::Result<()> {

@@ -3,13 +3,16 @@
 use std::iter;
 use std::sync::Arc;
 
-use alcove_core::resource::{Call, Description, Error, Group, Limits, Operation, Result, Uri};
+use alcove_core::access::{Access, Reach};
+use alcove_core::resource::{
+    Call, Caller, Description, Error, Group, Limits, Operation, Result, Uri,
+};
 use alcove_core::sync::{FairPermit, Priority, TreeGuard, TreeLocks};
 use alcove_storage::usage::UsageCounter;
 use tokio::time::timeout;
 
 use crate::abi::{lower_uri, types};
-use crate::guest::{CallContext, PluginGrants};
+use crate::guest::{CallContext, PluginGrants, Subject};
 use crate::limits::ProviderLimits;
 use crate::pool::{Pool, Returned, Timed, Work};
 use crate::provider::{Manifest, Provider};
@@ -25,7 +28,8 @@ pub(super) struct Scheme {
     pub name: String,
     /// Its place among the provider's schemes.
     index: usize,
-    /// A splice reads and then writes, and these keep any other change from coming between the two.
+    /// A splice reads and then writes, and a tree is judged and then changed. These keep any other
+    /// change from coming between the two.
     locks: TreeLocks,
 }
 
@@ -51,6 +55,21 @@ impl Scheme {
         build.schemes[self.index].manifest.clone()
     }
 
+    /// Returns `uri` as the subject of a call, unless `caller` holds the same grants everywhere.
+    pub fn subject(&self, caller: &Caller, uri: &Uri, least_reach: Reach) -> Option<Arc<Subject>> {
+        let has_path_grants = caller
+            .person()
+            .is_some_and(|it| !it.path_grants().is_empty());
+        if !has_path_grants && caller.token().is_none() {
+            return None;
+        }
+        Some(Arc::new(Subject {
+            uri: uri.clone(),
+            shape: self.description().shape,
+            least_reach,
+        }))
+    }
+
     /// Returns the pool of the provider's current build.
     pub fn pool(&self) -> Arc<Pool> {
         self.provider.build.load().pool.clone()
@@ -62,6 +81,7 @@ impl Scheme {
 pub(super) struct SchemeCall<'a> {
     pub scheme: &'a Arc<Scheme>,
     pub call: &'a Call,
+    subject: Option<&'a Arc<Subject>>,
     /// What is charged for the time that the guest runs.
     usage: Option<&'a Arc<UsageCounter>>,
     /// The locks that the request holds.
@@ -73,6 +93,7 @@ pub(super) struct SchemeCall<'a> {
 pub(super) struct OwnedSchemeCall {
     scheme: Arc<Scheme>,
     call: Call,
+    subject: Option<Arc<Subject>>,
     usage: Option<Arc<UsageCounter>>,
     priority: Priority,
 }
@@ -80,6 +101,7 @@ pub(super) struct OwnedSchemeCall {
 impl OwnedSchemeCall {
     pub fn borrow(&self) -> SchemeCall<'_> {
         SchemeCall {
+            subject: self.subject.as_ref(),
             priority: self.priority,
             ..SchemeCall::new(&self.scheme, &self.call, self.usage.as_ref())
         }
@@ -102,10 +124,27 @@ impl<'a> SchemeCall<'a> {
         Self {
             scheme,
             call,
+            subject: None,
             usage,
             guard: None,
             priority: Priority::Normal,
         }
+    }
+
+    /// Returns this request as one about `subject`.
+    pub fn about(self, subject: Option<&'a Arc<Subject>>) -> Self {
+        Self { subject, ..self }
+    }
+
+    /// Returns what decides which of the scheme's resources the caller may reach.
+    pub fn access(self) -> Access<'a> {
+        let shape = self.scheme.description().shape;
+        self.call.caller.access().with_shape(shape)
+    }
+
+    /// Returns the error for `operation` on what is out of the caller's reach.
+    pub fn refusal(self, operation: Operation, uri: &Uri) -> Error {
+        self.access().refusal(operation, uri.scheme())
     }
 
     /// A stream is dropped when its client goes, so the copy need not be told of that.
@@ -113,6 +152,7 @@ impl<'a> SchemeCall<'a> {
         OwnedSchemeCall {
             scheme: self.scheme.clone(),
             call: Call::new(self.call.caller.clone(), self.call.budget.clone()),
+            subject: self.subject.cloned(),
             usage: self.usage.cloned(),
             priority: self.priority,
         }
@@ -143,6 +183,7 @@ impl<'a> SchemeCall<'a> {
     /// Returns the context for a call of the guest that serves an operation in `group`.
     pub fn context(self, group: Option<Group>) -> CallContext {
         CallContext {
+            subject: self.subject.cloned(),
             client_gone: self.call.client_gone.clone(),
             priority: self.priority,
             ..CallContext::new(self.call.caller.clone(), group)

@@ -1,10 +1,8 @@
 //! Ranges, uploads and pages for a component that exports only the whole-content interfaces.
 
-use std::path::Path;
-
 use alcove_core::resource::{
     ByteRange, DetailedEntry, Download, Entry, ErrorKind, Kind, Metadata, Operation, Page,
-    PageRequest, Result, Shape, Upload, Uri,
+    PageRequest, Result, Upload, Uri,
 };
 use alcove_core::sync::{Reserved, blocking};
 use tokio::task::coop::consume_budget;
@@ -117,10 +115,7 @@ impl SchemeCall<'_> {
         if !self.has(Operation::Resolve) {
             return entry;
         }
-        let mut uri = directory.join(Path::new(&entry.name));
-        if self.scheme.description().shape == Shape::Records {
-            uri.promote_first_segment();
-        }
+        let uri = directory.child(&entry.name, self.scheme.description().shape);
         if !self.may_see_details(&uri).await {
             return entry;
         }
@@ -148,11 +143,16 @@ impl SchemeCall<'_> {
     /// A grant to list covers the details. A guest that opens its listing to someone with no grant
     /// has opened only the names, so it is asked about each entry too.
     async fn may_see_details(self, uri: &Uri) -> bool {
-        let caller = &self.call.caller;
-        let is_granted = |operation: Operation| caller.can(uri.scheme(), operation.as_str());
-        is_granted(Operation::List)
-            || is_granted(Operation::Resolve)
-            || self.authorize(uri, Operation::Resolve).await
+        let access = self.access();
+        if !access
+            .without_need_of_grants()
+            .allows(Operation::Resolve, uri)
+        {
+            return false;
+        }
+        access.allows(Operation::List, uri)
+            || access.allows(Operation::Resolve, uri)
+            || !self.call.is_cut_to_grants && self.authorize(uri, Operation::Resolve).await
     }
 }
 

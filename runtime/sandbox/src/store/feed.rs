@@ -7,11 +7,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use alcove_core::access::Reach;
 use alcove_core::resource::{
     Call, Caller, Change, ChangeKind, Error, Feed, Group, Operation, Reason, Result, Scope,
 };
 use alcove_core::sync::{ConnectionBudget, Inbox};
 use async_trait::async_trait;
+use tokio::task::coop::consume_budget;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::call::{Scheme, SchemeCall};
@@ -136,7 +138,7 @@ impl ProviderFeed {
         let scope = self.lower_scope(call)?;
         let work = export_call!(watcher.call_narrow(borrow_caller(), &scope, &announced));
         let visible = call.complete(Group::Read, work).await?;
-        Ok(self.lift_changes(&visible))
+        self.lift_changes(call, &visible).await
     }
 
     /// Calls the guest's `poll`. That uses up the cursor, whether or not it succeeds.
@@ -171,7 +173,7 @@ impl ProviderFeed {
             self.last_poll + wanted_wait.max(shortest_wait)
         });
 
-        Ok(self.lift_changes(&progress.changes))
+        self.lift_changes(call, &progress.changes).await
     }
 
     fn lower_scope(&self, call: SchemeCall<'_>) -> Result<watcher::Scope> {
@@ -183,14 +185,33 @@ impl ProviderFeed {
     }
 
     /// Returns the guest's changes, or a rescan in their place if there are too many.
-    fn lift_changes(&self, changes: &[types::Change]) -> Vec<Change> {
-        if changes.len() > self.scheme.provider.grants.limits.changes {
-            return vec![Change::rescan(&self.watcher.scope.root)];
+    ///
+    /// Those that are hidden from the reader do not count, or the rescan would tell of them.
+    async fn lift_changes(
+        &self,
+        call: SchemeCall<'_>,
+        changes: &[types::Change],
+    ) -> Result<Vec<Change>> {
+        let root = &self.watcher.scope.root;
+        let access = call.access_below(root);
+        let may_hide = access.may_hide_in(root.scheme());
+        let is_hidden = |it: &Change| may_hide && !access.allows(Operation::Watch, &it.uri);
+
+        let mut lifted = Vec::new();
+        let mut count = 0;
+        for change in changes {
+            consume_budget().await;
+            let change = self.lift_change(change);
+            if change.as_ref().is_some_and(is_hidden) {
+                continue;
+            }
+            count += 1;
+            if count > call.limits().changes {
+                return Ok(vec![Change::rescan(root)]);
+            }
+            lifted.extend(change);
         }
-        changes
-            .iter()
-            .filter_map(|change| self.lift_change(change))
-            .collect()
+        call.drop_indirect(root, lifted).await
     }
 
     fn lift_change(&self, change: &types::Change) -> Option<Change> {
@@ -259,7 +280,8 @@ impl Feed for ProviderFeed {
         let usage = None;
         let scheme = self.scheme.clone();
         let call = Call::new(reader.clone(), self.budget.clone());
-        let call = SchemeCall::new(&scheme, &call, usage);
+        let subject = scheme.subject(reader, &self.watcher.scope.root, Reach::Allowed);
+        let call = SchemeCall::new(&scheme, &call, usage).about(subject.as_ref());
 
         let mut changes = Vec::new();
         match self.collect(call, &announced.items).await {

@@ -10,17 +10,24 @@ mod condition;
 mod download;
 mod fallback;
 mod feed;
+mod feed_reach;
 mod gather;
 mod lift;
 mod page;
+mod partial_copy;
+mod place;
 mod read;
 mod splice;
+mod trees;
 mod upload;
 mod write;
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Call, Description, Error, Operation, Reply, Result, Store, Uri, Verb};
+use alcove_core::access::Reach;
+use alcove_core::resource::{
+    Call, Description, Error, Links, Operation, Reply, Result, Store, Uri, Verb,
+};
 use alcove_storage::usage::UsageCounter;
 use async_trait::async_trait;
 
@@ -63,8 +70,23 @@ impl Store for ComponentStore {
         self.begin(call).authorize(uri, operation).await
     }
 
+    async fn canonical_uri(&self, call: &Call, uri: &Uri, links: Links) -> Result<Option<Uri>> {
+        let subject = self.scheme.subject(&call.caller, uri, Reach::WayDown);
+        let call = self.begin(call).about(subject.as_ref());
+        if !call.tells_of_aliases() {
+            return Ok(None);
+        }
+        Ok(call.locate(uri, links).await?.canonical)
+    }
+
     async fn perform(&self, call: &Call, uri: &Uri, verb: Verb) -> Result<Reply> {
-        let call = self.begin(call);
+        let least_reach = if call.is_cut_to_grants {
+            Reach::WayDown
+        } else {
+            Reach::Allowed
+        };
+        let subject = self.scheme.subject(&call.caller, uri, least_reach);
+        let call = self.begin(call).about(subject.as_ref());
         let done = |()| Reply::Done;
         // The large futures are boxed, or each small read would allocate and copy room for them.
         match verb {

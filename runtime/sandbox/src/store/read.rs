@@ -36,7 +36,8 @@ impl SchemeCall<'_> {
         };
 
         let work = export_call!(authorizer.call_authorize(borrow_caller(), &target, operation));
-        let outcome = self.run(self.context(None), work).await;
+        // A grant by path must not make the guest open more than that path.
+        let outcome = self.run(self.about(None).context(None), work).await;
         outcome.is_ok_and(|returned| returned.value)
     }
 
