@@ -14,6 +14,7 @@ mod bundled;
 mod capabilities;
 mod confined_files;
 mod confined_homes;
+mod confined_providers;
 mod confined_ways;
 mod embedding;
 mod file_content;
