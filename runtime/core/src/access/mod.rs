@@ -13,6 +13,7 @@
 
 mod caller;
 mod globs;
+mod hidden;
 mod policies;
 mod policy;
 mod reach;

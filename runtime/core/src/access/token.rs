@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::globs::{Pattern, PatternSet};
+use super::hidden::{self, Folder, HiddenGlobs};
 use super::spelling::team_of;
 use super::{Naming, Reach, Roots};
 use crate::resource::{Error, Group, Operation, Operations, Result, Uri};
@@ -19,7 +19,7 @@ const NODE_BYTES: usize = 256;
 /// The most tokens in a chain, each made by the one before. A call is judged by each of them.
 const MAX_LINEAGE: usize = 8;
 
-/// The most globs that one token hides. They are matched at each of its calls.
+/// The most globs that one token hides. They are parsed whenever its file is first read.
 const MAX_HIDDEN: usize = 64;
 
 /// The most bytes in all of those globs together, for the same reason.
@@ -49,6 +49,10 @@ impl TokenScope {
                 "a chain of tokens, each made by the one before, is {MAX_LINEAGE} long at most"
             )));
         }
+        let positions = self.narrowings().map(|it| it.hidden.positions());
+        if positions.sum::<usize>() > hidden::MAX_POSITIONS {
+            return Err(hidden::too_long());
+        }
         Ok(())
     }
 
@@ -63,12 +67,11 @@ pub struct Narrowing {
     /// If it is empty, the token has all of its maker's roots.
     roots: Roots,
     root_uris: Vec<Uri>,
-    hidden: Vec<Pattern>,
-    hidden_set: PatternSet,
+    hidden: HiddenGlobs,
 }
 
 impl Narrowing {
-    /// Compiles a narrowing, which takes a while if it hides anything.
+    /// Compiles a narrowing, which takes a moment if it hides anything.
     pub fn new(read: &[Uri], write: &[Uri], hide: &[String]) -> Result<Self> {
         check_hidden_limits(hide)?;
 
@@ -87,13 +90,10 @@ impl Narrowing {
             )));
         }
 
-        let hidden: Result<Vec<_>> = hide.iter().map(|glob| parse_hidden(glob)).collect();
-        let hidden = hidden?;
         Ok(Self {
             roots,
             root_uris,
-            hidden_set: PatternSet::new(&hidden)?,
-            hidden,
+            hidden: HiddenGlobs::new(hide)?,
         })
     }
 
@@ -111,7 +111,8 @@ impl Narrowing {
     /// Returns about how many bytes of memory it takes.
     pub fn weight(&self) -> usize {
         let names = self.root_uris.iter().flat_map(Uri::names);
-        names.map(|name| NODE_BYTES + 3 * name.len()).sum()
+        let roots: usize = names.map(|name| NODE_BYTES + 3 * name.len()).sum();
+        roots + self.hidden.weight()
     }
 
     /// Returns the URIs of `--read` and `--write`.
@@ -139,12 +140,7 @@ impl Narrowing {
     }
 
     fn hides(&self, uri: &Uri) -> bool {
-        if self.hidden.is_empty() {
-            return false;
-        }
-        let paths = self.paths_from_roots(uri);
-        let mut below_roots = paths.iter().filter(|path| !path.is_empty());
-        below_roots.any(|path| self.hidden_set.covers(path))
+        self.hiding(uri) == Hiding::Here
     }
 
     /// Whether something below `uri` could be hidden, though `uri` is not.
@@ -153,12 +149,8 @@ impl Narrowing {
             return false;
         }
         // Every glob is matched afresh below a root, wherever that root lies.
-        let holds_root = |root: &Uri| path_between(uri, root).is_some();
-        let may_match_below = |path: &Vec<u8>| {
-            path.is_empty() || self.hidden.iter().any(|glob| glob.may_match_below(path))
-        };
-        self.root_uris.iter().any(holds_root)
-            || self.paths_from_roots(uri).iter().any(may_match_below)
+        let holds_root = |root: &Uri| depth_above(uri, root).is_some();
+        self.root_uris.iter().any(holds_root) || self.hiding(uri) != Hiding::Nowhere
     }
 
     pub(super) fn names_in(&self, uri: &Uri, naming: Naming) -> Vec<&[u8]> {
@@ -195,16 +187,52 @@ impl Narrowing {
         needed.iter().all(|operation| left.contains(operation))
     }
 
-    /// Returns the path to `uri` from each root that it is in. A token with no roots has the top of
-    /// each scheme and of each team's folder.
-    fn paths_from_roots(&self, uri: &Uri) -> Vec<Vec<u8>> {
+    /// Matches the hidden globs from each root that `uri` is in, all in one pass.
+    fn hiding(&self, uri: &Uri) -> Hiding {
+        if self.hidden.is_empty() {
+            return Hiding::Nowhere;
+        }
+        let mut root_depths = self.root_depths(uri).into_iter().peekable();
+        let mut folder_at = |depth| match root_depths.next_if_eq(&depth) {
+            Some(_) => Folder::Root,
+            None => Folder::Other,
+        };
+
+        let mut progress = self.hidden.start();
+        let mut may_match = progress.enter(folder_at(0));
+        for (index, name) in names_in_tree(uri).enumerate() {
+            if may_match && progress.read(name) {
+                return Hiding::Here;
+            }
+            may_match = progress.enter(folder_at(index + 1));
+        }
+        if may_match {
+            return Hiding::PerhapsBelow;
+        }
+        Hiding::Nowhere
+    }
+
+    /// Returns the number of names in each root that `uri` is in, in order and each once. A token
+    /// with no roots has the top of each scheme and of each team's folder.
+    fn root_depths(&self, uri: &Uri) -> Vec<usize> {
         if self.root_uris.is_empty() {
-            let names: Vec<_> = names_in_tree(uri).collect();
-            return vec![names.join(&b'/')];
+            return vec![0];
         }
         let roots = self.root_uris.iter();
-        roots.filter_map(|root| path_between(root, uri)).collect()
+        let mut depths: Vec<_> = roots.filter_map(|root| depth_above(root, uri)).collect();
+        depths.sort_unstable();
+        depths.dedup();
+        depths
     }
+}
+
+/// What the hidden globs say of one resource.
+#[derive(PartialEq, Eq)]
+enum Hiding {
+    /// It is hidden, or a folder above it is.
+    Here,
+    PerhapsBelow,
+    Nowhere,
 }
 
 fn check_hidden_limits(hide: &[String]) -> Result<()> {
@@ -217,32 +245,16 @@ fn check_hidden_limits(hide: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// Parses a glob, and refuses one that could never match, since its maker would trust it.
-fn parse_hidden(glob: &str) -> Result<Pattern> {
-    let trimmed = glob.trim_start_matches("./").trim_end_matches('/');
-    let is_uri = trimmed
-        .split_once(":/")
-        .is_some_and(|(scheme, _)| Uri::is_scheme(scheme));
-    if is_uri || !trimmed.split('/').all(|name| Uri::is_name(name.as_bytes())) {
-        return Err(Error::invalid(format!(
-            "{glob:?} would hide nothing: a glob matches below each root, as \"**/.env\" does"
-        )));
-    }
-    Pattern::parse(trimmed)
-}
-
-/// Returns the names from `top` down to `uri`, joined by `/`, if `uri` could be at or below `top`.
-fn path_between(top: &Uri, uri: &Uri) -> Option<Vec<u8>> {
+/// Returns the number of names in `top`, if `uri` could be at or below it.
+fn depth_above(top: &Uri, uri: &Uri) -> Option<usize> {
     let team_name = |uri| team_of(uri).map(|(name, _)| name);
     if top.scheme() != uri.scheme() || team_name(top) != team_name(uri) {
         return None;
     }
 
     let mut names = names_in_tree(uri);
-    if !names_in_tree(top).all(|name| names.next() == Some(name)) {
-        return None;
-    }
-    Some(names.collect::<Vec<_>>().join(&b'/'))
+    let is_above = names_in_tree(top).all(|name| names.next() == Some(name));
+    is_above.then(|| names_in_tree(top).count())
 }
 
 /// Returns the names of `uri` below the top of its scheme, or of its team's folder.
