@@ -92,6 +92,8 @@ impl Serve {
             host = self.build_host(config) => host?,
             () = stop.recv() => return Ok(()),
         };
+        // A damaged tokens file is logged, and the daemon starts so that the operator can get in.
+        let _ = host.check_tokens_file().await;
 
         let data_dir = self.locations.data_dir()?;
         let accept_task = self.start_listening(&host, &data_dir, endpoint).await?;
@@ -118,7 +120,11 @@ impl Serve {
     async fn run_check(&self, config: Config, mut stop: StopSignals) -> Result<()> {
         let mut building = pin!(self.build_host(config));
         tokio::select! {
-            host = &mut building => self.finish_check(&host?),
+            host = &mut building => {
+                let host = host?;
+                host.check_tokens_file().await?;
+                self.finish_check(&host)
+            }
             () = stop.recv() => {
                 let _ = timeout(CHECK_GRACE, building).await;
                 Err(Error::failed("stopped before the check had finished"))

@@ -62,6 +62,12 @@ impl Host {
         outcome.map(|_| ())
     }
 
+    /// Reads the tokens file, and logs and returns what is wrong with it.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn check_tokens_file(&self) -> Result<()> {
+        self.inner.tokens.refresh().await
+    }
+
     /// Fails if the caller's token has ended since they were looked up. A call may have waited for
     /// long, behind others or for its own body.
     pub(super) fn check_token_of(&self, caller: &Caller) -> Result<()> {
@@ -95,7 +101,10 @@ impl Host {
             return Ok(());
         };
         let has_left = match &self.inner.services.users {
-            Some(users) => (users.current().await).is_ok_and(|it| it.caller(id, *own).is_none()),
+            Some(users) => {
+                let people = users.current().await;
+                people.is_ok_and(|people| people.caller(id, *own).is_none())
+            }
             None => true,
         };
         if has_left {

@@ -12,13 +12,18 @@ use serde_json::{Value, json};
 
 use super::connection::{Connection, Responder};
 use super::inline_if_small;
-use super::message::Message;
+use super::message::{Message, answer_head};
+use super::outbox::PayloadMessage;
 use super::params::require_root_channel;
+use super::payload::Payload;
 use crate::host::TokenRequest;
 
 pub(super) const CREATE_TOKEN: &str = "alcove/createToken";
 pub(super) const LIST_TOKENS: &str = "alcove/listTokens";
 pub(super) const REVOKE_TOKEN: &str = "alcove/revokeToken";
+
+/// About the most bytes in a token's description, apart from its roots and globs.
+const DESCRIPTION_BYTES: usize = 400;
 
 /// A misspelt field is refused, since the token would be wider than its maker meant.
 #[derive(Deserialize)]
@@ -50,8 +55,8 @@ impl Connection {
             match message.method() {
                 CREATE_TOKEN => responder.respond(connection.create_token(&who, &message).await),
                 REVOKE_TOKEN => responder.respond(connection.revoke_token(&who, &message).await),
-                _ => match connection.list_tokens(&who).await {
-                    Ok(listing) => responder.succeed(listing),
+                _ => match connection.list_tokens(&who, &responder.id).await {
+                    Ok(listing) => connection.outbox.send_answer(listing),
                     Err(error) => responder.fail(error),
                 },
             }
@@ -83,20 +88,30 @@ impl Connection {
         Ok(json!({}))
     }
 
-    /// Returns the result as JSON text.
-    async fn list_tokens(&self, who: &Who) -> Result<String> {
+    /// A listing can be large, so it is reserved until it has been sent.
+    async fn list_tokens(&self, who: &Who, request_id: &str) -> Result<PayloadMessage> {
         let tokens = self.host().list_tokens(who).await?;
-        let weights = tokens.iter().map(|token| token.scope().narrowing.weight());
-        let weight = weights.sum();
-        // It bounds how many listings are being made at once.
-        let _reservation = self.budget.reserve(weight / 16).await?;
+        let size = tokens.iter().map(|token| described_size(token)).sum();
+        let reservation = self.budget.reserve(size).await?;
 
-        inline_if_small(weight, move || {
+        let encoding = inline_if_small(size, move || {
             let tokens: Vec<_> = tokens.iter().map(|token| describe(token)).collect();
             Ok(json!({ "tokens": tokens }).to_string())
+        });
+        Ok(PayloadMessage {
+            head: answer_head(request_id),
+            payload: Payload::verbatim(encoding.await?),
+            tail: "}",
+            reservation,
         })
-        .await
     }
+}
+
+/// Returns about how many bytes [`describe`] gives.
+fn described_size(token: &Token) -> usize {
+    let terms = &token.record().terms;
+    let texts = terms.read.iter().chain(&terms.write).chain(&terms.hide);
+    DESCRIPTION_BYTES + texts.map(String::len).sum::<usize>()
 }
 
 /// Returns all that may be shown of a token.

@@ -41,6 +41,12 @@ impl Host {
         };
         Session::new(self, who)
     }
+
+    /// A session as whoever holds `token`: a person of the users file, or a token from
+    /// `alcovectl token create`. Its calls, streams and watches stop working when the token does.
+    pub async fn sign_in(&self, token: &str) -> Result<Session> {
+        Ok(Session::new(self, self.authenticate(token).await?))
+    }
 }
 
 impl Session {
@@ -144,9 +150,25 @@ impl Session {
         Ok(Watch {
             root: uri.to_owned(),
             inbox,
-            stopping: host.stopping().clone(),
-            _subscriptions: subscriptions,
+            session: self.clone(),
+            subscriptions,
         })
+    }
+
+    /// Answers one JSON call of the files bridge, as `POST /v1/files` does. Unlike
+    /// [`bridge::serve`](crate::bridge::serve), it passes the gate.
+    #[cfg(feature = "files-bridge")]
+    pub async fn bridge(&self, json: Vec<u8>) -> Result<Vec<u8>> {
+        use alcove_core::sync::blocking;
+        use alcove_storage::bridge::HomeRequest;
+
+        let host = self.host.clone();
+        let caller = host.caller_for(&self.who, "connect", &"bridge").await?;
+        let call = Call::new(caller, self.budget.clone());
+        let request = blocking(move || HomeRequest::parse(&json)).await?;
+
+        let performing = async move { host.perform_on_home(&call, request).await };
+        Ok(self.host.run_to_end(performing).await?.json.value)
     }
 
     async fn begin(
@@ -207,18 +229,26 @@ impl Sink for Inbox<Arc<Batch>> {
 pub struct Watch {
     root: String,
     inbox: Arc<Inbox<Arc<Batch>>>,
-    stopping: CancellationToken,
-    _subscriptions: Vec<Subscription>,
+    session: Session,
+    subscriptions: Vec<Subscription>,
 }
 
 impl Watch {
     /// Waits for changes, and returns all that have come, oldest first. It is safe to cancel.
     ///
-    /// Returns `None` once the watch has ended, as it does when the host shuts down.
+    /// Returns `None` once the watch has ended, as it does when the host shuts down or the
+    /// session's narrowed token ends.
     pub async fn next(&mut self) -> Option<Vec<Changed>> {
-        self.stopping
-            .run_until_cancelled(self.inbox.ready())
-            .await?;
+        let Session { host, who, .. } = &self.session;
+        tokio::select! {
+            biased;
+            () = host.stopping().cancelled() => return None,
+            _ = host.token_ended(who) => {
+                self.subscriptions.clear();
+                return None;
+            }
+            () = self.inbox.ready() => {}
+        }
         let taken = self.inbox.take();
 
         let mut changes = Vec::new();

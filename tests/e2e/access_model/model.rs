@@ -33,8 +33,14 @@ impl Model {
         if self.rules.is_for_person() {
             reach = granted_reach(&self.rules.grants, operation, path);
         }
+        let mut rooted = None;
         for token in &self.rules.tokens {
-            reach = reach.min(token_reach(token, operation, path));
+            // A token with no roots has those of the token that made it.
+            if !token.read.is_empty() || !token.write.is_empty() {
+                rooted = Some(token);
+            }
+            let rooted = rooted.unwrap_or(token);
+            reach = reach.min(token_reach(rooted, &token.hide, operation, path));
         }
         reach
     }
@@ -100,7 +106,8 @@ fn granted_reach(grants: &[Grant], operation: &str, path: &Path) -> Reach {
     reach
 }
 
-fn token_reach(token: &Token, operation: &str, path: &Path) -> Reach {
+/// Returns the reach of the roots of `token`, less what `hide` matches below them.
+fn token_reach(token: &Token, hide: &[String], operation: &str, path: &Path) -> Reach {
     let mut write = token.write.clone();
     if token.read.is_empty() && write.is_empty() {
         write.push("/".into());
@@ -108,7 +115,7 @@ fn token_reach(token: &Token, operation: &str, path: &Path) -> Reach {
 
     for root in token.read.iter().chain(&write) {
         if let Ok(below) = path.strip_prefix(root)
-            && token.hide.iter().any(|glob| covers(Path::new(glob), below))
+            && hide.iter().any(|glob| covers(Path::new(glob), below))
         {
             return Reach::None;
         }

@@ -1,6 +1,6 @@
 //! `alcovectl watch`, which prints changes as they happen.
 
-use alcove_core::resource::{Changed, Error, Result};
+use alcove_core::resource::{Changed, Result};
 use clap::Args;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ pub(super) struct WatchArgs {
     exclude: Vec<String>,
 }
 
-/// Prints a line for each change, and fails when the connection ends.
+/// Prints a line for each change, and fails when the connection or the token ends.
 pub(super) async fn run(endpoint: &Endpoint, args: WatchArgs, format: Format) -> Result<()> {
     let remote = endpoint.connect().await?;
     let uri = args.uri.uri_on_host(&remote, Intent::Read).await?;
@@ -47,7 +47,7 @@ pub(super) async fn run(endpoint: &Endpoint, args: WatchArgs, format: Format) ->
             }
         }
     }
-    Err(Error::failed("the host closed the connection"))
+    Err(watch.cause_of_end())
 }
 
 fn text_line(change: &Changed) -> String {

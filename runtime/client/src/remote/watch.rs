@@ -4,12 +4,12 @@
 //! therefore takes each batch as it comes, and moves its changes to an [`Inbox`]. That is bounded
 //! too, but it records a loss, so the reader can be told to look again.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ahp::{Client, SessionSubscription, SubscriptionEvent};
 use ahp_types::ROOT_RESOURCE_URI;
 use ahp_types::commands::CreateResourceWatchParams;
-use alcove_core::resource::{ChangeKind, Changed, Result};
+use alcove_core::resource::{ChangeKind, Changed, Error, ErrorKind, Result};
 use alcove_core::sync::Inbox;
 use serde::Deserialize;
 use serde_json::json;
@@ -26,8 +26,10 @@ pub(crate) struct RemoteWatch {
     /// The URI that is watched.
     root: String,
     inbox: Arc<Inbox<Changed>>,
-    /// The task that fills the inbox. It ends when the connection does.
+    /// The task that fills the inbox. It ends when the connection does, or the sign-in.
     receiver: AbortOnDropHandle<()>,
+    /// It is set once the host has signed the connection out.
+    signed_out: Arc<OnceLock<Error>>,
 }
 
 impl Remote {
@@ -48,6 +50,7 @@ impl Remote {
     }
 
     async fn open_watch(&self, params: CreateResourceWatchParams) -> Result<RemoteWatch> {
+        let notices = self.client.attach_subscription(ROOT_RESOURCE_URI).await;
         let response = self.request("createResourceWatch", &params).await?;
         let channel = response["channel"].as_str().unwrap_or_default().to_owned();
         let (_, subscription) = self
@@ -57,19 +60,44 @@ impl Remote {
             .map_err(from_client_error)?;
 
         let inbox = Arc::new(Inbox::default());
-        let receiver = tokio::spawn(receive_changes(subscription, inbox.clone()));
+        let signed_out = Arc::new(OnceLock::new());
+        let receiving = receive_changes(subscription, inbox.clone());
+        let signing_out = self.clone().await_sign_out(notices, params.uri.clone());
+        let cause_slot = signed_out.clone();
+        let receiver = tokio::spawn(async move {
+            tokio::select! {
+                () = receiving => {}
+                Some(cause) = signing_out => {
+                    cause_slot.get_or_init(|| cause);
+                }
+            }
+        });
         Ok(RemoteWatch {
             client: self.client.clone(),
             channel,
             root: params.uri,
             inbox,
             receiver: AbortOnDropHandle::new(receiver),
+            signed_out,
         })
+    }
+
+    /// Returns why the host has signed this connection out, or `None` if the connection ends first.
+    async fn await_sign_out(self, mut notices: SessionSubscription, uri: String) -> Option<Error> {
+        loop {
+            // The notice gives no cause, and may be about another of the host's credentials.
+            if let SubscriptionEvent::AuthRequired(_) = notices.recv().await?
+                && let Err(error) = self.resolve(&uri).await
+                && error.is(ErrorKind::SignIn)
+            {
+                return Some(error);
+            }
+        }
     }
 }
 
 impl RemoteWatch {
-    /// Waits for the next changes, and returns `None` once the connection has ended.
+    /// Waits for the next changes, and returns `None` once the watch has ended.
     ///
     /// If changes were lost, the last one returned is an update of the watch's root.
     pub async fn next(&mut self) -> Option<Vec<Changed>> {
@@ -90,6 +118,12 @@ impl RemoteWatch {
             return None;
         }
         Some(changes)
+    }
+
+    /// Returns why the watch has ended.
+    pub fn cause_of_end(&self) -> Error {
+        let signed_out = self.signed_out.get().cloned();
+        signed_out.unwrap_or_else(|| Error::failed("the host closed the connection"))
     }
 }
 

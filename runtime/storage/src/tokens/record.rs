@@ -96,6 +96,18 @@ pub struct Terms {
 }
 
 impl Terms {
+    /// Returns these terms with the roots of `parent`, unless they have their own. A hidden glob
+    /// then matches below the roots that the token really has.
+    pub(super) fn inheriting(self, parent: &Self) -> Self {
+        if !self.read.is_empty() || !self.write.is_empty() {
+            return self;
+        }
+        Self {
+            hide: self.hide,
+            ..parent.clone()
+        }
+    }
+
     pub(super) fn compile(&self) -> Result<Narrowing> {
         let parse = |given: &[String], real: &[String]| -> Result<Vec<Uri>> {
             let roots = given.iter().chain(real);

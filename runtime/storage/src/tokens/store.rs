@@ -161,6 +161,10 @@ impl Tokens {
             Some(ttl) => Some(created_ms.saturating_add(ttl_millis(ttl)?)),
             None => parent.as_ref().and_then(|it| it.record().expires_ms),
         };
+        let terms = match &parent {
+            Some(parent) => terms.inheriting(&parent.record().terms),
+            None => terms,
+        };
         let record = Record {
             name: name.unwrap_or_else(|| id.clone()),
             id,

@@ -4,8 +4,26 @@ use super::{Folder, HiddenGlobs};
 use crate::resource::Filter;
 
 const GLOB_NAMES: [&str; 20] = [
-    "a", "b", "ab", ".a", "é", "*", "**", "a*", "*b", "*a*b", "a**", "?", "?b", "[ab]", "[!a]*",
-    "[]a-c-]", "{a,b/a}", "{**/b,*.{a,b}}", "\\*", "[id]",
+    "a",
+    "b",
+    "ab",
+    ".a",
+    "é",
+    "*",
+    "**",
+    "a*",
+    "*b",
+    "*a*b",
+    "a**",
+    "?",
+    "?b",
+    "[ab]",
+    "[!a]*",
+    "[]a-c-]",
+    "{a,b/a}",
+    "{**/b,*.{a,b}}",
+    "\\*",
+    "[id]",
 ];
 
 const PATH_NAMES: [&str; 11] = [
@@ -102,7 +120,17 @@ fn groups_that_would_multiply_are_refused_before_they_do() {
 #[test]
 fn a_glob_that_could_not_be_honoured_is_refused() {
     let uri = "file:///a";
-    for glob in ["", "/a", "a/../b", uri, "a{", "[a", "[é]", "[[:alpha:]]", "a\\"] {
+    for glob in [
+        "",
+        "/a",
+        "a/../b",
+        uri,
+        "a{",
+        "[a",
+        "[é]",
+        "[[:alpha:]]",
+        "a\\",
+    ] {
         assert!(compile(&[glob]).is_err(), "{glob}");
     }
 }
