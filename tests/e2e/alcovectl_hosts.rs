@@ -152,3 +152,21 @@ fn a_host_that_hangs_up_on_a_large_file_still_gets_the_rest() {
     assert_has(&stderr, "src/large");
     assert_has(&stderr, "the 1 named above");
 }
+
+#[test]
+fn a_host_with_no_tokens_is_said_to_have_none() {
+    let alcovectl = host(|_, _| Some(json!({})));
+
+    let error = Site::new().run_failing(&format!("{alcovectl} token create"));
+
+    assert_has(&error, "has no narrowed tokens");
+}
+
+#[test]
+fn a_relative_root_of_a_token_names_no_other_machines_folder() {
+    let alcovectl = host(|_, _| Some(json!({ "_meta": { "alcove.tokens": {} }, "token": "t" })));
+
+    let error = Site::new().run_failing(&format!("{alcovectl} token create --read ."));
+
+    assert_has(&error, "a relative path names a file of this machine");
+}
