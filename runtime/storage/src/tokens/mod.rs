@@ -3,6 +3,7 @@
 //! A [`Token`] acts as its [`Maker`], cut down by its own narrowing and by that of each token that
 //! it was made from. [`Tokens`] holds them all in memory, and keeps their hashes in a file.
 
+mod changes;
 mod record;
 mod store;
 mod table;
@@ -10,6 +11,7 @@ mod table;
 mod tests;
 mod token;
 
+pub use self::changes::Issued;
 pub use self::record::{Maker, Record, Terms};
-pub use self::store::{Issued, Tokens};
+pub use self::store::Tokens;
 pub use self::token::{Token, is_narrowed_token};

@@ -12,28 +12,21 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use alcove_core::fs::{keep_owner, replace_file};
-use alcove_core::resource::{Error, ErrorKind, Result, to_unix_millis};
+use alcove_core::resource::{Error, ErrorKind, Result};
 use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::text::printable;
-use alcove_core::units::TimeSpan;
 use arc_swap::ArcSwap;
 
 use super::record::{encode, read_records};
 use super::table::Table;
-use super::token::SECRET_PREFIX;
-use super::{Maker, Record, Terms, Token};
-use crate::access::{
-    FileStamp, TokenHash, Users, UsersSnapshot, Who, acquire_lock_file, new_token,
-};
+use super::{Maker, Token};
+use crate::access::{FileStamp, TokenHash, Users, UsersSnapshot, Who, acquire_lock_file};
 
 /// The name under which a reading of the file waits for its turn. No [`Who`] is shown so.
 const READER: &str = "reader";
-
-/// The number of random bytes in an id.
-const ID_BYTES: usize = 8;
 
 /// The tokens of a host.
 pub struct Tokens {
@@ -55,13 +48,6 @@ struct State {
     /// Whether the stamp stands for the content. It does not just after a change, when the file
     /// could change again and keep its stamp, or after a failure that may pass by itself.
     is_settled: bool,
-}
-
-/// A token that has just been made.
-pub struct Issued {
-    /// What its holder presents. It is kept nowhere.
-    pub secret: String,
-    pub token: Arc<Token>,
 }
 
 impl Tokens {
@@ -145,64 +131,8 @@ impl Tokens {
         Ok(listed)
     }
 
-    /// Makes a token for `who`. With no `ttl`, it lasts as long as whatever `who` signed in with.
-    pub async fn create(
-        self: &Arc<Self>,
-        who: &Who,
-        name: Option<String>,
-        ttl: Option<Duration>,
-        terms: Terms,
-    ) -> Result<Issued> {
-        let secret = format!("{SECRET_PREFIX}{}", new_token()?);
-        let id = new_id()?;
-        let parent = who.token().cloned();
-        let created_ms = to_unix_millis(SystemTime::now());
-        let expires_ms = match ttl {
-            Some(ttl) => Some(created_ms.saturating_add(ttl_millis(ttl)?)),
-            None => parent.as_ref().and_then(|it| it.record().expires_ms),
-        };
-        let terms = match &parent {
-            Some(parent) => terms.inheriting(&parent.record().terms),
-            None => terms,
-        };
-        let record = Record {
-            name: name.unwrap_or_else(|| id.clone()),
-            id,
-            hash: TokenHash::of(&secret),
-            maker: maker_of(who)?,
-            parent: parent.as_ref().map(|it| it.record().id.clone()),
-            created_ms,
-            expires_ms,
-            terms,
-        };
-
-        let adding = self.change(who, move |table| {
-            let token = Arc::new(Token::new(record, parent.as_deref())?);
-            table.check_room(&token)?;
-            table.insert(token.clone())?;
-            Ok(token)
-        });
-        let token = adding.await?;
-        Ok(Issued { secret, token })
-    }
-
-    /// Ends the token `id` and all that it made, and returns it.
-    pub async fn revoke(self: &Arc<Self>, who: &Who, id: String) -> Result<Arc<Token>> {
-        let manager = who.clone();
-        let removing = self.change(who, move |table| {
-            // Somebody else's token gets the same answer as one that does not exist.
-            let found = table.by_id(&id).filter(|it| it.is_managed_by(&manager));
-            let token = found.cloned().ok_or_else(|| {
-                Error::not_found("you have no token with that id; `token list` shows the ids")
-            })?;
-            table.remove_where(|other| other.descends_from(&id));
-            Ok(token)
-        });
-        removing.await
-    }
-
     /// Drops the dead tokens, applies `change`, and saves the result unless `change` fails.
-    async fn change<T: Send + 'static>(
+    pub(super) async fn change<T: Send + 'static>(
         self: &Arc<Self>,
         who: &Who,
         change: impl FnOnce(&mut Table) -> Result<T> + Send + 'static,
@@ -346,38 +276,6 @@ fn as_told(who: &Who, cause: Error) -> Error {
         Who::Operator => cause,
         _ => Error::failed(unusable()),
     }
-}
-
-fn maker_of(who: &Who) -> Result<Maker> {
-    match who {
-        Who::Operator => Ok(Maker::Operator),
-        Who::Person {
-            id,
-            token: Some(token),
-        } => Ok(Maker::Person {
-            id: id.to_string(),
-            token: *token,
-        }),
-        Who::Token(token) => Ok(token.record().maker.clone()),
-        Who::Person { token: None, .. } | Who::Nobody => {
-            Err(Error::sign_in("sign in with a token first"))
-        }
-    }
-}
-
-fn ttl_millis(ttl: Duration) -> Result<i64> {
-    if ttl.is_zero() || ttl > TimeSpan::LONGEST {
-        return Err(Error::invalid(
-            "a token's ttl is above zero and within a year; leave it out for no expiry",
-        ));
-    }
-    Ok(ttl.as_millis() as i64)
-}
-
-fn new_id() -> Result<String> {
-    let mut bytes = [0; ID_BYTES];
-    getrandom::fill(&mut bytes).map_err(Error::from_source)?;
-    Ok(hex::encode(bytes))
 }
 
 /// Keeps other processes from changing the file at `path`, until the result is dropped.
