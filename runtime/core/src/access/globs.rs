@@ -70,6 +70,7 @@ impl Pattern {
     }
 
     /// Whether it could match something below the folder `path` without matching `path` too.
+    #[cfg(test)]
     pub fn may_match_below(&self, path: &[u8]) -> bool {
         let names = path.split(|&byte| byte == b'/');
         let mut pairs = names.clone().zip(&self.prefix);
@@ -165,6 +166,7 @@ impl PatternSet {
         Ok(Self { parts })
     }
 
+    #[cfg(test)]
     pub fn covers(&self, path: &[u8]) -> bool {
         let folder = as_folder(path);
         let folder = OsStr::from_bytes(&folder);

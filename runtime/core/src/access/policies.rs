@@ -93,7 +93,7 @@ impl SchemePolicies {
     }
 }
 
-/// The plain names that patterns begin with. It answers [`Pattern::may_match_below`] for all of
+/// The plain names that patterns begin with. It answers `Pattern::may_match_below` for all of
 /// them in one walk.
 struct PrefixTree {
     /// The first is the root. They refer to each other by index, so that dropping a deep tree takes
