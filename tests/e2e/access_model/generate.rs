@@ -183,7 +183,10 @@ impl Generator {
     fn token(&mut self, tree: &Tree) -> Token {
         let mut token = Token::default();
         for _ in 0..self.random.usize(..=3) {
-            let root = self.root(tree);
+            let mut root = self.root(tree);
+            if self.one_in(4) {
+                root = self.link_to_folder(tree).unwrap_or(root);
+            }
             if self.one_in(3) {
                 token.read.push(root);
             } else {
@@ -193,13 +196,22 @@ impl Generator {
         self.hide_some(tree, token)
     }
 
+    fn link_to_folder(&mut self, tree: &Tree) -> Option<PathBuf> {
+        let leads_to_folder = |path: &&PathBuf| {
+            let route = Route::of(path, tree, LastLink::Follow);
+            !route.is_lost && route.end != **path && tree.get(&route.end) == Some(&Node::Folder)
+        };
+        let links: Vec<_> = tree.keys().filter(leads_to_folder).collect();
+        self.random.choice(links).cloned()
+    }
+
     /// Returns a token that `parent` may make.
     fn child_token(&mut self, tree: &Tree, parent: &Token) -> Token {
         let rules = Rules {
             tokens: vec![parent.clone()],
             ..Rules::default()
         };
-        let parent = Model { rules };
+        let parent = Model::new(rules, tree);
 
         let mut token = Token::default();
         for _ in 0..3 {
@@ -286,8 +298,11 @@ impl Generator {
         }
 
         let mut paths = spellings(tree, is_wanted);
-        if !self.one_in(4) {
-            paths.retain(|path| model.knows_of(path));
+        let preferences = [Model::knows_of, Model::allows_everything];
+        for is_preferred in preferences {
+            if !self.one_in(4) && paths.iter().any(|path| is_preferred(model, path)) {
+                paths.retain(|path| is_preferred(model, path));
+            }
         }
         self.random.choice(paths).unwrap_or(self.top.clone())
     }

@@ -100,7 +100,7 @@ impl<'a> Run<'a> {
         Self {
             server,
             generator,
-            model: Model { rules },
+            model: Model::new(rules, &tree),
             snapshot: store.snapshot().await,
             store,
             client: server.connect(&token).await,

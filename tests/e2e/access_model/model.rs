@@ -21,10 +21,22 @@ pub enum Reach {
 }
 
 pub struct Model {
-    pub rules: Rules,
+    rules: Rules,
 }
 
 impl Model {
+    /// A token's root also stands for the real path that it has in `tree`. A grant's does not.
+    pub fn new(mut rules: Rules, tree: &Tree) -> Self {
+        for token in &mut rules.tokens {
+            for roots in [&mut token.read, &mut token.write] {
+                for root in roots.clone() {
+                    roots.push(Route::of(&root, tree, LastLink::Follow).end);
+                }
+            }
+        }
+        Self { rules }
+    }
+
     pub fn reach(&self, operation: &str, path: &Path) -> Reach {
         if self.denies(operation, path) {
             return Reach::None;

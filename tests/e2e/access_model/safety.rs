@@ -111,7 +111,7 @@ impl Step<'_> {
 }
 
 /// Returns the unique words of the names and the contents that the rules leave in reach.
-pub fn words_in_reach(model: &Model, tree: &Tree) -> BTreeSet<String> {
+fn words_in_reach(model: &Model, tree: &Tree) -> BTreeSet<String> {
     let mut words = BTreeSet::new();
     for (path, node) in tree {
         if model.knows_of(path) {
