@@ -162,6 +162,9 @@ impl Serve {
         if let Some(file) = &config.users {
             self.check_users_file(&host, file).await?;
         }
+        if self.check {
+            host.check_ready().await?;
+        }
         Ok(host)
     }
 

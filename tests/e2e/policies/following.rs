@@ -77,6 +77,7 @@ async fn with_a_damaged_row_at_the_start_only_the_operator_is_served_until_it_is
         store(&daemon, "p", denying("mem:")).await;
         fs::write(row_file(&daemon, "p"), damage).unwrap();
         daemon = restart(daemon).await;
+        assert_has(&daemon.run_failing("alcove serve --check"), "policy://p");
 
         for secret in ["ana", &token.secret] {
             let response = daemon.content("GET", secret, &file).send().await.unwrap();

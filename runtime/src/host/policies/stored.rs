@@ -105,6 +105,7 @@ impl StoredRows {
         let listed_at = Instant::now();
 
         let ids: HashSet<_> = files.iter().filter_map(id_of).collect();
+        self.check_listing_is_true(&ids).await?;
         self.rows.retain(|id, _| ids.contains(id.as_str()));
 
         let mut reads = Vec::new();
@@ -139,15 +140,17 @@ impl StoredRows {
 
     async fn list(&self) -> Result<Vec<Info>> {
         let listing = self.home.list(DIRECTORY, /* recursive */ false).await;
-        if let Some(files) = Error::optional(listing)? {
-            return Ok(files);
-        }
+        Ok(Error::optional(listing)?.unwrap_or_default())
+    }
 
-        // A store on a disk also lists nothing when it has gone, which must not lift every policy.
-        if !self.rows.is_empty() {
+    /// Fails if rows are missing from a listing though nobody deleted them. A store on a
+    /// disk also lists nothing when it has gone, which must not lift every policy.
+    async fn check_listing_is_true(&self, listed: &HashSet<&str>) -> Result<()> {
+        let has_lost_rows = self.rows.keys().any(|id| !listed.contains(id.as_str()));
+        if has_lost_rows {
             self.homes.check_present().await?;
         }
-        if !self.rows.is_empty() || !self.has_been_listed {
+        if listed.is_empty() && (has_lost_rows || !self.has_been_listed) {
             let found = Error::optional(self.home.stat(DIRECTORY).await)?;
             if found.is_some_and(|found| found.kind == Kind::File) {
                 return Err(Error::failed(format!(
@@ -155,7 +158,7 @@ impl StoredRows {
                 )));
             }
         }
-        Ok(Vec::new())
+        Ok(())
     }
 }
 
