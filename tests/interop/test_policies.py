@@ -107,3 +107,13 @@ def test_a_rewrite_of_the_same_size_is_followed_on_every_store(team, store, file
 
     eventually(lambda: not reads(ana, files["two"]), "the new row to bind")
     assert reads(ana, files["one"])
+
+
+def test_rows_are_not_read_again_where_a_listing_gives_no_version(team, gcs, mock_gcs):
+    team(gcs).start().connect().write("policy://p", denying("one"))
+
+    def last_two_requests_are_listings():
+        requests = [request for request in mock_gcs.requests if "provider-policy" in request.target]
+        return all(map(is_listing, requests[-2:]))
+
+    eventually(last_two_requests_are_listings, "a poll that reads no row")

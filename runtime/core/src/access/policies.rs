@@ -335,14 +335,12 @@ mod tests {
     }
 
     #[test]
-    fn patterns_too_large_for_one_automaton_still_compile_and_match() {
+    fn a_full_part_of_wildcards_compiles_and_the_next_part_is_matched_too() {
         let long = "?*".repeat(500);
-        let policies: Vec<_> = (0..160)
-            .map(|n| policy(&format!("x:/{n}/{long}")))
-            .collect();
+        let policies: Vec<_> = (0..40).map(|n| policy(&format!("x:/{n}/{long}"))).collect();
         let set = PatternSet::new(policies.iter().map(|it| &it.patterns[0].1)).unwrap();
 
-        let path = format!("/159/{}", "a".repeat(500));
-        assert_eq!(set.covering(path.as_bytes()), [159]);
+        let path = format!("/39/{}", "a".repeat(500));
+        assert_eq!(set.covering(path.as_bytes()), [39]);
     }
 }

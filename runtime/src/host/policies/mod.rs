@@ -68,7 +68,8 @@ impl PolicyRows {
     /// Fails while people are refused for want of the rows. Anybody may be told the error.
     pub fn check_known(&self) -> Result<()> {
         match self.current.load().as_deref() {
-            Some(Err(refusal)) => Err(refusal.clone()),
+            // The host is at fault, and whoever asks has not been denied anything.
+            Some(Err(refusal)) => Err(Error::busy(refusal)),
             _ => Ok(()),
         }
     }
