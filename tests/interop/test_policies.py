@@ -25,12 +25,16 @@ def reads(client, uri):
     return True
 
 
+def is_on_policies(request):
+    return "provider-policy" in request.path + request.query.get("prefix", "")
+
+
 def is_listing(request):
-    return request.method == "GET" and "list-type" in request.target and "provider-policy" in request.target
+    return is_on_policies(request) and "list-type" in request.query
 
 
 def fail_on_policies(proxy):
-    proxy.override = lambda request: Reply(403) if "provider-policy" in request.target else proxy.answer(request)
+    proxy.override = lambda request: Reply(403) if is_on_policies(request) else proxy.answer(request)
 
 
 @pytest.fixture
@@ -67,7 +71,7 @@ def test_a_daemon_follows_the_rows_on_minio_through_an_outage(team, minio, s3, f
         # While nothing changes, a poll is one listing, and nobody is charged for it.
         before = len(proxy.answered)
         eventually(lambda: sum(map(is_listing, proxy.answered[before:])) >= 2, "two polls")
-        assert all(is_listing(request) for request in proxy.answered[before:] if "provider-policy" in request.target)
+        assert all(is_listing(request) for request in proxy.answered[before:] if is_on_policies(request))
         assert not any('"policy"' in ledger.read_text() for ledger in follower.data_dir.glob("usage/*.jsonl"))
 
         # The last known rows bind through the outage.
@@ -113,7 +117,8 @@ def test_rows_are_not_read_again_where_a_listing_gives_no_version(team, gcs, moc
     team(gcs).start().connect().write("policy://p", denying("one"))
 
     def last_two_requests_are_listings():
-        requests = [request for request in mock_gcs.requests if "provider-policy" in request.target]
+        requests = [request for request in mock_gcs.requests if is_on_policies(request)]
+        assert any(request.path.endswith("/p.json") for request in requests)
         return all(map(is_listing, requests[-2:]))
 
     eventually(last_two_requests_are_listings, "a poll that reads no row")
