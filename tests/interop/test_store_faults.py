@@ -172,6 +172,18 @@ def test_a_bucket_that_ignores_a_condition_is_refused(homes, gcs, mock_gcs, igno
     assert mock_gcs.objects == {}
 
 
+def test_a_check_leaves_nothing_in_a_bucket(homes, gcs, mock_gcs):
+    homes(gcs).alcove("serve", "--check")
+    assert mock_gcs.objects == {}
+
+
+def test_a_teams_folder_that_is_left_in_an_encrypted_bucket_is_warned_of(homes, gcs):
+    daemon = homes(gcs, "a dummy password", log="warn").start()
+    daemon.connect().write("home://web/plan", b"")
+    assert "web is still there" in daemon.alcove("team", "add", "web", "--users", "users.json").stderr
+    assert daemon.alcove("team", "add", "ops", "--users", "users.json").stderr == ""
+
+
 def test_the_probe_warns_of_minio_and_not_of_azurite(homes, s3, azure):
     warning = "ignores If-Match on a delete and If-Match on a missing object; Alcove checks first"
     assert warning in homes(s3, log="warn").alcove("serve", "--check").stderr

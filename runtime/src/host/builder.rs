@@ -252,10 +252,10 @@ impl Builder {
 
     fn compiler(&self) -> Compiler {
         let compiler = Compiler::new(self.in_data_dir("compiled"), self.options.compile_in_child);
-        match self.options.purpose {
-            Purpose::CheckConfig => compiler.only_reading_cache(),
-            _ => compiler,
+        if self.options.purpose == Purpose::CheckConfig {
+            return compiler.only_reading_cache();
         }
+        compiler
     }
 
     fn protect_own_files(&mut self, users: Option<&Users>) {
