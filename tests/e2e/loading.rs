@@ -157,10 +157,11 @@ fn compiled_code_is_cached_and_a_damaged_entry_is_replaced() {
     fs::remove_file(&cache).unwrap();
     Wat::default().save(&site, "plain");
     site.configure("plugins = ['plain.wasm']");
-    site.run("alcove serve --check");
+    site.serve(&[]);
 
     // With no time to compile, the plugin can only come from the cache.
     site.configure("plugins = [{ source = 'plain.wasm', limits.compile_time = '1ns' }]");
+    site.serve(&[]);
     site.run("alcove serve --check");
 
     let entry = fs::read_dir(&cache).unwrap().next().unwrap().unwrap();
@@ -168,7 +169,7 @@ fn compiled_code_is_cached_and_a_damaged_entry_is_replaced() {
     let damaged = "torn";
     fs::write(&entry_path, damaged).unwrap();
     site.configure("plugins = ['plain.wasm']");
-    site.run("alcove serve --check");
+    site.serve(&[]);
 
     assert!(entry_path.metadata().unwrap().len() > damaged.len() as u64);
 }

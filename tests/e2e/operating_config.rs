@@ -21,7 +21,7 @@ fn make_certificate(site: &Site, name: &str) {
     ));
 }
 
-/// Returns the path, the size and the time of all in the site but the cache that sites share.
+/// Returns the path, the size and the time of everything in the site. It follows no link.
 fn snapshot(site: &Site) -> String {
     site.run(r"find .. -printf %p:%s:%T@\n")
 }

@@ -40,7 +40,7 @@ fn commands_list_add_and_remove_with_no_daemon() {
         site.run("alcove user list"),
         "ana  (reader)  file:get  trusted  of web:site\n"
     );
-    assert_eq!(site.run("alcove team list"), "web  Web\n");
+    assert_eq!(site.run("alcove team list"), "web  Web  ana (no folders)\n");
     let projects: Value = serde_json::from_str(&site.run("alcove project list --json")).unwrap();
     assert_eq!(projects, json!([{ "id": "site" }]));
 
