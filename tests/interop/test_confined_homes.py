@@ -1,4 +1,4 @@
-"""Tokens that hide files of a Home, and the operator's way to a leaver's Home, on every store."""
+"""Rules that hide files of a Home, and the operator's way to a leaver's Home, on every store."""
 
 import base64
 import json
@@ -15,17 +15,23 @@ def bridge(daemon: Daemon, **call: object) -> dict:
     return dict(json.loads(daemon.ctl("bridge", json.dumps(call)).stdout))
 
 
-def fill(daemon: Daemon, paths: list[str], **place: str) -> None:
+def fill(daemon: Daemon, paths: list[str]) -> None:
     for path in paths:
-        bridge(daemon, action="write", path=path, data="eA==", **{"if": "absent"}, **place)
+        bridge(daemon, action="write", path=path, data="eA==", **{"if": "absent"})
 
 
-def files(daemon: Daemon, **place: str) -> list[str]:
-    return [entry["path"] for entry in bridge(daemon, action="list", folder="", **place)["files"]]
+def files(daemon: Daemon) -> list[str]:
+    return [entry["path"] for entry in bridge(daemon, action="list", folder="")["files"]]
 
 
 def hiding(daemon: Daemon, glob: str) -> Client:
     return daemon.connect(daemon.connect().call("alcove/createToken", hide=[glob])["token"])
+
+
+def add_person(daemon: Daemon, name: str) -> str:
+    """Gives the daemon a users file with one admin, and returns their token."""
+    daemon.config.write_text('users = "users.json"\n' + daemon.config.read_text())
+    return str(daemon.alcove("user", "add", name, "--role", "admin", "--token").stdout.strip())
 
 
 def test_what_is_hidden_is_neither_copied_nor_moved_nor_deleted(homes, store):
@@ -47,10 +53,14 @@ def test_a_guest_finds_no_hidden_name_in_a_cursor(homes, request, kind):
     daemon = homes(request.getfixturevalue(kind))
     with daemon.config.open("a") as config:
         config.write(f'\n[[plugins]]\nsource = "{GUESTS}/rogue.wasm"\nallow.caller_home = true\n')
-    daemon.start()
-    fill(daemon, ["d/a", "d/b-secret", "d/c-secret", "d/d", "d/e-secret"])
+    token = add_person(daemon, "fy")
+    fy = daemon.start().connect(token)
+    for name in ["a", "b-secret", "c-secret", "d", "e-secret"]:
+        fy.write(f"home:///{name}", b"x")
+    policy = {"scope": "all", "kind": "resource", "effect": "deny", "match": {"uri": ["home:///*-secret"]}}
+    daemon.connect().write("policy://p", json.dumps(policy).encode())
 
-    lines = hiding(daemon, "**/*-secret").read("rogue://home-pages?d").decode().splitlines()
+    lines = fy.read("rogue://home-pages").decode().splitlines()
 
     (first, cursor), (last, end) = (line.split(" ") for line in lines)
     assert (first, last, end) == ("a", "d", "")
@@ -61,8 +71,7 @@ def test_a_guest_finds_no_hidden_name_in_a_cursor(homes, request, kind):
 @pytest.mark.parametrize("password", [None, PASSWORD], ids=["plain", "crypt"])
 def test_the_operator_saves_and_deletes_a_leavers_home(homes, store, password):
     daemon = homes(store, password)
-    daemon.config.write_text('users = "users.json"\n' + daemon.config.read_text())
-    token = daemon.alcove("user", "add", "fy", "--role", "admin").stdout.split()[-1]
+    token = add_person(daemon, "fy")
     daemon.start()
     fy = daemon.connect(token)
     fy.call("resourceMkdir", uri="home:///notes")

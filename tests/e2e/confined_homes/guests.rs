@@ -2,27 +2,29 @@
 
 use super::*;
 
-/// Starts a daemon with some files in Ana's Home, and connects with a token that hides some.
+/// Starts a daemon with some files in Ana's Home and a policy that hides some, and connects as her.
+///
+/// A token's globs would cover `rogue:` too, where the gate would then refuse every query.
 async fn start_with_secrets() -> (Daemon, Client) {
     let daemon = start("");
+    let ana = daemon.person("ana").await;
     let files = ["d/a", "d/b", "d/secret-1", "d/secret-2/c", "d/secret-3"];
-    fill(&daemon.person("ana").await, "home://", &files).await;
-    let token = token_of_ana(&daemon, json!({ "hide": ["**/secret-*"] })).await;
-    let agent = daemon.person(&token).await;
-    (daemon, agent)
+    fill(&ana, "home://", &files).await;
+    deny(&daemon, "home:///**/secret-*", &[]).await;
+    (daemon, ana)
 }
 
 #[tokio::test]
 async fn a_guest_reads_and_writes_only_what_its_caller_may() {
-    let (_daemon, agent) = start_with_secrets().await;
+    let (_daemon, ana) = start_with_secrets().await;
 
-    assert_eq!(agent.read("rogue://read-home?d/a").await.unwrap(), "d/a");
-    let reading = agent.read("rogue://read-home?d/secret-1");
+    assert_eq!(ana.read("rogue://read-home?d/a").await.unwrap(), "d/a");
+    let reading = ana.read("rogue://read-home?d/secret-1");
     reading.await.fails(DENIED, "may not home:get here");
-    let writing = agent.write("rogue://write-home?d/secret-9", "");
+    let writing = ana.write("rogue://write-home?d/secret-9", "");
     writing.await.fails(DENIED, "may not home:put here");
 
-    let tree = agent.read("rogue://home-tree?").await.unwrap();
+    let tree = ana.read("rogue://home-tree?").await.unwrap();
     assert_eq!(tree, "d\nd/a\nd/b\n");
 }
 
@@ -40,9 +42,9 @@ async fn a_guest_is_bound_by_its_callers_grants_in_a_teams_folder() {
 
 #[tokio::test]
 async fn a_guest_gets_no_empty_page_for_what_is_hidden() {
-    let (_daemon, agent) = start_with_secrets().await;
+    let (_daemon, ana) = start_with_secrets().await;
 
-    let pages = agent.read("rogue://home-pages?d").await.unwrap();
+    let pages = ana.read("rogue://home-pages?d").await.unwrap();
 
     let lines = pages.lines();
     let mut names: Vec<_> = lines.map(|line| line.split(' ').next().unwrap()).collect();
@@ -52,11 +54,11 @@ async fn a_guest_gets_no_empty_page_for_what_is_hidden() {
 
 #[tokio::test]
 async fn a_guest_is_not_told_the_space_that_hidden_files_use() {
-    let (daemon, agent) = start_with_secrets().await;
-    let ana = daemon.person("ana").await;
+    let (daemon, ana) = start_with_secrets().await;
+    let operator = daemon.operator().await;
 
-    assert_eq!(ana.read("rogue://home-space").await.unwrap(), "38");
-    let asking = agent.read("rogue://home-space");
+    assert_eq!(operator.read("rogue://home-space").await.unwrap(), "0");
+    let asking = ana.read("rogue://home-space");
     asking.await.fails(DENIED, "may not home:resolve here");
 }
 

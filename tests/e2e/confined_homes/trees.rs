@@ -112,6 +112,6 @@ async fn what_is_hidden_does_not_count_against_a_limit() {
         .fails(FAILED, "limits.entries");
 
     let names = agent.list("home:///app").await.unwrap();
-    assert_eq!(names, [".env", "keys/", "src/"]);
+    assert_eq!(names, ["keys/", "src/", ".env"]);
     agent.copy("home:///app", "home:///copy").await.unwrap();
 }
