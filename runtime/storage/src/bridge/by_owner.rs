@@ -53,7 +53,7 @@ impl Homes {
 }
 
 /// Returns the owner that `team` stands for, if it has that form.
-pub(super) fn owner_named(team: &str) -> Option<Owner> {
+fn owner_named(team: &str) -> Option<Owner> {
     // An id may hold an `@`, after which a URI's authority is taken for an account.
     let authority = authority_of(team);
     let (table, id) = authority.split_once(':')?;

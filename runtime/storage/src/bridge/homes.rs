@@ -9,7 +9,6 @@ use alcove_core::resource::{Caller, Error, ErrorKind, Limits, Operation, Result,
 use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::units::Size;
 
-use super::by_owner::owner_named;
 use super::changes::Changes;
 use super::format::Marker;
 use super::jobs::Jobs;
@@ -238,11 +237,6 @@ impl Homes {
         operation: Operation,
         path: &str,
     ) -> Result<()> {
-        // No team grants the operator what they reach by the name of its owner.
-        if person.is_none() && owner_named(team).is_some() {
-            return Ok(());
-        }
-
         let need = if operation.changes() {
             Need::Write(path)
         } else {
