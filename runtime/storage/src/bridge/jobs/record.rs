@@ -167,4 +167,13 @@ mod tests {
         let record = Record::parse(stored.as_bytes()).unwrap();
         assert_eq!(record.encode().unwrap(), stored);
     }
+
+    #[test]
+    fn the_stored_format_of_a_confined_job_is_fixed() {
+        let stored = include_str!("../../../../../tests/samples/tokens/confined-job.json");
+
+        let record = Record::parse(stored.as_bytes()).unwrap();
+        assert!(record.is_confined);
+        assert_eq!(record.encode().unwrap(), stored);
+    }
 }

@@ -5,9 +5,10 @@
 //! `<owner>/home/a/b`. The store has no directories, so a directory exists for as long as any
 //! object lies below it, and an empty one is kept by a [`MARKER`].
 //!
-//! This file has the checks and look-ups that all calls share. The submodules add the calls.
+//! This file has the look-ups that all calls share. The submodules add the calls.
 
 mod attributes;
+mod checks;
 mod cursor;
 mod delete;
 mod directory;
@@ -24,7 +25,7 @@ mod write;
 use std::sync::Arc;
 
 use alcove_core::access::Reach;
-use alcove_core::resource::{Condition, Error, ErrorKind, Kind, Reason, Result, Uri};
+use alcove_core::resource::{Error, ErrorKind, Kind, Result, Uri};
 use alcove_core::sync::TreeGuard;
 use alcove_core::units::Size;
 
@@ -34,7 +35,7 @@ pub use self::page::InfoPage;
 pub use self::stream::OpenFile;
 pub use self::watch::HomeWatch;
 use super::jobs::{Action, Plan, Record};
-use super::objects::{Depth, Object, ObjectInfo, ancestors, check_length, join};
+use super::objects::{Depth, Object, ObjectInfo, check_length, join};
 use super::path_rules::PathRules;
 use super::quota::{MAX_NAMES, Quota};
 use super::team::contains_path;
@@ -160,58 +161,6 @@ impl ScopedStore {
             return Ok(Info::directory(path));
         }
         self.find_existing(path).await
-    }
-
-    /// Refuses a malformed path, and whatever is not in the caller's view.
-    fn check(&self, need: Need) -> Result<()> {
-        if let Some(path) = need.path() {
-            check_path(path)?;
-        }
-        self.view.check(need)
-    }
-
-    /// Refuses an unconditional change of a team's file, which could undo another member's work.
-    fn require_version(&self, condition: &Condition) -> Result<()> {
-        if self.view.team.is_some() && *condition == Condition::Any {
-            return Err(Error::invalid(
-                "a team's file is changed only from the version that was read",
-            ));
-        }
-        Ok(())
-    }
-
-    /// Refuses a path that leads through a file. A bucket would keep a file and a folder of one
-    /// name side by side, and list only one of them.
-    async fn require_no_file_above(&self, path: &str) -> Result<()> {
-        for folder in ancestors(path).rev() {
-            if self.has_marker_on_disk(folder).await? {
-                break;
-            }
-            if self.homes.backend.head(&self.key(folder)).await?.is_some() {
-                return Err(self.file_in_the_way(folder));
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns the refusal of a path that leads through the file at `path`.
-    fn file_in_the_way(&self, path: &str) -> Error {
-        match &self.view.rules {
-            Some(rules) if !rules.may_describe(path) => rules.refusal(),
-            _ => Error::exists(format!("/{path} is a file")).with_reason(Reason::NotDirectory),
-        }
-    }
-
-    /// Refuses a change at `path` that would make a folder which a policy forbids.
-    async fn check_new_parent(&self, path: &str) -> Result<()> {
-        if let Some(rules) = &self.view.rules
-            && let Some(parent) = ancestors(path).next_back()
-            && !rules.may_make_parent(parent)
-            && self.find(parent).await?.is_none()
-        {
-            return Err(rules.refusal());
-        }
-        Ok(())
     }
 
     /// Returns how many objects are listed where some may be hidden. Only those in reach count
