@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use super::model::{LastLink, Model, READS, Route, WRITES, members};
+use super::model::{LastLink, Model, READS, Route, WRITES};
 use crate::gate::action::{Action, Verb};
 use crate::gate::rules::{Grant, Policy, Rules, Token};
-use crate::gate::store::{Node, Tree};
+use crate::gate::store::{Node, Tree, members};
 
 /// The names that recur, so that one glob hides several things and copies merge.
 const COMMON_NAMES: [&str; 3] = [".env", "private", "src"];

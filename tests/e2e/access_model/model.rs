@@ -2,6 +2,8 @@
 //!
 //! It shares no code with the daemon, so that a fault there is not repeated here.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use crate::gate::rules::{Grant, Rules, Token};
@@ -22,6 +24,8 @@ pub enum Reach {
 
 pub struct Model {
     rules: Rules,
+    /// The reaches that have been worked out, since matching globs plainly is slow.
+    known: RefCell<BTreeMap<String, Reach>>,
 }
 
 impl Model {
@@ -34,10 +38,19 @@ impl Model {
                 }
             }
         }
-        Self { rules }
+        Self {
+            rules,
+            known: RefCell::default(),
+        }
     }
 
     pub fn reach(&self, operation: &str, path: &Path) -> Reach {
+        let mut known = self.known.borrow_mut();
+        let entry = known.entry([operation, path.to_str().unwrap()].concat());
+        *entry.or_insert_with(|| self.work_out_reach(operation, path))
+    }
+
+    fn work_out_reach(&self, operation: &str, path: &Path) -> Reach {
         if self.denies(operation, path) {
             return Reach::None;
         }
@@ -59,6 +72,14 @@ impl Model {
 
     pub fn allows(&self, operation: &str, path: &Path) -> bool {
         self.reach(operation, path) == Reach::Allowed
+    }
+
+    /// Returns the paths that the caller's grants and tokens name, which need not exist.
+    pub fn roots(&self) -> Vec<&Path> {
+        let granted = self.rules.grants.iter().filter_map(|it| it.path.as_ref());
+        let tokens = self.rules.tokens.iter();
+        let of_tokens = tokens.flat_map(|token| token.read.iter().chain(&token.write));
+        granted.chain(of_tokens).map(PathBuf::as_path).collect()
     }
 
     /// Whether a policy denies it.
@@ -225,9 +246,4 @@ impl Route {
         }
         route
     }
-}
-
-/// Returns all that is at or below `top`.
-pub fn members<'a>(tree: &'a Tree, top: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
-    tree.iter().filter(move |(path, _)| path.starts_with(top))
 }

@@ -1,7 +1,7 @@
 //! What must hold after any call on any way in: it told and changed nothing out of reach.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
@@ -113,10 +113,13 @@ impl Step<'_> {
 /// Returns the unique words of the names and the contents that the rules leave in reach.
 fn words_in_reach(model: &Model, tree: &Tree) -> BTreeSet<String> {
     let mut words = BTreeSet::new();
-    for (path, node) in tree {
+    let ways_down = model.roots().into_iter().flat_map(Path::ancestors);
+    for path in tree.keys().map(PathBuf::as_path).chain(ways_down) {
         if model.knows_of(path) {
             words.extend(unique_words(path.to_str().unwrap()));
         }
+    }
+    for (path, node) in tree {
         if let Node::File(content) = node
             && model.allows("get", path)
         {

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::generate::MIN_FILE_SIZE;
-use super::model::{LastLink, Reach, Route, members};
+use super::model::{LastLink, Reach, Route};
 use super::{Check, Step, ensure};
 use crate::gate::action::{Outcome, Verb};
-use crate::gate::store::Node;
+use crate::gate::store::{Node, members};
 use crate::support::*;
 
 /// The fields of a resolve and of a page's entry that tell more than a name and a kind.

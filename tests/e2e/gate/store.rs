@@ -51,8 +51,14 @@ pub enum Node {
 /// Each node by its path. A folder comes before its members.
 pub type Tree = BTreeMap<PathBuf, Node>;
 
+/// Returns all that is at or below `top`.
+pub fn members<'a>(tree: &'a Tree, top: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
+    let from_top = tree.range(top.to_owned()..);
+    from_top.take_while(move |(path, _)| path.starts_with(top))
+}
+
 /// What a store holds at one moment.
-#[derive(Default, PartialEq, Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Snapshot {
     pub tree: Tree,
     /// The modification times that the store keeps, in milliseconds.
@@ -75,15 +81,19 @@ impl Store {
 
     /// Replaces all that is at and below the top with `tree`, which must include the top.
     pub async fn plant(&self, tree: &Tree) {
-        self.put(&self.top, &Node::Folder).await;
-        self.remove(&self.top).await;
-        for (path, node) in tree {
+        self.restore(tree, &self.top).await;
+    }
+
+    /// Makes all that is at and below `part` as `tree` has it.
+    pub async fn restore(&self, tree: &Tree, part: &Path) {
+        self.remove(part).await;
+        for (path, node) in members(tree, part) {
             self.put(path, node).await;
         }
     }
 
     /// Makes one node, or overwrites a file.
-    pub async fn put(&self, path: &Path, node: &Node) {
+    async fn put(&self, path: &Path, node: &Node) {
         let Some(on_disk) = self.on_disk(path) else {
             return self.put_as_operator(path, node).await;
         };
@@ -109,12 +119,16 @@ impl Store {
         result.unwrap();
     }
 
-    /// Removes a file or a whole folder.
+    /// Removes a file or a whole folder, if it is there.
     pub async fn remove(&self, path: &Path) {
         match self.on_disk(path) {
             Some(folder) if folder.is_dir() => fs::remove_dir_all(folder).unwrap(),
-            Some(file) => fs::remove_file(file).unwrap(),
-            None => drop(self.operator.delete(&self.uri(path), true).await.unwrap()),
+            Some(file) if file.exists() => fs::remove_file(file).unwrap(),
+            Some(_) => {}
+            None => {
+                let result = self.operator.delete(&self.uri(path), true).await;
+                assert!(matches!(result.code(), 0 | NOT_FOUND), "{result:?}");
+            }
         }
     }
 

@@ -116,10 +116,13 @@ impl Trial {
             self.store.plant(&self.tree).await;
         }
 
-        for attempt in &allowed {
-            let answer = self.expect(&attempt.action, Outcome::Done).await;
-            if answer.is_some() && !attempt.action.verb.is_read() {
-                self.store.plant(&self.tree).await;
+        for Attempt { action, .. } in &allowed {
+            let answer = self.expect(action, Outcome::Done).await;
+            if answer.is_some() && !action.verb.is_read() {
+                self.store.restore(&self.tree, &action.path).await;
+                if let Some(destination) = action.verb.destination() {
+                    self.store.restore(&self.tree, destination).await;
+                }
             }
         }
 
@@ -233,7 +236,7 @@ impl Trial {
         if tree.contains_key(&copy.join("private")) != rights.private.allows(&Verb::Read) {
             self.faults.push(format!("{action:?} left {tree:?}"));
         }
-        self.store.plant(&self.tree).await;
+        self.store.remove(&copy).await;
     }
 
     /// Checks that no answer changes when a part that is out of reach is removed. That covers
@@ -259,7 +262,7 @@ impl Trial {
             let with_part = self.texts_of(&actions).await;
             self.store.remove(&self.path(part)).await;
             let without_part = self.texts_of(&actions).await;
-            self.store.plant(&self.tree).await;
+            self.store.restore(&self.tree, &self.path(part)).await;
 
             for (action, (with, without)) in actions.iter().zip(with_part.iter().zip(without_part))
             {
