@@ -92,7 +92,9 @@ impl Http {
                 let condition = self.current_version(store, path).await;
                 json!({ "action": "delete", "path": path, "if": condition })
             }
-            Verb::DeleteTree => json!({ "action": "delete", "path": path, "recursive": true }),
+            Verb::DeleteTree => {
+                json!({ "action": "delete", "path": path, "recursive": true, "if": "any" })
+            }
             Verb::Move(to) => transfer("rename", to),
             Verb::Copy(to) => transfer("copy", to),
             _ => return None,
