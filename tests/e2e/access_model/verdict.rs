@@ -25,7 +25,7 @@ impl Step<'_> {
     pub fn verdict(&self) -> Verdict {
         let routes = self.routes();
         let source = &routes[0];
-        if routes.iter().any(|route| route.is_lost) {
+        if routes.iter().any(|route| self.is_blocked(route)) {
             return Verdict::Open;
         }
 
@@ -78,6 +78,14 @@ impl Step<'_> {
             self.check_details()?;
         }
         Ok(())
+    }
+
+    /// Whether a route is lost, or runs into a file that is no secret where it needs a folder.
+    fn is_blocked(&self, route: &Route) -> bool {
+        let is_known_file = |path: &Path| {
+            matches!(self.node(path), Some(Node::File(_))) && self.model.knows_of(path)
+        };
+        route.is_lost || route.end.ancestors().skip(1).any(is_known_file)
     }
 
     fn is_refused_as_source(&self, path: &Path) -> bool {
