@@ -69,7 +69,6 @@ impl SchemeCall<'_> {
         match Box::pin(locked.judge_transfer(Operation::Copy, source, transfer)).await? {
             Share::Whole => locked.complete(Group::Write, work).await,
             Share::Parts(parts) => Box::pin(locked.copy_parts(source, transfer, &parts)).await,
-            Share::Nothing => Err(self.refusal(Operation::Copy, source)),
         }
     }
 

@@ -2,9 +2,43 @@
 //! that loses something, and has the guest copy the rest into it.
 
 use alcove_core::resource::{Error, Group, Operation, Result, Transfer, Uri};
+use alcove_core::sync::Reservation;
+use tokio::task::coop::consume_budget;
 
 use super::call::SchemeCall;
-use super::trees::{Parts, Share};
+
+/// What such a copy takes of its source.
+#[derive(Default)]
+pub(super) struct Parts {
+    /// Each folder comes just before what is below it.
+    pub steps: Vec<Step>,
+    /// It pays for the names.
+    pub reservation: Reservation,
+}
+
+/// What is done for one member of the source.
+pub(super) struct Step {
+    /// It is 1 for an entry of the source itself.
+    depth: usize,
+    name: String,
+    pub action: Action,
+}
+
+pub(super) enum Action {
+    CopyWhole,
+    MakeFolder,
+}
+
+impl Step {
+    /// Returns the step that copies a member whole.
+    pub fn new(depth: usize, name: String) -> Self {
+        Self {
+            depth,
+            name,
+            action: Action::CopyWhole,
+        }
+    }
+}
 
 impl SchemeCall<'_> {
     /// Copies `parts` of the folder `source`. The caller holds the locks of both ends.
@@ -36,14 +70,19 @@ impl SchemeCall<'_> {
 
     async fn copy_entries(self, source: &Uri, destination: &Uri, parts: &Parts) -> Result<()> {
         let shape = self.scheme.description().shape;
-        for (name, share) in &parts.entries {
+        // These are the folders that hold the member at hand, at each end.
+        let mut folders = vec![(source.clone(), destination.clone())];
+
+        for step in &parts.steps {
             // A quick call never yields by itself.
-            tokio::task::coop::consume_budget().await;
-            let from = source.child(name, shape);
-            let to = destination.child(name, shape);
-            match share {
-                Share::Nothing => {}
-                Share::Whole => {
+            consume_budget().await;
+            folders.truncate(step.depth);
+            let (from_folder, to_folder) = &folders[step.depth - 1];
+            let from = from_folder.child(&step.name, shape);
+            let to = to_folder.child(&step.name, shape);
+
+            match step.action {
+                Action::CopyWhole => {
                     let transfer = Transfer {
                         destination: to,
                         fail_if_exists: false,
@@ -51,9 +90,9 @@ impl SchemeCall<'_> {
                     let work = self.copy_work(&from, &transfer)?;
                     self.complete(Group::Write, work).await?;
                 }
-                Share::Parts(parts) => {
+                Action::MakeFolder => {
                     self.make_folder(&to).await?;
-                    Box::pin(self.copy_entries(&from, &to, parts)).await?;
+                    folders.push((from, to));
                 }
             }
         }

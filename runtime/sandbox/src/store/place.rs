@@ -14,6 +14,7 @@ use super::call::SchemeCall;
 const MAX_MISSING: usize = 64;
 
 /// A resource, or the place where one would be made.
+#[derive(Clone)]
 pub(super) struct Place {
     pub uri: Uri,
     /// It is `None` unless `uri` is an alias.

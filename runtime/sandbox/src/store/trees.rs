@@ -2,6 +2,11 @@
 //!
 //! A guest knows nothing of those rules, so the host walks its listings. The caller of these
 //! functions holds the trees' locks until the change is made.
+//!
+//! A walk keeps its own stack, since futures that were nested as deep as a tree would overflow the
+//! thread's.
+
+use std::vec;
 
 use alcove_core::access::Access;
 use alcove_core::resource::{
@@ -12,23 +17,34 @@ use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
 
 use super::call::SchemeCall;
+use super::partial_copy::{Action, Parts, Step};
 use super::place::Place;
 
-/// The deepest tree that is walked. The walk is recursive, and aliases can make a tree endless.
+/// The deepest tree that is walked. Aliases can make a tree endless.
 const MAX_DEPTH: usize = 128;
 
-/// How much of a resource a move or a copy takes.
+/// How much of its source a move or a copy takes.
 pub(super) enum Share {
     Whole,
-    Nothing,
     /// It is a folder, and a copy leaves out something below it.
     Parts(Parts),
 }
 
-pub(super) struct Parts {
-    /// Each entry's name, with its own share.
-    pub entries: Vec<(String, Share)>,
-    _reservation: Reservation,
+/// A folder whose entries are being judged.
+struct OpenFolder {
+    place: Place,
+    remaining: vec::IntoIter<Entry>,
+    reservation: Reservation,
+}
+
+/// A folder whose entries are being judged for a transfer.
+struct OpenTransfer {
+    from: OpenFolder,
+    to: Place,
+    /// The index of the first step that is below it.
+    first_step: usize,
+    /// Whether anything below it is left out.
+    is_partial: bool,
 }
 
 impl SchemeCall<'_> {
@@ -45,7 +61,7 @@ impl SchemeCall<'_> {
         let mut walk = Walk::new(self, Operation::Delete, uri);
         let judging = async {
             let top = walk.top(uri, Links::NoFollow).await?;
-            walk.judge_removal(&top, 0).await
+            walk.judge_removal(top).await
         };
         judging.await.map_err(|error| walk.reworded(error))
     }
@@ -65,7 +81,7 @@ impl SchemeCall<'_> {
                 // Nothing is replaced, and what is there is none of this call's business.
                 to.kind = None;
             }
-            walk.judge_transfer(&from, &to, 0).await
+            walk.judge_transfer(from, to).await
         };
         judging.await.map_err(|error| walk.reworded(error))
     }
@@ -97,20 +113,32 @@ impl<'a> Walk<'a> {
         }
     }
 
-    async fn judge_removal(&mut self, place: &Place, depth: usize) -> Result<()> {
+    async fn judge_removal(&mut self, top: Place) -> Result<()> {
+        let mut open = Vec::new();
+        open.extend(self.enter_removal(top, 0).await?);
+
+        while let Some(folder) = open.last_mut() {
+            let Some(entry) = folder.remaining.next() else {
+                open.pop();
+                continue;
+            };
+            let member = self.member(&folder.place, &entry, Links::NoFollow).await?;
+            let entered = self.enter_removal(member, open.len()).await?;
+            open.extend(entered);
+        }
+        Ok(())
+    }
+
+    /// Judges the removal of one resource, and opens it if its members must be judged too.
+    async fn enter_removal(&mut self, place: Place, depth: usize) -> Result<Option<OpenFolder>> {
         let may_remove = |uri| self.access.allows_removal(self.operation, uri);
         if !place.uris().all(may_remove) {
             return Err(self.refusal());
         }
         if !place.is_folder() || self.is_all_removable(&place.uri) {
-            return Ok(());
+            return Ok(None);
         }
-
-        for entry in self.list(place, depth).await?.value {
-            let member = self.member(place, &entry, Links::NoFollow).await?;
-            Box::pin(self.judge_removal(&member, depth + 1)).await?;
-        }
-        Ok(())
+        self.open(place, depth).await.map(Some)
     }
 
     fn is_all_removable(&self, folder: &Uri) -> bool {
@@ -123,12 +151,49 @@ impl<'a> Walk<'a> {
         self.access.is_uniform_below(folder) || needed.into_iter().all(is_allowed)
     }
 
-    async fn judge_transfer(&mut self, from: &Place, to: &Place, depth: usize) -> Result<Share> {
+    async fn judge_transfer(&mut self, from: Place, to: Place) -> Result<Share> {
+        let mut parts = Parts::default();
+        let mut open = Vec::new();
+        open.extend(self.enter_transfer(from, to, 0, 0).await?);
+
+        while let Some(mut folder) = open.pop() {
+            if let Some(entry) = folder.from.remaining.next() {
+                let ends = self.ends_of(&folder.from.place, &folder.to, &entry).await?;
+                folder.is_partial |= ends.is_none();
+                open.push(folder);
+
+                if let Some((from, to)) = ends {
+                    let depth = open.len();
+                    parts.steps.push(Step::new(depth, entry.name));
+                    let first_step = parts.steps.len();
+                    open.extend(self.enter_transfer(from, to, depth, first_step).await?);
+                }
+            } else if folder.is_partial {
+                parts.reservation.merge(folder.from.reservation);
+                let Some(parent) = open.last_mut() else {
+                    return Ok(Share::Parts(parts));
+                };
+                parent.is_partial = true;
+                parts.steps[folder.first_step - 1].action = Action::MakeFolder;
+            } else {
+                // The folder's own step copies all of it.
+                parts.steps.truncate(folder.first_step);
+            }
+        }
+        Ok(Share::Whole)
+    }
+
+    /// Judges the transfer of one resource, and opens it if its members must be judged too.
+    async fn enter_transfer(
+        &mut self,
+        from: Place,
+        to: Place,
+        depth: usize,
+        first_step: usize,
+    ) -> Result<Option<OpenTransfer>> {
         let may_transfer = |source| {
-            to.uris().all(|destination| {
-                self.access
-                    .allows_transfer(self.operation, source, destination)
-            })
+            let mut destinations = to.uris();
+            destinations.all(|it| self.access.allows_transfer(self.operation, source, it))
         };
         if !from.uris().all(may_transfer) {
             return Err(self.refusal());
@@ -136,47 +201,38 @@ impl<'a> Walk<'a> {
 
         let is_merge = self.operation == Operation::Copy && from.is_folder() && to.is_folder();
         if from.kind.is_some() && to.kind.is_some() && !is_merge {
-            self.judge_removal(to, depth).await?;
+            self.judge_removal(to.clone()).await?;
         }
 
         let is_uniform = |place: &Place| self.access.is_uniform_below(&place.uri);
-        if !from.is_folder() || !self.has_aliases && is_uniform(from) && is_uniform(to) {
-            return Ok(Share::Whole);
+        if !from.is_folder() || !self.has_aliases && is_uniform(&from) && is_uniform(&to) {
+            return Ok(None);
         }
-
-        let listing = self.list(from, depth).await?;
-        let mut entries = Vec::with_capacity(listing.value.len());
-        for entry in listing.value {
-            let share = Box::pin(self.judge_entry(from, to, &entry, depth + 1)).await?;
-            entries.push((entry.name, share));
-        }
-
-        if entries.iter().all(|(_, it)| matches!(it, Share::Whole)) {
-            return Ok(Share::Whole);
-        }
-        Ok(Share::Parts(Parts {
-            entries,
-            _reservation: listing.reservation,
+        Ok(Some(OpenTransfer {
+            from: self.open(from, depth).await?,
+            to,
+            first_step,
+            is_partial: false,
         }))
     }
 
-    /// Judges the transfer of one entry of the folder `from` into the folder `to`.
-    async fn judge_entry(
-        &mut self,
+    /// Returns where an entry of the folder `from` is, and where it goes in the folder `to`.
+    /// Returns `None` if a copy leaves it out.
+    async fn ends_of(
+        &self,
         from: &Place,
         to: &Place,
         entry: &Entry,
-        depth: usize,
-    ) -> Result<Share> {
+    ) -> Result<Option<(Place, Place)>> {
         let is_copy = self.operation == Operation::Copy;
         let source = match self.member(from, entry, self.links_in_source()).await {
             // It is a dangling link, or the guest keeps it from the caller.
-            Err(error) if is_copy && error.is(ErrorKind::Denied) => return Ok(Share::Nothing),
+            Err(error) if is_copy && error.is(ErrorKind::Denied) => return Ok(None),
             source => source?,
         };
         let is_left_out = |uri| self.access.copy_leaves_out(self.top, uri);
         if is_copy && source.uris().any(is_left_out) {
-            return Ok(Share::Nothing);
+            return Ok(None);
         }
 
         let mut destination = self.child(to, &entry.name);
@@ -184,7 +240,7 @@ impl<'a> Walk<'a> {
             let found = self.call.look_up(&destination.uri, Links::Follow).await?;
             destination = found.unwrap_or(destination);
         }
-        self.judge_transfer(&source, &destination, depth).await
+        Ok(Some((source, destination)))
     }
 
     /// A guest may well copy what a link leads to, but it moves the link itself.
@@ -232,7 +288,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    async fn list(&mut self, folder: &Place, depth: usize) -> Result<Reserved<Vec<Entry>>> {
+    async fn open(&mut self, place: Place, depth: usize) -> Result<OpenFolder> {
         if !self.call.has(Operation::List) {
             return Err(self.refusal());
         }
@@ -242,7 +298,7 @@ impl<'a> Walk<'a> {
 
         let limit = self.call.host_limits().entries;
         let too_many = || format!("holds more than {limit} entries (limits.entries)");
-        let listing = match self.call.list(&folder.uri).await {
+        let listing = match self.call.list(&place.uri).await {
             Ok(listing) => listing,
             Err(error) if error.is(ErrorKind::NotFound) => Reserved {
                 value: Vec::new(),
@@ -258,7 +314,11 @@ impl<'a> Walk<'a> {
         if self.entries_seen > limit {
             return Err(self.too_large(too_many()));
         }
-        Ok(listing)
+        Ok(OpenFolder {
+            place,
+            remaining: listing.value.into_iter(),
+            reservation: listing.reservation,
+        })
     }
 
     fn too_large(&self, how: String) -> Error {
