@@ -60,12 +60,15 @@ async fn a_revocation_ends_all_that_the_token_made() {
 async fn a_token_dies_with_its_makers_own() {
     let site = Site::new();
     site.configure("users = 'users.json'");
-    let mut own = site.run("alcove user add ana --role admin");
+    let mut own = site.run("alcove user add ana --role admin --token");
     let daemon = site.serve(&[]);
 
     for commands in [
         &["alcove user token ana"][..],
-        &["alcove user rm ana", "alcove user add ana --role admin"],
+        &[
+            "alcove user rm ana",
+            "alcove user add ana --role admin --token",
+        ],
     ] {
         let ana = daemon.person(own.trim()).await;
         let token = ana.create_token(json!({})).await.unwrap();

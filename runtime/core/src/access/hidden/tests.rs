@@ -68,9 +68,13 @@ fn assert_matches_as_a_watch_does(globs: &[String], paths: &[String]) {
 
 #[test]
 fn a_hidden_glob_matches_what_a_watch_excludes() {
-    let paths = paths_of(&PATH_NAMES, 3);
-    // `globset` reads a `**` that begins a group as if it began the glob.
-    let is_plain = |glob: &String| !glob.contains("/{**");
+    let paths = [paths_of(&PATH_NAMES, 2), paths_of(&["a", "b", "ab"], 3)].concat();
+    let is_plain = |glob: &String| {
+        // `globset` reads a `**` that begins a group as if it began the glob, and it leaves a `\`
+        // alone when it escapes a glob that is also to be matched literally.
+        let is_misescaped = glob.contains('\\') && glob.contains(['[', '{']);
+        !glob.contains("/{**") && !is_misescaped
+    };
     for glob in paths_of(&GLOB_NAMES, 2).into_iter().filter(is_plain) {
         assert_matches_as_a_watch_does(&[glob], &paths);
     }
