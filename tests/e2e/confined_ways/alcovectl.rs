@@ -24,10 +24,10 @@ fn a_person_finds_their_schemes_and_team_folders() {
     let schemes = daemon.run(&format!("{ana} schemes"));
     let lines = schemes.lines();
     let names: Vec<_> = lines.flat_map(|it| it.split_whitespace().next()).collect();
-    assert_eq!(names, ["home:", "home://web/", "user:", "usage:"]);
+    assert_eq!(names, ["user:", "usage:", "home:", "home://web/"]);
 
     let listing = daemon.run(&format!("{ana} ls"));
-    assert_eq!(listing, "home:///\nhome://web/\nusage:///\n");
+    assert_eq!(listing, "usage:///\nhome:///\nhome://web/\n");
 }
 
 #[test]

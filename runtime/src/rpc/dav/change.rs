@@ -39,7 +39,11 @@ impl Dav {
             }
             Ok(Some(_)) => (Effect::Alter, StatusCode::NO_CONTENT),
             Ok(None) => (Effect::AddOrRemove, StatusCode::CREATED),
-            Err(_) => (Effect::AddOrRemove, StatusCode::NO_CONTENT),
+            Err(_) => {
+                // Or the words of the refusal would depend on whether the path is locked.
+                self.check_permitted(Operation::Put, &uri).await?;
+                (Effect::AddOrRemove, StatusCode::NO_CONTENT)
+            }
         };
 
         let conditions = self.check_if_header().await?;
