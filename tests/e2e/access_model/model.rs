@@ -65,7 +65,13 @@ impl Model {
                 rooted = Some(token);
             }
             let rooted = rooted.unwrap_or(token);
-            reach = reach.min(token_reach(rooted, &token.hide, operation, path));
+            reach = reach.min(token_reach(
+                rooted,
+                &self.rules.grants,
+                &token.hide,
+                operation,
+                path,
+            ));
         }
         reach
     }
@@ -139,11 +145,19 @@ fn granted_reach(grants: &[Grant], operation: &str, path: &Path) -> Reach {
     reach
 }
 
-/// Returns the reach of the roots of `token`, less what `hide` matches below them.
-fn token_reach(token: &Token, hide: &[String], operation: &str, path: &Path) -> Reach {
+/// Returns the reach of the roots of `token`, less what `hide` matches below them. With no roots
+/// of its own, the paths of its maker's `grants` count as roots for that.
+fn token_reach(
+    token: &Token,
+    grants: &[Grant],
+    hide: &[String],
+    operation: &str,
+    path: &Path,
+) -> Reach {
     let mut write = token.write.clone();
     if token.read.is_empty() && write.is_empty() {
         write.push("/".into());
+        write.extend(grants.iter().filter_map(|grant| grant.path.clone()));
     }
 
     for root in token.read.iter().chain(&write) {

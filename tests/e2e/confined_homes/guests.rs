@@ -53,12 +53,13 @@ async fn a_guest_gets_no_empty_page_for_what_is_hidden() {
 }
 
 #[tokio::test]
-async fn a_guest_is_not_told_the_space_that_hidden_files_use() {
+async fn the_space_is_told_under_a_policy_but_not_to_a_token_for_one_folder() {
     let (daemon, ana) = start_with_secrets().await;
-    let operator = daemon.operator().await;
+    ana.read("rogue://home-space").await.unwrap();
 
-    assert_eq!(operator.read("rogue://home-space").await.unwrap(), "0");
-    let asking = ana.read("rogue://home-space");
+    let terms = json!({ "read": ["rogue://", "home:///d"] });
+    let agent = daemon.narrowed(&ana, terms).await;
+    let asking = agent.read("rogue://home-space");
     asking.await.fails(DENIED, "may not home:resolve here");
 }
 

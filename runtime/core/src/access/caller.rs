@@ -127,6 +127,12 @@ impl Caller {
         is_granted && narrowings.all(|narrowing| narrowing.leaves_whole(subject, operation))
     }
 
+    /// Returns the paths of the person's grants and the host's roots, whichever there are.
+    pub(super) fn own_roots(&self) -> impl Iterator<Item = &Roots> {
+        let granted = self.person().into_iter().flat_map(Identity::path_grants);
+        granted.chain(&self.file_roots).map(Arc::as_ref)
+    }
+
     /// Returns what decides which resources the caller may reach.
     pub fn access(&self) -> Access<'_> {
         Access::of(self)

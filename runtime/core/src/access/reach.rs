@@ -68,7 +68,7 @@ impl<'a> Access<'a> {
     pub fn reach(self, operation: Operation, uri: &Uri) -> Reach {
         let mut reach = self.granted_reach(operation, uri);
         for narrowing in self.narrowings() {
-            reach = reach.min(narrowing.reach(operation, uri, self.naming));
+            reach = reach.min(narrowing.reach(self.caller, operation, uri, self.naming));
         }
         if let Some(roots) = self.roots_of(uri.scheme()) {
             reach = reach.min(roots.reach(operation, uri, self.naming));
@@ -210,7 +210,12 @@ impl<'a> Access<'a> {
         };
         let is_left_by_tokens = |operation| {
             let mut narrowings = self.narrowings();
-            narrowings.all(|it| is_enough(operation, it.reach(operation, uri, self.naming)))
+            narrowings.all(|it| {
+                is_enough(
+                    operation,
+                    it.reach(self.caller, operation, uri, self.naming),
+                )
+            })
         };
 
         let is_granted = self.grantee.is_none_or(|it| it.can(subject, operation))
@@ -315,7 +320,10 @@ impl<'a> Access<'a> {
 
     /// Returns the operations that a glob could refuse somewhere below `uri`.
     fn refused_below(self, uri: &Uri) -> Operations {
-        if self.narrowings().any(|it| it.may_hide_below(uri)) {
+        if self
+            .narrowings()
+            .any(|it| it.may_hide_below(self.caller, uri, self.naming))
+        {
             return Operations::all();
         }
         match self.policies {

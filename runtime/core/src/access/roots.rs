@@ -118,6 +118,32 @@ impl Roots {
         self.node_of(uri.scheme(), &spelling).is_some()
     }
 
+    /// Returns, for each root that `uri` is in, how many of its names lie below that root.
+    pub(super) fn distances_to(&self, uri: &Uri, naming: Naming) -> Vec<usize> {
+        let scheme = self.child(&self.nodes[TOP], uri.scheme().as_bytes());
+
+        let mut distances = Vec::new();
+        for spelling in naming.certain_spellings(uri) {
+            let mut next = scheme.and_then(|scheme| self.child(scheme, &spelling.authority));
+            let mut segments = spelling.segments();
+            for distance in (0..=spelling.segments().count()).rev() {
+                let Some(node) = next else {
+                    break;
+                };
+                if !node.allowed.is_empty() {
+                    distances.push(distance);
+                }
+                next = segments.next().and_then(|name| self.child(node, name));
+            }
+        }
+        distances
+    }
+
+    /// Whether any root lies below `uri`.
+    pub(super) fn lie_below(&self, uri: &Uri, naming: Naming) -> bool {
+        !self.find(uri, naming).allowed_below.is_empty()
+    }
+
     fn node_of(&self, scheme: &str, spelling: &Spelling) -> Option<&Node> {
         let scheme = self.child(&self.nodes[TOP], scheme.as_bytes())?;
         let top = self.child(scheme, &spelling.authority)?;

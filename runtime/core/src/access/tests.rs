@@ -173,6 +173,19 @@ fn a_token_is_bound_by_those_above_it() {
 }
 
 #[test]
+fn a_token_with_no_roots_hides_below_those_of_its_maker() {
+    let ana = granted(&[("*", "/"), ("*", "/srv/site"), ("*", "home://web/notes")]);
+    let agent = token_of(&ana, &[], &[".env"]);
+
+    for text in ["/.env", "/srv/site/.env", "home://web@local/notes/.env"] {
+        assert!(!reads(&agent, text), "{text}");
+    }
+    assert!(reads(&agent, "/srv/site/sub/.env"));
+    assert!(!agent.access().allows_tree(Get, &uri("/srv")));
+    assert!(agent.access().allows_tree(Get, &uri("/srv/site/sub")));
+}
+
+#[test]
 fn a_rule_that_could_never_match_is_refused() {
     for glob in ["", "/srv/.env", "../a", "file:///a", "a//b", "[a"] {
         assert!(Narrowing::new(&[], &[], &[glob.into()]).is_err(), "{glob}");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::hidden::{self, Folder, HiddenGlobs};
 use super::spelling::team_of;
-use super::{Naming, Reach, Roots};
+use super::{Caller, Naming, Reach, Roots};
 use crate::resource::{Error, Group, Operation, Operations, Result, Uri};
 
 /// The most roots that a token is given. Each may bring its real path with it.
@@ -120,12 +120,18 @@ impl Narrowing {
         &self.root_uris
     }
 
-    pub(super) fn reach(&self, operation: Operation, uri: &Uri, naming: Naming) -> Reach {
+    pub(super) fn reach(
+        &self,
+        maker: &Caller,
+        operation: Operation,
+        uri: &Uri,
+        naming: Naming,
+    ) -> Reach {
         let mut reach = Reach::Allowed;
         if !self.roots.is_empty() {
             reach = self.roots.reach(operation, uri, naming);
         }
-        if reach != Reach::None && self.hides(uri) {
+        if reach != Reach::None && self.hiding(maker, uri, naming) == Hiding::Here {
             return Reach::None;
         }
         reach
@@ -139,18 +145,17 @@ impl Narrowing {
         self.roots.file_tops(operation)
     }
 
-    fn hides(&self, uri: &Uri) -> bool {
-        self.hiding(uri) == Hiding::Here
-    }
-
     /// Whether something below `uri` could be hidden, though `uri` is not.
-    pub(super) fn may_hide_below(&self, uri: &Uri) -> bool {
+    pub(super) fn may_hide_below(&self, maker: &Caller, uri: &Uri, naming: Naming) -> bool {
         if self.hidden.is_empty() {
             return false;
         }
         // Every glob is matched afresh below a root, wherever that root lies.
-        let holds_root = |root: &Uri| depth_above(uri, root).is_some();
-        self.root_uris.iter().any(holds_root) || self.hiding(uri) != Hiding::Nowhere
+        let holds_root = match &self.root_uris[..] {
+            [] => maker.own_roots().any(|roots| roots.lie_below(uri, naming)),
+            roots => roots.iter().any(|root| depth_above(uri, root).is_some()),
+        };
+        holds_root || self.hiding(maker, uri, naming) != Hiding::Nowhere
     }
 
     pub(super) fn names_in(&self, uri: &Uri, naming: Naming) -> Vec<&[u8]> {
@@ -188,11 +193,11 @@ impl Narrowing {
     }
 
     /// Matches the hidden globs from each root that `uri` is in, all in one pass.
-    fn hiding(&self, uri: &Uri) -> Hiding {
+    fn hiding(&self, maker: &Caller, uri: &Uri, naming: Naming) -> Hiding {
         if self.hidden.is_empty() {
             return Hiding::Nowhere;
         }
-        let mut root_depths = self.root_depths(uri).into_iter().peekable();
+        let mut root_depths = self.root_depths(maker, uri, naming).into_iter().peekable();
         let mut folder_at = |depth| match root_depths.next_if_eq(&depth) {
             Some(_) => Folder::Root,
             None => Folder::Other,
@@ -213,13 +218,18 @@ impl Narrowing {
     }
 
     /// Returns the number of names in each root that `uri` is in, in order and each once. A token
-    /// with no roots has the top of each scheme and of each team's folder.
-    fn root_depths(&self, uri: &Uri) -> Vec<usize> {
-        if self.root_uris.is_empty() {
-            return vec![0];
-        }
+    /// with no roots has its maker's, and the top of each scheme and of each team's folder.
+    fn root_depths(&self, maker: &Caller, uri: &Uri, naming: Naming) -> Vec<usize> {
         let roots = self.root_uris.iter();
         let mut depths: Vec<_> = roots.filter_map(|root| depth_above(root, uri)).collect();
+        if self.root_uris.is_empty() {
+            let depth = names_in_tree(uri).count();
+            let distances = maker
+                .own_roots()
+                .flat_map(|it| it.distances_to(uri, naming));
+            depths.extend(distances.map(|distance| depth - distance));
+            depths.push(0);
+        }
         depths.sort_unstable();
         depths.dedup();
         depths

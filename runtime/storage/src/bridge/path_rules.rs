@@ -52,7 +52,8 @@ impl PathRules {
             Need::Watch(path) | Need::Read(path) | Need::Write(path) => {
                 self.reach(path) == Reach::Allowed
             }
-            Need::Space | Need::ReadIndex | Need::KeepIndex(_) => self.allow_tree(""),
+            Need::Space => self.holds_all(),
+            Need::ReadIndex | Need::KeepIndex(_) => self.allow_tree(""),
         }
     }
 
@@ -70,8 +71,18 @@ impl PathRules {
     /// Whether the action is allowed on `path` and on whatever could be below it.
     pub fn allow_tree(&self, path: &str) -> bool {
         let uri = self.uri(path);
+        self.weigh_as_bool(|access, operation| access.allows_tree(operation, &uri))
+    }
+
+    /// Whether the grants and the token leave the action on everything. A policy that hides some
+    /// files does not count, or one glob would keep everybody from knowing their quota.
+    fn holds_all(&self) -> bool {
+        self.weigh_as_bool(|access, operation| access.as_held().allows_tree(operation, &self.top))
+    }
+
+    fn weigh_as_bool(&self, is_allowed: impl Fn(Access, Operation) -> bool) -> bool {
         let reach = self.weigh(|access, operation| {
-            if access.allows_tree(operation, &uri) {
+            if is_allowed(access, operation) {
                 Reach::Allowed
             } else {
                 Reach::None
