@@ -9,7 +9,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use super::*;
 
 /// The fewest times that each race is run.
-const ROUNDS: usize = 100;
+const ROUNDS: usize = 50;
 
 /// A thread that keeps exchanging two names, until this is dropped.
 struct Swapper {

@@ -62,7 +62,7 @@ async fn an_empty_list_turns_file_off() {
     let daemon = Daemon::start("files.roots = []");
     let client = daemon.operator().await;
 
-    assert_eq!(client.hello["_meta"]["ahpd.grants"].get("file"), None);
+    assert_eq!(client.hello["_meta"]["alcove.schemes"], json!({}));
     assert_eq!(client.hello.get("defaultDirectory"), None);
     assert_eq!(client.read(&daemon.put("f", "")).await.code(), UNSUPPORTED);
 }

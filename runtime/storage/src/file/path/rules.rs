@@ -97,10 +97,12 @@ impl Rules {
     /// directory would tell of whatever is hidden in it.
     pub fn shows_facts(&self, path: &Path, kind: FileType) -> bool {
         let uri = Uri::of_file(path);
+        // A grant to list covers the facts of the entries, but a policy may still deny them.
+        let ungranted = self.access().without_need_of_grants();
         if kind.is_dir() {
-            return self.access().allows_tree(Operation::Resolve, &uri);
+            return self.allows(path) && ungranted.allows_tree(Operation::Resolve, &uri);
         }
-        self.access().allows(Operation::Resolve, &uri)
+        self.allows(path) && ungranted.allows(Operation::Resolve, &uri)
     }
 
     /// Returns all the names that `directory` could list, if it is only a way down.
