@@ -1,6 +1,6 @@
 //! Takes out of a store's answers the names and the facts that their caller may not have.
 
-use alcove_core::access::{Access, Reach};
+use alcove_core::access::{Access, MAX_JUDGED_INLINE, Reach};
 use alcove_core::resource::{
     Caller, Confinement, Description, DetailedEntry, Entry, Kind, Metadata, Operation, Result,
     Shape, Uri,
@@ -9,8 +9,8 @@ use alcove_core::sync::blocking;
 
 use super::gate::{Ground, Pass};
 
-/// More entries than this are judged off the runtime.
-const MAX_INLINE_ENTRIES: usize = 128;
+/// What an entry's name is taken to add to its folder's URI, in bytes.
+const NAME_BYTES: usize = 128;
 
 /// Judges what a store says of one resource and of its entries. It owns all that it needs, so
 /// that it can go to another thread.
@@ -146,7 +146,7 @@ impl Sieve {
         count: usize,
         work: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Result<T> {
-        if count <= MAX_INLINE_ENTRIES {
+        if count * (self.uri.length_of_names() + NAME_BYTES) <= MAX_JUDGED_INLINE {
             return Ok(work(self));
         }
         let sieve = self.clone();

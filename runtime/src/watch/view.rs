@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use alcove_core::access::MAX_JUDGED_INLINE;
 use alcove_core::resource::{Change, Feed};
 use alcove_core::sync::blocking;
 use alcove_storage::access::Who;
@@ -122,7 +123,8 @@ impl ViewTask {
     }
 
     async fn prepare(&self, reader: Reader, mut changes: Vec<Change>) -> Vec<Changes> {
-        if changes.len() <= MAX_INLINE_CHANGES {
+        let bytes: usize = changes.iter().map(|it| it.uri.length_of_names()).sum();
+        if changes.len() <= MAX_INLINE_CHANGES && bytes <= MAX_JUDGED_INLINE {
             reader.drop_hidden(&self.target.scope.root, &mut changes);
             return batch::prepare(&self.target, changes);
         }

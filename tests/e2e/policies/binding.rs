@@ -221,23 +221,28 @@ async fn a_pattern_on_homes_names_ones_own_or_the_teams_or_both() {
 }
 
 #[tokio::test]
-async fn a_pattern_through_a_link_denies_the_real_path_and_follows_the_link() {
+async fn a_pattern_through_a_link_is_refused() {
+    let daemon = serve();
+    daemon.put("v1/conf/a.pem", "");
+    let link = daemon.link("current", "v1");
+
+    let row = denying(&format!("{link}/conf/*.pem"));
+    let operator = daemon.operator().await;
+    let writing = operator.write("policy://p", row);
+    writing.await.fails(INVALID, "name the real path");
+}
+
+#[tokio::test]
+async fn a_link_that_comes_later_is_logged_and_does_not_aim_the_policy_elsewhere() {
     let daemon = serve();
     let ana = daemon.person("ana").await;
-    let first = daemon.put("v[1]/conf/a.pem", "");
-    let beside = daemon.put("v[1]/conf/a.txt", "");
-    let second = daemon.put("v2/conf/a.pem", "");
-    let link = daemon.link("current", "v[1]");
+    let elsewhere = daemon.put("other/a", "");
+    let keys = daemon.uri("keys");
+    store(&daemon, "p", denying(&format!("{keys}/**"))).await;
 
-    store(&daemon, "p", denying(&format!("{link}/conf/*.pem"))).await;
-    assert!(!reads(&ana, &first).await);
-    assert!(reads(&ana, &beside).await);
-    assert!(reads(&ana, &second).await);
+    daemon.link("keys", "other");
 
-    daemon.link("next", "v2");
-    std::fs::rename(daemon.path("next"), daemon.path("current")).unwrap();
-    eventually("the new target is denied", async || {
-        !reads(&ana, &second).await
-    })
-    .await;
+    daemon.wait_for_log("leads through a symbolic link").await;
+    assert!(reads(&ana, &elsewhere).await);
+    assert!(!reads(&ana, &format!("{keys}/a")).await);
 }

@@ -13,9 +13,6 @@ use crate::resource::{Error, Result, compile_pattern};
 /// The characters that make a name of a pattern more than a plain name.
 const WILDCARDS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
-/// The characters that mean more than themselves anywhere in a glob.
-const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
-
 /// The most bytes of globs that are compiled together. `globset` refuses an automaton of more than
 /// 10 MiB, which so few cannot reach, and so patterns that each compile also do as a set.
 const MAX_PART_BYTES: usize = 32 * 1024;
@@ -96,30 +93,6 @@ impl Pattern {
         }
         cost
     }
-
-    /// Returns patterns for what this one would match if its plain names were those of `folder`.
-    pub fn moved_to(&self, folder: &[u8]) -> Result<Vec<Self>> {
-        let folder = glob_for(folder.strip_suffix(b"/").unwrap_or(folder));
-        let rest = &self.text[self.prefix.join("/").len()..];
-
-        let mut patterns = vec![Self::parse(&format!("{folder}{rest}"))?];
-        // A path such as `pages/[id]` is matched literally too, but then so would the `?` be.
-        if folder.contains('?') && rest.contains(['[', '{']) {
-            let rest = globset::escape(rest);
-            patterns.push(Self::parse(&format!("{folder}{rest}"))?);
-        }
-        Ok(patterns)
-    }
-}
-
-/// Returns a glob that matches `path`, with a `?` for each byte that is special or is not UTF-8.
-fn glob_for(path: &[u8]) -> String {
-    let mut glob = String::new();
-    for chunk in path.utf8_chunks() {
-        glob.push_str(&chunk.valid().replace(SPECIAL, "?"));
-        glob.push_str(&"?".repeat(chunk.invalid().len()));
-    }
-    glob
 }
 
 /// Patterns that are matched all at once.

@@ -30,3 +30,7 @@ pub use self::reach::{Access, Reach};
 pub use self::roots::Roots;
 pub use self::spelling::{DEFAULT_ACCOUNT, HOME_SCHEME, Naming};
 pub use self::token::{Narrowing, TokenScope};
+
+/// The most bytes of URIs that are judged at once on a thread of the runtime. Matching a caller's
+/// globs takes time for each byte.
+pub const MAX_JUDGED_INLINE: usize = 16 * 1024;

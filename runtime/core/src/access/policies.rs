@@ -271,9 +271,6 @@ impl Schedule {
 
 #[cfg(test)]
 mod tests {
-    use std::ffi::OsStr;
-    use std::os::unix::ffi::OsStrExt;
-    use std::path::PathBuf;
 
     use super::*;
 
@@ -320,18 +317,6 @@ mod tests {
         let policy = policy("x:/a/**");
         assert!(covers(&policy, b"/a/b") && covers(&policy, b"/a/b/c"));
         assert!(!covers(&policy, b"/a") && !covers(&policy, b"/ab"));
-    }
-
-    #[test]
-    fn a_real_path_is_denied_whatever_its_bytes() {
-        let real = PathBuf::from(OsStr::from_bytes(b"/v{1}/\xff"));
-        let real_paths = BTreeMap::from([("/link".into(), real)]);
-        let policy = policy("file:///link/[id]").with_real_paths(&real_paths);
-        let policy = policy.unwrap();
-
-        assert!(covers(&policy, b"/link/[id]"));
-        assert!(covers(&policy, b"/v{1}/\xff/[id]/a"));
-        assert!(!covers(&policy, b"/v{1}/\xff/other"));
     }
 
     #[test]

@@ -1,8 +1,6 @@
 //! One `policy:` row that denies resources.
 
-use std::collections::BTreeMap;
 use std::ops::AddAssign;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -88,21 +86,6 @@ impl Policy {
     /// Returns the path that each `file:` pattern begins with, up to its first wildcard.
     pub fn plain_paths(&self) -> impl Iterator<Item = PathBuf> {
         self.file_patterns().map(plain_path)
-    }
-
-    /// Returns a policy that also denies the real paths of what this one names through a link.
-    /// `real_paths` has those of the [plain paths](Self::plain_paths) that are not real.
-    pub fn with_real_paths(&self, real_paths: &BTreeMap<PathBuf, PathBuf>) -> Result<Self> {
-        let mut policy = self.clone();
-        for pattern in self.file_patterns() {
-            let Some(real) = real_paths.get(&plain_path(pattern)) else {
-                continue;
-            };
-            for moved in pattern.moved_to(real.as_os_str().as_bytes())? {
-                policy.patterns.push(("file".to_owned(), moved));
-            }
-        }
-        Ok(policy)
     }
 
     /// Returns the scheme of each pattern.

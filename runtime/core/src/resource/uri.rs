@@ -217,6 +217,11 @@ impl Uri {
         authority.into_iter().chain(self.segments())
     }
 
+    /// Returns the number of bytes in the decoded authority and path.
+    pub fn length_of_names(&self) -> usize {
+        self.authority.len() + self.path.len()
+    }
+
     /// Returns the decoded path as an absolute filesystem path. The authority is no part of it.
     pub fn as_path(&self) -> &Path {
         if self.path.is_empty() {

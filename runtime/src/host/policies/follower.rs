@@ -8,7 +8,7 @@ use alcove_core::resource::{Error, Reason, Result};
 use alcove_core::sync::blocking;
 use alcove_storage::access::{Table, Users, UsersSnapshot};
 
-use super::links::{Links, RealPaths};
+use super::links::{Links, describe_link};
 use super::problems::{Problem, Problems};
 use super::stored::{StoredRow, StoredRows};
 
@@ -29,7 +29,6 @@ pub(super) struct Follower {
 /// Policies, with what they were compiled from.
 struct Compiled {
     rows: Vec<Arc<Policy>>,
-    real_paths: RealPaths,
     policies: Arc<Policies>,
 }
 
@@ -53,10 +52,10 @@ impl Follower {
 
         let mut problems = self.find_problems().await;
         if let Err(error) = &links {
-            let message = format!("{error}, so {}", self.consequence());
+            let message = format!("{error}, so it is not known whether it holds a link");
             problems.push((Problem::Links, message));
         }
-        let outcome = match self.check_complete(links) {
+        let outcome = match self.check_complete() {
             Ok(()) => self.compile(policies).await.inspect_err(|error| {
                 let message = format!("the policies cannot be compiled: {error}");
                 problems.push((Problem::Rows, message));
@@ -97,13 +96,13 @@ impl Follower {
     }
 
     /// Fails if something is missing, and no earlier policies are known that could stand in for it.
-    fn check_complete(&self, links: Result<()>) -> Result<()> {
+    fn check_complete(&self) -> Result<()> {
         if self.compiled.is_some() {
             return Ok(());
         }
         match self.rows().find(|(_, row)| row.fault.is_some()) {
             Some((uri, _)) => Err(Error::failed(format!("the row {uri} is unreadable"))),
-            None => links,
+            None => Ok(()),
         }
     }
 
@@ -115,20 +114,17 @@ impl Follower {
     }
 
     async fn compile(&mut self, rows: Vec<Arc<Policy>>) -> Result<Arc<Policies>> {
-        let real_paths = self.links.real_paths.clone();
         if let Some(last) = &self.compiled
-            && last.real_paths == real_paths
             && (last.rows.iter().map(Arc::as_ptr)).eq(rows.iter().map(Arc::as_ptr))
         {
             return Ok(last.policies.clone());
         }
 
         let compiled = blocking(move || {
-            let policies = rows.iter().map(|row| row.with_real_paths(&real_paths));
-            let policies = Policies::new(policies.collect::<Result<_>>()?)?;
+            let policies = rows.iter().map(|row| Policy::clone(row));
+            let policies = Policies::new(policies.collect())?;
             Ok(Compiled {
                 rows,
-                real_paths,
                 policies: Arc::new(policies),
             })
         });
@@ -156,6 +152,12 @@ impl Follower {
                      If it is damaged, delete it with `alcovectl rm {uri}`"
                 );
                 problems.push((Problem::DamagedRow(uri.clone()), message));
+            }
+
+            let mut paths = row.policy.iter().flat_map(|policy| policy.plain_paths());
+            if let Some(path) = paths.find(|path| self.links.found.contains(path)) {
+                let message = format!("in the row {uri}, {}", describe_link(&path));
+                problems.push((Problem::LinkInRow(uri.clone()), message));
             }
 
             let policy = row.policy.iter();

@@ -1,7 +1,11 @@
-//! Finds where the paths that `file:` patterns begin with really are.
+//! Finds the `file:` patterns whose plain beginning leads through a symbolic link.
+//!
+//! A file is judged by its real path, so such a pattern does not protect what it seems to. The host
+//! does not follow the link for it: whoever could remove or replace the link could then lift the
+//! policy, or aim it at somebody else's folder.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use alcove_core::fs::real_path;
@@ -12,22 +16,19 @@ use tokio::time::timeout;
 /// How long the look-ups may take. A mount that hangs must not keep new rows from binding.
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The real path of each path that goes through a link.
-pub(super) type RealPaths = BTreeMap<PathBuf, PathBuf>;
-
 #[derive(Default)]
 pub(super) struct Links {
-    /// What the last look-up to end has found.
-    pub real_paths: RealPaths,
+    /// The paths that led through a link, at the last look-up to end.
+    pub found: BTreeSet<PathBuf>,
     /// A look-up that was given up. It cannot be cancelled, so no other begins until it ends.
-    unfinished: Option<oneshot::Receiver<RealPaths>>,
+    unfinished: Option<oneshot::Receiver<BTreeSet<PathBuf>>>,
 }
 
 impl Links {
     pub async fn update(&mut self, paths: BTreeSet<PathBuf>) -> Result<()> {
         self.finish().await?;
         if paths.is_empty() {
-            self.real_paths.clear();
+            self.found.clear();
             return Ok(());
         }
 
@@ -48,18 +49,19 @@ impl Links {
             Error::timed_out("a path that a file: pattern begins with does not answer")
         })?;
         self.unfinished = None;
-        self.real_paths = found.map_err(Error::from_source)?;
+        self.found = found.map_err(Error::from_source)?;
         Ok(())
     }
 }
 
-fn look_up(paths: BTreeSet<PathBuf>) -> RealPaths {
-    let mut real_paths = RealPaths::new();
-    for path in paths {
-        let real = real_path(&path);
-        if real != path {
-            real_paths.insert(path, real);
-        }
-    }
-    real_paths
+fn look_up(mut paths: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    paths.retain(|path| real_path(path) != *path);
+    paths
+}
+
+/// Says what is wrong with a pattern that begins with `path`.
+pub(super) fn describe_link(path: &Path) -> String {
+    format!(
+        "{path:?} leads through a symbolic link, whose target is not denied: name the real path"
+    )
 }

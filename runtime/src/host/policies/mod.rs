@@ -26,6 +26,7 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use self::follower::{Follower, row_uri};
+use self::links::{Links, describe_link};
 use self::stored::StoredRows;
 use super::Host;
 
@@ -96,6 +97,13 @@ impl PolicyEnforcer for PolicyRows {
         let Some(policy) = blocking(move || row::parse(json.as_bytes())).await? else {
             return Ok(());
         };
+
+        let mut links = Links::default();
+        // A path that does not answer must not keep a row from being written.
+        let _ = links.update(policy.plain_paths().collect()).await;
+        if let Some(path) = links.found.first() {
+            return Err(Error::invalid(describe_link(path)));
+        }
 
         // Rows that are written at the same moment do not count each other. They may pass the bound
         // by a few rows, and then all of them bind.

@@ -15,14 +15,14 @@ pub(super) struct Problems {
 pub(super) enum Problem {
     /// The rows cannot be listed or compiled.
     Rows,
+    /// The paths of the `file:` patterns cannot be looked up.
     Links,
+    /// The row with this URI has a pattern that leads through a link.
+    LinkInRow(String),
     /// The row with this URI cannot be read or parsed.
     DamagedRow(String),
     /// The row with this URI has a scope or a scheme that this host does not know.
-    UnknownName {
-        row: String,
-        name: String,
-    },
+    UnknownName { row: String, name: String },
 }
 
 impl Problems {
