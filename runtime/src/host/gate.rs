@@ -1,12 +1,13 @@
 //! The second half of the gate: whether a caller who has signed in may do what they ask.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
-use alcove_core::access::{Access, Reach};
+use alcove_core::access::{Access, Reach, TokenScope};
 use alcove_core::resource::{
     Call, Confinement, Error, ErrorKind, Group, Links, Operation, Result, Uri, Verb,
 };
-use alcove_sandbox::is_bundled_scheme;
+use alcove_sandbox::{Privilege, is_bundled_scheme};
 use alcove_storage::access::{Who, is_built_in_subject};
 
 use super::Host;
@@ -286,7 +287,26 @@ impl Host {
         {
             return Err(access.refusal(operation, scheme));
         }
+
+        // Otherwise a token that was only given a time or a glob could lift what binds it.
+        let has_no_roots = |token: &Arc<TokenScope>| token.narrowing.roots().is_empty();
+        if operation.changes()
+            && call.caller.token().is_some_and(has_no_roots)
+            && self.holds_policies(scheme)
+        {
+            return Err(Error::denied(format!(
+                "a token changes policies only if it was made with --write {scheme}:"
+            )));
+        }
         Ok(access)
+    }
+
+    fn holds_policies(&self, scheme: &str) -> bool {
+        let providers = self.inner.providers.iter();
+        providers
+            .filter(|provider| provider.source().has_privilege(Privilege::Policies))
+            .flat_map(|provider| provider.schemes())
+            .any(|name| name.eq_ignore_ascii_case(scheme))
     }
 
     /// Nothing is known of a scheme that a client publishes.

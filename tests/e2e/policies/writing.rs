@@ -113,3 +113,18 @@ async fn rows_that_are_written_at_once_each_bind_when_answered() {
     });
     futures_util::future::join_all(writes).await;
 }
+
+#[tokio::test]
+async fn a_token_lifts_a_policy_only_if_it_was_made_for_that() {
+    let daemon = serve();
+    let operator = daemon.operator().await;
+    store(&daemon, "p", denying("file:///**/.env")).await;
+
+    let agent = daemon.narrowed(&operator, json!({})).await;
+    let lifting = agent.delete("policy://p", false);
+    lifting.await.fails(DENIED, "--write policy:");
+
+    let terms = json!({ "write": ["policy:"] });
+    let keeper = daemon.narrowed(&operator, terms).await;
+    keeper.delete("policy://p", false).await.unwrap();
+}

@@ -187,7 +187,7 @@ fn a_token_with_no_roots_hides_below_those_of_its_maker() {
 
 #[test]
 fn a_rule_that_could_never_match_is_refused() {
-    for glob in ["", "/srv/.env", "../a", "file:///a", "a//b", "[a"] {
+    for glob in ["", "/srv/.env", "~/.env", "../a", "file:///a", "a//b", "[a"] {
         assert!(Narrowing::new(&[], &[], &[glob.into()]).is_err(), "{glob}");
     }
     for text in ["**/.env", "*:///a", "file://a/b", "x:/a/../b", "x:/{a"] {

@@ -57,7 +57,10 @@ pub(super) fn parse(glob: &str) -> Result<Alternatives> {
     let is_uri = trimmed
         .split_once(":/")
         .is_some_and(|(scheme, _)| Uri::is_scheme(scheme));
-    if is_uri || !trimmed.split('/').all(|name| Uri::is_name(name.as_bytes())) {
+    if is_uri
+        || trimmed.starts_with("~/")
+        || !trimmed.split('/').all(|name| Uri::is_name(name.as_bytes()))
+    {
         return Err(Error::invalid(format!(
             "{glob:?} would hide nothing: a glob matches below each root, as \"**/.env\" does"
         )));
