@@ -88,6 +88,11 @@ async fn is_opened(call: &Call, scheme: &Scheme, root: &Uri) -> bool {
     let access = call.caller.access().with_shape(description.shape);
     let access = access.without_need_of_grants();
     let own_record = own_record(&call.caller, root);
+    // Somebody who only connects has used nothing.
+    let call = &Call {
+        is_charged: false,
+        ..Call::new(call.caller.clone(), call.budget.clone())
+    };
 
     let questions = [
         (Operation::List, Some(root)),

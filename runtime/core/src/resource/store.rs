@@ -22,6 +22,8 @@ pub struct Call {
     /// Whether the pipeline cuts the answer down to what the caller's grants reach. A store that
     /// shows more to whoever holds the grant may then do so on the way down to one.
     pub is_cut_to_grants: bool,
+    /// Whether a guest's time goes to the caller's pool. It does unless the host asks for itself.
+    pub is_charged: bool,
 }
 
 impl Call {
@@ -32,6 +34,7 @@ impl Call {
             link_target: None,
             client_gone: None,
             is_cut_to_grants: false,
+            is_charged: true,
         }
     }
 }

@@ -56,7 +56,8 @@ impl Provider {
 
 impl ComponentStore {
     fn begin<'a>(&'a self, call: &'a Call) -> SchemeCall<'a> {
-        SchemeCall::new(&self.scheme, call, self.usage.as_ref())
+        let usage = self.usage.as_ref().filter(|_| call.is_charged);
+        SchemeCall::new(&self.scheme, call, usage)
     }
 }
 
