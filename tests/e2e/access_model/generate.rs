@@ -150,6 +150,9 @@ impl Generator {
             });
         }
         rules
+            .policies
+            .retain(|it| !begins_with_link(&it.glob, tree));
+        rules
     }
 
     fn grant(&mut self, tree: &Tree) -> Grant {
@@ -325,6 +328,12 @@ fn spellings(tree: &Tree, is_wanted: fn(&Node) -> bool) -> Vec<PathBuf> {
         }
     }
     paths
+}
+
+/// Whether the names before the first wildcard lead through a link. The host refuses such a policy.
+fn begins_with_link(glob: &Path, tree: &Tree) -> bool {
+    let mut beginnings = glob.ancestors();
+    beginnings.any(|path| matches!(tree.get(path), Some(Node::Link(_))))
 }
 
 fn is_no_file(node: &Node) -> bool {
