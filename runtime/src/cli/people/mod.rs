@@ -104,7 +104,7 @@ pub(super) struct NewTitled {
 // The fields of a role's record.
 #[derive(Args, Serialize)]
 pub(super) struct NewRole {
-    /// SUBJECT:OPERATION[:PATH], such as home:read or file:write:/srv/site
+    /// SUBJECT:OPERATION, perhaps with :PATH, such as home:read or file:write:/srv/site
     #[arg(long = "grant", value_name = "GRANT", required = true)]
     grants: Vec<String>,
 }
