@@ -1,8 +1,8 @@
 //! The host: a set of stores behind one pipeline.
 //!
 //! A way in, such as `rpc` or `session`, parses a request, finds out who is calling with the
-//! methods in `sign_in`, and hands the request to [`Host::perform`] in `pipeline`. The host's fields
-//! are private to this module, so a way in cannot reach a store by any other path.
+//! methods in `sign_in`, and hands the request to [`Host::perform`] in `pipeline`. The host's
+//! fields are private to this module, so a way in cannot reach a store by any other path.
 
 mod advertisement;
 mod audit;

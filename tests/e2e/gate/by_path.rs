@@ -183,6 +183,12 @@ async fn grants_and_policies_bind_a_session() {
 }
 
 #[tokio::test]
+async fn tokens_bind_a_session() {
+    let server = Server::embedded(Site::new(), Files::new()).await;
+    try_cases(&server, Way::Session, &StoreKind::ALL, TOKENS).await;
+}
+
+#[tokio::test]
 async fn grants_and_policies_bind_webdav() {
     try_on_daemon(Way::WebDav, &StoreKind::ALL, GRANTS_AND_POLICIES).await;
 }
@@ -231,10 +237,7 @@ async fn file_roots_bind_a_session() {
     let site = Site::new();
     let files = Files::new().roots([make_root(&site)]);
     let server = Server::embedded(site, files).await;
-
-    let mut cases = UNDER_FILE_ROOTS.to_vec();
-    cases.retain(|(rules, _)| !has_token(rules));
-    try_cases(&server, Way::Session, &[StoreKind::File], &cases).await;
+    try_cases(&server, Way::Session, &[StoreKind::File], UNDER_FILE_ROOTS).await;
 }
 
 #[tokio::test]

@@ -19,6 +19,9 @@ limits.watch_window = '5ms'";
 /// The id of the one person, which is also her token.
 pub const PERSON: &str = "ana";
 
+/// The operator's token on a host that runs in this process.
+pub const EMBEDDED_OPERATOR: &str = "operator";
+
 pub struct Server {
     pub site: Site,
     /// The host, if it runs in this process.
@@ -50,8 +53,6 @@ impl Server {
 
     /// Builds the same host in this process, and serves it on loopback.
     pub async fn embedded(site: Site, files: Files) -> Self {
-        const TOKEN: &str = "operator";
-
         set_grants(&site, &[]);
         let homes = DirStore::open(site.daemon_path("homes")).unwrap();
         let builder = Host::builder()
@@ -65,13 +66,13 @@ impl Server {
 
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        tokio::spawn(axum::serve(listener, host.router(TOKEN)).into_future());
+        tokio::spawn(axum::serve(listener, host.router(EMBEDDED_OPERATOR)).into_future());
         Self {
             site,
             embedded: Some(host),
             _daemon: None,
-            operator_token: TOKEN.to_owned(),
-            operator: connect(&address, TOKEN).await,
+            operator_token: EMBEDDED_OPERATOR.to_owned(),
+            operator: connect(&address, EMBEDDED_OPERATOR).await,
             address,
         }
     }

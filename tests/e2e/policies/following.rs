@@ -31,6 +31,23 @@ async fn rows_bind_from_the_first_call_after_a_restart() {
 }
 
 #[tokio::test]
+async fn the_frozen_sample_of_a_row_binds() {
+    const SAMPLE: &str = include_str!("../../samples/policy-row.json");
+
+    let daemon = serve();
+    let key = daemon.put("release/id.key", "");
+    store(&daemon, "p", denying("mem:")).await;
+    fs::write(row_file(&daemon, "p"), SAMPLE).unwrap();
+
+    let daemon = restart(daemon).await;
+
+    let ana = daemon.person("ana").await;
+    assert!(reads(&ana, &key).await);
+    ana.write(&key, "").await.fails(DENIED, "file:put");
+    daemon.person("di").await.write(&key, "").await.unwrap();
+}
+
+#[tokio::test]
 async fn another_daemon_of_the_store_follows() {
     let first = serve();
     let path = first.daemon_path(STORE);

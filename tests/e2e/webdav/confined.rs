@@ -199,6 +199,24 @@ async fn a_lock_never_covers_what_is_hidden_from_its_holder() {
 }
 
 #[tokio::test]
+async fn a_lock_ends_with_the_token_that_took_it() {
+    let daemon = serve_granting(&[]);
+    let operator = daemon.operator().await;
+    let token = operator.create_token(json!({})).await.unwrap();
+    let agent = in_site_as(&daemon, &token.secret);
+    agent.lock("/srv/site/index").await;
+    let other = Dav::in_site(&daemon);
+    other.put("/srv/site/index", "").await.is(423);
+
+    operator.revoke_token(&token).await.unwrap();
+
+    let found = other.propfind("/srv/site/index", "0", "").await.is(207);
+    assert_eq!(found.texts("activelock"), [""; 0]);
+    other.put("/srv/site/index", "").await.is(204);
+    other.lock("/srv/site/index").await;
+}
+
+#[tokio::test]
 async fn content_passes_in_the_folder_and_is_refused_alike_outside() {
     let daemon = serve_granting(&[]);
     daemon.link("srv/site/out", "../private");

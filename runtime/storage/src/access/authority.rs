@@ -2,8 +2,8 @@
 //!
 //! A grant such as `user:put` lets a person edit records. These rules keep them from using it to
 //! gain more than they hold. An edit is judged by comparing the file before and after it, and by
-//! the grants that the writer has in the file as it was read under the lock. A token holds only what
-//! its narrowing leaves of those.
+//! the grants that the writer has in the file as it was read under the lock. A token holds only
+//! what its narrowing leaves of those.
 
 use std::collections::BTreeSet;
 

@@ -9,7 +9,7 @@ use alcove::Session;
 use self::http::Http;
 use self::programs::{Ctl, Mcp};
 use super::action::{Action, Answer};
-use super::server::{PERSON, Server};
+use super::server::{EMBEDDED_OPERATOR, PERSON, Server};
 use super::store::StoreKind;
 use crate::support::*;
 
@@ -41,7 +41,7 @@ impl Connection {
     pub async fn open(way: Way, server: &Server, token: &str) -> Self {
         match way {
             Way::WebSocket => Self::WebSocket(server.connect(token).await),
-            Way::Session => Self::Session(open_session(server, token)),
+            Way::Session => Self::Session(open_session(server, token).await),
             Way::WebDav => Self::WebDav(Http::new(server, token)),
             Way::Content => Self::Content(Http::new(server, token)),
             Way::Bridge => Self::Bridge(Http::new(server, token)),
@@ -64,12 +64,11 @@ impl Connection {
     }
 }
 
-/// A session is the person's or the operator's, and never a token's.
-fn open_session(server: &Server, token: &str) -> Session {
+async fn open_session(server: &Server, token: &str) -> Session {
     let host = server.embedded.as_ref().expect("a daemon has no sessions");
-    if token == PERSON {
-        host.person(PERSON)
-    } else {
-        host.operator()
+    match token {
+        PERSON => host.person(PERSON),
+        EMBEDDED_OPERATOR => host.operator(),
+        narrowed => host.sign_in(narrowed).await.unwrap(),
     }
 }
