@@ -82,7 +82,7 @@ async fn call(
     let requester = server.requester(&head).await?;
     let dav = Arc::new(Dav {
         server,
-        holder: Holder::of(&requester.call.caller),
+        holder: Holder::of(&requester),
         requester,
         base: address::base_of(&mut head).await?,
         path: address::path_of(&head)?,

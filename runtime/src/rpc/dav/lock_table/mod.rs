@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alcove_core::resource::{Caller, NamespacePath};
+use alcove_core::resource::NamespacePath;
+use alcove_storage::tokens::Token;
 use axum::http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::refusal::{DavResult, Refusal};
 use crate::host::ResourceKey;
+use crate::rpc::transfer::Requester;
 
 /// The longest that a lock lasts unless it is refreshed, and so the longest that a client that
 /// crashed keeps others out.
@@ -48,15 +50,21 @@ pub(super) enum Sharing {
 pub(super) struct Holder {
     /// The `fairness_key` under which the lock is counted.
     person: String,
-    made_token_id: Option<String>,
+    made_token: Option<Arc<Token>>,
 }
 
 impl Holder {
-    pub fn of(caller: &Caller) -> Self {
+    pub fn of(requester: &Requester) -> Self {
         Self {
-            person: caller.fairness_key().to_owned(),
-            made_token_id: caller.token().map(|token| token.id.clone()),
+            person: requester.call.caller.fairness_key().to_owned(),
+            made_token: requester.who.token().cloned(),
         }
+    }
+
+    /// Whether the holder is a token that has expired or been revoked.
+    fn has_ended(&self) -> bool {
+        let token = self.made_token.as_ref();
+        token.is_some_and(|token| token.check().is_err())
     }
 }
 
@@ -95,7 +103,7 @@ impl ActiveLock {
     }
 
     fn is_live(&self) -> bool {
-        Instant::now() < self.expires
+        Instant::now() < self.expires && !self.lock.holder.has_ended()
     }
 }
 
@@ -160,9 +168,8 @@ impl Locks {
     }
 
     fn remove_expired(&mut self) {
-        let now = Instant::now();
         self.0.retain(|_, locks| {
-            locks.retain(|active| now < active.expires);
+            locks.retain(ActiveLock::is_live);
             !locks.is_empty()
         });
     }

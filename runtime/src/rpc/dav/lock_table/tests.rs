@@ -5,7 +5,7 @@ use super::*;
 fn person(id: &str) -> Holder {
     Holder {
         person: id.to_owned(),
-        made_token_id: None,
+        made_token: None,
     }
 }
 
