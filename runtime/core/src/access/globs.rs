@@ -141,15 +141,13 @@ impl PatternSet {
 
     #[cfg(test)]
     pub fn covers(&self, path: &[u8]) -> bool {
-        let folder = as_folder(path);
-        let folder = OsStr::from_bytes(&folder);
-        self.parts.iter().any(|part| part.set.is_match(folder))
+        !self.covering(path.to_vec()).is_empty()
     }
 
     /// Returns the index of each pattern that covers `path`, perhaps more than once.
-    pub fn covering(&self, path: &[u8]) -> Vec<usize> {
-        let folder = as_folder(path);
-        let folder = OsStr::from_bytes(&folder);
+    pub fn covering(&self, mut path: Vec<u8>) -> Vec<usize> {
+        path.push(b'/');
+        let folder = OsStr::from_bytes(&path);
 
         let mut patterns = Vec::new();
         for part in &self.parts {
@@ -161,8 +159,4 @@ impl PatternSet {
         }
         patterns
     }
-}
-
-fn as_folder(path: &[u8]) -> Vec<u8> {
-    [path, b"/"].concat()
 }

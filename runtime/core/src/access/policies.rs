@@ -45,7 +45,7 @@ impl Policies {
             return denied;
         };
         for spelling in naming.possible_spellings(uri) {
-            for index in of_scheme.set.covering(&spelling.to_bytes()) {
+            for index in of_scheme.set.covering(spelling.to_bytes()) {
                 denied |= of_scheme.by_pattern[index].to(caller);
             }
         }
@@ -271,7 +271,6 @@ impl Schedule {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     const PATTERNS: [&str; 8] = [
@@ -326,6 +325,6 @@ mod tests {
         let set = PatternSet::new(policies.iter().map(|it| &it.patterns[0].1)).unwrap();
 
         let path = format!("/39/{}", "a".repeat(500));
-        assert_eq!(set.covering(path.as_bytes()), [39]);
+        assert_eq!(set.covering(path.into_bytes()), [39]);
     }
 }

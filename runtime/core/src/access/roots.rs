@@ -5,6 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use foldhash::fast::RandomState;
+
 use super::spelling::Spelling;
 use super::{HOME_SCHEME, Naming, Reach};
 use crate::resource::{Operation, Operations, Uri};
@@ -28,7 +30,11 @@ struct Node {
     allowed: Operations,
     /// What is allowed at some root below.
     allowed_below: Operations,
-    children: HashMap<Box<[u8]>, usize>,
+    /// Each call looks up each of its names, so the hasher is a quick one.
+    children: HashMap<Box<[u8]>, usize, RandomState>,
+    /// A scheme's child for the empty authority. It is kept out of the map, because with AVX-512
+    /// glibc takes longer to compare two empty slices than the rest of a walk takes.
+    unnamed_child: Option<usize>,
 }
 
 /// What the roots say of one resource.
@@ -62,7 +68,10 @@ impl Roots {
             let unused_index = self.nodes.len();
             let node = &mut self.nodes[index];
             node.allowed_below |= operations;
-            index = *node.children.entry(name.into()).or_insert(unused_index);
+            index = match name {
+                b"" => *node.unnamed_child.get_or_insert(unused_index),
+                _ => *node.children.entry(name.into()).or_insert(unused_index),
+            };
             if index == unused_index {
                 self.nodes.push(Node::default());
             }
@@ -210,6 +219,10 @@ impl Roots {
     }
 
     fn child(&self, node: &Node, name: &[u8]) -> Option<&Node> {
-        Some(&self.nodes[*node.children.get(name)?])
+        let index = match name {
+            b"" => node.unnamed_child?,
+            _ => *node.children.get(name)?,
+        };
+        Some(&self.nodes[index])
     }
 }

@@ -57,7 +57,10 @@ impl<'a> Spelling<'a> {
 
     /// Returns the authority, and then each segment with a `/` before it.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = self.authority.to_vec();
+        // There is room for a `/` at each end, since growing would cost more than a match does.
+        let capacity = self.authority.len() + self.uri.length_of_names() + 2;
+        let mut bytes = Vec::with_capacity(capacity);
+        bytes.extend_from_slice(&self.authority);
         for segment in self.segments() {
             bytes.push(b'/');
             bytes.extend_from_slice(segment);

@@ -186,7 +186,7 @@ impl Follower {
         let mut unknown = Vec::new();
         for (table, noun, id) in named {
             let is_missing = match people {
-                Some(people) => people.row(table, id).is_err(),
+                Some(people) => !people.has(table, id),
                 // A users file that cannot be read says nothing either way.
                 None => self.users.is_none(),
             };

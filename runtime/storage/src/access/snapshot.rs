@@ -80,6 +80,17 @@ impl UsersSnapshot {
         Some(Caller::of_person(person.clone()))
     }
 
+    /// Whether a record exists. This is far cheaper than [`Self::row`], which works out all of a
+    /// person's grants.
+    pub fn has(&self, table: Table, id: &str) -> bool {
+        match table {
+            Table::User => self.people.contains_key(id),
+            Table::Team => self.file.team(id).is_some(),
+            Table::Project => self.file.project(id).is_some(),
+            Table::Role => self.file.roles.contains_key(id),
+        }
+    }
+
     /// Returns a record as a read shows it, or fails if there is none.
     pub fn row(&self, table: Table, id: &str) -> Result<Row> {
         let row = match table {
