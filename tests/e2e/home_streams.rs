@@ -82,6 +82,31 @@ async fn a_copy_of_any_size_keeps_the_bit_and_a_move_the_time_too() {
 }
 
 #[tokio::test]
+async fn a_store_that_has_gone_does_not_pass_for_an_empty_one() {
+    let daemon = start("");
+    let ana = daemon.person("ana").await;
+    ana.write("home:///f", "kept").await.unwrap();
+    let sync = format!(
+        "alcovectl --url {} sync --delete home:/// .",
+        daemon.url("ana")
+    );
+    daemon.run(&sync);
+    let store = daemon.daemon_path("data/homes");
+    let elsewhere = daemon.daemon_path("elsewhere");
+
+    // A disk that is unmounted leaves an empty directory.
+    fs::rename(&store, &elsewhere).unwrap();
+    fs::create_dir(&store).unwrap();
+
+    ana.list("home:///").await.fails(FAILED, "is gone");
+    assert_has(&daemon.run_failing(&sync), "is gone");
+    assert_eq!(daemon.text("f"), "kept");
+
+    fs::rename(&elsewhere, &store).unwrap();
+    assert_eq!(ana.list("home:///").await.unwrap(), ["f"]);
+}
+
+#[tokio::test]
 async fn a_hang_up_leaves_the_old_file_and_frees_the_quota() {
     let daemon = start("limits.person_home = 1100000");
     let ana = daemon.person("ana").await;

@@ -120,6 +120,8 @@ async fn a_malformed_file_admits_no_person_and_is_never_overwritten() {
     assert_has(&daemon.run_failing("alcove user token ana"), "line 3");
     assert_eq!(fs::read_to_string(&users_path).unwrap(), malformed);
 
+    assert_eq!(daemon.http("/dav/", "ana", None).await.0, 503);
+
     // A repaired file admits her again, even with a byte order mark and a CRLF line end.
     fs::write(&users_path, format!("\u{feff}{valid}\r\n")).unwrap();
     ana.read("user://ana").await.unwrap();
@@ -190,6 +192,8 @@ fn a_grant_that_would_give_nothing_is_refused_or_warned_of() {
     assert_has(&refusal, "not a grant");
     assert_eq!(warnings("notes:write"), "");
     assert_has(&warnings("notes:wirte"), "names no operation");
+    assert_has(&warnings("hoem:write"), "a typo of home");
+    assert_has(&warnings("home:read://wbe/docs"), "no team wbe");
     let through_link = format!("file:read:{}", site.path("current").display());
     assert_has(&warnings(&through_link), "grant the real path");
 }

@@ -103,6 +103,8 @@ async fn with_a_damaged_row_at_the_start_only_the_operator_is_served_until_it_is
         }
         let ana = daemon.person("ana").await;
         ana.read(&file).await.fails(DENIED, "its policies");
+        let schemes = format!("alcovectl --url {} schemes", daemon.url("ana"));
+        assert_has(&daemon.run_failing(&schemes), "its policies");
         assert!(reads(&daemon.operator().await, &file).await);
         assert_eq!(daemon.http("/readyz", "", None).await.0, 503);
 

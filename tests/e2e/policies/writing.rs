@@ -40,6 +40,9 @@ async fn what_the_gate_cannot_honour_is_refused() {
         (pattern("/srv/.env"), "begin with a scheme"),
         (pattern("file://srv/.env"), "file:///path"),
         (pattern("file:.env"), "file:///path"),
+        (pattern("file:///~/a"), "home directory"),
+        (pattern("home://team:web/a"), "home://TEAM/"),
+        (pattern("home://user:ana/a"), "home://TEAM/"),
         (pattern("file:///a/../b"), ".."),
         (pattern("file:///a "), "space"),
         (pattern("file:///{a"), "not valid"),
@@ -88,6 +91,8 @@ async fn a_row_that_names_nobody_is_logged_and_binds_whoever_is_added() {
     let row = merged(denying(&file), json!({ "scope": "user:ed" }));
     store(&daemon, "early", row).await;
     store(&daemon, "typo", denying("fiel:///a")).await;
+    store(&daemon, "team", denying("home://wbe/a")).await;
+    daemon.wait_for_log("team names the team wbe").await;
     daemon.wait_for_log("early names the user ed").await;
     daemon.wait_for_log("typo names the scheme fiel:").await;
 

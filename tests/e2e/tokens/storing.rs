@@ -62,6 +62,7 @@ async fn a_damaged_file_lets_no_token_in_and_is_left_alone() {
     let (status, text) = daemon.http("/", &token.secret, None).await;
     assert_eq!(status, 503);
     assert_has(&text, "tokens file cannot be used");
+    assert_eq!(daemon.http("/dav/", &token.secret, None).await.0, 503);
 
     let operator = daemon.operator().await;
     operator.list(&site.uri("")).await.unwrap();
