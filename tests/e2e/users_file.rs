@@ -101,7 +101,7 @@ async fn a_malformed_file_admits_no_person_and_is_never_overwritten() {
 
     ana.read("user://ana").await.fails(SIGN_IN, "users file");
     let refusal = daemon.http("/v1/content?uri=user://ana", "ana", None).await;
-    assert_eq!(refusal.0, 500);
+    assert_eq!(refusal.0, 503);
     assert_has(&refusal.1, "the host's users file");
     let connecting = format!("alcovectl --url {} cat user://ana", daemon.url("ana"));
     assert_has(&daemon.run_failing(&connecting), "the host's users file");

@@ -1,6 +1,6 @@
 //! Whether the host can serve people, which takes more than being alive.
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{Error, Reason, Result};
 
 use super::Host;
 
@@ -26,7 +26,9 @@ impl Host {
     }
 }
 
-/// Returns what anybody is told while the users file is malformed or unreadable.
+/// Returns what anybody is told while the users file is malformed or unreadable. Over HTTP it is
+/// a 503.
 pub(super) fn unusable_users_file() -> Error {
     Error::failed("the host's users file cannot be used; its log says why")
+        .with_reason(Reason::Busy)
 }

@@ -12,13 +12,12 @@ use crate::output::{self, plain};
 pub(super) async fn run(endpoint: &Endpoint, format: Format) -> Result<()> {
     let remote = endpoint.connect().await?;
     let mut schemes = remote.schemes();
+    // This is asked even if no scheme is offered, since its error says why none is.
+    let team_folders = remote.team_folders().await?;
     if let Some(Value::Object(home)) = schemes.get_mut(HOME_SCHEME)
         && remote.tells_reach()
     {
-        home.insert(
-            "teamFolders".to_owned(),
-            remote.team_folders().await?.into(),
-        );
+        home.insert("teamFolders".to_owned(), team_folders.into());
     }
 
     match format {

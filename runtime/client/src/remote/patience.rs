@@ -1,9 +1,10 @@
 //! Repeats a call that the host refused as busy. Such a call has changed nothing.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use alcove_core::resource::{Reason, Result};
+use alcove_core::text::printable;
 use tokio::time::{Instant, sleep};
 
 /// The longest pause before the first repeat. It doubles with each further one.
@@ -16,15 +17,20 @@ const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// they may be what keeps it busy.
 const MAX_BUSY_TIME: Duration = Duration::from_secs(30);
 
+/// How long the host may refuse everything before the user is told why nothing happens.
+const MAX_SILENT_TIME: Duration = Duration::from_secs(3);
+
 /// What the calls of one command share.
 pub(super) struct Patience {
     last_success: Mutex<Instant>,
+    notice: Once,
 }
 
 impl Patience {
     pub fn new() -> Self {
         Self {
             last_success: Mutex::new(Instant::now()),
+            notice: Once::new(),
         }
     }
 
@@ -43,8 +49,13 @@ impl Patience {
                 Err(error) if error.reason() == Some(Reason::Busy) => error,
                 Err(error) => return Err(error),
             };
-            if began.max(*self.last_success()).elapsed() >= MAX_BUSY_TIME {
+            let busy_time = began.max(*self.last_success()).elapsed();
+            if busy_time >= MAX_BUSY_TIME {
                 return Err(refusal);
+            }
+            if busy_time >= MAX_SILENT_TIME {
+                let tell = || eprintln!("still trying: {}", printable(&refusal.to_string()));
+                self.notice.call_once(tell);
             }
 
             // Calls that were refused together should not come back together.

@@ -93,6 +93,15 @@ impl Policy {
         self.patterns.iter().map(|(scheme, _)| scheme.as_str())
     }
 
+    /// Returns the name of each team whose folder a pattern is in, unless a wildcard stands for it.
+    pub fn team_names(&self) -> impl Iterator<Item = &str> {
+        let patterns = self.patterns.iter();
+        patterns
+            .filter(|(scheme, _)| scheme == HOME_SCHEME)
+            .filter_map(|(_, pattern)| pattern.prefix().first()?.split('@').next())
+            .filter(|name| !name.is_empty())
+    }
+
     fn file_patterns(&self) -> impl Iterator<Item = &Pattern> {
         let of_files = self.patterns.iter().filter(|(scheme, _)| scheme == "file");
         of_files.map(|(_, pattern)| pattern)
@@ -134,6 +143,15 @@ fn parse_pattern(text: &str) -> Result<(String, Pattern)> {
     let is_relative = !rest.is_empty() && !rest.starts_with('/');
     if scheme == "file" && (is_relative || !authority.is_empty()) {
         return Err(invalid("a local path is file:///path"));
+    }
+    if scheme == "file" && path.trim_start_matches('/').starts_with("~/") {
+        return Err(invalid("write out the home directory in place of ~"));
+    }
+    // Only the operator names a Home by its owner, as in `home://user:ana/`, and no row binds them.
+    if scheme == HOME_SCHEME && authority.contains(':') {
+        return Err(invalid(
+            "a team's folder is home://TEAM/, and the Home of whoever is in the scope is home:///",
+        ));
     }
 
     let mut spelled = String::new();

@@ -194,6 +194,11 @@ impl Follower {
                 unknown.push(format!("the {noun} {id}"));
             }
         }
+        for name in policy.team_names() {
+            if people.is_some_and(|people| !people.has_team_named(name)) {
+                unknown.push(format!("the team {name}"));
+            }
+        }
         for scheme in policy.schemes() {
             if !self.schemes.iter().any(|served| served == scheme) {
                 unknown.push(format!("the scheme {scheme}:"));

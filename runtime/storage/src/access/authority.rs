@@ -68,7 +68,8 @@ impl<'a> Edit<'a> {
         }
         let old_grants = self.before.role_grants(self.id);
         let new_grants = self.after.role_grants(self.id);
-        for doubt in new_grants.difference(&old_grants).filter_map(Grant::doubt) {
+        let added = new_grants.difference(&old_grants);
+        for doubt in added.filter_map(|grant| grant.doubt(self.after)) {
             tracing::warn!("{doubt}");
         }
     }

@@ -6,6 +6,8 @@ use alcove_core::access::HOME_SCHEME;
 use alcove_core::fs::real_path;
 use alcove_core::resource::{Error, Operation, Operations, Result, Uri};
 
+use super::model::UsersFile;
+
 /// A role that exists without being in the users file.
 pub(super) struct BuiltInRole {
     pub name: &'static str,
@@ -107,14 +109,34 @@ impl Grant {
     }
 
     /// Says why a grant that is well formed may not be what its writer meant. This blocks.
-    pub fn doubt(&self) -> Option<String> {
-        if !self.operations().is_empty() {
-            return self.leads_through_link();
+    pub fn doubt(&self, file: &UsersFile) -> Option<String> {
+        if self.operations().is_empty() {
+            return Some(format!(
+                "{self} names no operation of Alcove's, so it means something only to a plugin or \
+                 another host that asks for it"
+            ));
         }
-        Some(format!(
-            "{self} names no operation of Alcove's, so it means something only to a plugin or \
-             another host that asks for it"
-        ))
+
+        // Any subject may be a plugin's scheme, so only a near miss is doubted.
+        let subject = self.subject.to_ascii_lowercase();
+        let is_near = |scheme: &&str| strsim::osa_distance(&subject, scheme) == 1;
+        if let Some(scheme) = ["file", HOME_SCHEME].into_iter().find(is_near) {
+            return Some(format!("in {self}, {subject} may be a typo of {scheme}"));
+        }
+
+        if let Some(team) = self.team_name()
+            && !file.has_team_named(team)
+        {
+            return Some(format!("{self} gives nothing yet: there is no team {team}"));
+        }
+        self.leads_through_link()
+    }
+
+    /// Returns the name of the team in whose folder its path is.
+    fn team_name(&self) -> Option<&str> {
+        let root = self.root.as_ref().filter(|it| it.scheme() == HOME_SCHEME)?;
+        let name = root.authority().split('@').next();
+        name.filter(|name| !name.is_empty())
     }
 
     /// Whether this grant allows all that `subject:operation` does. Either half of that may be a

@@ -125,6 +125,10 @@ impl UsersFile {
         self.teams.iter().find(|team| team.id == id)
     }
 
+    pub(super) fn has_team_named(&self, name: &str) -> bool {
+        self.teams.iter().any(|team| team.name() == name)
+    }
+
     pub(super) fn project(&self, id: &str) -> Option<&Project> {
         self.projects.iter().find(|project| project.id == id)
     }

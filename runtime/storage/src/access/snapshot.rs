@@ -91,6 +91,11 @@ impl UsersSnapshot {
         }
     }
 
+    /// Whether a team of any account has this name, by which a `home:` URI calls it.
+    pub fn has_team_named(&self, name: &str) -> bool {
+        self.file.has_team_named(name)
+    }
+
     /// Returns a record as a read shows it, or fails if there is none.
     pub fn row(&self, table: Table, id: &str) -> Result<Row> {
         let row = match table {

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use alcove_core::fs::{keep_owner, replace_file};
-use alcove_core::resource::{Error, ErrorKind, Result};
+use alcove_core::resource::{Error, ErrorKind, Reason, Result};
 use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::text::printable;
 use arc_swap::ArcSwap;
@@ -93,7 +93,7 @@ impl Tokens {
     /// Returns the token whose secret this is. It may have expired.
     pub async fn find(self: &Arc<Self>, secret: &str) -> Result<Option<Arc<Token>>> {
         // The host is at fault, so nobody is told that a good token is wrong.
-        let not_known = |_| Error::failed(unusable());
+        let not_known = |_| Error::failed(unusable()).with_reason(Reason::Busy);
         self.refresh().await.map_err(not_known)?;
         let state = self.state.load();
         let table = state.table().map_err(not_known)?;

@@ -38,7 +38,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use self::draft::{DRAFTS_FOLDER, remove_if_abandoned};
-use self::error::DiskResult;
+use self::error::{DiskResult, none_if_missing};
 use self::folder::{FOLDER_MODE, check_openable};
 use self::group_commit::GroupCommit;
 use self::object_file::{Cached, ObjectFile};
@@ -57,6 +57,8 @@ pub struct DirStore {
     root: Arc<Path>,
     /// Whether the filesystem is a local one, where a cached read cannot wait for a network.
     is_local: bool,
+    /// Whether [`Self::open`] has made sure of the directory, which must then stay.
+    must_exist: bool,
     group_commit: Arc<GroupCommit>,
 }
 
@@ -77,7 +79,10 @@ impl DirStore {
             remove_if_abandoned(&draft.path());
         }
 
-        Ok(Self::at(root))
+        Ok(Self {
+            must_exist: true,
+            ..Self::at(root)
+        })
     }
 
     /// Fails where [`Self::open`] would, but makes and removes nothing. A store that does not exist
@@ -96,7 +101,24 @@ impl DirStore {
             group_commit: Arc::new(GroupCommit::new(root.clone())),
             root,
             is_local,
+            must_exist: false,
         }
+    }
+
+    /// Fails if the directory has gone or been emptied, as when its disk is unmounted. Every Home
+    /// would list as empty, and a client that syncs would delete its own copy.
+    async fn check_present(&self) -> Result<()> {
+        if !self.must_exist || matches!(self.look_up_cached(DRAFTS_FOLDER)?, Cached::Other) {
+            return Ok(());
+        }
+        self.run_blocking("", |_, root| {
+            let entries = none_if_missing(fs::read_dir(root))?;
+            match entries.and_then(|mut entries| entries.next()) {
+                Some(_) => Ok(()),
+                None => Err(Error::failed("the store of Homes is gone from its directory").into()),
+            }
+        })
+        .await
     }
 
     /// Checks `key`, and runs `work` with its path on a thread that may block.
@@ -230,19 +252,29 @@ impl Backend for DirStore {
 
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
         // Every change looks for a folder of job records, which is seldom there.
-        if let Cached::Nothing = self.look_up_cached(folder)? {
-            return Ok(Listing::default());
-        }
+        let listing = if let Cached::Nothing = self.look_up_cached(folder)? {
+            Listing::default()
+        } else {
+            let top = folder.to_owned();
+            self.run_blocking(folder, move |store, _| Ok(store.walk(top, depth, enough)?))
+                .await?
+        };
 
-        let top = folder.to_owned();
-        self.run_blocking(folder, move |store, _| Ok(store.walk(top, depth, enough)?))
-            .await
+        if listing.len() == 0 {
+            self.check_present().await?;
+        }
+        Ok(listing)
     }
 
     async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage> {
         let key = folder.to_owned();
-        self.run_blocking(folder, move |store, _| store.read_page(&key, page))
-            .await
+        let reading = self.run_blocking(folder, move |store, _| store.read_page(&key, page));
+        let page = reading.await?;
+
+        if page.listing.len() == 0 {
+            self.check_present().await?;
+        }
+        Ok(page)
     }
 
     fn supports_rename(&self) -> bool {
