@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use alcove_core::access::Reach;
-use alcove_core::resource::{Call, Caller, Kind, Operation, Request, Uri, Verb};
+use alcove_core::resource::{Call, Caller, Group, Kind, Operation, Request, Uri, Verb};
 use futures_util::future::join_all;
 
 use super::Host;
@@ -81,12 +81,19 @@ impl Host {
     }
 }
 
-/// Whether the store's `authorize` opens the scheme's root to the caller, or the record of their
-/// id. A store can only be asked about one URI at a time, and these two are the usual ones.
+/// Whether the store's `authorize` may open anything to the caller.
+///
+/// A store can only be asked about one URI at a time. A bundled one that opens anything opens its
+/// root or the record of the caller's id. Any other is taken to open something.
 async fn is_opened(call: &Call, scheme: &Scheme, root: &Uri) -> bool {
     let description = scheme.store.description();
     let access = call.caller.access().with_shape(description.shape);
     let access = access.without_need_of_grants();
+    if description.may_open_anything {
+        let mut reads = description.operations.in_group(Group::Read).iter();
+        return reads.any(|operation| access.reach(operation, root) != Reach::None);
+    }
+
     let own_record = own_record(&call.caller, root);
     // Somebody who only connects has used nothing.
     let call = &Call {

@@ -52,6 +52,8 @@ impl SchemeInfo {
         let is_writable = description.operations.contains(Operation::Put);
         description.keeps_attributes = is_writable && pool.exports.attribute_keeper.is_some();
         description.is_per_caller = pool.is_per_caller();
+        description.may_open_anything =
+            pool.exports.authorizer.is_some() && !settings.source.is_bundled();
         description.confinement = confinement_of(&settings.source);
         Ok(info)
     }
