@@ -28,7 +28,7 @@ pub use self::policies::Policies;
 pub use self::policy::{PatternCost, Policy, PolicyScope};
 pub use self::reach::{Access, Reach};
 pub use self::roots::Roots;
-pub use self::spelling::{DEFAULT_ACCOUNT, HOME_SCHEME, Naming};
+pub use self::spelling::{DEFAULT_ACCOUNT, HOME_SCHEME, Naming, team_of};
 pub use self::token::{Narrowing, TokenScope};
 
 /// The most bytes of URIs that are judged at once on a thread of the runtime. Matching a caller's

@@ -104,7 +104,7 @@ fn by_name<'a>(uri: &'a Uri, team: &'a str) -> Spelling<'a> {
 }
 
 /// Returns the name of the team whose folder `uri` is in, and its account if the URI gives one.
-pub(super) fn team_of(uri: &Uri) -> Option<(&str, Option<&str>)> {
+pub fn team_of(uri: &Uri) -> Option<(&str, Option<&str>)> {
     if uri.scheme() != HOME_SCHEME || uri.authority().is_empty() {
         return None;
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use alcove_core::access::HOME_SCHEME;
+use alcove_core::access::{HOME_SCHEME, team_of};
 use alcove_core::fs::real_path;
 use alcove_core::resource::{Error, Operation, Operations, Result, Uri};
 
@@ -124,19 +124,13 @@ impl Grant {
             return Some(format!("in {self}, {subject} may be a typo of {scheme}"));
         }
 
-        if let Some(team) = self.team_name()
+        if let Some((team, _)) = self.root.as_ref().and_then(team_of)
+            && !team.is_empty()
             && !file.has_team_named(team)
         {
             return Some(format!("{self} gives nothing yet: there is no team {team}"));
         }
         self.leads_through_link()
-    }
-
-    /// Returns the name of the team in whose folder its path is.
-    fn team_name(&self) -> Option<&str> {
-        let root = self.root.as_ref().filter(|it| it.scheme() == HOME_SCHEME)?;
-        let name = root.authority().split('@').next();
-        name.filter(|name| !name.is_empty())
     }
 
     /// Whether this grant allows all that `subject:operation` does. Either half of that may be a

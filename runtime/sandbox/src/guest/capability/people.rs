@@ -80,7 +80,7 @@ impl people::Host for Guest {
 
         // A new row would inherit the files that an earlier one of the same id left behind.
         if !editor.is_operator() {
-            let is_new = users.current().await?.row(table, &id).is_err();
+            let is_new = !users.current().await?.has(table, &id);
             if is_new && has_home(&self.grants.services, table, &id).await? {
                 return Err(Error::denied(format!(
                     "the Home of an earlier {id} is still there, so only the operator can make \
