@@ -5,7 +5,7 @@ PROFILE := release
 DEMO := $(BUILD)/demo
 DIST := alcove-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
-.PHONY: run test lint interop interop-quick interop-tools load-generator bench soak fuzz dist build tested-build release guests wasm-target
+.PHONY: run test lint bindings interop interop-quick interop-tools load-generator bench soak fuzz dist build tested-build release guests wasm-target
 
 run: build
 	mkdir -p "$(DEMO)/archives"
@@ -21,6 +21,10 @@ test: wasm-target
 
 lint: wasm-target
 	tests/lint
+
+# Generates guest-sdk/src/abi/generated from the WIT. `test` fails while that is stale.
+bindings:
+	cargo run --locked --package alcove-bindgen
 
 interop: tested-build guests interop-tools
 	ALCOVE_BUILD="$(BUILD)" tests/interop/install-cargo-component
@@ -71,7 +75,7 @@ release: wasm-target
 	cargo build --locked --release --package alcove
 
 guests: wasm-target
-	cargo build --locked --package gateway --package rogue --package rogue-aliases --package rogue-streams --package sloppy --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
+	cargo build --locked --package gateway --package rogue --package rogue-aliases --package rogue-streams --package sloppy --package toolkit --package toolkit-view --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io;
+use std::time::Duration;
 
 /// The result of an operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,6 +25,9 @@ pub enum ErrorKind {
     Unsupported,
     /// The failure fits no other kind. The client gets -32603.
     Other,
+    /// The failure will pass, and nothing was changed. The client gets -32603, with a mark that
+    /// lets it send the same request again.
+    TryLater,
 }
 
 /// A refusal, with a message for the client. Unlike a panic, it leaves the instance in service.
@@ -31,6 +35,7 @@ pub enum ErrorKind {
 pub struct Error {
     pub(crate) kind: ErrorKind,
     pub(crate) message: String,
+    retry_after: Option<Duration>,
 }
 
 impl Error {
@@ -38,6 +43,7 @@ impl Error {
         Self {
             kind,
             message: message.to_string(),
+            retry_after: None,
         }
     }
 
@@ -76,6 +82,28 @@ impl Error {
         Self::new(ErrorKind::Other, message)
     }
 
+    /// Creates an error for a failure that will pass, perhaps only `after` a known time.
+    ///
+    /// The client may send the same request again, so return this only if nothing was changed.
+    pub fn try_later(message: impl Display, after: Option<Duration>) -> Self {
+        Self {
+            retry_after: after,
+            ..Self::new(ErrorKind::TryLater, message)
+        }
+    }
+
+    /// Returns how long to wait after a "try later" error, if that is known.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// Returns this error with `subject` in front of its message.
+    #[cfg(feature = "http")]
+    pub(crate) fn about(mut self, subject: &str) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+
     /// Returns the reason for this refusal.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -91,8 +119,38 @@ impl Error {
     }
 }
 
+/// An [`Error`] on its way through code that knows only [`io::Error`].
+#[derive(Debug)]
+struct Carried(Error);
+
+impl Display for Carried {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Carried {}
+
+/// Converting the result back gives the same error, so a conflict stays a conflict on its way
+/// through a library's reader.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind {
+            ErrorKind::NotFound => io::ErrorKind::NotFound,
+            ErrorKind::Denied => io::ErrorKind::PermissionDenied,
+            ErrorKind::Exists => io::ErrorKind::AlreadyExists,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, Carried(error))
+    }
+}
+
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
+        let error = match error.downcast() {
+            Ok(Carried(original)) => return original,
+            Err(error) => error,
+        };
         let kind = match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
             io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {

@@ -25,19 +25,41 @@
 ///   run several instances of it.
 /// - `asks` lists the capabilities that the provider wants. They are shown to the operator, who
 ///   alone can grant them. Each is `home`, `caller_home`, `team:<name>`, `dir:<guest path>`,
-///   `dir-write:<guest path>`, `env:<NAME>` or `http:<origin>`.
+///   `dir-write:<guest path>`, `env:<NAME>`, `http:<origin>`, `resource:<URI>` or
+///   `resource-write:<URI>`. In the last three, `config.<key>` stands for the value of that key, and
+///   asks for nothing while the key is not set.
+/// - `config_schema` is the JSON Schema that the host checks the plugin's `config` against. Give a
+///   string literal, or `include_str!("config.schema.json")`.
+///
+/// ```
+/// # use alcove_guest::*;
+/// # #[derive(Default)]
+/// # struct T;
+/// # impl Read for T {
+/// #     fn read(&mut self, _: &Caller, _: &Uri) -> Result<Content> { Ok("".into()) }
+/// # }
+/// alcove_guest::export!(
+///     T: Read;
+///     asks = ["http:config.url"],
+///     config_schema = r#"{ "required": ["url"] }"#
+/// );
+/// ```
 #[macro_export]
 macro_rules! export {
     ($provider:ty: $($operation:ident),+ $(; $($declaration:tt)*)?) => {
         const _: () = {
+            // A macro's items can hide the author's, so none of them has a likely name.
             struct AlcoveExport;
 
             impl $crate::abi::Export for AlcoveExport {
                 type Provider = $provider;
 
-                fn with<T>(f: impl FnOnce(&mut $provider) -> T) -> T {
+                fn borrow<AlcoveOutput>(
+                    f: impl FnOnce(&mut Self::Provider) -> AlcoveOutput,
+                ) -> AlcoveOutput {
+                    type AlcoveProvider = <AlcoveExport as $crate::abi::Export>::Provider;
                     ::std::thread_local! {
-                        static PROVIDER: ::std::cell::RefCell<$provider> =
+                        static PROVIDER: ::std::cell::RefCell<AlcoveProvider> =
                             ::std::default::Default::default();
                     }
                     PROVIDER.with_borrow_mut(f)
@@ -50,7 +72,7 @@ macro_rules! export {
         };
     };
 
-    // `@operation` maps a trait to its module in `abi::exports` and to that module's export macro.
+    // `@operation` maps a trait to its module in `abi::generated` and to that module's export macro.
     (@operation Read $type:ident) => {
         $crate::export!(@link Read, reader export_reader $type)
     };
@@ -67,7 +89,7 @@ macro_rules! export {
         $crate::export!(@link Delete, deleter export_deleter $type)
     };
     (@operation Mkdir $type:ident) => {
-        $crate::export!(@link Mkdir, directory_maker export_maker $type)
+        $crate::export!(@link Mkdir, directory_maker export_directory_maker $type)
     };
     (@operation MoveTo $type:ident) => {
         $crate::export!(@link MoveTo, mover export_mover $type)
@@ -118,8 +140,8 @@ macro_rules! export {
 
         #[cfg(target_arch = "wasm32")]
         const _: () = {
-            $crate::abi::exports::$module::$macro!(
-                $type with_types_in $crate::abi::exports::$module
+            $crate::abi::generated::$module::$macro!(
+                $type with_types_in $crate::abi::generated::$module
             );
         };
     }};
@@ -139,6 +161,12 @@ macro_rules! export {
             @declare [$($toml)*, "asks = [", $("'", $capability, "',",)* "]\n"] $($($rest)*)?
         )
     };
+    (@declare [$($toml:tt)*] config_schema = $schema:expr $(, $($rest:tt)*)?) => {{
+        $crate::abi::check_schema($schema);
+        $crate::export!(
+            @declare [$($toml)*, "config_schema = '''", $schema, "'''\n"] $($($rest)*)?
+        )
+    }};
     (@declare [$($toml:tt)*]) => {{
         #[cfg(target_arch = "wasm32")]
         #[unsafe(link_section = "alcove:plugin")]

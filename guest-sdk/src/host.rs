@@ -30,6 +30,27 @@ pub fn config() -> String {
     }
 }
 
+/// Returns the plugin's `config` table as a `T`. An error names the key that is wrong.
+///
+/// ```
+/// #[derive(serde::Deserialize)]
+/// #[serde(deny_unknown_fields)]
+/// struct Config {
+///     url: String,
+///     page_size: Option<u32>,
+/// }
+///
+/// # alcove_guest::testing::set_config(r#"{ "url": "https://example.com" }"#);
+/// let config: Config = alcove_guest::config_as()?;
+/// # assert_eq!((&*config.url, config.page_size), ("https://example.com", None));
+/// # Ok::<(), alcove_guest::Error>(())
+/// ```
+#[cfg(feature = "json")]
+pub fn config_as<T: serde::de::DeserializeOwned>() -> crate::Result<T> {
+    crate::json::parse(config().as_bytes(), "config")
+        .map_err(|problem| crate::Error::other(format!("the plugin's {problem}")))
+}
+
 /// Writes a line to the daemon's log, under this provider's scheme.
 ///
 /// The output of `println!` and `eprintln!` goes to that log too.

@@ -1,7 +1,8 @@
 //! Write an Alcove provider: a WASI component that serves a URI scheme.
 //!
 //! Implement a trait for each operation, and list those traits in [`export!`]. Only [`Read`] is
-//! required. The traits for large files and large directories are in [`streaming`].
+//! required. The traits for large files and large directories are in [`streaming`]. With
+//! [`tree::Tree`], a few primitive operations give delete, mkdir, move and copy.
 //!
 //! ```
 //! use alcove_guest::{Caller, Content, Read, Result, Uri};
@@ -32,11 +33,14 @@
 //! | `files-client` | `files`: durable storage, in a Home or a team's folder |
 //! | `records` | `records`: a scheme of JSON records from one type |
 //! | `http` | `http`: requests to the origins that the operator grants |
+//! | `json` | `config_as`: a typed config. JSON bodies in `http` |
+//! | `resources` | `resources`: other schemes. `root`: seekable files from those, a mount or a Home |
 
 #![deny(missing_docs)]
 
 #[doc(hidden)]
 pub mod abi;
+pub mod cache;
 mod caller;
 mod change;
 mod content;
@@ -48,12 +52,19 @@ pub mod files;
 mod host;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "json")]
+mod json;
 mod operations;
 pub mod poll;
 #[cfg(feature = "records")]
 pub mod records;
+#[cfg(feature = "resources")]
+pub mod resources;
+#[cfg(feature = "resources")]
+pub mod root;
 pub mod streaming;
 pub mod testing;
+pub mod tree;
 mod uri;
 
 pub use caller::Caller;
@@ -61,6 +72,8 @@ pub use change::{Change, ChangeKind, Progress, Scope};
 pub use content::{Condition, Content, Entry, Kind, Metadata};
 pub use description::{Description, Operation};
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "json")]
+pub use host::config_as;
 pub use host::{Level, announce, config, log, memory_limit};
 pub use operations::{
     Authorize, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Read, Resolve, Watch, Write,

@@ -1,9 +1,11 @@
 //! A mock of the host, so that a provider can be tested natively with `cargo test`.
 //!
-//! Each thread, and so each test, has its own config, announcements and Homes.
+//! Each thread, and so each test, has its own config, announcements, cache, Homes, resources and
+//! web server.
 
 use std::cell::RefCell;
 use std::mem;
+use std::time::Duration;
 
 use crate::caller::MockCaller;
 use crate::streaming::{Body, ByteRange, Destination, ReadRange, Upload, WriteStream};
@@ -59,6 +61,33 @@ pub fn set_config(json: &str) {
 /// Removes and returns the changes that were announced since the last call of this function.
 pub fn announced() -> Vec<Change> {
     with_mock_host(|mock| mem::take(&mut mock.announced))
+}
+
+/// Makes every entry of the [`cache`](crate::cache) older by `time`. In a native test, no time
+/// passes otherwise.
+pub fn age_cache(time: Duration) {
+    crate::cache::mock::age(time);
+}
+
+/// Has `server` answer every request of [`http`](crate::http) from now on.
+///
+/// It is called for each step of a redirect, and an `Err` stands for a failure to reach the server.
+///
+/// ```
+/// use alcove_guest::http::{Request, Response};
+///
+/// alcove_guest::testing::serve_http(|request| match request.url() {
+///     "https://example.com/hello" => Ok(Response::new(200).with_body("world")),
+///     _ => Ok(Response::new(404)),
+/// });
+/// assert_eq!(Request::get("https://example.com/hello").fetch()?.body, b"world");
+/// # Ok::<(), alcove_guest::Error>(())
+/// ```
+#[cfg(feature = "http")]
+pub fn serve_http(
+    server: impl FnMut(&crate::http::Request) -> Result<crate::http::Response> + 'static,
+) {
+    crate::http::mock::install(Box::new(server));
 }
 
 /// Reads all of `range` as the host does, by asking again for whatever a part leaves out.

@@ -1,6 +1,6 @@
 //! The parsed URI that every operation receives, and its percent-encoded text form.
 
-use std::fmt::{self, Display, Write};
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use crate::{Error, Result};
@@ -97,6 +97,8 @@ impl Uri {
     }
 
     /// Returns this URI with the `/`-separated parts of `path` appended, and without its query.
+    ///
+    /// The parts are plain names. They are percent-encoded when the URI is displayed.
     pub fn join(&self, path: &str) -> Self {
         let mut joined = self.clone();
         joined.query = None;
@@ -111,8 +113,8 @@ impl Uri {
     }
 }
 
-/// Parsing is for tests, since the host parses every URI that a provider is called with. It fails
-/// as "invalid" if the text has no scheme.
+/// Parsing is for tests and for a URI in the config, since the host parses every URI that a
+/// provider is called with. It fails as "invalid" if the text has no scheme.
 impl FromStr for Uri {
     type Err = Error;
 
@@ -140,11 +142,9 @@ impl FromStr for Uri {
 
 impl Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://", self.scheme)?;
-        write_percent_encoded(f, &self.authority)?;
+        write!(f, "{}://{}", self.scheme, percent_encode(&self.authority))?;
         for segment in &self.segments {
-            f.write_char('/')?;
-            write_percent_encoded(f, segment)?;
+            write!(f, "/{}", percent_encode(segment))?;
         }
         if let Some(query) = &self.query {
             write!(f, "?{query}")?;
@@ -158,16 +158,24 @@ fn split_path(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|segment| !segment.is_empty())
 }
 
-/// Writes `text` with every byte escaped but the unreserved characters of RFC 3986.
-fn write_percent_encoded(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+/// Returns `text` with every byte escaped but the unreserved characters of RFC 3986.
+pub(crate) fn percent_encode(text: &str) -> String {
+    percent_encode_unless(text, |byte| {
+        byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)
+    })
+}
+
+/// Returns `text` with every byte escaped that `is_kept` is false of.
+pub(crate) fn percent_encode_unless(text: &str, is_kept: fn(u8) -> bool) -> String {
+    let mut encoded = String::with_capacity(text.len());
     for byte in text.bytes() {
-        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-            f.write_char(byte.into())?;
+        if is_kept(byte) {
+            encoded.push(byte.into());
         } else {
-            write!(f, "%{byte:02X}")?;
+            encoded += &format!("%{byte:02X}");
         }
     }
-    Ok(())
+    encoded
 }
 
 /// Decodes each `%XX` in `text`. Any other `%` is kept, and invalid UTF-8 becomes U+FFFD.
@@ -218,6 +226,19 @@ mod tests {
         ] {
             assert_eq!(parse(text).to_string(), text);
         }
+    }
+
+    #[test]
+    fn the_path_joins_the_authority_and_the_segments() {
+        assert_eq!(parse("x://a/b%20c?d").path(), "a/b c");
+        assert_eq!(parse("x:///a/b%20c").path(), "a/b c");
+        assert_eq!(parse("x:").path(), "");
+    }
+
+    #[test]
+    fn joined_names_are_escaped() {
+        let joined = parse("x://team/a").join("50% #1?/%2E%2E");
+        assert_eq!(joined.to_string(), "x://team/a/50%25%20%231%3F/%252E%252E");
     }
 
     #[test]

@@ -30,7 +30,7 @@ convert_enum!(Condition, types::Condition: Any, Absent, Matches(etag));
 convert_enum!(Level, host::Level: Debug, Info, Warn, Error);
 
 impl From<Error> for types::Error {
-    fn from(Error { kind, message }: Error) -> Self {
+    fn from(Error { kind, message, .. }: Error) -> Self {
         match kind {
             ErrorKind::NotFound => Self::NotFound(message),
             ErrorKind::Denied => Self::Denied(message),
@@ -38,7 +38,7 @@ impl From<Error> for types::Error {
             ErrorKind::Conflict => Self::Conflict(message),
             ErrorKind::Invalid => Self::Invalid(message),
             ErrorKind::Unsupported => Self::Unsupported(message),
-            ErrorKind::Other => Self::Other(message),
+            ErrorKind::Other | ErrorKind::TryLater => Self::Other(message),
         }
     }
 }
@@ -122,11 +122,16 @@ pub(super) fn unix_millis(time: SystemTime) -> i64 {
 }
 
 /// Returns the time that is `millis` from the Unix epoch, if a `SystemTime` can hold it.
-pub(super) fn from_unix_millis(millis: i64) -> Option<SystemTime> {
+pub(crate) fn from_unix_millis(millis: i64) -> Option<SystemTime> {
     let distance = Duration::from_millis(millis.unsigned_abs());
     if millis < 0 {
         UNIX_EPOCH.checked_sub(distance)
     } else {
         UNIX_EPOCH.checked_add(distance)
     }
+}
+
+/// Returns `duration` in milliseconds, or the most that the ABI can hold.
+pub(crate) fn whole_millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

@@ -1,7 +1,4 @@
 //! The exported interfaces, each of which forwards to one of the SDK's traits.
-//!
-//! Every interface has a world of its own, so that a component exports only those that it lists in
-//! `export!`.
 
 use super::{Export, types};
 use crate::{
@@ -9,75 +6,36 @@ use crate::{
     Read, Resolve, Scope, Uri, Watch, Write,
 };
 
-/// Generates a module of bindings for each world. An entry gives the module's name, the name of the
-/// macro that exports it, the world's WIT, and any import besides `types` whose types it shares.
-macro_rules! worlds {
-    ($($module:ident $macro:tt $world:tt $({ $interface:tt: $bindings:path })?)*) => {$(
-        pub mod $module {
-            wit_bindgen::generate!({
-                path: "wit",
-                inline: $world,
-                pub_export_macro: true,
-                export_macro_name: $macro,
-                with: {
-                    "alcove:provider/types@0.1.0": crate::abi::types,
-                    $($interface: $bindings,)?
-                },
-                generate_all,
-            });
-
-            pub(in crate::abi) use self::exports::alcove::provider::$module::*;
-        }
+/// Gives the bindings of each exported interface a short path.
+macro_rules! interfaces {
+    ($($module:ident),*) => {$(
+        pub(super) use super::generated::$module::exports::alcove::provider::$module;
     )*};
 }
 
-worlds! {
-    reader "export_reader"
-        "package alcove:sdk; world get { export alcove:provider/reader@0.1.0; }"
-    lister "export_lister"
-        "package alcove:sdk; world ls { export alcove:provider/lister@0.1.0; }"
-    resolver "export_resolver"
-        "package alcove:sdk; world stat { export alcove:provider/resolver@0.1.0; }"
-    writer "export_writer"
-        "package alcove:sdk; world put { export alcove:provider/writer@0.1.0; }"
-    deleter "export_deleter"
-        "package alcove:sdk; world rm { export alcove:provider/deleter@0.1.0; }"
-    directory_maker "export_maker"
-        "package alcove:sdk; world mkdir { export alcove:provider/directory-maker@0.1.0; }"
-    mover "export_mover"
-        "package alcove:sdk; world mv { export alcove:provider/mover@0.1.0; }"
-    copier "export_copier"
-        "package alcove:sdk; world cp { export alcove:provider/copier@0.1.0; }"
-    describer "export_describer"
-        "package alcove:sdk; world about {
-            import alcove:provider/types@0.1.0;
-            export alcove:provider/describer@0.1.0;
-        }"
-    authorizer "export_authorizer"
-        "package alcove:sdk; world open { export alcove:provider/authorizer@0.1.0; }"
-    watcher "export_watcher"
-        "package alcove:sdk; world watch { export alcove:provider/watcher@0.1.0; }"
-    range_reader "export_range_reader"
-        "package alcove:sdk; world download { export alcove:provider/range-reader@0.1.0; }"
-        { "alcove:provider/streams@0.1.0": crate::abi::streams }
-    stream_writer "export_stream_writer"
-        "package alcove:sdk; world upload { export alcove:provider/stream-writer@0.1.0; }"
-        { "alcove:provider/streams@0.1.0": crate::abi::streams }
-    page_lister "export_page_lister"
-        "package alcove:sdk; world pages { export alcove:provider/page-lister@0.1.0; }"
-        { "alcove:provider/streams@0.1.0": crate::abi::streams }
-    attribute_keeper "export_attribute_keeper"
-        "package alcove:sdk; world touch { export alcove:provider/attribute-keeper@0.1.0; }"
-        { "alcove:provider/streams@0.1.0": crate::abi::streams }
-    space_reporter "export_space_reporter"
-        "package alcove:sdk; world df { export alcove:provider/space-reporter@0.1.0; }"
-        { "alcove:provider/streams@0.1.0": crate::abi::streams }
-}
+interfaces!(
+    attribute_keeper,
+    authorizer,
+    copier,
+    deleter,
+    describer,
+    directory_maker,
+    lister,
+    mover,
+    page_lister,
+    range_reader,
+    reader,
+    resolver,
+    space_reporter,
+    stream_writer,
+    watcher,
+    writer
+);
 
 impl<E: Export<Provider: Read>> reader::Guest for E {
     fn read(caller: &types::Caller, uri: types::Uri) -> Result<reader::Content, types::Error> {
         let caller = Caller::from_host(caller);
-        let content = E::with(|provider| provider.read(&caller, &uri.into()))?;
+        let content = E::serve(|provider| provider.read(&caller, &uri.into()))?;
 
         Ok(reader::Content {
             data: content.data,
@@ -89,7 +47,7 @@ impl<E: Export<Provider: Read>> reader::Guest for E {
 impl<E: Export<Provider: List>> lister::Guest for E {
     fn list(caller: &types::Caller, uri: types::Uri) -> Result<Vec<lister::Entry>, types::Error> {
         let caller = Caller::from_host(caller);
-        let entries = E::with(|provider| provider.list(&caller, &uri.into()))?;
+        let entries = E::serve(|provider| provider.list(&caller, &uri.into()))?;
 
         let entries = entries.into_iter().map(|entry| lister::Entry {
             name: entry.name,
@@ -106,7 +64,7 @@ impl<E: Export<Provider: Resolve>> resolver::Guest for E {
         follow_links: bool,
     ) -> Result<resolver::Metadata, types::Error> {
         let caller = Caller::from_host(caller);
-        let metadata = E::with(|provider| provider.resolve(&caller, &uri.into(), follow_links))?;
+        let metadata = E::serve(|provider| provider.resolve(&caller, &uri.into(), follow_links))?;
         Ok(metadata.into())
     }
 }
@@ -121,7 +79,7 @@ impl<E: Export<Provider: Write>> writer::Guest for E {
     ) -> Result<(), types::Error> {
         let caller = Caller::from_host(caller);
         let content = Content { data, content_type };
-        E::with(|provider| provider.write(&caller, &uri.into(), content, condition.into()))?;
+        E::serve(|provider| provider.write(&caller, &uri.into(), content, condition.into()))?;
         Ok(())
     }
 }
@@ -133,7 +91,7 @@ impl<E: Export<Provider: Delete>> deleter::Guest for E {
         recursive: bool,
     ) -> Result<(), types::Error> {
         let caller = Caller::from_host(caller);
-        E::with(|provider| provider.delete(&caller, &uri.into(), recursive))?;
+        E::serve(|provider| provider.delete(&caller, &uri.into(), recursive))?;
         Ok(())
     }
 }
@@ -141,7 +99,7 @@ impl<E: Export<Provider: Delete>> deleter::Guest for E {
 impl<E: Export<Provider: Mkdir>> directory_maker::Guest for E {
     fn mkdir(caller: &types::Caller, uri: types::Uri) -> Result<(), types::Error> {
         let caller = Caller::from_host(caller);
-        E::with(|provider| provider.mkdir(&caller, &uri.into()))?;
+        E::serve(|provider| provider.mkdir(&caller, &uri.into()))?;
         Ok(())
     }
 }
@@ -156,7 +114,7 @@ impl<E: Export<Provider: MoveTo>> mover::Guest for E {
         let caller = Caller::from_host(caller);
         let source = Uri::from(source);
         let destination = Uri::from(destination);
-        E::with(|provider| provider.move_to(&caller, &source, &destination, fail_if_exists))?;
+        E::serve(|provider| provider.move_to(&caller, &source, &destination, fail_if_exists))?;
         Ok(())
     }
 }
@@ -171,7 +129,7 @@ impl<E: Export<Provider: CopyTo>> copier::Guest for E {
         let caller = Caller::from_host(caller);
         let source = Uri::from(source);
         let destination = Uri::from(destination);
-        E::with(|provider| provider.copy_to(&caller, &source, &destination, fail_if_exists))?;
+        E::serve(|provider| provider.copy_to(&caller, &source, &destination, fail_if_exists))?;
         Ok(())
     }
 }
@@ -225,7 +183,7 @@ impl<E: Export<Provider: Watch>> watcher::Guest for E {
     ) -> Result<watcher::Progress, types::Error> {
         let reader = Caller::from_host(reader);
         let scope = Scope::new(scope.root.into(), scope.recursive);
-        let progress = E::with(|provider| provider.poll(&reader, &scope, cursor.as_deref()))?;
+        let progress = E::serve(|provider| provider.poll(&reader, &scope, cursor.as_deref()))?;
 
         let poll_again_ms = progress
             .poll_again
@@ -245,7 +203,7 @@ impl<E: Export<Provider: Watch>> watcher::Guest for E {
         let reader = Caller::from_host(reader);
         let scope = Scope::new(scope.root.into(), scope.recursive);
         let changes = changes.into_iter().map(Change::from).collect();
-        let visible = E::with(|provider| provider.narrow(&reader, &scope, changes))?;
+        let visible = E::serve(|provider| provider.narrow(&reader, &scope, changes))?;
 
         Ok(visible.into_iter().map(Into::into).collect())
     }

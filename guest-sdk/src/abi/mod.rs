@@ -3,31 +3,34 @@
 //! This module is public so that `export!` can name it. Nothing here is a stable API.
 
 mod convert;
-pub mod exports;
+mod exports;
+#[rustfmt::skip]
+#[allow(
+    clippy::all,
+    missing_docs,
+    rustdoc::all,
+    reason = "`make bindings` writes this module"
+)]
+pub mod generated;
 mod streaming;
 
-/// The interfaces that the host implements.
-pub mod imports {
-    wit_bindgen::generate!({
-        path: "wit",
-        inline: "package alcove:sdk;
-            world imports {
-                import alcove:provider/host@0.1.0;
-                import alcove:provider/files@0.1.0;
-                import alcove:provider/streams@0.1.0;
-                import alcove:provider/file-streams@0.1.0;
-            }",
-        generate_all,
-    });
-}
+use std::cell::Cell;
 
+pub use generated::imports;
 #[cfg(all(feature = "files-client", target_arch = "wasm32"))]
 pub(crate) use imports::alcove::provider::file_streams;
 #[cfg(feature = "files-client")]
 pub(crate) use imports::alcove::provider::files;
-pub(crate) use imports::alcove::provider::{host, streams, types};
+#[cfg(feature = "resources")]
+pub(crate) use imports::alcove::provider::resources;
+pub(crate) use imports::alcove::provider::{cache, host, streams, types};
+
+#[cfg(feature = "resources")]
+pub(crate) use self::convert::from_unix_millis;
+pub(crate) use self::convert::whole_millis;
 #[cfg(feature = "files-client")]
-pub(crate) use streaming::metadata_of;
+pub(crate) use self::streaming::metadata_of;
+use crate::{ErrorKind, Result};
 
 /// Whether there is a host to call. A native test has none.
 pub(crate) const HAS_HOST: bool = cfg!(target_arch = "wasm32");
@@ -60,6 +63,31 @@ const fn lists(mut traits: &[&str], name: &str) -> bool {
     false
 }
 
+/// Fails the build of an `export!` whose config schema would end the TOML string that holds it.
+pub const fn check_schema(schema: &str) {
+    let mut rest = schema.as_bytes();
+    while let [_, following @ ..] = rest {
+        assert!(
+            !matches!(rest, [b'\'', b'\'', b'\'', ..]),
+            "a config schema cannot hold three apostrophes in a row: write one as \\u0027"
+        );
+        rest = following;
+    }
+}
+
+thread_local! {
+    static CALL_NUMBER: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Returns a number that differs for each call that the host makes of this instance.
+pub(crate) fn call_number() -> u64 {
+    CALL_NUMBER.get()
+}
+
+pub(crate) fn begin_call() {
+    CALL_NUMBER.set(call_number() + 1);
+}
+
 /// Gives the exported functions access to the one provider of this instance. `export!` implements
 /// it.
 pub trait Export {
@@ -67,5 +95,24 @@ pub trait Export {
     type Provider;
 
     /// Calls `f` with the provider, which is created at the first call.
-    fn with<T>(f: impl FnOnce(&mut Self::Provider) -> T) -> T;
+    fn borrow<T>(f: impl FnOnce(&mut Self::Provider) -> T) -> T;
+
+    /// Serves a call of the host that cannot fail.
+    fn with<T>(operation: impl FnOnce(&mut Self::Provider) -> T) -> T {
+        begin_call();
+        Self::borrow(operation)
+    }
+
+    /// Serves a call of the host that may be refused.
+    fn serve<T>(
+        operation: impl FnOnce(&mut Self::Provider) -> Result<T>,
+    ) -> Result<T, types::Error> {
+        Self::with(operation).map_err(|error| {
+            // The ABI's errors are frozen, so this one travels as `other` with a mark beside it.
+            if error.kind() == ErrorKind::TryLater {
+                host::try_later(error.retry_after().map(whole_millis));
+            }
+            error.into()
+        })
+    }
 }

@@ -18,11 +18,12 @@ impl<E: Export<Provider: ReadRange>> range_reader::Guest for E {
         range: streams::Range,
     ) -> Result<range_reader::Part, types::Error> {
         let caller = Caller::from_host(caller);
-        let mut part = E::with(|provider| provider.read_range(&caller, &uri.into(), range.into()))?;
+        let mut part =
+            E::serve(|provider| provider.read_range(&caller, &uri.into(), range.into()))?;
 
         let body = match part.body {
             Body::Bytes(data) => range_reader::Body::Bytes(data),
-            Body::Source(source) => range_reader::Body::Source(source.0),
+            Body::Source(source) => range_reader::Body::Source(source),
         };
         Ok(range_reader::Part {
             content_type: part.metadata.content_type.take(),
@@ -40,7 +41,7 @@ impl<E: Export<Provider: WriteStream>> stream_writer::Guest for E {
     ) -> Result<stream_writer::Target, types::Error> {
         let caller = Caller::from_host(caller);
         let upload = Upload::try_from(upload)?;
-        let target = E::with(|provider| provider.begin_upload(&caller, &uri.into(), &upload))?;
+        let target = E::serve(|provider| provider.begin_upload(&caller, &uri.into(), &upload))?;
 
         match target.0 {
             Destination::Draft(id) => Ok(stream_writer::Target::Draft(id)),
@@ -58,7 +59,7 @@ impl<E: Export<Provider: WriteStream>> stream_writer::Guest for E {
         data: Vec<u8>,
     ) -> Result<(), types::Error> {
         let caller = Caller::from_host(caller);
-        E::with(|provider| provider.write_chunk(&caller, &draft, offset, data))?;
+        E::serve(|provider| provider.write_chunk(&caller, &draft, offset, data))?;
         Ok(())
     }
 
@@ -71,7 +72,7 @@ impl<E: Export<Provider: WriteStream>> stream_writer::Guest for E {
         let caller = Caller::from_host(caller);
         let upload = Upload::try_from(upload)?;
         let etag =
-            E::with(|provider| provider.commit_upload(&caller, &draft, &uri.into(), &upload))?;
+            E::serve(|provider| provider.commit_upload(&caller, &draft, &uri.into(), &upload))?;
         Ok(etag)
     }
 
@@ -89,7 +90,7 @@ impl<E: Export<Provider: ListPage>> page_lister::Guest for E {
         limit: u32,
     ) -> Result<streams::Page, types::Error> {
         let caller = Caller::from_host(caller);
-        let page = E::with(|provider| {
+        let page = E::serve(|provider| {
             provider.list_page(&caller, &uri.into(), cursor.as_deref(), limit as usize)
         })?;
 
@@ -114,7 +115,7 @@ impl<E: Export<Provider: SetAttributes>> attribute_keeper::Guest for E {
         follow_links: bool,
     ) -> Result<(attribute_keeper::Metadata, bool), types::Error> {
         let caller = Caller::from_host(caller);
-        let metadata = E::with(|provider| provider.resolve(&caller, &uri.into(), follow_links))?;
+        let metadata = E::serve(|provider| provider.resolve(&caller, &uri.into(), follow_links))?;
 
         let executable = metadata.executable;
         let resolved = resolver::Metadata::from(metadata);
@@ -137,7 +138,7 @@ impl<E: Export<Provider: SetAttributes>> attribute_keeper::Guest for E {
     ) -> Result<(), types::Error> {
         let caller = Caller::from_host(caller);
         let attributes = Attributes::try_from(attributes)?;
-        E::with(|provider| provider.set_attributes(&caller, &uri.into(), attributes))?;
+        E::serve(|provider| provider.set_attributes(&caller, &uri.into(), attributes))?;
         Ok(())
     }
 }
@@ -145,7 +146,7 @@ impl<E: Export<Provider: SetAttributes>> attribute_keeper::Guest for E {
 impl<E: Export<Provider: ReportSpace>> space_reporter::Guest for E {
     fn get_space(caller: &types::Caller, uri: types::Uri) -> Result<streams::Space, types::Error> {
         let caller = Caller::from_host(caller);
-        let space = E::with(|provider| provider.space(&caller, &uri.into()))?;
+        let space = E::serve(|provider| provider.space(&caller, &uri.into()))?;
 
         Ok(streams::Space {
             used: space.used,
@@ -193,14 +194,16 @@ impl From<ByteRange> for streams::Range {
 impl From<streams::Opened> for Part {
     fn from(opened: streams::Opened) -> Self {
         let metadata = metadata_of(Kind::File, opened.details);
-        Self::source(metadata, Source(opened.source))
+        Self::source(metadata, Source(Body::Source(opened.source)))
     }
 }
 
 impl From<streams::Page> for Page {
     fn from(page: streams::Page) -> Self {
         let entries = page.entries.into_iter().map(|entry| {
-            let metadata = metadata_of(entry.kind.into(), entry.details);
+            let mut metadata = metadata_of(entry.kind.into(), entry.details);
+            metadata.created = entry.created_ms.and_then(from_unix_millis);
+            metadata.content_type = entry.content_type;
             PageEntry::new(entry.name, metadata)
         });
         Self::new(entries.collect(), page.next)

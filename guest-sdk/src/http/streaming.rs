@@ -1,8 +1,9 @@
 //! GET requests whose body the host passes on to the client by itself.
 
-use super::{Request, UrlParts};
-use crate::abi::streams;
-use crate::streaming::{ByteRange, Part, Response, Source};
+use super::url::UrlParts;
+use super::{Request, mock, status};
+use crate::abi::{HAS_HOST, streams};
+use crate::streaming::{Body, ByteRange, Part, Response, Source};
 use crate::{Error, Metadata, Result};
 
 impl Request {
@@ -10,8 +11,9 @@ impl Request {
     /// [`read_range`](crate::streaming::ReadRange::read_range), with the server's size, etag and
     /// media type.
     ///
-    /// A 404 or 410 fails as "not found", and a 401 or 403 as "denied". A server that ignores the
-    /// range fails as "unsupported". For any other treatment, use [`stream`](Self::stream).
+    /// A 404 or 410 fails as "not found", and a 401 or 403 as "denied". One that asks for patience
+    /// fails as "try later", and a server that ignores the range as "unsupported". For any other
+    /// treatment, use [`stream`](Self::stream).
     pub fn open(mut self, range: ByteRange) -> Result<Part> {
         let origin = UrlParts::split(&self.url).origin();
         if range != ByteRange::ALL {
@@ -19,11 +21,8 @@ impl Request {
         }
         let response = self.stream()?;
 
-        let (metadata, body) =
-            interpret(response.status, &response.headers, range).map_err(|error| Error {
-                message: format!("{origin}: {error}"),
-                ..error
-            })?;
+        let (metadata, body) = interpret(response.status, &response.headers, range)
+            .map_err(|error| error.about(&origin))?;
         Ok(match body {
             BodyUse::Pass => Part::source(metadata, response.body),
             BodyUse::Discard => Part::bytes(metadata, Vec::new()),
@@ -38,18 +37,21 @@ impl Request {
         if self.method != "GET" || !self.body.is_empty() {
             return Err(Error::invalid("only a GET with no body can be streamed"));
         }
-        self.check_url()?;
+        self.check()?;
+        if !HAS_HOST {
+            let response = mock::answer(&self)?;
+            return Ok(Response {
+                status: response.status,
+                headers: response.headers,
+                body: Source(Body::Bytes(response.body)),
+            });
+        }
 
-        let headers: Vec<_> = self
-            .headers
-            .into_iter()
-            .map(|(name, value)| (name, String::from_utf8_lossy(&value).into_owned()))
-            .collect();
-        let response = streams::fetch(&self.url, &headers)?;
+        let response = streams::fetch(&self.url, &self.headers)?;
         Ok(Response {
             status: response.status,
             headers: response.headers,
-            body: Source(response.body),
+            body: Source(Body::Source(response.body)),
         })
     }
 }
@@ -81,14 +83,14 @@ fn interpret(
     headers: &[(String, String)],
     range: ByteRange,
 ) -> Result<(Metadata, BodyUse)> {
-    let header = |name: &str| {
-        let found = headers.iter().find(|(key, _)| key == name);
-        found.map(|(_, value)| value.as_str())
-    };
+    let header = |name| super::find_header(headers, name);
     let content_range =
         header("content-range").and_then(|value| value.strip_prefix("bytes ")?.split_once('/'));
     let (positions, total) = content_range.unzip();
 
+    if let Some(error) = status::try_later(status, headers) {
+        return Err(error);
+    }
     let refusal = format!("the server answered {status}");
     let size = match status {
         200 => header("content-length"),

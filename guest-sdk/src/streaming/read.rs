@@ -64,7 +64,7 @@ pub struct Part {
 #[derive(Debug)]
 pub(crate) enum Body {
     Bytes(Vec<u8>),
-    Source(Source),
+    Source(streams::Source),
 }
 
 impl Part {
@@ -95,7 +95,7 @@ impl Part {
     pub fn source(metadata: Metadata, source: Source) -> Self {
         Self {
             metadata,
-            body: Body::Source(source),
+            body: source.0,
         }
     }
 
@@ -130,9 +130,9 @@ impl Part {
 
 /// Bytes that the host reads by itself, without the provider, its instance or its timeout.
 ///
-/// A source is good only for the call that opened it.
+/// A source is good only for the call that opened it. In a native test it holds the bytes.
 #[derive(Debug)]
-pub struct Source(pub(crate) streams::Source);
+pub struct Source(pub(crate) Body);
 
 /// An HTTP response whose body has not been read, whatever its status. `http::Request::stream`
 /// returns it.

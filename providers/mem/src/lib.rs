@@ -1,7 +1,7 @@
 //! `mem:` is a scratch tree that lasts as long as its instance.
 //!
 //! This file and `streaming` check each request and announce its changes. The module `tree` holds
-//! the data.
+//! the data. The rules of delete, mkdir, move and copy are the SDK's.
 
 mod blob;
 mod drafts;
@@ -13,10 +13,12 @@ mod streaming;
 mod tests;
 mod tree;
 
+use std::slice;
+
 use alcove_guest::streaming::Attributes;
 use alcove_guest::{
-    Caller, Change, ChangeKind, Condition, Content, CopyTo, Delete, Describe, Description, Entry,
-    Error, List, Metadata, Mkdir, MoveTo, Read, Resolve, Result, Uri, Watch, Write, announce,
+    Caller, Change, ChangeKind, Condition, Content, Describe, Description, Entry, Error, Kind,
+    List, Metadata, Read, Resolve, Result, Uri, Watch, Write, announce,
 };
 
 use self::drafts::Drafts;
@@ -70,81 +72,50 @@ impl Write for Mem {
     }
 }
 
-impl Delete for Mem {
-    fn delete(&mut self, _caller: &Caller, uri: &Uri, recursive: bool) -> Result<()> {
-        let path = path_of(uri)?;
-        self.tree.find(&path)?;
-
-        if uri.is_root() {
-            return Err(Error::denied("the root cannot be deleted"));
-        }
-        if !recursive && self.tree.has_children(&path) {
-            return Err(Error::denied(format!(
-                "{uri} is a directory that is not empty; deleting it needs recursive"
-            )));
-        }
-
-        self.remove(uri.scheme(), &path);
-        Ok(())
+// A change of several nodes is made in one step, so that a lack of memory leaves none of it made.
+impl alcove_guest::tree::Tree for Mem {
+    fn create_directory(&mut self, caller: &Caller, uri: &Uri) -> Result<()> {
+        self.create_directories(caller, slice::from_ref(uri))
     }
-}
 
-impl Mkdir for Mem {
-    fn mkdir(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
-        let path = path_of(uri)?;
-
-        let mut missing = Vec::new();
-        for directory in paths::ancestors_and_self(&path) {
-            match self.tree.get(directory) {
-                Some(Node::Directory) => {}
-                Some(Node::File(_)) => return Err(Error::exists(format!("{directory} is a file"))),
-                None => {
-                    paths::check_limits(directory)?;
-                    missing.push((directory.to_owned(), Node::Directory));
-                }
-            }
-        }
-        self.insert(uri.scheme(), missing)
-    }
-}
-
-impl MoveTo for Mem {
-    fn move_to(
-        &mut self,
-        _caller: &Caller,
-        source: &Uri,
-        destination: &Uri,
-        fail_if_exists: bool,
-    ) -> Result<()> {
-        let from = path_of(source)?;
-        if from == path_of(destination)? && !fail_if_exists {
-            // Moving something onto itself changes nothing, but it has to exist.
-            self.tree.find(&from)?;
+    fn create_directories(&mut self, _caller: &Caller, missing: &[Uri]) -> Result<()> {
+        let Some(deepest) = missing.last() else {
             return Ok(());
-        }
+        };
+        paths::check_limits(&deepest.path())?;
+        let nodes = missing.iter().map(|uri| (uri.path(), Node::Directory));
+        self.insert(deepest.scheme(), nodes.collect())
+    }
 
-        let nodes = self.plan(Transfer::Move, source, destination, fail_if_exists)?;
-        self.insert(destination.scheme(), nodes)?;
-        self.remove(source.scheme(), &from);
+    fn remove(&mut self, caller: &Caller, uri: &Uri, _kind: Kind) -> Result<()> {
+        self.remove_tree(caller, uri)
+    }
+
+    fn remove_tree(&mut self, _caller: &Caller, uri: &Uri) -> Result<()> {
+        for removed in self.tree.remove(&uri.path()) {
+            announce_path(uri.scheme(), &removed, ChangeKind::Deleted);
+        }
         Ok(())
     }
-}
 
-impl CopyTo for Mem {
-    fn copy_to(
-        &mut self,
-        _caller: &Caller,
-        source: &Uri,
-        destination: &Uri,
-        fail_if_exists: bool,
-    ) -> Result<()> {
-        let mut nodes = self.plan(Transfer::Copy, source, destination, fail_if_exists)?;
+    fn copy_tree(&mut self, _caller: &Caller, source: &Uri, destination: &Uri) -> Result<()> {
+        let mut nodes = self
+            .tree
+            .clone_subtree(&source.path(), &destination.path())?;
         for (path, node) in &mut nodes {
             if let Node::File(file) = node {
                 file.mark_written(self.tree.get(path));
             }
         }
         self.insert(destination.scheme(), nodes)
+    }
+
+    fn move_tree(&mut self, caller: &Caller, source: &Uri, destination: &Uri) -> Result<()> {
+        let nodes = self
+            .tree
+            .clone_subtree(&source.path(), &destination.path())?;
+        self.insert(destination.scheme(), nodes)?;
+        self.remove_tree(caller, source)
     }
 }
 
@@ -156,15 +127,6 @@ impl Describe for Mem {
 
 // Every change is announced and every reader may see it, so the default methods are enough.
 impl Watch for Mem {}
-
-/// The two operations that put a source at a destination.
-#[derive(Clone, Copy, PartialEq)]
-enum Transfer {
-    /// A move refuses a destination that is a directory with anything in it.
-    Move,
-    /// A copy merges into such a directory.
-    Copy,
-}
 
 impl Mem {
     /// Returns the file at `uri`. Fails as "not found" for a directory too.
@@ -215,46 +177,6 @@ impl Mem {
         }
         Ok(())
     }
-
-    /// Removes `path` and all that is inside it, and announces each removal.
-    fn remove(&mut self, scheme: &str, path: &str) {
-        for removed in self.tree.remove(path) {
-            announce_path(scheme, &removed, ChangeKind::Deleted);
-        }
-    }
-
-    /// Checks a move or a copy, and returns the nodes to store at its destination.
-    fn plan(
-        &self,
-        transfer: Transfer,
-        source: &Uri,
-        destination: &Uri,
-        fail_if_exists: bool,
-    ) -> Result<Vec<(String, Node)>> {
-        let from = path_of(source)?;
-        let to = path_of(destination)?;
-
-        self.tree.find(&from)?;
-        self.tree.require_parent(&to)?;
-        if fail_if_exists && self.tree.get(&to).is_some() {
-            return Err(Error::exists(format!("{destination} already exists")));
-        }
-        if to.is_empty() || paths::is_within(&to, &from) {
-            return Err(overlap_error(source));
-        }
-
-        let nodes = self.tree.clone_subtree(&from, &to)?;
-        if transfer == Transfer::Move && self.tree.has_children(&to) {
-            return Err(Error::denied(format!(
-                "{destination} is a directory that is not empty"
-            )));
-        }
-        // A copy to an ancestor can land in the source too: `a/b` to `a` puts `a/b/b` at `a/b`.
-        if nodes.iter().any(|(path, _)| paths::is_within(path, &from)) {
-            return Err(overlap_error(source));
-        }
-        Ok(nodes)
-    }
 }
 
 fn path_of(uri: &Uri) -> Result<String> {
@@ -263,10 +185,4 @@ fn path_of(uri: &Uri) -> Result<String> {
 
 fn announce_path(scheme: &str, path: &str, kind: ChangeKind) {
     announce(Change::new(Uri::root(scheme).join(path), kind));
-}
-
-fn overlap_error(source: &Uri) -> Error {
-    Error::invalid(format!(
-        "{source} cannot go onto or into itself, or onto the root"
-    ))
 }

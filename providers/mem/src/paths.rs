@@ -25,17 +25,3 @@ pub fn parent(path: &str) -> &str {
         None => "",
     }
 }
-
-/// Returns `a`, `a/b` and `a/b/c` for the path `a/b/c`.
-pub fn ancestors_and_self(path: &str) -> impl Iterator<Item = &str> {
-    let ancestors = path.match_indices('/').map(|(end, _)| &path[..end]);
-    ancestors.chain([path])
-}
-
-/// Returns whether `path` is `ancestor` or is inside it.
-pub fn is_within(path: &str, ancestor: &str) -> bool {
-    match path.strip_prefix(ancestor) {
-        Some(rest) => ancestor.is_empty() || rest.is_empty() || rest.starts_with('/'),
-        None => false,
-    }
-}

@@ -6,7 +6,7 @@ use alcove_guest::streaming::{
     ByteRange, ListPage, ReportSpace, SetAttributes, Upload, WriteStream,
 };
 use alcove_guest::testing::{self, operator, person, read_streamed, write_streamed};
-use alcove_guest::{ErrorKind, memory_limit};
+use alcove_guest::{CopyTo, Delete, ErrorKind, Mkdir, MoveTo, memory_limit};
 
 use super::*;
 

@@ -94,11 +94,6 @@ impl Tree {
         }))
     }
 
-    /// Returns whether anything is inside `path`, which must not be the root.
-    pub fn has_children(&self, path: &str) -> bool {
-        self.descendants(path).next().is_some()
-    }
-
     /// Returns the nodes inside `path`, which must not be the root.
     fn descendants(&self, path: &str) -> impl Iterator<Item = (&String, &Node)> {
         self.nodes.range(format!("{path}/")..format!("{path}0"))

@@ -1,318 +1,235 @@
-//! One zip archive, presented as a tree.
-//!
-//! A member's path is `/`-separated with no slash at either end, and the archive's root has the
-//! empty path.
+//! One open archive: finding its members through links, and reading them.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{BufReader, Read};
-use std::iter;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::io::{self, Read, Seek, SeekFrom};
 
-use alcove_guest::{Error, Kind, Metadata, Result, memory_limit};
-use zip::{CompressionMethod, ZipArchive};
+use alcove_guest::root::File;
+use alcove_guest::streaming::{ByteRange, Part};
+use alcove_guest::{Error, ErrorKind, Result, memory_limit};
+use zip::result::ZipError;
 
-/// The most names in a member's path. A deeper member is left out, because the directories that it
-/// implies would cost far more memory than the archive's size.
-const MAX_DEPTH: usize = 64;
+use crate::index::{self, Entry, Index, Member};
+use crate::location::ArchiveFile;
+use crate::methods::Decoder;
+use crate::names::Encoding;
+use crate::settings::Settings;
+
+/// The most links on the way to one member, as on Linux.
+const MAX_LINKS: usize = 40;
+
+/// The longest target of a link, as on Linux.
+const MAX_TARGET_BYTES: u64 = 4096;
+
+/// How far from the file's end the end of the index is looked for, at first and at most. Only a
+/// comment of up to 64 KiB should follow it, but some programs pad the file.
+const END_SEARCH_BYTES: [u64; 2] = [1024, 1024 * 1024];
+
+const END_SIGNATURE: &[u8] = b"PK\x05\x06";
+const HEADER_SIGNATURE: &[u8] = b"PK\x03\x04";
+
+/// The size of the header before a member's content, without the two fields whose lengths end it.
+const HEADER_BYTES: usize = 30;
 
 /// An open archive and the index of its members.
 pub struct Archive {
-    path: PathBuf,
-    /// The version of the file when it was opened.
-    version: FileVersion,
-    zip: ZipArchive<BufReader<File>>,
-    /// The members by path, including the directories that the archive only implies.
-    members: BTreeMap<String, Member>,
+    /// The file as it was found when it was opened.
+    found: ArchiveFile,
+    file: File,
+    encoding: Encoding,
+    index: Index,
 }
 
 impl Archive {
-    /// Opens the archive at `path` and reads its index.
-    pub fn open(path: &Path) -> Result<Self> {
-        let version = FileVersion::of(path)?;
-        let file = BufReader::new(File::open(path)?);
-        let zip = ZipArchive::new(file).map_err(|cause| damaged(path, cause))?;
-        let members = index_members(&zip, path)?;
+    /// Opens an archive and reads its index.
+    pub fn open(settings: &Settings, found: &ArchiveFile) -> Result<Self> {
+        let mut file = settings.root.open(&found.path)?;
+        // The library would search all of the file, which may have to come from far away.
+        if !has_end_of_index(&mut file)? {
+            return Err(damaged(found, "it is cut short, or is no zip archive"));
+        }
 
+        let index = Index::read(&mut file, settings.encoding).map_err(|error| match error {
+            ZipError::Io(cause) => read_error(found, "its index", cause),
+            cause => damaged(found, cause),
+        })?;
         Ok(Self {
-            path: path.to_owned(),
-            version,
-            zip,
-            members,
+            found: found.clone(),
+            file,
+            encoding: settings.encoding,
+            index,
         })
     }
 
-    /// Returns whether this archive was opened from `path`, and the file has not changed since.
-    pub fn is_current(&self, path: &Path) -> bool {
-        self.path == path && self.version.is_of(path)
+    /// Returns whether this archive was opened from `file`, which has not changed since.
+    pub fn is_of(&self, file: &ArchiveFile) -> bool {
+        self.found.is_same(file)
     }
 
-    /// Returns the member at `member_path`, or fails as "not found".
-    pub fn find(&self, member_path: &str) -> Result<&Member> {
-        self.members
-            .get(member_path)
-            .ok_or_else(|| Error::not_found(format!("{member_path} is not in the archive")))
+    pub fn index(&self) -> &Index {
+        &self.index
     }
 
-    /// Returns all the members inside `directory`, each with its path relative to `directory`.
-    pub fn descendants(&self, directory: &str) -> impl Iterator<Item = (&str, &Member)> {
-        let prefix = prefix_of(directory);
+    /// Returns the member that `path` leads to, and its path by way of no link. A link that is the
+    /// last name is followed only with `follow`.
+    ///
+    /// Fails as "not found" if there is none, as it does for a link that leads out of the archive.
+    pub fn find(&mut self, path: &str, follow: bool) -> Result<(String, Member)> {
+        let not_found = || Error::not_found(format!("{path} is not in the archive"));
 
-        // The paths with this prefix are adjacent in the map. The NUL skips the root's own entry.
-        let following = self.members.range(format!("{prefix}\0")..);
-        following.map_while(move |(path, member)| {
-            let relative_path = path.strip_prefix(&prefix)?;
-            Some((relative_path, member))
-        })
-    }
+        let mut real_path = String::new();
+        let mut member = Member::Directory;
+        // The next name is at the end.
+        let mut pending: Vec<String> = path.rsplit('/').map(str::to_owned).collect();
+        let mut links = 0;
 
-    /// Returns the members directly in `directory` in order of name, from the first name that
-    /// follows `after`.
-    pub fn children<'a>(
-        &'a self,
-        directory: &str,
-        after: Option<&str>,
-    ) -> impl Iterator<Item = (&'a str, &'a Member)> + use<'a> {
-        let prefix = prefix_of(directory);
-        let mut from = format!("{prefix}{}\0", after.unwrap_or_default());
+        while let Some(name) = pending.pop() {
+            if !matches!(member, Member::Directory) || (name == ".." && real_path.is_empty()) {
+                return Err(not_found());
+            }
+            let next_path = match name.as_str() {
+                "" | "." => continue,
+                ".." => real_path.rsplit_once('/').unwrap_or_default().0.to_owned(),
+                _ => index::join(&real_path, &name),
+            };
 
-        iter::from_fn(move || {
-            loop {
-                let (path, member) = self.members.range(from.clone()..).next()?;
-                let name = path.strip_prefix(&prefix)?;
-                if let Some((child, _)) = name.split_once('/') {
-                    // `0` is the character after `/`, so this skips all that is inside the child.
-                    from = format!("{prefix}{child}0");
-                } else {
-                    from = format!("{path}\0");
-                    return Some((name, member));
+            match self.index.get(&next_path).ok_or_else(not_found)? {
+                Member::Link(entry) if follow || !pending.is_empty() => {
+                    links += 1;
+                    if links > MAX_LINKS || entry.size > MAX_TARGET_BYTES {
+                        return Err(not_found());
+                    }
+                    let content = self.read(&next_path, entry)?;
+                    let target = self.encoding.decode_target(&content);
+                    if target.is_empty() || target.starts_with('/') {
+                        return Err(not_found());
+                    }
+                    pending.extend(target.rsplit('/').map(str::to_owned));
+                }
+                next => {
+                    member = next;
+                    real_path = next_path;
                 }
             }
-        })
+        }
+        Ok((real_path, member))
     }
 
-    /// Returns where in the archive's file the content of the file at `member_path` is.
-    pub fn extent(&mut self, member_path: &str) -> Result<Extent> {
-        let (index, size) = self.find_file(member_path)?;
-        // This refuses a member that is encrypted, or compressed in a way that is not built in.
-        let entry = self
-            .zip
-            .by_index(index)
-            .map_err(|cause| damaged(&self.path, cause))?;
-
-        let malformed = || damaged(&self.path, format!("{member_path} has a false size"));
-        let compressed_size = entry.compressed_size();
-        let compression = match entry.compression() {
-            CompressionMethod::Stored if compressed_size == size => Compression::Stored,
-            CompressionMethod::Deflated => Compression::Deflated,
-            _ => return Err(malformed()),
-        };
-        let start = entry
-            .data_start()
-            .filter(|start| start.saturating_add(compressed_size) <= self.version.size)
-            .ok_or_else(malformed)?;
-
-        Ok(Extent {
-            version: self.version.clone(),
-            start,
-            compressed_size,
-            compression,
-            size,
-            checksum: entry.crc32(),
-        })
-    }
-
-    /// Returns the index and the stated size of the file at `member_path`.
-    fn find_file(&self, member_path: &str) -> Result<(usize, u64)> {
-        match self.find(member_path)? {
-            &Member::File { index, size, .. } => Ok((index, size)),
-            Member::Directory => Err(Error::not_found(format!(
-                "/{member_path} is a directory; list it instead"
+    /// Returns the entry of the file that `path` leads to, or fails as "not found".
+    pub fn find_file(&mut self, path: &str) -> Result<Entry> {
+        match self.find(path, /* follow */ true)? {
+            (_, Member::File(entry)) => Ok(entry),
+            _ => Err(Error::not_found(format!(
+                "/{path} is a directory; list it instead"
             ))),
         }
     }
 
-    /// Decompresses the file at `member_path`.
-    ///
-    /// Fails as "invalid" if the file is larger than a quarter of the memory limit, or if there is
-    /// no memory for it.
-    pub fn read(&mut self, member_path: &str) -> Result<Vec<u8>> {
-        let (index, size) = self.find_file(member_path)?;
+    /// Returns the real path of the directory that `path` leads to, or fails as "not found".
+    pub fn find_directory(&mut self, path: &str) -> Result<String> {
+        match self.find(path, /* follow */ true)? {
+            (real_path, Member::Directory) => Ok(real_path),
+            _ => Err(Error::not_found(format!("/{path} is not a directory"))),
+        }
+    }
 
+    /// Decompresses the member at `path`.
+    ///
+    /// Fails as "invalid" if it is larger than a quarter of the memory limit, or if there is no
+    /// memory for it.
+    pub fn read(&mut self, path: &str, entry: Entry) -> Result<Vec<u8>> {
         let too_large = || {
             Error::invalid(format!(
-                "{member_path} inflates to {size} bytes, past a quarter of limits.memory"
+                "{path} inflates to {} bytes, past a quarter of limits.memory",
+                entry.size
             ))
         };
-        if size > memory_limit() / 4 {
+        if entry.size > memory_limit() / 4 {
             return Err(too_large());
         }
-
-        // The stated size may be false. Reading one byte more detects that, and bounds the cost.
-        let read_limit = size + 1;
         let mut data = Vec::new();
-        data.try_reserve_exact(read_limit as usize)
+        data.try_reserve_exact(entry.size as usize)
             .map_err(|_| too_large())?;
+        data.resize(entry.size as usize, 0);
 
-        let reader = self
-            .zip
-            .by_index(index)
-            .map_err(|cause| damaged(&self.path, cause))?;
-        reader
-            .take(read_limit)
-            .read_to_end(&mut data)
-            .map_err(|cause| damaged(&self.path, cause))?;
-
-        if data.len() as u64 != size {
-            let cause = format!("{member_path} does not inflate to its stated size");
-            return Err(damaged(&self.path, cause));
-        }
+        self.seek_to_content(path, entry)?;
+        Decoder::new(Box::new(&mut self.file), entry)
+            .and_then(|mut decoder| decoder.read_at(0, &mut data))
+            .map_err(|cause| read_error(&self.found, path, cause))?;
         Ok(data)
     }
-}
 
-/// Returns what the paths inside `directory` begin with.
-fn prefix_of(directory: &str) -> String {
-    if directory.is_empty() {
-        String::new()
-    } else {
-        format!("{directory}/")
+    /// Starts a pass over the member at `path`, which does not need this archive any more.
+    pub fn start_decoder(&mut self, path: &str, entry: Entry) -> Result<Decoder<'static>> {
+        self.seek_to_content(path, entry)?;
+        Decoder::new(Box::new(self.file.clone()), entry)
+            .map_err(|cause| read_error(&self.found, path, cause))
+    }
+
+    /// Has the host send a range of a member that is not compressed, straight from the file.
+    pub fn open_stored(&mut self, path: &str, entry: Entry, range: ByteRange) -> Result<Part> {
+        let start = self.seek_to_content(path, entry)?;
+        if entry.compressed_size != entry.size {
+            return Err(damaged(&self.found, format!("{path} has a false size")));
+        }
+
+        let wanted = range.within(entry.size);
+        let in_file = ByteRange::new(start + wanted.start, wanted.end - wanted.start);
+        let mut part = self.file.part(in_file)?;
+        part.metadata = entry.metadata();
+        Ok(part)
+    }
+
+    /// Moves the file to the content of the member at `path`, and returns that position.
+    fn seek_to_content(&mut self, path: &str, entry: Entry) -> Result<u64> {
+        if entry.is_encrypted {
+            return Err(damaged(&self.found, format!("{path} is encrypted")));
+        }
+        let mut header = [0; HEADER_BYTES];
+        self.file.seek(SeekFrom::Start(entry.header_start))?;
+        self.file
+            .read_exact(&mut header)
+            .map_err(|cause| read_error(&self.found, path, cause))?;
+
+        let [.., name_low, name_high, extra_low, extra_high] = header;
+        let name_length = u16::from_le_bytes([name_low, name_high]);
+        let extra_length = u16::from_le_bytes([extra_low, extra_high]);
+        let distance = i64::from(name_length) + i64::from(extra_length);
+        let start = self.file.seek(SeekFrom::Current(distance))?;
+
+        let end = start.saturating_add(entry.compressed_size);
+        if !header.starts_with(HEADER_SIGNATURE) || end > self.file.size() {
+            let cause = format!("{path} is not where the index says");
+            return Err(damaged(&self.found, cause));
+        }
+        Ok(start)
     }
 }
 
-/// Builds the tree of members from the archive's flat list of names.
-///
-/// A name that holds `..` or is too deep is left out. Of several entries with one path, the first
-/// counts, unless the path is also the parent of another entry, which makes it a directory.
-fn index_members(
-    zip: &ZipArchive<BufReader<File>>,
-    path: &Path,
-) -> Result<BTreeMap<String, Member>> {
-    let mut members = BTreeMap::from([(String::new(), Member::Directory)]);
+fn has_end_of_index(file: &mut File) -> io::Result<bool> {
+    for distance in END_SEARCH_BYTES {
+        let length = distance.min(file.size());
+        let mut tail = vec![0; length as usize];
+        file.seek(SeekFrom::Start(file.size() - length))?;
+        file.read_exact(&mut tail)?;
 
-    for index in 0..zip.len() {
-        let entry = zip
-            .by_index_data(index)
-            .map_err(|cause| damaged(path, cause))?;
-        let name = entry.name().map_err(|cause| damaged(path, cause))?;
-
-        let parts: Vec<&str> = name
-            .split(['/', '\\'])
-            .filter(|part| !matches!(*part, "" | "."))
-            .collect();
-        if parts.is_empty() || parts.len() > MAX_DEPTH || parts.contains(&"..") {
-            continue;
+        let mut windows = tail.windows(END_SIGNATURE.len());
+        if windows.any(|window| window == END_SIGNATURE) {
+            return Ok(true);
         }
-
-        for depth in 1..parts.len() {
-            members.insert(parts[..depth].join("/"), Member::Directory);
-        }
-        let member = if entry.is_dir() {
-            Member::Directory
-        } else {
-            Member::File {
-                index,
-                size: entry.size(),
-                checksum: entry.crc32(),
-            }
-        };
-        members.entry(parts.join("/")).or_insert(member);
     }
-    Ok(members)
+    Ok(false)
+}
+
+/// Returns the error for a failed read of `what`. A conflict or a denial by the root is no damage.
+pub fn read_error(file: &ArchiveFile, what: &str, cause: io::Error) -> Error {
+    match Error::from(cause) {
+        error if error.kind() == ErrorKind::Other => damaged(file, format!("{what}: {error}")),
+        refusal => refusal,
+    }
 }
 
 /// Returns the error for an archive that cannot be parsed or decompressed.
-pub fn damaged(path: &Path, cause: impl Display) -> Error {
-    let name = path.file_name().unwrap_or_default().display();
+fn damaged(file: &ArchiveFile, cause: impl Display) -> Error {
+    let name = file.path.rsplit('/').next().unwrap_or_default();
     Error::other(format!("cannot read the archive {name}: {cause}"))
-}
-
-/// A file or a directory in an archive.
-pub enum Member {
-    Directory,
-    File {
-        /// The position in the archive's list of entries.
-        index: usize,
-        /// The decompressed size, as the archive states it.
-        size: u64,
-        /// The CRC-32 of the content, as the archive states it.
-        checksum: u32,
-    },
-}
-
-impl Member {
-    pub fn kind(&self) -> Kind {
-        match self {
-            Self::Directory => Kind::Directory,
-            Self::File { .. } => Kind::File,
-        }
-    }
-
-    pub fn etag(&self) -> Option<String> {
-        match self {
-            Self::Directory => None,
-            Self::File { size, checksum, .. } => Some(format!("\"{size:x}-{checksum:x}\"")),
-        }
-    }
-
-    pub fn metadata(&self) -> Metadata {
-        let mut metadata = match self {
-            Self::Directory => Metadata::directory(),
-            Self::File { size, .. } => Metadata::file(*size),
-        };
-        metadata.etag = self.etag();
-        metadata
-    }
-}
-
-/// Where the content of a member is, and what the archive states about it.
-pub struct Extent {
-    /// The version of the archive's file that the rest is true of.
-    pub version: FileVersion,
-    /// The position of the content in that file.
-    pub start: u64,
-    pub compressed_size: u64,
-    pub compression: Compression,
-    pub size: u64,
-    pub checksum: u32,
-}
-
-pub enum Compression {
-    Stored,
-    Deflated,
-}
-
-/// The attributes of an archive's file that change when the file does.
-#[derive(Clone, PartialEq, Hash)]
-pub struct FileVersion {
-    size: u64,
-    modified: SystemTime,
-    status_changed: Option<SystemTime>,
-}
-
-impl FileVersion {
-    pub fn of(path: &Path) -> Result<Self> {
-        let metadata = fs::metadata(path)?;
-        Ok(Self {
-            size: metadata.len(),
-            modified: metadata.modified()?,
-            // On WASI, `created` is the time of the file's last change of status.
-            status_changed: metadata.created().ok(),
-        })
-    }
-
-    /// Returns whether the file at `path` is still at this version.
-    pub fn is_of(&self, path: &Path) -> bool {
-        Self::of(path).is_ok_and(|current| current == *self)
-    }
-
-    /// Fails as "conflict" unless the file at `path` is still at this version.
-    pub fn require_of(&self, path: &Path) -> Result<()> {
-        if !self.is_of(path) {
-            return Err(Error::conflict("the archive changed while it was read"));
-        }
-        Ok(())
-    }
 }

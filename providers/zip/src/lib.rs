@@ -1,23 +1,27 @@
-//! `zip:` shows each archive under the `/archives` mount as a read-only directory.
+//! `zip:` shows each archive under its root as a read-only directory.
 //!
-//! `zip:///a.zip/docs/x.txt` is the member `docs/x.txt` of the file `/archives/a.zip`.
+//! The root is the mount `/archives`, or the resource that `config.root` names.
+//! `zip:///a.zip/docs/x.txt` is the member `docs/x.txt` of the file `a.zip` there.
 
 mod archive;
-mod inflate;
-mod mount;
+mod index;
+mod location;
+mod methods;
+mod names;
+mod paused;
+mod settings;
 mod streaming;
 mod watch;
 
-use std::path::Path;
-
 use alcove_guest::{
-    Caller, Content, Describe, Description, Entry, Error, Kind, List, Metadata, Read, Resolve,
-    Result, Uri,
+    Caller, Content, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata, Read,
+    Resolve, Result, Uri,
 };
 
 use self::archive::Archive;
-use self::inflate::PausedReads;
-use self::mount::Location;
+use self::location::{ArchiveFile, Location};
+use self::paused::PausedReads;
+use self::settings::Settings;
 
 /// The provider of `zip:`.
 #[derive(Default)]
@@ -30,81 +34,95 @@ struct Zip {
 
 alcove_guest::export!(
     Zip: Read, List, Resolve, Describe, Watch, ReadRange, ListPage;
-    schemes = ["zip"], stateless, asks = ["dir:/archives"]
+    schemes = ["zip"],
+    stateless,
+    asks = ["dir:/archives", "resource:config.root"],
+    config_schema = include_str!("../config.schema.json")
 );
 
 impl Zip {
-    /// Returns the archive at `path`, which is the cached one unless its file has changed.
-    fn open(&mut self, path: &Path) -> Result<&mut Archive> {
+    /// Returns the archive in `file`, which is the cached one unless the file has changed.
+    fn open(&mut self, settings: &Settings, file: &ArchiveFile) -> Result<&mut Archive> {
         // Any other cached archive is dropped here, so that two are never in memory at once.
-        let reusable = self.cached.take().filter(|cached| cached.is_current(path));
+        let reusable = self.cached.take().filter(|cached| cached.is_of(file));
         let archive = match reusable {
             Some(archive) => archive,
-            None => Archive::open(path)?,
+            None => Archive::open(settings, file)?,
         };
         Ok(self.cached.insert(archive))
-    }
-
-    /// Returns the archive `file`, or fails as "not found" unless it has this directory.
-    fn open_directory(&mut self, uri: &Uri, file: &Path, member_path: &str) -> Result<&Archive> {
-        let archive = self.open(file)?;
-        if archive.find(member_path)?.kind() != Kind::Directory {
-            return Err(Error::not_found(format!("{uri} is not a directory")));
-        }
-        Ok(archive)
     }
 }
 
 impl Read for Zip {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        match mount::locate(uri)? {
-            Location::Directory(_) => Err(is_directory_error(uri)),
-            Location::InArchive { file, member_path } => {
-                let data = self.open(&file)?.read(&member_path)?;
-                Ok(data.into())
-            }
-        }
+        let settings = Settings::load()?;
+        let Location::InArchive { file, member_path } = location::locate(&settings.root, uri)?
+        else {
+            return Err(is_directory_error(uri));
+        };
+        let archive = self.open(&settings, &file)?;
+        let entry = archive.find_file(&member_path)?;
+        Ok(archive.read(&member_path, entry)?.into())
     }
 }
 
 impl List for Zip {
     fn list(&mut self, _caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        match mount::locate(uri)? {
-            Location::Directory(directory) => {
-                let names = mount::list(&directory)?;
-                Ok(names.into_iter().map(Entry::directory).collect())
+        let settings = Settings::load()?;
+        let (file, member_path) = match location::locate(&settings.root, uri)? {
+            Location::Directory(path) => {
+                let names = location::list(&settings.root, &path)?;
+                return Ok(names.into_iter().map(Entry::directory).collect());
             }
-            Location::InArchive { file, member_path } => {
-                let children = self
-                    .open_directory(uri, &file, &member_path)?
-                    .children(&member_path, None)
-                    .map(|(name, member)| Entry::new(name, member.kind()));
-                Ok(children.collect())
+            Location::InArchive { file, member_path } => (file, member_path),
+        };
+
+        let archive = self.open(&settings, &file)?;
+        let directory = archive.find_directory(&member_path)?;
+        let children = archive.index().children(&directory, None);
+        let mut entries: Vec<_> = children
+            .map(|(name, member)| Entry::new(name, member.kind()))
+            .collect();
+
+        // As on a disk, a link is listed as what it leads to.
+        for entry in entries.iter_mut().filter(|it| it.kind == Kind::Symlink) {
+            let path = index::join(&directory, &entry.name);
+            if let Some((_, target)) = Error::optional(archive.find(&path, /* follow */ true))? {
+                entry.kind = target.kind();
             }
         }
+        Ok(entries)
     }
 }
 
 impl Resolve for Zip {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, follow_links: bool) -> Result<Metadata> {
-        let location = match mount::locate(uri) {
+        let settings = Settings::load()?;
+        let root = &settings.root;
+        let location = match location::locate(root, uri) {
             // A link that leads to nothing which is shown here can only be told of as a link.
-            Err(_) if !follow_links && uri.query().is_none() && mount::is_link(uri) => {
-                let mut metadata = Metadata::directory();
-                metadata.kind = Kind::Symlink;
-                return Ok(metadata);
+            Err(error) if !follow_links && error.kind() != ErrorKind::Invalid => {
+                return location::link_metadata(root, uri).ok_or(error);
             }
             location => location?,
         };
 
-        let mut metadata = match &location {
-            Location::InArchive { file, member_path } if !member_path.is_empty() => {
-                self.open(file)?.find(member_path)?.metadata()
-            }
-            // An archive is itself a directory, and need not be opened to say so.
-            Location::InArchive { .. } | Location::Directory(_) => Metadata::directory(),
-        };
-        metadata.uri = mount::canonical_uri(uri, &location)?;
+        // An archive is itself a directory, and need not be opened to say so.
+        let mut metadata = Metadata::directory();
+        let mut canonical = Uri::root(uri.scheme()).join(&root.canonical_path(location.path())?);
+        if let Location::InArchive { file, member_path } = &location
+            && !member_path.is_empty()
+        {
+            let archive = self.open(&settings, file)?;
+            let (real_path, member) = archive.find(member_path, follow_links)?;
+            metadata = member.metadata();
+            canonical = canonical.join(&real_path);
+        }
+
+        // The host needs this to keep a link from leading a caller out of their reach.
+        if canonical.path() != uri.path() {
+            metadata.uri = Some(canonical);
+        }
         Ok(metadata)
     }
 }

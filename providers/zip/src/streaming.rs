@@ -1,52 +1,43 @@
 //! Ranged reads, and listings in pages.
 
-use std::path::Path;
-
 use alcove_guest::streaming::{ByteRange, ListPage, Page, PageEntry, Part, ReadRange};
 use alcove_guest::{Caller, Metadata, Result, Uri};
+use zip::CompressionMethod;
 
-use crate::archive::{Compression, Extent};
-use crate::inflate::Inflater;
-use crate::mount::{self, Location};
+use crate::location::{self, Location};
+use crate::paused::MemberRead;
+use crate::settings::Settings;
 use crate::{Zip, is_directory_error};
 
 impl ReadRange for Zip {
     fn read_range(&mut self, _caller: &Caller, uri: &Uri, range: ByteRange) -> Result<Part> {
-        let Location::InArchive { file, member_path } = mount::locate(uri)? else {
+        let settings = Settings::load()?;
+        let Location::InArchive { file, member_path } = location::locate(&settings.root, uri)?
+        else {
             return Err(is_directory_error(uri));
         };
-        if let Some(inflater) = self.paused.take(&file, &member_path, range.offset) {
-            return self.paused.advance(inflater, range);
+        if let Some(read) = self.paused.take(&file, &member_path, range.offset) {
+            return self.paused.advance(read, range);
         }
 
-        let archive = self.open(&file)?;
-        let metadata = archive.find(&member_path)?.metadata();
+        let archive = self.open(&settings, &file)?;
+        let entry = archive.find_file(&member_path)?;
         // A small member is read whole, so that its checksum is checked whatever the range.
-        if metadata.size.unwrap_or_default() <= Part::MAX_BYTES {
-            return Ok(Part::cut(metadata, &archive.read(&member_path)?, range));
+        if entry.size <= Part::MAX_BYTES {
+            let content = archive.read(&member_path, entry)?;
+            return Ok(Part::cut(entry.metadata(), &content, range));
+        }
+        if entry.method == CompressionMethod::STORE {
+            return archive.open_stored(&member_path, entry, range);
         }
 
-        let extent = archive.extent(&member_path)?;
-        match extent.compression {
-            Compression::Stored => open_stored(&file, metadata, &extent, range),
-            Compression::Deflated => {
-                let inflater = Inflater::new(&file, &member_path, metadata, extent)?;
-                self.paused.advance(inflater, range)
-            }
-        }
+        let read = MemberRead {
+            decoder: archive.start_decoder(&member_path, entry)?,
+            file,
+            member_path,
+        };
+        self.paused.advance(read, range)
     }
-}
-
-/// Has the host send a range of a member that is not compressed, straight from the archive's file.
-fn open_stored(file: &Path, metadata: Metadata, extent: &Extent, range: ByteRange) -> Result<Part> {
-    let wanted = range.within(extent.size);
-    let in_archive = ByteRange::new(extent.start + wanted.start, wanted.end - wanted.start);
-
-    let mut part = Part::open_file(&file.to_string_lossy(), in_archive)?;
-    // The positions are only right for the version of the file that the index came from.
-    extent.version.require_of(file)?;
-    part.metadata = metadata;
-    Ok(part)
 }
 
 impl ListPage for Zip {
@@ -57,9 +48,10 @@ impl ListPage for Zip {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page> {
-        match mount::locate(uri)? {
-            Location::Directory(directory) => {
-                let mut names = mount::list(&directory)?;
+        let settings = Settings::load()?;
+        match location::locate(&settings.root, uri)? {
+            Location::Directory(path) => {
+                let mut names = location::list(&settings.root, &path)?;
                 names.retain(|name| Some(name.as_str()) > cursor);
                 names.sort_unstable();
 
@@ -69,9 +61,11 @@ impl ListPage for Zip {
                 Ok(Page::take(entries, limit))
             }
             Location::InArchive { file, member_path } => {
-                let archive = self.open_directory(uri, &file, &member_path)?;
+                let archive = self.open(&settings, &file)?;
+                let directory = archive.find_directory(&member_path)?;
                 let entries = archive
-                    .children(&member_path, cursor)
+                    .index()
+                    .children(&directory, cursor)
                     .map(|(name, member)| PageEntry::new(name, member.metadata()));
                 Ok(Page::take(entries, limit))
             }

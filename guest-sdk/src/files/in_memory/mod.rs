@@ -3,6 +3,8 @@
 //! Its public functions have the signatures of the WIT interface `files`. It checks conditions, but
 //! has no grants and no quotas.
 
+#[cfg(feature = "resources")]
+pub mod resources;
 pub mod streaming;
 
 use std::cell::{Cell, RefCell};
