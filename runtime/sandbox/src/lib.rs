@@ -34,5 +34,5 @@ pub use self::engine::{Cause, Compiler, MemoryBudget, compile_for_parent};
 pub use self::guest::{Allow, Permission, Plugin};
 pub use self::limits::ProviderLimits;
 pub use self::provider::{NamedBy, Provider, check_scheme};
-pub use self::services::{PolicyEnforcer, Services};
+pub use self::services::{Pipeline, PolicyEnforcer, Services};
 pub use self::source::Source;

@@ -4,7 +4,7 @@ use alcove_core::units::{Size, TimeSpan};
 use serde::Deserialize;
 
 /// The `[plugins.limits]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderLimits {
     /// The longest that a call may run. It may wait as long again for an instance.
@@ -23,7 +23,10 @@ pub struct ProviderLimits {
     pub log: Size,
     /// The quota of its own Home.
     pub home: Size,
-    /// The number of HTTP requests that its instances may have open together.
+    /// The size of the cache that its instances share.
+    pub cache: Size,
+    /// The number of its HTTP requests that may be waiting for an answer, and that one instance may
+    /// have open.
     pub http_requests: usize,
     /// The number of HTTP bodies that the host may be reading for one person on its behalf.
     pub http_streams: usize,
@@ -58,6 +61,7 @@ impl Default for ProviderLimits {
             compile_memory: Size::gib(4),
             log: Size::kib(64),
             home: Size::gib(1),
+            cache: Size::mib(16),
             http_requests: 8,
             http_streams: 32,
             http_body: Size::mib(64),

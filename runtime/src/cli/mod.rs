@@ -6,6 +6,7 @@
 //! text. A note for the reader of the code is therefore a plain `//` comment on those types.
 
 mod config;
+mod control;
 mod endpoint;
 mod homes;
 mod init;

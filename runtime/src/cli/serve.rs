@@ -2,7 +2,7 @@
 //!
 //! It builds a host from the config and the flags, and serves it until SIGTERM or SIGINT. The first
 //! such signal lets the calls under way finish, and a second one stops the daemon without them.
-//! SIGHUP reloads the plugins.
+//! SIGHUP makes it serve the plugins that the config then has, and so does `provider add`.
 
 use std::path::{Path, PathBuf};
 use std::pin::pin;
@@ -21,6 +21,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::config::{Config, Locations};
+use super::control::Control;
 use super::endpoint::{Endpoint, EndpointFlags};
 use super::homes::{HomesConfig, Opening};
 use super::{listener, log, memory, token};
@@ -83,6 +84,11 @@ impl Serve {
         let _file_too_large = catch_signal(SignalKind::from_raw(libc::SIGXFSZ))?;
         raise_open_file_limit();
 
+        // It listens before the config is read, so that no change can fall between the two.
+        let config_file = self.locations.config_file().ok();
+        let follows_config = self.plugins.is_empty() && !self.check;
+        let control = Control::listen(config_file.as_deref().filter(|_| follows_config));
+
         let config = self.locations.load()?;
         let endpoint = Endpoint::new(&self.endpoint, &config)?;
         if self.check {
@@ -102,7 +108,7 @@ impl Serve {
         tokio::select! {
             () = stop.recv() => tracing::info!("stopping once the calls under way have finished"),
             () = memory::trim_periodically() => {}
-            () = self.reload_on_hangup(hangups, &host) => {}
+            () = self.reload_on_request(hangups, control, &host) => {}
             () = host.follow_plugin_files(), if self.reload => {}
         }
 
@@ -267,21 +273,34 @@ impl Serve {
             && !self.without_connection_token
     }
 
-    /// Reads the config again and reloads the plugins at each SIGHUP.
-    async fn reload_on_hangup(&self, mut hangups: Signal, host: &Host) {
-        while hangups.recv().await.is_some() {
-            match self.locations.load() {
-                Ok(config) if self.plugins.is_empty() => host.follow_config(&config.plugins),
-                // The plugins of the flags take the place of the config's.
-                Ok(_) => {}
-                Err(error) => tracing::error!(
-                    "the config is not read again: {}",
-                    printable(&error.to_string())
-                ),
+    /// Reloads the plugins at each SIGHUP, and whenever a command asks.
+    async fn reload_on_request(&self, mut hangups: Signal, control: Control, host: &Host) {
+        loop {
+            let requester = tokio::select! {
+                Some(()) = hangups.recv() => None,
+                requester = control.next_request() => Some(requester),
+            };
+            let outcome = self.reload_plugins(host).await;
+            if let Some(requester) = requester {
+                requester.answer(&outcome).await;
             }
+        }
+    }
 
-            // The host logs each failure itself.
-            let _ = host.reload().await;
+    /// Each failure is logged.
+    async fn reload_plugins(&self, host: &Host) -> Result<()> {
+        // The plugins of the flags take the place of the config's.
+        if !self.plugins.is_empty() {
+            return host.reload().await;
+        }
+        match self.locations.load() {
+            Ok(config) => host.set_plugins(config.plugins).await,
+            Err(error) => {
+                let cause = error.to_string();
+                tracing::error!("the config is not read again: {}", printable(&cause));
+                let _ = host.reload().await;
+                Err(error)
+            }
         }
     }
 }

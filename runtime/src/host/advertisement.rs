@@ -41,10 +41,12 @@ impl Host {
         let mut providers = Map::new();
         let mut schemes = Map::new();
         let mut keeping_attributes = Vec::new();
+        let mut taking_secrets = Vec::new();
 
         // A grant may name `file` even on a host that does not serve it.
         subjects.insert("file".to_owned(), grant_subject(Operations::all()));
-        for scheme in self.inner.router.schemes() {
+        let served = self.inner.router.schemes();
+        for scheme in &served {
             let name = scheme.name();
             let description = scheme.store.description();
             let is_usable = usable.iter().any(|it| it.name() == name);
@@ -64,6 +66,10 @@ impl Host {
             if description.keeps_attributes {
                 keeping_attributes.push(name);
             }
+            let origins = scheme.provider.as_ref().map(|it| it.personal_origins());
+            if origins.is_some_and(|origins| !origins.is_empty()) {
+                taking_secrets.push(name);
+            }
             if name != "file" {
                 providers.insert(name.to_owned(), provider(name, &description));
             }
@@ -74,6 +80,10 @@ impl Host {
             "ahpd.grants": subjects,
             "alcove.tokens": {
                 "methods": ["alcove/createToken", "alcove/listTokens", "alcove/revokeToken"],
+            },
+            "alcove.secrets": {
+                "methods": ["alcove/setSecret", "alcove/removeSecret"],
+                "schemes": taking_secrets,
             },
             "alcove.maxResource": self.limits().resource.0,
             "alcove.schemes": schemes,

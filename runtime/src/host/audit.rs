@@ -15,11 +15,20 @@ pub(super) struct Audit {
 pub(super) trait Actor: Display {
     /// Returns the narrowed token that they came with.
     fn token_scope(&self) -> Option<&TokenScope>;
+
+    /// Returns the provider that made the attempt for them.
+    fn provider(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl Actor for Caller {
     fn token_scope(&self) -> Option<&TokenScope> {
         Some(self.token()?)
+    }
+
+    fn provider(&self) -> Option<&str> {
+        Some(&self.delegation()?.provider)
     }
 }
 
@@ -77,6 +86,7 @@ impl Audit {
             who = attempt.who.to_string(),
             token = token.map(|token| token.name.as_str()),
             token_id = token.map(|token| token.id.as_str()),
+            via = attempt.who.provider(),
             operation = attempt.operation,
             uri = attempt.uris.to_string(),
             target_token = target.map(|record| record.name.as_str()),

@@ -1,8 +1,7 @@
 //! Puts a host together.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::{Error, Limits, Result};
@@ -11,9 +10,11 @@ use alcove_sandbox::{Compiler, MemoryBudget, Plugin, Privilege, Provider, Servic
 use alcove_storage::access::Users;
 #[cfg(feature = "files-bridge")]
 use alcove_storage::bridge::{DirStore, Homes};
+use alcove_storage::credentials::PersonalSecrets;
 use alcove_storage::file::FileStore;
 use alcove_storage::tokens::Tokens;
-use alcove_storage::usage::{Ledger, UsageCounter};
+use alcove_storage::usage::Ledger;
+use arc_swap::ArcSwap;
 use jiff::tz::TimeZone;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -23,8 +24,9 @@ use super::audit::Audit;
 use super::cursors::Cursors;
 use super::files::Files;
 use super::metrics::Metrics;
+use super::plugins::check_schemes_are_free;
 use super::policies::PolicyRows;
-use super::router::{Account, Router, Scheme};
+use super::router::Router;
 use super::{Host, Inner, max_connections};
 use crate::watch::Watches;
 
@@ -101,8 +103,8 @@ impl Builder {
         self
     }
 
-    /// Where compiled code, the usage ledger, narrowed tokens and, by default, Homes are kept.
-    /// Whoever can write there can run code in this process.
+    /// Where compiled code, the usage ledger, narrowed tokens, people's secrets and, by default,
+    /// Homes are kept. Whoever can write there can run code in this process.
     pub fn data_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(directory.into());
         self
@@ -143,36 +145,28 @@ impl Builder {
             Purpose::OneCommand | Purpose::CheckConfig => None,
             Purpose::Serve | Purpose::CheckProvider => services.ledger.clone(),
         };
-        let new_counter = || ledger.as_ref().map(|_| Arc::<UsageCounter>::default());
 
-        let mut schemes = Vec::new();
+        let mut files = None;
         if self.files.as_ref().is_some_and(Files::is_served) {
-            schemes.push(self.open_files(&services).await?);
+            files = Some(self.open_files(&services).await?);
         }
-        let providers = self.load_providers(&services).await?;
-        for provider in &providers {
-            for (index, name) in provider.schemes().iter().enumerate() {
-                let usage = new_counter();
-                schemes.push(Scheme {
-                    store: provider.store(index, usage.clone()),
-                    account: Account::new(name, usage),
-                });
-            }
-        }
+        let router = Router::new(files.clone().map(|store| store as _), ledger.is_some());
+        router.set_providers(self.load_providers(&services).await?);
 
         let budget = match self.users {
             Some(_) => Budget::for_people(&self.limits),
             None => Budget::for_operator_alone(&self.limits),
         };
         let inner = Inner {
-            router: Router::new(schemes, new_counter),
+            router,
             audit: Audit {
                 is_on: self.options.audit,
             },
             tokens: Tokens::new(self.in_data_dir("tokens.json"), services.users.clone()),
             metrics: self.options.metrics.then(Metrics::new),
             services,
-            providers,
+            files,
+            waits: Arc::default(),
             policies,
             budget,
             watches: Watches::new(&self.limits),
@@ -185,6 +179,7 @@ impl Builder {
         let host = Host {
             inner: Arc::new(inner),
         };
+        host.open_to_guests();
         host.start_following_policies().await;
         if let Some(ledger) = ledger {
             host.start_appending_usage(ledger);
@@ -235,16 +230,18 @@ impl Builder {
             ledger = Some(Arc::new(Ledger::new(directory, zone)));
         }
 
+        let secrets = self.in_data_dir("secrets").map(PersonalSecrets::new);
         Ok(Services {
             limits: self.limits.clone(),
-            own_files: std::mem::take(&mut self.own_files),
-            has_other_writers: users.is_some() || self.plugins.iter().any(Plugin::can_write_files),
+            own_files: ArcSwap::from_pointee(std::mem::take(&mut self.own_files)),
             compiler: self.compiler(),
             memory: MemoryBudget::new(self.limits.guest_memory),
             leaves_conditions_to_guest: self.options.purpose == Purpose::CheckProvider,
             users,
             ledger,
             policies: policies.enforcer(),
+            secrets: secrets.map(Arc::new),
+            pipeline: OnceLock::new(),
             #[cfg(feature = "files-bridge")]
             homes,
         })
@@ -290,18 +287,15 @@ impl Builder {
         Ok(Some(homes))
     }
 
-    async fn open_files(&self, services: &Services) -> Result<Scheme> {
+    async fn open_files(&self, services: &Services) -> Result<Arc<FileStore>> {
         let journal = match self.options.purpose {
             // Opening the journal finishes or undoes the changes that a kill cut off.
             Purpose::CheckConfig => None,
             _ => self.in_data_dir("journal"),
         };
-        let store =
-            FileStore::open(self.limits.clone(), services.own_files.clone(), journal).await?;
-        Ok(Scheme {
-            store: Arc::new(store),
-            account: Account::new("file", None),
-        })
+        let own_files = OwnFiles::clone(&services.own_files.load());
+        let store = FileStore::open(self.limits.clone(), own_files, journal).await?;
+        Ok(Arc::new(store))
     }
 
     /// Loads the providers that come with a users file, and then those that were listed.
@@ -313,19 +307,9 @@ impl Builder {
         plugins.append(&mut self.plugins);
 
         let mut providers = Vec::new();
-        let mut source_by_scheme = HashMap::new();
         for plugin in plugins {
             let provider = Provider::load(plugin, services.clone()).await?;
-            let source = provider.source().to_string();
-            for scheme in provider.schemes() {
-                let earlier = source_by_scheme.insert(scheme.to_ascii_lowercase(), source.clone());
-                if let Some(earlier) = earlier {
-                    return Err(Error::invalid(format!(
-                        "the plugins {earlier} and {source} both serve {scheme}: \
-                         remove one, or give it another `scheme`"
-                    )));
-                }
-            }
+            check_schemes_are_free(&provider, &providers)?;
             providers.push(provider);
         }
         Ok(providers)

@@ -281,7 +281,7 @@ impl Host {
 
         // A published URI's scheme is the caller's own choice. A grant on `session` or `metrics`
         // was given for something else, so there only a grant on every scheme counts.
-        if self.inner.router.scheme(scheme).is_none()
+        if !self.inner.router.serves(scheme)
             && has_another_meaning(scheme)
             && !call.caller.can("*", operation.as_str())
         {
@@ -302,17 +302,14 @@ impl Host {
     }
 
     fn holds_policies(&self, scheme: &str) -> bool {
-        let providers = self.inner.providers.iter();
-        providers
-            .filter(|provider| provider.source().has_privilege(Privilege::Policies))
-            .flat_map(|provider| provider.schemes())
-            .any(|name| name.eq_ignore_ascii_case(scheme))
+        let provider = self.provider_of(scheme);
+        provider.is_some_and(|provider| provider.source().has_privilege(Privilege::Policies))
     }
 
     /// Nothing is known of a scheme that a client publishes.
     fn may_have_aliases(&self, scheme: &str) -> bool {
-        let served = self.inner.router.scheme(scheme);
-        served.is_none_or(|it| it.store.description().confinement == Confinement::MayHaveAliases)
+        let description = self.inner.router.description(scheme);
+        description.is_none_or(|it| it.confinement == Confinement::MayHaveAliases)
     }
 
     pub(super) async fn admit_to_metrics(&self, who: &Who) -> Result<()> {

@@ -112,7 +112,7 @@ impl Host {
     fn register_guest_metrics(&self, registry: &mut Registry) {
         let traps = Family::<TrapLabels, Counter>::default();
         let memory = Family::<ProviderLabels, Gauge>::default();
-        for provider in &self.inner.providers {
+        for provider in self.inner.router.providers() {
             let scheme = provider.name().to_owned();
             for cause in Cause::ALL {
                 let labels = TrapLabels {

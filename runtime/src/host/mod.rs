@@ -12,6 +12,7 @@ mod confined_pages;
 mod cursors;
 mod files;
 mod gate;
+mod lasting_feed;
 mod metrics;
 mod offered;
 mod pipeline;
@@ -19,10 +20,14 @@ mod plugins;
 #[cfg_attr(not(feature = "files-bridge"), path = "policies/without_homes.rs")]
 mod policies;
 mod readiness;
+#[cfg(feature = "cli")]
+mod reconfigure;
 mod roots;
 mod router;
+mod secrets;
 mod sieve;
 mod sign_in;
+mod stacking;
 mod streams;
 mod token_streams;
 mod tokens;
@@ -34,8 +39,9 @@ use std::sync::Arc;
 
 use alcove_core::resource::{Error, Limits, Result};
 use alcove_core::sync::{Budget, ConnectionBudget};
-use alcove_sandbox::{Provider, Services};
+use alcove_sandbox::Services;
 use alcove_storage::access::Who;
+use alcove_storage::file::FileStore;
 use alcove_storage::tokens::Tokens;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -54,6 +60,7 @@ pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
 use self::router::Router;
 pub(crate) use self::sign_in::Credentials;
+use self::stacking::Waits;
 pub(crate) use self::tokens::TokenRequest;
 pub(crate) use self::watching::WatchMaker;
 use crate::watch::Watches;
@@ -71,7 +78,13 @@ struct Inner {
     /// It is `None` where the config turns metrics off.
     metrics: Option<Metrics>,
     services: Arc<Services>,
-    providers: Vec<Arc<Provider>>,
+    /// It is `None` where `file:` is not served.
+    #[cfg_attr(
+        not(feature = "cli"),
+        expect(dead_code, reason = "only a new config changes its own files")
+    )]
+    files: Option<Arc<FileStore>>,
+    waits: Arc<Waits>,
     policies: Arc<PolicyRows>,
     budget: Budget,
     watches: Watches,

@@ -1,5 +1,6 @@
 //! What a caller is offered before they ask: the schemes that they may use, and where to start.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use alcove_core::access::Reach;
@@ -18,16 +19,16 @@ const MAX_START_CANDIDATES: usize = 16;
 
 impl Host {
     /// Returns the schemes in which the caller may do anything, in the order of advertising.
-    pub(super) async fn usable_schemes(&self, call: &Call) -> Vec<&Scheme> {
+    pub(super) async fn usable_schemes(&self, call: &Call) -> Vec<Arc<Scheme>> {
         let schemes = self.inner.router.schemes();
         let verdicts = join_all(schemes.iter().map(|scheme| self.may_use(call, scheme))).await;
-        let judged = schemes.iter().zip(verdicts);
+        let judged = schemes.into_iter().zip(verdicts);
         judged
             .filter_map(|(scheme, is_usable)| is_usable.then_some(scheme))
             .collect()
     }
 
-    async fn may_use(&self, call: &Call, scheme: &Scheme) -> bool {
+    pub(super) async fn may_use(&self, call: &Call, scheme: &Scheme) -> bool {
         let Some(root) = Uri::from_parts(scheme.name(), "", &[]) else {
             return false;
         };

@@ -46,6 +46,7 @@ impl Host {
         let route = router.route(operation, &uri, destination.as_ref(), publishers);
         let route = route.await;
         let account = router.account_of(&uri, &route);
+        let account = account.as_ref();
 
         let observed = Observed {
             caller: &call.caller,
@@ -65,8 +66,8 @@ impl Host {
         operation: Operation,
         uri: &Uri,
     ) -> Result<()> {
-        let scheme = self.inner.router.scheme(uri.scheme());
-        if !scheme.is_some_and(|scheme| scheme.store.description().operations.contains(operation)) {
+        let description = self.inner.router.description(uri.scheme());
+        if !description.is_some_and(|description| description.operations.contains(operation)) {
             return Err(Error::no_such_operation(uri.scheme(), operation));
         }
 
@@ -130,7 +131,7 @@ impl Host {
     async fn execute(
         &self,
         call: &Call,
-        route: Result<Route<'_>>,
+        route: Result<Route>,
         account: Option<&Account>,
         uri: &Uri,
         verb: Verb,

@@ -1,6 +1,8 @@
 //! Reloading plugins while they serve.
 
-use alcove_core::resource::Result;
+use std::sync::Arc;
+
+use alcove_core::resource::{Error, Result};
 use alcove_core::text::printable;
 use alcove_sandbox::Provider;
 
@@ -11,16 +13,35 @@ impl Host {
     /// was; the first such error is returned.
     pub async fn reload(&self) -> Result<()> {
         let mut outcome = Ok(());
-        for provider in &self.inner.providers {
-            let reloaded = reload(provider).await;
+        for provider in self.inner.router.providers() {
+            let reloaded = reload(&provider).await;
             outcome = outcome.and(reloaded);
         }
         outcome
     }
 }
 
+/// Fails if one of `others` serves a scheme of `provider`.
+pub(super) fn check_schemes_are_free(provider: &Provider, others: &[Arc<Provider>]) -> Result<()> {
+    for other in others {
+        if let Some(scheme) = common_scheme(provider.schemes(), other.schemes()) {
+            return Err(Error::invalid(format!(
+                "the plugins {} and {} both serve {scheme}: remove one, or give it another `scheme`",
+                other.source(),
+                provider.source()
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn common_scheme<'a>(these: &'a [String], those: &[String]) -> Option<&'a String> {
+    let is_common = |scheme: &&String| those.iter().any(|it| it.eq_ignore_ascii_case(scheme));
+    these.iter().find(is_common)
+}
+
 /// Reloads one provider, and logs what came of it.
-async fn reload(provider: &Provider) -> Result<()> {
+pub(super) async fn reload(provider: &Provider) -> Result<()> {
     let scheme = provider.name();
     match provider.reload().await {
         Ok(has_changed) => {
@@ -41,10 +62,11 @@ async fn reload(provider: &Provider) -> Result<()> {
 /// What only `alcove serve` does with a host's plugins.
 #[cfg(feature = "cli")]
 mod following {
+    use std::collections::HashMap;
     use std::os::unix::fs::MetadataExt;
     use std::time::Duration;
 
-    use alcove_sandbox::{Plugin, Provider};
+    use alcove_sandbox::Provider;
 
     use super::{Host, reload};
 
@@ -53,27 +75,20 @@ mod following {
 
     impl Host {
         pub(crate) fn plugin_count(&self) -> usize {
-            self.inner.providers.len()
-        }
-
-        /// Takes each plugin's file and pin, for the next reload, from a newer config.
-        pub(crate) fn follow_config(&self, plugins: &[Plugin]) {
-            for provider in &self.inner.providers {
-                provider.update_source(plugins);
-            }
+            self.inner.router.providers().len()
         }
 
         /// Reloads a plugin whenever its file has changed and then stood still. It never returns.
         pub(crate) async fn follow_plugin_files(&self) {
-            let providers = &self.inner.providers;
-            let mut files = vec![FollowedFile::default(); providers.len()];
+            let mut files = HashMap::<String, FollowedFile>::new();
             loop {
-                for (provider, file) in providers.iter().zip(&mut files) {
-                    let version = FileVersion::of(provider).await;
+                for provider in self.inner.router.providers() {
+                    let file = files.entry(provider.name().to_owned()).or_default();
+                    let version = FileVersion::of(&provider).await;
                     if version.is_some() && version == file.last_seen && version != file.loaded {
                         file.loaded = version;
                         // A failure is logged, and the next change of the file is tried again.
-                        let _ = reload(provider).await;
+                        let _ = reload(&provider).await;
                     }
                     file.last_seen = version;
                 }
@@ -82,7 +97,7 @@ mod following {
         }
     }
 
-    #[derive(Clone, Default)]
+    #[derive(Default)]
     struct FollowedFile {
         last_seen: Option<FileVersion>,
         loaded: Option<FileVersion>,

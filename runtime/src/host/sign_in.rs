@@ -125,6 +125,26 @@ impl Host {
         self.inner.policies.bind(caller)
     }
 
+    /// Returns a caller who has signed in, with the grants and the policies of this moment. Their
+    /// token, and the provider that calls for them, stay as they were.
+    pub(super) async fn renewed(&self, caller: &Caller) -> Result<Caller> {
+        let who = match caller.id() {
+            Some(id) => Who::Person {
+                id: id.into(),
+                token: None,
+            },
+            None => Who::Operator,
+        };
+        self.check_token_of(caller)?;
+        let renewed = self.current_principal(&who).await?.narrowed_as(caller);
+
+        // No policy binds the operator's own token, even through a provider.
+        if caller.id().is_none() && caller.token().is_none() {
+            return Ok(renewed);
+        }
+        self.inner.policies.bind(renewed)
+    }
+
     /// Returns the operator or a person, with their grants of this moment.
     async fn current_principal(&self, who: &Who) -> Result<Caller> {
         let bounds = &self.inner.file_bounds;

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use alcove_core::resource::{
-    ByteRange, ByteStream, CHUNK_BYTES, Call, Caller, Download, Error, Operation, Request, Result,
-    Upload, Uri, Verb, exactly,
+    ByteRange, ByteStream, CHUNK_BYTES, Call, Caller, Download, Error, Operation, Reply, Request,
+    Result, Upload, Uri, Verb, exactly,
 };
 use alcove_core::sync::{ConnectionBudget, Reservation};
 use alcove_storage::access::Who;
@@ -35,8 +35,35 @@ impl Host {
         let call = &call_for_stream(call);
         let request = Request::new(uri.clone(), Verb::Download(range));
         let mut download = self.perform(call, request, None).await?.into_download()?;
-        download.body = self.while_admitted(who, call, Operation::Get, uri, download.body);
+        download.body = self.while_signed_in(who, call, Operation::Get, uri, download.body);
         Ok(download)
+    }
+
+    /// Does the same for a provider that opens it for its own caller.
+    pub(super) async fn download_for_guest(
+        &self,
+        call: &Call,
+        uri: &Uri,
+        range: ByteRange,
+    ) -> Result<Download> {
+        let call = &call_for_stream(call);
+        let request = Request::new(uri.clone(), Verb::Download(range));
+        let mut download = self.perform(call, request, None).await?.into_download()?;
+        download.body = self.while_admitted(None, call, Operation::Get, uri, download.body);
+        Ok(download)
+    }
+
+    /// Writes a resource from a stream that a provider passes on. It must not be cancelled.
+    pub(super) async fn upload_for_guest(
+        &self,
+        call: &Call,
+        uri: Uri,
+        mut upload: Upload,
+    ) -> Result<Reply> {
+        let call = &call_for_stream(call);
+        upload.body = self.while_admitted(None, call, Operation::Put, &uri, upload.body);
+        let request = Request::new(uri, Verb::Upload(Box::new(upload)));
+        self.perform(call, request, None).await
     }
 
     /// Writes a resource from a stream for `who`, and returns its etag if the store gives one.
@@ -51,7 +78,7 @@ impl Host {
     ) -> Result<Option<String>> {
         let mut call = call_for_stream(call);
         call.client_gone = None;
-        upload.body = self.while_admitted(who, &call, Operation::Put, uri, upload.body);
+        upload.body = self.while_signed_in(who, &call, Operation::Put, uri, upload.body);
         let request = Request::new(uri.clone(), Verb::Upload(Box::new(upload)));
 
         let host = self.clone();
@@ -91,7 +118,7 @@ impl Host {
     }
 
     /// Returns `body`, which fails once `who` is no longer admitted to `operation` on `uri`.
-    fn while_admitted(
+    fn while_signed_in(
         &self,
         who: &Who,
         call: &Call,
@@ -103,9 +130,23 @@ impl Host {
             return body;
         }
         let body = self.until_token_ends(who, body);
+        self.while_admitted(Some(who), call, operation, uri, body)
+    }
+
+    /// There is no `who` for a provider's stream. The sign-in is then checked on the stream that
+    /// its own client has.
+    fn while_admitted(
+        &self,
+        who: Option<&Who>,
+        call: &Call,
+        operation: Operation,
+        uri: &Uri,
+        body: ByteStream,
+    ) -> ByteStream {
         let admission = Admission {
             host: self.clone(),
-            who: who.clone(),
+            who: who.cloned(),
+            caller: call.caller.clone(),
             budget: call.budget.clone(),
             operation,
             uri: uri.clone(),
@@ -133,7 +174,9 @@ fn call_for_stream(call: &Call) -> Call {
 /// What a stream needs in order to pass the gate again.
 struct Admission {
     host: Host,
-    who: Who,
+    who: Option<Who>,
+    /// The caller as they were when the stream began.
+    caller: Caller,
     budget: ConnectionBudget,
     operation: Operation,
     uri: Uri,
@@ -146,7 +189,10 @@ impl Admission {
         if self.checked.elapsed() < READMIT_EVERY {
             return Ok(());
         }
-        let caller = self.host.current_caller(&self.who).await?;
+        let caller = match &self.who {
+            Some(who) => self.host.current_caller(who).await?,
+            None => self.host.renewed(&self.caller).await?,
+        };
         let call = Call::new(caller, self.budget.clone());
         self.host.admit(&call, self.operation, &self.uri).await?;
         if let Some(target) = self.link_target.get() {

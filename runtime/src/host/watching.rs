@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Call, Caller, Error, Feed, Filter, Operation, Request, Result, Scope};
+use alcove_core::resource::{Call, Caller, Error, Feed, Filter, Operation, Result, Scope, Uri};
 use alcove_core::sync::ConnectionBudget;
 use alcove_storage::access::Who;
 use async_trait::async_trait;
@@ -62,6 +62,16 @@ impl Host {
             .create(maker.who, target, source, feed, maker.gone))
     }
 
+    /// Puts the reader of a watch on `root` through the gate, as before each batch.
+    pub(super) async fn admit_reader(&self, call: Call, root: &Uri) -> Result<Reader> {
+        let pass = self.admit(&call, Operation::Watch, root).await?;
+        Ok(Reader {
+            caller: call.caller,
+            shape: self.shape(root.scheme()),
+            canonical_root: pass.canonical,
+        })
+    }
+
     /// Lets `who` join a channel that exists already. Returns `None` if there is no such channel.
     pub(crate) async fn admit_subscriber(
         &self,
@@ -84,27 +94,18 @@ struct PipelineSource {
 
 impl PipelineSource {
     async fn open_feed(&self, call: &Call) -> Result<Box<dyn Feed>> {
-        let request = Request::watch(self.scope.clone());
         let publishers = self.publishers.as_deref();
-        self.host
-            .perform(call, request, publishers)
-            .await?
-            .into_feed()
+        let scope = self.scope.clone();
+        self.host.open_feed(call, scope, publishers).await
     }
 }
 
 #[async_trait]
 impl Source for PipelineSource {
     async fn admit(&self, who: &Who) -> Result<Reader> {
-        let root = &self.scope.root;
         let caller = self.host.current_caller(who).await?;
         let call = Call::new(caller, self.budget.clone());
-        let pass = self.host.admit(&call, Operation::Watch, root).await?;
-        Ok(Reader {
-            caller: call.caller,
-            shape: self.host.shape(root.scheme()),
-            canonical_root: pass.canonical,
-        })
+        self.host.admit_reader(call, &self.scope.root).await
     }
 
     async fn open(&self, reader: Caller) -> Result<Box<dyn Feed>> {

@@ -209,6 +209,9 @@ impl Connection {
         if error.reason() == Some(Reason::Busy) {
             json["data"]["alcove.busy"] = true.into();
         }
+        if let Some(wait) = error.retry_after() {
+            json["data"]["alcove.retryAfterMs"] = json!(wait.as_millis());
+        }
         json.to_string()
     }
 

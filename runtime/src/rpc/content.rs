@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 
 use super::Server;
 use super::http::json_error;
-use super::transfer::status::Refusal;
+use super::transfer::status::{Refusal, retry_after};
 use super::transfer::{SAME_ORIGIN_ONLY, download, upload};
 use crate::host::Host;
 
@@ -35,7 +35,8 @@ fn refusal_response(refusal: &Refusal) -> Response {
         _ => None,
     };
     let json = json_error(refusal.status, &refusal.error);
-    ([SAME_ORIGIN_ONLY], challenge, json).into_response()
+    let retry_after = retry_after(refusal.error.retry_after());
+    ([SAME_ORIGIN_ONLY], challenge, retry_after, json).into_response()
 }
 
 async fn respond(server: &Server, request: Request) -> Result<Response, Refusal> {

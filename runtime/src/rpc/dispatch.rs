@@ -17,6 +17,7 @@ use super::frames::{Frames, Incoming};
 use super::inline_if_small;
 use super::message::{Body, Failure, Message, RecoveredId, answer, id_in_ends};
 use super::params::operation_of;
+use super::secrets::{REMOVE_SECRET, SET_SECRET};
 use super::tokens::{CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN};
 
 /// Only a write, or the answer to a relayed call, has reason to be larger.
@@ -178,6 +179,7 @@ impl Connection {
                     .await
             }
             CREATE_TOKEN | LIST_TOKENS | REVOKE_TOKEN => self.token_call(responder, message).await,
+            SET_SECRET | REMOVE_SECRET => self.secret_call(responder, message).await,
             LIST_ROOTS => self.start(self.clone().list_roots(responder)).await,
             "listSessions" | "sessionConfigCompletions" => {
                 responder.succeed(json!({ "items": [] }))

@@ -33,6 +33,7 @@ mod relay;
 mod resources;
 mod results;
 mod roots;
+mod secrets;
 mod subscriptions;
 mod tokens;
 mod transfer;

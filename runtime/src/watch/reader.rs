@@ -16,7 +16,7 @@ pub(crate) struct Reader {
 
 impl Reader {
     /// Drops the changes below `root` that are out of reach. It takes a while if they are many.
-    pub(super) fn drop_hidden(&self, root: &Uri, changes: &mut Vec<Change>) {
+    pub fn drop_hidden(&self, root: &Uri, changes: &mut Vec<Change>) {
         // Whatever let the reader in at the root, a grant or the store, covers all below it.
         let access = self.caller.access().with_shape(self.shape);
         let access = access.without_need_of_grants();

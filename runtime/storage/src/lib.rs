@@ -6,6 +6,7 @@
 pub mod access;
 #[cfg(feature = "files-bridge")]
 pub mod bridge;
+pub mod credentials;
 pub mod file;
 pub mod tokens;
 pub mod usage;

@@ -10,6 +10,7 @@ mod du;
 mod list;
 mod resource_arg;
 mod schemes;
+mod secret;
 mod token;
 mod transfer;
 mod watch;
@@ -24,6 +25,7 @@ use self::basic::{MkdirArgs, RemoveArgs, StatArgs};
 use self::content::{CatArgs, PutArgs};
 use self::du::DuArgs;
 use self::list::ListArgs;
+use self::secret::SecretCommand;
 use self::token::TokenCommand;
 use self::transfer::{CopyArgs, SyncArgs, TransferArgs};
 use self::watch::WatchArgs;
@@ -92,6 +94,9 @@ enum Command {
     /// Make, list and revoke tokens that reach less than you do
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Set or remove your own credential for a scheme that takes one
+    #[command(subcommand)]
+    Secret(SecretCommand),
     /// Send files bridge calls: the one given, or a JSON line each from stdin
     Bridge { call: Option<String> },
     /// Serve the host's resources to a model, as an MCP server on stdio
@@ -151,6 +156,7 @@ impl Cli {
             Command::Watch(args) => watch::run(&endpoint, args, format).await,
             Command::Schemes => schemes::run(&endpoint, format).await,
             Command::Token(command) => token::run(&endpoint, command, format).await,
+            Command::Secret(command) => secret::run(&endpoint, command, format).await,
             Command::Bridge { call } => bridge::run(&endpoint, call).await,
             Command::Mcp { write: false } => mcp::serve(endpoint, Access::ReadOnly).await,
             Command::Mcp { write: true } => mcp::serve(endpoint, Access::ReadWrite).await,

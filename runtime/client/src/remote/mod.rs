@@ -14,6 +14,7 @@ mod patience;
 mod reach;
 mod resources;
 mod route;
+mod secrets;
 mod socket;
 mod tokens;
 mod upload;
@@ -240,7 +241,11 @@ fn from_client_error(error: ClientError) -> Error {
         ClientError::Rpc(refusal) => {
             let error = from_refusal(refusal.code, &refusal.message);
             match &refusal.data {
-                Some(data) if data["alcove.busy"] == true => error.with_reason(Reason::Busy),
+                Some(data) if data["alcove.busy"] == true => {
+                    let wait = data["alcove.retryAfterMs"].as_u64();
+                    let error = error.with_retry_after(wait.map(Duration::from_millis));
+                    error.with_reason(Reason::Busy)
+                }
                 _ => error,
             }
         }

@@ -50,16 +50,17 @@ impl Patience {
                 Err(error) => return Err(error),
             };
             let busy_time = began.max(*self.last_success()).elapsed();
-            if busy_time >= MAX_BUSY_TIME {
+            let asked_wait = refusal.retry_after().unwrap_or_default();
+            if busy_time + asked_wait >= MAX_BUSY_TIME {
                 return Err(refusal);
             }
-            if busy_time >= MAX_SILENT_TIME {
+            if busy_time + asked_wait >= MAX_SILENT_TIME {
                 let tell = || eprintln!("still trying: {}", printable(&refusal.to_string()));
                 self.notice.call_once(tell);
             }
 
             // Calls that were refused together should not come back together.
-            sleep(pause.mul_f32(fastrand::f32())).await;
+            sleep(asked_wait + pause.mul_f32(fastrand::f32())).await;
             pause = MAX_PAUSE.min(pause * 2);
         }
     }
@@ -86,6 +87,21 @@ mod tests {
 
         assert_eq!(result.unwrap_err().reason(), Some(Reason::Busy));
         assert!(began.elapsed() >= MAX_BUSY_TIME);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_host_that_names_a_wait_is_not_asked_sooner() {
+        for (seconds, expected_calls) in [(20, 2), (60, 1)] {
+            let calls = Cell::new(0);
+            let call = || async {
+                calls.set(calls.get() + 1);
+                let wait = Some(Duration::from_secs(seconds));
+                Err::<(), _>(Error::busy("no").with_retry_after(wait))
+            };
+
+            assert!(Patience::new().run(call).await.is_err());
+            assert_eq!(calls.get(), expected_calls);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -143,7 +143,12 @@ impl Route {
             _ => Error::failed(format!("the host, or a proxy before it, answered {status}")),
         };
         Err(match status {
-            StatusCode::SERVICE_UNAVAILABLE => error.with_reason(Reason::Busy),
+            StatusCode::SERVICE_UNAVAILABLE => {
+                let header = response.headers().get(reqwest::header::RETRY_AFTER);
+                let seconds = header.and_then(|value| value.to_str().ok()?.parse().ok());
+                let error = error.with_retry_after(seconds.map(std::time::Duration::from_secs));
+                error.with_reason(Reason::Busy)
+            }
             StatusCode::PAYLOAD_TOO_LARGE => error.with_reason(Reason::TooLarge),
             _ => error,
         })

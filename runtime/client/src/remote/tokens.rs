@@ -31,12 +31,12 @@ impl Remote {
 
     /// Makes a token, and returns its description with the secret in `token`.
     pub async fn create_token(&self, terms: TokenTerms) -> Result<Value> {
-        self.token_request("alcove/createToken", json!(terms)).await
+        self.root_request("alcove/createToken", json!(terms)).await
     }
 
     /// Returns the description of each token that the caller may revoke.
     pub async fn list_tokens(&self) -> Result<Vec<Value>> {
-        let mut response = self.token_request("alcove/listTokens", json!({})).await?;
+        let mut response = self.root_request("alcove/listTokens", json!({})).await?;
         match response["tokens"].take() {
             Value::Array(tokens) => Ok(tokens),
             _ => Err(Error::failed("the host's answer has no list of tokens")),
@@ -45,11 +45,12 @@ impl Remote {
 
     pub async fn revoke_token(&self, id: &str) -> Result<()> {
         let params = json!({ "id": id });
-        self.token_request("alcove/revokeToken", params).await?;
+        self.root_request("alcove/revokeToken", params).await?;
         Ok(())
     }
 
-    async fn token_request(&self, method: &str, mut params: Value) -> Result<Value> {
+    /// Sends one of our own methods, on the root channel.
+    pub(super) async fn root_request(&self, method: &str, mut params: Value) -> Result<Value> {
         params["channel"] = ROOT_RESOURCE_URI.into();
         self.request_object(method, params).await
     }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use super::{Access, DEFAULT_ACCOUNT, Policies, Roots, TokenScope};
+use super::{Access, DEFAULT_ACCOUNT, Delegation, Narrowing, Policies, Roots, TokenScope};
 
 /// A signed-in person, as the users file described them when a call began.
 pub trait Identity: Send + Sync {
@@ -36,8 +36,9 @@ pub trait Identity: Send + Sync {
 /// person is not always the operator: ask [`Self::is_operator`] before you waive a check.
 #[derive(Clone)]
 pub struct Caller {
-    person: Option<Arc<dyn Identity>>,
-    token: Option<Arc<TokenScope>>,
+    pub(super) person: Option<Arc<dyn Identity>>,
+    pub(super) token: Option<Arc<TokenScope>>,
+    delegation: Option<Arc<Delegation>>,
     pub(super) policies: Option<Arc<Policies>>,
     pub(super) file_roots: Option<Arc<Roots>>,
 }
@@ -48,6 +49,7 @@ impl Caller {
         Self {
             person: None,
             token: None,
+            delegation: None,
             policies: None,
             file_roots: None,
         }
@@ -67,6 +69,29 @@ impl Caller {
         self
     }
 
+    /// Returns this caller as one for whom `provider` makes the call, within `narrowing`.
+    pub fn through(mut self, provider: &str, narrowing: Arc<Narrowing>) -> Self {
+        self.delegation = Some(Arc::new(Delegation {
+            provider: provider.to_owned(),
+            narrowing,
+            earlier: self.delegation.take(),
+        }));
+        self
+    }
+
+    /// Returns this caller as they would be if they had made the call themselves.
+    pub fn without_delegation(mut self) -> Self {
+        self.delegation = None;
+        self
+    }
+
+    /// Returns this caller cut down by the token and the provider that cut down `other`.
+    pub fn narrowed_as(mut self, other: &Self) -> Self {
+        self.token.clone_from(&other.token);
+        self.delegation.clone_from(&other.delegation);
+        self
+    }
+
     /// Returns this caller bound by those of the policies whose scope they are in.
     pub fn with_policies(mut self, policies: Arc<Policies>) -> Self {
         self.policies = Some(policies);
@@ -79,9 +104,20 @@ impl Caller {
         self
     }
 
-    /// Whether this is the operator with their own token, and not with one that they made.
+    /// Whether this is the operator themselves, and neither a token that they made nor a provider
+    /// that calls for them.
     pub fn is_operator(&self) -> bool {
-        self.person.is_none() && self.token.is_none()
+        self.person.is_none() && !self.is_narrowed()
+    }
+
+    /// Whether a token or a provider's grant cuts their access down.
+    pub fn is_narrowed(&self) -> bool {
+        self.token.is_some() || self.delegation.is_some()
+    }
+
+    /// Returns the provider that makes the call for them, if one does.
+    pub fn delegation(&self) -> Option<&Delegation> {
+        self.delegation.as_deref()
     }
 
     /// Returns the person, or `None` for the operator and for a token that the operator made.
@@ -101,9 +137,13 @@ impl Caller {
 
     /// Returns what a refusal calls the caller.
     pub fn name_in_refusals(&self) -> String {
-        match self.token() {
+        let name = match self.token() {
             Some(token) => format!("the token {}", token.name),
             None => self.id().unwrap_or("the operator").to_owned(),
+        };
+        match self.delegation() {
+            Some(delegation) => format!("{name}, through {}:,", delegation.provider),
+            None => name,
         }
     }
 
@@ -123,8 +163,14 @@ impl Caller {
         let is_granted = self
             .person()
             .is_none_or(|person| person.can(subject, operation));
-        let mut narrowings = self.token.iter().flat_map(|token| token.narrowings());
+        let mut narrowings = self.narrowings();
         is_granted && narrowings.all(|narrowing| narrowing.leaves_whole(subject, operation))
+    }
+
+    /// Returns all that cuts their access down.
+    pub(super) fn narrowings(&self) -> impl Iterator<Item = &Narrowing> {
+        let of_tokens = self.token.iter().flat_map(|token| token.narrowings());
+        of_tokens.chain(self.delegation().map(|it| it.narrowing.as_ref()))
     }
 
     /// Returns the paths of the person's grants and the host's roots, whichever there are.

@@ -350,8 +350,7 @@ impl<'a> Access<'a> {
     }
 
     fn narrowings(self) -> impl Iterator<Item = &'a Narrowing> {
-        let token = self.caller.token().into_iter();
-        token.flat_map(|token| token.narrowings())
+        self.caller.narrowings()
     }
 
     /// Returns the roots at which the host ends `scheme`.

@@ -62,7 +62,16 @@ impl Roots {
             names.push(root.authority().as_bytes());
             names.extend(root.segments());
         }
+        self.insert_names(names, operations);
+    }
 
+    /// Allows `operations` on all of `scheme`, which is in lower case. Of `home:`, that takes in the
+    /// folders of teams.
+    pub fn insert_scheme(&mut self, scheme: &str, operations: Operations) {
+        self.insert_names(vec![scheme.as_bytes()], operations);
+    }
+
+    fn insert_names(&mut self, names: Vec<&[u8]>, operations: Operations) {
         let mut index = TOP;
         for name in names {
             let unused_index = self.nodes.len();

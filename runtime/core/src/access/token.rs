@@ -61,7 +61,8 @@ impl TokenScope {
     }
 }
 
-/// One token's `--read`, `--write` and `--hide`. The default narrows nothing.
+/// One token's `--read`, `--write` and `--hide`, or a plugin's `allow.resources`. The default
+/// narrows nothing.
 #[derive(Default)]
 pub struct Narrowing {
     /// If it is empty, the token has all of its maker's roots.
@@ -94,6 +95,15 @@ impl Narrowing {
             roots,
             root_uris,
             hidden: HiddenGlobs::new(hide)?,
+        })
+    }
+
+    /// Returns the narrowing to `roots`, which hides nothing. There is none for an empty set, since
+    /// a narrowing with no roots would leave everything.
+    pub fn to_roots(roots: Roots) -> Option<Self> {
+        (!roots.is_empty()).then(|| Self {
+            roots,
+            ..Self::default()
         })
     }
 

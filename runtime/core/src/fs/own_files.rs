@@ -27,8 +27,8 @@ struct OwnFile {
 enum Secrecy {
     /// It may hold a secret.
     Secret,
-    /// It is only a plugin's code, which is no secret.
-    PluginCode,
+    /// It is only a plugin's code or a certificate, which is no secret.
+    Public,
 }
 
 impl OwnFiles {
@@ -37,9 +37,26 @@ impl OwnFiles {
         self.insert(path, Secrecy::Secret);
     }
 
-    /// Adds a plugin's code, which a read-only mount may show.
-    pub fn add_plugin(&mut self, path: &Path) {
-        self.insert(path, Secrecy::PluginCode);
+    /// Adds a file that a read-only mount may show, such as a plugin's code.
+    pub fn add_public(&mut self, path: &Path) {
+        self.insert(path, Secrecy::Public);
+    }
+
+    /// Returns those of these files that `known` lacks.
+    pub fn without(&self, known: &Self) -> Self {
+        let mut new = self.clone();
+        new.files.retain(|file| !known.files.contains(file));
+        new.links.retain(|link| !known.links.contains(link));
+        new
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.links.extend(other.links);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.links.is_empty()
     }
 
     fn insert(&mut self, path: &Path, secrecy: Secrecy) {

@@ -6,6 +6,7 @@ use std::io;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::io::Errno;
 
@@ -74,7 +75,7 @@ impl ErrorKind {
 /// A finer cause than an [`ErrorKind`], for code that picks an HTTP status or an errno.
 ///
 /// An error has a reason only where the host itself saw the cause. A refusal that a provider
-/// words for itself has none.
+/// words for itself has none, unless the provider says to try later, which is [`Self::Busy`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reason {
@@ -106,6 +107,7 @@ pub enum Reason {
 pub struct Error {
     kind: ErrorKind,
     reason: Option<Reason>,
+    retry_after_seconds: Option<u16>,
     message: String,
     source: Option<Arc<dyn StdError + Send + Sync>>,
 }
@@ -133,6 +135,7 @@ impl Error {
         Self {
             kind,
             reason: None,
+            retry_after_seconds: None,
             message: bounded(message),
             source: None,
         }
@@ -198,6 +201,7 @@ impl Error {
         Self {
             kind: errno.map_or(ErrorKind::Failed, kind_of_errno),
             reason: errno.and_then(reason_of_errno),
+            retry_after_seconds: None,
             message: bounded(format_args!("{subject}: {error}")),
             source: Some(Arc::new(error)),
         }
@@ -228,6 +232,20 @@ impl Error {
     pub fn with_reason(mut self, reason: Reason) -> Self {
         self.reason = Some(reason);
         self
+    }
+
+    /// Notes how long the cause of a [`Reason::Busy`] will last. It is rounded up to a second.
+    pub fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
+        let seconds = wait.map(|wait| wait.as_millis().div_ceil(1000));
+        self.retry_after_seconds = seconds.map(|seconds| seconds.try_into().unwrap_or(u16::MAX));
+        self
+    }
+
+    /// Returns how long to wait before the call is worth repeating, where that is known.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let is_busy = self.reason == Some(Reason::Busy);
+        let seconds = self.retry_after_seconds.filter(|_| is_busy)?;
+        Some(Duration::from_secs(seconds.into()))
     }
 
     pub fn with_source(mut self, source: impl StdError + Send + Sync + 'static) -> Self {

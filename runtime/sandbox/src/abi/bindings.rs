@@ -7,9 +7,10 @@ wasmtime::component::bindgen!({
     path: ["../../wit", "../wit"],
     world: "alcove:private/everything",
     imports: {
-        // These two never wait, and an async import would cost an allocation for each call.
+        // These never wait, and an async import would cost an allocation for each call.
         "alcove:provider/types": trappable,
         "alcove:provider/host": trappable,
+        "alcove:provider/cache": trappable,
         default: async | trappable,
     },
     exports: { default: async },

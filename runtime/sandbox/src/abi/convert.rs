@@ -81,7 +81,6 @@ pub(crate) fn lift_error(refusal: types::Error, import_error: Option<Error>) -> 
 }
 
 /// Returns the attributes that a guest wants to set.
-#[cfg(feature = "files-bridge")]
 pub(crate) fn lift_attributes(given: streams::Attributes) -> Result<Attributes> {
     let mut attributes = Attributes::new();
     attributes.executable = given.executable;
@@ -165,6 +164,16 @@ impl From<types::ChangeKind> for ChangeKind {
             types::ChangeKind::Added => Self::Added,
             types::ChangeKind::Updated => Self::Updated,
             types::ChangeKind::Deleted => Self::Deleted,
+        }
+    }
+}
+
+impl From<ChangeKind> for types::ChangeKind {
+    fn from(kind: ChangeKind) -> Self {
+        match kind {
+            ChangeKind::Added => Self::Added,
+            ChangeKind::Deleted => Self::Deleted,
+            _ => Self::Updated,
         }
     }
 }

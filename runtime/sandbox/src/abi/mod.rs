@@ -8,7 +8,7 @@ mod exports;
 pub(crate) use self::bindings::alcove::provider::{host, streams, types};
 pub(crate) use self::bindings::alcove::{private, provider};
 pub(crate) use self::bindings::exports::alcove::provider as exported;
-#[cfg(feature = "files-bridge")]
-pub(crate) use self::convert::lift_attributes;
-pub(crate) use self::convert::{borrow_caller, lift_error, lift_uri, lower_error, lower_uri};
+pub(crate) use self::convert::{
+    borrow_caller, lift_attributes, lift_error, lift_uri, lower_error, lower_uri,
+};
 pub(crate) use self::exports::{ExportIndices, Exports, exported_operations, version};

@@ -51,6 +51,13 @@ impl Allow {
             .any(|capability| capability.exposes_callers_data(self))
     }
 
+    /// Whether it lets a guest act with its caller's own authority.
+    pub(crate) fn acts_as_caller(&self) -> bool {
+        CAPABILITIES
+            .iter()
+            .any(|capability| capability.acts_as_caller(self))
+    }
+
     /// Returns how widely the most widely shared of what it grants is shared.
     pub(super) fn sharing(&self) -> Sharing {
         self.capabilities_in_effect()
@@ -106,7 +113,8 @@ mod tests {
              teams.web = {}
              dirs = [{ host = '/a', guest = '/a', write = true }]
              env.LANG = 'C'
-             http = [{ origin = 'https://example.com' }]",
+             http = [{ origin = 'https://example.com' }]
+             resources = [{ uri = 'mem:' }]",
         );
 
         let expected = allow("dirs = [{ host = '/a', guest = '/a' }]\nenv.LANG = 'C'");

@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use alcove_core::access::Reach;
 use alcove_core::resource::{Caller, Group, Scope, Shape, Uri};
-use alcove_core::sync::Priority;
+use alcove_core::sync::{ConnectionBudget, Priority};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+
+use super::capability::FollowedResources;
 
 /// One call of a guest's export: who it is for, and what it may do on their behalf.
 #[derive(Clone)]
@@ -27,6 +30,10 @@ pub(crate) struct CallContext {
         expect(dead_code, reason = "only the bridge reads it")
     )]
     pub watch: Option<Arc<Scope>>,
+    /// The other resources that this watch follows.
+    pub followed: Option<Arc<Mutex<FollowedResources>>>,
+    /// What pays for its calls on other resources. It is set only for a plugin that may make any.
+    pub budget: Option<ConnectionBudget>,
     /// Once this is cancelled, the call is not worth starting.
     pub client_gone: Option<CancellationToken>,
     /// Its place among the caller's other calls that wait for an instance.
@@ -68,6 +75,8 @@ impl CallContext {
             group,
             read_purpose: ReadPurpose::Reply,
             watch: None,
+            followed: None,
+            budget: None,
             client_gone: None,
             priority: Priority::Normal,
         }

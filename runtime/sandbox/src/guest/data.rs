@@ -13,6 +13,7 @@ use super::context::CallContext;
 use super::deferred::Deferred;
 use super::grants::PluginGrants;
 use super::open_streams::OpenStreams;
+use super::tenant::Tenant;
 use crate::engine::{InstanceMemory, Output};
 
 /// A guest that waits for an import is left one part in this many of its timeout, in which to pass
@@ -24,6 +25,8 @@ pub(crate) struct Guest {
     pub grants: Arc<PluginGrants>,
     /// The call under way. It is `None` while the instance starts, and between calls.
     pub context: Option<CallContext>,
+    /// Whose calls the instance serves, where the plugin's callers are kept apart.
+    pub tenant: Option<Tenant>,
     /// When the call under way began to run.
     pub call_began: Instant,
     /// When the call under way will be stopped.
@@ -61,6 +64,7 @@ impl Guest {
 
         Ok(Self {
             context: None,
+            tenant: None,
             call_began: Instant::now(),
             deadline: Instant::now(),
             last_yield_tick: 0,

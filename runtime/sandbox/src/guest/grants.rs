@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::access::RulesId;
+use alcove_core::resource::{Caller, Error, Result};
 use alcove_core::text::truncated;
 use parking_lot::Mutex;
 
 use super::capability::{Allow, CAPABILITIES, PluginStates, Sharing};
 use super::permission::Permission;
 use super::plugin::Settings;
+use super::tenant::Tenant;
 use crate::abi::host::Level;
 use crate::bundled::{self, Privilege};
 use crate::engine::Log;
@@ -36,6 +38,11 @@ pub(crate) struct PluginGrants {
     pub(super) source: Source,
     pub(super) allow: Allow,
     pub(super) states: PluginStates,
+    /// Whether the guest can act with its caller's own authority.
+    pub acts_as_caller: bool,
+    /// The origins that get each person's own secret.
+    pub personal_origins: Vec<String>,
+    keeps_callers_apart: bool,
     sharing: Sharing,
     logged_denials: Mutex<HashSet<String>>,
 }
@@ -50,6 +57,9 @@ impl PluginGrants {
             capability.check(&allow, &services)?;
         }
 
+        let states = PluginStates::load(&allow, &settings.limits, &services)?;
+        let acts_as_caller = allow.acts_as_caller();
+        let is_fresh = settings.fresh_per_call == Some(true);
         Ok(Self {
             name: name.to_owned(),
             limits: settings.limits.clone(),
@@ -57,19 +67,44 @@ impl PluginGrants {
             log: Log::new(name, settings.limits.log),
             config: serde_json::Value::from(settings.config.clone()).to_string(),
             source: settings.source.clone(),
-            states: PluginStates::load(&allow, &settings.limits)?,
+            personal_origins: states.http.personal_origins(),
+            states,
+            acts_as_caller,
+            keeps_callers_apart: acts_as_caller || is_fresh || allow.exposes_callers_data(),
             sharing: allow.sharing(),
             allow,
             logged_denials: Mutex::default(),
         })
     }
 
-    /// Reads every credential's file again. This blocks.
-    pub fn reread_secrets(&self) -> Result<()> {
-        for capability in CAPABILITIES {
-            capability.reread_secrets(self)?;
-        }
-        Ok(())
+    /// Whether what the guest keeps for one caller must not reach another.
+    pub(super) fn keeps_callers_apart(&self) -> bool {
+        self.keeps_callers_apart
+    }
+
+    /// Returns the tenant that `caller` is, if the plugin's callers are kept apart.
+    pub fn tenant_of(&self, caller: &Caller) -> Option<Tenant> {
+        let secrets = self.services.secrets.as_ref();
+        let secrets = secrets.filter(|_| !self.personal_origins.is_empty());
+        self.keeps_callers_apart.then(|| Tenant {
+            rules: RulesId::of(caller),
+            secrets_generation: secrets.map_or(0, |secrets| secrets.generation()),
+        })
+    }
+
+    /// Whether the guest may call other resources.
+    pub fn has_resources(&self) -> bool {
+        !self.states.resources.is_empty()
+    }
+
+    /// Empties the cache, whose entries another build could misread.
+    pub fn clear_cache(&self) {
+        self.states.cache.clear();
+    }
+
+    /// Whether the plugin can reach data that is the same whoever is calling.
+    pub fn reaches_shared_data(&self) -> bool {
+        self.sharing == Sharing::Shared
     }
 
     /// Whether the plugin can reach its caller's own data, and none that callers share.
@@ -100,6 +135,12 @@ impl PluginGrants {
 
     /// Logs a denial, once, with the line of config that would allow it.
     pub(super) fn log_denial(&self, denial: &str, line: &str) {
+        let advice = format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`");
+        self.log_once(denial, &advice);
+    }
+
+    /// Logs `message`, unless one about the same `denial` has been logged.
+    pub(super) fn log_once(&self, denial: &str, message: &str) {
         let mut logged = self.logged_denials.lock();
         if logged.len() >= MAX_LOGGED_DENIALS {
             logged.clear();
@@ -110,8 +151,7 @@ impl PluginGrants {
             return;
         }
 
-        let advice = format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`");
-        let was_logged = self.log.line(Level::Warn, &advice);
+        let was_logged = self.log.line(Level::Warn, message);
         if was_logged {
             logged.insert(key);
         }

@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use alcove_core::resource::{Caller, Error, Result};
 use wasmtime::Engine;
@@ -95,6 +96,14 @@ impl host::Host for Guest {
 
     fn memory_limit(&mut self) -> wasmtime::Result<u64> {
         Ok(self.grants.limits.memory.0)
+    }
+
+    /// A refusal that quotes the last error of an import gets that error's reason. Any refusal
+    /// quotes this one, since it has no message.
+    fn try_later(&mut self, after_ms: Option<u64>) -> wasmtime::Result<()> {
+        let wait = after_ms.map(Duration::from_millis);
+        self.import_error = Some(Error::busy("").with_retry_after(wait));
+        Ok(())
     }
 }
 

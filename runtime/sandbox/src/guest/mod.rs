@@ -20,10 +20,11 @@ mod imports;
 mod open_streams;
 mod permission;
 mod plugin;
+mod tenant;
 
 pub(crate) use self::announcements::{Announcement, Announcements};
 pub use self::capability::Allow;
-pub(crate) use self::capability::import_label;
+pub(crate) use self::capability::{FollowedResources, import_label};
 pub(crate) use self::context::{CallContext, ReadPurpose, Subject};
 pub(crate) use self::data::Guest;
 pub(crate) use self::deferred::Deferred;
@@ -33,3 +34,4 @@ pub(crate) use self::open_streams::{Sink, Source};
 pub use self::permission::Permission;
 pub use self::plugin::Plugin;
 pub(crate) use self::plugin::Settings;
+pub(crate) use self::tenant::Tenant;

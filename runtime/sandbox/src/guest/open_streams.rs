@@ -7,9 +7,13 @@
 
 use std::collections::HashMap;
 
-use alcove_core::resource::{ByteStream, Condition, Error, Result};
+use alcove_core::resource::{ByteStream, Condition, Error, Result, stream_of};
 use alcove_core::sync::ConnectionBudget;
+use alcove_core::units::Size;
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::time::timeout_at;
 use wasmtime::component::Resource;
 
 use super::data::Guest;
@@ -18,6 +22,9 @@ use crate::abi::streams;
 /// The most sources and sinks that a call may have open. It can answer with only one, and each may
 /// hold a connection and buffers that no memory limit sees.
 const MAX_OPEN_STREAMS: usize = 16;
+
+/// The most bytes that a guest takes out of a source at once.
+const MAX_READ: Size = Size::mib(4);
 
 /// Bytes that the host can read without the guest.
 pub(crate) struct Source {
@@ -31,20 +38,60 @@ pub(crate) trait Sink: Send {
     /// Returns the condition on which it publishes the content.
     fn condition(&self) -> &Condition;
 
-    /// Stores `body`, which has `size` bytes if that is given, and returns the new etag.
+    /// Stores `body`, which has `size` bytes if that is given, and returns the new etag if there
+    /// is one.
     fn store(
         self: Box<Self>,
         body: ByteStream,
         size: Option<u64>,
         budget: &ConnectionBudget,
-    ) -> BoxFuture<'_, Result<String>>;
+    ) -> BoxFuture<'_, Result<Option<String>>>;
 }
 
 /// What the handles of the call under way stand for, by their places in the table.
 #[derive(Default)]
 pub(crate) struct OpenStreams {
-    sources: HashMap<u32, Source>,
+    sources: HashMap<u32, OpenSource>,
     sinks: HashMap<u32, Box<dyn Sink>>,
+}
+
+/// A source, of which the guest may have read the start.
+struct OpenSource {
+    /// The end of a chunk whose start the guest has read. It comes before the rest.
+    left_over: Bytes,
+    /// Its length counts `left_over` too.
+    rest: Source,
+}
+
+impl OpenSource {
+    async fn read(&mut self, length: usize) -> Result<Vec<u8>> {
+        let mut data = Vec::new();
+        while data.len() < length {
+            if self.left_over.is_empty() {
+                let Some(chunk) = self.rest.body.try_next().await? else {
+                    break;
+                };
+                self.left_over = chunk;
+            }
+            let taken = self.left_over.len().min(length - data.len());
+            data.extend_from_slice(&self.left_over.split_to(taken));
+        }
+        if let Some(unread) = &mut self.rest.length {
+            *unread = unread.saturating_sub(data.len() as u64);
+        }
+        Ok(data)
+    }
+
+    fn into_unread(self) -> Source {
+        let Self { left_over, rest } = self;
+        if left_over.is_empty() {
+            return rest;
+        }
+        Source {
+            length: rest.length,
+            body: stream_of(left_over).chain(rest.body).boxed(),
+        }
+    }
 }
 
 impl OpenStreams {
@@ -60,14 +107,41 @@ struct Handle;
 impl Guest {
     pub(super) fn add_source(&mut self, source: Source) -> Result<Resource<streams::Source>> {
         let place = self.add_handle()?;
-        self.streams.sources.insert(place, source);
+        let open = OpenSource {
+            left_over: Bytes::new(),
+            rest: Source {
+                length: source.length,
+                // The guest may ask for more after the end.
+                body: source.body.fuse().boxed(),
+            },
+        };
+        self.streams.sources.insert(place, open);
         Ok(Resource::new_own(place))
     }
 
-    #[cfg_attr(
-        not(feature = "files-bridge"),
-        expect(dead_code, reason = "only the bridge has sinks")
-    )]
+    /// Takes up to `length` bytes out of a source. A failure closes it, since bytes may be missing.
+    pub(super) async fn read_source(
+        &mut self,
+        handle: &Resource<streams::Source>,
+        length: usize,
+    ) -> Result<Vec<u8>> {
+        let Some(mut source) = self.streams.sources.remove(&handle.rep()) else {
+            return Err(Error::invalid(
+                "that source has failed, or was opened by an earlier call",
+            ));
+        };
+        let reading = source.read(length.min(MAX_READ.bytes()));
+        let Ok(data) = timeout_at(self.import_deadline(), reading).await else {
+            let timeout = self.grants.limits.timeout;
+            return Err(Error::timed_out(format!(
+                "the source was not read within {timeout} (limits.timeout)"
+            )));
+        };
+        let data = data?;
+        self.streams.sources.insert(handle.rep(), source);
+        Ok(data)
+    }
+
     pub(super) fn add_sink(&mut self, sink: Box<dyn Sink>) -> Result<Resource<streams::Sink>> {
         let place = self.add_handle()?;
         self.streams.sinks.insert(place, sink);
@@ -77,7 +151,8 @@ impl Guest {
     /// Frees a handle, and returns its source unless an earlier call opened that.
     pub fn take_source(&mut self, handle: &Resource<streams::Source>) -> Option<Source> {
         self.remove_handle(handle.rep())?;
-        self.streams.sources.remove(&handle.rep())
+        let source = self.streams.sources.remove(&handle.rep())?;
+        Some(source.into_unread())
     }
 
     /// Frees a handle, and returns its sink unless an earlier call opened that.

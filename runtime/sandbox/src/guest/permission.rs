@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use alcove_core::resource::{Error, Result};
 use alcove_core::text::printable;
 use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
 
 use super::capability::{Allow, CAPABILITIES, Capability};
 
@@ -16,6 +17,9 @@ const MAX_LENGTH: usize = 512;
 pub(super) struct Word {
     name: &'static str,
     takes_argument: bool,
+    takes_config_key: bool,
+    /// Whether it asks for a place to take files from.
+    is_of_files: bool,
 }
 
 impl Word {
@@ -24,15 +28,29 @@ impl Word {
         Self {
             name,
             takes_argument: false,
+            takes_config_key: false,
+            is_of_files: false,
         }
     }
 
     /// Returns a word that a colon and an argument follow, such as `env` in `env:LANG`.
     pub const fn with_argument(name: &'static str) -> Self {
         Self {
-            name,
             takes_argument: true,
+            ..Self::alone(name)
         }
+    }
+
+    /// Lets its argument also be `config.KEY`, which stands for what the operator gives as `KEY`.
+    pub const fn or_config_key(mut self) -> Self {
+        self.takes_config_key = true;
+        self
+    }
+
+    /// Marks it as asking for a place to take files from.
+    pub const fn of_files(mut self) -> Self {
+        self.is_of_files = true;
+        self
     }
 }
 
@@ -76,7 +94,47 @@ impl Permission {
                 "it asks for {text:?}, whose value is missing or is no plain text"
             )));
         }
+        let as_written = Self::new(word, argument);
+        if as_written.config_key().is_some() {
+            return Ok(Some(as_written));
+        }
         Ok(Some(Self::new(word, capability.parse_argument(argument)?)))
+    }
+
+    /// Returns the key of the plugin's config that stands for its argument, if one does.
+    pub fn config_key(&self) -> Option<&str> {
+        let key = self.argument.strip_prefix("config.");
+        key.filter(|_| self.word.takes_config_key)
+    }
+
+    /// Returns what `asks` come to for a plugin with this `config`.
+    ///
+    /// One whose key is not set asks for nothing. A plugin that is given a resource to take its
+    /// files from has no use for the mounts that it would take them from otherwise.
+    pub fn resolve_all(asks: &[Self], config: &Map<String, Value>) -> Result<Vec<Self>> {
+        let mut resolved = Vec::new();
+        let mut has_root = false;
+        for ask in asks {
+            let Some(key) = ask.config_key() else {
+                resolved.push(ask.clone());
+                continue;
+            };
+            let Some(value) = value_at(config, key) else {
+                continue;
+            };
+            let argument = match value.as_str() {
+                Some(text) => ask.capability().argument_from_config(text),
+                None => Err(Error::invalid("it must be a string")),
+            };
+            let argument = argument.map_err(|error| error.context(&ask.argument))?;
+            resolved.push(Self::new(ask.word, argument));
+            has_root |= ask.word.is_of_files;
+        }
+
+        if has_root {
+            resolved.retain(|ask| !ask.word.is_of_files || ask.word.takes_config_key);
+        }
+        Ok(resolved)
     }
 
     /// Returns the line that grants it under an empty `[plugins.allow]`.
@@ -95,6 +153,13 @@ impl Permission {
         let (capability, _) = found.expect("a capability lists every word that it uses");
         capability
     }
+}
+
+/// Returns the value of a key such as `machines.here`.
+fn value_at<'a>(config: &'a Map<String, Value>, dotted_key: &str) -> Option<&'a Value> {
+    let mut names = dotted_key.split('.');
+    let top = config.get(names.next()?)?;
+    names.try_fold(top, |value, name| value.get(name))
 }
 
 fn find_word(name: &str) -> Option<(&'static dyn Capability, Word)> {
@@ -148,6 +213,39 @@ mod tests {
             assert!(allow.covers(&permission), "{permission}");
             assert_eq!(allow.permissions(), [permission]);
         }
+    }
+
+    /// Returns what a plugin with these asks and this config is taken to ask for.
+    fn resolved(asks: &[&str], config: &str) -> Result<Vec<String>> {
+        let parse = |text: &&str| Permission::parse(text).unwrap().unwrap();
+        let asks: Vec<_> = asks.iter().map(parse).collect();
+        let resolved = Permission::resolve_all(&asks, &toml::from_str(config).unwrap())?;
+        Ok(resolved.iter().map(ToString::to_string).collect())
+    }
+
+    #[test]
+    fn a_key_of_the_config_stands_for_its_origin() {
+        let asks = ["http:config.api.url", "http:config.mirror"];
+
+        let resolved = resolved(&asks, "api.url = 'https://Git.example.com:443/api/v1'");
+
+        assert_eq!(resolved.unwrap(), ["http:https://git.example.com"]);
+    }
+
+    #[test]
+    fn a_key_that_holds_no_url_is_named_and_not_quoted() {
+        let error = resolved(&["http:config.url"], "url = 'ana:secret@example'").unwrap_err();
+
+        assert!(error.to_string().starts_with("config.url: it is not a URL"));
+        assert!(!error.to_string().contains("secret"));
+    }
+
+    #[test]
+    fn a_root_in_the_config_takes_the_place_of_a_mount() {
+        let asks = ["dir:/archives", "resource:config.root"];
+
+        assert_eq!(resolved(&asks, "").unwrap(), ["dir:/archives"]);
+        assert_eq!(resolved(&asks, "root = 'mem:'").unwrap(), ["resource:mem:"]);
     }
 
     #[test]

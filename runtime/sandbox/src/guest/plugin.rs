@@ -49,6 +49,28 @@ pub struct Settings {
     pub limits: ProviderLimits,
 }
 
+impl Settings {
+    /// Whether the two differ in nothing but the component that they name.
+    pub(crate) fn have_same_terms(&self, other: &Self) -> bool {
+        let Self {
+            source: _,
+            sha256: _,
+            scheme,
+            config,
+            instances,
+            fresh_per_call,
+            allow,
+            limits,
+        } = self;
+        *scheme == other.scheme
+            && *config == other.config
+            && *instances == other.instances
+            && *fresh_per_call == other.fresh_per_call
+            && *allow == other.allow
+            && *limits == other.limits
+    }
+}
+
 impl Plugin {
     /// The component in a file.
     pub fn from_path(path: impl Into<PathBuf>) -> Self {
@@ -143,11 +165,10 @@ impl Plugin {
         &self.0.source
     }
 
-    /// Whether it is granted a way to write the host's files.
-    pub fn can_write_files(&self) -> bool {
-        CAPABILITIES
-            .iter()
-            .any(|capability| capability.can_write_files(&self.0.allow))
+    /// Returns the first of `own_files` that its guest could read or replace.
+    pub fn exposed_file(&self, own_files: &OwnFiles) -> Option<PathBuf> {
+        let mut capabilities = CAPABILITIES.iter();
+        capabilities.find_map(|capability| capability.exposed_file(&self.0.allow, own_files))
     }
 
     /// Replaces each path of the host that it names with what `resolve` makes of it.
@@ -166,8 +187,13 @@ impl Plugin {
     /// Adds its component's file and its secrets to the daemon's own files.
     pub fn add_own_files(&self, own_files: &mut OwnFiles) {
         if let Some(path) = self.source().file() {
-            own_files.add_plugin(path);
+            own_files.add_public(path);
         }
+        self.add_secret_files(own_files);
+    }
+
+    /// Does the same, but for its component.
+    pub fn add_secret_files(&self, own_files: &mut OwnFiles) {
         for capability in CAPABILITIES {
             capability.add_own_files(&self.0.allow, own_files);
         }

@@ -10,7 +10,7 @@ use super::preempt;
 use super::work::Work;
 use crate::abi::{ExportIndices, Exports};
 use crate::engine::{Cause, Fault, InstanceMemory};
-use crate::guest::{CallContext, Guest, PluginGrants};
+use crate::guest::{CallContext, Guest, PluginGrants, Tenant};
 
 /// The bytes that a guest may hand over at once beyond the largest resource or cursor. They leave
 /// room for a listing, or for changes.
@@ -65,6 +65,10 @@ impl Instance {
 
         let outcome = work(&self.exports, &mut self.store).await;
         end_call(self.store.data_mut(), outcome)
+    }
+
+    pub fn tenant(&self) -> Option<&Tenant> {
+        self.store.data().tenant.as_ref()
     }
 
     pub fn guest(&mut self) -> &mut Guest {

@@ -8,6 +8,6 @@ mod serve;
 mod watchers;
 mod work;
 
-pub(crate) use self::serve::{Pool, PoolOptions, ProviderState, Timed};
+pub(crate) use self::serve::{Pool, PoolOptions, ProviderState, Reuse, Timed};
 pub(crate) use self::watchers::Watcher;
 pub(crate) use self::work::{Returned, Work, as_work, export_call};

@@ -5,13 +5,14 @@
 //!
 //! The pool's lock is taken before that of its [`ProviderMemory`], and never after it.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use alcove_core::resource::{Caller, Error, Result, Uri};
+use alcove_core::resource::{Caller, Error, Result};
 use alcove_core::sync::FairPermit;
 use alcove_core::text::printable;
 use futures_util::poll;
@@ -22,14 +23,14 @@ use wasmtime::component::InstancePre;
 use super::backoff::Backoff;
 use super::instance::Instance;
 use super::queue::{Callers, Queue};
-use super::watchers::Watchers;
+use super::watchers::{Delivery, Watcher, Watchers};
 use super::work::{Returned, Work};
 use crate::abi::ExportIndices;
 use crate::abi::host::Level;
 use crate::engine::{
     self, Cause, Evict, Fault, Footprint, InstanceMemory, ProviderMemory, SHORT_CALL, Shared, TICK,
 };
-use crate::guest::{CallContext, Guest, PluginGrants};
+use crate::guest::{CallContext, Guest, PluginGrants, Tenant};
 
 /// A provider that held its caller's thread for too long is kept off such threads for this many
 /// times as long, which bounds its share of them.
@@ -38,6 +39,10 @@ const OFFLOAD_FACTOR: u32 = 100;
 /// However many instances a pool has, one is not discarded for holding up to one part in this many
 /// of the provider's memory.
 const KEPT_MEMORY_FRACTION: usize = 8;
+
+/// A pool whose instances each belong to one caller keeps this many more idle than it may run, so
+/// that callers who take turns each find their own.
+const SPARE_INSTANCES: usize = 16;
 
 /// What a provider keeps from one build to the next.
 #[derive(Default)]
@@ -58,8 +63,16 @@ impl ProviderState {
 pub(crate) struct PoolOptions {
     /// The most instances that run at once.
     pub size: usize,
-    /// Whether an instance is dropped after one call.
-    pub fresh_per_call: bool,
+    pub reuse: Reuse,
+}
+
+/// Whom an instance may serve after its first call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reuse {
+    Never,
+    /// It serves the [`Tenant`] of that call alone, since it may remember what it read for them.
+    SameTenant,
+    Anybody,
 }
 
 /// The outcome of a call, and the time that its caller is charged for.
@@ -84,18 +97,19 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct State {
-    idle: Vec<Instance>,
+    /// The one that was used last is at the back.
+    idle: VecDeque<Instance>,
     /// Until then, calls go straight to the threads for slow calls.
     offloaded_until: Option<Instant>,
     backoff: Backoff,
 }
 
 impl Evict for Pool {
-    /// A pool's only instance is never idle while a call wants memory, so no provider loses its
-    /// state to this.
+    /// A pool's only instance is never idle while a call wants memory, so no provider that
+    /// [keeps state](Pool::keeps_state) loses it to this.
     fn evict_one(&self) -> bool {
         // The instance is dropped after the lock is released.
-        let evicted = self.state.lock().idle.pop();
+        let evicted = self.state.lock().idle.pop_front();
         evicted.is_some()
     }
 }
@@ -154,7 +168,7 @@ impl Pool {
 
     /// Whether one lasting instance serves every call, so that it can keep data in its memory.
     pub fn keeps_state(&self) -> bool {
-        self.options.size == 1 && !self.options.fresh_per_call
+        self.options.size == 1 && self.options.reuse == Reuse::Anybody
     }
 
     /// See [`Queue::admit_change`].
@@ -224,10 +238,12 @@ impl Pool {
 
         // A single instance holds what everybody has stored, which is no one person's.
         let person = self.share_of(&caller).filter(|_| self.options.size > 1);
-        let mut instance = match self.take_idle(person) {
+        let tenant = self.grants.tenant_of(&caller);
+        let mut instance = match self.take_idle(person, tenant.as_ref()) {
             Some(instance) => instance,
             None => self.start(person, deadline).await?,
         };
+        instance.guest().tenant = tenant;
 
         let began = Instant::now();
         let served = timeout_at(deadline, instance.serve(context, deadline, work)).await;
@@ -243,9 +259,10 @@ impl Pool {
         let guest = instance.guest();
         let deferred = guest.deferred.take();
         let import_error = guest.import_error.take();
+        let http_denial = guest.take_http_denial();
         let announced = mem::take(&mut guest.announced);
         let watchers = &self.provider_state.watchers;
-        watchers.publish(announced, |root| self.owner_of(root, &caller));
+        watchers.publish(announced, |watcher| self.delivery(watcher, &caller));
 
         if self.is_worth_keeping(&guest.memory) {
             self.put_idle(instance);
@@ -254,24 +271,39 @@ impl Pool {
             value,
             deferred,
             import_error,
+            http_denial,
             guest_time: began.elapsed(),
         })
     }
 
-    /// Returns the person who alone has the resource that `uri` names for `caller`, if there is
-    /// one. A URI with an authority may name something that people share.
-    fn owner_of<'a>(&self, uri: &Uri, caller: &'a Caller) -> Option<&'a str> {
-        if self.is_per_caller() && uri.authority().is_empty() {
-            caller.id()
-        } else {
-            None
+    /// Returns what `watcher` is told of the changes that were announced in a call for `caller`.
+    fn delivery(&self, watcher: &Watcher, caller: &Caller) -> Delivery {
+        // What was announced may tell of what only this caller can read.
+        if self.grants.acts_as_caller && !watcher.is_of(caller) {
+            if self.grants.reaches_shared_data() {
+                return Delivery::Rescan;
+            }
+            return Delivery::Nothing;
         }
+
+        // A URI with an authority may name something that people share.
+        let is_own_tree = self.is_per_caller() && watcher.scope.root.authority().is_empty();
+        if is_own_tree && caller.id().is_some() && watcher.reader.id() != caller.id() {
+            return Delivery::Nothing;
+        }
+        Delivery::Changes
     }
 
     /// Takes an idle instance for a call of `person`. One that holds more memory than is left of
     /// their share is dropped instead.
-    fn take_idle(&self, person: Option<&str>) -> Option<Instance> {
-        let mut instance = self.state.lock().idle.pop()?;
+    fn take_idle(&self, person: Option<&str>, tenant: Option<&Tenant>) -> Option<Instance> {
+        let is_usable = |instance: &Instance| {
+            self.options.reuse == Reuse::Anybody || instance.tenant() == tenant
+        };
+        let mut instance = {
+            let idle = &mut self.state.lock().idle;
+            idle.remove(idle.iter().rposition(is_usable)?)?
+        };
         let fits = instance.guest().memory.begin_call(person);
         fits.then_some(instance)
     }
@@ -281,12 +313,18 @@ impl Pool {
         // either running or idle.
         let mut state = self.state.lock();
         instance.guest().memory.end_call();
-        state.idle.push(instance);
+        state.idle.push_back(instance);
+
+        let has_too_many = state.idle.len() > self.options.size + SPARE_INSTANCES;
+        drop(state);
+        if has_too_many {
+            self.evict_one();
+        }
     }
 
     /// Whether an instance that holds `memory` may serve another call.
     fn is_worth_keeping(&self, memory: &InstanceMemory) -> bool {
-        if self.options.fresh_per_call {
+        if self.options.reuse == Reuse::Never {
             return false;
         }
         // Memory never shrinks, so in a pool one swollen instance would starve the rest.
@@ -301,7 +339,7 @@ impl Pool {
         person: Option<&str>,
         deadline: tokio::time::Instant,
     ) -> Result<Instance> {
-        self.check_backoff()?;
+        self.state.lock().backoff.check()?;
 
         let started = timeout_at(deadline, self.instantiate(person)).await;
         match started.unwrap_or_else(|_| Err(Fault::timeout(&self.grants.limits))) {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use alcove_core::resource::{Scope, Uri};
+use alcove_core::resource::{Caller, Scope, Uri};
 use alcove_core::sync::Inbox;
 use parking_lot::Mutex;
 
@@ -15,9 +15,25 @@ const MAX_MATCHED_CHANGES: usize = 16;
 /// One open watch.
 pub(crate) struct Watcher {
     pub scope: Arc<Scope>,
-    /// The person who watches, or `None` for the operator.
-    pub reader: Option<String>,
+    /// Whoever watches, as they were when they began.
+    pub reader: Caller,
     pub inbox: Inbox<Arc<Announcements>>,
+}
+
+impl Watcher {
+    /// Whether the reader is the same person as `caller`, with the same token.
+    pub fn is_of(&self, caller: &Caller) -> bool {
+        let token_id = |caller: &Caller| caller.token().map(|token| token.id.clone());
+        self.reader.id() == caller.id() && token_id(&self.reader) == token_id(caller)
+    }
+}
+
+/// What one watch is told of changes that may concern it.
+pub(super) enum Delivery {
+    Changes,
+    /// It is told only to look again.
+    Rescan,
+    Nothing,
 }
 
 /// The open watches of a provider. A watch leaves by dropping its [`Watcher`].
@@ -37,13 +53,10 @@ impl Watchers {
     }
 
     /// Sends what a call announced to the watches that it may concern.
-    ///
-    /// `owner_of` is given the root of a watch. It returns the one person whom the changes under
-    /// that root concern, if there is only one.
-    pub(super) fn publish<'a>(
+    pub(super) fn publish(
         &self,
         announced: Announcements,
-        owner_of: impl Fn(&Uri) -> Option<&'a str>,
+        delivery: impl Fn(&Watcher) -> Delivery,
     ) {
         if announced.overflowed {
             self.mark_lost();
@@ -55,14 +68,13 @@ impl Watchers {
 
         let announced = Arc::new(announced);
         self.for_each_open(|watcher| {
-            let root = &watcher.scope.root;
-            if let Some(owner) = owner_of(root)
-                && watcher.reader.as_deref() != Some(owner)
-            {
+            if !may_concern(&announced, &watcher.scope.root) {
                 return;
             }
-            if may_concern(&announced, root) {
-                watcher.inbox.push(announced.clone(), announced.bytes);
+            match delivery(watcher) {
+                Delivery::Changes => watcher.inbox.push(announced.clone(), announced.bytes),
+                Delivery::Rescan => watcher.inbox.mark_lost(),
+                Delivery::Nothing => {}
             }
         });
     }

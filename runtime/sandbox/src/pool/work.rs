@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{Error, ErrorKind, Result};
 use futures_util::future::BoxFuture;
 use wasmtime::Store;
 
@@ -56,6 +56,8 @@ pub(crate) struct Returned<T> {
     pub deferred: Option<Deferred>,
     /// The last error that an import gave the guest.
     pub import_error: Option<Error>,
+    /// Why the host denied one of the guest's requests through `wasi:http`, if it did.
+    pub http_denial: Option<Error>,
     /// How long the guest ran. This leaves out the wait for an instance, and the start of one.
     pub guest_time: Duration,
 }
@@ -67,6 +69,7 @@ impl<T> Returned<T> {
             value: (),
             deferred: self.deferred,
             import_error: self.import_error,
+            http_denial: self.http_denial,
             guest_time: self.guest_time,
         };
         (self.value, rest)
@@ -89,9 +92,26 @@ impl<T> Returned<Result<T, types::Error>> {
                 value,
                 deferred: self.deferred,
                 import_error: None,
+                http_denial: None,
                 guest_time: self.guest_time,
             }),
-            Err(refusal) => Err(lift_error(refusal, self.import_error)),
+            Err(refusal) => {
+                let error = lift_error(refusal, self.import_error);
+                Err(explained(error, self.http_denial))
+            }
         }
+    }
+}
+
+/// Adds to a guest's refusal why its request was denied, which the guest itself was not told. The
+/// caller may be the one who can mend it, by setting a secret.
+fn explained(refusal: Error, http_denial: Option<Error>) -> Error {
+    let may_follow = refusal.is(ErrorKind::Denied) || refusal.is(ErrorKind::Failed);
+    match http_denial {
+        Some(denial) if may_follow => {
+            let message = format!("{refusal} ({denial})");
+            refusal.with_message(message)
+        }
+        _ => refusal,
     }
 }

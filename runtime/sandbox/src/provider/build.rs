@@ -12,8 +12,8 @@ use super::scheme_names::choose_schemes;
 use crate::abi;
 use crate::component::{Declaration, check_pin, damaged, sha256};
 use crate::engine::Footprint;
-use crate::guest::{Guest, PluginGrants, Settings, linker};
-use crate::pool::{Pool, PoolOptions, ProviderState};
+use crate::guest::{Guest, Permission, PluginGrants, Settings, linker};
+use crate::pool::{Pool, PoolOptions, ProviderState, Reuse};
 
 /// The default number of instances for a plugin that declares itself stateless. Any other gets one,
 /// since its instances would not share what they store.
@@ -82,7 +82,7 @@ impl Build {
             pool_options(settings, &candidate.declared),
         )?;
 
-        for permission in &candidate.declared.asks {
+        for permission in &Permission::resolve_all(&candidate.declared.asks, &settings.config)? {
             if !settings.allow.covers(permission) {
                 grants.warn_not_granted(permission);
             }
@@ -124,8 +124,12 @@ fn pool_options(settings: &Settings, declared: &Declaration) -> PoolOptions {
 
     // An outside plugin could keep what it saw of one caller's data, and show it to the next.
     let could_leak = !settings.source.is_bundled() && settings.allow.exposes_callers_data();
-    PoolOptions {
-        size,
-        fresh_per_call: settings.fresh_per_call.unwrap_or(could_leak),
-    }
+    let reuse = if settings.fresh_per_call.unwrap_or(could_leak) {
+        Reuse::Never
+    } else if settings.allow.acts_as_caller() {
+        Reuse::SameTenant
+    } else {
+        Reuse::Anybody
+    };
+    PoolOptions { size, reuse }
 }

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use alcove_core::fs::real_path;
 use alcove_core::resource::{Error, Result};
-use alcove_core::sync::blocking;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
@@ -55,8 +53,8 @@ impl Provider {
         })
     }
 
-    /// Reads its secrets again, and loads its file again if that has changed. Returns whether it
-    /// had. On an error, the old build goes on serving.
+    /// Loads its file again if that has changed, and returns whether it had. On an error, the old
+    /// build goes on serving.
     pub async fn reload(&self) -> Result<bool> {
         let _guard = self.reloading.lock().await;
         let settings = self.settings.lock().clone();
@@ -66,70 +64,61 @@ impl Provider {
     }
 
     async fn reload_from(&self, settings: &Settings) -> Result<bool> {
-        let grants = self.grants.clone();
-        blocking(move || grants.reread_secrets()).await?;
-
         let candidate = Candidate::read(settings).await?;
         if candidate.digest == self.build.load().digest {
             return Ok(false);
         }
         if candidate.schemes != self.schemes {
             return Err(Error::invalid(
-                "it now declares other schemes, which takes a restart",
-            ));
-        }
-        if settings.sha256.is_none() && self.could_be_overwritten(&settings.source) {
-            return Err(Error::invalid(
-                "a person or a plugin could overwrite this new file: pin it with `sha256`, or \
-                 restart",
+                "it now declares other schemes: name them in its `scheme`, or restart",
             ));
         }
 
         let build = Build::new(candidate, settings, &self.grants, &self.state).await?;
         self.build.store(Arc::new(build));
+        self.grants.clear_cache();
         self.state.watchers.mark_lost();
         Ok(true)
     }
 
-    /// Whether anybody but the operator could write the file of `source`. The daemon's own files
-    /// are fixed when the host starts, so a source that was named later may be outside them.
-    fn could_be_overwritten(&self, source: &Source) -> bool {
-        let Some(file) = source.file() else {
-            return false;
-        };
-        let services = &self.grants.services;
-        services.has_other_writers && !services.own_files.covers(&real_path(file))
+    /// Whether `entry`, of a config that was read again, is this plugin's. An entry is known by the
+    /// schemes that it names, or by its source if it names none.
+    pub fn is_loaded_from(&self, entry: &Plugin) -> bool {
+        let settings = self.settings.lock();
+        if settings.scheme.is_empty() {
+            return entry.source().to_string() == settings.source.to_string();
+        }
+        entry.0.scheme == settings.scheme
     }
 
-    /// Takes the file and the pin for the next reload from its entry in a config that was read
-    /// again. A change that takes a restart is logged instead.
-    pub fn update_source(&self, entries: &[Plugin]) {
+    /// Whether its entry names its schemes, and does not leave that to the component.
+    pub fn has_named_schemes(&self) -> bool {
+        !self.settings.lock().scheme.is_empty()
+    }
+
+    /// Whether a reload can do all that `entry` asks, so that the plugin need not be loaded anew.
+    pub fn can_follow(&self, entry: &Plugin) -> bool {
+        let settings = self.settings.lock();
+        let are_files = settings.source.file().is_some() && entry.source().file().is_some();
+        let is_same_source = entry.source().to_string() == settings.source.to_string();
+        (are_files || is_same_source) && settings.have_same_terms(&entry.0)
+    }
+
+    /// Takes the file and the pin for the next reload from an entry that it can follow.
+    pub fn follow(&self, entry: &Plugin) {
         let mut settings = self.settings.lock();
-        let is_from_file = settings.source.file().is_some();
+        settings.source = entry.0.source.clone();
+        settings.sha256.clone_from(&entry.0.sha256);
+    }
 
-        let found = entries
-            .iter()
-            .find(|entry| is_same_entry(&settings, &entry.0));
-        let Some(Plugin(entry)) = found else {
-            if is_from_file {
-                tracing::warn!(
-                    scheme = self.name(),
-                    "its entry is gone, or has a new source and no `scheme` to be known by, which \
-                     takes a restart"
-                );
-            }
-            return;
-        };
+    /// Whether its guest may call other resources.
+    pub fn has_resources(&self) -> bool {
+        self.grants.has_resources()
+    }
 
-        if entry.allow != settings.allow {
-            tracing::warn!(
-                scheme = self.name(),
-                "what it is granted has changed, which takes a restart"
-            );
-        } else if is_from_file && entry.source.file().is_some() {
-            settings.source = entry.source.clone();
-            settings.sha256 = entry.sha256.clone();
-        }
+    /// Returns the origins that it sends each person's own secret to.
+    pub fn personal_origins(&self) -> &[String] {
+        &self.grants.personal_origins
     }
 
     /// Returns the source that the next reload will read.
@@ -160,13 +149,4 @@ impl Provider {
 
 fn name_plugin(error: Error, source: &Source) -> Error {
     error.context(format_args!("the plugin {source}"))
-}
-
-/// An entry is known by the schemes that it names, or by its source if it names none.
-fn is_same_entry(loaded: &Settings, entry: &Settings) -> bool {
-    if loaded.scheme.is_empty() {
-        entry.source.to_string() == loaded.source.to_string()
-    } else {
-        entry.scheme == loaded.scheme
-    }
 }

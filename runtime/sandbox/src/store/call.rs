@@ -60,7 +60,7 @@ impl Scheme {
         let has_path_grants = caller
             .person()
             .is_some_and(|it| !it.path_grants().is_empty());
-        if !has_path_grants && caller.token().is_none() {
+        if !has_path_grants && !caller.is_narrowed() {
             return None;
         }
         Some(Arc::new(Subject {
@@ -182,8 +182,10 @@ impl<'a> SchemeCall<'a> {
 
     /// Returns the context for a call of the guest that serves an operation in `group`.
     pub fn context(self, group: Option<Group>) -> CallContext {
+        let has_resources = self.grants().has_resources();
         CallContext {
             subject: self.subject.cloned(),
+            budget: has_resources.then(|| self.call.budget.clone()),
             client_gone: self.call.client_gone.clone(),
             priority: self.priority,
             ..CallContext::new(self.call.caller.clone(), group)

@@ -2,8 +2,11 @@
 //!
 //! Changes reach a watch in two ways. The guest announces those that it makes itself, and its
 //! `narrow` then picks the ones that this reader may see. For those that are made elsewhere, the
-//! host calls the guest's `poll` with the cursor that the last poll returned.
+//! host calls the guest's `poll` with the cursor that the last poll returned. It does that when
+//! the guest asked it to, and when another resource has changed that the guest follows.
 
+use std::future::pending;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,14 +16,15 @@ use alcove_core::resource::{
 };
 use alcove_core::sync::{ConnectionBudget, Inbox};
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::task::coop::consume_budget;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::call::{Scheme, SchemeCall};
 use crate::abi::exported::watcher::{self, Progress};
 use crate::abi::{borrow_caller, lift_uri, types};
 use crate::engine::InstanceMemory;
-use crate::guest::{Announcement, Announcements, CallContext, Deferred};
+use crate::guest::{Announcement, Announcements, CallContext, Deferred, FollowedResources};
 use crate::pool::{Returned, Watcher, export_call};
 
 /// The wait after a call of the guest that failed.
@@ -50,13 +54,14 @@ impl SchemeCall<'_> {
     }
 }
 
-/// A watch that the guest serves.
+/// A watch that the guest serves. Its async methods take `&mut self` because it is not `Sync`.
 struct ProviderFeed {
     scheme: Arc<Scheme>,
     watcher: Arc<Watcher>,
     budget: ConnectionBudget,
     /// Without one, the next poll starts afresh.
     cursor: Option<Cursor>,
+    followed: FollowedResources,
     /// It is `None` if the guest announces every change.
     next_poll: Option<Instant>,
     last_poll: Instant,
@@ -76,7 +81,7 @@ impl ProviderFeed {
     fn subscribe(call: SchemeCall<'_>, scope: Arc<Scope>) -> Self {
         let watcher = Arc::new(Watcher {
             scope,
-            reader: call.call.caller.id().map(str::to_owned),
+            reader: call.call.caller.clone(),
             inbox: Inbox::default(),
         });
         call.scheme.provider.state.watchers.add(&watcher);
@@ -86,6 +91,7 @@ impl ProviderFeed {
             watcher,
             budget: call.call.budget.clone(),
             cursor: None,
+            followed: FollowedResources::default(),
             next_poll: None,
             last_poll: Instant::now(),
             retry_at: None,
@@ -110,6 +116,10 @@ impl ProviderFeed {
             }
         }
 
+        if self.followed.gather(call.grants(), &call.call.caller).await {
+            self.next_poll = Some(self.last_poll + limits.shortest_poll.0);
+        }
+
         let is_due = self.next_poll.is_some_and(|due| due <= Instant::now());
         if is_due || self.cursor.is_none() {
             let returned = self.call_poll(call).await?;
@@ -131,7 +141,7 @@ impl ProviderFeed {
 
     /// Has the guest pick those of `announced` that the reader may see.
     async fn narrow(
-        &self,
+        &mut self,
         call: SchemeCall<'_>,
         announced: Vec<types::Change>,
     ) -> Result<Vec<Change>> {
@@ -145,13 +155,18 @@ impl ProviderFeed {
     async fn call_poll(&mut self, call: SchemeCall<'_>) -> Result<Returned<Progress>> {
         let scope = self.lower_scope(call)?;
         let cursor = self.cursor.take().map(|cursor| cursor.bytes);
+        let followed = Arc::new(Mutex::new(mem::take(&mut self.followed)));
         let context = CallContext {
             watch: Some(self.watcher.scope.clone()),
+            followed: Some(followed.clone()),
             ..call.context(Some(Group::Read))
         };
 
         let work = export_call!(watcher.call_poll(borrow_caller(), &scope, cursor.as_deref()));
-        call.run(context, work).await?.accepted()
+        let outcome = call.run(context, work).await;
+        self.followed = mem::take(&mut followed.lock());
+        self.followed.end_poll();
+        outcome?.accepted()
     }
 
     /// Keeps the cursor of a poll, schedules the next one, and returns the changes that it found.
@@ -188,7 +203,7 @@ impl ProviderFeed {
     ///
     /// Those that are hidden from the reader do not count, or the rescan would tell of them.
     async fn lift_changes(
-        &self,
+        &mut self,
         call: SchemeCall<'_>,
         changes: &[types::Change],
     ) -> Result<Vec<Change>> {
@@ -257,13 +272,20 @@ impl Cursor {
 #[async_trait]
 impl Feed for ProviderFeed {
     async fn ready(&mut self) {
-        let inbox = &self.watcher.inbox;
         if let Some(retry_at) = self.retry_at {
-            sleep_until(retry_at).await;
-        } else if let Some(next_poll) = self.next_poll {
-            let _ = timeout_at(next_poll, inbox.ready()).await;
-        } else {
-            inbox.ready().await;
+            return sleep_until(retry_at).await;
+        }
+        let next_poll = self.next_poll;
+        let poll_is_due = async {
+            match next_poll {
+                Some(due) => sleep_until(due).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            () = self.watcher.inbox.ready() => {}
+            () = self.followed.ready() => {}
+            () = poll_is_due => {}
         }
     }
 
@@ -303,5 +325,6 @@ impl Feed for ProviderFeed {
     fn withhold(&mut self) {
         self.watcher.inbox.withhold();
         self.cursor = None;
+        self.followed = FollowedResources::default();
     }
 }

@@ -117,8 +117,8 @@ impl SchemeCall<'_> {
         if upload.condition != Condition::Any && *sink.condition() == Condition::Any {
             return Err(self.broken_rule("opened a sink without the upload's condition"));
         }
-        let etag = sink.store(upload.body, upload.size, &self.call.budget);
-        etag.await.map(Some)
+        sink.store(upload.body, upload.size, &self.call.budget)
+            .await
     }
 
     /// Runs the job that `begin-upload` left, and then fills the draft and commits it.

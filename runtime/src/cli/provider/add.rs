@@ -18,8 +18,8 @@ use tracing::subscriber::NoSubscriber;
 
 use super::download::download;
 use super::entries::{Entries, EntryUpdate, schemes};
-use super::inspect;
 use super::registry::Artifact;
+use super::{apply_config, inspect};
 use crate::Plugin;
 use crate::cli::config::{Config, Locations};
 
@@ -70,16 +70,12 @@ impl Add {
         entries.save()?;
 
         let config_file = self.locations.config_file()?;
-        let file = config_file.display();
-        if old.is_some_and(|old| reload_suffices(&old, &update)) {
-            output::line(format!(
-                "upgraded in {file}; send the daemon SIGHUP to serve it"
-            ))
+        let verb = if old.is_some() {
+            "upgraded in"
         } else {
-            output::line(format!(
-                "written to {file}; start the daemon again to serve it"
-            ))
-        }
+            "written to"
+        };
+        apply_config(&config_file, &format!("{verb} {}", config_file.display())).await
     }
 
     async fn fetch(&self) -> Result<Vec<u8>> {
@@ -280,10 +276,4 @@ fn ask_terminal() -> Result<bool> {
         .read_line(&mut answer)
         .map_err(|error| Error::io("stdin", error))?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-/// Whether a running daemon can take up `update` without a restart. A reload finds an entry by the
-/// schemes that it names, and changes no grant.
-fn reload_suffices(old: &Plugin, update: &EntryUpdate<'_>) -> bool {
-    old.0.scheme == update.schemes && old.source().file().is_some() && update.granted.is_empty()
 }

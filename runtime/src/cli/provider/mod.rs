@@ -9,8 +9,9 @@ mod download;
 mod entries;
 mod registry;
 mod scaffold;
+mod upgrade_sdk;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use alcove_client::output::{self, plain};
 use alcove_core::resource::Result;
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 use self::entries::Entries;
 use self::registry::Artifact;
 use super::config::Locations;
+use super::control::reload_daemons;
 use crate::Plugin;
 
 // The subcommands of `alcove provider`.
@@ -33,6 +35,11 @@ pub(super) enum Command {
         /// What to write it in
         #[arg(long, value_enum, default_value_t)]
         lang: scaffold::Language,
+    },
+    /// Bring a provider's copy of the SDK up to this program's, and keep the files that it replaces
+    UpgradeSdk {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
     },
     /// Add its schemes and requests to a component that was built without the Rust SDK
     Declare(declare::Declare),
@@ -74,6 +81,7 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::New { dir, lang } => scaffold::write(&dir, lang),
+            Self::UpgradeSdk { dir } => upgrade_sdk::run(&dir),
             Self::Declare(declare) => declare.run(),
             Self::Inspect { file, json } => {
                 let (_wasm, inspection) = inspect(&Source::from(file))?;
@@ -96,7 +104,7 @@ impl Command {
                     output::lines(summaries.iter().map(summary_line))
                 }
             }
-            Self::Remove { scheme, locations } => remove(&scheme, &locations),
+            Self::Remove { scheme, locations } => remove(&scheme, &locations).await,
         }
     }
 }
@@ -134,12 +142,22 @@ fn summary_line(summary: &Value) -> String {
 }
 
 /// Takes the plugin that serves `scheme` out of the config. The scheme may end in a colon.
-fn remove(scheme: &str, locations: &Locations) -> Result<()> {
-    let mut entries = Entries::open(locations.config_file()?)?;
+async fn remove(scheme: &str, locations: &Locations) -> Result<()> {
+    let config_file = locations.config_file()?;
+    let mut entries = Entries::open(config_file.clone())?;
     entries.remove(scheme.trim_end_matches(':'))?;
     entries.save()?;
 
-    output::line(format!(
-        "removed {scheme}; a running daemon serves it until its next start"
-    ))
+    apply_config(&config_file, &format!("removed {scheme}")).await
+}
+
+/// Has a running daemon take up the config, and prints what was `done` to that and what came of it.
+async fn apply_config(config_file: &Path, done: &str) -> Result<()> {
+    match reload_daemons(config_file).await {
+        Ok(true) => output::line(format!("{done}; the running daemon has taken it up")),
+        Ok(false) => output::line(format!(
+            "{done}; no daemon was found with this config, so start one, or send yours SIGHUP"
+        )),
+        Err(error) => Err(error.after_partial_change(done)),
+    }
 }

@@ -141,7 +141,7 @@ impl Host {
         };
         let rows = &self.inner.policies;
         let mut follower = rows.follower.lock().await;
-        for provider in &self.inner.providers {
+        for provider in self.inner.router.providers() {
             if provider.source().has_privilege(Privilege::Policies) {
                 let source = StoredRows::new(provider.name(), homes, self.limits());
                 follower.sources.push(source);
@@ -152,8 +152,7 @@ impl Host {
         }
 
         follower.users = self.inner.services.users.clone();
-        let accounts = self.inner.router.accounts();
-        follower.schemes = accounts.map(|it| it.name.to_ascii_lowercase()).collect();
+        follower.schemes = self.scheme_names();
         // A failure is logged, and refuses people until a poll succeeds.
         let _ = rows.refresh(&mut follower).await;
 
@@ -163,6 +162,18 @@ impl Host {
         };
         let polling = poll(Arc::downgrade(rows), interval);
         tokio::spawn(self.stopping().clone().run_until_cancelled_owned(polling));
+    }
+
+    /// Has the schemes that are served now count as known, where rows are checked for typos.
+    #[cfg(feature = "cli")]
+    pub(super) async fn tell_policies_of_schemes(&self) {
+        self.inner.policies.follower.lock().await.schemes = self.scheme_names();
+    }
+
+    fn scheme_names(&self) -> Vec<String> {
+        let accounts = self.inner.router.accounts();
+        let names = accounts.iter().map(|it| it.name.to_ascii_lowercase());
+        names.collect()
     }
 }
 

@@ -26,4 +26,7 @@ impl PolicyRows {
 
 impl Host {
     pub(super) async fn start_following_policies(&self) {}
+
+    #[cfg(feature = "cli")]
+    pub(super) async fn tell_policies_of_schemes(&self) {}
 }

@@ -1,5 +1,7 @@
 //! A request that was refused or failed, with the status that WebDAV has for it.
 
+use std::time::Duration;
+
 use alcove_core::resource::{Error, ErrorKind};
 use alcove_core::text::printable;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -16,6 +18,7 @@ pub(super) struct Refusal {
     message: String,
     /// The element by which RFC 4918, section 16, names the precondition that does not hold.
     precondition: Option<&'static str>,
+    retry_after: Option<Duration>,
 }
 
 impl Refusal {
@@ -24,6 +27,7 @@ impl Refusal {
             status,
             message: message.to_string(),
             precondition: None,
+            retry_after: None,
         }
     }
 
@@ -62,7 +66,10 @@ impl From<Error> for Refusal {
         match error.kind() {
             // A stranger is not told why the token does not work.
             ErrorKind::SignIn => Self::new(status, "the token is missing or wrong"),
-            _ => Self::new(status, error),
+            _ => Self {
+                retry_after: error.retry_after(),
+                ..Self::new(status, error)
+            },
         }
     }
 }
@@ -102,6 +109,7 @@ impl IntoResponse for Refusal {
             StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, METHODS),
             _ => {}
         }
-        ([SAME_ORIGIN_ONLY], response).into_response()
+        let retry_after = status::retry_after(self.retry_after);
+        ([SAME_ORIGIN_ONLY], retry_after, response).into_response()
     }
 }

@@ -1,9 +1,11 @@
 //! The HTTP status that tells the truth about an error.
 
 use std::error::Error as _;
+use std::time::Duration;
 
 use alcove_core::resource::{Error, ErrorKind, Reason};
-use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 
 use crate::rpc::body::Stalled;
 
@@ -23,6 +25,13 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         Self::new(true_status(&error), error)
     }
+}
+
+/// Returns the header that says when to try again, where that is known.
+pub(in crate::rpc) fn retry_after(
+    wait: Option<Duration>,
+) -> Option<[(HeaderName, HeaderValue); 1]> {
+    Some([(RETRY_AFTER, wait?.as_secs().into())])
 }
 
 /// Returns the status for an error's reason, or else for its kind.

@@ -74,16 +74,13 @@ impl<'a> Edit<'a> {
         }
     }
 
-    /// Returns the writer with the grants that they have before the edit, and with their token.
+    /// Returns the writer with the grants that they have before the edit, cut down as they are now.
     fn as_before_edit(&self, writer: &Caller) -> Option<Caller> {
-        let mut caller = match writer.id() {
+        let caller = match writer.id() {
             Some(id) => Person::alone(self.before, self.before.user(id)?),
             None => Caller::operator(),
         };
-        if let Some(token) = writer.token() {
-            caller = caller.with_token(token.clone());
-        }
-        Some(caller)
+        Some(caller.narrowed_as(writer))
     }
 
     /// Describes the fields that the edit changes and that only a holder of `*:*` may change, if

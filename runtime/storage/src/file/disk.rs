@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use alcove_core::resource::{Call, Caller, ErrorKind, Limits, Result, Uri, Verb};
 use alcove_core::sync::{ConnectionBudget, FairSemaphore, Locks, blocking};
+use arc_swap::ArcSwap;
 
 use super::cached::ReadHints;
 use super::download::Overwrites;
@@ -27,7 +28,7 @@ const SHARES_PER_KIND: usize = 8;
 /// The state that all calls share.
 pub(super) struct Disk {
     pub limits: Limits,
-    guard: Arc<Guard>,
+    pub guard: ArcSwap<Guard>,
     pub journal: Journal,
     pub locks: Arc<Locks<LockKey>>,
     pub read_hints: ReadHints,
@@ -60,7 +61,7 @@ impl Disk {
         let threads = |total| FairSemaphore::new(total).per_person(total / SHARES_PER_KIND);
         Self {
             limits,
-            guard: Arc::new(guard),
+            guard: ArcSwap::from_pointee(guard),
             journal,
             locks: Arc::default(),
             read_hints: ReadHints::default(),
@@ -105,7 +106,7 @@ enum AttemptEnd<T, F> {
 impl FsContext {
     pub fn new(disk: Arc<Disk>, call: &Call, verb: &Verb) -> Self {
         let view = View {
-            guard: (!call.caller.is_operator()).then(|| disk.guard.clone()),
+            guard: (!call.caller.is_operator()).then(|| disk.guard.load_full()),
             rules: Rules::for_verb(&call.caller, verb),
         };
         Self {

@@ -107,6 +107,13 @@ impl FileStore {
         })
     }
 
+    /// Closes `own` in place of the files that it was opened with, from the next call on.
+    pub async fn set_own_files(&self, own: OwnFiles) -> Result<()> {
+        let guard = blocking(move || Ok(Guard::new(own))).await?;
+        self.disk.guard.store(Arc::new(guard));
+        Ok(())
+    }
+
     async fn read(&self, context: FsContext, uri: &Uri) -> Result<Reply> {
         let data = read::read(&context, uri.as_path()).await?;
         Ok(Reply::Content(Reserved {

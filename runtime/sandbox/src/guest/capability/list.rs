@@ -45,13 +45,17 @@ macro_rules! capabilities {
 
         /// What the capabilities keep for one plugin.
         pub(super) struct PluginStates {
-            $($($module: $module::$plugin_state,)?)*
+            $($(pub $module: $module::$plugin_state,)?)*
         }
 
         impl PluginStates {
-            pub fn load(allow: &Allow, limits: &ProviderLimits) -> Result<Self> {
+            pub fn load(
+                allow: &Allow,
+                limits: &ProviderLimits,
+                services: &Services,
+            ) -> Result<Self> {
                 Ok(Self {
-                    $($($module: <$module::$plugin_state as PerPlugin>::load(allow, limits)?,)?)*
+                    $($($module: $module::$plugin_state::load(allow, limits, services)?,)?)*
                 })
             }
         }

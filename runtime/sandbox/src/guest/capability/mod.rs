@@ -8,6 +8,7 @@
 //!    trait on [`Guest`].
 //! 3. Declare the module here, and add it to the list below.
 
+mod cache;
 mod dirs;
 mod env;
 mod homes;
@@ -16,6 +17,7 @@ mod ledger;
 mod list;
 mod people;
 mod policies;
+mod resources;
 mod sockets;
 mod streams;
 
@@ -26,9 +28,11 @@ use std::sync::Arc;
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::Result;
 use alcove_storage::access::Folders;
+use serde::Serialize;
 use wasmtime::component::Linker;
 use wasmtime_wasi::WasiCtxBuilder;
 
+pub(crate) use self::resources::FollowedResources;
 use super::data::Guest;
 use super::grants::PluginGrants;
 use super::permission::{Permission, Word};
@@ -41,6 +45,8 @@ list::capabilities! {
     dirs::Dirs { dirs: Vec<dirs::Mount> };
     env::Env { env: BTreeMap<String, String> };
     http::Http { http: Vec<http::HttpEntry> } per_plugin HttpGrant per_instance HttpState;
+    resources::Resources { resources: Vec<resources::ResourceEntry> } per_plugin ResourceGrant;
+    cache::Cache {} per_plugin SharedCache;
     streams::Streams {};
     people::People {};
     ledger::Ledger {};
@@ -75,6 +81,12 @@ pub(super) trait Capability: Sync {
     /// Checks the argument of a permission, and returns it in its one spelling.
     fn parse_argument(&self, argument: &str) -> Result<String> {
         Ok(argument.to_owned())
+    }
+
+    /// Returns the argument that a value of the plugin's config stands for, where a word takes
+    /// `config.KEY`.
+    fn argument_from_config(&self, value: &str) -> Result<String> {
+        self.parse_argument(value)
     }
 
     /// Returns the permissions that `allow` grants.
@@ -122,9 +134,9 @@ pub(super) trait Capability: Sync {
     /// Adds the files that hold its secrets to those that no caller or guest may reach.
     fn add_own_files(&self, _allow: &Allow, _own_files: &mut OwnFiles) {}
 
-    /// Whether it lets the guest write the host's files.
-    fn can_write_files(&self, _allow: &Allow) -> bool {
-        false
+    /// Returns the first of `own_files` that it would let the guest read or replace.
+    fn exposed_file(&self, _allow: &Allow, _own_files: &OwnFiles) -> Option<PathBuf> {
+        None
     }
 
     /// Resolves the links in its paths, and refuses a path that may not be granted. This is the
@@ -135,11 +147,6 @@ pub(super) trait Capability: Sync {
 
     /// Refuses to load a plugin whose grant is malformed, or is one that this host cannot honour.
     fn check(&self, _allow: &Allow, _services: &Services) -> Result<()> {
-        Ok(())
-    }
-
-    /// Reads its secrets from their files again, at a reload. This may block.
-    fn reread_secrets(&self, _grants: &PluginGrants) -> Result<()> {
         Ok(())
     }
 
@@ -154,11 +161,17 @@ pub(super) trait Capability: Sync {
     fn exposes_callers_data(&self, _allow: &Allow) -> bool {
         false
     }
+
+    /// Whether it lets the guest act with its caller's own authority. An instance then only ever
+    /// serves one caller, whatever the config says.
+    fn acts_as_caller(&self, _allow: &Allow) -> bool {
+        false
+    }
 }
 
 /// What a capability keeps for a plugin, from its load on. It is in [`PluginGrants::states`].
 trait PerPlugin: Sized {
-    fn load(allow: &Allow, limits: &ProviderLimits) -> Result<Self>;
+    fn load(allow: &Allow, limits: &ProviderLimits, services: &Services) -> Result<Self>;
 }
 
 /// What a capability keeps for each instance. It is in [`Guest::states`].
@@ -190,6 +203,8 @@ pub(super) enum Sharing {
     NoData,
     /// Each caller reaches their own data.
     PerCaller,
+    /// Each caller reaches what they may themselves, some of which others may reach too.
+    AsCaller,
     /// Callers may reach the same data.
     Shared,
 }
@@ -201,6 +216,15 @@ pub(crate) fn import_label(name: &str) -> Option<&'static str> {
         .map(|capability| capability.imports())
         .find(|imports| name.starts_with(imports.prefix))
         .map(|imports| imports.label)
+}
+
+/// Returns the line of TOML that sets `key` to `entries`.
+fn list_line<T: Serialize>(key: &str, entries: &[T]) -> String {
+    match toml::Value::try_from(entries) {
+        Ok(list) => format!("{key} = {list}"),
+        // A program that embeds the host can name a path that is not UTF-8.
+        Err(_) => format!("{key} = [...]"),
+    }
 }
 
 /// Returns `text` as a TOML string. JSON's quoting is used, which TOML's basic strings can read.

@@ -97,9 +97,19 @@ impl people::Host for Guest {
     async fn remove(&mut self, table: people::Table, id: String) -> Result<()> {
         let users = self.users()?;
         let editor = self.users_editor()?;
-        users
-            .edit(move |file| file.remove(&editor, table.into(), &id))
-            .await
+        let table = Table::from(table);
+        let removed = id.clone();
+        let removing = users.edit(move |file| file.remove(&editor, table, &removed));
+        removing.await?;
+
+        if table == Table::User
+            && let Some(secrets) = self.grants.services.secrets.clone()
+        {
+            let done = "the person is removed, but their secrets for providers are not";
+            let removing = secrets.remove_all(&id).await;
+            removing.map_err(|error| error.after_partial_change(done))?;
+        }
+        Ok(())
     }
 }
 

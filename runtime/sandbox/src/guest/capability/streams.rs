@@ -36,6 +36,10 @@ impl streams::Host for Guest {
     async fn fetch(&mut self, url: String, headers: Vec<(String, String)>) -> Result<Response> {
         http::fetch(self, &url, &headers).await
     }
+
+    async fn read(&mut self, source: Resource<streams::Source>, length: u32) -> Result<Vec<u8>> {
+        self.read_source(&source, length as usize).await
+    }
 }
 
 impl streams::HostSource for Guest {

@@ -27,7 +27,6 @@ use std::sync::{Arc, Weak};
 use alcove_core::resource::{Error, Reason, Result};
 use alcove_core::secure_url::secure_url;
 use object_store::aws::AwsCredential;
-use serde::Deserialize;
 use tokio::sync::OnceCell;
 use tokio::time::error::Elapsed;
 use url::Url;
@@ -37,7 +36,7 @@ use self::probe::Conditions;
 use self::transport::Transport;
 use self::upload::Uploads;
 use super::Held;
-use super::credential::{http_client, is_header_safe, read_secrets};
+use crate::credentials::{AwsKeys, http_client, is_header_safe};
 
 /// Homes in a cloud's bucket. Its URL ends in the bucket's or container's name.
 ///
@@ -75,15 +74,6 @@ impl Cloud {
     }
 }
 
-/// The contents of an S3 bucket's key file.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct KeyFile {
-    access_key_id: String,
-    secret_access_key: String,
-    session_token: Option<String>,
-}
-
 impl Bucket {
     /// Returns the store in an Azure Blob container.
     pub fn azure(url: &str, credential: Held, ca_file: Option<&Path>) -> Result<Self> {
@@ -99,22 +89,11 @@ impl Bucket {
     ///
     /// `key_file` is JSON with `access_key_id`, `secret_access_key` and perhaps `session_token`.
     pub fn s3(url: &str, region: &str, key_file: &Path, ca_file: Option<&Path>) -> Result<Self> {
-        let fields = "access_key_id, secret_access_key and perhaps session_token";
-        let file: KeyFile = read_secrets(key_file, fields)?;
-
-        let session_token = file.session_token.as_deref().unwrap_or_default();
-        let sent_in_headers = [session_token, &file.access_key_id, region];
-        if !sent_in_headers.into_iter().all(is_header_safe) {
-            return Err(Error::invalid(
-                "the region, the key's id and the session token must be plain ASCII",
-            ));
+        let keys = AwsKeys::read(key_file)?.to_credential();
+        if !is_header_safe(region) {
+            return Err(Error::invalid("the region must be plain ASCII"));
         }
 
-        let keys = AwsCredential {
-            key_id: file.access_key_id,
-            secret_key: file.secret_access_key,
-            token: file.session_token,
-        };
         let cloud = Cloud::S3 {
             keys: Arc::new(keys),
             region: region.to_owned(),

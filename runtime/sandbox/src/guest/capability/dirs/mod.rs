@@ -8,6 +8,7 @@ mod source;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use alcove_core::fs::OwnFiles;
 use alcove_core::resource::{Error, Result};
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::WasiCtxBuilder;
@@ -24,10 +25,10 @@ use crate::guest::plugin::Plugin;
 use crate::services::Services;
 
 /// `dir:PATH` asks for a directory to read, at that path in the guest.
-const DIR: Word = Word::with_argument("dir");
+const DIR: Word = Word::with_argument("dir").of_files();
 
 /// `dir-write:PATH` asks for one to read and write.
-const DIR_WRITE: Word = Word::with_argument("dir-write");
+const DIR_WRITE: Word = Word::with_argument("dir-write").of_files();
 
 /// The interface, at the version that `wasmtime-wasi` links. Tests fail when that moves on.
 const FILESYSTEM_TYPES: &str = "wasi:filesystem/types@0.2.12";
@@ -138,13 +139,14 @@ impl Capability for Dirs {
         allow.dirs.iter_mut().map(|mount| &mut mount.host).collect()
     }
 
-    fn can_write_files(&self, allow: &Allow) -> bool {
-        allow.dirs.iter().any(|mount| mount.write)
+    fn exposed_file(&self, allow: &Allow, own_files: &OwnFiles) -> Option<PathBuf> {
+        let mut mounts = allow.dirs.iter();
+        mounts.find_map(|mount| mount.overlap_with(own_files).ok()?)
     }
 
     fn canonicalize(&self, allow: &mut Allow, services: &Services) -> Result<()> {
         for mount in &mut allow.dirs {
-            mount.canonicalize(&services.own_files)?;
+            mount.canonicalize(&services.own_files.load())?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 
-use alcove_core::fs::OwnFiles;
+use alcove_core::fs::{OwnFiles, real_path};
 use alcove_core::resource::{Error, Reason, Result};
 use alcove_storage::file::second_mount_of;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
@@ -34,12 +34,7 @@ impl Mount {
             return Err(error.with_reason(Reason::NotDirectory));
         }
 
-        let closed = own_files.closed_to_mount(self.write);
-        let overlap = match closed.overlapped_by(&self.host) {
-            Some(own_file) => Some(own_file.to_owned()),
-            None => second_mount_of(closed, &self.host)?,
-        };
-        if let Some(own_file) = overlap {
+        if let Some(own_file) = self.overlap_with(own_files)? {
             return Err(Error::invalid(format!(
                 "{subject} overlaps {}, one of the daemon's own files: mount a directory apart \
                  from them",
@@ -47,6 +42,16 @@ impl Mount {
             )));
         }
         Ok(())
+    }
+
+    /// Returns the first of `own_files` that the mount must not show, and would.
+    pub(super) fn overlap_with(&self, own_files: &OwnFiles) -> Result<Option<PathBuf>> {
+        let directory = real_path(&self.host);
+        let closed = own_files.closed_to_mount(self.write);
+        match closed.overlapped_by(&directory) {
+            Some(own_file) => Ok(Some(own_file.to_owned())),
+            None => second_mount_of(closed, &directory),
+        }
     }
 
     /// Opens the directory for a new instance.

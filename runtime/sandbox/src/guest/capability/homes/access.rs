@@ -67,14 +67,21 @@ async fn open_for_caller(
         ));
     }
 
+    // A provider that called this one was granted this one's scheme, and need not hold the Home
+    // behind it. Only where the two have the same paths is it the Home that enforces that grant.
+    let mut caller = context.caller.clone();
+    if !grants.source.has_privilege(Privilege::MirrorsHomes) {
+        caller = caller.without_delegation();
+    }
+
     if grants.source.has_privilege(Privilege::AnyHome)
-        && let Some(store) = homes.by_owner(&context.caller, team).await?
+        && let Some(store) = homes.by_owner(&caller, team).await?
     {
         return Ok(store);
     }
 
     let action = judged_as(grants, context, action);
-    homes.for_caller(&context.caller, team, action).await
+    homes.for_caller(&caller, team, action).await
 }
 
 /// Returns what `action` counts as during the call `context`.

@@ -129,7 +129,7 @@ impl Sink for HomeSink {
         body: ByteStream,
         size: Option<u64>,
         budget: &ConnectionBudget,
-    ) -> BoxFuture<'_, Result<String>> {
+    ) -> BoxFuture<'_, Result<Option<String>>> {
         let upload = Upload {
             body,
             size,
@@ -137,7 +137,7 @@ impl Sink for HomeSink {
             condition: self.condition.clone(),
             attributes: self.attributes,
         };
-        Box::pin(async move { self.store.upload(&self.path, upload, budget).await })
+        Box::pin(async move { Ok(Some(self.store.upload(&self.path, upload, budget).await?)) })
     }
 }
 

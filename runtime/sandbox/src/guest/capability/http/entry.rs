@@ -3,25 +3,62 @@
 use std::path::PathBuf;
 
 use alcove_core::resource::{Error, Result};
-use serde::Deserialize;
+use alcove_storage::credentials::OAuthConfig;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::guest::capability::quoted;
+use crate::guest::capability::list_line;
 use crate::guest::permission::Word;
 
-/// `http:ORIGIN` asks to send requests to that origin.
-pub(super) const HTTP: Word = Word::with_argument("http");
+/// `http:ORIGIN` asks to send requests to that origin, and `http:config.KEY` to the origin of the
+/// URL that the operator gives as that key.
+pub(super) const HTTP: Word = Word::with_argument("http").or_config_key();
 
 /// An entry of `allow.http`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct HttpEntry {
     pub origin: String,
+    /// The only methods that may be used. Without it, any may.
+    pub methods: Option<Vec<String>>,
+    /// Globs of the only paths that may be asked for. Without it, any may.
+    pub paths: Option<Vec<String>>,
     /// The file with the token that the host sends as `Authorization: Bearer`.
     pub bearer_file: Option<PathBuf>,
+    pub auth: Option<Auth>,
+    /// Certificates to trust beside the system's, for the origin and for its `token_url`.
+    pub ca_file: Option<PathBuf>,
     /// Whether the origin's name may resolve to a private address.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub private: bool,
+}
+
+/// The credential that the host adds to each request.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "lowercase")]
+pub(crate) enum Auth {
+    Header {
+        name: String,
+        file: PathBuf,
+        #[serde(default)]
+        prefix: String,
+    },
+    Basic {
+        user: String,
+        password_file: PathBuf,
+    },
+    OAuth(Box<OAuthConfig>),
+    SigV4 {
+        region: String,
+        service: String,
+        credential: PathBuf,
+    },
+    /// Each caller's own secret.
+    Person {
+        header: String,
+        #[serde(default)]
+        prefix: String,
+    },
 }
 
 impl HttpEntry {
@@ -29,21 +66,29 @@ impl HttpEntry {
     pub(super) fn new(origin: impl Into<String>) -> Self {
         Self {
             origin: origin.into(),
-            bearer_file: None,
-            private: false,
+            ..Self::default()
         }
     }
 
-    /// Returns the entry as it is written in the config.
-    fn inline_table(&self) -> String {
-        let mut keys = vec![format!("origin = {}", quoted(&self.origin))];
-        if let Some(file) = &self.bearer_file {
-            keys.push(format!("bearer_file = {}", quoted(&file.to_string_lossy())));
+    pub(super) fn is_personal(&self) -> bool {
+        matches!(self.auth, Some(Auth::Person { .. }))
+    }
+
+    /// Returns the paths of the files that it names.
+    pub(super) fn files_mut(&mut self) -> Vec<&mut PathBuf> {
+        let mut files = Vec::from_iter(&mut self.bearer_file);
+        files.extend(&mut self.ca_file);
+        match &mut self.auth {
+            Some(Auth::Header { file, .. }) => files.push(file),
+            Some(Auth::Basic { password_file, .. }) => files.push(password_file),
+            Some(Auth::SigV4 { credential, .. }) => files.push(credential),
+            Some(Auth::OAuth(oauth)) => {
+                files.extend(&mut oauth.client_secret_file);
+                files.extend(&mut oauth.refresh_token_file);
+            }
+            Some(Auth::Person { .. }) | None => {}
         }
-        if self.private {
-            keys.push("private = true".to_owned());
-        }
-        format!("{{ {} }}", keys.join(", "))
+        files
     }
 }
 
@@ -62,6 +107,13 @@ pub(super) fn parse_origin(text: &str) -> Result<String> {
     )))
 }
 
+/// Returns the origin of a URL. The error does not quote the URL, which may hold a password.
+pub(super) fn origin_of(url: &str) -> Result<String> {
+    let origin = Url::parse(url).map(|url| url.origin().ascii_serialization());
+    parse_origin(&origin.unwrap_or_default())
+        .map_err(|_| Error::invalid("it is not a URL such as https://git.example.com/api"))
+}
+
 /// Returns the `http` line that has `entries` and grants `wanted` too, whose origin must be in its
 /// one spelling.
 pub(super) fn line_with(entries: &[HttpEntry], wanted: HttpEntry) -> String {
@@ -76,7 +128,5 @@ pub(super) fn line_with(entries: &[HttpEntry], wanted: HttpEntry) -> String {
     if !is_listed {
         entries.push(wanted);
     }
-
-    let tables: Vec<_> = entries.iter().map(HttpEntry::inline_table).collect();
-    format!("http = [{}]", tables.join(", "))
+    list_line("http", &entries)
 }

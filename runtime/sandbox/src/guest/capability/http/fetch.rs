@@ -7,18 +7,19 @@
 use alcove_core::resource::{ByteStream, Error, Result};
 use alcove_core::sync::FairPermit;
 use alcove_core::units::TimeSpan;
-use futures_util::{StreamExt, stream};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use hyper::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
-use hyper::{HeaderMap, Method};
-use tokio::time::{Instant, timeout, timeout_at};
+use hyper::{HeaderMap, Method, StatusCode};
+use tokio::time::{timeout, timeout_at};
 use url::Url;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
 use super::grant::BodyReader;
-use super::request::{MAX_HEADER_BYTES, prepare, report_private_address};
+use super::outgoing::{MAX_HEADER_BYTES, Outgoing, Payload};
+use super::request::{Sender, no_answer};
 use crate::abi::streams::Response;
 use crate::guest::data::Guest;
-use crate::guest::grants::PluginGrants;
 use crate::guest::open_streams::Source;
 
 /// The bytes that a header is taken to cost besides its text, so that empty ones are not free.
@@ -32,39 +33,41 @@ pub(crate) async fn fetch(
 ) -> Result<Response> {
     guest.check_room_for_stream()?;
     check_head_size(url, headers)?;
-    let url = Url::parse(url).map_err(|error| Error::invalid(format!("bad URL: {error}")))?;
-    let headers = lift_headers(headers)?;
-    let permit = open_stream(guest)?;
+    let request = Outgoing {
+        method: Method::GET,
+        url: Url::parse(url).map_err(|error| Error::invalid(format!("bad URL: {error}")))?,
+        headers: lift_headers(headers)?,
+        body: Payload::Whole(Bytes::new()),
+    };
+    let sender = Sender::new(
+        guest.grants.clone(),
+        guest.context.as_ref(),
+        BodyReader::Host,
+    );
+    let permit = open_stream(&sender)?;
 
-    // A name's look-up cannot be cancelled, so the request keeps its permit in a task of its own.
-    let grants = guest.grants.clone();
-    let origin = url.origin().ascii_serialization();
-    let deadline = Instant::now() + grants.limits.timeout.0;
-    let sending = tokio::spawn(async move { send(&grants, url, headers, deadline).await });
-    let Ok(Ok(sent)) = timeout_at(guest.import_deadline(), sending).await else {
+    let origin = request.origin();
+    let Ok(sent) = timeout_at(guest.import_deadline(), sender.send(request)).await else {
         return Err(no_answer(&guest.grants, &origin));
     };
-    let response = sent?;
+    let (head, body) = sent?.into_parts();
 
-    let status = response.status().as_u16();
-    let headers = lower_headers(response.headers());
     let stall = guest.grants.services.limits.stall;
     let source = Source {
-        length: response.content_length(),
-        body: body_of(response, stall, permit),
+        length: body_length(head.status, &head.headers),
+        body: unless_stalled(body, stall, permit),
     };
     Ok(Response {
-        status,
-        headers,
+        status: head.status.as_u16(),
+        headers: lower_headers(&head.headers),
         body: guest.add_source(source)?,
     })
 }
 
-fn open_stream(guest: &Guest) -> Result<FairPermit> {
-    let grants = &guest.grants;
-    let context = guest.context.as_ref();
-    let person = context.map_or("", |context| context.caller.fairness_key());
-    grants.states.http.try_open_stream(person).ok_or_else(|| {
+fn open_stream(sender: &Sender) -> Result<FairPermit> {
+    let grants = &sender.grants;
+    let permit = grants.states.http.try_open_stream(sender.person());
+    permit.ok_or_else(|| {
         Error::busy(format!(
             "the {}: provider has {} downloads open for you (limits.http_streams)",
             grants.name, grants.limits.http_streams
@@ -72,48 +75,23 @@ fn open_stream(guest: &Guest) -> Result<FairPermit> {
     })
 }
 
-async fn send(
-    grants: &PluginGrants,
-    url: Url,
-    headers: HeaderMap,
-    deadline: Instant,
-) -> Result<reqwest::Response> {
-    let origin = url.origin().ascii_serialization();
-    let prepared = prepare(grants, Method::GET, url, headers, BodyReader::Host).await?;
-    let _permit = prepared.permit;
-
-    let Ok(sent) = timeout_at(deadline, prepared.request.send()).await else {
-        return Err(no_answer(grants, &origin));
-    };
-    sent.map_err(|error| {
-        if report_private_address(grants, &origin, &error) {
-            return Error::denied(format!("{origin} resolves to a private address"));
-        }
-        Error::from_source(error.without_url()).context(origin)
-    })
-}
-
-fn no_answer(grants: &PluginGrants, origin: &str) -> Error {
-    let limit = grants.limits.timeout;
-    Error::timed_out(format!(
-        "{origin} did not answer within {limit} (limits.timeout)"
-    ))
+fn body_length(status: StatusCode, headers: &HeaderMap) -> Option<u64> {
+    if status == StatusCode::NO_CONTENT || status == StatusCode::NOT_MODIFIED {
+        return Some(0);
+    }
+    headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
 }
 
 /// Returns the body, which holds `permit` and fails once the server has sent nothing for `stall`.
-fn body_of(response: reqwest::Response, stall: TimeSpan, permit: FairPermit) -> ByteStream {
-    stream::try_unfold(
-        (response, permit),
-        move |(mut response, permit)| async move {
-            let Ok(chunk) = timeout(stall.0, response.chunk()).await else {
-                return Err(Error::timed_out(format!(
-                    "the provider's server sent nothing for {stall} (limits.stall)"
-                )));
-            };
-            let chunk = chunk.map_err(|error| Error::from_source(error.without_url()))?;
-            Ok(chunk.map(|chunk| (chunk, (response, permit))))
-        },
-    )
+fn unless_stalled(body: ByteStream, stall: TimeSpan, permit: FairPermit) -> ByteStream {
+    stream::try_unfold((body, permit), move |(mut body, permit)| async move {
+        let Ok(chunk) = timeout(stall.0, body.try_next()).await else {
+            return Err(Error::timed_out(format!(
+                "the provider's server sent nothing for {stall} (limits.stall)"
+            )));
+        };
+        Ok(chunk?.map(|chunk| (chunk, (body, permit))))
+    })
     .boxed()
 }
 

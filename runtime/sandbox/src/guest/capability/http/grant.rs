@@ -1,43 +1,49 @@
-//! The origins that a loaded plugin may reach, each with its credential and its client.
+//! The origins that a loaded plugin may reach, each with its bounds, its credential and its client.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use alcove_core::fs::read_secret;
 use alcove_core::resource::{Error, Result};
-use alcove_core::secure_url::secure_url;
 use alcove_core::sync::{FairPermit, FairSemaphore, blocking};
-use arc_swap::ArcSwapOption;
-use hyper::header::HeaderValue;
-use reqwest::Client;
+use alcove_storage::credentials::read_certificates;
 use reqwest::redirect::Policy;
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use reqwest::{Certificate, Client};
+use tokio::sync::OnceCell;
 use url::Url;
 
 use super::address::PublicOnly;
+use super::bounds::Bounds;
+use super::credential::{Credential, OpenOAuth};
 use super::entry::{HttpEntry, parse_origin};
 use crate::guest::capability::{Allow, PerPlugin};
 use crate::limits::ProviderLimits;
+use crate::services::Services;
 
 /// The number of idle connections that are kept open to one origin.
 const MAX_IDLE_CONNECTIONS: usize = 2;
 
+/// What a request is sent with unless the guest gives its own. GitHub refuses one that has none.
+const USER_AGENT: &str = concat!("alcove/", env!("CARGO_PKG_VERSION"));
+
 /// What all the instances of a plugin share of HTTP.
 pub(crate) struct HttpGrant {
-    destinations: Vec<Destination>,
-    /// It has a permit for each request that may be open.
-    open_requests: Arc<Semaphore>,
+    /// They are in the order of the config.
+    destinations: Vec<Arc<Destination>>,
+    /// It has a permit for each request that may be waiting for its answer.
+    pub(super) requests: FairSemaphore,
     /// It gives each person their own permits for the bodies that the host reads for them.
     open_streams: FairSemaphore,
 }
 
-/// One granted origin.
+/// One entry of `allow.http`.
 pub(super) struct Destination {
     origin: String,
+    pub bounds: Bounds,
+    pub credential: Option<Credential>,
+    /// A session that a server opens for a credential is as good as the credential. So it is kept
+    /// from the guest, except under `bearer_file`, where guests may rely on it.
+    pub hides_cookies: bool,
     may_be_private: bool,
-    bearer_file: Option<PathBuf>,
-    /// The value of the `Authorization` header, which a reload replaces.
-    authorization: ArcSwapOption<HeaderValue>,
+    certificates: Vec<Certificate>,
     /// It is made at the first request, since making it reads the system's certificates.
     client: OnceCell<Client>,
     /// The same, for [`BodyReader::Host`].
@@ -53,75 +59,68 @@ pub(super) enum BodyReader {
 }
 
 impl PerPlugin for HttpGrant {
-    fn load(allow: &Allow, limits: &ProviderLimits) -> Result<Self> {
-        let destinations = allow.http.iter().map(Destination::new);
-        let permits = limits.http_requests.min(Semaphore::MAX_PERMITS);
-        let grant = Self {
-            destinations: destinations.collect::<Result<_>>()?,
-            open_requests: Arc::new(Semaphore::new(permits)),
+    fn load(allow: &Allow, limits: &ProviderLimits, services: &Services) -> Result<Self> {
+        let mut oauth = OpenOAuth::default();
+        let mut destinations = Vec::new();
+        for entry in &allow.http {
+            destinations.push(Arc::new(Destination::new(entry, services, &mut oauth)?));
+        }
+
+        let mut requests = FairSemaphore::new(limits.http_requests);
+        if limits.http_requests > 1 && services.users.is_some() {
+            requests = requests.keep_one_free();
+        }
+        Ok(Self {
+            destinations,
+            requests,
             open_streams: FairSemaphore::new(usize::MAX).per_person(limits.http_streams),
-        };
-        grant.reread_secrets()?;
-        Ok(grant)
+        })
     }
 }
 
 impl HttpGrant {
-    /// Returns the destination of `origin`, if that is granted.
-    pub(super) fn destination(&self, origin: &str) -> Option<&Destination> {
-        let mut destinations = self.destinations.iter();
-        destinations.find(|destination| destination.origin == origin)
+    /// Returns the entries that grant `origin`.
+    pub(super) fn destinations(&self, origin: &str) -> Vec<&Arc<Destination>> {
+        let destinations = self.destinations.iter();
+        destinations.filter(|it| it.origin == origin).collect()
     }
 
-    /// Returns the permit for one more open request, unless the plugin is at its limit.
-    pub(super) fn try_open_request(&self) -> Option<OwnedSemaphorePermit> {
-        self.open_requests.clone().try_acquire_owned().ok()
+    /// Returns the origins that get each person's own secret.
+    pub(in crate::guest) fn personal_origins(&self) -> Vec<String> {
+        let mut origins = Vec::new();
+        for destination in &self.destinations {
+            let is_personal = matches!(destination.credential, Some(Credential::Person { .. }));
+            if is_personal && !origins.contains(&destination.origin) {
+                origins.push(destination.origin.clone());
+            }
+        }
+        origins
     }
 
     /// Returns the permit for one more body that is read for `person`, unless they have too many.
     pub(super) fn try_open_stream(&self, person: &str) -> Option<FairPermit> {
         self.open_streams.try_acquire(person)
     }
-
-    /// Reads each credential from its file. This blocks.
-    pub(super) fn reread_secrets(&self) -> Result<()> {
-        for destination in &self.destinations {
-            let Some(file) = &destination.bearer_file else {
-                continue;
-            };
-            let bearer = format!("Bearer {}", read_secret(file)?.trim());
-            let mut value = HeaderValue::try_from(bearer).map_err(Error::invalid)?;
-            value.set_sensitive(true);
-            destination.authorization.store(Some(Arc::new(value)));
-        }
-        Ok(())
-    }
 }
 
 impl Destination {
-    fn new(entry: &HttpEntry) -> Result<Self> {
+    fn new(entry: &HttpEntry, services: &Services, oauth: &mut OpenOAuth) -> Result<Self> {
         let origin = parse_origin(&entry.origin)?;
-        if entry.bearer_file.is_some() && !entry.private {
-            let subject = format!("without `private = true`, {origin}, which gets a bearer,");
-            secure_url(&subject, &origin)?;
-        }
+        let in_entry = |error: Error| error.context(format_args!("its grant of {origin}"));
+        let certificates = entry.ca_file.as_deref().map(read_certificates);
 
         // An origin that is an address needs no such exception, since it is never resolved.
         let is_localhost = Url::parse(&origin).is_ok_and(|url| url.domain() == Some("localhost"));
         Ok(Self {
-            origin,
+            bounds: Bounds::new(entry).map_err(in_entry)?,
+            credential: Credential::open(entry, services, oauth).map_err(in_entry)?,
+            hides_cookies: entry.auth.is_some(),
             may_be_private: entry.private || is_localhost,
-            bearer_file: entry.bearer_file.clone(),
-            authorization: ArcSwapOption::empty(),
+            certificates: certificates.unwrap_or(Ok(Vec::new())).map_err(in_entry)?,
             client: OnceCell::new(),
             stream_client: OnceCell::new(),
+            origin,
         })
-    }
-
-    /// Returns the value of the `Authorization` header, if the origin has a credential.
-    pub fn authorization(&self) -> Option<HeaderValue> {
-        let value = self.authorization.load_full()?;
-        Some(HeaderValue::clone(&value))
     }
 
     pub async fn client(&self, reader: BodyReader) -> Result<&Client> {
@@ -136,6 +135,8 @@ impl Destination {
         let mut builder = Client::builder()
             .no_proxy()
             .redirect(Policy::none())
+            .user_agent(USER_AGENT)
+            .tls_certs_merge(self.certificates.clone())
             .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS);
         if reader == BodyReader::Host {
             // Bodies that wait on one HTTP/2 connection would fill its window, and stop the rest.

@@ -2,11 +2,17 @@
 //! guest never has it.
 
 mod address;
+mod bounds;
+mod credential;
+mod echo;
 mod entry;
 mod fetch;
 mod grant;
 mod outbound;
+mod outgoing;
 mod request;
+#[cfg_attr(not(feature = "files-bridge"), path = "no_sigv4.rs")]
+mod sigv4;
 
 use std::path::PathBuf;
 
@@ -15,13 +21,12 @@ use alcove_core::resource::Result;
 use wasmtime::component::Linker;
 
 pub(super) use self::entry::HttpEntry;
-use self::entry::{HTTP, line_with, parse_origin};
+use self::entry::{Auth, HTTP, line_with, origin_of, parse_origin};
 pub(super) use self::fetch::fetch;
 pub(super) use self::grant::HttpGrant;
 pub(super) use self::outbound::HttpState;
-use super::{Allow, Capability, Imports};
+use super::{Allow, Capability, Imports, Sharing};
 use crate::guest::data::Guest;
-use crate::guest::grants::PluginGrants;
 use crate::guest::permission::{Permission, Word};
 use crate::guest::plugin::Plugin;
 
@@ -55,6 +60,10 @@ impl Capability for Http {
         parse_origin(argument)
     }
 
+    fn argument_from_config(&self, value: &str) -> Result<String> {
+        origin_of(value)
+    }
+
     fn permissions(&self, allow: &Allow) -> Vec<Permission> {
         let entries = allow.http.iter();
         entries
@@ -69,18 +78,34 @@ impl Capability for Http {
 
     fn paths_mut<'a>(&self, allow: &'a mut Allow) -> Vec<&'a mut PathBuf> {
         let entries = allow.http.iter_mut();
-        entries.flat_map(|entry| &mut entry.bearer_file).collect()
+        entries.flat_map(HttpEntry::files_mut).collect()
     }
 
+    /// A file of certificates is no secret, but whoever could replace it could pose as the origin.
     fn add_own_files(&self, allow: &Allow, own_files: &mut OwnFiles) {
-        for entry in &allow.http {
-            if let Some(file) = &entry.bearer_file {
+        for mut entry in allow.http.iter().cloned() {
+            if let Some(file) = entry.ca_file.take() {
+                own_files.add_public(&file);
+            }
+            if let Some(Auth::OAuth(oauth)) = &entry.auth
+                && let Some(draft) = oauth.draft_file()
+            {
+                own_files.add(&draft);
+            }
+            for file in entry.files_mut() {
                 own_files.add(file);
             }
         }
     }
 
-    fn reread_secrets(&self, grants: &PluginGrants) -> Result<()> {
-        grants.states.http.reread_secrets()
+    fn sharing(&self, allow: &Allow) -> Sharing {
+        if allow.http.iter().all(HttpEntry::is_personal) {
+            return Sharing::AsCaller;
+        }
+        Sharing::Shared
+    }
+
+    fn acts_as_caller(&self, allow: &Allow) -> bool {
+        allow.http.iter().any(HttpEntry::is_personal)
     }
 }

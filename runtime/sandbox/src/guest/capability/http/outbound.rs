@@ -1,14 +1,20 @@
-//! The sending of a request that a guest makes through `wasi:http`.
+//! The requests that a guest makes through `wasi:http`.
+//!
+//! `limits.http_requests` bounds two things. The plugin's requests queue until no more than that
+//! many wait for an answer. One instance is refused more than that many, counted until it drops
+//! their bodies, since it would wait for itself.
 
-use std::error::Error as StdError;
 use std::sync::Arc;
 use std::time::Duration;
 
-use alcove_core::resource::Error;
+use alcove_core::resource::{ByteStream, Error, ErrorKind, Reason};
 use alcove_core::units::Size;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use futures_util::{StreamExt, TryStreamExt};
+use http_body_util::{BodyExt, LengthLimitError, Limited, StreamBody};
+use hyper::body::Frame;
 use hyper::{Request, Response};
-use tokio::sync::OwnedSemaphorePermit;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use url::Url;
 use wasmtime_wasi_http::{
@@ -16,10 +22,10 @@ use wasmtime_wasi_http::{
     WasiHttpView,
 };
 
+use super::address::PrivateAddress;
 use super::grant::BodyReader;
-use super::request::{
-    MAX_HEADER_BYTES, Prepared, Refusal, has_cause, prepare, report_private_address,
-};
+use super::outgoing::{MAX_HEADER_BYTES, Outgoing, Payload};
+use super::request::{Sender, has_cause};
 use crate::guest::capability::PerInstance;
 use crate::guest::data::Guest;
 use crate::guest::grants::PluginGrants;
@@ -29,6 +35,9 @@ const BODY_CHUNK_BYTES: usize = 64 * 1024;
 
 /// A future as Wasmtime's hooks take and return them.
 type HookFuture<T> = Box<dyn Future<Output = Result<T, HttpError>> + Send>;
+
+/// Where a request leaves the reason for which it was denied. `wasi:http` has no room for one.
+type LastDenial = Arc<Mutex<Option<Error>>>;
 
 /// What one instance has of HTTP.
 pub(crate) struct HttpState {
@@ -40,8 +49,11 @@ impl PerInstance for HttpState {
     fn new(grants: &Arc<PluginGrants>) -> Self {
         let mut context = WasiHttpCtx::new();
         context.set_field_size_limit(MAX_HEADER_BYTES);
+        let max_open = grants.limits.http_requests.min(Semaphore::MAX_PERMITS);
         let hooks = Hooks {
-            grants: grants.clone(),
+            sender: Sender::new(grants.clone(), None, BodyReader::Guest),
+            open_requests: Arc::new(Semaphore::new(max_open)),
+            last_denial: None,
         };
         Self { context, hooks }
     }
@@ -49,17 +61,35 @@ impl PerInstance for HttpState {
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
+        // The hooks cannot see the call under way, so they are told of it at each use.
+        let hooks = &mut self.states.http.hooks;
+        hooks.sender = Sender::new(
+            self.grants.clone(),
+            self.context.as_ref(),
+            BodyReader::Guest,
+        );
         WasiHttpCtxView {
             ctx: &mut self.states.http.context,
             table: &mut self.table,
-            hooks: &mut self.states.http.hooks,
+            hooks,
         }
+    }
+}
+
+impl Guest {
+    /// Returns why a request of the call that has just ended was denied, if one was.
+    pub fn take_http_denial(&mut self) -> Option<Error> {
+        self.states.http.hooks.last_denial.take()?.lock().take()
     }
 }
 
 /// Sends an instance's requests in Wasmtime's place.
 struct Hooks {
-    grants: Arc<PluginGrants>,
+    sender: Sender,
+    /// It has a permit for each request that the instance may have open.
+    open_requests: Arc<Semaphore>,
+    /// Each call that sends a request has its own, since a request can outlast its call.
+    last_denial: Option<LastDenial>,
 }
 
 impl WasiHttpHooks for Hooks {
@@ -69,20 +99,24 @@ impl WasiHttpHooks for Hooks {
         options: Option<RequestOptions>,
         _: HookFuture<()>,
     ) -> HookFuture<(Response<WasiBody>, HookFuture<()>)> {
-        let grants = self.grants.clone();
-        let head_timeout = head_timeout(options, grants.limits.timeout.0);
+        let sender = self.sender.clone();
+        let head_timeout = head_timeout(options, sender.grants.limits.timeout.0);
+        let max_body = sender.grants.limits.http_body;
+        let permit = self.open_requests.clone().try_acquire_owned();
+        let last_denial = self.last_denial.get_or_insert_default().clone();
 
         Box::new(async move {
-            // A name's look-up cannot be cancelled, so giving up on a request must not free its
-            // permit. The request therefore runs in a task of its own.
-            let sending = tokio::spawn(async move { send(&grants, request).await });
-            let Ok(Ok(outcome)) = timeout(head_timeout, sending).await else {
+            let permit = permit.map_err(|_| HttpError::ConnectionLimitReached)?;
+            let sending = sender.send(lift_request(request, max_body)?);
+            let Ok(outcome) = timeout(head_timeout, sending).await else {
                 return Err(HttpError::HttpResponseTimeout);
             };
+            let response = outcome.map_err(|error| lower_failure(error, max_body, &last_denial))?;
 
             // The client drives the connection itself, so Wasmtime has nothing more to wait for.
             let connection: HookFuture<()> = Box::new(async { Ok(()) });
-            Ok((outcome?, connection))
+            let response = response.map(|body| lower_body(body, max_body, permit));
+            Ok((response, connection))
         })
     }
 
@@ -104,61 +138,52 @@ fn head_timeout(options: Option<RequestOptions>, limit: Duration) -> Duration {
     first_byte.saturating_add(connect).min(limit)
 }
 
-async fn send(
-    grants: &PluginGrants,
-    request: Request<WasiBody>,
-) -> Result<Response<WasiBody>, HttpError> {
+fn lift_request(request: Request<WasiBody>, max_body: Size) -> Result<Outgoing, HttpError> {
     let (head, body) = request.into_parts();
     let url = Url::parse(&head.uri.to_string()).map_err(|_| HttpError::HttpRequestUriInvalid)?;
-    let origin = url.origin().ascii_serialization();
 
-    let prepared = prepare(grants, head.method, url, head.headers, BodyReader::Guest).await;
-    let Prepared { request, permit } = prepared.map_err(|refusal| match refusal {
-        Refusal::Denied(_) => HttpError::HttpRequestDenied,
-        Refusal::TooManyOpen(_) => HttpError::ConnectionLimitReached,
-        Refusal::NoClient(error) => HttpError::InternalError(Some(error.to_string())),
-    })?;
-
-    let max_body = grants.limits.http_body;
     let body = Limited::new(body, max_body.bytes()).into_data_stream();
-    let response = request
-        .body(reqwest::Body::wrap_stream(body))
-        .timeout(grants.limits.timeout.0)
-        .send()
-        .await
-        .map_err(|error| report_failure(grants, &origin, error))?;
-
-    Ok(Response::from(response).map(|body| limit_response_body(body, max_body, permit)))
+    let body = body.map_err(|error| match error.downcast::<LengthLimitError>() {
+        Ok(too_long) => Error::from_source(*too_long),
+        Err(error) => Error::caused_by(&*error),
+    });
+    Ok(Outgoing {
+        method: head.method,
+        url,
+        headers: head.headers,
+        body: Payload::Streamed(body.boxed()),
+    })
 }
 
 /// Returns the guest's error for a request that got no response.
-fn report_failure(grants: &PluginGrants, origin: &str, error: reqwest::Error) -> HttpError {
-    if report_private_address(grants, origin, &error) {
+fn lower_failure(error: Error, max_body: Size, last_denial: &LastDenial) -> HttpError {
+    if has_cause::<PrivateAddress>(&error) {
         return HttpError::DestinationIpProhibited;
     }
-
     if has_cause::<LengthLimitError>(&error) {
-        return HttpError::HttpRequestBodySize(Some(grants.limits.http_body.0));
+        return HttpError::HttpRequestBodySize(Some(max_body.0));
     }
-    internal_error(&error.without_url())
+    if error.reason() == Some(Reason::TimedOut) {
+        return HttpError::HttpResponseTimeout;
+    }
+    if error.is(ErrorKind::Denied) {
+        *last_denial.lock() = Some(error);
+        return HttpError::HttpRequestDenied;
+    }
+    HttpError::InternalError(Some(error.to_string()))
 }
 
 /// Returns a body that fails past `limit`. It holds `permit`, so that the request counts as open
 /// until the body is dropped.
-fn limit_response_body(body: reqwest::Body, limit: Size, permit: OwnedSemaphorePermit) -> WasiBody {
-    let convert_error = move |error: Box<dyn StdError + Send + Sync>| {
+fn lower_body(body: ByteStream, limit: Size, permit: OwnedSemaphorePermit) -> WasiBody {
+    let limited = Limited::new(StreamBody::new(body.map_ok(Frame::data)), limit.bytes());
+    let lowered = limited.map_err(move |error| {
         let _permit = &permit;
-        if has_cause::<LengthLimitError>(&*error) {
+        if error.is::<LengthLimitError>() {
             HttpError::HttpResponseBodySize(Some(limit.0))
         } else {
-            internal_error(&*error)
+            HttpError::InternalError(Some(error.to_string()))
         }
-    };
-    Limited::new(body, limit.bytes())
-        .map_err(convert_error)
-        .boxed_unsync()
-}
-
-fn internal_error(error: &dyn StdError) -> HttpError {
-    HttpError::InternalError(Some(Error::caused_by(error).to_string()))
+    });
+    lowered.boxed_unsync()
 }

@@ -1,86 +1,182 @@
-//! The checks that every request of a guest passes, whichever import it comes by.
+//! The way of every request of a guest: its checks, its turn, its credential and its answer.
 
 use std::error::Error as StdError;
 use std::iter;
+use std::sync::Arc;
 
-use alcove_core::resource::Error;
-use hyper::header::{AUTHORIZATION, HOST};
-use hyper::{HeaderMap, Method};
-use reqwest::RequestBuilder;
-use tokio::sync::OwnedSemaphorePermit;
-use url::Url;
+use alcove_core::resource::{ByteStream, Caller, Error, Result};
+use alcove_core::text::truncated;
+use futures_util::{StreamExt, TryStreamExt};
+use http_body_util::BodyExt;
+use hyper::header::{HOST, SET_COOKIE};
+use hyper::{Method, Response, StatusCode};
+use tokio::time::timeout;
 
 use super::address::PrivateAddress;
+use super::echo::Encoding;
 use super::entry::{HTTP, HttpEntry, line_with};
-use super::grant::BodyReader;
+use super::grant::{BodyReader, Destination};
+use super::outgoing::Outgoing;
+use crate::guest::context::CallContext;
 use crate::guest::grants::PluginGrants;
 use crate::guest::permission::Permission;
 
-/// The most bytes in one set of headers. Each of a guest's handles can be such a set, which no
-/// memory limit sees.
-pub(super) const MAX_HEADER_BYTES: usize = 32 * 1024;
+/// The most bytes of a refused path that a message quotes.
+const MAX_QUOTED_PATH: usize = 200;
 
-/// A request that may be sent, with the origin's credential in it.
-pub(super) struct Prepared {
-    pub request: RequestBuilder,
-    /// The request counts as open for as long as this is kept.
-    pub permit: OwnedSemaphorePermit,
-}
-
-/// Why a request is not sent.
-pub(super) enum Refusal {
-    Denied(Error),
-    TooManyOpen(Error),
-    NoClient(Error),
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        let (Refusal::Denied(error) | Refusal::TooManyOpen(error) | Refusal::NoClient(error)) =
-            refusal;
-        error
-    }
-}
-
-/// Checks a request against the plugin's grant and its limit, and adds the credential.
-pub(super) async fn prepare(
-    grants: &PluginGrants,
-    method: Method,
-    url: Url,
-    mut headers: HeaderMap,
+/// A plugin that sends a request, and whom it does that for.
+#[derive(Clone)]
+pub(super) struct Sender {
+    pub grants: Arc<PluginGrants>,
+    /// It is `None` unless an operation is being served.
+    caller: Option<Caller>,
     reader: BodyReader,
-) -> Result<Prepared, Refusal> {
-    let origin = url.origin().ascii_serialization();
-    let grant = &grants.states.http;
-    let Some(destination) = grant.destination(&origin) else {
-        return Err(Refusal::Denied(grants.deny(&Permission::new(HTTP, origin))));
-    };
-    let has_user_info = !url.username().is_empty() || url.password().is_some();
-    if is_forbidden(&method) || has_user_info {
-        return Err(Refusal::Denied(Error::denied(
-            "a request may not be a TRACE or a CONNECT, nor have a user or a password in its URL",
-        )));
-    }
-    let Some(permit) = grant.try_open_request() else {
-        return Err(Refusal::TooManyOpen(Error::busy(format!(
-            "the {}: provider has {} requests open (limits.http_requests)",
-            grants.name, grants.limits.http_requests
-        ))));
-    };
+}
 
-    headers.remove(HOST);
-    if let Some(authorization) = destination.authorization() {
-        headers.insert(AUTHORIZATION, authorization);
+impl Sender {
+    pub fn new(grants: Arc<PluginGrants>, call: Option<&CallContext>, reader: BodyReader) -> Self {
+        let operation = call.filter(|context| context.group.is_some());
+        Self {
+            grants,
+            caller: operation.map(|context| context.caller.clone()),
+            reader,
+        }
     }
 
-    let client = destination
-        .client(reader)
-        .await
-        .map_err(Refusal::NoClient)?;
-    Ok(Prepared {
-        request: client.request(method, url).headers(headers),
-        permit,
-    })
+    /// Returns the name under which the request queues.
+    pub fn person(&self) -> &str {
+        self.caller.as_ref().map_or("", Caller::fairness_key)
+    }
+
+    /// Sends a request if it is granted, and returns once the head of its answer has arrived. Its
+    /// user bounds the wait.
+    pub async fn send(self, mut request: Outgoing) -> Result<Response<ByteStream>> {
+        request.headers.remove(HOST);
+        request.url.set_fragment(None);
+        let destination = self.destination_of(&request)?;
+        request.gather_body().await?;
+        let permit = self
+            .grants
+            .states
+            .http
+            .requests
+            .acquire(self.person())
+            .await;
+
+        // A name's look-up cannot be cancelled, so giving up on a request must not free its permit.
+        // The request therefore runs in a task of its own.
+        let sending = tokio::spawn(async move {
+            let _permit = permit;
+            let origin = request.origin();
+            let limit = self.grants.limits.timeout.0;
+            let answered = timeout(limit, self.exchange(&destination, request)).await;
+            answered.unwrap_or_else(|_| Err(no_answer(&self.grants, &origin)))
+        });
+        sending.await.map_err(Error::failed)?
+    }
+
+    /// Returns the first entry of the grant that allows `request`.
+    fn destination_of(&self, request: &Outgoing) -> Result<Arc<Destination>> {
+        let Outgoing {
+            method,
+            url,
+            headers,
+            ..
+        } = request;
+        let grants = &self.grants;
+        let origin = request.origin();
+        let destinations = grants.states.http.destinations(&origin);
+        if destinations.is_empty() {
+            return Err(grants.deny(&Permission::new(HTTP, origin)));
+        }
+
+        let has_user_info = !url.username().is_empty() || url.password().is_some();
+        if is_forbidden(method) || has_user_info {
+            return Err(Error::denied(
+                "a request may not be a TRACE or a CONNECT, nor have a user or a password in its URL",
+            ));
+        }
+
+        let mut destinations = destinations.into_iter();
+        if let Some(found) = destinations.find(|it| it.bounds.allow(method, url, headers)) {
+            return Ok(found.clone());
+        }
+        // The query is left out, since it may hold what the guest was told in confidence.
+        let attempt = truncated(format!("{method} {origin}{}", url.path()), MAX_QUOTED_PATH);
+        let denial = format!("{attempt} is outside the `methods` and `paths` that it is granted");
+        grants.log_once(&denial, &denial);
+        Err(Error::denied(denial).context(format_args!("the {}: provider", grants.name)))
+    }
+
+    /// Adds the credential if there is one, and keeps it out of the answer.
+    async fn exchange(
+        &self,
+        destination: &Destination,
+        mut request: Outgoing,
+    ) -> Result<Response<ByteStream>> {
+        let Some(credential) = &destination.credential else {
+            return self.transmit(destination, request).await;
+        };
+        let encoding = Encoding::take_from(&mut request);
+        let mut spare = request.try_clone();
+
+        loop {
+            let adding = credential.add_to(&mut request, &self.grants, self.caller.as_ref());
+            let added = adding.await?;
+            // It is not signed, since a proxy may change it.
+            encoding.ask_in(&mut request.headers);
+            let mut response = self.transmit(destination, request).await?;
+
+            if response.status() == StatusCode::UNAUTHORIZED
+                && credential.note_refusal(&added)
+                && let Some(again) = spare.take()
+            {
+                request = again;
+                continue;
+            }
+            if destination.hides_cookies {
+                response.headers_mut().remove(SET_COOKIE);
+            }
+            return Ok(added.secrets.remove_from(encoding.decode(response)));
+        }
+    }
+
+    async fn transmit(
+        &self,
+        destination: &Destination,
+        request: Outgoing,
+    ) -> Result<Response<ByteStream>> {
+        let origin = request.origin();
+        let mut builder = request.into_builder(destination.client(self.reader).await?);
+        if self.reader == BodyReader::Guest {
+            builder = builder.timeout(self.grants.limits.timeout.0);
+        }
+
+        let response = match builder.send().await {
+            Ok(response) => Response::from(response),
+            Err(error) => return Err(self.report_failure(origin, error)),
+        };
+        let hide_url = |error: reqwest::Error| Error::from_source(error.without_url());
+        Ok(response.map(|body| body.into_data_stream().map_err(hide_url).boxed()))
+    }
+
+    /// Returns the error for a request that got no answer. If `origin` resolved to a private
+    /// address, the log says how to allow that.
+    fn report_failure(&self, origin: String, error: reqwest::Error) -> Error {
+        if !has_cause::<PrivateAddress>(&error) {
+            return Error::from_source(error.without_url()).context(origin);
+        }
+
+        let wanted = HttpEntry {
+            private: true,
+            ..HttpEntry::new(&origin)
+        };
+        self.grants.log_denial(
+            &format!("it was denied {origin}, which resolves to a private address"),
+            &line_with(&self.grants.allow.http, wanted),
+        );
+        Error::denied(format!("{origin} resolves to a private address")).with_source(PrivateAddress)
+    }
 }
 
 /// TRACE would echo the credential, and CONNECT would lead past the origin.
@@ -90,25 +186,11 @@ fn is_forbidden(method: &Method) -> bool {
         .any(|forbidden| method.as_str().eq_ignore_ascii_case(forbidden.as_str()))
 }
 
-/// Returns whether a request failed because `origin` resolved to a private address. The log then
-/// says how to allow that.
-pub(super) fn report_private_address(
-    grants: &PluginGrants,
-    origin: &str,
-    error: &reqwest::Error,
-) -> bool {
-    if !has_cause::<PrivateAddress>(error) {
-        return false;
-    }
-    let wanted = HttpEntry {
-        private: true,
-        ..HttpEntry::new(origin)
-    };
-    grants.log_denial(
-        &format!("it was denied {origin}, which resolves to a private address"),
-        &line_with(&grants.allow.http, wanted),
-    );
-    true
+pub(super) fn no_answer(grants: &PluginGrants, origin: &str) -> Error {
+    let limit = grants.limits.timeout;
+    Error::timed_out(format!(
+        "{origin} did not answer within {limit} (limits.timeout)"
+    ))
 }
 
 pub(super) fn has_cause<E: StdError + 'static>(error: &(dyn StdError + 'static)) -> bool {

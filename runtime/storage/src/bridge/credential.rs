@@ -2,29 +2,29 @@
 //!
 //! The headroom is the number of bytes that the credential's issuer still lets it store. Each write
 //! takes its size from it, and a refresh may bring a new figure.
-//!
-//! # Locks
-//!
-//! `refresh_lock` is held for the whole of a refresh, so that only one request at a time uses the
-//! refresh token. `state` is taken briefly, alone or inside `refresh_lock`, and never across an
-//! await.
-
-mod http;
-mod refresh;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-use alcove_core::fs::{read_text, real_path};
+use alcove_core::fs::{real_path, replace_file};
 use alcove_core::resource::{Error, Reason, Result};
 use alcove_core::secure_url::secure_url;
+use alcove_core::sync::blocking;
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
-pub(super) use self::http::{http_client, is_header_safe};
-use self::refresh::{Schedule, refresh_loop, unix_now};
+use crate::credentials::access_token::{AccessToken, Failure, Issued, Issuer, unix_now};
+use crate::credentials::token_endpoint::{TokenError, request_token, unusable_answer};
+use crate::credentials::{http_client, is_header_safe, read_secrets};
+
+/// The background task sleeps at least this long, so that it cannot spin.
+const MIN_SLEEP_SECS: f64 = 0.01;
+
+/// The background task looks at the clock this often, since the machine may be suspended and its
+/// clock may be set.
+const MAX_SLEEP_SECS: f64 = 60.0;
 
 /// What the file of a [`StoreSecret`] holds, for the error about one that does not.
 const SECRET_FIELDS: &str =
@@ -49,26 +49,19 @@ pub struct StoreSecret {
 /// A [`StoreSecret`] in use. It is refreshed once two thirds of its life have passed.
 #[derive(Clone)]
 pub struct Held {
-    shared: Arc<Shared>,
+    token: Arc<AccessToken<StoreIssuer>>,
 }
 
-/// What the clones of a [`Held`] and its background task have in common.
-struct Shared {
+/// Exchanges the refresh token for a new secret, as in RFC 6749, section 6.
+struct StoreIssuer {
     /// The file that each refreshed secret is saved to.
     file: Option<PathBuf>,
     client: reqwest::Client,
     state: Mutex<State>,
-    refresh_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
-/// The current secret, and how its refreshes have gone.
 struct State {
     secret: StoreSecret,
-    schedule: Schedule,
-    /// Why the latest refresh failed, if it did.
-    last_failure: Option<Error>,
-    /// Whether the issuer has rejected the refresh token, which ends the credential for good.
-    revoked: bool,
     /// The number of refreshes that have brought a new figure for the headroom.
     headroom_generation: u64,
 }
@@ -102,7 +95,7 @@ impl Held {
     #[doc(hidden)]
     pub fn without_refresh(file: &Path, ca_file: Option<&Path>) -> Result<Self> {
         let held = Self::checked(read_secrets(file, SECRET_FIELDS)?, None, ca_file)?;
-        held.shared.state.lock().schedule = Schedule::new(unix_now(), f64::INFINITY);
+        held.token.never_refresh();
         Ok(held)
     }
 
@@ -111,7 +104,7 @@ impl Held {
         let held = Self::checked(secret, file, ca_file)?;
         let runtime =
             Handle::try_current().map_err(|error| Error::invalid(&error).with_source(error))?;
-        runtime.spawn(refresh_loop(Arc::downgrade(&held.shared)));
+        runtime.spawn(refresh_loop(Arc::downgrade(&held.token)));
         Ok(held)
     }
 
@@ -123,43 +116,33 @@ impl Held {
 
         // A secret does not say when it was issued, so its life is counted from this moment.
         let now = unix_now();
-        let lifetime = secret.expires as f64 - now;
+        let first = Issued {
+            token: secret.token.clone(),
+            issued_at: now,
+            lifetime: secret.expires as f64 - now,
+        };
         let state = State {
             secret,
-            schedule: Schedule::new(now, lifetime),
-            last_failure: None,
-            revoked: false,
             headroom_generation: 0,
         };
-        let shared = Arc::new(Shared {
+        let issuer = StoreIssuer {
             file,
             client: http_client(ca_file)?,
             state: Mutex::new(state),
-            refresh_lock: Arc::default(),
-        });
-        Ok(Self { shared })
+        };
+        Ok(Self {
+            token: AccessToken::new(issuer, Some(first)),
+        })
     }
 
     /// Returns the access token. It waits for a refresh only once the old one is about to expire.
     pub(super) async fn token(&self) -> Result<String> {
-        let expiring_at = self.shared.state.lock().schedule.expiring_at;
-        if unix_now() >= expiring_at {
-            self.shared.clone().refresh_if_due().await;
-        }
-
-        let state = self.shared.state.lock();
-        if state.has_valid_token() {
-            return Ok(state.secret.token.clone());
-        }
-        match &state.last_failure {
-            Some(failure) => Err(failure.clone()),
-            None => Err(Error::failed("the storage credential has expired")),
-        }
+        self.token.get().await
     }
 
     /// Takes headroom for a write, or refuses the write before anything is sent.
     pub(super) fn reserve_headroom(&self, bytes: u64) -> Result<HeadroomReservation> {
-        let mut state = self.shared.state.lock();
+        let mut state = self.token.issuer.state.lock();
         if let Some(headroom) = &mut state.secret.headroom_bytes {
             if bytes > *headroom {
                 let message = format!(
@@ -179,7 +162,7 @@ impl Held {
 
     /// Gives back the headroom of a write that certainly stored nothing.
     pub(super) fn refund_headroom(&self, reservation: &HeadroomReservation) {
-        let mut state = self.shared.state.lock();
+        let mut state = self.token.issuer.state.lock();
         // The bytes were never taken from a figure that has arrived since.
         if state.headroom_generation != reservation.generation {
             return;
@@ -190,22 +173,88 @@ impl Held {
     }
 }
 
-impl State {
-    fn has_valid_token(&self) -> bool {
-        !self.revoked && unix_now() < self.secret.expires as f64
+/// Refreshes the credential well before it expires, so that a call seldom has to wait. It ends once
+/// the credential is dropped or revoked.
+async fn refresh_loop(token: Weak<AccessToken<StoreIssuer>>) {
+    while let Some(due_at) = token.upgrade().and_then(|token| token.next_refresh_at()) {
+        let seconds = (due_at - unix_now()).clamp(MIN_SLEEP_SECS, MAX_SLEEP_SECS);
+        tokio::time::sleep(Duration::from_secs_f64(seconds)).await;
+
+        if let Some(token) = token.upgrade() {
+            token.refresh_if_due().await;
+        }
     }
 }
 
-/// Reads a JSON file of secrets. `fields` says in the error what the file should hold.
-///
-/// The parser's own error may quote a value, so only its line number is kept.
-pub(super) fn read_secrets<T: DeserializeOwned>(file: &Path, fields: &str) -> Result<T> {
-    let text = read_text(file)?;
-    serde_json::from_str(&text).map_err(|error| {
-        Error::invalid(format!(
-            "{}, line {}: expected JSON with {fields}",
-            file.display(),
-            error.line()
-        ))
-    })
+impl Issuer for StoreIssuer {
+    async fn issue(&self) -> Result<Issued, Failure> {
+        let old = self.state.lock().secret.clone();
+        let form = [
+            ("grant_type", "refresh_token"),
+            ("refresh_token", &old.refresh_token),
+        ];
+        // The token's life is counted from now, since it cannot have been issued earlier.
+        let issued_at = unix_now();
+        let request = self.client.post(&old.refresh_url).form(&form);
+        let response = request_token(request).await.map_err(failure_of)?;
+        let Some(lifetime) = response.expires_in.map(|seconds| seconds as f64) else {
+            return Err(failure_of(unusable_answer()));
+        };
+
+        let refreshed = {
+            let mut state = self.state.lock();
+            state.secret.token.clone_from(&response.access_token);
+            state.secret.expires = (issued_at + lifetime).ceil() as u64;
+            state.secret.refresh_token = response.refresh_token.unwrap_or(old.refresh_token);
+            if let Some(headroom) = response.headroom_bytes {
+                state.secret.headroom_bytes = Some(headroom);
+                state.headroom_generation += 1;
+            }
+            state.secret.clone()
+        };
+        self.save(refreshed).await;
+
+        Ok(Issued {
+            token: response.access_token,
+            issued_at,
+            lifetime,
+        })
+    }
+}
+
+impl StoreIssuer {
+    /// Writes the secret to the credential's file, if it has one.
+    ///
+    /// A failure is only logged, since the secret in memory still works.
+    async fn save(&self, secret: StoreSecret) {
+        let Some(file) = self.file.clone() else {
+            return;
+        };
+        let draft = file.with_added_extension("draft");
+        let text = serde_json::json!(secret).to_string();
+
+        let saved = blocking(move || replace_file(&file, &draft, text.as_bytes())).await;
+        if let Err(error) = saved {
+            tracing::error!(
+                "cannot save the refreshed storage credential, \
+                 so a restart may need a new one: {error}"
+            );
+        }
+    }
+}
+
+/// An issuer that rejects the refresh token has ended the credential for good.
+fn failure_of(error: TokenError) -> Failure {
+    match error {
+        TokenError::Rejected { status, .. } => Failure {
+            error: Error::failed(format!(
+                "the storage credential has ended (its refresh got {status}): \
+                 restart with a new one"
+            )),
+            is_final: true,
+        },
+        TokenError::Failed(error) => error
+            .context("cannot refresh the storage credential")
+            .into(),
+    }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use alcove_core::fs::read_text;
 use alcove_core::resource::{Error, Result};
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client};
+use reqwest::{Certificate, Client, ClientBuilder};
+use url::Url;
 
 /// The longest wait for a connection, so that a server that is out of reach shows quickly.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -14,7 +15,22 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Returns a client that follows no redirect and uses no proxy. Its user bounds each request.
 ///
 /// With `ca_file` it trusts those certificates beside the system's.
-pub(in crate::bridge) fn http_client(ca_file: Option<&Path>) -> Result<Client> {
+#[cfg(feature = "files-bridge")]
+pub(crate) fn http_client(ca_file: Option<&Path>) -> Result<Client> {
+    client_builder(ca_file)?.build().map_err(Error::from_source)
+}
+
+/// Returns the same kind of client, for `url` alone. For plain HTTP it needs no certificate on the
+/// system.
+pub(super) fn http_client_for(url: &Url, ca_file: Option<&Path>) -> Result<Client> {
+    let mut builder = client_builder(ca_file)?;
+    if url.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().map_err(Error::from_source)
+}
+
+fn client_builder(ca_file: Option<&Path>) -> Result<ClientBuilder> {
     let mut builder = Client::builder()
         .no_proxy()
         .redirect(Policy::none())
@@ -24,10 +40,11 @@ pub(in crate::bridge) fn http_client(ca_file: Option<&Path>) -> Result<Client> {
     if let Some(file) = ca_file {
         builder = builder.tls_certs_merge(read_certificates(file)?);
     }
-    builder.build().map_err(Error::from_source)
+    Ok(builder)
 }
 
-fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
+/// Reads a file of PEM certificates, which must hold at least one.
+pub fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
     let pem = read_text(file)?;
     match Certificate::from_pem_bundle(pem.as_bytes()) {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
@@ -39,6 +56,6 @@ fn read_certificates(file: &Path) -> Result<Vec<Certificate>> {
 }
 
 /// Whether `text` can be sent in a header. `object_store` panics on a secret that cannot.
-pub(in crate::bridge) fn is_header_safe(text: &str) -> bool {
+pub fn is_header_safe(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_graphic())
 }

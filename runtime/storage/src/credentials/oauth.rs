@@ -1,0 +1,219 @@
+//! A plugin's OAuth credential: a refresh token that may rotate, or a client's own secret.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use alcove_core::fs::read_secret;
+use alcove_core::resource::{Error, Result};
+use alcove_core::sync::blocking;
+use parking_lot::Mutex;
+use reqwest::{Client, StatusCode};
+use serde::{Deserialize, Serialize};
+use url::Url;
+use url::form_urlencoded::byte_serialize;
+
+use super::SecretFile;
+use super::access_token::{AccessToken, Failure, Issued, Issuer, unix_now};
+use super::http::http_client_for;
+use super::refresh_token_file::{RefreshToken, RefreshTokenFile};
+use super::token_endpoint::{TokenError, TokenResponse, request_token};
+
+/// How long a token is used whose issuer does not say when it ends.
+const ASSUMED_LIFETIME_SECS: u64 = 3600;
+
+/// The `auth.oauth` of a granted origin.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuthConfig {
+    pub token_url: Url,
+    client_id: String,
+    pub client_secret_file: Option<PathBuf>,
+    /// Without it, the client asks for a token in its own right.
+    pub refresh_token_file: Option<PathBuf>,
+    scope: Option<String>,
+}
+
+impl OAuthConfig {
+    /// Returns the file that holds a rotated refresh token for a moment.
+    pub fn draft_file(&self) -> Option<PathBuf> {
+        let file = self.refresh_token_file.as_deref();
+        file.map(RefreshTokenFile::draft_of)
+    }
+}
+
+/// An OAuth credential in use. It asks for nothing until a token is needed.
+pub struct OAuth {
+    token: Arc<AccessToken<OAuthClient>>,
+    /// The secrets as they were at the last use.
+    last_seen: Mutex<Secrets>,
+}
+
+/// Asks the server for tokens.
+struct OAuthClient {
+    config: OAuthConfig,
+    http: Client,
+    files: Arc<Files>,
+}
+
+struct Files {
+    client_secret: Option<Arc<SecretFile<String>>>,
+    refresh_token: Option<Arc<RefreshTokenFile>>,
+}
+
+/// What the files hold at one moment.
+struct Secrets {
+    client_secret: Option<Arc<String>>,
+    refresh_token: Option<RefreshToken>,
+}
+
+impl OAuth {
+    /// Reads the secrets for the first time. This blocks.
+    pub fn open(config: &OAuthConfig, ca_file: Option<&Path>) -> Result<Self> {
+        let open_secret = |path| SecretFile::open(path, read_secret);
+        let client_secret = config.client_secret_file.as_deref().map(open_secret);
+        let refresh_token = config.refresh_token_file.as_deref();
+        let files = Files {
+            client_secret: client_secret.transpose()?,
+            refresh_token: refresh_token.map(RefreshTokenFile::open).transpose()?,
+        };
+        if files.client_secret.is_none() && files.refresh_token.is_none() {
+            return Err(Error::invalid(
+                "auth.oauth needs a refresh_token_file, a client_secret_file or both",
+            ));
+        }
+
+        let last_seen = Mutex::new(files.read());
+        let client = OAuthClient {
+            config: config.clone(),
+            http: http_client_for(&config.token_url, ca_file)?,
+            files: Arc::new(files),
+        };
+        Ok(Self {
+            token: AccessToken::new(client, None),
+            last_seen,
+        })
+    }
+
+    /// Returns an access token, which is a new one if the operator has changed a secret.
+    pub async fn token(&self) -> Result<String> {
+        let secrets = self.token.issuer.read_secrets().await?;
+        {
+            let mut last_seen = self.last_seen.lock();
+            if secrets.differ_from(&last_seen) {
+                self.token.refresh_at_next_use();
+            }
+            *last_seen = secrets;
+        }
+        self.token.get().await
+    }
+
+    /// Notes that a server has refused `token`, and returns whether there may be another to try.
+    pub fn note_refusal(&self, token: &str) -> bool {
+        self.token.note_refusal(token)
+    }
+}
+
+impl Files {
+    /// This blocks.
+    fn read(&self) -> Secrets {
+        Secrets {
+            client_secret: self.client_secret.as_ref().map(|file| file.reread()),
+            refresh_token: self.refresh_token.as_ref().map(|file| file.read()),
+        }
+    }
+}
+
+impl Secrets {
+    /// A rotation is no difference, since the access token that came with it is good.
+    fn differ_from(&self, other: &Self) -> bool {
+        let replacements = |it: &Self| it.refresh_token.as_ref().map(|token| token.replacements);
+        self.client_secret != other.client_secret || replacements(self) != replacements(other)
+    }
+}
+
+impl Issuer for OAuthClient {
+    /// No failure is final, since the operator can put a new secret in the file.
+    async fn issue(&self) -> Result<Issued, Failure> {
+        let refresh_file = self.files.refresh_token.as_ref();
+        let _turn = match refresh_file {
+            Some(file) => Some(file.turn.lock().await),
+            None => None,
+        };
+
+        let secrets = self.read_secrets().await?;
+        let issued_at = unix_now();
+        let requested = self.request(&secrets).await;
+        let response = requested.map_err(|error| self.describe(error))?;
+
+        if let Some(file) = refresh_file.cloned()
+            && let Some(used) = secrets.refresh_token
+            && let Some(next) = response.refresh_token
+        {
+            let saving = blocking(move || {
+                file.rotate(&used, next);
+                Ok(())
+            });
+            saving.await?;
+        }
+        Ok(Issued {
+            token: response.access_token,
+            issued_at,
+            lifetime: response.expires_in.unwrap_or(ASSUMED_LIFETIME_SECS) as f64,
+        })
+    }
+}
+
+impl OAuthClient {
+    async fn read_secrets(&self) -> Result<Secrets> {
+        let files = self.files.clone();
+        blocking(move || Ok(files.read())).await
+    }
+
+    /// A server takes the client's secret in the form or as Basic, and many refuse both at once. So
+    /// the second way is tried if the first is not accepted, which uses up no refresh token.
+    async fn request(&self, secrets: &Secrets) -> Result<TokenResponse, TokenError> {
+        let config = &self.config;
+        let post = || self.http.post(config.token_url.clone());
+
+        let mut form = match &secrets.refresh_token {
+            Some(token) => vec![
+                ("grant_type", "refresh_token"),
+                ("refresh_token", &token.text),
+            ],
+            None => vec![("grant_type", "client_credentials")],
+        };
+        form.extend(config.scope.as_deref().map(|scope| ("scope", scope)));
+
+        let client_secret = secrets.client_secret.as_ref().map(|secret| secret.trim());
+        let mut with_client = form.clone();
+        with_client.push(("client_id", &config.client_id));
+        with_client.extend(client_secret.map(|secret| ("client_secret", secret)));
+
+        match (
+            request_token(post().form(&with_client)).await,
+            client_secret,
+        ) {
+            (Err(TokenError::Rejected { status, code }), Some(secret))
+                if status == StatusCode::UNAUTHORIZED || code == Some("invalid_client") =>
+            {
+                // RFC 6749, section 2.3.1, has both halves encoded as in a form.
+                let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
+                let request = post().basic_auth(encoded(&config.client_id), Some(encoded(secret)));
+                request_token(request.form(&form)).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    fn describe(&self, error: TokenError) -> Error {
+        let cause = match error {
+            TokenError::Rejected { status, code } => Error::failed(format!(
+                "it refused the credential ({}), so its files need a new one",
+                code.unwrap_or(status.as_str())
+            )),
+            TokenError::Failed(error) => error,
+        };
+        let origin = self.config.token_url.origin().ascii_serialization();
+        cause.context(format_args!("cannot get an OAuth token from {origin}"))
+    }
+}
