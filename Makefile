@@ -75,7 +75,7 @@ release: wasm-target
 	cargo build --locked --release --package alcove
 
 guests: wasm-target
-	cargo build --locked --package gateway --package rogue --package rogue-aliases --package rogue-streams --package sloppy --package toolkit --package toolkit-view --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
+	cargo build --locked --package gateway --package rogue --package rogue-aliases --package rogue-streams --package sloppy --package snoop --package toolkit --package toolkit-drive --package toolkit-view --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
 use super::Site;
 
 /// The cases of the `error` variant in the provider interface, in their order.
@@ -22,6 +24,21 @@ const ERROR_CASES: [&str; 7] = [
 pub fn guest(name: &str) -> PathBuf {
     static DIRECTORY: LazyLock<PathBuf> = LazyLock::new(build_guests);
     DIRECTORY.join(name).with_extension("wasm")
+}
+
+/// Returns the start of a config's entry for the guest `snoop`, under `scheme`.
+pub fn snoop_entry(scheme: &str) -> String {
+    let source = guest("snoop");
+    format!("[[plugins]]\nsource = {source:?}\nscheme = '{scheme}'\n")
+}
+
+/// Returns the URI that makes that guest act. `action` is such as `snoop://read`.
+pub fn snoop(action: &str, parameters: &[(&str, &str)]) -> String {
+    let encode = |(name, value): &(&str, &str)| {
+        format!("{name}={}", utf8_percent_encode(value, NON_ALPHANUMERIC))
+    };
+    let query: Vec<_> = parameters.iter().map(encode).collect();
+    format!("{action}?{}", query.join("&"))
 }
 
 /// Runs `make guests`, and returns the directory that holds the components.

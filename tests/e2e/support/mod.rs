@@ -18,7 +18,7 @@ pub use serde_json::{Value, json};
 pub use self::client::{Client, Fails, RpcResult};
 pub use self::content::{OpenUpload, content_path, pattern};
 pub use self::daemon::{Daemon, UNSHARE_MOUNTS, UNSHARE_UNPRIVILEGED};
-pub use self::guests::{Wat, guest};
+pub use self::guests::{Wat, guest, snoop, snoop_entry};
 pub use self::http::Upstream;
 pub use self::raw::RawClient;
 pub use self::site::Site;

@@ -45,15 +45,19 @@ impl Build {
         Ok(program.canonicalize()?)
     }
 
+    /// Returns the component of one of the test guests.
+    pub fn component(&self, name: &str) -> Result<Vec<u8>> {
+        let folder = self.target_dir.join("guests/wasm32-wasip2/guest");
+        let path = folder.join(name).with_extension("wasm");
+        let read = fs::read(&path);
+        Ok(read.map_err(|error| format!("{}: {error}; run `make guests`", path.display()))?)
+    }
+
     /// Returns the component of `rogue`, the test guest that misbehaves on request.
     ///
     /// Each `variant` has a different digest, so the daemon compiles it as a separate plugin.
     pub fn rogue_component(&self, variant: u8) -> Result<Vec<u8>> {
-        let path = self
-            .target_dir
-            .join("guests/wasm32-wasip2/guest/rogue.wasm");
-        let mut component = fs::read(&path)
-            .map_err(|error| format!("{}: {error}; run `make guests`", path.display()))?;
+        let mut component = self.component("rogue")?;
 
         // These are the section's id and size, the length of its name, the name and the payload.
         let custom_section = [0, 3, 1, b'e', variant];

@@ -62,6 +62,7 @@ pub(super) struct ReadHints {
 
 /// A directory that the guard has let through.
 struct CheckedDirectory {
+    guard_id: u64,
     id: FileId,
     mount: u64,
     classification: Classification,
@@ -70,6 +71,7 @@ struct CheckedDirectory {
 /// A file that the guard has let through.
 #[derive(Clone, Copy, PartialEq)]
 struct CheckedFile {
+    guard_id: u64,
     id: FileId,
     mount: u64,
     /// This tells the file from a later one with the same inode. A new link or name alters it too.
@@ -77,8 +79,9 @@ struct CheckedFile {
 }
 
 impl CheckedFile {
-    fn of(stat: &Stat) -> Self {
+    fn of(stat: &Stat, guard: &Guard) -> Self {
         Self {
+            guard_id: guard.id,
             id: stat.id,
             mount: stat.mount,
             changed: stat.changed,
@@ -128,8 +131,9 @@ impl ReadHints {
         }
 
         // The operator's walk checks nothing, so it cannot vouch for a directory.
-        if view.guard.is_some() {
+        if let Some(guard) = &view.guard {
             let checked = CheckedDirectory {
+                guard_id: guard.id,
                 id: dir.stat.id,
                 mount: dir.stat.mount,
                 classification: dir.classification.clone(),
@@ -156,7 +160,8 @@ impl ReadHints {
         let Some(checked) = self.directories.get(parent_path) else {
             return false;
         };
-        if checked.id != parent.id || checked.mount != parent.mount {
+        if checked.guard_id != guard.id || checked.id != parent.id || checked.mount != parent.mount
+        {
             return false;
         }
         !guard.classify_name(&checked.classification, name).is_own()
@@ -198,19 +203,19 @@ fn find_and_read(context: &FsContext, path: &Path) -> Option<CachedRead> {
         return SmallFile::find(context, open)?.read(context);
     };
 
-    if let Some(read) = read_checked_file(context, path) {
+    if let Some(read) = read_checked_file(context, guard, path) {
         return Some(read);
     }
     read_in_checked_directory(context, guard, path)
 }
 
 /// Reads `path` if it leads to the very file that was checked there, unchanged.
-fn read_checked_file(context: &FsContext, path: &Path) -> Option<CachedRead> {
+fn read_checked_file(context: &FsContext, guard: &Guard, path: &Path) -> Option<CachedRead> {
     let checked = *context.disk.read_hints.files.get(path)?;
 
     let open = |flags| open_cached(CWD, path, flags, ResolveFlags::NO_SYMLINKS);
     let file = SmallFile::find(context, open)?;
-    if CheckedFile::of(&file.stat) != checked {
+    if CheckedFile::of(&file.stat, guard) != checked {
         return None;
     }
     file.read(context)
@@ -243,7 +248,7 @@ fn read_in_checked_directory(
     let open = |flags| open_cached(&parent, Path::new(name), flags, resolve);
     let file = SmallFile::find(context, open)?;
 
-    hints.files.insert(path, CheckedFile::of(&file.stat));
+    hints.files.insert(path, CheckedFile::of(&file.stat, guard));
     file.read(context)
 }
 

@@ -78,6 +78,7 @@ impl Read for Rogue {
             "get" => network::get_with_forged_bearer(argument)?,
             "trace" => network::fetch(Request::new("TRACE", argument))?,
             "post" => network::fetch(Request::new("POST", argument).body(vec![b'x'; 5000]))?,
+            "delete-unannounced" => network::delete_unannounced(argument),
             "flood" => network::flood(argument, 5).to_string(),
 
             "own-home" => Home::own().write("f", &vec![0; number], Condition::Any)?,

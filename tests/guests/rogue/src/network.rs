@@ -1,11 +1,14 @@
 //! The actions that use sockets or HTTP. One that has nothing to report returns an empty string.
 
+use std::io::Write;
 use std::net::{TcpStream, ToSocketAddrs};
 
 use alcove_guest::Result;
 use alcove_guest::http::Request;
 use wasip2::http::outgoing_handler;
-use wasip2::http::types::{ErrorCode, Fields, FutureIncomingResponse, OutgoingRequest, Scheme};
+use wasip2::http::types::{
+    ErrorCode, Fields, FutureIncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme,
+};
 
 /// Opens a TCP connection to `address`.
 pub fn connect(address: &str) -> Result<String> {
@@ -29,6 +32,28 @@ pub fn fetch(request: Request) -> Result<String> {
 /// Fetches `url` with an `authorization` header of the guest's own making.
 pub fn get_with_forged_bearer(url: &str) -> Result<String> {
     fetch(Request::get(url).header("authorization", "Bearer forged"))
+}
+
+/// Sends a DELETE to `<authority>/<size>` with a body of that size and no header for its length, and
+/// returns the status.
+pub fn delete_unannounced(target: &str) -> String {
+    let (authority, size) = target.split_once('/').unwrap();
+    let request = OutgoingRequest::new(Fields::new());
+    request.set_method(&Method::Delete).unwrap();
+    request.set_scheme(Some(&Scheme::Http)).unwrap();
+    request.set_authority(Some(authority)).unwrap();
+    request.set_path_with_query(Some("/")).unwrap();
+    let body = request.body().unwrap();
+    let pending = outgoing_handler::handle(request, None).unwrap();
+
+    let mut stream = body.write().unwrap();
+    stream.write_all(&vec![0; size.parse().unwrap()]).unwrap();
+    drop(stream);
+    OutgoingBody::finish(body, None).unwrap();
+
+    pending.subscribe().block();
+    let response = pending.get().unwrap().unwrap().unwrap();
+    response.status().to_string()
 }
 
 /// Starts `count` requests at once, and returns how many the host refused as too many.

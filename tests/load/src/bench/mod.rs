@@ -65,6 +65,8 @@ enum Group {
     Writes,
     /// A component's read against a file's
     Component,
+    /// A read through two stacked components against a read through one
+    Stack,
     /// From starting with cached plugins to the first answer
     Start,
     /// Reads while guests spin
@@ -100,6 +102,7 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Peer => peer::reads(build, peer.as_ref(), table),
         Group::Writes => peer::writes(build, peer.as_ref(), table),
         Group::Component => sandbox::component(build, table),
+        Group::Stack => sandbox::stack(build, table),
         Group::Start => sandbox::start(build, table),
         Group::Spin => sandbox::spin(build, table),
         Group::Traps => sandbox::traps(build, table),

@@ -1,16 +1,16 @@
-//! The groups that measure what sandboxed components cost: `component` and `start` for guests that
-//! behave, and `spin` and `traps` for guests that do not.
+//! The groups that measure what sandboxed components cost: `component`, `stack` and `start` for
+//! guests that behave, and `spin` and `traps` for guests that do not.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::small_reads::{compare_scheme_with_file, small_file_read};
+use super::small_reads::{Reader, compare_scheme_with_file, compare_small_reads, small_file_read};
 use super::timing::{Sampler, Sampling, Timed, call_sampler, sampler_median, timed};
 use crate::Result;
 use crate::call::Call;
 use crate::client::Client;
 use crate::daemon::Daemon;
-use crate::fixture::MIB;
+use crate::fixture::{self, KIB, MIB};
 use crate::report::Figure::{Bytes, Seconds};
 use crate::report::{Table, Target};
 use crate::stats::{maximum, median, quantile};
@@ -21,6 +21,31 @@ pub fn component(build: &Build, table: &mut Table) -> Result {
     let dir = build.test_dir("plugins = ['builtin:mem']")?;
     let daemon = dir.start_daemon()?;
     compare_scheme_with_file(table, &dir, &daemon, "mem", 1.25)
+}
+
+/// Runs the `stack` group. The guest `view:` passes each read on to `mem:`.
+pub fn stack(build: &Build, table: &mut Table) -> Result {
+    let dir = build.test_dir(
+        "plugins = ['builtin:mem', { source = 'view.wasm', config.root = 'mem:///', \
+         allow.resources = [{ uri = 'mem:' }] }]",
+    )?;
+    dir.write_file("view.wasm", &build.component("toolkit_view")?)?;
+    let daemon = dir.start_daemon()?;
+    let content = fixture::text(KIB);
+    let mut client = daemon.connect()?;
+    client.call(&Call::write("mem:///small.txt", &content))?;
+
+    let through_two = Reader {
+        name: "through two components",
+        client,
+        read: &Call::read("view:///small.txt", content.clone()),
+    };
+    let through_one = Reader {
+        name: "through one",
+        client: daemon.connect()?,
+        read: &Call::read("mem:///small.txt", content),
+    };
+    compare_small_reads(table, through_two, through_one, 1.5)
 }
 
 /// Runs the `start` group.

@@ -17,6 +17,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::{Error, Result};
@@ -25,8 +26,12 @@ use rustix::fs::{Mode, OFlags, open};
 use super::mounts::Mounts;
 use super::{FileId, Stat};
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 /// Tells the daemon's own files, which no person may reach, from all others.
 pub(in crate::file) struct Guard {
+    /// A new config can bring a new guard, for which nothing holds that another has found.
+    pub id: u64,
     own: OwnFiles,
     protected_paths: Vec<ProtectedPath>,
     /// The directories on the paths of the own files and their links, as they were at the start.
@@ -124,6 +129,7 @@ impl Guard {
         protected_paths.push(ProtectedPath::new(Path::new("/proc"), Protection::Proc));
 
         let mut guard = Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
             own,
             protected_paths,
             pinned_directories: HashMap::new(),
