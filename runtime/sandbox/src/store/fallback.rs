@@ -109,6 +109,20 @@ impl SchemeCall<'_> {
         Ok(Page::new(entries, None))
     }
 
+    /// Resolves each link that a guest's page gives no size for. A guest has no other way to list a
+    /// link to a directory, since an entry has only one kind.
+    pub async fn add_details_of_links(self, directory: &Uri, page: &mut Page) {
+        let deadline = Instant::now() + self.limits().timeout.0 / PAGE_TIME_FRACTION;
+        for entry in &mut page.entries {
+            if entry.is_link && entry.size.is_none() && Instant::now() < deadline {
+                consume_budget().await;
+                let link = Entry::new(entry.name.clone(), entry.kind);
+                *entry = self.with_details(directory, link).await;
+                entry.is_link = true;
+            }
+        }
+    }
+
     /// An entry that cannot be resolved is listed all the same, as it is in a plain listing.
     async fn with_details(self, directory: &Uri, entry: Entry) -> DetailedEntry {
         let mut entry = DetailedEntry::from(entry);

@@ -61,7 +61,12 @@ impl SchemeCall<'_> {
             limit
         ));
         let page = self.complete(Group::Read, work).await?;
-        self.lift_page(page, request)
+        if let Some(entry) = page.entries.iter().find(|entry| !is_listable(&entry.name)) {
+            self.report_bad_name(uri, &entry.name)?;
+        }
+        let mut page = self.lift_page(page, request)?;
+        self.add_details_of_links(uri, &mut page).await;
+        Ok(page)
     }
 
     /// Returns a guest's page without repeats, or names that no URI could have.

@@ -24,6 +24,10 @@ use crate::guest::open_streams::{Sink, Source};
 /// sees them.
 const MAX_LABEL: usize = 1024;
 
+/// What each cursor that a guest gets begins with. The guest may hand a cursor on to its own caller,
+/// and without this the host would take one that it made for the inner listing as its own again.
+const CURSOR_PREFIX: &str = "/";
+
 // The async methods take `&mut self` because a `Guest` is not `Sync`.
 impl Guest {
     fn parse_uri(&self, text: &str) -> Result<Uri> {
@@ -169,11 +173,12 @@ impl resources::Host for Guest {
 
     async fn list_page(&mut self, uri: String, cursor: Option<String>, limit: u32) -> Result<Page> {
         let limit = limit as usize;
+        let cursor = cursor.map(|it| it.strip_prefix(CURSOR_PREFIX).unwrap_or(&it).to_owned());
         let verb = Verb::ListPage(PageRequest { cursor, limit });
         let page = self.perform(&uri, verb).await?.into_page()?.value;
         Ok(Page {
             entries: page.entries.into_iter().map(entry_of).collect(),
-            next: page.next,
+            next: page.next.map(|next| format!("{CURSOR_PREFIX}{next}")),
         })
     }
 
@@ -314,9 +319,14 @@ fn details_of(metadata: &Metadata) -> Details {
 }
 
 fn entry_of(entry: DetailedEntry) -> streams::Entry {
+    let kind = if entry.is_link {
+        types::Kind::Symlink
+    } else {
+        entry.kind.into()
+    };
     streams::Entry {
         name: entry.name,
-        kind: entry.kind.into(),
+        kind,
         details: Details {
             size: entry.size,
             modified_ms: entry.modified.map(to_unix_millis),
