@@ -1,20 +1,35 @@
 """Each scaffold is built, checked and served as its own README says, outside the checkout."""
 
 import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from authoring import AUTHORING, check, follow_readme, inspect, scaffold, shell
-from harness import ALCOVE, EXISTS, FAILED, INVALID, NOT_FOUND, Refused, eventually, run
+from harness import ALCOVE, DENIED, EXISTS, FAILED, INVALID, NOT_FOUND, Refused, eventually, run
 
 BUILD = "cargo build --release --target wasm32-wasip2"
 COMPONENT = "target/wasm32-wasip2/release/my_notes.wasm"
+PAGE = b"from the web\n" * 10_000
 
 
 @pytest.fixture(scope="module")
 def rust(tmp_path_factory):
     folder = scaffold(tmp_path_factory.mktemp("rust"), "my-notes")
     return folder, follow_readme(folder)
+
+
+@pytest.fixture
+def website(tmp_path):
+    """The origin of a web server whose one file has a name that needs escaping."""
+    (tmp_path / "www").mkdir()
+    (tmp_path / "www/a b?.txt").write_bytes(PAGE)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "www")) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
 def follow_readme_patiently(folder):
@@ -43,6 +58,23 @@ def assert_keeps_notes(served, scheme):
     assert served.start().ctl("cat", f"{scheme}:///todo").stdout == "milk\n"
 
 
+def assert_serves_the_web(daemon, folder, website):
+    """Fills in the last lines of the project's config, as its README says."""
+    config = folder / "alcove.toml"
+    before, example = config.read_text().split("grant its origin:")
+    config.write_text(before + example.replace("\n# ", "\n").replace("https://example.com", website))
+    client = daemon("", "--config", config).start().connect()
+
+    assert client.read(f"{folder.name}:///web/a%20b%3F.txt") == PAGE
+    for code, call in [
+        (NOT_FOUND, lambda: client.read(f"{folder.name}:///web/none")),
+        (DENIED, lambda: client.write(f"{folder.name}:///web/new", b"")),
+    ]:
+        with pytest.raises(Refused) as refusal:
+            call()
+        assert refusal.value.code == code
+
+
 def test_cargo_builds_the_scaffold_and_it_serves(rust, daemon):
     folder, printed = rust
     assert "test result: ok. 1 passed" in printed
@@ -54,11 +86,18 @@ def test_cargo_builds_the_scaffold_and_it_serves(rust, daemon):
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "my-notes")
 
 
+def test_the_scaffold_compiles_no_procedural_macro(rust):
+    """That of the bindings would be nearly all of a first build."""
+    tree = shell(rust[0], "cargo tree --target all --edges normal,build --features alcove-guest/http").stdout
+    assert "wit-bindgen" in tree and "(proc-macro)" not in tree
+
+
 def test_a_provider_that_streams_nothing_imports_no_streams(rust):
     component = (rust[0] / COMPONENT).read_bytes()
     assert b"alcove:provider/files@" in component
     assert b"alcove:provider/streams@" not in component
     assert b"alcove:provider/file-streams@" not in component
+    assert b"alcove:provider/resources@" not in component
 
 
 def test_the_scaffold_passes_rustfmt_and_clippy(rust):
@@ -97,19 +136,21 @@ def test_a_rebuild_takes_over_and_its_panic_explains_itself(rust, daemon, tmp_pa
     assert "core::panicking::panic_fmt" in served.log and "reader@0.1.0#read" in served.log
 
 
-def test_componentize_py_builds_the_python_scaffold(tmp_path, daemon):
+def test_componentize_py_builds_the_python_scaffold(tmp_path, daemon, website):
     folder = scaffold(tmp_path, "py-notes", "--lang", "python")
     assert "py-notes: 18 passed, 0 failed" in follow_readme_patiently(folder)
-    assert inspect(folder / "py-notes.wasm")["asks"] == ["home"]
+    assert inspect(folder / "py-notes.wasm")["asks"] == ["home", "http:config.url"]
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "py-notes")
+    assert_serves_the_web(daemon, folder, website)
 
 
-def test_jco_builds_the_javascript_scaffold(tmp_path, daemon):
+def test_jco_builds_the_javascript_scaffold(tmp_path, daemon, website):
     folder = scaffold(tmp_path, "js-notes", "--lang", "js")
     (folder / "node_modules").symlink_to(AUTHORING / "node_modules")
     assert "js-notes: 18 passed, 0 failed" in follow_readme_patiently(folder)
-    assert inspect(folder / "js-notes.wasm")["asks"] == ["home"]
+    assert inspect(folder / "js-notes.wasm")["asks"] == ["home", "http:config.url"]
     assert_keeps_notes(daemon("", "--config", folder / "alcove.toml").start(), "js-notes")
+    assert_serves_the_web(daemon, folder, website)
 
 
 def test_the_python_scaffold_passes_ruff_and_mypy(tmp_path):

@@ -16,7 +16,7 @@ def test_the_sdk_packages_with_its_wit_and_verifies(tmp_path):
     assert packaged == (REPOSITORY / "wit/provider.wit").read_text()
 
 
-@pytest.mark.parametrize("features", ["", "--features files-client", "--all-features"])
+@pytest.mark.parametrize("features", ["", "--features files-client", "--features resources", "--all-features"])
 def test_the_sdk_builds_with_every_item_documented(tmp_path, features):
     options = f"{SDK} --target wasm32-wasip2 {features}"
     assert "warning" not in shell(tmp_path, f"cargo build {options}").stderr

@@ -22,6 +22,9 @@ const MAX_PAGES: usize = 1000;
 /// The most requests that are open at once, which is the default of `limits.http_requests`.
 const MAX_OPEN_REQUESTS: usize = 8;
 
+/// The number of bytes that are inflated between two checks of the bound.
+const INFLATE_CHUNK_BYTES: usize = 64 * 1024;
+
 /// A header whose name holds one of these may be a credential, so no other origin gets it.
 const CREDENTIAL_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
 
@@ -243,13 +246,20 @@ fn inflate(response: &mut Response) -> Result<()> {
     let limit = memory_limit() / 4;
     let mut decoder = MultiGzDecoder::new(response.body.as_slice());
     let mut inflated = Vec::new();
-    let damaged = |cause| Error::other(format!("the body cannot be inflated: {cause}"));
-    let mut bounded = (&mut decoder).take(limit);
-    bounded.read_to_end(&mut inflated).map_err(damaged)?;
-    if decoder.read(&mut [0]).map_err(damaged)? > 0 {
-        return Err(Error::other(
-            "the body inflates past a quarter of limits.memory",
-        ));
+    let mut chunk = vec![0; INFLATE_CHUNK_BYTES];
+    loop {
+        let count = decoder
+            .read(&mut chunk)
+            .map_err(|cause| Error::other(format!("the body cannot be inflated: {cause}")))?;
+        if count == 0 {
+            break;
+        }
+        if (inflated.len() + count) as u64 > limit || inflated.try_reserve(count).is_err() {
+            return Err(Error::other(
+                "the body inflates past a quarter of limits.memory",
+            ));
+        }
+        inflated.extend_from_slice(&chunk[..count]);
     }
 
     response.body = inflated;

@@ -102,8 +102,10 @@ pub trait Tree: Read + List + Resolve + Write + Sized {
         Steps::default().remove(self, caller, uri, &members)
     }
 
-    /// Copies a file, or merges a directory into `destination`. The default fails as "unsupported"
-    /// if there is a link to copy.
+    /// Copies a file, or merges a directory into `destination`.
+    ///
+    /// The default fails as "unsupported" if there is a link to copy. One that is listed as a file
+    /// is copied as that file.
     fn copy_tree(&mut self, caller: &Caller, source: &Uri, destination: &Uri) -> Result<()> {
         let members = walk::members(self, caller, source)?;
         Steps::default().copy(self, caller, source, destination, &members)

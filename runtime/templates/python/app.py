@@ -1,12 +1,30 @@
-"""Notes, kept in this provider's own Home. A refusal by the Home goes on to the client."""
+"""Notes, kept in this provider's own Home, and a web server's files below web/.
+
+A refusal by the host goes on to the client. Import every module here at the top,
+since none can be loaded once the component is built.
+"""
+
+import json
+from urllib.parse import quote
 
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import lister, reader, resolver
-from wit_world.imports import files
-from wit_world.imports.types import Caller, Condition, Error_Invalid, Kind, Uri
+from wit_world.imports import files, host, streams
+from wit_world.imports.types import (
+    Caller,
+    Condition,
+    Error_Denied,
+    Error_Invalid,
+    Error_NotFound,
+    Error_Other,
+    Kind,
+    Uri,
+)
 
 HOME = files.Place(files.Owner.PROVIDER, None)
+WEB = "web/"
+CHUNK_BYTES = 64 * 1024
 
 
 def path_of(uri: Uri) -> str:
@@ -15,9 +33,27 @@ def path_of(uri: Uri) -> str:
     return "/".join(name for name in [uri.authority, *uri.path] if name)
 
 
+def download(path: str) -> bytes:
+    """Gets a file of the server at config.url. The host adds any credential."""
+    server = json.loads(host.config()).get("url")
+    if server is None:
+        raise Err(Error_NotFound("the plugin has no config.url"))
+
+    response = streams.fetch(f"{server.rstrip('/')}/{quote(path)}", [])
+    with response.body as body:
+        if response.status == 404:
+            raise Err(Error_NotFound(f"the server has no {path}"))
+        if response.status != 200:
+            raise Err(Error_Other(f"the server answered {response.status}"))
+        return b"".join(iter(lambda: streams.read(body, CHUNK_BYTES), b""))
+
+
 class Reader(exports.Reader):
     def read(self, caller: Caller, uri: Uri) -> reader.Content:
-        return reader.Content(files.read(HOME, path_of(uri)).data, None)
+        path = path_of(uri)
+        if path.startswith(WEB):
+            return reader.Content(download(path.removeprefix(WEB)), None)
+        return reader.Content(files.read(HOME, path).data, None)
 
 
 class Lister(exports.Lister):
@@ -30,7 +66,10 @@ class Resolver(exports.Resolver):
     def resolve(
         self, caller: Caller, uri: Uri, follow_symlinks: bool
     ) -> resolver.Metadata:
-        note = files.stat(HOME, path_of(uri))
+        path = path_of(uri)
+        if path.startswith(WEB):
+            return resolver.Metadata(None, Kind.FILE, None, None, None, None, None)
+        note = files.stat(HOME, path)
         size = note.size if note.kind == Kind.FILE else None
         return resolver.Metadata(
             None, note.kind, size, note.modified_ms, None, None, note.version
@@ -46,4 +85,7 @@ class Writer(exports.Writer):
         content_type: str | None,
         condition: Condition,
     ) -> None:
-        files.write(HOME, path_of(uri), data, condition)
+        path = path_of(uri)
+        if path.startswith(WEB):
+            raise Err(Error_Denied("the server's files cannot be written"))
+        files.write(HOME, path, data, condition)

@@ -22,8 +22,11 @@ const PLACEHOLDER_IDENTIFIER: &str = "my_scheme";
 /// A config that serves the new provider. `COMPONENT` stands for the path of its component.
 const CONFIG_TEMPLATE: &str = include_str!("../../../templates/alcove.toml");
 
+/// What the config adds for the examples that also fetch from a web server.
+const WEB_CONFIG_TEMPLATE: &str = include_str!("../../../templates/web.toml");
+
 /// The `.gitignore` of a project in any of the languages.
-const GITIGNORE: &str = "/target\n/node_modules\n__pycache__\n*.wasm\n";
+const GITIGNORE: &str = "/target\n/sdk.old*\n/node_modules\n__pycache__\n*.wasm\n";
 
 /// One file of a new project, with the placeholder still in its text.
 struct Template {
@@ -84,17 +87,19 @@ impl Language {
         }
     }
 
-    /// Returns where a file of the SDK goes in the project, or `None` if it is not needed.
+    /// Returns the path in the project and the text of each file that comes from the SDK.
     ///
     /// Rust uses the whole SDK, and the other languages only its WIT files.
-    fn sdk_destination(self, path: &str) -> Option<String> {
-        match self {
-            Self::Rust => Some(format!("sdk/{path}")),
-            Self::Python | Self::Js => {
-                let name = path.strip_prefix("wit/")?;
-                Some(format!("wit/deps/alcove/{name}"))
-            }
-        }
+    pub(super) fn sdk_files(self) -> impl Iterator<Item = (String, &'static str)> {
+        SDK.iter().filter_map(move |&(path, text)| {
+            let destination = match self {
+                Self::Rust => format!("sdk/{path}"),
+                Self::Python | Self::Js => {
+                    format!("wit/deps/alcove/{}", path.strip_prefix("wit/")?)
+                }
+            };
+            Some((destination, text))
+        })
     }
 }
 
@@ -109,14 +114,15 @@ pub(super) fn write(directory: &Path, language: Language) -> Result<()> {
     for Template { path, text } in language.templates() {
         write_file(directory, path, &fill_in(text, &scheme))?;
     }
-    let config = CONFIG_TEMPLATE.replace("COMPONENT", language.component_path());
+    let mut config = CONFIG_TEMPLATE.replace("COMPONENT", language.component_path());
+    if language != Language::Rust {
+        config += WEB_CONFIG_TEMPLATE;
+    }
     write_file(directory, "alcove.toml", &fill_in(&config, &scheme))?;
     write_file(directory, ".gitignore", GITIGNORE)?;
 
-    for (path, text) in SDK {
-        if let Some(destination) = language.sdk_destination(path) {
-            write_file(directory, &destination, text)?;
-        }
+    for (path, text) in language.sdk_files() {
+        write_file(directory, &path, text)?;
     }
 
     output::line(format!(
@@ -159,7 +165,7 @@ fn fill_in(template: &str, scheme: &str) -> String {
 }
 
 /// Writes one file of the project, and creates the folders that it needs.
-fn write_file(directory: &Path, relative_path: &str, text: &str) -> Result<()> {
+pub(super) fn write_file(directory: &Path, relative_path: &str, text: &str) -> Result<()> {
     let path = directory.join(relative_path);
     if let Some(parent) = path.parent() {
         fs::create_dir_all(parent).map_err(Error::at(&path))?;
