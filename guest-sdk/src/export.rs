@@ -26,8 +26,8 @@
 /// - `asks` lists the capabilities that the provider wants. They are shown to the operator, who
 ///   alone can grant them. Each is `home`, `caller_home`, `team:<name>`, `dir:<guest path>`,
 ///   `dir-write:<guest path>`, `env:<NAME>`, `http:<origin>`, `resource:<URI>` or
-///   `resource-write:<URI>`. In the last three, `config.<key>` stands for the value of that key, and
-///   asks for nothing while the key is not set.
+///   `resource-write:<URI>`. In the last three, `config.<key>` stands for the value of that key,
+///   and asks for nothing while the key is not set.
 /// - `config_schema` is the JSON Schema that the host checks the plugin's `config` against. Give a
 ///   string literal, or `include_str!("config.schema.json")`.
 ///
@@ -72,7 +72,8 @@ macro_rules! export {
         };
     };
 
-    // `@operation` maps a trait to its module in `abi::generated` and to that module's export macro.
+    // `@operation` maps a trait to its module in `abi::generated` and to that module's export
+    // macro.
     (@operation Read $type:ident) => {
         $crate::export!(@link Read, reader export_reader $type)
     };

@@ -34,7 +34,7 @@
 //! | `records` | `records`: a scheme of JSON records from one type |
 //! | `http` | `http`: requests to the origins that the operator grants |
 //! | `json` | `config_as`: a typed config. JSON bodies in `http` |
-//! | `resources` | `resources`: other schemes. `root`: seekable files from those, a mount or a Home |
+//! | `resources` | `resources`: other schemes. `root`: seekable files, wherever they are |
 
 #![deny(missing_docs)]
 

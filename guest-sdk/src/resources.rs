@@ -4,8 +4,8 @@
 //! caller and the plugin hold. Anything else fails as "denied". Only a write operation may change a
 //! resource, and `authorize` and `describe` cannot reach any.
 //!
-//! Build a URI with [`Uri::join`], which takes plain names. A URI with the name `.` or `..` fails as
-//! "invalid", so a joined path cannot lead out of its root.
+//! Build a URI with [`Uri::join`], which takes plain names. A URI with the name `.` or `..` fails
+//! as "invalid", so a joined path cannot lead out of its root.
 //!
 //! In a native test every scheme is a tree in memory, and `home:` is [`Home::of_caller`].
 //!

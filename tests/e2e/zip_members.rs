@@ -6,9 +6,9 @@ use zip::write::SimpleFileOptions;
 
 use crate::support::*;
 
-/// `<method>/small` and `<method>/large` hold [`methods_content`] of 2 and of 30 blocks. 7-Zip wrote
-/// them, but for those in Zstandard, which are the output of `zstd`. `ppmd/small` and `encrypted`
-/// are members that cannot be read.
+/// `<method>/small` and `<method>/large` hold [`methods_content`] of 2 and of 30 blocks. 7-Zip
+/// wrote them, but for those in Zstandard, which are the output of `zstd`. `ppmd/small` and
+/// `encrypted` are members that cannot be read.
 const METHODS: &[u8] = include_bytes!("zip_members/methods.zip");
 
 /// `予定表` in Shift-JIS. Its first and last characters end in the byte of a backslash.

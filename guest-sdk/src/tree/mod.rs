@@ -37,7 +37,9 @@
 //! #     }
 //! # }
 //! # impl Write for Drive {
-//! #     fn write(&mut self, _: &Caller, _: &Uri, _: Content, _: Condition) -> Result<()> { Ok(()) }
+//! #     fn write(&mut self, _: &Caller, _: &Uri, _: Content, _: Condition) -> Result<()> {
+//! #         Ok(())
+//! #     }
 //! # }
 //!
 //! impl Tree for Drive {

@@ -45,8 +45,9 @@ pub struct Entry {
 impl Index {
     /// Builds the tree from the archive's flat list of names.
     ///
-    /// A name that holds `..` or is too deep is left out. Of several entries with one path, the last
-    /// counts, unless the path is also the parent of another entry, which makes it a directory.
+    /// A name that holds `..` or is too deep is left out. Of several entries with one path, the
+    /// last counts, unless the path is also the parent of another entry, which makes it a
+    /// directory.
     pub fn read(file: &mut File, encoding: Encoding) -> ZipResult<Self> {
         let zip = ZipArchive::new(file)?;
 

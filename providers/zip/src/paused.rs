@@ -1,8 +1,8 @@
 //! Reads of a large compressed member, a part at a time.
 //!
 //! Compressed content has no way to seek, so each part would have to decompress all that comes
-//! before it. To avoid that, the state of the last few reads is kept, and the next part goes on from
-//! there.
+//! before it. To avoid that, the state of the last few reads is kept, and the next part goes on
+//! from there.
 
 use std::collections::VecDeque;
 
