@@ -110,12 +110,11 @@ fn a_plugin_that_cannot_serve_stops_the_start_and_says_why() {
 #[test]
 fn a_proposal_that_no_guest_needs_is_off() {
     let site = Site::new();
-    let multi_memory = "(memory $second 1)";
     let garbage_collection = "(type (struct))";
     let tail_calls = "(func $f (return_call $f))";
     let exceptions = "(tag)";
 
-    for module in [multi_memory, garbage_collection, tail_calls, exceptions] {
+    for module in [garbage_collection, tail_calls, exceptions] {
         let plugin = Wat {
             module,
             ..Wat::default()

@@ -33,6 +33,6 @@ pub use self::component::{Declaration, Inspection, check_pin, sha256};
 pub use self::engine::{Cause, Compiler, MemoryBudget, compile_for_parent};
 pub use self::guest::{Allow, Permission, Plugin};
 pub use self::limits::ProviderLimits;
-pub use self::provider::{NamedBy, Provider, check_scheme};
+pub use self::provider::{ConfigKey, ConfigSchema, NamedBy, Provider, check_scheme};
 pub use self::services::{Pipeline, PolicyEnforcer, Services};
 pub use self::source::Source;

@@ -23,6 +23,9 @@ pub struct Services {
     /// Whether the conditions of a whole write are left to the guest alone, so that
     /// `provider check` can find out whether it honours them.
     pub leaves_conditions_to_guest: bool,
+    /// Whether a listing with a name that no URI could have fails, so that `provider check` hears
+    /// of it. Otherwise that entry is left out.
+    pub refuses_bad_names: bool,
     pub users: Option<Arc<Users>>,
     pub ledger: Option<Arc<Ledger>>,
     pub policies: Option<Arc<dyn PolicyEnforcer>>,

@@ -237,6 +237,7 @@ impl Builder {
             compiler: self.compiler(),
             memory: MemoryBudget::new(self.limits.guest_memory),
             leaves_conditions_to_guest: self.options.purpose == Purpose::CheckProvider,
+            refuses_bad_names: self.options.purpose == Purpose::CheckProvider,
             users,
             ledger,
             policies: policies.enforcer(),

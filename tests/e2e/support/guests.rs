@@ -90,7 +90,7 @@ impl Wat<'_> {
         fs::write(site.daemon_path(name).with_extension("wasm"), binary).unwrap();
     }
 
-    fn to_text(&self) -> String {
+    pub fn to_text(&self) -> String {
         let Self {
             module,
             read,

@@ -3,7 +3,9 @@
 use std::mem;
 
 use alcove_core::resource::{Error, Reason, Result};
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::{BinaryReaderError, Parser, Payload};
 
@@ -42,6 +44,17 @@ pub struct Declaration {
     pub unknown_asks: Vec<String>,
     #[serde(skip)]
     pub asks: Vec<Permission>,
+    /// The JSON Schema that its `config` must fit.
+    #[serde(default, deserialize_with = "json_in_string")]
+    pub config_schema: Option<Value>,
+}
+
+fn json_in_string<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    let text = String::deserialize(deserializer)
+        .map_err(|_| D::Error::custom("config_schema must be a string that holds JSON"))?;
+    serde_json::from_str(&text)
+        .map(Some)
+        .map_err(|error| D::Error::custom(format!("config_schema is not JSON: {error}")))
 }
 
 impl Declaration {

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use alcove_core::resource::Result;
+use alcove_core::resource::{Error, Result};
+use alcove_core::text::truncated;
 use serde::Serialize;
+use serde_json::Value;
 use wasmparser::{Parser, Payload};
 
 use super::declaration::{Declaration, damaged};
@@ -11,6 +13,9 @@ use super::digest::sha256;
 use crate::abi;
 use crate::guest::{Permission, import_label};
 use crate::source::Source;
+
+/// The bytes of an import's name that an error shows. The plugin chooses the name.
+const MAX_SHOWN_NAME: usize = 128;
 
 /// What a component is and what it asks for.
 #[derive(Debug, Serialize)]
@@ -21,6 +26,8 @@ pub struct Inspection {
     pub operations: Vec<&'static str>,
     pub stateless: bool,
     pub asks: Vec<Permission>,
+    /// The JSON Schema that its `config` must fit.
+    pub config_schema: Option<Value>,
     /// The capabilities that its imports could use.
     pub imports: BTreeSet<&'static str>,
     /// The version of the WIT package that it is built on.
@@ -40,6 +47,7 @@ impl Inspection {
         let declared = Declaration::of(component)?;
         declared.warn_of_unknown_asks(source);
 
+        check_wasi_version(component)?;
         let names = Names::of(component).map_err(damaged)?;
         let abi = abi::version(names.exports.iter().map(String::as_str))?;
         let imports = names.imports.iter().filter_map(|name| import_label(name));
@@ -54,6 +62,7 @@ impl Inspection {
             operations: abi::exported_operations(&names.exports).names(),
             stateless: declared.stateless,
             asks: declared.asks,
+            config_schema: declared.config_schema,
             imports: imports.collect(),
             abi,
             size: component.len(),
@@ -61,6 +70,20 @@ impl Inspection {
             import_names: names.imports,
             export_names: names.exports,
         })
+    }
+}
+
+/// Refuses a component that is built on WASI 0.3. The compiler or the linker would refuse it too,
+/// but would blame the first feature or function that it lacks.
+pub(crate) fn check_wasi_version(component: &[u8]) -> Result<()> {
+    let imports = Names::of(component).map_err(damaged)?.imports;
+    let is_too_new = |name: &String| name.starts_with("wasi:") && name.contains("@0.3.");
+    match imports.into_iter().find(is_too_new) {
+        Some(name) => Err(Error::invalid(format!(
+            "it imports {}, and this Alcove runs WASI 0.2. Build for wasm32-wasip2",
+            truncated(name, MAX_SHOWN_NAME)
+        ))),
+        None => Ok(()),
     }
 }
 

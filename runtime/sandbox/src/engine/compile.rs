@@ -117,9 +117,16 @@ impl Compiler {
 }
 
 fn precompile(engine: &Engine, wasm: &[u8]) -> Result<Vec<u8>> {
-    engine
-        .precompile_component(wasm)
-        .map_err(|error| Error::invalid(format!("it does not compile: {error:#}")))
+    engine.precompile_component(wasm).map_err(|error| {
+        let cause = format!("{error:#}");
+        // The compiler's errors have no types, so this one is known by its text.
+        let advice = if cause.contains("async feature") {
+            ". That is part of WASI 0.3. Build for wasm32-wasip2"
+        } else {
+            ""
+        };
+        Error::invalid(format!("it does not compile: {cause}{advice}"))
+    })
 }
 
 /// Loads code that has just been compiled, by way of the cache if that can be written.

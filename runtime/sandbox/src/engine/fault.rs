@@ -4,6 +4,7 @@ use strum::{IntoStaticStr, VariantArray};
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Trap, WasmBacktrace};
 
+use super::python;
 use crate::limits::ProviderLimits;
 
 /// The bytes of a function's name that are demangled and shown. The guest chooses the names.
@@ -68,7 +69,7 @@ impl Fault {
         limits: &ProviderLimits,
     ) -> Self {
         let mut fault = if let Some(message) = panic_message(stderr) {
-            Self::new(Cause::Panic, message)
+            Self::new(Cause::Panic, python::exception(stderr).unwrap_or(message))
         } else if let Some(limit) = passed_limit {
             Self::out_of_memory(&limit)
         } else if error.downcast_ref() == Some(&Trap::StackOverflow) {

@@ -7,6 +7,7 @@ mod footprint;
 mod log;
 mod memory;
 mod output;
+mod python;
 mod shared;
 
 pub use self::compile::{Compiler, compile_for_parent};

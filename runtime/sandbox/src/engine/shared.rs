@@ -63,8 +63,11 @@ pub(crate) fn ticks() -> u64 {
 
 pub(super) fn new_engine() -> wasmtime::Result<Engine> {
     // These are what Rust, Python and JavaScript guests use. Any other proposal is attack surface.
+    // A component that is made of several needs multi-memory, since Wasmtime's adapters copy from
+    // the memory of one to that of another.
     let needed = (WasmFeatures::WASM2 - WasmFeatures::GC_TYPES)
         | WasmFeatures::EXTENDED_CONST
+        | WasmFeatures::MULTI_MEMORY
         | WasmFeatures::COMPONENT_MODEL;
 
     let mut config = Config::new();

@@ -44,6 +44,8 @@ pub(crate) struct PluginGrants {
     pub personal_origins: Vec<String>,
     keeps_callers_apart: bool,
     sharing: Sharing,
+    /// What the latest build asks for.
+    asks: Mutex<Vec<Permission>>,
     logged_denials: Mutex<HashSet<String>>,
 }
 
@@ -73,6 +75,7 @@ impl PluginGrants {
             keeps_callers_apart: acts_as_caller || is_fresh || allow.exposes_callers_data(),
             sharing: allow.sharing(),
             allow,
+            asks: Mutex::default(),
             logged_denials: Mutex::default(),
         })
     }
@@ -112,12 +115,19 @@ impl PluginGrants {
         self.sharing == Sharing::PerCaller
     }
 
-    /// Logs that the plugin asks for a permission which it is not granted.
-    pub fn warn_not_granted(&self, permission: &Permission) {
-        self.log_denial(
-            &format!("it asks for {permission}, which is not granted"),
-            &self.allow.line_granting(permission),
-        );
+    /// Notes what a new build asks for, and logs whatever of that is not granted.
+    pub fn set_asks(&self, asks: Vec<Permission>) {
+        for permission in asks.iter().filter(|ask| !self.allow.covers(ask)) {
+            self.log_denial(
+                &format!("it asks for {permission}, which is not granted"),
+                &self.allow.line_granting(permission),
+            );
+        }
+        *self.asks.lock() = asks;
+    }
+
+    pub(super) fn asks(&self) -> Vec<Permission> {
+        self.asks.lock().clone()
     }
 
     /// Logs that the guest tried to use a permission which it is not granted, and returns the error
@@ -140,7 +150,7 @@ impl PluginGrants {
     }
 
     /// Logs `message`, unless one about the same `denial` has been logged.
-    pub(super) fn log_once(&self, denial: &str, message: &str) {
+    pub fn log_once(&self, denial: &str, message: &str) {
         let mut logged = self.logged_denials.lock();
         if logged.len() >= MAX_LOGGED_DENIALS {
             logged.clear();

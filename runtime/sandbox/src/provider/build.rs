@@ -7,10 +7,11 @@ use alcove_core::sync::blocking;
 use bytes::Bytes;
 use wasmtime::component::{Component, InstancePre};
 
+use super::config_schema::ConfigSchema;
 use super::scheme_info::SchemeInfo;
 use super::scheme_names::choose_schemes;
 use crate::abi;
-use crate::component::{Declaration, check_pin, damaged, sha256};
+use crate::component::{Declaration, check_pin, check_wasi_version, damaged, sha256};
 use crate::engine::Footprint;
 use crate::guest::{Guest, Permission, PluginGrants, Settings, linker};
 use crate::pool::{Pool, PoolOptions, ProviderState, Reuse};
@@ -26,6 +27,8 @@ pub(super) struct Candidate {
     pub schemes: Vec<String>,
     wasm: Bytes,
     declared: Declaration,
+    /// What it asks for, with the keys of its config filled in.
+    asks: Vec<Permission>,
     footprint: Footprint,
 }
 
@@ -43,13 +46,19 @@ impl Candidate {
         }
 
         let declared = Declaration::of(&wasm)?;
+        check_wasi_version(&wasm)?;
         let schemes = choose_schemes(settings, &declared)?;
+        if let Some(schema) = &declared.config_schema {
+            ConfigSchema::new(Some(schema), &settings.limits)?.check(&settings.config)?;
+        }
+        let asks = Permission::resolve_all(&declared.asks, &settings.config)?;
         let footprint = Footprint::of(&wasm).map_err(damaged)?;
         Ok(Self {
             digest,
             schemes,
             wasm,
             declared,
+            asks,
             footprint,
         })
     }
@@ -82,11 +91,7 @@ impl Build {
             pool_options(settings, &candidate.declared),
         )?;
 
-        for permission in &Permission::resolve_all(&candidate.declared.asks, &settings.config)? {
-            if !settings.allow.covers(permission) {
-                grants.warn_not_granted(permission);
-            }
-        }
+        grants.set_asks(candidate.asks);
         candidate.declared.warn_of_unknown_asks(&settings.source);
 
         let mut schemes = Vec::new();

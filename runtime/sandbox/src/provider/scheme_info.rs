@@ -90,7 +90,9 @@ impl SchemeInfo {
                 describer::Shape::Records => Shape::Records,
             },
             operations,
-            manifest: manifest.as_ref().map(|manifest| manifest.schema.clone()),
+            manifest: manifest
+                .as_ref()
+                .map(|manifest| manifest.schema.json.clone()),
             ..Description::default()
         };
         Ok(Self {

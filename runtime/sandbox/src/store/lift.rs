@@ -15,6 +15,9 @@ pub(super) const MAX_LABEL: usize = 1024;
 /// The longest name in a listing, in bytes. An entry with a longer one is left out.
 const MAX_NAME: usize = 4096;
 
+/// The bytes of such a name that a message shows.
+const MAX_SHOWN_NAME: usize = 128;
+
 impl SchemeCall<'_> {
     /// Returns what the guest `found` at `uri`, less any part that a client could not be sent.
     pub fn lift_metadata(self, uri: &Uri, found: resolver::Metadata) -> Result<Metadata> {
@@ -59,6 +62,24 @@ impl SchemeCall<'_> {
             return Err(self.broken_rule(format!("gave an etag of more than {MAX_LABEL} bytes")));
         }
         Ok(etag)
+    }
+
+    /// Logs that the listing of `directory` had a `name` which is not [listable](is_listable). Under
+    /// `provider check` it fails instead.
+    pub fn report_bad_name(self, directory: &Uri, name: &str) -> Result<()> {
+        let name = &name[..name.floor_char_boundary(MAX_SHOWN_NAME)];
+        let deed = format!(
+            "listed {name:?} in {directory}, which no URI can name: a name has 1 to {MAX_NAME} \
+             bytes, is not . or .., and holds no / and no zero byte"
+        );
+
+        let grants = self.grants();
+        if grants.services.refuses_bad_names {
+            return Err(self.broken_rule(deed));
+        }
+        let message = format!("it {deed}. Such entries are left out");
+        grants.log_once(&format!("a bad name in {directory}"), &message);
+        Ok(())
     }
 
     /// Returns the error for an answer that the WIT forbids. `deed` can follow "the provider".

@@ -128,11 +128,16 @@ impl SchemeCall<'_> {
             return Err(Error::failed(message).with_reason(Reason::TooLarge));
         }
 
-        if listed.len() <= SHORT_LISTING {
-            return lift_listing(listed, &self.call.budget);
+        let listing = if listed.len() <= SHORT_LISTING {
+            lift_listing(listed, &self.call.budget)?
+        } else {
+            let budget = self.call.budget.clone();
+            blocking(move || lift_listing(listed, &budget)).await?
+        };
+        if let Some(name) = &listing.bad_name {
+            self.report_bad_name(uri, name)?;
         }
-        let budget = self.call.budget.clone();
-        blocking(move || lift_listing(listed, &budget)).await
+        Ok(listing.entries)
     }
 
     pub async fn resolve(self, uri: &Uri, follow_links: bool) -> Result<Metadata> {
@@ -173,22 +178,30 @@ impl SchemeCall<'_> {
     }
 }
 
-/// Returns a guest's listing sorted, and without repeats or names that no URI could have.
-fn lift_listing(
-    listed: Vec<lister::Entry>,
-    budget: &ConnectionBudget,
-) -> Result<Reserved<Vec<Entry>>> {
-    let mut entries: Vec<_> = listed.into_iter().filter_map(lift_entry).collect();
+/// A guest's listing, sorted, and without repeats or names that no URI could have.
+struct Listing {
+    entries: Reserved<Vec<Entry>>,
+    /// The first of those names.
+    bad_name: Option<String>,
+}
+
+fn lift_listing(listed: Vec<lister::Entry>, budget: &ConnectionBudget) -> Result<Listing> {
+    let mut entries = Vec::with_capacity(listed.len());
+    let mut bad_name = None;
+    for entry in listed {
+        if is_listable(&entry.name) {
+            entries.push(Entry::new(entry.name, listed_kind(entry.kind)));
+        } else {
+            bad_name.get_or_insert(entry.name);
+        }
+    }
     let reservation = budget.try_reserve(entries.iter().map(Entry::weight).sum())?;
 
     sort_entries(&mut entries);
     entries.dedup();
-    Ok(Reserved {
+    let entries = Reserved {
         value: entries,
         reservation,
-    })
-}
-
-fn lift_entry(entry: lister::Entry) -> Option<Entry> {
-    is_listable(&entry.name).then(|| Entry::new(entry.name, listed_kind(entry.kind)))
+    };
+    Ok(Listing { entries, bad_name })
 }

@@ -33,8 +33,12 @@ const DIR_WRITE: Word = Word::with_argument("dir-write").of_files();
 /// The interface, at the version that `wasmtime-wasi` links. Tests fail when that moves on.
 const FILESYSTEM_TYPES: &str = "wasi:filesystem/types@0.2.12";
 
-/// The path that the log suggests for a guest which looks for mounts and has none.
-const SUGGESTED_PATH: &str = "/data";
+/// What advice has in the place of a directory of the host, which only the operator can choose. A
+/// real path would be pasted as it is, and would hand the plugin whatever happens to be there.
+const HOST_PLACEHOLDER: &str = "YOUR_DIRECTORY";
+
+/// What advice has in the place of the guest's path, for a plugin that does not ask for one.
+const GUEST_PLACEHOLDER: &str = "PATH_IN_THE_GUEST";
 
 impl Plugin {
     /// Mounts a directory read-only at the path `guest`.
@@ -100,8 +104,7 @@ impl Capability for Dirs {
     }
 
     fn line_granting(&self, allow: &Allow, permission: &Permission) -> String {
-        // The guest's path is a placeholder for the host's.
-        let wanted = mount_granting(permission, Path::new(&permission.argument));
+        let wanted = mount_granting(permission, Path::new(HOST_PLACEHOLDER));
 
         let mut mounts = allow.dirs.clone();
         match mounts.iter_mut().find(|mount| mount.guest == wanted.guest) {
@@ -169,13 +172,28 @@ fn inline_table(mount: &Mount) -> String {
     format!("{{ host = {host}, guest = {guest}, write = {write} }}")
 }
 
+/// Logs how to grant a guest that looks for its mounts those that it asks for.
+fn log_lack_of_mounts(grants: &PluginGrants) {
+    let mut wanted = grants.asks();
+    wanted.retain(|ask| Dirs.words().contains(&ask.word));
+
+    for permission in &wanted {
+        grants.deny(permission);
+    }
+    if wanted.is_empty() {
+        let any_mount = Permission::new(DIR, GUEST_PLACEHOLDER);
+        let denial = "it looked for a directory, and neither asks for one nor is granted one";
+        grants.log_denial(denial, &any_mount.config_line());
+    }
+}
+
 impl preopens::Host for Guest {
     /// Returns WASI's list of mounts. If that is empty, the log says how to grant one.
     fn get_directories(&mut self) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
         // Some languages look at start-up, whether or not they will open a file.
         let is_starting = self.context.is_none();
         if self.grants.allow.dirs.is_empty() && !is_starting {
-            self.grants.deny(&Permission::new(DIR, SUGGESTED_PATH));
+            log_lack_of_mounts(&self.grants);
         }
         preopens::Host::get_directories(&mut self.filesystem())
     }

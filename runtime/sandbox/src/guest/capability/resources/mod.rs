@@ -8,10 +8,11 @@ mod calls;
 mod entry;
 mod followed;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use alcove_core::access::Narrowing;
-use alcove_core::resource::Result;
+use alcove_core::resource::{Error, Result};
 use alcove_core::sync::FairSemaphore;
 use wasmtime::component::{HasSelf, Linker};
 
@@ -39,6 +40,13 @@ impl Plugin {
             write: false,
         });
         self
+    }
+}
+
+impl Allow {
+    /// Returns the URIs of the other resources that it grants. A bare scheme ends in its colon.
+    pub fn resource_uris(&self) -> impl Iterator<Item = &str> {
+        self.resources.iter().map(|entry| entry.uri.as_str())
     }
 }
 
@@ -86,6 +94,13 @@ impl Capability for Resources {
         Ok(Root::parse(argument)?.to_string())
     }
 
+    /// The error does not quote the value, as none about a plugin's config does.
+    fn argument_from_config(&self, value: &str) -> Result<String> {
+        self.parse_argument(value).map_err(|_| {
+            Error::invalid("it is not a URI such as home:///archives, with no query or glob")
+        })
+    }
+
     fn permissions(&self, allow: &Allow) -> Vec<Permission> {
         let entries = allow.resources.iter();
         entries.filter_map(ResourceEntry::permission).collect()
@@ -103,6 +118,12 @@ impl Capability for Resources {
         let mut entries = allow.resources.clone();
         entries.push(ResourceEntry::granting(permission));
         list_line("resources", &entries)
+    }
+
+    /// The host of `provider check` serves nothing but scratch data, so any URI can be granted.
+    fn add_stand_in(&self, allow: &mut Allow, permission: &Permission, _: &Path) -> Result<()> {
+        allow.resources.push(ResourceEntry::granting(permission));
+        Ok(())
     }
 
     fn sharing(&self, _: &Allow) -> Sharing {
