@@ -1,12 +1,14 @@
-"""Loopback servers that components are fetched from: an OCI registry and an https server."""
+"""Loopback servers that components are fetched from: an OCI registry, a front for one, and an https server."""
 
 import json
 import socket
 import ssl
 import subprocess
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,53 @@ def registry(folder: Path, *, wants_login: bool = False) -> Iterator[str]:
             yield f"127.0.0.1:{port}"
         finally:
             process.kill()
+
+
+@dataclass
+class Front:
+    """The address of a proxy for a registry, and what it has been sent."""
+
+    address: str = ""
+    methods: list[str] = field(default_factory=list)
+    logins: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def front(
+    registry_address: str, refuse: Callable[[str, int], int | None] = lambda _method, _size: None
+) -> Iterator[Front]:
+    """Passes requests on to a registry, but for those whose method and size `refuse` gives a status for."""
+    seen = Front()
+
+    class Handler(BaseHTTPRequestHandler):
+        def forward(self) -> None:
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            seen.methods.append(self.command)
+            seen.logins += self.headers.get_all("Authorization", [])
+            if status := refuse(self.command, len(body)):
+                self.send_error(status)
+                return
+
+            # The client's Host header goes along, so that the registry's links lead back here.
+            with closing(HTTPConnection(registry_address)) as connection:
+                connection.request(self.command, self.path, body, dict(self.headers))
+                answer = connection.getresponse()
+                self.send_response_only(answer.status)
+                for name, value in answer.getheaders():
+                    if name.lower() != "transfer-encoding":
+                        self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(answer.read())
+
+        do_GET = do_POST = do_PATCH = do_PUT = forward
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        seen.address = f"127.0.0.1:{server.server_port}"
+        try:
+            yield seen
+        finally:
+            server.shutdown()
 
 
 @contextmanager

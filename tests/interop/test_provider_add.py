@@ -1,21 +1,16 @@
 """`alcove provider push`, `add`, `list` and `remove`."""
 
-import hashlib
 import json
-import os
-import pty
-import signal
-import subprocess
-import termios
 import tomllib
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
 from authoring import ROGUE, SLOPPY, declare
-from component_servers import LOGIN, https_server, registry
-from harness import ALCOVE, TIMEOUT, eventually
+from component_servers import https_server, registry
+from harness import Refused
+from shipping import at_a_terminal, digest, entry, provider, refusal
 
 CONFIG = """\
 # Mine, and not to be lost.
@@ -28,52 +23,13 @@ source = "builtin:mem"  # gone at a restart
 
 
 @pytest.fixture
-def host(daemon):
-    return daemon(CONFIG)
+def host(daemon, tmp_path):
+    return daemon(CONFIG, DOCKER_CONFIG=tmp_path / "no-logins")
 
 
 @pytest.fixture
 def notes(tmp_path):
     return declare(SLOPPY, tmp_path / "notes.wasm", "notes", "home")
-
-
-def digest(file):
-    return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-def provider(host, *arguments, **options):
-    return host.alcove("provider", *arguments, stdin=subprocess.DEVNULL, **options)
-
-
-def entry(host):
-    return tomllib.loads(host.config.read_text())["plugins"][-1]
-
-
-def refusal(host, *arguments, **options):
-    """Asserts that a `provider` command fails and changes nothing, and returns its output."""
-
-    def state():
-        return host.config.read_bytes(), sorted(host.data_dir.glob("plugins/*"))
-
-    before, done = state(), provider(host, *arguments, check=False, **options)
-    assert done.returncode == 1 and state() == before
-    return done.stdout + done.stderr
-
-
-def at_a_terminal(host, answer, *arguments, **variables):
-    """Runs a `provider` command on a pseudo-terminal, types `answer`, and returns what the terminal shows."""
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 100))
-    os.write(ours, answer)
-    command, env, shown = [ALCOVE, "provider", *arguments], host.env | {"TERM": "xterm"} | variables, b""
-    with subprocess.Popen(command, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        os.close(theirs)
-        with suppress(OSError):
-            while piece := os.read(ours, 4096):
-                shown += piece
-        os.close(ours)
-        assert process.wait(TIMEOUT) == 0, shown
-    return shown.decode()
 
 
 @contextmanager
@@ -102,19 +58,11 @@ def test_what_is_pushed_is_added_served_listed_and_removed(host, notes):
     assert client.read("notes:///todo") == b"milk"
     assert [line.split()[0] for line in provider(host, "list").stdout.splitlines()] == ["mem", "notes"]
     assert json.loads(provider(host, "list", "--json").stdout)[1]["sha256"] == digest(notes)
-    provider(host, "remove", "notes")
+    assert "the running daemon has taken it up" in provider(host, "remove", "notes").stdout
+    with pytest.raises(Refused, match="nothing serves"):
+        client.read("notes:///todo")
     assert host.config.read_text() == CONFIG
     assert "no plugin" in refusal(host, "remove", "notes")
-
-
-def test_a_registry_that_wants_a_login_gets_it(host, notes):
-    with registry(host.folder, wants_login=True) as address:
-        reference, signed_in = f"{address}/ana/notes:1.0", host.env | LOGIN
-        assert "ALCOVE_REGISTRY_USER" in refusal(host, "push", notes, reference)
-        provider(host, "push", notes, reference, env=signed_in)
-        assert "ALCOVE_REGISTRY_USER" in refusal(host, "add", f"oci://{reference}")
-        provider(host, "add", f"oci://{reference}", env=signed_in)
-    assert entry(host)["sha256"] == digest(notes)
 
 
 def test_a_registry_that_fails_changes_nothing(host, notes):
@@ -171,7 +119,7 @@ def test_the_line_for_a_second_directory_keeps_the_first(host, notes, tmp_path_f
     printed = provider(host, "add", declare(SLOPPY, notes, "notes", "dir:/second"), "--yes").stdout
     assert "keeps home without asking" in printed and "keeps dir-write:/first without asking" in printed
     line = printed.split("put under its allow: ")[1].splitlines()[0]
-    assert tomllib.loads(line)["dirs"] == [first, {"host": "/second", "guest": "/second", "write": False}]
+    assert tomllib.loads(line)["dirs"] == [first, {"host": "YOUR_DIRECTORY", "guest": "/second", "write": False}]
 
 
 def test_an_upgrade_that_asks_for_more_waits_while_the_old_one_serves(host, notes, tmp_path):
@@ -186,12 +134,14 @@ def test_an_upgrade_that_asks_for_more_waits_while_the_old_one_serves(host, note
     assert client.read("notes:///todo") == b"milk"
 
     modest = declare(ROGUE, tmp_path / "modest.wasm", "notes", "home")
-    assert "SIGHUP" in provider(host, "add", modest).stdout
-    host.process.send_signal(signal.SIGHUP)
-    eventually(lambda: "reloaded" in host.log, "the reload")
+    assert "the running daemon has taken it up" in provider(host, "add", modest).stdout
     assert client.read("notes://ok") == b"ok"
 
-    assert "start the daemon again" in provider(host, "add", greedy, "--yes").stdout
+    with pytest.raises(Refused, match="not granted caller_home"):
+        client.read("notes://read-home?todo")
+    assert "the running daemon has taken it up" in provider(host, "add", greedy, "--yes").stdout
+    client.write("notes://write-home?todo", b"eggs")
+    assert client.read("notes://read-home?todo") == b"eggs"
     assert entry(host)["sha256"] == digest(greedy) and entry(host)["allow"]["caller_home"]
     assert host.config.read_text().startswith(CONFIG) and "# ours" in host.config.read_text()
 

@@ -7,7 +7,10 @@ import zipfile
 import pytest
 
 from authoring import ROGUE, SLOPPY, check, declare, inspect
-from harness import ALCOVE, run
+from harness import ALCOVE, GUESTS, run
+from shipping import with_schema
+
+VIEW = GUESTS / "toolkit_view.wasm"
 
 
 def refusal(*arguments):
@@ -98,3 +101,67 @@ def test_check_knows_a_scheme_of_records():
     assert "a_record_comes_back_as_json" in outcomes["pass"] and "bytes_come_back_as_written" not in outcomes["pass"]
     outcomes = check("builtin:policy")
     assert not outcomes["fail"] and "--record" in outcomes["skipped"]["a_record_comes_back_as_json"]
+
+
+def test_check_fails_a_name_that_no_uri_could_have(tmp_path):
+    assert 'listed ".." in rogue://,' in check(ROGUE)["fail"]["what_is_listed_can_be_read"]
+    paged = check(
+        declare(GUESTS / "rogue_streams.wasm", tmp_path / "a.wasm", "rogue"), "--write-under", "rogue://untidy"
+    )
+    assert 'listed ".." in rogue://untidy' in paged["fail"]["pages_list_each_entry_once_with_its_details"]
+
+
+def test_check_says_when_it_proved_nothing():
+    assert "proved nothing" in run(ALCOVE, "provider", "check", "builtin:zip").stdout
+    assert "proved nothing" in run(ALCOVE, "provider", "check", "builtin:zip", "--json").stderr
+    assert "proved nothing" not in run(ALCOVE, "provider", "check", SLOPPY).stdout
+
+
+@pytest.mark.parametrize("root", ["home:///", "home:///deep/down", "mem:///", "other:///a"])
+def test_check_stands_in_for_the_resource_that_a_provider_builds_on(tmp_path, root):
+    (tmp_path / "archives/old").mkdir(parents=True)
+    with zipfile.ZipFile(tmp_path / "archives/old/a.zip", "w") as archive:
+        archive.writestr("x.txt", "x")
+    flags = ["--set", f"root={root}", "--seed", tmp_path / "archives", root, "--sample", "zip:///old/a.zip/x.txt"]
+
+    outcomes = check("builtin:zip", *flags)
+
+    assert not outcomes["fail"] and {"each_sample_is_read", "what_is_listed_can_be_read"} <= outcomes["pass"].keys()
+
+
+def test_check_seeds_the_callers_home(tmp_path):
+    reader = declare(ROGUE, tmp_path / "reader.wasm", "reader", "caller_home")
+    sample = ["--sample", "reader://read-home?notes/a"]
+    assert "each_sample_is_read" in check(reader, *sample)["fail"]
+    seed = ["--seed", tmp_path / "reader.toml", "home:///notes/a"]
+    assert "each_sample_is_read" in check(reader, *sample, *seed)["pass"]
+
+
+def test_check_writes_where_it_is_told(tmp_path):
+    inbox = declare(VIEW, tmp_path / "inbox.wasm", "view", "resource:mem:", "resource-write:mem:///inbox")
+    done = run(ALCOVE, "provider", "check", inbox, "--set", "root=mem:///", check=False)
+    assert done.returncode == 1 and "--write-under" in done.stdout
+
+    outcomes = check(inbox, "--set", "root=mem:///", "--write-under", "view:///inbox")
+
+    assert not outcomes["fail"] and "a_tree_is_copied_and_moved_but_not_into_itself" in outcomes["pass"]
+
+
+def test_check_names_the_config_that_is_missing(tmp_path):
+    strict = with_schema(SLOPPY, tmp_path / "strict.wasm", {"required": ["fault"]})
+    assert "config.fault" in refusal("check", strict)
+    assert "what_is_listed_can_be_read" in check(strict, "--set", "fault=lists-a-ghost")["fail"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([SLOPPY, "--write-under", "mem:///a"], "not of its schemes"),
+        ([SLOPPY, "--write-under", "sloppy:///a", "--write-under", "sloppy:///b"], "twice"),
+        (["builtin:bot", "--write-under", "bot:///a"], "no directories"),
+        ([SLOPPY, "--seed", "/none/such", "sloppy:///a"], "/none/such"),
+        ([SLOPPY, "--seed", SLOPPY, "file:///a"], "serves no file:"),
+    ],
+)
+def test_check_refuses_a_flag_that_it_cannot_honour(arguments, cause):
+    assert cause in refusal("check", *arguments)

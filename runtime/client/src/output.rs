@@ -78,7 +78,7 @@ pub(crate) fn plain_or(value: &Value, placeholder: &str) -> String {
 /// Prints a line for each field of an object, and nothing for any other value.
 pub fn fields(object: &Value) -> Result<()> {
     let fields = object.as_object().into_iter().flatten();
-    lines(fields.map(|(name, value)| format!("{name:<12}{}", plain_or(value, "none"))))
+    lines(fields.map(|(name, value)| format!("{name:<11} {}", plain_or(value, "none"))))
 }
 
 /// Returns a progress bar, which is drawn on stderr and only if that is a terminal.

@@ -141,8 +141,8 @@ async fn run_suite(url: &str, root: String, record: Option<&str>) -> Result<()> 
     let subject = Subject {
         root,
         is_records: record.is_some(),
-        samples: Vec::new(),
         record,
+        ..Subject::default()
     };
 
     let verdicts = suite::run(url, subject).await?;

@@ -1,7 +1,7 @@
 //! The cases that only read, which apply to a scheme of any shape.
 
 use alcove_core::resource::ErrorKind::NotFound;
-use alcove_core::resource::{ByteRange, Kind, Operation, Result};
+use alcove_core::resource::{ByteRange, Error, Kind, Operation, Result};
 use futures_util::TryStreamExt;
 
 use super::case::{CaseResult, cases, ensure, expect_error, skip};
@@ -73,11 +73,11 @@ async fn what_is_listed_can_be_read(cx: &CaseContext<'_>) -> CaseResult {
     let mut checked = 0;
 
     while let Some(directory) = directories.pop() {
-        let entries = cx
-            .remote
-            .list(&directory)
-            .await
-            .map_err(|error| error.context(format_args!("{directory} cannot be listed")))?;
+        let unlisted = |error: Error| error.context(format_args!("{directory} cannot be listed"));
+        let entries = cx.remote.list(&directory).await.map_err(unlisted)?;
+        // A provider may make its pages with other code than its whole listings.
+        let first_page = cx.remote.list_page(&directory, None, MAX_ENTRIES).await;
+        first_page.map_err(unlisted)?;
 
         for entry in entries.into_iter().take(MAX_ENTRIES - checked) {
             checked += 1;
@@ -147,6 +147,7 @@ async fn check_file(cx: &CaseContext<'_>, uri: &str) -> CaseResult {
         Ok(size) => size,
         Err(error) => return Err(error.context(format_args!("{uri} cannot be read")).into()),
     };
+    cx.has_read.set(true);
     if !cx.supports(Operation::Resolve) {
         return Ok(());
     }

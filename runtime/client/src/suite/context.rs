@@ -4,6 +4,7 @@
 //! the case's own before each, so that no case meets the resources of another case or another run.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::time::Duration;
 
 use alcove_core::resource::{ByteRange, ChangeKind, Changed, ErrorKind, Operation, Result, Uri};
@@ -29,8 +30,10 @@ pub(super) struct CaseContext<'a> {
     pub subject: &'a Subject,
     /// The names of the operations that the scheme advertises.
     pub operations: &'a [String],
-    /// The start of each name that the case makes under the root.
+    /// The start of each name that the case makes.
     pub prefix: String,
+    /// Whether any of its reads has succeeded.
+    pub has_read: Cell<bool>,
 }
 
 impl CaseContext<'_> {
@@ -40,13 +43,20 @@ impl CaseContext<'_> {
         self.operations.iter().any(|name| name == wanted)
     }
 
+    /// Returns the URI of the directory in which the case makes its resources.
+    pub fn directory(&self) -> &str {
+        let subject = self.subject;
+        subject.write_under.as_ref().unwrap_or(&subject.root)
+    }
+
     /// Returns the URI of the resource that the case calls `name`.
     pub fn uri(&self, name: &str) -> String {
-        child_uri(&self.subject.root, format!("{}{name}", self.prefix))
+        child_uri(self.directory(), format!("{}{name}", self.prefix))
     }
 
     pub async fn read(&self, name: &str) -> Result<Vec<u8>> {
         let content = self.remote.read(&self.uri(name)).await?;
+        self.has_read.set(true);
         Ok(content.data)
     }
 

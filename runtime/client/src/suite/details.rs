@@ -59,10 +59,10 @@ async fn pages_list_each_entry_once_with_its_details(cx: &CaseContext<'_>) -> Ca
     Ok(())
 }
 
-/// Returns the entries of the root by name, and fails if one comes twice or a page is too long.
+/// Returns the entries of the case's directory by name, and fails if one comes twice or a page is too long.
 async fn list_in_pages(cx: &CaseContext<'_>) -> CaseResult<BTreeMap<String, DetailedEntry>> {
-    let root = &cx.subject.root;
-    if !cx.remote.has_transfers(root) {
+    let directory = cx.directory();
+    if !cx.remote.has_transfers(directory) {
         return skip("the host has no pages");
     }
 
@@ -71,7 +71,7 @@ async fn list_in_pages(cx: &CaseContext<'_>) -> CaseResult<BTreeMap<String, Deta
     for _ in 0..MAX_PAGES {
         let page = cx
             .remote
-            .list_page(root, cursor.as_deref(), PAGE_LIMIT)
+            .list_page(directory, cursor.as_deref(), PAGE_LIMIT)
             .await?;
         let count = page.entries.len();
         ensure(
@@ -89,7 +89,7 @@ async fn list_in_pages(cx: &CaseContext<'_>) -> CaseResult<BTreeMap<String, Deta
             return Ok(listed);
         }
     }
-    skip(format!("its root has more than {MAX_PAGES} pages"))
+    skip(format!("{directory} has more than {MAX_PAGES} pages"))
 }
 
 async fn attributes_are_kept_or_refused(cx: &CaseContext<'_>) -> CaseResult {
@@ -98,7 +98,7 @@ async fn attributes_are_kept_or_refused(cx: &CaseContext<'_>) -> CaseResult {
         ..WriteOptions::default()
     };
     let written = cx.put_with("f", "one", &options).await;
-    if !cx.remote.keeps_attributes(&cx.subject.root) {
+    if !cx.remote.keeps_attributes(cx.directory()) {
         expect_error(written, Unsupported, "a write with attributes")?;
         return cx.expect_missing("f").await;
     }
@@ -120,7 +120,7 @@ async fn attributes_are_kept_or_refused(cx: &CaseContext<'_>) -> CaseResult {
 }
 
 async fn attributes_are_set_without_a_write(cx: &CaseContext<'_>) -> CaseResult {
-    if !cx.remote.keeps_attributes(&cx.subject.root) {
+    if !cx.remote.keeps_attributes(cx.directory()) {
         return skip("it keeps no attributes");
     }
     cx.put("f", "content").await?;
@@ -162,7 +162,7 @@ async fn expect_attributes(cx: &CaseContext<'_>, name: &str, expected: Attribute
     }
 
     let full_name = format!("{}{name}", cx.prefix);
-    let entries = cx.remote.list_all_pages(&cx.subject.root).await?;
+    let entries = cx.remote.list_all_pages(cx.directory()).await?;
     match entries.iter().find(|entry| entry.name == full_name) {
         Some(entry) => check("a listing", entry.modified, entry.executable),
         None => fail(format!("{uri} is in no page")),

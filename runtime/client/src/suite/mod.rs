@@ -12,6 +12,8 @@ mod records;
 mod streams;
 mod trees;
 
+use std::cell::Cell;
+
 use alcove_core::resource::{Error, Result};
 use serde::Serialize;
 use serde_json::Value;
@@ -24,8 +26,10 @@ use crate::remote::Remote;
 /// What to run the suite on.
 #[derive(Default)]
 pub struct Subject {
-    /// The URI to work under, such as `mem:///`.
+    /// The URI to browse from, such as `mem:///`.
     pub root: String,
+    /// The directory for the cases to write in, if that is not the root.
+    pub write_under: Option<String>,
     /// Whether the scheme holds records, rather than files in directories.
     pub is_records: bool,
     /// URIs that the scheme must be able to read.
@@ -43,10 +47,13 @@ pub struct Verdict {
     pub outcome: &'static str,
     /// Why the case did not pass. It is empty if it did.
     pub reason: String,
+    /// Whether the case read a resource. A run with no such pass shows little of a provider.
+    #[serde(skip)]
+    pub has_read: bool,
 }
 
 impl Verdict {
-    fn new(case: &'static str, result: CaseResult) -> Self {
+    fn new(case: &'static str, result: CaseResult, cx: &CaseContext<'_>) -> Self {
         let (outcome, reason) = match result {
             Ok(()) => ("pass", String::new()),
             Err(CaseError::Failed(reason)) => ("fail", reason),
@@ -56,6 +63,7 @@ impl Verdict {
             case,
             outcome,
             reason,
+            has_read: cx.has_read.get(),
         }
     }
 }
@@ -91,9 +99,10 @@ pub async fn run(url: &str, subject: Subject) -> Result<Vec<Verdict>> {
             subject: &subject,
             operations: &operations,
             prefix: format!("check-{run_id:x}-{index}-"),
+            has_read: Cell::new(false),
         };
         let result = case.run(&cx).await;
-        verdicts.push(Verdict::new(case.name, result));
+        verdicts.push(Verdict::new(case.name, result, &cx));
     }
     Ok(verdicts)
 }

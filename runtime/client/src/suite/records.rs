@@ -37,7 +37,7 @@ async fn a_write_to_the_root_makes_a_record_once(cx: &CaseContext<'_>) -> CaseRe
     let mut record = record_body(cx);
     record["id"] = format!("{}new", cx.prefix).into();
     let body = record.to_string();
-    let root = &cx.subject.root;
+    let root = cx.directory();
     let options = WriteOptions::default();
 
     cx.remote.write(root, body.as_bytes(), &options).await?;
@@ -85,7 +85,7 @@ async fn a_deleted_record_is_gone(cx: &CaseContext<'_>) -> CaseResult {
 }
 
 async fn a_watch_reports_a_record(cx: &CaseContext<'_>) -> CaseResult {
-    let mut watch = cx.remote.watch(&cx.subject.root).await?;
+    let mut watch = cx.remote.watch(cx.directory()).await?;
 
     create_record(cx).await?;
     cx.expect_change(&mut watch, RECORD, ChangeKind::Added)

@@ -144,11 +144,11 @@ async fn a_written_file_is_listed(cx: &CaseContext<'_>) -> CaseResult {
     cx.put("f", "x").await?;
 
     let name = format!("{}f", cx.prefix);
-    let entries = cx.remote.list(&cx.subject.root).await?;
+    let entries = cx.remote.list(cx.directory()).await?;
     let is_listed = entries
         .iter()
         .any(|entry| entry.name == name && entry.kind == Kind::File);
-    ensure(is_listed, "the root does not list it as a file")
+    ensure(is_listed, "its directory does not list it as a file")
 }
 
 async fn a_deleted_file_is_gone(cx: &CaseContext<'_>) -> CaseResult {
@@ -252,7 +252,7 @@ async fn a_tree_is_copied_and_moved_but_not_into_itself(cx: &CaseContext<'_>) ->
 }
 
 async fn a_watch_reports_each_change(cx: &CaseContext<'_>) -> CaseResult {
-    let watch = &mut cx.remote.watch(&cx.subject.root).await?;
+    let watch = &mut cx.remote.watch(cx.directory()).await?;
 
     cx.put("f", "one").await?;
     cx.expect_change(watch, "f", ChangeKind::Added).await?;

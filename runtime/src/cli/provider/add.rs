@@ -9,17 +9,16 @@ use std::path::{self, PathBuf};
 use alcove_client::data_dir::write_private;
 use alcove_client::output;
 use alcove_core::resource::{Error, Result};
-use alcove_sandbox::{
-    Allow, Inspection, NamedBy, Permission, ProviderLimits, Source, check_pin, check_scheme,
-};
+use alcove_sandbox::{Inspection, NamedBy, check_scheme};
 use clap::Args;
 use tracing::instrument::WithSubscriber;
 use tracing::subscriber::NoSubscriber;
 
-use super::download::download;
+use super::apply_config;
+use super::config_values::ConfigValues;
+use super::consent::{Consent, ask_consent};
 use super::entries::{Entries, EntryUpdate, schemes};
-use super::registry::Artifact;
-use super::{apply_config, inspect};
+use super::fetch::fetch;
 use crate::Plugin;
 use crate::cli::config::{Config, Locations};
 
@@ -33,6 +32,9 @@ pub(in crate::cli) struct Add {
     /// Serve it under this scheme instead of its own
     #[arg(long)]
     scheme: Vec<String>,
+    /// Set a key of its config, such as url=https://example.com
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
     /// Grant what it asks for, without a question
     #[arg(long, short)]
     yes: bool,
@@ -43,15 +45,22 @@ pub(in crate::cli) struct Add {
 impl Add {
     pub async fn run(self) -> Result<()> {
         let mut entries = Entries::open(self.locations.config_file()?)?;
-        let wasm = self.fetch().await?;
-        let inspection = self.inspect_fetched(&wasm)?;
+        let (wasm, inspection) = fetch(&self.source, self.sha256.as_deref()).await?;
         let served = self.schemes_to_serve(&inspection)?;
         let index = self.entry_to_replace(&entries, served)?;
         let old = index.map(|index| entries.plugins[index].clone());
-        self.start_on_trial(&wasm, served, old.as_ref()).await?;
-
         print_heading(&inspection, served, old.as_ref())?;
-        let granted = self.ask_consent(&inspection.asks, old.as_ref())?;
+
+        let values = self.fill_in_config(&inspection, old.as_ref())?;
+        let asks = values.resolve_asks()?;
+        self.start_on_trial(&wasm, served, &values, old.as_ref())
+            .await?;
+        let consent = if self.yes {
+            Consent::Given
+        } else {
+            Consent::ToBeAsked
+        };
+        let granted = ask_consent(&asks, old.as_ref(), consent)?;
 
         let stored = self.stored_path(&inspection.sha256)?;
         let Some(source) = stored.to_str() else {
@@ -63,6 +72,7 @@ impl Add {
             source,
             schemes: served,
             sha256: &inspection.sha256,
+            config: &values.assignments,
             granted: &granted,
         };
         entries.set(index, &update)?;
@@ -78,34 +88,22 @@ impl Add {
         apply_config(&config_file, &format!("{verb} {}", config_file.display())).await
     }
 
-    async fn fetch(&self) -> Result<Vec<u8>> {
-        let limit = ProviderLimits::default().component;
-        match self.source.split_once("://") {
-            Some(("oci", _)) => Artifact::at(&self.source)?.pull(limit).await,
-            Some(_) => download(&self.source, limit).await,
-            None => {
-                let (wasm, _) = inspect(&Source::File(self.source.as_str().into()))?;
-                Ok(wasm.into())
-            }
-        }
-    }
+    /// Returns the config of the `old` entry, with the keys of `--set` and those that the operator
+    /// is asked for.
+    fn fill_in_config<'a>(
+        &self,
+        inspection: &'a Inspection,
+        old: Option<&Plugin>,
+    ) -> Result<ConfigValues<'a>> {
+        let config = old.map(|old| old.0.config.clone()).unwrap_or_default();
+        let limits = old.map(|old| old.0.limits.clone()).unwrap_or_default();
 
-    /// Inspects what was fetched, and holds it to `--sha256`.
-    fn inspect_fetched(&self, wasm: &[u8]) -> Result<Inspection> {
-        // A component that declares no scheme is named after the last segment of its source, less
-        // any tag, digest or query.
-        let last_segment = self.source.rsplit('/').next().unwrap_or_default();
-        let name = last_segment
-            .split([':', '@', '?'])
-            .next()
-            .unwrap_or_default();
-
-        let inspection = Inspection::of(&Source::File(name.into()), wasm)
-            .map_err(|error| error.context(&self.source))?;
-        if let Some(pin) = &self.sha256 {
-            check_pin(pin, &inspection.sha256)?;
+        let mut values = ConfigValues::new(inspection, config, &limits)?;
+        values.set_from_flags(&self.set)?;
+        if io::stdin().is_terminal() {
+            values.ask_for_missing()?;
         }
-        Ok(inspection)
+        Ok(values)
     }
 
     /// Returns the schemes of `--scheme`, or else the component's own.
@@ -150,13 +148,14 @@ impl Add {
         &self,
         wasm: &[u8],
         served: &[String],
+        values: &ConfigValues<'_>,
         old: Option<&Plugin>,
     ) -> Result<()> {
         let mut trial = Plugin::from_bytes(&self.source, wasm);
         trial.0.scheme = served.to_vec();
+        trial.0.config = values.config.clone();
         if let Some(Plugin(old)) = old {
             trial.0.limits = old.limits.clone();
-            trial.0.config = old.config.clone();
             trial.0.allow = old.allow.for_trial();
         }
 
@@ -165,51 +164,6 @@ impl Add {
         let starting = self.locations.host_for_command(&config, trial);
         starting.with_subscriber(NoSubscriber::new()).await?;
         Ok(())
-    }
-
-    /// Shows what the component asks for, and returns what the operator agrees to grant it.
-    fn ask_consent(&self, asks: &[Permission], old: Option<&Plugin>) -> Result<Vec<Permission>> {
-        let mut allow = Allow::default();
-        let mut old_asks = Vec::new();
-        if let Some(old) = old {
-            allow = old.0.allow.clone();
-            if let Ok((_, inspection)) = inspect(old.source()) {
-                old_asks = inspection.asks;
-            }
-        }
-        print_asks(asks, &old_asks, &allow)?;
-
-        // What the old version asked for in vain is granted only with `--yes`.
-        let wanted: Vec<_> = asks
-            .iter()
-            .filter(|ask| !allow.covers(ask))
-            .filter(|ask| self.yes || !old_asks.contains(ask))
-            .collect();
-        if wanted.is_empty() {
-            output::line("  asks for nothing new")?;
-            return Ok(Vec::new());
-        }
-
-        let agreed = self.yes || ask_terminal()?;
-        if !agreed && old.is_some() {
-            return Err(Error::denied(
-                "the upgrade asks for more, so the installed version stays: run this again with \
-                 --yes to grant it",
-            ));
-        }
-
-        let mut granted = Vec::new();
-        for ask in wanted {
-            if agreed && !ask.needs_operator_value() {
-                granted.push(ask.clone());
-            } else {
-                let line = allow.line_granting(ask);
-                output::line(format!(
-                    "  not granted: {ask}; to grant it, put under its allow: {line}"
-                ))?;
-            }
-        }
-        Ok(granted)
     }
 
     /// Returns the absolute path at which the component with this digest is kept.
@@ -232,48 +186,4 @@ fn print_heading(inspection: &Inspection, served: &[String], old: Option<&Plugin
         output::line(format!("  replaces {source}, and takes over its grants"))?;
     }
     Ok(())
-}
-
-/// Prints how `asks` differs from what the old version asked for, and from what `allow` grants.
-fn print_asks(asks: &[Permission], old_asks: &[Permission], allow: &Allow) -> Result<()> {
-    for ask in asks {
-        let status = if allow.covers(ask) {
-            "granted"
-        } else if old_asks.contains(ask) {
-            "as before"
-        } else {
-            "new"
-        };
-        output::line(format!("  asks for {ask} ({status})"))?;
-    }
-
-    for ask in old_asks {
-        if !asks.contains(ask) {
-            output::line(format!("  no longer asks for {ask}"))?;
-        }
-    }
-
-    for permission in allow.permissions() {
-        if !asks.contains(&permission) {
-            output::line(format!(
-                "  keeps {permission} without asking, until you take it out of its allow"
-            ))?;
-        }
-    }
-    Ok(())
-}
-
-/// Asks whether to grant what is new. Without a terminal, the answer is no.
-fn ask_terminal() -> Result<bool> {
-    let stdin = io::stdin();
-    if !stdin.is_terminal() {
-        return Ok(false);
-    }
-
-    eprint!("Grant what is new? [y/N] ");
-    let mut answer = String::new();
-    stdin
-        .read_line(&mut answer)
-        .map_err(|error| Error::io("stdin", error))?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

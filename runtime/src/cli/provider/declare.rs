@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use alcove_client::output;
 use alcove_core::fs::read_text;
 use alcove_core::resource::{Error, Result};
-use alcove_sandbox::{Declaration, Inspection, Source};
+use alcove_sandbox::{ConfigSchema, Declaration, Inspection, ProviderLimits, Source};
 use clap::Args;
 
 use super::inspect;
@@ -18,7 +18,7 @@ use super::inspect;
 pub(in crate::cli) struct Declare {
     /// The component, as it was built
     file: String,
-    /// A TOML file with `version = 1`, and any of `schemes`, `stateless` and `asks`
+    /// A TOML file with `version = 1`, and any of `schemes`, `stateless`, `asks` and `config_schema`
     declaration: PathBuf,
     /// Where to write the result
     #[arg(long, short, value_name = "FILE")]
@@ -52,5 +52,9 @@ fn validate(wasm: &[u8], destination: &Source) -> Result<Inspection> {
             "{unknown:?} is nothing that a plugin can ask for"
         )));
     }
+    ConfigSchema::new(
+        declaration.config_schema.as_ref(),
+        &ProviderLimits::default(),
+    )?;
     Inspection::of(destination, wasm)
 }

@@ -14,6 +14,8 @@ use reqwest::redirect::{Action, Attempt, Policy};
 use reqwest::{Client, Response};
 use url::Url;
 
+use super::certificates::ensure_certificates;
+
 /// The longest wait to connect, and for each read.
 pub(super) const NETWORK_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -23,6 +25,7 @@ const MAX_REDIRECTS: usize = 5;
 /// Returns the component at `url`, which may be at most `limit` long.
 pub(super) async fn download(url: &str, limit: Size) -> Result<Vec<u8>> {
     let url = secure_url("the source", url)?;
+    ensure_certificates(&url)?;
     let response = get(url)
         .await
         .map_err(|error| Error::caused_by(&error).context("the download failed"))?;

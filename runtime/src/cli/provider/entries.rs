@@ -3,9 +3,9 @@
 //! The owner may have written them as `[[plugins]]` tables, or as an array of strings and inline
 //! tables. Each edit handles both forms.
 
-use std::fs;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::path::PathBuf;
+use std::{fs, iter};
 
 use alcove_client::data_dir::write_private;
 use alcove_core::fs::{read_text, real_path};
@@ -17,6 +17,7 @@ use toml_edit::{
 };
 use uuid::Uuid;
 
+use super::config_values::Assignment;
 use super::inspect;
 use crate::Plugin;
 use crate::cli::config::Config;
@@ -25,8 +26,8 @@ use crate::cli::config::Config;
 pub(super) struct Entries {
     file: PathBuf,
     document: DocumentMut,
-    /// Whether its lines end in CRLF, which `toml_edit` does not keep.
-    has_crlf: bool,
+    /// Its text when it was opened.
+    original: String,
     /// The entries as they were when the file was opened. No edit changes this list.
     pub plugins: Vec<Plugin>,
 }
@@ -36,6 +37,8 @@ pub(super) struct EntryUpdate<'a> {
     pub source: &'a str,
     pub schemes: &'a [String],
     pub sha256: &'a str,
+    /// The keys to set in its `config`, whose other keys stay.
+    pub config: &'a [Assignment],
     /// What is added to that which the entry grants already.
     pub granted: &'a [Permission],
 }
@@ -59,7 +62,7 @@ impl Entries {
         Ok(Self {
             file,
             document: parse_toml(&text)?,
-            has_crlf: text.contains("\r\n"),
+            original: text,
             plugins,
         })
     }
@@ -123,6 +126,9 @@ impl Entries {
         set_keeping_comments(entry, "source", update.source.into());
         set_keeping_comments(entry, "scheme", scheme);
         set_keeping_comments(entry, "sha256", update.sha256.into());
+        for assignment in update.config {
+            set_in_config(entry, assignment).ok_or_else(cannot_edit)?;
+        }
         if update.granted.is_empty() {
             return Ok(());
         }
@@ -167,6 +173,9 @@ impl Entries {
     /// takes them over, so that they stay on top.
     fn new_table(&mut self) -> Table {
         let mut table = Table::new();
+        // A table without a position may be written between those of the entry before it. A header
+        // such as `[[plugins.allow.http]]` after it would then hand that entry's grant to this one.
+        table.set_position(self.document.get("plugins").and_then(last_position));
         if self.document.is_empty() {
             let comments = comments_ending_in(Some(self.document.trailing()), "\n\n");
             table.decor_mut().set_prefix(comments);
@@ -178,10 +187,19 @@ impl Entries {
     /// Writes the file, unless the daemon could not read the result. It keeps its owner and mode.
     pub fn save(self) -> Result<()> {
         let mut text = self.document.to_string();
-        if self.has_crlf {
+        // `toml_edit` does not keep line endings.
+        if self.original.contains("\r\n") {
             text = text.replace("\r\n", "\n").replace('\n', "\r\n");
         }
         Config::parse(&text, &self.file)?;
+
+        // The operator may have edited it while a question waited for their answer.
+        if Error::optional(read_text(&self.file))?.unwrap_or_default() != self.original {
+            let file = self.file.display();
+            return Err(Error::conflict(format!(
+                "{file} has changed meanwhile: run this again"
+            )));
+        }
 
         let real_file = real_path(&self.file);
         let old_metadata = fs::metadata(&self.file);
@@ -198,6 +216,19 @@ impl Entries {
 
 fn parse_toml(text: &str) -> Result<DocumentMut> {
     text.parse().map_err(Error::invalid)
+}
+
+/// Returns the place in the file of the last table in `item`, at any depth.
+fn last_position(item: &Item) -> Option<isize> {
+    let last_in = |table: &Table| {
+        let inner = table.iter().filter_map(|(_, inner)| last_position(inner));
+        inner.chain(table.position()).max()
+    };
+    match item {
+        Item::Table(table) => last_in(table),
+        Item::ArrayOfTables(tables) => tables.iter().filter_map(last_in).max(),
+        Item::None | Item::Value(_) => None,
+    }
 }
 
 fn cannot_edit() -> Error {
@@ -232,6 +263,21 @@ fn set_keeping_comments(table: &mut dyn TableLike, key: &str, mut new: Value) {
         *new.decor_mut() = old.decor().clone();
     }
     *slot = value(new);
+}
+
+/// Sets one key of the entry's `config`. A table that is not there is written with dotted keys.
+fn set_in_config(entry: &mut dyn TableLike, assignment: &Assignment) -> Option<()> {
+    let (name, outer_names) = assignment.path.split_last()?;
+    let mut dotted = InlineTable::new();
+    dotted.set_dotted(true);
+
+    let mut table = entry;
+    for outer in iter::once("config").chain(outer_names.iter().map(String::as_str)) {
+        let inner = table.entry(outer).or_insert(value(dotted.clone()));
+        table = inner.as_table_like_mut()?;
+    }
+    set_keeping_comments(table, name, assignment.value.clone());
+    Some(())
 }
 
 /// Merges `additions` into `table`. A list or a table is added to, and anything else is replaced.

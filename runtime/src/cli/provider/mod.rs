@@ -3,12 +3,19 @@
 //! The short subcommands are here, and each longer one has a module.
 
 mod add;
+mod certificates;
 mod check;
+mod config_values;
+mod consent;
 mod declare;
 mod download;
 mod entries;
+mod fetch;
+mod login;
+mod pull;
 mod registry;
 mod scaffold;
+mod stand_ins;
 mod upgrade_sdk;
 
 use std::path::{Path, PathBuf};
@@ -21,6 +28,8 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use self::entries::Entries;
+use self::fetch::fetch;
+use self::login::Direction;
 use self::registry::Artifact;
 use super::config::Locations;
 use super::control::reload_daemons;
@@ -45,7 +54,8 @@ pub(super) enum Command {
     Declare(declare::Declare),
     /// Show what a component is and what it asks for, running none of it
     Inspect {
-        file: String,
+        /// A file, builtin:NAME, an https URL, or oci://REGISTRY/NAME:TAG
+        source: String,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -59,6 +69,8 @@ pub(super) enum Command {
         #[arg(value_name = "REF")]
         reference: String,
     },
+    /// Download a component to a file, running none of it
+    Pull(pull::Pull),
     /// Fetch a component and add it to the config, or upgrade it there
     Add(add::Add),
     /// List the config's plugins
@@ -83,8 +95,12 @@ impl Command {
             Self::New { dir, lang } => scaffold::write(&dir, lang),
             Self::UpgradeSdk { dir } => upgrade_sdk::run(&dir),
             Self::Declare(declare) => declare.run(),
-            Self::Inspect { file, json } => {
-                let (_wasm, inspection) = inspect(&Source::from(file))?;
+            Self::Inspect { source, json } => {
+                let (_wasm, inspection) = if source.contains("://") {
+                    fetch(&source, None).await?
+                } else {
+                    inspect(&Source::from(source))?
+                };
                 let report = json!(inspection);
                 if json {
                     output::json(&report)
@@ -94,6 +110,7 @@ impl Command {
             }
             Self::Check(check) => check.run().await,
             Self::Push { file, reference } => push(&Source::from(file), &reference).await,
+            Self::Pull(pull) => pull.run().await,
             Self::Add(add) => add.run().await,
             Self::List { locations, json } => {
                 let config = locations.load()?;
@@ -120,8 +137,8 @@ fn inspect(source: &Source) -> Result<(Bytes, Inspection)> {
 /// Uploads a component to a registry, and prints the command that installs it.
 async fn push(source: &Source, reference: &str) -> Result<()> {
     let (wasm, inspection) = inspect(source)?;
-    let artifact = Artifact::at(reference)?;
-    let message = artifact.push(wasm.into(), &inspection).await?;
+    let artifact = Artifact::at(reference, Direction::Push)?;
+    let message = artifact.push(wasm, source, &inspection).await?;
     output::line(message)
 }
 
