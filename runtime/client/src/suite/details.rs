@@ -59,7 +59,8 @@ async fn pages_list_each_entry_once_with_its_details(cx: &CaseContext<'_>) -> Ca
     Ok(())
 }
 
-/// Returns the entries of the case's directory by name, and fails if one comes twice or a page is too long.
+/// Returns the entries of the case's directory by name, and fails if one comes twice or a page is
+/// too long.
 async fn list_in_pages(cx: &CaseContext<'_>) -> CaseResult<BTreeMap<String, DetailedEntry>> {
     let directory = cx.directory();
     if !cx.remote.has_transfers(directory) {

@@ -64,8 +64,8 @@ impl SchemeCall<'_> {
         Ok(etag)
     }
 
-    /// Logs that the listing of `directory` had a `name` which is not [listable](is_listable). Under
-    /// `provider check` it fails instead.
+    /// Logs that the listing of `directory` had a `name` which is not [listable](is_listable).
+    /// Under `provider check` it fails instead.
     pub fn report_bad_name(self, directory: &Uri, name: &str) -> Result<()> {
         let name = &name[..name.floor_char_boundary(MAX_SHOWN_NAME)];
         let deed = format!(

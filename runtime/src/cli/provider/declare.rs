@@ -18,7 +18,8 @@ use super::inspect;
 pub(in crate::cli) struct Declare {
     /// The component, as it was built
     file: String,
-    /// A TOML file with `version = 1`, and any of `schemes`, `stateless`, `asks` and `config_schema`
+    /// A TOML file with `version = 1`, and any of `schemes`, `stateless`, `asks` and
+    /// `config_schema`
     declaration: PathBuf,
     /// Where to write the result
     #[arg(long, short, value_name = "FILE")]
