@@ -47,6 +47,21 @@ fn a_command_says_so_when_no_daemon_has_its_config() {
 }
 
 #[tokio::test]
+async fn reload_takes_up_an_edit_or_says_what_is_wrong_with_it() {
+    let daemon = Daemon::start("");
+    let client = daemon.operator().await;
+
+    daemon.configure("plugins = [");
+    assert_has(&daemon.run_failing("alcove provider reload"), "line 1");
+    daemon.configure(MEM);
+    daemon.run("alcove provider reload");
+
+    client.list("mem:///").await.unwrap();
+    let elsewhere = Site::new().run_failing("alcove provider reload");
+    assert_has(&elsewhere, "no daemon was found");
+}
+
+#[tokio::test]
 async fn a_command_reports_what_the_daemon_could_not_take_up() {
     let daemon = Daemon::start(MEM);
     daemon.configure(&format!(

@@ -109,7 +109,10 @@ async fn respond(State(service): State<Service>, request: Request) -> Response {
             }
             body.into_response()
         }
-        "/slow" => service.stay_open().await.into_response(),
+        "/slow" => {
+            service.stay_open().await;
+            StatusCode::OK.into_response()
+        }
         "/echo" => echo.into_response(),
         "/echo-refusal" => (StatusCode::FORBIDDEN, echo).into_response(),
         "/echo-header" => [("x-echo", echo)].into_response(),

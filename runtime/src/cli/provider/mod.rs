@@ -21,7 +21,7 @@ mod upgrade_sdk;
 use std::path::{Path, PathBuf};
 
 use alcove_client::output::{self, plain};
-use alcove_core::resource::Result;
+use alcove_core::resource::{Error, Result};
 use alcove_sandbox::{Inspection, ProviderLimits, Source};
 use bytes::Bytes;
 use clap::Subcommand;
@@ -87,6 +87,11 @@ pub(super) enum Command {
         #[command(flatten)]
         locations: Locations,
     },
+    /// Have the running daemon serve the plugins that its config now has, as SIGHUP does
+    Reload {
+        #[command(flatten)]
+        locations: Locations,
+    },
 }
 
 impl Command {
@@ -122,6 +127,7 @@ impl Command {
                 }
             }
             Self::Remove { scheme, locations } => remove(&scheme, &locations).await,
+            Self::Reload { locations } => reload(&locations.config_file()?).await,
         }
     }
 }
@@ -166,6 +172,16 @@ async fn remove(scheme: &str, locations: &Locations) -> Result<()> {
     entries.save()?;
 
     apply_config(&config_file, &format!("removed {scheme}")).await
+}
+
+async fn reload(config_file: &Path) -> Result<()> {
+    if !reload_daemons(config_file).await? {
+        return Err(Error::not_found(format!(
+            "no daemon was found with {}: give its --config, or send it SIGHUP",
+            config_file.display()
+        )));
+    }
+    output::line("the running daemon has taken up the config")
 }
 
 /// Has a running daemon take up the config, and prints what was `done` to that and what came of it.

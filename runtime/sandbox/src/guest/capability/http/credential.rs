@@ -12,7 +12,7 @@ use hyper::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
 use super::echo::Secrets;
-use super::entry::{Auth, HttpEntry};
+use super::entry::{CredentialKind, HttpEntry};
 use super::outgoing::Outgoing;
 use super::sigv4::Signer;
 use crate::guest::grants::PluginGrants;
@@ -80,33 +80,33 @@ impl Credential {
     }
 
     fn of_auth(
-        auth: &Auth,
+        auth: &CredentialKind,
         entry: &HttpEntry,
         services: &Services,
         oauth: &mut OpenOAuth,
     ) -> Result<Self> {
         Ok(match auth {
-            Auth::Header { name, file, prefix } => Self::Header {
+            CredentialKind::Header { name, file, prefix } => Self::Header {
                 header: SecretHeader::new(name, prefix)?,
                 file: SecretFile::open(file, read_secret)?,
             },
-            Auth::Basic { user, .. } if user.contains(':') => {
+            CredentialKind::Basic { user, .. } if user.contains(':') => {
                 return Err(Error::invalid("the user of auth.basic cannot hold a colon"));
             }
-            Auth::Basic {
+            CredentialKind::Basic {
                 user,
                 password_file,
             } => Self::Basic {
                 user: user.clone(),
                 password: SecretFile::open(password_file, read_secret)?,
             },
-            Auth::OAuth(config) => Self::OAuth(oauth.open(config, entry)?),
-            Auth::SigV4 {
+            CredentialKind::OAuth(config) => Self::OAuth(oauth.open(config, entry)?),
+            CredentialKind::SigV4 {
                 region,
                 service,
                 credential,
             } => Self::SigV4(Signer::open(region, service, credential)?),
-            Auth::Person { header, prefix } => Self::Person {
+            CredentialKind::Person { header, prefix } => Self::Person {
                 header: SecretHeader::new(header, prefix)?,
                 store: services.secrets.clone().ok_or_else(|| {
                     Error::invalid("auth.person needs a data directory to keep the secrets in")

@@ -25,7 +25,7 @@ pub(crate) struct HttpEntry {
     pub paths: Option<Vec<String>>,
     /// The file with the token that the host sends as `Authorization: Bearer`.
     pub bearer_file: Option<PathBuf>,
-    pub auth: Option<Auth>,
+    pub auth: Option<CredentialKind>,
     /// Certificates to trust beside the system's, for the origin and for its `token_url`.
     pub ca_file: Option<PathBuf>,
     /// Whether the origin's name may resolve to a private address.
@@ -36,7 +36,7 @@ pub(crate) struct HttpEntry {
 /// The credential that the host adds to each request.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "lowercase")]
-pub(crate) enum Auth {
+pub(crate) enum CredentialKind {
     Header {
         name: String,
         file: PathBuf,
@@ -71,7 +71,7 @@ impl HttpEntry {
     }
 
     pub(super) fn is_personal(&self) -> bool {
-        matches!(self.auth, Some(Auth::Person { .. }))
+        matches!(self.auth, Some(CredentialKind::Person { .. }))
     }
 
     /// Returns the paths of the files that it names.
@@ -79,14 +79,14 @@ impl HttpEntry {
         let mut files = Vec::from_iter(&mut self.bearer_file);
         files.extend(&mut self.ca_file);
         match &mut self.auth {
-            Some(Auth::Header { file, .. }) => files.push(file),
-            Some(Auth::Basic { password_file, .. }) => files.push(password_file),
-            Some(Auth::SigV4 { credential, .. }) => files.push(credential),
-            Some(Auth::OAuth(oauth)) => {
+            Some(CredentialKind::Header { file, .. }) => files.push(file),
+            Some(CredentialKind::Basic { password_file, .. }) => files.push(password_file),
+            Some(CredentialKind::SigV4 { credential, .. }) => files.push(credential),
+            Some(CredentialKind::OAuth(oauth)) => {
                 files.extend(&mut oauth.client_secret_file);
                 files.extend(&mut oauth.refresh_token_file);
             }
-            Some(Auth::Person { .. }) | None => {}
+            Some(CredentialKind::Person { .. }) | None => {}
         }
         files
     }

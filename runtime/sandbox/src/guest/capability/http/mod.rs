@@ -21,7 +21,7 @@ use alcove_core::resource::Result;
 use wasmtime::component::Linker;
 
 pub(super) use self::entry::HttpEntry;
-use self::entry::{Auth, HTTP, line_with, origin_of, parse_origin};
+use self::entry::{CredentialKind, HTTP, line_with, origin_of, parse_origin};
 pub(super) use self::fetch::fetch;
 pub(super) use self::grant::HttpGrant;
 pub(super) use self::outbound::HttpState;
@@ -87,7 +87,7 @@ impl Capability for Http {
             if let Some(file) = entry.ca_file.take() {
                 own_files.add_public(&file);
             }
-            if let Some(Auth::OAuth(oauth)) = &entry.auth
+            if let Some(CredentialKind::OAuth(oauth)) = &entry.auth
                 && let Some(draft) = oauth.draft_file()
             {
                 own_files.add(&draft);
