@@ -183,3 +183,44 @@ async fn a_change_of_the_policies_provider_takes_a_restart() {
 
     daemon.operator().await.list("policy://").await.unwrap();
 }
+
+#[tokio::test]
+async fn a_broken_entry_keeps_no_other_plugin_or_grant_alive() {
+    let broken = "[[plugins]]\nsource = 'missing.wasm'\n";
+    let unnamed = format!("{MEM}[[plugins]]\nsource = {:?}\n", guest("snoop"));
+    let daemon = Daemon::start(&format!("{unnamed}allow.resources = [{{ uri = 'mem:' }}]"));
+    let client = daemon.operator().await;
+    let read = snoop("snoop://read", &[("uri", "mem:///a")]);
+    assert_eq!(client.read(&read).await.code(), NOT_FOUND);
+
+    daemon.configure(&format!("{broken}{unnamed}"));
+    daemon.run_failing("alcove provider reload");
+    assert_eq!(client.read(&read).await.code(), DENIED);
+
+    daemon.configure(&format!("{broken}{MEM}"));
+    daemon.run_failing("alcove provider reload");
+    assert_eq!(client.read(&read).await.code(), UNSUPPORTED);
+}
+
+#[tokio::test]
+async fn no_mount_that_is_new_or_left_over_shows_a_new_secret() {
+    let mounting = snoop_entry("a") + "allow.dirs = [{ host = '$WORK', guest = '/m' }]\n";
+    let broken = snoop_entry("a") + "sha256 = '00'\n";
+    let http = "allow.http = [{ origin = 'https://api.invalid', bearer_file = '$WORK/key' }]";
+    let with_secret = snoop_entry("b") + http;
+
+    for (before, after) in [("", &mounting), (&mounting, &broken)] {
+        let daemon = Daemon::start(before);
+        daemon.put("key", "dummy-api-key");
+        let client = daemon.operator().await;
+
+        daemon.configure(&format!("{after}{with_secret}"));
+        daemon.run_failing("alcove provider reload");
+
+        assert_eq!(
+            client.read("a://around?path=/m/key").await.code(),
+            UNSUPPORTED
+        );
+        client.read("b://ok").await.unwrap();
+    }
+}

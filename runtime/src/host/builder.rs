@@ -24,6 +24,7 @@ use super::audit::Audit;
 use super::cursors::Cursors;
 use super::files::Files;
 use super::metrics::Metrics;
+use super::own_files::GuardedFiles;
 use super::plugins::check_schemes_are_free;
 use super::policies::PolicyRows;
 use super::router::Router;
@@ -157,6 +158,7 @@ impl Builder {
             Some(_) => Budget::for_people(&self.limits),
             None => Budget::for_operator_alone(&self.limits),
         };
+        let own_files = OwnFiles::clone(&services.own_files.load());
         let inner = Inner {
             router,
             audit: Audit {
@@ -165,7 +167,7 @@ impl Builder {
             tokens: Tokens::new(self.in_data_dir("tokens.json"), services.users.clone()),
             metrics: self.options.metrics.then(Metrics::new),
             services,
-            files,
+            files: files.map(|store| GuardedFiles::new(store, own_files)),
             waits: Arc::default(),
             policies,
             budget,
@@ -180,6 +182,7 @@ impl Builder {
             inner: Arc::new(inner),
         };
         host.open_to_guests();
+        host.follow_secret_files();
         host.start_following_policies().await;
         if let Some(ledger) = ledger {
             host.start_appending_usage(ledger);

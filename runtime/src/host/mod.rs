@@ -15,6 +15,7 @@ mod gate;
 mod lasting_feed;
 mod metrics;
 mod offered;
+mod own_files;
 mod pipeline;
 mod plugins;
 #[cfg_attr(not(feature = "files-bridge"), path = "policies/without_homes.rs")]
@@ -41,7 +42,7 @@ use alcove_core::resource::{Error, Limits, Result};
 use alcove_core::sync::{Budget, ConnectionBudget};
 use alcove_sandbox::Services;
 use alcove_storage::access::Who;
-use alcove_storage::file::FileStore;
+use alcove_storage::credentials::finish_refreshes;
 use alcove_storage::tokens::Tokens;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -55,6 +56,7 @@ use self::cursors::Cursors;
 use self::files::FileBounds;
 pub use self::files::Files;
 use self::metrics::Metrics;
+use self::own_files::GuardedFiles;
 use self::policies::PolicyRows;
 pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
@@ -79,11 +81,7 @@ struct Inner {
     metrics: Option<Metrics>,
     services: Arc<Services>,
     /// It is `None` where `file:` is not served.
-    #[cfg_attr(
-        not(feature = "cli"),
-        expect(dead_code, reason = "only a new config changes its own files")
-    )]
-    files: Option<Arc<FileStore>>,
+    files: Option<GuardedFiles>,
     waits: Arc<Waits>,
     policies: Arc<PolicyRows>,
     budget: Budget,
@@ -119,6 +117,7 @@ impl Host {
         if let Some(homes) = self.homes() {
             homes.finish_jobs().await;
         }
+        finish_refreshes().await;
     }
 
     pub(crate) fn limits(&self) -> &Limits {

@@ -19,107 +19,69 @@ use super::plugins::{check_schemes_are_free, common_scheme, reload};
 const FIXED_AT_START: [Privilege; 3] =
     [Privilege::UsersFile, Privilege::Ledger, Privilege::Policies];
 
+/// One entry of the new config, and what has come of it so far.
+struct Slot {
+    entry: Plugin,
+    /// What will serve it. At first, that is the running provider that can follow it.
+    provider: Option<Arc<Provider>>,
+    outcome: Result<()>,
+}
+
 impl Host {
     /// Serves the `listed` plugins in place of those that were. Two calls must not overlap.
     ///
     /// An entry that fails leaves what served it before, and holds up no other. Each failure is
     /// logged, and the first is returned.
     pub(crate) async fn set_plugins(&self, listed: Vec<Plugin>) -> Result<()> {
-        let services = &self.inner.services;
         let mut entries = Vec::new();
         if self.has_users() {
-            entries = Plugin::automatic(services, &listed);
+            entries = Plugin::automatic(&self.inner.services, &listed);
         }
         entries.extend(listed);
 
-        // Those that stay are set aside first, so that no new entry can take one of their schemes.
         let mut leaving = self.inner.router.providers();
-        let staying: Vec<_> = entries
-            .iter()
-            .map(|entry| take_kept(&mut leaving, entry))
-            .collect();
-        let mut taken: Vec<_> = staying.iter().flatten().cloned().collect();
-
-        let mut outcome = Ok(());
-        let mut providers = Vec::new();
-        for (entry, kept) in entries.iter().zip(staying) {
-            let updated = match kept {
-                Some(provider) => {
-                    providers.push(provider.clone());
-                    self.update(&provider, entry, &entries).await
-                }
-                None => match self.load(entry, &entries, &taken).await {
-                    Ok(provider) => {
-                        taken.push(provider.clone());
-                        providers.push(provider);
-                        Ok(())
-                    }
-                    Err(error) => {
-                        for old in leaving.extract_if(.., |old| may_replace(entry, old)) {
-                            if check_schemes_are_free(&old, &taken).is_ok() {
-                                taken.push(old.clone());
-                                providers.push(old);
-                            }
-                        }
-                        Err(logged(error))
-                    }
-                },
-            };
-            outcome = outcome.and(updated);
+        let mut slots = Vec::new();
+        for entry in entries {
+            slots.push(Slot::new(entry, &mut leaving));
+        }
+        // What cannot change stays, and so keeps its schemes from any new entry.
+        for old in leaving.extract_if(.., |old| is_fixed_at_start(&old.source())) {
+            slots.push(Slot::fixed(old));
         }
 
-        for old in leaving {
-            if is_fixed_at_start(&old.source()) && check_schemes_are_free(&old, &taken).is_ok() {
-                outcome = outcome.and(Err(logged(takes_restart(&old.source()))));
-                providers.push(old);
-            } else if !providers.iter().any(|new| new.name() == old.name()) {
-                tracing::info!(scheme = old.name(), "removed");
+        // Every secret is known before any plugin loads, so that no new mount can show one.
+        let staying = providers_of(&slots);
+        for slot in slots.iter_mut().filter(|slot| slot.outcome.is_ok()) {
+            let protected = self.protect_files_of(&slot.entry, &staying).await;
+            slot.outcome = protected.map_err(logged);
+        }
+        self.guard_own_files().await;
+
+        for index in 0..slots.len() {
+            let others = providers_of(&slots);
+            self.fill(&mut slots[index], &others).await;
+        }
+
+        // This comes last, so that an old plugin keeps no scheme from an entry that has loaded.
+        for index in 0..slots.len() {
+            if slots[index].provider.is_none() {
+                let others = providers_of(&slots);
+                let old = self.fall_back(&slots[index].entry, &leaving, &others);
+                slots[index].provider = old.await;
             }
         }
-        self.serve_providers(providers).await;
-        outcome
+
+        self.serve_providers(providers_of(&slots)).await;
+        slots.into_iter().try_for_each(|slot| slot.outcome)
     }
 
-    async fn serve_providers(&self, providers: Vec<Arc<Provider>>) {
-        let before = self.inner.router.providers();
-        self.inner.router.set_providers(providers.clone());
-        for provider in providers {
-            if !before.iter().any(|old| Arc::ptr_eq(old, &provider)) {
-                tracing::info!(scheme = provider.name(), "loaded");
-            }
-        }
-        self.tell_policies_of_schemes().await;
-    }
-
-    /// Has `provider` take the component that its entry now names.
-    async fn update(&self, provider: &Provider, entry: &Plugin, all: &[Plugin]) -> Result<()> {
-        self.protect_files_of(entry, all).await.map_err(logged)?;
-        provider.follow(entry);
-        reload(provider).await
-    }
-
-    async fn load(
-        &self,
-        entry: &Plugin,
-        all: &[Plugin],
-        others: &[Arc<Provider>],
-    ) -> Result<Arc<Provider>> {
-        if is_fixed_at_start(entry.source()) {
-            return Err(takes_restart(entry.source()));
-        }
-        self.protect_files_of(entry, all).await?;
-        let provider = Provider::load(entry.clone(), self.inner.services.clone()).await?;
-        check_schemes_are_free(&provider, others)?;
-        Ok(provider)
-    }
-
-    /// Adds the files that `entry` names to the daemon's own, unless the mount of one of `all` the
-    /// entries shows them. A component that is pinned needs no guard.
-    async fn protect_files_of(&self, entry: &Plugin, all: &[Plugin]) -> Result<()> {
+    /// Adds the files that `entry` names to the daemon's own, unless a mount of a provider that is
+    /// `staying` shows them. A component that is pinned needs no guard.
+    async fn protect_files_of(&self, entry: &Plugin, staying: &[Arc<Provider>]) -> Result<()> {
         let services = self.inner.services.clone();
         let entry = entry.clone();
-        let all = all.to_vec();
-        let adding = blocking(move || {
+        let staying = staying.to_vec();
+        blocking(move || {
             let mut named = OwnFiles::default();
             match entry.0.sha256 {
                 Some(_) => entry.add_secret_files(&mut named),
@@ -127,49 +89,123 @@ impl Host {
             }
             let mut own_files = OwnFiles::clone(&services.own_files.load());
             let new = named.without(&own_files);
-            if new.is_empty() {
-                return Ok(None);
+            if new != OwnFiles::default() {
+                check_not_mounted(&entry, &new, &staying)?;
+                own_files.extend(new);
+                services.own_files.store(Arc::new(own_files));
             }
+            Ok(())
+        })
+        .await
+    }
 
-            check_not_mounted(&entry, &new, &all)?;
-            own_files.extend(new);
-            services.own_files.store(Arc::new(own_files.clone()));
-            Ok(Some(own_files))
-        });
+    /// Reloads the slot's provider, or loads one for it, unless it has failed already.
+    async fn fill(&self, slot: &mut Slot, others: &[Arc<Provider>]) {
+        if slot.outcome.is_err() {
+            return;
+        }
+        if let Some(provider) = &slot.provider {
+            provider.follow(&slot.entry);
+            slot.outcome = reload(provider).await;
+            return;
+        }
+        match self.load(&slot.entry, others).await {
+            Ok(provider) => slot.provider = Some(provider),
+            Err(error) => slot.outcome = Err(logged(error)),
+        }
+    }
 
-        match (adding.await?, &self.inner.files) {
-            (Some(own_files), Some(store)) => store.set_own_files(own_files).await,
-            _ => Ok(()),
+    async fn load(&self, entry: &Plugin, others: &[Arc<Provider>]) -> Result<Arc<Provider>> {
+        if is_fixed_at_start(entry.source()) {
+            return Err(takes_restart(entry.source()));
+        }
+        let provider = Provider::load(entry.clone(), self.inner.services.clone()).await?;
+        check_schemes_are_free(&provider, others)?;
+        Ok(provider)
+    }
+
+    /// Returns the one of the `leaving` providers that `entry`, which has failed, was to replace. It
+    /// cannot stay if it has a scheme of one of `others`, or if a mount of it shows a new secret.
+    async fn fall_back(
+        &self,
+        entry: &Plugin,
+        leaving: &[Arc<Provider>],
+        others: &[Arc<Provider>],
+    ) -> Option<Arc<Provider>> {
+        let was_to_replace = |old: &&Arc<Provider>| {
+            old.is_loaded_from(entry) || common_scheme(&entry.0.scheme, old.schemes()).is_some()
+        };
+        let old = leaving.iter().find(was_to_replace)?.clone();
+        check_schemes_are_free(&old, others).ok()?;
+
+        let old_entry = old.entry();
+        let own_files = self.inner.services.own_files.load_full();
+        let exposed = blocking(move || Ok(old_entry.exposed_file(&own_files))).await;
+        if !matches!(exposed, Ok(None)) {
+            return None;
+        }
+        tracing::warn!(
+            scheme = old.name(),
+            "the old one serves, with its old grants"
+        );
+        Some(old)
+    }
+
+    async fn serve_providers(&self, providers: Vec<Arc<Provider>>) {
+        let before = self.inner.router.providers();
+        self.inner.router.set_providers(providers.clone());
+        for new in &providers {
+            if !before.iter().any(|old| Arc::ptr_eq(old, new)) {
+                tracing::info!(scheme = new.name(), "loaded");
+            }
+        }
+        for old in &before {
+            if !providers.iter().any(|new| new.name() == old.name()) {
+                tracing::info!(scheme = old.name(), "removed");
+            }
+        }
+        self.follow_secret_files();
+        self.tell_policies_of_schemes().await;
+    }
+}
+
+impl Slot {
+    /// Takes the provider out of `running` that can go on serving `entry`, if one can.
+    fn new(entry: Plugin, running: &mut Vec<Arc<Provider>>) -> Self {
+        let can_stay = |it: &Arc<Provider>| it.is_loaded_from(&entry) && it.can_follow(&entry);
+        let index = running.iter().position(can_stay);
+        Self {
+            provider: index.map(|index| running.remove(index)),
+            entry,
+            outcome: Ok(()),
+        }
+    }
+
+    /// Returns the slot of a provider that stays although the config no longer has its entry.
+    fn fixed(provider: Arc<Provider>) -> Self {
+        Self {
+            entry: provider.entry(),
+            outcome: Err(logged(takes_restart(&provider.source()))),
+            provider: Some(provider),
         }
     }
 }
 
-/// Takes the provider out of `running` that can go on serving `entry`, if one can.
-fn take_kept(running: &mut Vec<Arc<Provider>>, entry: &Plugin) -> Option<Arc<Provider>> {
-    let can_stay = |it: &Arc<Provider>| it.is_loaded_from(entry) && it.can_follow(entry);
-    let index = running.iter().position(can_stay)?;
-    Some(running.remove(index))
+fn providers_of(slots: &[Slot]) -> Vec<Arc<Provider>> {
+    let providers = slots.iter().filter_map(|slot| slot.provider.clone());
+    providers.collect()
 }
 
-/// Whether `entry`, which did not load, may have been meant to take the place of `old`. If neither
-/// names its schemes, there is no telling.
-fn may_replace(entry: &Plugin, old: &Provider) -> bool {
-    let schemes = &entry.0.scheme;
-    old.is_loaded_from(entry)
-        || common_scheme(schemes, old.schemes()).is_some()
-        || (schemes.is_empty() && !old.has_named_schemes())
-}
-
-/// Fails if one of `all` the entries has a mount that shows any of the `files` of `entry`.
-fn check_not_mounted(entry: &Plugin, files: &OwnFiles, all: &[Plugin]) -> Result<()> {
-    for other in all {
-        if let Some(file) = other.exposed_file(files) {
+/// Fails if one of `providers` has a mount that shows any of the `files` of `entry`.
+fn check_not_mounted(entry: &Plugin, files: &OwnFiles, providers: &[Arc<Provider>]) -> Result<()> {
+    for provider in providers {
+        if let Some(file) = provider.entry().exposed_file(files) {
             return Err(Error::invalid(format!(
                 "the plugin {}: its file {} is in a mount of {}: move it, or if it is the \
                  component, pin it with `sha256`",
                 entry.source(),
                 file.display(),
-                other.source()
+                provider.source()
             )));
         }
     }
@@ -177,9 +213,8 @@ fn check_not_mounted(entry: &Plugin, files: &OwnFiles, all: &[Plugin]) -> Result
 }
 
 fn is_fixed_at_start(source: &Source) -> bool {
-    FIXED_AT_START
-        .into_iter()
-        .any(|it| source.has_privilege(it))
+    let mut privileges = FIXED_AT_START.into_iter();
+    privileges.any(|privilege| source.has_privilege(privilege))
 }
 
 fn takes_restart(source: &Source) -> Error {
@@ -187,10 +222,6 @@ fn takes_restart(source: &Source) -> Error {
 }
 
 fn logged(error: Error) -> Error {
-    let cause = error.to_string();
-    tracing::error!(
-        "not loaded, so what was there serves: {}",
-        printable(&cause)
-    );
+    tracing::error!("not taken up: {}", printable(&error.to_string()));
     error
 }

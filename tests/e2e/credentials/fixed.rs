@@ -88,6 +88,30 @@ async fn a_changed_file_is_taken_at_the_next_request_and_a_broken_one_is_not() {
 }
 
 #[tokio::test]
+async fn a_secret_stays_closed_when_its_link_is_pointed_elsewhere() {
+    let service = Service::start().await;
+    let site = Site::new();
+    site.put("first", "dummy-first");
+    let second = site.put("second", "dummy-second");
+    site.link("current", "first");
+    site.configure(&granted(&service, "bearer_file = '$WORK/current'"));
+    let daemon = site.serve(&[]);
+    let client = daemon.operator().await;
+    let token = client.create_token(json!({})).await.unwrap();
+    let agent = daemon.person(&token.secret).await;
+
+    site.link("next", "second");
+    fs::rename(site.path("next"), site.path("current")).unwrap();
+
+    send(&client, &service, "/", &[]).await.unwrap();
+    assert_eq!(service.seen("authorization"), ["Bearer dummy-second"]);
+    eventually("it is closed", async || {
+        agent.read(&second).await.code() == DENIED
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_compressed_answer_reaches_the_guest_inflated() {
     let (_daemon, client, service) = serve(HEADER, "dummy-api-key").await;
 

@@ -132,3 +132,53 @@ async fn a_client_gets_a_token_of_its_own_in_either_way_of_signing_in() {
         assert_eq!(form["scope"], "read write");
     }
 }
+
+#[tokio::test]
+async fn a_stop_waits_for_a_refresh_whose_caller_has_given_up() {
+    let (site, service) = prepare(REFRESHING).await;
+    let entry = snoop_entry("snoop") + "limits.timeout = '1s'\n";
+    site.configure(&(entry + &origin_entry(&service, &auth(&service, REFRESHING))));
+    service.books().token_delay = std::time::Duration::from_secs(10);
+    let mut daemon = site.serve(&[]);
+    let client = daemon.operator().await;
+    eventually("the token has been rotated", async || {
+        status(&client, &service, "/private").await.unwrap_err();
+        !service.books().access_tokens.is_empty()
+    })
+    .await;
+
+    assert!(daemon.stop().await.success());
+
+    assert_eq!(saved_token(&site), service.books().refresh_token);
+}
+
+#[tokio::test]
+async fn a_token_that_could_not_be_saved_is_saved_at_a_later_use() {
+    let (site, service) = prepare(REFRESHING).await;
+    let daemon = site.serve(&[]);
+    let client = daemon.operator().await;
+    let obstacle = site.daemon_path("refresh.draft");
+    fs::create_dir(&obstacle).unwrap();
+    assert_eq!(status(&client, &service, "/private").await.unwrap(), "200");
+    daemon
+        .wait_for_log("cannot save the new refresh token")
+        .await;
+
+    fs::remove_dir(obstacle).unwrap();
+    status(&client, &service, "/private").await.unwrap();
+
+    assert_eq!(saved_token(&site), service.books().refresh_token);
+    assert_eq!(service.books().token_requests.len(), 1);
+}
+
+#[tokio::test]
+async fn a_rotated_token_is_saved_even_if_the_rest_of_its_answer_is_useless() {
+    let (site, service) = prepare(REFRESHING).await;
+    service.books().lifetime_seconds = 0;
+    let daemon = site.serve(&[]);
+
+    let failed = status(&daemon.operator().await, &service, "/private").await;
+
+    failed.fails(FAILED, "no usable access_token");
+    assert_eq!(saved_token(&site), "dummy-refresh-1");
+}

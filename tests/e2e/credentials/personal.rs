@@ -79,6 +79,19 @@ async fn alcovectl_sets_it_from_stdin_and_removes_it() {
 }
 
 #[tokio::test]
+async fn one_persons_change_empties_nobody_elses_cache() {
+    let (daemon, _service) = serve().await;
+    let operator = daemon.operator().await;
+    operator.read("snoop://keep?key=a").await.unwrap();
+
+    set(&daemon.person("bo").await, "dummy-of-bo")
+        .await
+        .unwrap();
+
+    assert_eq!(operator.read("snoop://kept?key=a").await.unwrap(), "x");
+}
+
+#[tokio::test]
 async fn a_token_uses_its_makers_secret_and_cannot_change_it() {
     let (daemon, service) = serve().await;
     let ana = daemon.person("ana").await;

@@ -41,6 +41,8 @@ pub struct Books {
     pub lifetime_seconds: u64,
     /// Whether the client's secret is taken only as Basic, and not in the form.
     pub needs_basic: bool,
+    /// How long the answer to a request for a token is held back, once the token has been issued.
+    pub token_delay: Duration,
     open_requests: usize,
     pub most_open_requests: usize,
 }
@@ -95,7 +97,10 @@ async fn respond(State(service): State<Service>, request: Request) -> Response {
     if head.uri.path() == "/token" {
         // This gives other calls the time to ask for a token too.
         service.stay_open().await;
-        return issue(&mut service.books(), &head.headers, &body);
+        let response = issue(&mut service.books(), &head.headers, &body);
+        let delay = service.books().token_delay;
+        tokio::time::sleep(delay).await;
+        return response;
     }
     service.books().requests.push(head.clone());
 

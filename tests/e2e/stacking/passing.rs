@@ -110,3 +110,14 @@ async fn a_watch_that_ends_releases_the_one_behind_it() {
 
     eventually("none is left", async || daemon.kernel_watches() == 0).await;
 }
+
+#[tokio::test]
+async fn a_watch_reports_its_root_when_the_provider_behind_it_goes() {
+    let daemon = Daemon::start(&format!("{MEM}{}", writable_view("view", "mem:///")));
+    let client = daemon.operator().await;
+    let mut watch = client.watch("view:///").await;
+
+    daemon.run("alcove provider remove mem");
+
+    watch.until(&["updated ."]).await;
+}

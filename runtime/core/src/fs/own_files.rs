@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// The files and directories that belong to the daemon.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OwnFiles {
     files: Vec<OwnFile>,
     /// The symbolic links that lead to the files. Whoever replaces one redirects the daemon.
@@ -53,10 +53,6 @@ impl OwnFiles {
     pub fn extend(&mut self, other: Self) {
         self.files.extend(other.files);
         self.links.extend(other.links);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.links.is_empty()
     }
 
     fn insert(&mut self, path: &Path, secrecy: Secrecy) {

@@ -91,7 +91,7 @@ impl PluginGrants {
         let secrets = secrets.filter(|_| !self.personal_origins.is_empty());
         self.keeps_callers_apart.then(|| Tenant {
             rules: RulesId::of(caller),
-            secrets_generation: secrets.map_or(0, |secrets| secrets.generation()),
+            secrets_generation: secrets.map_or(0, |secrets| secrets.generation(caller.id())),
         })
     }
 

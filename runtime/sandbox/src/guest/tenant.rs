@@ -7,6 +7,6 @@ use alcove_core::access::RulesId;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Tenant {
     pub(super) rules: RulesId,
-    /// It changes whenever anybody's own secret does, for a plugin that sends such secrets.
+    /// It changes whenever a secret of the caller's does, for a plugin that sends such secrets.
     pub(super) secrets_generation: u64,
 }

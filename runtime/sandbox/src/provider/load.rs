@@ -91,9 +91,9 @@ impl Provider {
         entry.0.scheme == settings.scheme
     }
 
-    /// Whether its entry names its schemes, and does not leave that to the component.
-    pub fn has_named_schemes(&self) -> bool {
-        !self.settings.lock().scheme.is_empty()
+    /// Returns the entry that it serves.
+    pub fn entry(&self) -> Plugin {
+        Plugin(self.settings.lock().clone())
     }
 
     /// Whether a reload can do all that `entry` asks, so that the plugin need not be loaded anew.

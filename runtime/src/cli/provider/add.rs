@@ -32,7 +32,7 @@ pub(in crate::cli) struct Add {
     /// Serve it under this scheme instead of its own
     #[arg(long)]
     scheme: Vec<String>,
-    /// Set a key of its config, such as url=https://example.com
+    /// Set a key of its config, such as port=8080
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Grant what it asks for, without a question

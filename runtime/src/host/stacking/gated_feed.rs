@@ -50,14 +50,16 @@ impl Feed for GatedFeed {
         }
     }
 
-    /// A reader who is let in again is told to look at everything.
+    /// A reader is told to look at everything when they are first refused, and when they are let in
+    /// again.
     async fn take(&mut self, caller: &Caller) -> Vec<Change> {
         let scope = self.scope.clone();
         let rescan = vec![Change::rescan(&scope.root)];
         let call = Call::new(caller.clone(), self.budget.clone());
         let Ok(reader) = self.host.admit_reader(call, &scope.root).await else {
+            let was_refused = self.is_refused;
             self.withhold();
-            return Vec::new();
+            return if was_refused { Vec::new() } else { rescan };
         };
 
         let mut changes = self.feed.take(caller).await;

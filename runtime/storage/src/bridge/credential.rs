@@ -16,8 +16,11 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use crate::credentials::access_token::{AccessToken, Failure, Issued, Issuer, unix_now};
-use crate::credentials::token_endpoint::{TokenError, request_token, unusable_answer};
+use crate::credentials::token_endpoint::{TokenError, request_token};
 use crate::credentials::{http_client, is_header_safe, read_secrets};
+
+/// The longest that a refresh may take. Calls wait for it when the token is about to expire.
+const REFRESH_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The background task sleeps at least this long, so that it cannot spin.
 const MIN_SLEEP_SECS: f64 = 0.01;
@@ -196,10 +199,13 @@ impl Issuer for StoreIssuer {
         // The token's life is counted from now, since it cannot have been issued earlier.
         let issued_at = unix_now();
         let request = self.client.post(&old.refresh_url).form(&form);
-        let response = request_token(request).await.map_err(failure_of)?;
-        let Some(lifetime) = response.expires_in.map(|seconds| seconds as f64) else {
-            return Err(failure_of(unusable_answer()));
+        let requested = request_token(request.timeout(REFRESH_TIMEOUT)).await;
+        let response = requested.map_err(failure_of)?;
+        let Some(seconds) = response.expires_in.filter(|_| response.has_usable_token()) else {
+            let cause = Error::failed("its answer has no usable access_token and expires_in");
+            return Err(failure_of(TokenError::Failed(cause)));
         };
+        let lifetime = seconds as f64;
 
         let refreshed = {
             let mut state = self.state.lock();

@@ -10,10 +10,12 @@
 //! await.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use alcove_core::resource::{Error, Result};
 use parking_lot::Mutex;
+use tokio::sync::RwLock;
+use tokio::time::timeout;
 
 /// The delay after a first failed refresh. It doubles with each further failure.
 const FIRST_RETRY_SECS: f64 = 0.25;
@@ -27,6 +29,17 @@ const MAX_EXPIRY_MARGIN_SECS: f64 = 30.0;
 /// A server's refusal brings a refresh forward at most this often. Whoever can provoke a refusal
 /// could otherwise have the issuer asked without end.
 const MIN_SECS_BETWEEN_REFUSALS: f64 = 5.0;
+
+/// The longest that a call waits for a refresh, which goes on without it.
+const MAX_WAIT: Duration = Duration::from_secs(9);
+
+/// Each refresh of this process holds it for reading.
+static REFRESHES: RwLock<()> = RwLock::const_new(());
+
+/// Waits for the refreshes under way. One that was cut off could lose a rotated token.
+pub async fn finish_refreshes() {
+    drop(REFRESHES.write().await);
+}
 
 /// Where new tokens come from.
 pub(crate) trait Issuer: Send + Sync + 'static {
@@ -98,8 +111,9 @@ impl<I: Issuer> AccessToken<I> {
     /// Returns the token. It waits for a refresh only once the old one is about to expire.
     pub async fn get(self: &Arc<Self>) -> Result<String> {
         let expiring_at = self.state.lock().expiring_at;
+        let mut is_overdue = false;
         if unix_now() >= expiring_at {
-            self.refresh_if_due().await;
+            is_overdue = timeout(MAX_WAIT, self.refresh_if_due()).await.is_err();
         }
 
         let state = self.state.lock();
@@ -107,6 +121,7 @@ impl<I: Issuer> AccessToken<I> {
             return Ok(state.token.clone());
         }
         match &state.last_failure {
+            _ if is_overdue => Err(Error::timed_out("the credential's issuer has not answered")),
             Some(failure) => Err(failure.clone()),
             None => Err(Error::failed("the credential has expired")),
         }
@@ -149,8 +164,9 @@ impl<I: Issuer> AccessToken<I> {
 
         // It runs in a task of its own, so that a caller who gives up cannot lose a rotated token.
         let this = self.clone();
+        let under_way = REFRESHES.read().await;
         let task = tokio::spawn(async move {
-            let _guard = guard;
+            let _guards = (guard, under_way);
             match this.issuer.issue().await {
                 Ok(issued) => this.state.lock().take_on(issued),
                 Err(failure) => {

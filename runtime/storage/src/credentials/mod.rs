@@ -11,6 +11,7 @@ mod refresh_token_file;
 mod secret_file;
 pub(crate) mod token_endpoint;
 
+pub use self::access_token::finish_refreshes;
 pub use self::aws_keys::AwsKeys;
 #[cfg(feature = "files-bridge")]
 pub(crate) use self::http::http_client;

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use alcove_core::fs::read_secret;
 use alcove_core::resource::{Error, Result};
@@ -20,6 +21,10 @@ use super::token_endpoint::{TokenError, TokenResponse, request_token};
 
 /// How long a token is used whose issuer does not say when it ends.
 const ASSUMED_LIFETIME_SECS: u64 = 3600;
+
+/// The longest that a request for a token may take. It is far longer than any call waits, since a
+/// late answer may still hold the only refresh token that is good.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The `auth.oauth` of a granted origin.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -45,7 +50,7 @@ impl OAuthConfig {
 pub struct OAuth {
     token: Arc<AccessToken<OAuthClient>>,
     /// The secrets as they were at the last use.
-    last_seen: Mutex<Secrets>,
+    last_seen: Mutex<FileContents>,
 }
 
 /// Asks the server for tokens.
@@ -61,7 +66,7 @@ struct Files {
 }
 
 /// What the files hold at one moment.
-struct Secrets {
+struct FileContents {
     client_secret: Option<Arc<String>>,
     refresh_token: Option<RefreshToken>,
 }
@@ -115,15 +120,15 @@ impl OAuth {
 
 impl Files {
     /// This blocks.
-    fn read(&self) -> Secrets {
-        Secrets {
+    fn read(&self) -> FileContents {
+        FileContents {
             client_secret: self.client_secret.as_ref().map(|file| file.reread()),
             refresh_token: self.refresh_token.as_ref().map(|file| file.read()),
         }
     }
 }
 
-impl Secrets {
+impl FileContents {
     /// A rotation is no difference, since the access token that came with it is good.
     fn differ_from(&self, other: &Self) -> bool {
         let replacements = |it: &Self| it.refresh_token.as_ref().map(|token| token.replacements);
@@ -147,13 +152,20 @@ impl Issuer for OAuthClient {
 
         if let Some(file) = refresh_file.cloned()
             && let Some(used) = secrets.refresh_token
-            && let Some(next) = response.refresh_token
+            && let Some(next) = response.refresh_token.clone()
         {
             let saving = blocking(move || {
                 file.rotate(&used, next);
                 Ok(())
             });
             saving.await?;
+        }
+        // GitHub refuses a credential in this way.
+        if !response.has_usable_token() {
+            let cause = "its answer has no usable access_token, so the credential may have ended";
+            return Err(self
+                .describe(TokenError::Failed(Error::failed(cause)))
+                .into());
         }
         Ok(Issued {
             token: response.access_token,
@@ -164,16 +176,20 @@ impl Issuer for OAuthClient {
 }
 
 impl OAuthClient {
-    async fn read_secrets(&self) -> Result<Secrets> {
+    async fn read_secrets(&self) -> Result<FileContents> {
         let files = self.files.clone();
         blocking(move || Ok(files.read())).await
     }
 
     /// A server takes the client's secret in the form or as Basic, and many refuse both at once. So
     /// the second way is tried if the first is not accepted, which uses up no refresh token.
-    async fn request(&self, secrets: &Secrets) -> Result<TokenResponse, TokenError> {
+    async fn request(&self, secrets: &FileContents) -> Result<TokenResponse, TokenError> {
         let config = &self.config;
-        let post = || self.http.post(config.token_url.clone());
+        let post = || {
+            self.http
+                .post(config.token_url.clone())
+                .timeout(REQUEST_TIMEOUT)
+        };
 
         let mut form = match &secrets.refresh_token {
             Some(token) => vec![

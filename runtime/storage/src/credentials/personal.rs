@@ -4,15 +4,16 @@
 //! lock is needed, and daemons that share the directory agree. `<person>` is the SHA-256 of
 //! `user:<id>` or of `operator`, since an id need not be a name that a disk takes.
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use alcove_core::fs::replace_file;
 use alcove_core::resource::{Error, Result, Uri};
 use alcove_core::sync::{FairSemaphore, blocking};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -44,7 +45,8 @@ pub struct PersonalSecret {
 pub struct PersonalSecrets {
     directory: PathBuf,
     changes: FairSemaphore,
-    generation: AtomicU64,
+    /// The number of changes that this process has made for each person.
+    generations: Mutex<HashMap<String, u64>>,
 }
 
 impl PersonalSecret {
@@ -70,13 +72,14 @@ impl PersonalSecrets {
         Self {
             directory,
             changes: FairSemaphore::new(MAX_CHANGES).per_person(1),
-            generation: AtomicU64::new(0),
+            generations: Mutex::default(),
         }
     }
 
-    /// Returns a number that changes whenever this process has changed a secret.
-    pub fn generation(&self) -> u64 {
-        self.generation.load(SeqCst)
+    /// Returns a number that changes whenever this process has changed a secret of `person`.
+    pub fn generation(&self, person: Option<&str>) -> u64 {
+        let generations = self.generations.lock();
+        *generations.get(person.unwrap_or_default()).unwrap_or(&0)
     }
 
     pub async fn get(
@@ -136,9 +139,14 @@ impl PersonalSecrets {
         person: Option<&str>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let _permit = self.changes.acquire(person.unwrap_or_default()).await;
+        let person = person.unwrap_or_default();
+        let _permit = self.changes.acquire(person).await;
         let outcome = blocking(work).await;
-        self.generation.fetch_add(1, SeqCst);
+        *self
+            .generations
+            .lock()
+            .entry(person.to_owned())
+            .or_default() += 1;
         outcome
     }
 

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use alcove_core::fs::{read_secret, real_path, replace_file};
 use alcove_core::resource::Result;
 use parking_lot::Mutex;
+use rustix::fs::{Access, access};
 
 use super::SecretFile;
 
@@ -30,6 +31,8 @@ struct State {
     /// What the file held when it was last read.
     on_disk: Arc<String>,
     current: RefreshToken,
+    /// Whether the file lacks the current token, because it could not be written.
+    is_unsaved: bool,
 }
 
 /// The token to use next. It is newer than the file's if it could not be saved.
@@ -50,6 +53,11 @@ impl RefreshTokenFile {
         }
 
         let file = SecretFile::open(path, read_secret)?;
+        if let Some(folder) = key.parent()
+            && access(folder, Access::WRITE_OK).is_err()
+        {
+            tracing::warn!("a refresh token that rotates cannot be saved in {folder:?}");
+        }
         let on_disk = file.reread();
         let current = RefreshToken {
             text: on_disk.trim().to_owned(),
@@ -59,7 +67,11 @@ impl RefreshTokenFile {
             path: path.to_owned(),
             file,
             turn: tokio::sync::Mutex::default(),
-            state: Mutex::new(State { on_disk, current }),
+            state: Mutex::new(State {
+                on_disk,
+                current,
+                is_unsaved: false,
+            }),
         });
         open_files.insert(key, Arc::downgrade(&opened));
         Ok(opened)
@@ -73,13 +85,17 @@ impl RefreshTokenFile {
     pub fn read(&self) -> RefreshToken {
         let mut state = self.state.lock();
         self.reread(&mut state);
+        if state.is_unsaved {
+            state.is_unsaved = self.save(&state.current.text).is_err();
+        }
         state.current.clone()
     }
 
     /// Takes on the token that the server gave in exchange for `used`, unless the operator has put
     /// another in the file meanwhile.
     ///
-    /// A failure to save it is only logged, since the token in memory still works.
+    /// A failure to save it is only logged, since the token in memory still works. Each later read
+    /// tries again.
     pub fn rotate(&self, used: &RefreshToken, next: String) {
         let mut state = self.state.lock();
         self.reread(&mut state);
@@ -87,14 +103,20 @@ impl RefreshTokenFile {
             return;
         }
 
-        let line = format!("{next}\n");
-        let draft = Self::draft_of(&self.path);
-        if let Err(error) = replace_file(&real_path(&self.path), &draft, line.as_bytes()) {
+        let saved = self.save(&next);
+        if let Err(error) = &saved {
             tracing::error!(
                 "cannot save the new refresh token, so a restart may need another: {error}"
             );
         }
+        state.is_unsaved = saved.is_err();
         state.current.text = next;
+    }
+
+    fn save(&self, token: &str) -> Result<()> {
+        let line = format!("{token}\n");
+        let draft = Self::draft_of(&self.path);
+        replace_file(&real_path(&self.path), &draft, line.as_bytes())
     }
 
     fn reread(&self, state: &mut State) {
@@ -102,6 +124,7 @@ impl RefreshTokenFile {
         if on_disk != state.on_disk && on_disk.trim() != state.current.text {
             state.current.text = on_disk.trim().to_owned();
             state.current.replacements += 1;
+            state.is_unsaved = false;
         }
         state.on_disk = on_disk;
     }

@@ -1,7 +1,5 @@
 //! One request to the token endpoint of an OAuth server, as in RFC 6749.
 
-use std::time::Duration;
-
 use alcove_core::resource::{Error, Reason};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
@@ -11,9 +9,6 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::is_header_safe;
-
-/// The longest that a request may take. Calls wait for it when the token is about to expire.
-const TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The largest response that is read. It holds only a few tokens and numbers.
 const MAX_RESPONSE_BYTES: usize = 64 * 1024;
@@ -29,9 +24,11 @@ const ERROR_CODES: [&str; 6] = [
     "invalid_scope",
 ];
 
-/// The answer to a request that was granted.
-#[derive(Deserialize)]
+/// The answer to a request that was not refused. Its refresh token may have been rotated even if
+/// the rest cannot be used.
+#[derive(Default, Deserialize)]
 pub(crate) struct TokenResponse {
+    #[serde(default)]
     pub access_token: String,
     #[serde(default, deserialize_with = "number_or_its_text")]
     pub expires_in: Option<u64>,
@@ -40,6 +37,13 @@ pub(crate) struct TokenResponse {
     /// The bytes that may still be stored, which only the issuer of a bucket's credential gives.
     #[cfg(feature = "files-bridge")]
     pub headroom_bytes: Option<u64>,
+}
+
+impl TokenResponse {
+    pub fn has_usable_token(&self) -> bool {
+        let token = &self.access_token;
+        self.expires_in != Some(0) && !token.is_empty() && is_header_safe(token)
+    }
 }
 
 /// Why a request got no token.
@@ -53,16 +57,16 @@ pub(crate) enum TokenError {
     Failed(Error),
 }
 
-/// Sends `request`, which has its form already.
+/// Sends `request`, which has its form and its timeout already.
 pub(crate) async fn request_token(request: RequestBuilder) -> Result<TokenResponse, TokenError> {
     // Without the header, GitHub answers with a form.
-    let request = request.header(ACCEPT, "application/json").timeout(TIMEOUT);
+    let request = request.header(ACCEPT, "application/json");
     let response = request.send().await.map_err(send_failed)?;
     let status = response.status();
     let body = read_body(response).await.unwrap_or_default();
 
     match status {
-        StatusCode::OK => parse_token(&body).ok_or_else(unusable_answer),
+        StatusCode::OK => Ok(parse_token(&body)),
         StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED => {
             let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
             let code = ERROR_CODES.into_iter().find(|&it| refusal["error"] == it);
@@ -72,26 +76,17 @@ pub(crate) async fn request_token(request: RequestBuilder) -> Result<TokenRespon
     }
 }
 
-pub(crate) fn unusable_answer() -> TokenError {
-    let cause = "its answer has no usable access_token and expires_in";
-    TokenError::Failed(Error::failed(cause))
-}
-
 async fn read_body(response: Response) -> Option<Bytes> {
     let body = hyper::Response::from(response).into_body();
     let collected = Limited::new(body, MAX_RESPONSE_BYTES).collect().await;
     Some(collected.ok()?.to_bytes())
 }
 
-/// Returns `None` unless the body holds a token that can be used.
-fn parse_token(body: &[u8]) -> Option<TokenResponse> {
-    let mut parsed: TokenResponse = serde_json::from_slice(body).ok()?;
+fn parse_token(body: &[u8]) -> TokenResponse {
+    let mut parsed: TokenResponse = serde_json::from_slice(body).unwrap_or_default();
     // Some servers say with an empty one that they have not rotated it.
     parsed.refresh_token.take_if(|token| token.is_empty());
-
-    let token = &parsed.access_token;
-    let is_usable = parsed.expires_in != Some(0) && !token.is_empty() && is_header_safe(token);
-    is_usable.then_some(parsed)
+    parsed
 }
 
 /// Entra's first version gives `expires_in` as a string.

@@ -58,10 +58,16 @@ impl Bounds {
     }
 
     pub fn allow(&self, method: &Method, url: &Url, headers: &HeaderMap) -> bool {
-        let has_any = |names: &[&str]| names.iter().any(|name| headers.contains_key(*name));
+        // CGI reads an underscore in a header's name as it reads a hyphen.
+        let has_any = |names: &[&str]| {
+            let mut given = headers.keys().map(|name| name.as_str().replace('_', "-"));
+            given.any(|name| names.contains(&name.as_str()))
+        };
 
         if let Some(methods) = &self.methods {
-            let has_field = url.query_pairs().any(|(name, _)| name == METHOD_FIELD);
+            // PHP reads a dot or a space in a field's name as an underscore.
+            let is_method = |name: &str| name.trim_start().replace(['.', ' '], "_") == METHOD_FIELD;
+            let has_field = url.query_pairs().any(|(name, _)| is_method(&name));
             if !methods.contains(method) || has_any(&METHOD_OVERRIDES) || has_field {
                 return false;
             }
@@ -98,17 +104,23 @@ impl Paths {
         is_in(&self.literal, literal_reading(path)) && is_in(&self.lenient, lenient_reading(path))
     }
 
+    /// A server may end the path in a header at a `?` or a `#`, or may take either as part of it.
+    fn allow_in_header(&self, path: &str) -> bool {
+        let before_query = path.split(['?', '#']).next().unwrap_or_default();
+        self.allow(before_query) && self.allow(path)
+    }
+
     /// Whether the paths that a request names in its headers are granted too.
     fn allow_second_paths(&self, url: &Url, headers: &HeaderMap) -> bool {
         let origin = url.origin().ascii_serialization();
         // The server gets a header as it is written, so it is not normalized here either.
         let allows_destination = |value: &str| {
             let path = value.strip_prefix(&origin).unwrap_or(value);
-            path.starts_with('/') && !path.starts_with("//") && self.allow(without_query(path))
+            path.starts_with('/') && !path.starts_with("//") && self.allow_in_header(path)
         };
         let allows_source = |value: &str| {
-            let path = without_query(value).trim_start_matches('/');
-            self.allow(&format!("/{path}"))
+            let path = value.trim_start_matches('/');
+            self.allow_in_header(&format!("/{path}"))
         };
 
         let mut destinations = headers.get_all(DESTINATION).iter();
@@ -116,10 +128,6 @@ impl Paths {
         destinations.all(|value| value.to_str().is_ok_and(allows_destination))
             && sources.all(|value| value.to_str().is_ok_and(allows_source))
     }
-}
-
-fn without_query(text: &str) -> &str {
-    text.split(['?', '#']).next().unwrap_or_default()
 }
 
 fn compile(patterns: &[String], read: fn(&str) -> Option<String>) -> Result<GlobSet> {
@@ -258,6 +266,7 @@ mod tests {
         assert!(!allows(DESTINATION, "https://a.example/repos/acme/../b"));
         assert!(!allows(DESTINATION, "https://b.example/repos/acme/b"));
         assert!(!allows(DESTINATION, "/repos/other?/stars"));
+        assert!(!allows(DESTINATION, "/repos/acme/b#/../../other"));
         assert!(!allows(COPY_SOURCE, "/repos/other/b"));
         assert!(!allows("x-original-url", "/repos/acme/b"));
     }
@@ -271,6 +280,13 @@ mod tests {
         assert!(!allows(only_get, Method::DELETE, "/", &[]));
         assert!(!allows(only_get, Method::GET, "/", &as_delete));
         assert!(!allows(only_get, Method::GET, "/?%5Fmethod=DELETE", &[]));
+        assert!(!allows(only_get, Method::GET, "/?.method=DELETE", &[]));
+        assert!(!allows(
+            only_get,
+            Method::GET,
+            "/",
+            &[("x_http_method", "PUT")]
+        ));
         assert!(!allows("methods = []", Method::GET, "/", &[]));
     }
 

@@ -115,7 +115,7 @@ impl WasiHttpHooks for Hooks {
 
             // The client drives the connection itself, so Wasmtime has nothing more to wait for.
             let connection: HookFuture<()> = Box::new(async { Ok(()) });
-            let response = response.map(|body| lower_body(body, max_body, permit));
+            let response = response.map(|body| lower_body(body, max_body, permit, last_denial));
             Ok((response, connection))
         })
     }
@@ -175,14 +175,18 @@ fn lower_failure(error: Error, max_body: Size, last_denial: &LastDenial) -> Http
 
 /// Returns a body that fails past `limit`. It holds `permit`, so that the request counts as open
 /// until the body is dropped.
-fn lower_body(body: ByteStream, limit: Size, permit: OwnedSemaphorePermit) -> WasiBody {
+fn lower_body(
+    body: ByteStream,
+    limit: Size,
+    permit: OwnedSemaphorePermit,
+    last_denial: LastDenial,
+) -> WasiBody {
     let limited = Limited::new(StreamBody::new(body.map_ok(Frame::data)), limit.bytes());
     let lowered = limited.map_err(move |error| {
         let _permit = &permit;
-        if error.is::<LengthLimitError>() {
-            HttpError::HttpResponseBodySize(Some(limit.0))
-        } else {
-            HttpError::InternalError(Some(error.to_string()))
+        match error.downcast::<Error>() {
+            Ok(error) => lower_failure(*error, limit, &last_denial),
+            Err(_) => HttpError::HttpResponseBodySize(Some(limit.0)),
         }
     });
     lowered.boxed_unsync()

@@ -39,7 +39,7 @@ impl Guest {
     fn call_for(&self, uri: &Uri, group: Group) -> Result<Call> {
         let grants = &self.grants;
         let Some(narrowing) = grants.states.resources.narrowing.clone() else {
-            return Err(deny_scheme(grants, uri, group));
+            return Err(deny(grants, format!("{}:", uri.scheme()), group));
         };
         let context = self.context.as_ref().filter(|it| it.group.is_some());
         let Some((context, budget)) = context.and_then(|it| Some((it, it.budget.clone()?))) else {
@@ -101,16 +101,14 @@ async fn perform(grants: &PluginGrants, call: Call, request: Request) -> Result<
         let is_granted =
             |uri: &&Uri| entry_for(uri.to_string(), group).is_within(narrowing.clone());
         if let Some(uri) = uris.iter().find(|uri| !is_granted(uri)) {
-            return Err(deny_scheme(grants, uri, group).with_reason(Reason::NotGranted));
+            return Err(deny(grants, uri.to_string(), group).with_reason(Reason::NotGranted));
         }
     }
     outcome
 }
 
-/// The advice names the scheme and no path. A path is the caller's business, and each would be
-/// logged by itself.
-fn deny_scheme(grants: &PluginGrants, uri: &Uri, group: Group) -> Error {
-    match entry_for(format!("{}:", uri.scheme()), group).permission() {
+fn deny(grants: &PluginGrants, uri: String, group: Group) -> Error {
+    match entry_for(uri, group).permission() {
         Some(permission) => grants.deny(&permission),
         None => Error::denied("the provider is not granted that resource"),
     }
