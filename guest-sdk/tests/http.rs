@@ -84,7 +84,8 @@ fn each_redirect_treats_the_method_in_its_own_way() -> Result<()> {
         (301, "GET", "GET data"),
         (302, "PUT", "PUT data"),
         (302, "POST", ""),
-        (303, "POST", "GET "),
+        (303, "POST", ""),
+        (303, "GET", "GET data"),
         (307, "POST", "POST data"),
         (308, "DELETE", "DELETE data"),
     ] {

@@ -215,3 +215,35 @@ async fn a_code_page_that_does_not_exist_is_named() {
     let result = daemon.operator().await.list("zip:///a.zip").await;
     result.fails(FAILED, "config.encoding");
 }
+
+#[tokio::test]
+async fn a_link_that_cannot_be_read_is_listed_all_the_same() {
+    // The link's target no longer has the checksum that the archive gives for it.
+    let damaged = renamed(archive(&["file=text", "link->TARGET"]), "TARGET", b"target");
+    let daemon = serve(&damaged, "");
+    let client = daemon.operator().await;
+
+    assert_eq!(client.list("zip:///a.zip").await.unwrap(), ["file", "link"]);
+    assert_eq!(client.read("zip:///a.zip/link").await.code(), FAILED);
+}
+
+#[tokio::test]
+async fn a_member_below_too_long_a_path_is_left_out() {
+    let deep = format!("{}/file=text", vec!["x".repeat(1000); 5].join("/"));
+    let daemon = serve(&archive(&["plain=text", &deep]), "");
+
+    let names = daemon.operator().await.list("zip:///a.zip").await;
+
+    assert_eq!(names.unwrap(), ["plain"]);
+}
+
+#[test]
+fn a_dangling_link_does_not_fail_provider_check() {
+    let site = Site::new();
+    site.put("a.zip", archive(&["file=text", "link->/missing"]));
+
+    let flags = "--set root=home:/// --seed a.zip home:///a.zip --sample zip:///a.zip/file";
+    let report = site.run(&format!("alcove provider check builtin:zip {flags}"));
+
+    assert_has(&report, "what is listed can be read");
+}

@@ -9,6 +9,7 @@ import pytest
 from authoring import SLOPPY, declare, inspect
 from component_servers import LOGIN, front, https_server, registry
 from harness import ALCOVE, run
+from service_servers import Gitea
 from shipping import digest, entry, provider, refusal
 
 MIB = 1 << 20
@@ -233,3 +234,17 @@ def test_a_system_without_certificates_still_checks_a_servers(host, notes, publi
     assert entry(host)["sha256"] == digest(notes)
     with https_server(host.folder, notes.read_bytes()) as (origin, _certificate):
         assert "UnknownIssuer" in add(f"{origin}/notes.wasm", check=False).stderr
+
+
+def test_a_registry_that_gives_out_tokens_takes_dockers_login(host, notes, tmp_path):
+    (tmp_path / "gitea").mkdir()
+    with Gitea(tmp_path / "gitea") as gitea:
+        address = f"127.0.0.1:{gitea.port}"
+        reference = f"{address}/ana/memo:1"
+        assert "docker login" in refusal(host, "push", notes, reference)
+
+        oras(host, "login", address, "--username", "ana", "--password-stdin", input=gitea.PASSWORD)
+        provider(host, "push", notes, reference)
+
+        assert pulled(host, reference) == notes.read_bytes()
+        assert f"write oci://{reference}" in refusal(host, "inspect", reference)

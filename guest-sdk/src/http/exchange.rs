@@ -127,7 +127,7 @@ impl Failure {
         let origin = UrlParts::split(&request.url).origin();
         match code {
             ErrorCode::HttpRequestDenied => {
-                Error::denied(format!("{origin} is not granted (allow.http)"))
+                Error::denied(format!("the host denied a request to {origin}"))
             }
             ErrorCode::DestinationIpProhibited => {
                 Error::denied(format!("{origin} is at a private address (allow.http)"))

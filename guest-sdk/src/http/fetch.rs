@@ -33,8 +33,9 @@ impl Request {
     ///
     /// It follows up to ten redirects, and fails as "denied" at an origin that is not granted.
     /// Another origin gets no header whose name holds `auth`, `cookie`, `key`, `password`, `secret`
-    /// or `token`. A 303 is followed with a `GET`. A 301 or 302 of a `POST` is returned as it is,
-    /// since following it would turn a write into a read.
+    /// or `token`. A 301 or 302 of a `POST` is returned as it is, since following it would turn a
+    /// write into a read. So is the 303 of any write: the write has landed, and a failure of the
+    /// next request must not be taken for its own.
     ///
     /// It asks for gzip unless you set `Accept-Encoding` or `Range`. A body may inflate to a
     /// quarter of the [memory limit](crate::memory_limit).
@@ -208,7 +209,8 @@ impl Fetch {
     fn take(&mut self, mut response: Response) -> Result<Option<Response>> {
         let is_followed = match response.status {
             301 | 302 => self.request.method != "POST",
-            303 | 307 | 308 => true,
+            303 => matches!(&*self.request.method, "GET" | "HEAD"),
+            307 | 308 => true,
             _ => false,
         };
         let Some(location) = response.header("location").filter(|_| is_followed) else {
@@ -222,12 +224,6 @@ impl Fetch {
         if self.redirects > MAX_REDIRECTS {
             let error = Error::other(format!("there are more than {MAX_REDIRECTS} redirects"));
             return Err(error.about(&response.origin()));
-        }
-        if response.status == 303 && self.request.method != "HEAD" {
-            self.request.method = "GET".to_owned();
-            self.request.body = Vec::new();
-            self.request
-                .remove_headers(|name| name.starts_with("content-"));
         }
         let url = url::resolve(&self.request.url, location);
         self.request.redirect_to(url);

@@ -17,6 +17,10 @@ use crate::names::Encoding;
 /// implies would cost far more memory than the archive's size.
 const MAX_DEPTH: usize = 64;
 
+/// The most bytes in the path of a member's directory, for the same reason. It is Linux's limit for
+/// a whole path.
+const MAX_DIRECTORY_BYTES: usize = 4096;
+
 /// The members by path, including the directories that the archive only implies. All that is above
 /// a member is a directory.
 pub struct Index(BTreeMap<String, Member>);
@@ -66,7 +70,9 @@ impl Index {
                 .split('/')
                 .filter(|name| !matches!(*name, "" | "."))
                 .collect();
-            if names.is_empty() || names.len() > MAX_DEPTH || names.contains(&"..") {
+            let is_too_deep =
+                names.len() > MAX_DEPTH || path.rfind('/').unwrap_or(0) > MAX_DIRECTORY_BYTES;
+            if names.is_empty() || is_too_deep || names.contains(&"..") {
                 continue;
             }
 

@@ -87,7 +87,8 @@ impl List for Zip {
         // As on a disk, a link is listed as what it leads to.
         for entry in entries.iter_mut().filter(|it| it.kind == Kind::Symlink) {
             let path = index::join(&directory, &entry.name);
-            if let Some((_, target)) = Error::optional(archive.find(&path, /* follow */ true))? {
+            // A link that dangles, or that cannot be read, is listed all the same.
+            if let Ok((_, target)) = archive.find(&path, /* follow */ true) {
                 entry.kind = target.kind();
             }
         }

@@ -6,6 +6,7 @@ use futures_util::TryStreamExt;
 
 use super::case::{CaseResult, cases, ensure, expect_error, skip};
 use super::context::CaseContext;
+use crate::remote::Symlinks;
 use crate::uri::child_uri;
 
 /// The number of listed entries that are checked. A provider's directories may have no end.
@@ -84,7 +85,7 @@ async fn what_is_listed_can_be_read(cx: &CaseContext<'_>) -> CaseResult {
             let uri = child_uri(&directory, &entry.name);
             if entry.kind == Kind::Directory {
                 directories.push(uri);
-            } else {
+            } else if !is_dangling_link(cx, &uri).await {
                 check_file(cx, &uri).await?;
             }
         }
@@ -139,6 +140,13 @@ async fn count_bytes(cx: &CaseContext<'_>, uri: &str) -> Result<u64> {
     }
     let add = async |sum, chunk: bytes::Bytes| Ok(sum + chunk.len() as u64);
     download.body.try_fold(0, add).await
+}
+
+/// A listing shows such a link as a file, though nothing can be read there.
+async fn is_dangling_link(cx: &CaseContext<'_>, uri: &str) -> bool {
+    let itself = cx.remote.resolve_with(uri, Symlinks::NoFollow).await;
+    itself.is_ok_and(|metadata| metadata["type"] == Kind::Symlink.as_str())
+        && cx.remote.resolve(uri).await.is_err()
 }
 
 /// Reads a file, and checks that a resolve agrees on its type, and on its size if it gives one.

@@ -241,6 +241,15 @@ mod tests {
     }
 
     #[test]
+    fn a_url_with_a_password_is_refused() {
+        let config = "url = 'https://ana:secret@example.com'";
+
+        let error = resolved(&["http:config.url"], config).unwrap_err();
+
+        assert!(error.to_string().contains("could read the password"));
+    }
+
+    #[test]
     fn a_root_in_the_config_takes_the_place_of_a_mount() {
         let asks = ["dir:/archives", "resource:config.root"];
 

@@ -1,6 +1,9 @@
 //! Makes a running guest yield, so that its deadline can end it and other tasks can run.
 
-use async_trait::async_trait;
+use std::future::poll_fn;
+use std::task::Poll;
+
+use futures_util::future::BoxFuture;
 use tokio::task::yield_now;
 use tokio::time::Instant;
 use wasmtime::{CallHook, CallHookHandler, Store, StoreContextMut, UpdateDeadline};
@@ -40,18 +43,26 @@ fn on_tick(mut store: StoreContextMut<'_, Guest>) -> wasmtime::Result<UpdateDead
 /// on entering a function, and a straight run of host calls has neither.
 struct YieldAfterHostCalls;
 
-#[async_trait]
+// This is what `async_trait` would make of an async method, less an allocation at every event.
 impl CallHookHandler<Guest> for YieldAfterHostCalls {
-    async fn handle_call_event(
-        &self,
-        mut store: StoreContextMut<'_, Guest>,
+    fn handle_call_event<'hook, 'store, 'future>(
+        &'hook self,
+        mut store: StoreContextMut<'store, Guest>,
         event: CallHook,
-    ) -> wasmtime::Result<()> {
+    ) -> BoxFuture<'future, wasmtime::Result<()>>
+    where
+        'hook: 'future,
+        'store: 'future,
+    {
         let is_return = matches!(event, CallHook::ReturningFromHost);
-        if is_return && ticks() > store.data().last_yield_tick + 1 {
+        if !is_return || ticks() <= store.data().last_yield_tick + 1 {
+            // This future has no size, so its box takes no memory.
+            return Box::pin(poll_fn(|_| Poll::Ready(Ok(()))));
+        }
+        Box::pin(async move {
             yield_now().await;
             store.data_mut().last_yield_tick = ticks();
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

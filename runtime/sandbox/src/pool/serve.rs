@@ -97,8 +97,8 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct State {
-    /// The one that was used last is at the back.
-    idle: VecDeque<Instance>,
+    /// The one that was used last is at the back. Each is boxed, since every call moves one.
+    idle: VecDeque<Box<Instance>>,
     /// Until then, calls go straight to the threads for slow calls.
     offloaded_until: Option<Instant>,
     backoff: Backoff,
@@ -241,7 +241,8 @@ impl Pool {
         let tenant = self.grants.tenant_of(&caller);
         let mut instance = match self.take_idle(person, tenant.as_ref()) {
             Some(instance) => instance,
-            None => self.start(person, deadline).await?,
+            // It is boxed, or each call would allocate and copy room for it.
+            None => Box::pin(self.start(person, deadline)).await?,
         };
         instance.guest().tenant = tenant;
 
@@ -296,19 +297,19 @@ impl Pool {
 
     /// Takes an idle instance for a call of `person`. One that holds more memory than is left of
     /// their share is dropped instead.
-    fn take_idle(&self, person: Option<&str>, tenant: Option<&Tenant>) -> Option<Instance> {
+    fn take_idle(&self, person: Option<&str>, tenant: Option<&Tenant>) -> Option<Box<Instance>> {
         let is_usable = |instance: &Instance| {
             self.options.reuse == Reuse::Anybody || instance.tenant() == tenant
         };
         let mut instance = {
             let idle = &mut self.state.lock().idle;
-            idle.remove(idle.iter().rposition(is_usable)?)?
+            idle.remove(idle.iter().rposition(|instance| is_usable(instance))?)?
         };
         let fits = instance.guest().memory.begin_call(person);
         fits.then_some(instance)
     }
 
-    fn put_idle(&self, mut instance: Instance) {
+    fn put_idle(&self, mut instance: Box<Instance>) {
         // The call ends under the lock, so that another which waits for memory finds the instance
         // either running or idle.
         let mut state = self.state.lock();
@@ -338,14 +339,14 @@ impl Pool {
         &self,
         person: Option<&str>,
         deadline: tokio::time::Instant,
-    ) -> Result<Instance> {
+    ) -> Result<Box<Instance>> {
         self.state.lock().backoff.check()?;
 
         let started = timeout_at(deadline, self.instantiate(person)).await;
         match started.unwrap_or_else(|_| Err(Fault::timeout(&self.grants.limits))) {
             Ok(instance) => {
                 self.state.lock().backoff.record_success();
-                Ok(instance)
+                Ok(Box::new(instance))
             }
             Err(mut fault) => {
                 fault.message.insert_str(0, "could not start: it ");

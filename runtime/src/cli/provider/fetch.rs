@@ -1,6 +1,8 @@
 //! Gets a component from wherever the user says it is: a file, a web server or a registry.
 
-use alcove_core::resource::Result;
+use std::path::Path;
+
+use alcove_core::resource::{Error, Result};
 use alcove_sandbox::{Inspection, ProviderLimits, Source, check_pin};
 use bytes::Bytes;
 
@@ -20,6 +22,7 @@ pub(super) async fn fetch(source: &str, pin: Option<&str>) -> Result<(Bytes, Ins
         }
         Some(_) => download(source, limit).await?.into(),
         None => {
+            check_not_reference(source)?;
             let file = Source::File(source.into());
             file.read(limit).map_err(|error| error.context(source))?
         }
@@ -31,6 +34,19 @@ pub(super) async fn fetch(source: &str, pin: Option<&str>) -> Result<(Bytes, Ins
         check_pin(pin, &inspection.sha256)?;
     }
     Ok((wasm, inspection))
+}
+
+/// Fails if `path` is no file and is written like `REGISTRY/NAME:TAG`, which `push` and `pull` take.
+pub(super) fn check_not_reference(path: &str) -> Result<()> {
+    let has_tag = path
+        .split_once('/')
+        .is_some_and(|(_, name)| name.contains(':'));
+    if has_tag && !Path::new(path).exists() {
+        return Err(Error::not_found(format!(
+            "{path}: there is no such file; for a registry, write oci://{path}"
+        )));
+    }
+    Ok(())
 }
 
 /// Returns the last segment of `source`, less any tag, digest or query. A component that declares

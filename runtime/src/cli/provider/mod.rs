@@ -28,7 +28,7 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use self::entries::Entries;
-use self::fetch::fetch;
+use self::fetch::{check_not_reference, fetch};
 use self::login::Direction;
 use self::registry::Artifact;
 use super::config::Locations;
@@ -104,6 +104,7 @@ impl Command {
                 let (_wasm, inspection) = if source.contains("://") {
                     fetch(&source, None).await?
                 } else {
+                    check_not_reference(&source)?;
                     inspect(&Source::from(source))?
                 };
                 let report = json!(inspection);

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use alcove_core::resource::{Call, Error, Reply, Request, Result, Uri, Verb};
 use alcove_sandbox::Pipeline;
 use async_trait::async_trait;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 
 use self::gated_feed::GatedFeed;
 use self::waits::Wait;
@@ -52,14 +52,16 @@ impl Host {
         // A guest that makes a stream is called again and again for the caller who opened that.
         call.caller = self.renewed(&call.caller).await?;
 
+        // The large futures are boxed, or each small read would allocate and copy room for them.
         match request.verb {
             Verb::Watch(scope) => {
-                let feed = self.open_feed(&call, scope.clone(), None).await?;
+                let feed = Box::pin(self.open_feed(&call, scope.clone(), None)).await?;
                 let feed = GatedFeed::new(self, scope, call.budget, feed);
                 Ok(Reply::Feed(Box::new(feed)))
             }
             Verb::Download(range) => {
-                let mut download = self.download_for_guest(&call, &request.uri, range).await?;
+                let opening = self.download_for_guest(&call, &request.uri, range);
+                let mut download = Box::pin(opening).await?;
                 // Reading the body may call the other provider again.
                 let still_waiting = move |_: &_| {
                     let _wait = &wait;
@@ -70,7 +72,7 @@ impl Host {
             _ if request.operation().changes() => {
                 let host = self.clone();
                 let changing = async move { host.change_for_guest(&call, request).await };
-                self.run_to_end(changing).await
+                self.run_to_end(changing.boxed()).await
             }
             _ => self.perform(&call, request, None).await,
         }

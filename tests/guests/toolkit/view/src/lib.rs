@@ -15,7 +15,10 @@ use serde::Deserialize;
 
 /// The provider of `view:`.
 #[derive(Default)]
-struct View;
+struct View {
+    /// The config is parsed once, since it does not change for an instance.
+    root: Option<Uri>,
+}
 
 alcove_guest::export!(
     View: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Watch,
@@ -28,50 +31,55 @@ struct Config {
     root: String,
 }
 
-/// Returns the resource that `uri` shows.
-fn behind(uri: &Uri) -> Result<Uri> {
-    let root: Uri = config_as::<Config>()?.root.parse()?;
-    Ok(root.join(&uri.refuse_query()?.path()))
+impl View {
+    /// Returns the resource that `uri` shows.
+    fn behind(&mut self, uri: &Uri) -> Result<Uri> {
+        let root = match &self.root {
+            Some(root) => root,
+            None => self.root.insert(config_as::<Config>()?.root.parse()?),
+        };
+        Ok(root.join(&uri.refuse_query()?.path()))
+    }
 }
 
 impl Read for View {
     fn read(&mut self, _: &Caller, uri: &Uri) -> Result<Content> {
-        resources::read(&behind(uri)?)
+        resources::read(&self.behind(uri)?)
     }
 }
 
 impl List for View {
     fn list(&mut self, _: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
-        resources::list(&behind(uri)?)
+        resources::list(&self.behind(uri)?)
     }
 }
 
 impl Resolve for View {
     fn resolve(&mut self, _: &Caller, uri: &Uri, follow_links: bool) -> Result<Metadata> {
-        Ok(resources::resolve(&behind(uri)?, follow_links)?.metadata)
+        Ok(resources::resolve(&self.behind(uri)?, follow_links)?.metadata)
     }
 }
 
 impl Write for View {
     fn write(&mut self, _: &Caller, uri: &Uri, file: Content, condition: Condition) -> Result<()> {
-        resources::write(&behind(uri)?, &file, condition)
+        resources::write(&self.behind(uri)?, &file, condition)
     }
 }
 
 impl Tree for View {
     fn create_directory(&mut self, _: &Caller, uri: &Uri) -> Result<()> {
-        resources::mkdir(&behind(uri)?)
+        resources::mkdir(&self.behind(uri)?)
     }
 
     fn remove(&mut self, _: &Caller, uri: &Uri, _: Kind) -> Result<()> {
-        resources::delete(&behind(uri)?, /* recursive */ false)
+        resources::delete(&self.behind(uri)?, /* recursive */ false)
     }
 }
 
 impl Watch for View {
     fn poll(&mut self, _: &Caller, scope: &Scope, _: Option<&[u8]>) -> Result<Progress> {
         let mut progress = Progress::default();
-        for event in resources::watch(&behind(&scope.root)?, scope.recursive)? {
+        for event in resources::watch(&self.behind(&scope.root)?, scope.recursive)? {
             let uri = scope.root.join(&event.path);
             progress.changes.push(Change::new(uri, event.kind));
         }
@@ -81,13 +89,13 @@ impl Watch for View {
 
 impl ReadRange for View {
     fn read_range(&mut self, _: &Caller, uri: &Uri, range: ByteRange) -> Result<Part> {
-        resources::open(&behind(uri)?, range)
+        resources::open(&self.behind(uri)?, range)
     }
 }
 
 impl WriteStream for View {
     fn begin_upload(&mut self, _: &Caller, uri: &Uri, upload: &Upload) -> Result<Target> {
-        resources::create(&behind(uri)?, upload)
+        resources::create(&self.behind(uri)?, upload)
     }
 }
 
@@ -99,12 +107,12 @@ impl ListPage for View {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page> {
-        resources::list_page(&behind(uri)?, cursor, limit)
+        resources::list_page(&self.behind(uri)?, cursor, limit)
     }
 }
 
 impl SetAttributes for View {
     fn set_attributes(&mut self, _: &Caller, uri: &Uri, attributes: Attributes) -> Result<()> {
-        resources::set_attributes(&behind(uri)?, attributes)
+        resources::set_attributes(&self.behind(uri)?, attributes)
     }
 }

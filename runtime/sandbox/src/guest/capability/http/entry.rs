@@ -109,7 +109,13 @@ pub(super) fn parse_origin(text: &str) -> Result<String> {
 
 /// Returns the origin of a URL. The error does not quote the URL, which may hold a password.
 pub(super) fn origin_of(url: &str) -> Result<String> {
-    let origin = Url::parse(url).map(|url| url.origin().ascii_serialization());
+    let url = Url::parse(url);
+    if url.as_ref().is_ok_and(|url| url.password().is_some()) {
+        return Err(Error::invalid(
+            "the plugin could read the password in it: give that as the `auth` of its origin",
+        ));
+    }
+    let origin = url.map(|url| url.origin().ascii_serialization());
     parse_origin(&origin.unwrap_or_default())
         .map_err(|_| Error::invalid("it is not a URL such as https://git.example.com/api"))
 }
