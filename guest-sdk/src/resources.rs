@@ -171,5 +171,5 @@ fn text_of(uri: &Uri) -> Result<String> {
     if uri.segments().iter().any(is_step) {
         return Err(Error::invalid("a resource's name cannot be . or .."));
     }
-    Ok(uri.to_string())
+    Ok(uri.to_text())
 }

@@ -5,6 +5,9 @@ use std::str::FromStr;
 
 use crate::{Error, Result};
 
+/// Room for the text of most URIs, in bytes.
+const USUAL_LENGTH: usize = 128;
+
 /// A URI as the host parsed it for the grant check. Its parts are percent-decoded, and none is
 /// `.` or `..` or holds a `/`.
 ///
@@ -111,6 +114,24 @@ impl Uri {
         self.authority = authority.to_owned();
         self
     }
+
+    /// Returns it as a client would write it. Each call on another resource needs this, so it is
+    /// built in one piece.
+    pub(crate) fn to_text(&self) -> String {
+        let mut text = String::with_capacity(USUAL_LENGTH);
+        text.push_str(&self.scheme);
+        text.push_str("://");
+        push_encoded(&mut text, &self.authority, is_unreserved);
+        for segment in &self.segments {
+            text.push('/');
+            push_encoded(&mut text, segment, is_unreserved);
+        }
+        if let Some(query) = &self.query {
+            text.push('?');
+            text.push_str(query);
+        }
+        text
+    }
 }
 
 /// Parsing is for tests and for a URI in the config, since the host parses every URI that a
@@ -142,14 +163,7 @@ impl FromStr for Uri {
 
 impl Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}://{}", self.scheme, percent_encode(&self.authority))?;
-        for segment in &self.segments {
-            write!(f, "/{}", percent_encode(segment))?;
-        }
-        if let Some(query) = &self.query {
-            write!(f, "?{query}")?;
-        }
-        Ok(())
+        f.write_str(&self.to_text())
     }
 }
 
@@ -158,24 +172,20 @@ fn split_path(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|segment| !segment.is_empty())
 }
 
-/// Returns `text` with every byte escaped but the unreserved characters of RFC 3986.
-pub(crate) fn percent_encode(text: &str) -> String {
-    percent_encode_unless(text, |byte| {
-        byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)
-    })
+/// Whether RFC 3986 lets `byte` stand for itself anywhere in a URI.
+pub(crate) fn is_unreserved(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_' | b'~')
 }
 
-/// Returns `text` with every byte escaped that `is_kept` is false of.
-pub(crate) fn percent_encode_unless(text: &str, is_kept: fn(u8) -> bool) -> String {
-    let mut encoded = String::with_capacity(text.len());
+/// Appends `text` to `encoded`, with every byte escaped that `is_kept` is false of.
+pub(crate) fn push_encoded(encoded: &mut String, text: &str, is_kept: impl Fn(u8) -> bool) {
     for byte in text.bytes() {
         if is_kept(byte) {
             encoded.push(byte.into());
         } else {
-            encoded += &format!("%{byte:02X}");
+            encoded.push_str(&format!("%{byte:02X}"));
         }
     }
-    encoded
 }
 
 /// Decodes each `%XX` in `text`. Any other `%` is kept, and invalid UTF-8 becomes U+FFFD.

@@ -1,10 +1,9 @@
 //! Building a request, and sending it as it is.
 
 use super::exchange::Exchange;
-use super::url::UrlParts;
+use super::url::{UrlParts, percent_encode};
 use super::{Response, find_header, mock};
 use crate::abi::HAS_HOST;
-use crate::uri::percent_encode;
 use crate::{Error, Result};
 
 /// A request that has not been sent yet.

@@ -3,7 +3,7 @@
 //! The host parses each URL in full, and decides what is granted. A complete parser here would add
 //! the tables of international names to every provider.
 
-use crate::uri::percent_encode_unless;
+use crate::uri::{is_unreserved, push_encoded};
 
 /// A URL in the pieces that WASI takes. A piece that the URL lacks is empty.
 pub struct UrlParts<'a> {
@@ -53,7 +53,7 @@ impl<'a> UrlParts<'a> {
 pub fn resolve(base: &str, reference: &str) -> String {
     let reference = reference.trim().split('#').next().unwrap_or_default();
     // Some servers send a space or other text as it is.
-    let reference = percent_encode_unless(reference, |byte| byte.is_ascii_graphic());
+    let reference = encode_unless(reference, |byte| byte.is_ascii_graphic());
 
     if let Some((scheme, rest)) = reference.split_once(':')
         && !scheme.contains(['/', '?'])
@@ -74,6 +74,17 @@ pub fn resolve(base: &str, reference: &str) -> String {
             format!("{origin}{directory}/{reference}")
         }
     }
+}
+
+/// Returns `text` with every byte escaped but the unreserved characters of RFC 3986.
+pub fn percent_encode(text: &str) -> String {
+    encode_unless(text, is_unreserved)
+}
+
+fn encode_unless(text: &str, is_kept: fn(u8) -> bool) -> String {
+    let mut encoded = String::with_capacity(text.len());
+    push_encoded(&mut encoded, text, is_kept);
+    encoded
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use alcove_sandbox::Provider;
 use alcove_storage::usage::UsageCounter;
 use arc_swap::ArcSwap;
 use async_trait::async_trait;
+use foldhash::fast::RandomState;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
@@ -93,8 +94,9 @@ pub(super) struct Router {
 struct Table {
     /// They are in the order of the config, which is the order of advertising.
     schemes: Vec<Arc<Scheme>>,
-    /// The index of each scheme, by its name in lower case.
-    by_name: HashMap<String, usize>,
+    /// The index of each scheme, by its name in lower case. A call looks its scheme up several
+    /// times, so the hasher is a quick one.
+    by_name: HashMap<String, usize, RandomState>,
     providers: Vec<Arc<Provider>>,
     /// Those of schemes that have gone stay here, since their last calls are yet to be charged.
     accounts: Vec<Account>,

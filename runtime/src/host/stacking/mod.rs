@@ -50,7 +50,10 @@ impl Host {
     async fn perform_for_guest(self, mut call: Call, request: Request) -> Result<Reply> {
         let wait = self.begin_wait(&call, &request.uri)?;
         // A guest that makes a stream is called again and again for the caller who opened that.
-        call.caller = self.renewed(&call.caller).await?;
+        // Only the operator's own rules never change.
+        if call.caller.id().is_some() || call.caller.token().is_some() {
+            call.caller = self.renewed(&call.caller).await?;
+        }
 
         // The large futures are boxed, or each small read would allocate and copy room for them.
         match request.verb {
