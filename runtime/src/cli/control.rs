@@ -1,8 +1,9 @@
 //! How a command has the daemons of this machine read their config again, and hears how that went.
 //!
-//! A daemon listens on an abstract Unix socket whose name comes from its config's path. A connection
-//! is the request, and the answer is the error, or a line break alone. Such a socket leaves no file
-//! behind, and unlike a signal it cannot reach a process that has only inherited the daemon's id.
+//! A daemon listens on an abstract Unix socket whose name comes from its config's path. A
+//! connection is the request, and the answer is the error, or a line break alone. Such a socket
+//! leaves no file behind, and unlike a signal it cannot reach a process that has only inherited the
+//! daemon's id.
 
 use std::future::pending;
 use std::path::Path;

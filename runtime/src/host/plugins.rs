@@ -26,7 +26,8 @@ pub(super) fn check_schemes_are_free(provider: &Provider, others: &[Arc<Provider
     for other in others {
         if let Some(scheme) = common_scheme(provider.schemes(), other.schemes()) {
             return Err(Error::invalid(format!(
-                "the plugins {} and {} both serve {scheme}: remove one, or give it another `scheme`",
+                "the plugins {} and {} both serve {scheme}: remove one, or give it another \
+                 `scheme`",
                 other.source(),
                 provider.source()
             )));

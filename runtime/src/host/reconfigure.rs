@@ -1,8 +1,8 @@
 //! Makes a running host serve the plugins of a newer config.
 //!
-//! A plugin whose entry names only another component is reloaded. One whose entry has changed in any
-//! other way is loaded anew, and takes the old one's place once it has started. Calls under way end
-//! on the plugin that they began on, and no connection or watch is closed.
+//! A plugin whose entry names only another component is reloaded. One whose entry has changed in
+//! any other way is loaded anew, and takes the old one's place once it has started. Calls under way
+//! end on the plugin that they began on, and no connection or watch is closed.
 
 use std::sync::Arc;
 
@@ -124,8 +124,9 @@ impl Host {
         Ok(provider)
     }
 
-    /// Returns the one of the `leaving` providers that `entry`, which has failed, was to replace. It
-    /// cannot stay if it has a scheme of one of `others`, or if a mount of it shows a new secret.
+    /// Returns the one of the `leaving` providers that `entry`, which has failed, was to replace.
+    /// It cannot stay if it has a scheme of one of `others`, or if a mount of it shows a new
+    /// secret.
     async fn fall_back(
         &self,
         entry: &Plugin,

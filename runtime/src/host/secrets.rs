@@ -14,8 +14,8 @@ use super::audit::Attempt;
 const MAX_QUOTED: usize = 64;
 
 impl Host {
-    /// Keeps `secret` for the provider of `scheme`, and returns the origins that it will be sent to.
-    /// Like any change, it must not be cancelled, or it could go unaudited.
+    /// Keeps `secret` for the provider of `scheme`, and returns the origins that it will be sent
+    /// to. Like any change, it must not be cancelled, or it could go unaudited.
     pub(crate) async fn set_secret(
         &self,
         who: &Who,

@@ -191,6 +191,23 @@ async fn a_guests_change_is_audited_as_its_callers() {
     assert_has(&line, "who=\"user:ana\" via=\"view\" operation=\"put\"");
 }
 
+#[tokio::test]
+async fn an_embedder_grants_a_resource() {
+    use alcove::{Files, Host, Plugin};
+
+    let site = Site::new();
+    site.put("in/f", "text");
+    let view = Plugin::from_path(guest("toolkit_view"))
+        .config("root", site.uri(""))
+        .allow_resource(site.uri("in"));
+    let builder = Host::builder().files(Files::new()).plugin(view);
+    let session = builder.build().await.unwrap().operator();
+
+    assert_eq!(session.read("view:///in/f").await.unwrap().data, b"text");
+    let refusal = session.read("view:///out").await.unwrap_err();
+    assert_eq!(refusal.kind().code(), DENIED);
+}
+
 #[test]
 fn a_grant_that_names_no_resource_stops_the_start() {
     for uri in ["mem", "/srv", "mem:///a?b", "mem:///**", ""] {

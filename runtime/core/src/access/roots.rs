@@ -65,8 +65,8 @@ impl Roots {
         self.insert_names(names, operations);
     }
 
-    /// Allows `operations` on all of `scheme`, which is in lower case. Of `home:`, that takes in the
-    /// folders of teams.
+    /// Allows `operations` on all of `scheme`, which is in lower case. Of `home:`, that takes in
+    /// the folders of teams.
     pub fn insert_scheme(&mut self, scheme: &str, operations: Operations) {
         self.insert_names(vec![scheme.as_bytes()], operations);
     }

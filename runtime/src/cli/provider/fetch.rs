@@ -36,7 +36,8 @@ pub(super) async fn fetch(source: &str, pin: Option<&str>) -> Result<(Bytes, Ins
     Ok((wasm, inspection))
 }
 
-/// Fails if `path` is no file and is written like `REGISTRY/NAME:TAG`, which `push` and `pull` take.
+/// Fails if `path` is no file and is written like `REGISTRY/NAME:TAG`, which `push` and `pull`
+/// take.
 pub(super) fn check_not_reference(path: &str) -> Result<()> {
     let has_tag = path
         .split_once('/')

@@ -1,8 +1,9 @@
 //! Which providers are waiting for which, so that no ring of them ever waits for itself.
 //!
-//! Two calls can deadlock though neither has a cycle of its own: one holds the only instance of `a:`
-//! and needs `b:`, while the other holds that of `b:` and needs `a:`. Whichever would close the ring
-//! is refused at once, as busy. That can only happen among providers that are granted each other.
+//! Two calls can deadlock though neither has a cycle of its own: one holds the only instance of
+//! `a:` and needs `b:`, while the other holds that of `b:` and needs `a:`. Whichever would close
+//! the ring is refused at once, as busy. That can only happen among providers that are granted each
+//! other.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 //! The secrets that people have set for themselves, each for one provider.
 //!
-//! Each is one file, `<person>/<provider>.json`, which is replaced whole and read at each use. So no
-//! lock is needed, and daemons that share the directory agree. `<person>` is the SHA-256 of
+//! Each is one file, `<person>/<provider>.json`, which is replaced whole and read at each use. So
+//! no lock is needed, and daemons that share the directory agree. `<person>` is the SHA-256 of
 //! `user:<id>` or of `operator`, since an id need not be a name that a disk takes.
 
 use std::collections::HashMap;

@@ -34,8 +34,8 @@ pub fn get_with_forged_bearer(url: &str) -> Result<String> {
     fetch(Request::get(url).header("authorization", "Bearer forged"))
 }
 
-/// Sends a DELETE to `<authority>/<size>` with a body of that size and no header for its length, and
-/// returns the status.
+/// Sends a DELETE to `<authority>/<size>` with a body of that size and no header for its length,
+/// and returns the status.
 pub fn delete_unannounced(target: &str) -> String {
     let (authority, size) = target.split_once('/').unwrap();
     let request = OutgoingRequest::new(Fields::new());

@@ -1,8 +1,8 @@
 //! The `methods` and `paths` of a granted origin.
 //!
 //! Servers differ in how they read a path. One takes `%2F` for part of a name, and another for a
-//! slash. Some take a backslash for a slash, merge slashes, or drop what follows a `;`. So a path is
-//! read twice, in the most literal way and in the most lenient, and must be granted in both.
+//! slash. Some take a backslash for a slash, merge slashes, or drop what follows a `;`. So a path
+//! is read twice, in the most literal way and in the most lenient, and must be granted in both.
 
 use alcove_core::resource::{Error, Result};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};

@@ -1,4 +1,5 @@
-//! The credential of a granted origin, which the host adds to a request after the guest has made it.
+//! The credential of a granted origin, which the host adds to a request after the guest has made
+//! it.
 
 use std::sync::Arc;
 

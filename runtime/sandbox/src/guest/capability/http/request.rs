@@ -93,7 +93,8 @@ impl Sender {
         let has_user_info = !url.username().is_empty() || url.password().is_some();
         if is_forbidden(method) || has_user_info {
             return Err(Error::denied(
-                "a request may not be a TRACE or a CONNECT, nor have a user or a password in its URL",
+                "a request may not be a TRACE or a CONNECT, nor have a user or a password in its \
+                 URL",
             ));
         }
 

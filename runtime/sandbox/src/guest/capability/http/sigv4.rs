@@ -48,7 +48,8 @@ impl Signer {
             Payload::Streamed(_) if is_s3 => None,
             Payload::Streamed(_) => {
                 return Err(Error::invalid(format!(
-                    "a signed body may have {MAX_GATHERED_BODY}, and must be written without a pause"
+                    "a signed body may have {MAX_GATHERED_BODY}, and must be written without a \
+                     pause"
                 )));
             }
         };

@@ -24,8 +24,9 @@ use crate::guest::open_streams::{Sink, Source};
 /// sees them.
 const MAX_LABEL: usize = 1024;
 
-/// What each cursor that a guest gets begins with. The guest may hand a cursor on to its own caller,
-/// and without this the host would take one that it made for the inner listing as its own again.
+/// What each cursor that a guest gets begins with. The guest may hand a cursor on to its own
+/// caller, and without this the host would take one that it made for the inner listing as its own
+/// again.
 const CURSOR_PREFIX: &str = "/";
 
 // The async methods take `&mut self` because a `Guest` is not `Sync`.
