@@ -32,16 +32,13 @@ impl Host {
         uri: &Uri,
         range: ByteRange,
     ) -> Result<Download> {
-        let call = &call_for_stream(call);
-        let request = Request::new(uri.clone(), Verb::Download(range));
-        let mut download = self.perform(call, request, None).await?.into_download()?;
-        download.body = self.while_signed_in(who, call, Operation::Get, uri, download.body);
-        Ok(download)
+        self.open_download(Some(who), call, uri, range).await
     }
 
-    /// Does the same for a provider that opens it for its own caller.
-    pub(super) async fn download_for_guest(
+    /// There is no `who` for a provider that opens it for its own caller.
+    pub(super) async fn open_download(
         &self,
+        who: Option<&Who>,
         call: &Call,
         uri: &Uri,
         range: ByteRange,
@@ -49,7 +46,7 @@ impl Host {
         let call = &call_for_stream(call);
         let request = Request::new(uri.clone(), Verb::Download(range));
         let mut download = self.perform(call, request, None).await?.into_download()?;
-        download.body = self.while_admitted(None, call, Operation::Get, uri, download.body);
+        download.body = self.while_admitted(who, call, Operation::Get, uri, download.body);
         Ok(download)
     }
 
@@ -78,7 +75,7 @@ impl Host {
     ) -> Result<Option<String>> {
         let mut call = call_for_stream(call);
         call.client_gone = None;
-        upload.body = self.while_signed_in(who, &call, Operation::Put, uri, upload.body);
+        upload.body = self.while_admitted(Some(who), &call, Operation::Put, uri, upload.body);
         let request = Request::new(uri.clone(), Verb::Upload(Box::new(upload)));
 
         let host = self.clone();
@@ -118,21 +115,7 @@ impl Host {
     }
 
     /// Returns `body`, which fails once `who` is no longer admitted to `operation` on `uri`.
-    fn while_signed_in(
-        &self,
-        who: &Who,
-        call: &Call,
-        operation: Operation,
-        uri: &Uri,
-        body: ByteStream,
-    ) -> ByteStream {
-        if matches!(who, Who::Operator) {
-            return body;
-        }
-        let body = self.until_token_ends(who, body);
-        self.while_admitted(Some(who), call, operation, uri, body)
-    }
-
+    ///
     /// There is no `who` for a provider's stream. The sign-in is then checked on the stream that
     /// its own client has.
     fn while_admitted(
@@ -143,6 +126,11 @@ impl Host {
         uri: &Uri,
         body: ByteStream,
     ) -> ByteStream {
+        let body = match who {
+            Some(Who::Operator) => return body,
+            Some(who) => self.until_token_ends(who, body),
+            None => body,
+        };
         let admission = Admission {
             host: self.clone(),
             who: who.cloned(),

@@ -63,7 +63,7 @@ impl Host {
                 Ok(Reply::Feed(Box::new(feed)))
             }
             Verb::Download(range) => {
-                let opening = self.download_for_guest(&call, &request.uri, range);
+                let opening = self.open_download(None, &call, &request.uri, range);
                 let mut download = Box::pin(opening).await?;
                 // Reading the body may call the other provider again.
                 let still_waiting = move |_: &_| {
