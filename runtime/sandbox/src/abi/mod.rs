@@ -12,3 +12,7 @@ pub(crate) use self::convert::{
     borrow_caller, lift_attributes, lift_error, lift_uri, lower_error, lower_uri,
 };
 pub(crate) use self::exports::{ExportIndices, Exports, exported_operations, version};
+
+/// The longest etag, media type or id of a draft that crosses the interface, in bytes. They are
+/// kept and sent on where no memory limit sees them.
+pub(crate) const MAX_LABEL: usize = 1024;

@@ -47,8 +47,8 @@ impl Inspection {
         let declared = Declaration::of(component)?;
         declared.warn_of_unknown_asks(source);
 
-        check_wasi_version(component)?;
         let names = Names::of(component).map_err(damaged)?;
+        names.check_wasi_version()?;
         let abi = abi::version(names.exports.iter().map(String::as_str))?;
         let imports = names.imports.iter().filter_map(|name| import_label(name));
 
@@ -76,15 +76,7 @@ impl Inspection {
 /// Refuses a component that is built on WASI 0.3. The compiler or the linker would refuse it too,
 /// but would blame the first feature or function that it lacks.
 pub(crate) fn check_wasi_version(component: &[u8]) -> Result<()> {
-    let imports = Names::of(component).map_err(damaged)?.imports;
-    let is_too_new = |name: &String| name.starts_with("wasi:") && name.contains("@0.3.");
-    match imports.into_iter().find(is_too_new) {
-        Some(name) => Err(Error::invalid(format!(
-            "it imports {}, and this Alcove runs WASI 0.2. Build for wasm32-wasip2",
-            truncated(name, MAX_SHOWN_NAME)
-        ))),
-        None => Ok(()),
-    }
+    Names::of(component).map_err(damaged)?.check_wasi_version()
 }
 
 /// The imports and the exports of the outermost component.
@@ -95,6 +87,17 @@ struct Names {
 }
 
 impl Names {
+    fn check_wasi_version(&self) -> Result<()> {
+        let is_too_new = |name: &&String| name.starts_with("wasi:") && name.contains("@0.3.");
+        match self.imports.iter().find(is_too_new) {
+            Some(name) => Err(Error::invalid(format!(
+                "it imports {}, and this Alcove runs WASI 0.2. Build for wasm32-wasip2",
+                truncated(name.clone(), MAX_SHOWN_NAME)
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn of(component: &[u8]) -> wasmparser::Result<Self> {
         let mut names = Self::default();
         let mut depth = 0;

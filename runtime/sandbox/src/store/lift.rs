@@ -6,11 +6,7 @@ use alcove_core::text::truncated;
 use super::call::SchemeCall;
 use crate::abi::exported::resolver;
 use crate::abi::streams::{self, Details};
-use crate::abi::{lift_uri, types};
-
-/// The longest etag, media type or id of a draft, in bytes. They are kept and sent on without a
-/// reservation of their own.
-pub(super) const MAX_LABEL: usize = 1024;
+use crate::abi::{MAX_LABEL, lift_uri, types};
 
 /// The longest name in a listing, in bytes. An entry with a longer one is left out.
 const MAX_NAME: usize = 4096;

@@ -10,9 +10,8 @@ use alcove_core::units::Size;
 use futures_util::TryStreamExt;
 
 use super::call::SchemeCall;
-use super::lift::MAX_LABEL;
 use crate::abi::exported::stream_writer::Target;
-use crate::abi::{borrow_caller, streams, types};
+use crate::abi::{MAX_LABEL, borrow_caller, streams, types};
 use crate::guest::{CallContext, Sink};
 use crate::pool::{Pool, Returned, Work, as_work, export_call};
 

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use alcove_core::access::HOME_SCHEME;
 use alcove_core::resource::{Error, ErrorKind, Result, Uri, Write};
 
 use crate::{Plugin, Session};
@@ -57,7 +58,7 @@ pub(super) fn plugins_for(checked: &Plugin, seeds: &[Seed]) -> Vec<Plugin> {
 
     let mut plugins = Vec::new();
     for scheme in schemes {
-        if scheme == "home" {
+        if scheme == HOME_SCHEME {
             plugins.push(Plugin::builtin("home").allow_caller_home());
         } else if Uri::is_reserved_scheme(&scheme) {
             tracing::warn!(

@@ -15,14 +15,10 @@ use wasmtime::component::Resource;
 use super::entry::ResourceEntry;
 use crate::abi::provider::resources::{self, Child, Event, Info, Object};
 use crate::abi::streams::{self, Details, Opened, Page, Range};
-use crate::abi::{lift_attributes, types};
+use crate::abi::{MAX_LABEL, lift_attributes, types};
 use crate::guest::data::Guest;
 use crate::guest::grants::PluginGrants;
 use crate::guest::open_streams::{Sink, Source};
-
-/// The longest media type or etag in a write, in bytes. A sink keeps them where no memory limit
-/// sees them.
-const MAX_LABEL: usize = 1024;
 
 /// What each cursor that a guest gets begins with. The guest may hand a cursor on to its own
 /// caller, and without this the host would take one that it made for the inner listing as its own
