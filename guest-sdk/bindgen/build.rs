@@ -42,6 +42,7 @@ const EXPORTS: &[(&str, &[&str])] = &[
     ("page-lister", &["types", "streams"]),
     ("attribute-keeper", &["types", "streams"]),
     ("space-reporter", &["types", "streams"]),
+    ("searcher", &["types"]),
 ];
 
 /// The first line of each file. Tools such as rustfmt and code review know the word `@generated`.

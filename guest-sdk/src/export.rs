@@ -14,8 +14,8 @@
 /// ```
 ///
 /// The build fails if the list lacks `Read`, or names a trait that the type does not implement.
-/// A trait of [`crate::streaming`] is listed by its bare name, beside the trait that it
-/// extends. Each instance creates its provider with `Default`, at its first call.
+/// A trait of [`crate::streaming`] or [`crate::search`] is listed by its bare name, beside the trait
+/// that it extends. Each instance creates its provider with `Default`, at its first call.
 ///
 /// The declaration follows the `;`. Its parts are optional, and come in this order:
 ///
@@ -124,12 +124,15 @@ macro_rules! export {
     (@operation ReportSpace $type:ident) => {
         $crate::export!(@link streaming::ReportSpace, space_reporter export_space_reporter $type)
     };
+    (@operation Search $type:ident) => {
+        $crate::export!(@link search::Search, searcher export_searcher $type)
+    };
     (@operation $other:ident $type:ident) => {
         compile_error!(concat!(
             stringify!($other),
             " is none of Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Describe, \
-             Authorize, Watch, ReadRange, WriteStream, ListPage, SetAttributes \
-             and ReportSpace"
+             Authorize, Watch, ReadRange, WriteStream, ListPage, SetAttributes, \
+             ReportSpace and Search"
         ))
     };
 

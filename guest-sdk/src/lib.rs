@@ -2,7 +2,8 @@
 //!
 //! Implement a trait for each operation, and list those traits in [`export!`]. Only [`Read`] is
 //! required. The traits for large files and large directories are in [`streaming`]. With
-//! [`tree::Tree`], a few primitive operations give delete, mkdir, move and copy.
+//! [`tree::Tree`], a few primitive operations give delete, mkdir, move and copy. [`search`] lets
+//! the host use a service's own search.
 //!
 //! ```
 //! use alcove_guest::{Caller, Content, Read, Result, Uri};
@@ -62,6 +63,7 @@ pub mod records;
 pub mod resources;
 #[cfg(feature = "resources")]
 pub mod root;
+pub mod search;
 pub mod streaming;
 pub mod testing;
 pub mod tree;

@@ -1,6 +1,7 @@
 //! The exported interfaces, each of which forwards to one of the SDK's traits.
 
 use super::{Export, types};
+use crate::search::{Query, Search};
 use crate::{
     Authorize, Caller, Change, Content, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Operation,
     Read, Resolve, Scope, Uri, Watch, Write,
@@ -26,6 +27,7 @@ interfaces!(
     range_reader,
     reader,
     resolver,
+    searcher,
     space_reporter,
     stream_writer,
     watcher,
@@ -54,6 +56,32 @@ impl<E: Export<Provider: List>> lister::Guest for E {
             kind: entry.kind.into(),
         });
         Ok(entries.collect())
+    }
+}
+
+impl<E: Export<Provider: Search>> searcher::Guest for E {
+    fn search(
+        caller: &types::Caller,
+        root: types::Uri,
+        query: searcher::Query,
+        cursor: Option<String>,
+        limit: u32,
+    ) -> Result<searcher::Candidates, types::Error> {
+        let caller = Caller::from_host(caller);
+        let query = Query {
+            text: query.text,
+            match_case: query.match_case,
+            whole_word: query.whole_word,
+            is_regex: query.is_regex,
+            cursor,
+            limit: limit as usize,
+        };
+        let found = E::serve(|provider| provider.search(&caller, &root.into(), &query))?;
+
+        Ok(searcher::Candidates {
+            paths: found.paths,
+            next: found.next,
+        })
     }
 }
 

@@ -47,6 +47,10 @@ pub const fn check_exports(traits: &[&str]) {
         "a provider that exports ListPage must export List"
     );
     assert!(
+        lists(traits, "List") || !lists(traits, "Search"),
+        "a provider that exports Search must export List"
+    );
+    assert!(
         lists(traits, "Resolve") || !lists(traits, "SetAttributes"),
         "a provider that exports SetAttributes must export Resolve"
     );

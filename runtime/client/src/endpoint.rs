@@ -40,10 +40,9 @@ pub(crate) struct Target {
     pub token: Option<String>,
 }
 
-impl Endpoint {
-    /// Opens a connection to the host.
-    pub async fn connect(&self) -> Result<Remote> {
-        let Target { mut url, token } = self.locate()?;
+impl Target {
+    pub async fn connect(self) -> Result<Remote> {
+        let Self { mut url, token } = self;
 
         // The token goes in the URL, since that is the one form that every host accepts.
         if let Some(token) = token {
@@ -51,6 +50,13 @@ impl Endpoint {
             url.set_query(Some(&query));
         }
         Remote::connect(&url).await
+    }
+}
+
+impl Endpoint {
+    /// Opens a connection to the host.
+    pub async fn connect(&self) -> Result<Remote> {
+        self.locate()?.connect().await
     }
 
     /// Finds the host and its token. Nothing is cached, since a daemon may have restarted.

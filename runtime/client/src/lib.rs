@@ -7,7 +7,6 @@ mod commands;
 pub mod data_dir;
 mod endpoint;
 mod local;
-mod mcp;
 pub mod output;
 mod remote;
 pub mod suite;
@@ -35,12 +34,17 @@ pub fn alcovectl() -> ExitCode {
 
 /// Runs a program's command to its end, and prints its error if it fails.
 pub fn run(program: &str, command: impl Future<Output = Result<()>>) -> ExitCode {
+    let command = async { command.await.map(|()| ExitCode::SUCCESS) };
     run_on(Builder::new_multi_thread(), program, command)
 }
 
-fn run_on(runtime: Builder, program: &str, command: impl Future<Output = Result<()>>) -> ExitCode {
+fn run_on(
+    runtime: Builder,
+    program: &str,
+    command: impl Future<Output = Result<ExitCode>>,
+) -> ExitCode {
     match block_on(runtime, command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("{program}: {}", printable(&error.to_string()));
             ExitCode::FAILURE
@@ -48,7 +52,7 @@ fn run_on(runtime: Builder, program: &str, command: impl Future<Output = Result<
     }
 }
 
-fn block_on(mut runtime: Builder, command: impl Future<Output = Result<()>>) -> Result<()> {
+fn block_on<T>(mut runtime: Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = runtime.enable_all().build().map_err(Error::from_source)?;
     let result = runtime.block_on(command);
 

@@ -4,6 +4,15 @@ use std::borrow::Cow;
 
 /// Escapes every character that a terminal or a log reader would act on instead of showing.
 pub fn printable(text: &str) -> Cow<'_, str> {
+    escaped(text, needs_escape)
+}
+
+/// Does what [`printable`] does for a line of a file, whose tabs are part of its layout.
+pub fn printable_line(line: &str) -> Cow<'_, str> {
+    escaped(line, |c| c != '\t' && needs_escape(c))
+}
+
+fn escaped(text: &str, needs_escape: impl Fn(char) -> bool + Copy) -> Cow<'_, str> {
     if !text.contains(needs_escape) {
         return Cow::Borrowed(text);
     }
@@ -21,7 +30,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Whether `c` is a control character, Unicode's line or paragraph separator, or a bidirectional
 /// embedding, override or isolate, which can reorder the text around it.
-fn needs_escape(c: char) -> bool {
+pub fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -253,17 +253,17 @@ impl Serve {
     /// Returns the host's router, behind the operator's token that the flags choose.
     fn router(&self, host: &Host, data_dir: &DataDir) -> Result<Router> {
         if self.without_connection_token {
-            return Ok(host.router_without_token());
+            return Ok(host.daemon_router(None));
         }
         if let Some(token) = &self.connection_token {
-            return Ok(host.router(token));
+            return Ok(host.daemon_router(Some(token)));
         }
 
         let token = match &self.connection_token_file {
             Some(file) => token::read_or_create(file)?,
             None => token::read_or_create(&data_dir.token_file())?,
         };
-        Ok(host.router(&token))
+        Ok(host.daemon_router(Some(&token)))
     }
 
     /// Returns whether the operator's token is the one in the data directory.

@@ -85,6 +85,10 @@ impl Host {
                 "methods": ["alcove/setSecret", "alcove/removeSecret"],
                 "schemes": taking_secrets,
             },
+            "alcove.search": {
+                "methods": ["alcove/createSearch", "alcove/readSearch", "alcove/cancelSearch"],
+            },
+            "alcove.places": { "methods": ["alcove/listPlaces"] },
             "alcove.maxResource": self.limits().resource.0,
             "alcove.schemes": schemes,
             "alcove.transfers": { "attributes": keeping_attributes },
@@ -95,12 +99,29 @@ impl Host {
         if let Some(view) = view {
             meta["alcove.filesystem"] = view.into();
         }
+        if call.is_some_and(|call| call.caller.is_operator()) {
+            meta["alcove.isOperator"] = true.into();
+        }
         match who.principal() {
             Who::Operator if self.has_users() => meta["ahpd.principal"] = principal(None).into(),
             Who::Person { id, .. } => meta["ahpd.principal"] = principal(Some(id)).into(),
             _ => {}
         }
         meta
+    }
+
+    /// Returns each scheme that the caller may use, as the handshake describes a provider's.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn described_schemes(&self, call: &Call) -> Map<String, Value> {
+        let mut schemes = Map::new();
+        for scheme in self.usable_schemes(call).await {
+            let described = provider(scheme.name(), &scheme.store.description());
+            schemes.insert(scheme.name().to_owned(), described);
+        }
+        if let Some(file) = schemes.get_mut("file") {
+            file["root"] = "file:///".into();
+        }
+        schemes
     }
 }
 

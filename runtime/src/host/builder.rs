@@ -28,6 +28,7 @@ use super::own_files::GuardedFiles;
 use super::plugins::check_schemes_are_free;
 use super::policies::PolicyRows;
 use super::router::Router;
+use super::search::Searches;
 use super::{Host, Inner, max_connections};
 use crate::watch::Watches;
 
@@ -174,6 +175,7 @@ impl Builder {
             watches: Watches::new(&self.limits),
             file_bounds,
             cursors: Cursors::default(),
+            searches: Searches::default(),
             connections: Arc::new(Semaphore::new(max_connections(&self.limits))),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),

@@ -2,8 +2,8 @@
 
 use alcove_core::access::{HOME_SCHEME, Reach};
 use alcove_core::resource::{
-    Call, Confinement, Error, ErrorKind, Kind, Metadata, Operation, Reply, Result, Store, Uri,
-    Verb, sort_entries,
+    Call, Confinement, Error, ErrorKind, Kind, Metadata, Operation, Page, Reply, Result, Store,
+    Uri, Verb, sort_entries,
 };
 use alcove_core::sync::{Reserved, blocking};
 
@@ -50,7 +50,7 @@ fn needs_sieve(call: &Call, uri: &Uri, verb: &Verb) -> bool {
     match verb {
         // The rules may have gone since the page before, whose cursor only the host can read.
         Verb::ListPage(page) if page.cursor.as_deref().is_some_and(Cursors::recognizes) => true,
-        Verb::List | Verb::ListPage(_) | Verb::Resolve { .. } | Verb::Space => {
+        Verb::List | Verb::ListPage(_) | Verb::Search(_) | Verb::Resolve { .. } | Verb::Space => {
             call.caller.access().has_path_rules(uri.scheme())
         }
         _ => false,
@@ -68,6 +68,7 @@ impl Confined<'_> {
                 Some(_) => Err(unknown_cursor()),
             },
             Verb::ListPage(request) => self.list_page(request).await.map(Reply::Page),
+            Verb::Search(_) => self.search(verb).await.map(Reply::Page),
             Verb::Space if !self.may_measure() => Ok(Reply::Space(None)),
             Verb::Resolve { .. } => self.resolve(verb).await.map(Reply::Metadata),
             _ => self.store.perform(self.call, self.uri, verb).await,
@@ -93,10 +94,7 @@ impl Confined<'_> {
     }
 
     async fn list(&self) -> Result<Reply> {
-        let mut listing = Reserved {
-            value: Vec::new(),
-            reservation: Default::default(),
-        };
+        let mut listing = Reserved::<Vec<_>>::default();
         for ground in self.sieve.pass().grounds() {
             let listed = self.ask_on(ground, Verb::List).await?.into_entries()?;
             listing.reservation.merge(listed.reservation);
@@ -113,6 +111,17 @@ impl Confined<'_> {
             listing.value = entries;
         }
         Ok(Reply::Entries(listing))
+    }
+
+    /// Keeps the candidates that a listing of their folder would show.
+    async fn search(&self, verb: Verb) -> Result<Reserved<Page>> {
+        let ground = self.sieve.pass().ground();
+        let mut page = self.ask_on(ground, verb).await?.into_page()?;
+
+        let candidates = std::mem::take(&mut page.value.entries);
+        let kept = self.sieve.keep_detailed(ground, candidates).await?;
+        page.value.entries = kept.into_iter().map(|(_, entry)| entry).collect();
+        Ok(page)
     }
 
     async fn resolve(&self, verb: Verb) -> Result<Metadata> {

@@ -157,6 +157,18 @@ impl Host {
         self.ask(call, Question::of(operation), uri).await
     }
 
+    /// Does what [`Self::admit`] does, for a resource that its store is not about to be asked for.
+    pub(super) async fn readmit(&self, call: &Call, operation: Operation, uri: &Uri) -> Result<()> {
+        self.admit(call, operation, uri).await?;
+        // The gate knows no teams, and a Home asks the team only when it is called. The operator
+        // needs no team's grant, and may be in a Home that is named by its owner.
+        #[cfg(feature = "files-bridge")]
+        if !call.caller.is_operator() {
+            self.check_team_grant(&call.caller, operation, uri).await?;
+        }
+        Ok(())
+    }
+
     /// Refuses an operation on what an alias leads to, unless that is wholly in reach.
     pub(super) async fn admit_canonical(
         &self,

@@ -17,6 +17,7 @@ mod metrics;
 mod offered;
 mod own_files;
 mod pipeline;
+mod places;
 mod plugins;
 #[cfg_attr(not(feature = "files-bridge"), path = "policies/without_homes.rs")]
 mod policies;
@@ -25,6 +26,7 @@ mod readiness;
 mod reconfigure;
 mod roots;
 mod router;
+mod search;
 mod secrets;
 mod sieve;
 mod sign_in;
@@ -61,6 +63,7 @@ use self::policies::PolicyRows;
 pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
 use self::router::Router;
+use self::search::Searches;
 pub(crate) use self::sign_in::Credentials;
 use self::stacking::Waits;
 pub(crate) use self::tokens::TokenRequest;
@@ -88,6 +91,7 @@ struct Inner {
     watches: Watches,
     file_bounds: FileBounds,
     cursors: Cursors,
+    searches: Searches,
     /// It has a permit for each WebSocket that may still be opened.
     connections: Arc<Semaphore>,
     stopping: CancellationToken,

@@ -182,17 +182,9 @@ impl Admission {
             None => self.host.renewed(&self.caller).await?,
         };
         let call = Call::new(caller, self.budget.clone());
-        self.host.admit(&call, self.operation, &self.uri).await?;
+        self.host.readmit(&call, self.operation, &self.uri).await?;
         if let Some(target) = self.link_target.get() {
             self.host.admit(&call, self.operation, target).await?;
-        }
-        // The gate knows no teams, and a Home asks the team only when a stream is opened. The
-        // operator needs no team's grant, and may be in a Home that is named by its owner.
-        #[cfg(feature = "files-bridge")]
-        if !call.caller.is_operator() {
-            self.host
-                .check_team_grant(&call.caller, self.operation, &self.uri)
-                .await?;
         }
         self.checked = Instant::now();
         Ok(())

@@ -4,7 +4,7 @@ use std::fmt;
 
 use alcove_core::resource::{ByteStream, Error, Limits, Reason, Result};
 use alcove_core::sync::{ConnectionBudget, Reservation, Reserved};
-use alcove_core::units::TimeSpan;
+use alcove_core::units::{Size, TimeSpan};
 use axum::body::Body;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::timeout;
@@ -39,22 +39,29 @@ pub(super) fn chunks_of(body: Body, limits: &Limits) -> ByteStream {
 }
 
 /// Reads a whole body, and reserves its bytes as they arrive.
+///
+/// `limits.message` bounds it, and so does `route_limit` where a route has a lower one.
 #[cfg_attr(
-    not(feature = "files-bridge"),
-    expect(dead_code, reason = "only the bridge takes whole bodies")
+    not(any(feature = "cli", feature = "files-bridge")),
+    expect(dead_code, reason = "only the bridge and MCP take whole bodies")
 )]
 pub(super) async fn receive(
     body: Body,
     budget: &ConnectionBudget,
     limits: &Limits,
+    route_limit: Option<Size>,
 ) -> Result<Reserved<Vec<u8>>> {
+    let (limit, key) = match route_limit {
+        Some(limit) if limit.0 < limits.message.0 => (limit, ""),
+        _ => (limits.message, " (limits.message)"),
+    };
+
     let mut chunks = chunks_of(body, limits);
     let mut value = Vec::new();
     let mut reservation = Reservation::default();
     while let Some(chunk) = chunks.try_next().await? {
-        if value.len() + chunk.len() > limits.message.bytes() {
-            let limit = limits.message;
-            let message = format!("the call is too large: the limit is {limit} (limits.message)");
+        if value.len() + chunk.len() > limit.bytes() {
+            let message = format!("the call is too large: the limit is {limit}{key}");
             return Err(Error::invalid(message).with_reason(Reason::TooLarge));
         }
         reservation.merge(budget.try_reserve(chunk.len())?);

@@ -23,6 +23,7 @@ use super::message::{Failure, answer, error_answer};
 use super::order::Order;
 use super::outbox::Outbox;
 use super::relay::Relay;
+use super::search::OpenSearches;
 use super::subscriptions::Subscriptions;
 use crate::host::Host;
 
@@ -50,6 +51,7 @@ pub(super) struct Connection {
     pub order: Order,
     pub relay: Relay,
     pub subscriptions: Subscriptions,
+    pub searches: OpenSearches,
     /// It has a permit for each further request that may be in flight.
     calls: Arc<Semaphore>,
 }
@@ -136,6 +138,7 @@ impl Connection {
             order: Order::default(),
             relay: Relay::default(),
             subscriptions: Subscriptions::new(server.host.limits().watches),
+            searches: OpenSearches::default(),
             calls: Arc::new(Semaphore::new(max_calls(&server.host))),
             server,
         }

@@ -29,7 +29,7 @@ pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) ->
     response
 }
 
-fn refusal_response(refusal: &Refusal) -> Response {
+pub(super) fn refusal_response(refusal: &Refusal) -> Response {
     let challenge = match refusal.status {
         StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
         _ => None,

@@ -12,11 +12,12 @@ use tokio::io::AsyncRead;
 use tungstenite::protocol::frame::coding::CloseCode;
 
 use super::connection::{Connection, Responder};
-use super::extensions::LIST_ROOTS;
+use super::extensions::{LIST_PLACES, LIST_ROOTS};
 use super::frames::{Frames, Incoming};
 use super::inline_if_small;
 use super::message::{Body, Failure, Message, RecoveredId, answer, id_in_ends};
 use super::params::operation_of;
+use super::search::{CANCEL_SEARCH, CREATE_SEARCH, READ_SEARCH};
 use super::secrets::{REMOVE_SECRET, SET_SECRET};
 use super::tokens::{CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN};
 
@@ -181,6 +182,10 @@ impl Connection {
             CREATE_TOKEN | LIST_TOKENS | REVOKE_TOKEN => self.token_call(responder, message).await,
             SET_SECRET | REMOVE_SECRET => self.secret_call(responder, message).await,
             LIST_ROOTS => self.start(self.clone().list_roots(responder)).await,
+            LIST_PLACES => self.start(self.clone().list_places(responder)).await,
+            CREATE_SEARCH => self.create_search(responder, &message).await,
+            READ_SEARCH => self.read_search(responder, &message),
+            CANCEL_SEARCH => responder.respond(self.cancel_search(&message)),
             "listSessions" | "sessionConfigCompletions" => {
                 responder.succeed(json!({ "items": [] }))
             }

@@ -15,6 +15,9 @@ pub(super) const GET_SPACE: &str = "alcove/getSpace";
 /// The method that lists the roots of the schemes and the team folders that the caller may list.
 pub(super) const LIST_ROOTS: &str = "alcove/listRoots";
 
+/// The method that lists the tops of what the caller reaches, which may lie deep below the roots.
+pub(super) const LIST_PLACES: &str = "alcove/listPlaces";
+
 /// Our keys of a request's `_meta`.
 #[derive(Default, Deserialize)]
 pub(super) struct Extensions {

@@ -40,7 +40,7 @@ async fn respond(server: &Server, request: Request) -> Result<Reserved<Vec<u8>>>
     let call = Call::new(caller, host.budget_for(&who));
     let receiving = async {
         tokio::select! {
-            received = receive(body, &call.budget, host.limits()) => received,
+            received = receive(body, &call.budget, host.limits(), None) => received,
             ended = host.token_ended(&who) => Err(ended),
         }
     };

@@ -17,7 +17,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::json;
 
 use super::credentials::header_text;
-use super::{Clients, Server, connection, content, dav};
+use super::{Server, connection, content, dav};
 use crate::host::Host;
 
 /// The `Host` header is kept for as long as its connection lasts, so it is cut to this.
@@ -30,17 +30,17 @@ impl Host {
     ///
     /// Turn on `TCP_NODELAY` for its sockets. Each router has its own client ids and WebDAV locks.
     pub fn router(&self, connection_token: &str) -> Router {
-        routes(self, Some(TokenHash::of(connection_token)))
+        routes().with_state(Server::new(self, Some(TokenHash::of(connection_token))))
     }
 
     /// The same with no token: anyone who can reach it, but for a web page, is the operator, or
     /// with a users file is nobody until they sign in.
     pub fn router_without_token(&self) -> Router {
-        routes(self, None)
+        routes().with_state(Server::new(self, None))
     }
 }
 
-fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
+pub(super) fn routes() -> Router<Arc<Server>> {
     let router = Router::new()
         .route("/", get(upgrade))
         .route("/healthz", get(health))
@@ -50,13 +50,7 @@ fn routes(host: &Host, operator_token: Option<TokenHash>) -> Router {
         .merge(dav::routes());
     #[cfg(feature = "files-bridge")]
     let router = router.route("/v1/files", axum::routing::post(super::files::call));
-
-    router.with_state(Arc::new(Server {
-        host: host.clone(),
-        operator_token,
-        clients: Clients::default(),
-        dav_locks: dav::LockTable::default(),
-    }))
+    router
 }
 
 pub(super) fn status_of(error: &Error) -> StatusCode {

@@ -22,6 +22,8 @@ mod frames;
 pub(crate) mod fuzz;
 mod handshake;
 mod http;
+#[cfg(feature = "cli")]
+mod mcp;
 mod message;
 mod order;
 mod outbox;
@@ -33,10 +35,13 @@ mod relay;
 mod resources;
 mod results;
 mod roots;
+mod search;
 mod secrets;
 mod subscriptions;
 mod tokens;
 mod transfer;
+
+use std::sync::Arc;
 
 use alcove_core::resource::Result;
 use alcove_core::sync::blocking;
@@ -55,6 +60,17 @@ struct Server {
     operator_token: Option<TokenHash>,
     clients: Clients,
     dav_locks: dav::LockTable,
+}
+
+impl Server {
+    fn new(host: &Host, operator_token: Option<TokenHash>) -> Arc<Self> {
+        Arc::new(Self {
+            host: host.clone(),
+            operator_token,
+            clients: Clients::default(),
+            dav_locks: dav::LockTable::default(),
+        })
+    }
 }
 
 /// Runs `work`, whose cost grows with `bytes`, at once if that is small, and otherwise off the

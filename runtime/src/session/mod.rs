@@ -51,10 +51,15 @@ impl Host {
 
 impl Session {
     fn new(host: &Host, who: Who) -> Self {
+        let budget = host.budget_for(&who);
+        Self::with_budget(host, who, budget)
+    }
+
+    pub(crate) fn with_budget(host: &Host, who: Who, budget: ConnectionBudget) -> Self {
         Self {
             host: host.clone(),
-            budget: host.budget_for(&who),
             who,
+            budget,
         }
     }
 
@@ -199,7 +204,7 @@ impl Session {
         Ok(())
     }
 
-    async fn call(&self, uri: &str, verb: Verb) -> Result<Reply> {
+    pub(crate) async fn call(&self, uri: &str, verb: Verb) -> Result<Reply> {
         let uri = self.host.parse_uri(uri)?;
         self.perform(Request::new(uri, verb)).await
     }

@@ -6,7 +6,8 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
 use alcove_core::resource::{
-    ByteRange, ByteStream, CHUNK_BYTES, Error, Metadata, Operation, Result, Upload, Uri, Write,
+    ByteRange, ByteStream, CHUNK_BYTES, Download, Error, Metadata, Operation, Result, Upload, Uri,
+    Write,
 };
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
@@ -39,19 +40,22 @@ impl Session {
     /// # Ok(()) }
     /// ```
     pub async fn open(&self, uri: &str, range: impl RangeBounds<u64>) -> Result<Reader> {
-        let range = byte_range(range);
+        let download = self.download(uri, byte_range(range)).await?;
+        let chunks = repeating_its_error(download.body).map_err(io::Error::other);
+        Ok(Reader {
+            metadata: download.metadata,
+            bytes: StreamReader::new(chunks.boxed()),
+        })
+    }
+
+    pub(crate) async fn download(&self, uri: &str, range: ByteRange) -> Result<Download> {
         let parsed = self.host.parse_uri(uri)?;
         let call = self.begin(Operation::Get, &parsed, None).await?;
 
         let opening = self.host.download(&self.who, &call, &parsed, range);
         let mut download = self.host.tasks().track_future(opening).await?;
         download.metadata.uri = Uri::as_sent(download.metadata.uri, uri);
-
-        let chunks = repeating_its_error(download.body).map_err(io::Error::other);
-        Ok(Reader {
-            metadata: download.metadata,
-            bytes: StreamReader::new(chunks.boxed()),
-        })
+        Ok(download)
     }
 
     /// Replaces a resource with all that `content` gives, however much that is, and returns the

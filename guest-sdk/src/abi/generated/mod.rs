@@ -16,3 +16,4 @@ pub mod stream_writer;
 pub mod page_lister;
 pub mod attribute_keeper;
 pub mod space_reporter;
+pub mod searcher;

@@ -1,25 +1,19 @@
 //! `alcovectl du`, which shows use against a quota, or adds up the files of a tree.
 
-use std::path::PathBuf;
-
 use alcove_core::access::HOME_SCHEME;
 use alcove_core::resource::{Error, ErrorKind, Result, Space, Uri};
 use alcove_core::units::Size;
+use alcove_search::{Query, Target, TargetKind};
 use clap::Args;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use serde::Serialize;
 use serde_json::json;
 
+use super::Format;
 use super::resource_arg::{Intent, ResourceArg};
-use super::transfer::{Entry, EntryKind, Location};
-use super::{Format, check_depth};
+use super::search::{self, Outcome};
 use crate::endpoint::Endpoint;
 use crate::output;
-use crate::remote::{Remote, Root, Symlinks};
-
-/// The number of listings that a walk has in flight at once.
-const MAX_CONCURRENT_LISTINGS: usize = 16;
+use crate::remote::{Remote, Root};
 
 #[derive(Args)]
 pub(super) struct DuArgs {
@@ -38,9 +32,9 @@ struct Usage {
     /// A host tells only what is left, so this is unknown once nothing is.
     #[serde(skip_serializing_if = "Option::is_none")]
     quota: Option<u64>,
-    /// The number of folders and files that `used` lacks. Each has been named on stderr.
+    /// Whether `used` lacks something, which has been named on stderr.
     #[serde(skip)]
-    uncounted: usize,
+    is_incomplete: bool,
 }
 
 /// Prints a line for the resource, or for each of the caller's Home and team folders.
@@ -65,12 +59,10 @@ pub(super) async fn run(endpoint: &Endpoint, args: DuArgs, format: Format) -> Re
         Format::Json => output::json(&json!(usages))?,
     }
 
-    match usages.iter().map(|usage| usage.uncounted).sum() {
-        0 => Ok(()),
-        count => Err(Error::failed(format!(
-            "all was counted but for the {count} named above"
-        ))),
+    if usages.iter().any(|usage| usage.is_incomplete) {
+        return Err(Error::failed("all was counted but for what is named above"));
     }
+    Ok(())
 }
 
 async fn homes(remote: &Remote) -> Result<Vec<String>> {
@@ -96,12 +88,17 @@ async fn measure(remote: &Remote, uri: String) -> Result<Usage> {
         return Ok(usage);
     }
 
-    let top = Location::OnHost(remote, usage.uri.clone());
-    let entry = top.describe().await?;
-    match entry.kind {
-        EntryKind::Directory => usage.add_tree(remote, &top).await?,
-        _ => usage.add_file(&top, &entry),
-    }
+    let target = Target {
+        include_ignored: true,
+        ..Target::new(TargetKind::FileSizes, &usage.uri)
+    };
+    let query = Query {
+        targets: vec![target],
+        ..Query::default()
+    };
+    let (outcome, totals) = search::run(remote, query, |_| Ok(())).await?;
+    usage.used = totals.bytes;
+    usage.is_incomplete = outcome == Outcome::Incomplete;
     Ok(usage)
 }
 
@@ -119,55 +116,6 @@ async fn space_in_quota(remote: &Remote, uri: &str) -> Result<Option<Space>> {
 }
 
 impl Usage {
-    /// Adds the files below `top`. Links are neither followed nor counted.
-    async fn add_tree(&mut self, remote: &Remote, top: &Location<'_>) -> Result<()> {
-        let mut unlisted = vec![PathBuf::new()];
-        let mut running = FuturesUnordered::new();
-        loop {
-            while running.len() < MAX_CONCURRENT_LISTINGS
-                && let Some(folder) = unlisted.pop()
-            {
-                running.push(async move {
-                    let listing = match check_depth(&folder) {
-                        Ok(()) => top.join(&folder).list(Symlinks::NoFollow).await,
-                        Err(error) => Err(error),
-                    };
-                    (folder, listing)
-                });
-            }
-
-            let (folder, entries) = match running.next().await {
-                None => return Ok(()),
-                Some((folder, Ok(entries))) => (folder, entries),
-                Some((folder, Err(error))) if folder.as_os_str().is_empty() => return Err(error),
-                Some((folder, Err(error))) => {
-                    remote.check_connection(&error).await?;
-                    output::warning(format!("cannot list {}: {error}", top.join(&folder)));
-                    self.uncounted += 1;
-                    continue;
-                }
-            };
-            for entry in entries {
-                let path = folder.join(&entry.name);
-                match entry.kind {
-                    EntryKind::Directory => unlisted.push(path),
-                    EntryKind::File => self.add_file(&top.join(&path), &entry),
-                    _ => {}
-                }
-            }
-        }
-    }
-
-    fn add_file(&mut self, location: &Location, entry: &Entry) {
-        match entry.size {
-            Some(size) => self.used = self.used.saturating_add(size),
-            None => {
-                output::warning(format!("the host gives no size for {location}"));
-                self.uncounted += 1;
-            }
-        }
-    }
-
     fn line(&self) -> String {
         let share = match (self.quota, self.available) {
             (Some(quota), _) => {

@@ -8,14 +8,17 @@ mod bridge;
 mod content;
 mod du;
 mod list;
+mod mcp;
 mod resource_arg;
 mod schemes;
+mod search;
 mod secret;
 mod token;
 mod transfer;
 mod watch;
 
 use std::path::Path;
+use std::process::ExitCode;
 
 use alcove_core::resource::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
@@ -25,12 +28,13 @@ use self::basic::{MkdirArgs, RemoveArgs, StatArgs};
 use self::content::{CatArgs, PutArgs};
 use self::du::DuArgs;
 use self::list::ListArgs;
+use self::mcp::McpArgs;
+use self::search::{FindArgs, GrepArgs};
 use self::secret::SecretCommand;
 use self::token::TokenCommand;
 use self::transfer::{CopyArgs, SyncArgs, TransferArgs};
 use self::watch::WatchArgs;
 use crate::endpoint::Endpoint;
-use crate::mcp::{self, Access};
 use crate::output;
 
 /// The most levels of a tree that a command walks. A host's tree may have no end.
@@ -43,6 +47,7 @@ const EXAMPLES: &str =
 Examples:
   alcovectl ls -l .
   alcovectl cat zip:///a.zip/docs/x.txt
+  alcovectl grep -i todo home:///notes
   echo hello | alcovectl put mem:///greeting
   alcovectl cp -r ./notes home:///notes
   alcovectl sync --delete --exclude target ./site home:///site
@@ -75,6 +80,10 @@ enum Command {
     Put(PutArgs),
     /// Show what a resource is
     Stat(StatArgs),
+    /// Print the lines that match a pattern, as URI:LINE:TEXT
+    Grep(GrepArgs),
+    /// Print the URI of each file and folder below a folder
+    Find(FindArgs),
     /// Show use against the quota, or the size of a tree
     Du(DuArgs),
     /// Make directories, and their parents
@@ -100,11 +109,7 @@ enum Command {
     /// Send files bridge calls: the one given, or a JSON line each from stdin
     Bridge { call: Option<String> },
     /// Serve the host's resources to a model, as an MCP server on stdio
-    Mcp {
-        /// Offer the tools that write and delete too
-        #[arg(long)]
-        write: bool,
-    },
+    Mcp(McpArgs),
     /// Print a shell's completion script
     Completions { shell: Shell },
 }
@@ -130,11 +135,12 @@ impl Cli {
     /// Whether the command makes so many small calls that passing each between threads would cost
     /// more than the call itself.
     pub fn prefers_one_thread(&self) -> bool {
-        matches!(self.command, Command::Cp(_) | Command::Sync(_))
+        use Command::{Cp, Find, Grep, Mcp, Sync};
+        matches!(self.command, Cp(_) | Sync(_) | Mcp(_) | Grep(_) | Find(_))
     }
 
     /// Runs the command that was given.
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self) -> Result<ExitCode> {
         let endpoint = self.endpoint;
         let format = if self.json {
             Format::Json
@@ -142,7 +148,9 @@ impl Cli {
             Format::Text
         };
 
-        match self.command {
+        let done = match self.command {
+            Command::Grep(args) => return Ok(search::grep(&endpoint, args, format).await),
+            Command::Find(args) => return search::find(&endpoint, args, format).await,
             Command::Ls(args) => list::run(&endpoint, args, format).await,
             Command::Cat(args) => content::cat(&endpoint, args).await,
             Command::Put(args) => content::put(&endpoint, args).await,
@@ -158,9 +166,9 @@ impl Cli {
             Command::Token(command) => token::run(&endpoint, command, format).await,
             Command::Secret(command) => secret::run(&endpoint, command, format).await,
             Command::Bridge { call } => bridge::run(&endpoint, call).await,
-            Command::Mcp { write: false } => mcp::serve(endpoint, Access::ReadOnly).await,
-            Command::Mcp { write: true } => mcp::serve(endpoint, Access::ReadWrite).await,
+            Command::Mcp(args) => mcp::run(endpoint, args).await,
             Command::Completions { shell } => output::completions(shell, Self::command()),
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
 }

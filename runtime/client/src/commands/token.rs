@@ -78,7 +78,7 @@ async fn create(remote: &Remote, args: CreateArgs, format: Format) -> Result<()>
     }
 }
 
-async fn uris_on_host(
+pub(super) async fn uris_on_host(
     remote: &Remote,
     roots: &[ResourceArg],
     intent: Intent,

@@ -4,14 +4,19 @@ use std::time::SystemTime;
 
 use ahp_types::ROOT_RESOURCE_URI;
 use alcove_core::resource::{
-    Attributes, DetailedEntry, Error, Kind, MAX_PAGE_ENTRIES, Metadata, Page, Result, Uri,
-    from_unix_millis, to_unix_millis,
+    Attributes, DetailedEntry, Error, ErrorKind, Kind, MAX_PAGE_ENTRIES, Metadata, Page, Result,
+    Uri, from_unix_millis, to_unix_millis,
 };
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Remote;
+use super::{Remote, Symlinks};
+use crate::uri::{as_directory, child_uri};
+
+/// The number of resolves in flight for one directory, where its listing has no details.
+const MAX_CONCURRENT_RESOLVES: usize = 8;
 
 /// [`Attributes`] as they go over the wire.
 #[derive(Serialize)]
@@ -90,6 +95,24 @@ impl Remote {
         Ok(Page::new(entries.iter().map(parse_entry).collect(), next))
     }
 
+    /// Returns all of a directory's entries with their details, whatever kind of host it is.
+    pub async fn list_with_details(
+        &self,
+        uri: &str,
+        symlinks: Symlinks,
+    ) -> Result<Vec<DetailedEntry>> {
+        let listed = self.list_all_pages(uri).await?;
+        if self.has_transfers(uri) {
+            return Ok(listed);
+        }
+        let parent = as_directory(uri);
+        stream::iter(listed)
+            .map(|entry| resolved(self, &parent, entry, symlinks))
+            .buffered(MAX_CONCURRENT_RESOLVES)
+            .try_collect()
+            .await
+    }
+
     /// Returns the entries of all of a directory's pages, as [`Self::list_page`] gives them.
     pub async fn list_all_pages(&self, uri: &str) -> Result<Vec<DetailedEntry>> {
         let mut entries = Vec::new();
@@ -107,6 +130,33 @@ impl Remote {
             }
         }
     }
+}
+
+/// Returns an entry of a plain listing with what a resolve tells of it.
+async fn resolved(
+    remote: &Remote,
+    parent: &str,
+    mut entry: DetailedEntry,
+    symlinks: Symlinks,
+) -> Result<DetailedEntry> {
+    if !Uri::is_name(entry.name.as_bytes()) {
+        return Ok(entry);
+    }
+    let uri = child_uri(parent, &entry.name);
+    match remote.resolve_with(&uri, symlinks).await {
+        Ok(response) => {
+            let metadata = parse_metadata(&uri, &response);
+            entry.is_link = metadata.kind == Kind::Symlink;
+            entry.size = metadata.size;
+            entry.modified = metadata.modified;
+        }
+        // After a fault, a link would pass for its target.
+        Err(error) if error.is(ErrorKind::Failed) && symlinks == Symlinks::NoFollow => {
+            return Err(error);
+        }
+        Err(_) => {}
+    }
+    Ok(entry)
 }
 
 /// Returns the scheme of a URI, in lower case.

@@ -14,9 +14,11 @@ mod patience;
 mod reach;
 mod resources;
 mod route;
+mod search;
 mod secrets;
 mod socket;
 mod tokens;
+mod tree;
 mod upload;
 mod watch;
 
@@ -37,9 +39,7 @@ use url::Url;
 use uuid::Uuid;
 
 pub(crate) use self::details::parse_metadata;
-pub(crate) use self::options::{
-    DeleteMode, IfExists, Symlinks, TransferKind, WatchOptions, WriteOptions,
-};
+pub(crate) use self::options::{DeleteMode, IfExists, Symlinks, WatchOptions, WriteOptions};
 use self::patience::Patience;
 pub(crate) use self::reach::Root;
 use self::route::Route;
@@ -209,6 +209,11 @@ impl Remote {
         self.route.get_or_init(find).await.as_ref()
     }
 
+    /// Whether the connection is known to have ended.
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_cancelled()
+    }
+
     /// Whether the host answers a ping in time.
     pub async fn is_connected(&self) -> bool {
         let response = timeout(CONNECT_TIMEOUT, self.client.ping()).await;
@@ -224,6 +229,11 @@ impl Remote {
     /// Returns the size of the largest resource that the host accepts, if it advertises one.
     pub fn max_resource_bytes(&self) -> Option<u64> {
         self.advertised["alcove.maxResource"].as_u64()
+    }
+
+    /// Whether the host says that the caller is its operator, whom nothing confines.
+    pub fn is_operator(&self) -> bool {
+        self.advertised["alcove.isOperator"] == true
     }
 
     /// Whether the host is an Alcove that runs on this machine, with the same mounts.

@@ -85,13 +85,6 @@ pub(crate) enum DeleteMode {
     Recursive,
 }
 
-/// Whether a transfer removes its source or leaves it.
-#[derive(Clone, Copy)]
-pub(crate) enum TransferKind {
-    Move,
-    Copy,
-}
-
 /// What a write, a move or a copy does when its destination exists.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum IfExists {

@@ -2,7 +2,7 @@
 
 use ahp_types::ROOT_RESOURCE_URI;
 use alcove_core::access::HOME_SCHEME;
-use alcove_core::resource::{Result, Space, Uri};
+use alcove_core::resource::{Error, Place, Result, Space, Uri};
 use serde_json::{Map, Value, json};
 
 use super::Remote;
@@ -48,6 +48,19 @@ impl Remote {
         let roots = response["roots"].as_array().into_iter().flatten();
         let uris = roots.filter_map(|root| Uri::parse(root["uri"].as_str()?).ok());
         Ok(uris.map(Root).collect())
+    }
+
+    /// Returns the tops of what the caller reaches. Of a host that does not tell, they are the roots
+    /// of its schemes.
+    pub async fn places(&self) -> Result<Vec<Place>> {
+        if self.advertised["alcove.places"].is_null() {
+            let schemes = self.schemes();
+            let roots = schemes.values().filter_map(|it| it["root"].as_str());
+            let uris = roots.filter_map(|root| Uri::parse(root).ok());
+            return Ok(uris.map(|uri| Place::new(&uri, false)).collect());
+        }
+        let mut response = self.root_request("alcove/listPlaces", json!({})).await?;
+        serde_json::from_value(response["places"].take()).map_err(Error::from_source)
     }
 
     /// Returns the URIs of those [roots](Self::roots) that are team folders.

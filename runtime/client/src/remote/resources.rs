@@ -5,14 +5,14 @@ use ahp_types::commands::{
     ContentEncoding, ResourceCopyParams, ResourceDeleteParams, ResourceListParams,
     ResourceMkdirParams, ResourceMoveParams, ResourceReadParams, ResourceResolveParams,
 };
-use alcove_core::resource::{Content, Entry, Error, Kind, Result, Uri};
+use alcove_core::resource::{Content, Entry, Error, Kind, Result, TransferKind, Uri};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::details::WireAttributes;
-use super::{DeleteMode, IfExists, Remote, Symlinks, TransferKind, WriteOptions};
+use super::{DeleteMode, IfExists, Remote, Symlinks, WriteOptions};
 
 #[derive(Serialize)]
 struct WriteParams<'a> {

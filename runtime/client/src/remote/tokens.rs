@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Remote;
 
 /// What a new token is asked to be.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TokenTerms {
     pub read: Vec<String>,

@@ -7,7 +7,9 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::time::Duration;
 
-use alcove_core::resource::{ByteRange, ChangeKind, Changed, ErrorKind, Operation, Result, Uri};
+use alcove_core::resource::{
+    ByteRange, ChangeKind, Changed, ErrorKind, Operation, Result, TransferKind, Uri,
+};
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
@@ -15,7 +17,7 @@ use tokio::time::timeout;
 
 use super::Subject;
 use super::case::{CaseResult, ensure, expect_error, skip};
-use crate::remote::{DeleteMode, IfExists, Remote, RemoteWatch, TransferKind, WriteOptions};
+use crate::remote::{DeleteMode, IfExists, Remote, RemoteWatch, WriteOptions};
 use crate::uri::child_uri;
 
 /// The longest wait for a watch to report a change. It is long enough for a provider that polls.

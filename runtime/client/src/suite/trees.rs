@@ -2,13 +2,14 @@
 
 use ahp_types::commands::ResourceWriteMode::{Append, Insert, Truncate};
 use alcove_core::resource::ErrorKind::{Conflict, Denied, Exists, Invalid, NotFound};
+use alcove_core::resource::TransferKind;
 use alcove_core::resource::{ChangeKind, Kind, Operation};
 use futures_util::future::join_all;
 
 use super::case::{CaseResult, cases, ensure, expect_error};
 use super::context::CaseContext;
 use crate::remote::IfExists::{Fail, Replace};
-use crate::remote::{TransferKind, WriteOptions};
+use crate::remote::WriteOptions;
 
 cases! {
     bytes_come_back_as_written: [Put],

@@ -41,6 +41,12 @@ pub struct Limits {
     /// The most entries in any other listing.
     #[doc(hidden)]
     pub entries: usize,
+    /// How long a search may work. The time that it waits for its client does not count.
+    #[doc(hidden)]
+    pub search_time: TimeSpan,
+    /// The most results of one search.
+    #[doc(hidden)]
+    pub search_results: u64,
     /// How long a watch gathers changes into one batch.
     #[doc(hidden)]
     pub watch_window: TimeSpan,
@@ -79,6 +85,8 @@ impl Default for Limits {
             watched_directories: 200_000,
             file_entries: 1_000_000,
             entries: 100_000,
+            search_time: TimeSpan::seconds(120),
+            search_results: 1_000_000,
             watch_window: TimeSpan::millis(50),
             unsubscribed_watch: TimeSpan::seconds(30),
             relay: TimeSpan::seconds(30),

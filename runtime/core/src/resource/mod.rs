@@ -7,8 +7,10 @@ mod error;
 mod limits;
 mod namespace;
 mod page;
+mod place;
 mod request;
 mod scope;
+mod search;
 mod store;
 mod stream;
 mod uri;
@@ -21,9 +23,12 @@ pub use self::error::{Error, ErrorKind, Reason, RelayedError, Result};
 pub use self::limits::Limits;
 pub use self::namespace::NamespacePath;
 pub use self::page::{DetailedEntry, MAX_CURSOR, MAX_PAGE_ENTRIES, Page, PageRequest};
-pub use self::request::{Group, Operation, Operations, Reply, Request, Transfer, Verb};
-pub(crate) use self::scope::compile_pattern;
-pub use self::scope::{Filter, Scope};
+pub use self::place::Place;
+pub use self::request::{
+    Group, Operation, Operations, Reply, Request, Transfer, TransferKind, Verb,
+};
+pub use self::scope::{Filter, Scope, compile_pattern};
+pub use self::search::{SearchRequest, TextQuery};
 pub use self::store::{Call, Confinement, Description, Links, Shape, Store};
 pub use self::stream::{
     ByteRange, ByteStream, CHUNK_BYTES, Download, Upload, exactly, have_same_bytes, stream_of,

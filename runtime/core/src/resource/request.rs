@@ -10,7 +10,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::{
     Attributes, ByteRange, Content, Download, Entry, Error, Feed, Metadata, Page, PageRequest,
-    Result, Scope, Space, Upload, Uri, Write,
+    Result, Scope, SearchRequest, Space, Upload, Uri, Write,
 };
 use crate::sync::Reserved;
 
@@ -27,10 +27,16 @@ pub enum Verb {
     Get,
     /// Opens a range of a resource as a stream, and is answered with [`Reply::Download`].
     Download(ByteRange),
+    /// Reads some small files of a directory at once, and is answered with [`Reply::Contents`].
+    /// Only `file:` has it. The gate judges the directory, and the store each name.
+    GetMany(Vec<String>),
     /// Lists the names in a directory.
     List,
     /// Lists part of a directory with details, and is answered with [`Reply::Page`].
     ListPage(PageRequest),
+    /// Asks a provider's own search for the files below a directory that may hold a text. It is
+    /// answered with a [`Reply::Page`] whose names are paths from that directory.
+    Search(Box<SearchRequest>),
     /// Finds out what a resource is.
     Resolve { follow_links: bool },
     /// Finds out how much room there is, and is answered with [`Reply::Space`].
@@ -83,9 +89,18 @@ pub struct Transfer {
     pub fail_if_exists: bool,
 }
 
+/// Whether a transfer removes its source or leaves it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TransferKind {
+    Move,
+    Copy,
+}
+
 /// A store's answer to a [`Request`].
 pub enum Reply {
     Content(Reserved<Content>),
+    /// The content of each file in turn, or `None` for one that must be left to [`Verb::Get`].
+    Contents(Vec<Option<Reserved<Vec<u8>>>>),
     /// The entries are sorted as [`sort_entries`](super::sort_entries) sorts them.
     Entries(Reserved<Vec<Entry>>),
     Download(Box<Download>),
@@ -125,8 +140,8 @@ impl Request {
 impl Verb {
     pub fn operation(&self) -> Operation {
         match self {
-            Self::Get | Self::Download(_) => Operation::Get,
-            Self::List | Self::ListPage(_) => Operation::List,
+            Self::Get | Self::Download(_) | Self::GetMany(_) => Operation::Get,
+            Self::List | Self::ListPage(_) | Self::Search(_) => Operation::List,
             Self::Resolve { .. } | Self::Space => Operation::Resolve,
             Self::Watch(_) => Operation::Watch,
             Self::Put(_) | Self::Upload(_) | Self::SetAttributes(_) => Operation::Put,
@@ -161,6 +176,13 @@ impl Reply {
     pub fn into_content(self) -> Result<Reserved<Content>> {
         match self {
             Self::Content(content) => Ok(content),
+            _ => Err(wrong_reply()),
+        }
+    }
+
+    pub fn into_contents(self) -> Result<Vec<Option<Reserved<Vec<u8>>>>> {
+        match self {
+            Self::Contents(contents) => Ok(contents),
             _ => Err(wrong_reply()),
         }
     }

@@ -41,7 +41,7 @@ impl Scope {
     }
 }
 
-/// A watch's includes and excludes, which are matched against paths relative to its root.
+/// The includes and excludes of a watch or a search, which are matched against paths from its root.
 ///
 /// Each is a glob or a plain path, and one that matches a directory covers all below it.
 #[derive(Default)]
@@ -59,7 +59,8 @@ impl Filter {
         let bytes: usize = includes.iter().chain(excludes).map(String::len).sum();
         if count > MAX_GLOBS || bytes > MAX_GLOB_BYTES {
             return Err(Error::invalid(format!(
-                "a watch takes at most {MAX_GLOBS} globs, of {MAX_GLOB_BYTES} bytes together"
+                "a watch or a search takes at most {MAX_GLOBS} globs, of {MAX_GLOB_BYTES} bytes \
+                 together"
             )));
         }
 
@@ -111,7 +112,7 @@ fn compile_set<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<GlobSet> {
 }
 
 /// Returns the globs that stand for `pattern`, each with the glob `suffix` after it.
-pub(crate) fn compile_pattern(pattern: &str, suffix: &str) -> Result<Vec<Glob>> {
+pub fn compile_pattern(pattern: &str, suffix: &str) -> Result<Vec<Glob>> {
     if pattern.matches('{').count() > MAX_GROUPS {
         let why = format!("it has more than {MAX_GROUPS} groups");
         return Err(invalid_glob(pattern, why));

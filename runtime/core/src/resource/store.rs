@@ -82,6 +82,8 @@ pub struct Description {
     pub manifest: Option<serde_json::Value>,
     /// Whether it keeps [`Attributes`](super::Attributes). If not, the pipeline refuses to set any.
     pub keeps_attributes: bool,
+    /// Whether it answers [`Verb::Search`].
+    pub has_search: bool,
     /// Whether a URI with no authority names something else for each caller, as in `home:`.
     pub is_per_caller: bool,
     /// Whether it has a [`Store::authorize`] of which the host cannot tell what it opens.

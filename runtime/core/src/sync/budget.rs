@@ -249,6 +249,7 @@ impl Reservation {
 }
 
 /// A payload and the reservation that pays for it.
+#[derive(Default)]
 pub struct Reserved<T> {
     pub value: T,
     pub reservation: Reservation,

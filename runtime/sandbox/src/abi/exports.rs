@@ -90,6 +90,7 @@ exports! {
     page_lister: "page-lister" => None,
     attribute_keeper: "attribute-keeper" => None,
     space_reporter: "space-reporter" => None,
+    searcher: "searcher" => None,
 }
 
 /// Whether the component exports `interface`. Wasmtime finds any 0.1.x under the name of 0.1.0.

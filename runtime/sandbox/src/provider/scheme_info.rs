@@ -51,6 +51,7 @@ impl SchemeInfo {
         let description = Arc::make_mut(&mut info.description);
         let is_writable = description.operations.contains(Operation::Put);
         description.keeps_attributes = is_writable && pool.exports.attribute_keeper.is_some();
+        description.has_search = pool.exports.searcher.is_some();
         description.is_per_caller = pool.is_per_caller();
         description.may_open_anything =
             pool.exports.authorizer.is_some() && !settings.source.is_bundled();

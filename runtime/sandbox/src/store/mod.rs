@@ -17,6 +17,7 @@ mod page;
 mod partial_copy;
 mod place;
 mod read;
+mod search;
 mod splice;
 mod trees;
 mod upload;
@@ -100,6 +101,7 @@ impl Store for ComponentStore {
             Verb::ListPage(request) => Box::pin(call.list_page(uri, request))
                 .await
                 .map(Reply::Page),
+            Verb::Search(request) => Box::pin(call.search(uri, *request)).await.map(Reply::Page),
             Verb::Space => call.space(uri).await.map(Reply::Space),
             Verb::Resolve { follow_links } => {
                 call.resolve(uri, follow_links).await.map(Reply::Metadata)

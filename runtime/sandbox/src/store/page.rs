@@ -24,6 +24,10 @@ impl SchemeCall<'_> {
             self.page_of_whole_list(uri, request).await?
         };
 
+        self.reserve_page(page)
+    }
+
+    pub fn reserve_page(self, page: Page) -> Result<Reserved<Page>> {
         let weight = page.entries.iter().map(DetailedEntry::weight).sum();
         Ok(Reserved {
             reservation: self.call.budget.try_reserve(weight)?,
@@ -69,21 +73,27 @@ impl SchemeCall<'_> {
         Ok(page)
     }
 
-    /// Returns a guest's page without repeats, or names that no URI could have.
-    fn lift_page(self, page: streams::Page, request: &PageRequest) -> Result<Page> {
-        let count = page.entries.len();
+    /// Refuses a page of `count` entries that is too long, or whose cursor cannot be followed.
+    pub fn check_page(self, request: &PageRequest, count: usize, next: Option<&str>) -> Result<()> {
         let limit = request.limit;
         if count > limit {
             return Err(self.broken_rule(format!("gave {count} entries for a page of {limit}")));
         }
-        if let Some(next) = &page.next {
+        if let Some(next) = next {
             if next.len() > MAX_CURSOR {
                 return Err(self.broken_rule(format!("gave a cursor of over {MAX_CURSOR} bytes")));
             }
-            if page.next == request.cursor {
+            if request.cursor.as_deref() == Some(next) {
                 return Err(self.broken_rule("gave a page that is followed by itself"));
             }
         }
+        Ok(())
+    }
+
+    /// Returns a guest's page without repeats, or names that no URI could have.
+    fn lift_page(self, page: streams::Page, request: &PageRequest) -> Result<Page> {
+        let count = page.entries.len();
+        self.check_page(request, count, page.next.as_deref())?;
 
         let mut names = HashSet::with_capacity(count);
         let mut entries = Vec::with_capacity(count);

@@ -27,6 +27,7 @@ mod mkdir;
 mod page;
 mod path;
 mod read;
+mod read_many;
 mod rename;
 mod resolve;
 mod space;
@@ -120,6 +121,16 @@ impl FileStore {
             value: Content::new(data.value, None),
             reservation: data.reservation,
         }))
+    }
+
+    async fn read_many(&self, context: FsContext, uri: &Uri, names: Vec<String>) -> Result<Reply> {
+        let path = uri.as_path().to_owned();
+        let contents = context
+            .run(WorkKind::Short, move |context, _locks| {
+                Ok(read_many::read_many(context, &path, &names)?)
+            })
+            .await?;
+        Ok(Reply::Contents(contents))
     }
 
     async fn download(&self, context: FsContext, uri: &Uri, range: ByteRange) -> Result<Reply> {
@@ -275,6 +286,7 @@ impl Store for FileStore {
         match verb {
             Verb::Get => self.read(context, uri).await,
             Verb::Download(range) => self.download(context, uri, range).await,
+            Verb::GetMany(names) => self.read_many(context, uri, names).await,
             Verb::List => self.list(context, uri).await,
             Verb::ListPage(request) => self.list_page(context, uri, request).await,
             Verb::Resolve { follow_links } => self.resolve(context, uri, follow_links).await,

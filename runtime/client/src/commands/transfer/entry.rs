@@ -5,18 +5,13 @@ use std::fs::{self, Metadata};
 use std::path::Path;
 use std::time::SystemTime;
 
-use alcove_core::resource::{DetailedEntry, Error, ErrorKind, Kind, Result, Uri};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use alcove_core::resource::{DetailedEntry, Error, Kind, Result, Uri};
 
 use crate::local::is_executable;
-use crate::remote::{Remote, Symlinks, parse_metadata};
-use crate::uri::{as_directory, child_uri};
-
-/// The number of resolves in flight for one directory, where its listing has no details.
-const MAX_CONCURRENT_RESOLVES: usize = 8;
+use crate::remote::{Remote, Symlinks};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::commands) enum EntryKind {
+pub(super) enum EntryKind {
     File,
     Directory,
     /// A link that is not followed.
@@ -28,7 +23,7 @@ pub(in crate::commands) enum EntryKind {
 }
 
 /// One name in a directory. A detail that is not known is `None`.
-pub(in crate::commands) struct Entry {
+pub(super) struct Entry {
     /// Unlike a name that a host lists, a local one need not be UTF-8.
     pub name: OsString,
     pub kind: EntryKind,
@@ -90,16 +85,7 @@ pub(super) async fn list_on_host(
     uri: &str,
     symlinks: Symlinks,
 ) -> Result<Vec<Entry>> {
-    let mut listed = remote.list_all_pages(uri).await?;
-    if !remote.has_transfers(uri) {
-        let parent = as_directory(uri);
-        listed = stream::iter(listed)
-            .map(|entry| resolved(remote, &parent, entry, symlinks))
-            .buffered(MAX_CONCURRENT_RESOLVES)
-            .try_collect()
-            .await?;
-    }
-
+    let listed = remote.list_with_details(uri, symlinks).await?;
     let keeps_attributes = remote.keeps_attributes(uri);
     let entries = listed.into_iter().map(|entry| Entry {
         kind: kind_of(&entry, symlinks),
@@ -122,31 +108,4 @@ fn kind_of(entry: &DetailedEntry, symlinks: Symlinks) -> EntryKind {
     } else {
         EntryKind::File
     }
-}
-
-/// Returns an entry of a plain listing with what a resolve tells of it.
-async fn resolved(
-    remote: &Remote,
-    parent: &str,
-    mut entry: DetailedEntry,
-    symlinks: Symlinks,
-) -> Result<DetailedEntry> {
-    if !Uri::is_name(entry.name.as_bytes()) {
-        return Ok(entry);
-    }
-    let uri = child_uri(parent, &entry.name);
-    match remote.resolve_with(&uri, symlinks).await {
-        Ok(response) => {
-            let metadata = parse_metadata(&uri, &response);
-            entry.is_link = metadata.kind == Kind::Symlink;
-            entry.size = metadata.size;
-            entry.modified = metadata.modified;
-        }
-        // After a fault, a link would pass for its target.
-        Err(error) if error.is(ErrorKind::Failed) && symlinks == Symlinks::NoFollow => {
-            return Err(error);
-        }
-        Err(_) => {}
-    }
-    Ok(entry)
 }

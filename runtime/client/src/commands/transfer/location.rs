@@ -18,7 +18,7 @@ use crate::uri::{as_directory, child_uri};
 
 /// Where a file or a directory is, or is to be made.
 #[derive(Clone)]
-pub(in crate::commands) enum Location<'a> {
+pub(super) enum Location<'a> {
     /// A path on this machine, which is reached without the host.
     Local(PathBuf),
     /// A URI that the host serves.

@@ -8,17 +8,17 @@ mod location;
 mod sync;
 mod tree;
 
-use alcove_core::resource::{Error, ErrorKind, Reason, Result, Uri};
+use alcove_core::resource::{Error, ErrorKind, Reason, Result, TransferKind, Uri};
 use clap::Args;
 
-pub(super) use self::entry::{Entry, EntryKind};
-pub(super) use self::location::Location;
+use self::entry::EntryKind;
+use self::location::Location;
 pub(super) use self::sync::{SyncArgs, sync};
 use super::resource_arg::{Intent, ResourceArg};
 use crate::endpoint::Endpoint;
 use crate::local::DraftCleanup;
 use crate::output;
-use crate::remote::{IfExists, Remote, Symlinks, TransferKind};
+use crate::remote::{IfExists, Remote, Symlinks};
 use crate::uri::as_directory;
 
 // The arguments of `mv`, which `cp` has too.

@@ -1,0 +1,71 @@
+//! `alcovectl mcp`, which serves a host's resources to a model as an MCP server on stdio.
+//!
+//! The server is an ordinary client of the host, so it is the host that confines the model.
+
+mod backend;
+mod confinement;
+mod connection;
+
+use std::sync::Arc;
+
+use alcove_core::resource::{Error, ErrorKind, Result};
+use alcove_mcp::{Access, serve_stdio};
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::confinement::Confinement;
+use self::connection::Connection;
+use super::resource_arg::ResourceArg;
+use crate::endpoint::Endpoint;
+use crate::output;
+
+#[derive(Args)]
+#[command(after_help = "Example:
+  alcovectl mcp --write --hide '**/.env' /srv/repo home:///notes")]
+pub(super) struct McpArgs {
+    /// The model reaches only these, and all below them [default: all that your token does]
+    #[arg(value_name = "URI", value_parser = ResourceArg::parse)]
+    uris: Vec<ResourceArg>,
+    /// Offer the tools that change things too
+    #[arg(long)]
+    write: bool,
+    /// The model sees nothing that matches this below a URI
+    #[arg(long, value_name = "GLOB")]
+    hide: Vec<String>,
+}
+
+/// Serves MCP on stdin and stdout until the client goes.
+pub(super) async fn run(endpoint: Endpoint, args: McpArgs) -> Result<()> {
+    let access = if args.write {
+        Access::ReadWrite
+    } else {
+        Access::ReadOnly
+    };
+    let is_confined = !args.uris.is_empty() || !args.hide.is_empty();
+    let confinement = is_confined.then(|| Confinement::new(args.uris, args.hide, access));
+    let connection = Connection::new(endpoint, confinement);
+
+    // An MCP client ends its server with a signal, which must not leave the token behind.
+    let listen = |kind| signal(kind).map_err(Error::from_source);
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut hangup = listen(SignalKind::hangup())?;
+    let outcome = tokio::select! {
+        outcome = serve(&connection, access, is_confined) => outcome,
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+        _ = hangup.recv() => Ok(()),
+    };
+    connection.close().await;
+    outcome
+}
+
+async fn serve(connection: &Connection, access: Access, is_confined: bool) -> Result<()> {
+    // The host may yet be started. But arguments that it refuses will never be of any use.
+    match connection.remote().await {
+        Err(error) if is_confined && !error.is(ErrorKind::Failed) => return Err(error),
+        Err(error) => output::warning(error),
+        Ok(_) => {}
+    }
+    serve_stdio(Arc::new(connection.clone()), access).await
+}

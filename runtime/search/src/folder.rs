@@ -1,0 +1,301 @@
+//! The step that lists one folder, matches its names, and plans the work on its entries.
+//!
+//! A folder's files come before its subfolders, and each in the order of their names. So two
+//! searches of one tree give their results in the same order.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use alcove_core::resource::{DetailedEntry, Error, Kind, Reason, Result, Uri};
+use alcove_core::sync::Reserved;
+
+use crate::batch::{Found, FoundKind};
+use crate::files::{LargeFile, MAX_SMALL_BYTES, Origin, SmallFiles};
+use crate::gitignore::{GIT_FOLDER, IGNORE_FILE, IgnoreRules};
+use crate::query::TargetKind;
+use crate::step::{Output, Plan, Work, on_thread};
+
+/// The most levels below a root. A provider's tree may have no end.
+const MAX_DEPTH: usize = 512;
+
+/// So many entries are judged without a thread, if that takes no pattern.
+const MAX_INLINE_ENTRIES: usize = 256;
+
+/// A folder that is yet to be listed.
+pub(crate) struct Folder {
+    uri: Uri,
+    depth: usize,
+    /// The rules of the folders above it.
+    rules: IgnoreRules,
+}
+
+/// A listed name, with no more details than a search needs.
+pub(crate) struct Entry {
+    pub name: String,
+    pub kind: Kind,
+    pub is_link: bool,
+    pub size: Option<u64>,
+}
+
+impl Entry {
+    /// Whether it is a folder to go into. A link could lead round in a circle.
+    fn is_subfolder(&self) -> bool {
+        self.kind == Kind::Directory && !self.is_link
+    }
+
+    /// Counts the entry, whose name has matched, and gives it as a result if names are wanted.
+    pub fn report(self, plan: &Plan, uri: Uri, output: &mut Output) {
+        let is_file = self.kind != Kind::Directory && !self.is_link;
+        if is_file {
+            output.totals.files += 1;
+            output.totals.bytes = output.totals.bytes.saturating_add(self.size.unwrap_or(0));
+        }
+
+        if plan.target.kind == TargetKind::FileSizes {
+            if is_file && self.size.is_none() {
+                output.add_error(uri, Error::unsupported("the host gives no size for it"));
+            }
+            return;
+        }
+        output.add(Found {
+            kind: match self.kind {
+                Kind::Directory => FoundKind::Directory,
+                _ => FoundKind::File,
+            },
+            resource: uri.to_string().into(),
+            text: self.name,
+            range: None,
+            is_cut: false,
+        });
+    }
+}
+
+impl From<DetailedEntry> for Entry {
+    fn from(entry: DetailedEntry) -> Self {
+        Self {
+            name: entry.name,
+            kind: entry.kind,
+            is_link: entry.is_link,
+            size: entry.size,
+        }
+    }
+}
+
+impl Folder {
+    pub fn root(uri: Uri, rules: IgnoreRules) -> Self {
+        Self {
+            uri,
+            depth: 0,
+            rules,
+        }
+    }
+
+    /// A root that cannot be listed fails the search, as it would a listing.
+    pub async fn search(mut self, plan: &Arc<Plan>) -> Result<Output> {
+        let mut output = Output::default();
+        let entries = match self.list(plan).await {
+            Ok(entries) => entries,
+            Err(error) if self.depth == 0 => return Err(error),
+            Err(error) => {
+                output.add_error(self.uri, error);
+                return Ok(output);
+            }
+        };
+        if !plan.target.include_ignored {
+            self.read_rules(plan, &entries.value, &mut output).await;
+        }
+
+        if self.is_quick_to_judge(plan, entries.value.len()) {
+            return Ok(self.judge(plan, entries, output));
+        }
+        let for_thread = plan.clone();
+        let judging = move || Ok(self.judge(&for_thread, entries, output));
+        on_thread(&plan.shared.bounds, judging).await
+    }
+
+    async fn list(&self, plan: &Plan) -> Result<Reserved<Vec<Entry>>> {
+        if self.depth > MAX_DEPTH {
+            let message = format!("it is more than {MAX_DEPTH} directories deep");
+            return Err(Error::invalid(message));
+        }
+
+        let bounds = &plan.shared.bounds;
+        let mut entries = Reserved::<Vec<Entry>>::default();
+        let mut cursor = None;
+        loop {
+            let page = plan.shared.tree.list_page(&self.uri, cursor).await?;
+            let listed = page.value.entries;
+            let weight = listed.iter().map(|it| size_of::<Entry>() + it.name.len());
+            let reservation = bounds.budget.reserve(weight.sum()).await?;
+            entries.reservation.merge(reservation);
+            entries.value.extend(listed.into_iter().map(Entry::from));
+
+            if entries.value.len() > bounds.max_entries {
+                let limit = bounds.max_entries;
+                let message = format!("it has more than {limit} entries (limits.file_entries)");
+                return Err(Error::failed(message).with_reason(Reason::TooLarge));
+            }
+            cursor = page.value.next;
+            if cursor.is_none() {
+                return Ok(entries);
+            }
+        }
+    }
+
+    /// Adds the folder's own rules to those from above.
+    async fn read_rules(&mut self, plan: &Plan, entries: &[Entry], output: &mut Output) {
+        let named = |name| entries.iter().find(|entry| entry.name == name);
+        if named(GIT_FOLDER).is_some() {
+            self.rules.enter_repository(plan, &self.uri, output).await;
+        }
+        // Git does not follow a link of this name either.
+        if named(IGNORE_FILE).is_some_and(|entry| entry.kind == Kind::File && !entry.is_link) {
+            self.rules.add_gitignore(plan, &self.uri, output).await;
+        }
+    }
+
+    fn is_quick_to_judge(&self, plan: &Plan, count: usize) -> bool {
+        let target = &plan.target;
+        count <= MAX_INLINE_ENTRIES
+            && target.kind == TargetKind::FileText
+            && target.includes.is_empty()
+            && target.excludes.is_empty()
+            && self.rules.is_empty()
+    }
+
+    fn judge(self, plan: &Plan, entries: Reserved<Vec<Entry>>, mut output: Output) -> Output {
+        let mut entries = entries.value;
+        entries.sort_unstable_by(|a, b| {
+            let by_kind = a.is_subfolder().cmp(&b.is_subfolder());
+            by_kind.then_with(|| a.name.cmp(&b.name))
+        });
+
+        let pattern = &plan.shared.pattern;
+        let mut path = EntryPath::new(&self.uri, &plan.root);
+        let mut subfolders = Vec::new();
+        let mut group = SmallFiles::new(&self.uri);
+        for entry in entries {
+            if plan.shared.is_cancelled() {
+                break;
+            }
+            if !Uri::is_name(entry.name.as_bytes()) {
+                let error = Error::invalid(format!("it lists the name {:?}", entry.name));
+                output.add_error(self.uri.clone(), error);
+                continue;
+            }
+            path.set_name(&entry.name);
+            if !self.is_searched(plan, &entry, &path, &mut output) {
+                continue;
+            }
+
+            if entry.is_subfolder() {
+                subfolders.push(self.uri.child(&entry.name, plan.shape));
+            }
+            if !plan.filter.includes(path.below_root()) {
+                continue;
+            }
+            if plan.target.kind == TargetKind::FileText {
+                self.plan_reading(plan, entry, &mut group, &mut output);
+            } else if pattern.matches_name(&entry.name, path.below_root()) {
+                let uri = self.uri.child(&entry.name, plan.shape);
+                entry.report(plan, uri, &mut output);
+            }
+        }
+
+        group.leave_to(&mut output);
+        for uri in subfolders {
+            self.leave_subfolder(uri, &mut output);
+        }
+        output
+    }
+
+    /// Adds a small file to `group`, and makes any other file a step of its own.
+    fn plan_reading(&self, plan: &Plan, entry: Entry, group: &mut SmallFiles, output: &mut Output) {
+        if entry.kind == Kind::Directory || entry.is_link {
+            return;
+        }
+        let small_size = entry.size.filter(|&size| size <= MAX_SMALL_BYTES);
+        if small_size.is_none() || group.is_full() {
+            std::mem::replace(group, SmallFiles::new(&self.uri)).leave_to(output);
+        }
+
+        if let Some(size) = small_size {
+            return group.add(entry.name, size);
+        }
+        let uri = self.uri.child(&entry.name, plan.shape);
+        LargeFile::new(uri, Origin::Listing).leave_to(output);
+    }
+
+    fn is_searched(
+        &self,
+        plan: &Plan,
+        entry: &Entry,
+        path: &EntryPath,
+        output: &mut Output,
+    ) -> bool {
+        let below_root = Path::new(OsStr::from_bytes(path.below_root()));
+        if plan.filter.excludes(path.below_root())
+            || entry.is_subfolder() && plan.filter.prunes(below_root)
+        {
+            return false;
+        }
+        if plan.target.include_ignored {
+            return true;
+        }
+        if entry.name == GIT_FOLDER {
+            return false;
+        }
+        let is_ignored = self.rules.ignore(&path.bytes, entry.is_subfolder());
+        output.totals.ignored += u64::from(is_ignored);
+        !is_ignored
+    }
+
+    fn leave_subfolder(&self, uri: Uri, output: &mut Output) {
+        let weight = uri.length_of_names();
+        let subfolder = Self {
+            uri,
+            depth: self.depth + 1,
+            rules: self.rules.clone(),
+        };
+        output.follow_with(Work::Folder(subfolder), weight);
+    }
+}
+
+/// The path from the top of a scheme to each entry of one folder in turn.
+struct EntryPath {
+    bytes: Vec<u8>,
+    root_length: usize,
+    folder_length: usize,
+}
+
+impl EntryPath {
+    fn new(folder: &Uri, root: &Uri) -> Self {
+        let bytes = folder_path(folder);
+        Self {
+            root_length: folder_path(root).len(),
+            folder_length: bytes.len(),
+            bytes,
+        }
+    }
+
+    fn set_name(&mut self, name: &str) {
+        self.bytes.truncate(self.folder_length);
+        self.bytes.extend_from_slice(name.as_bytes());
+    }
+
+    fn below_root(&self) -> &[u8] {
+        &self.bytes[self.root_length..]
+    }
+}
+
+/// Returns the names from the top of a scheme down to `folder`, each with a `/` after it.
+pub(crate) fn folder_path(folder: &Uri) -> Vec<u8> {
+    let mut path = Vec::with_capacity(folder.length_of_names() + 1);
+    for name in folder.names() {
+        path.extend_from_slice(name);
+        path.push(b'/');
+    }
+    path
+}
