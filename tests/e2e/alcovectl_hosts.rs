@@ -170,3 +170,29 @@ fn a_relative_root_of_a_token_names_no_other_machines_folder() {
 
     assert_has(&error, "a relative path names a file of this machine");
 }
+
+#[test]
+fn grep_find_and_du_walk_the_tree_of_a_host_that_has_no_search() {
+    let alcovectl = host(|method, params| Some(folder_of(&["g", "f"], method, params)));
+    let site = Site::new();
+
+    let lines = site.run(&format!("{alcovectl} grep b x:///d"));
+    assert_eq!(lines, "x:///d/f:1:abc\nx:///d/g:1:abc\n");
+    assert_eq!(
+        site.run(&format!("{alcovectl} find x:///d --name g")),
+        "x:///d/g\n"
+    );
+    assert_has(&site.run(&format!("{alcovectl} du x:///d")), " 6 B ");
+}
+
+#[test]
+fn a_walk_ends_at_once_when_its_host_hangs_up() {
+    let alcovectl = host(|method, params| {
+        let is_file = method == "resourceRead" && params["uri"] == "x:///d/f";
+        (!is_file).then(|| folder_of(&["f", "g"], method, params))
+    });
+
+    let error = Site::new().run_failing(&format!("{alcovectl} grep b x:///d"));
+
+    assert_eq!(error, "alcovectl: the connection to the host was lost\n");
+}

@@ -52,6 +52,7 @@ mod sdk_files;
 mod sdk_http;
 mod sdk_tree;
 mod sdk_upgrade;
+mod search;
 mod stacking;
 mod sync;
 mod team_commands;

@@ -9,6 +9,17 @@ pytest_plugins = ["stores"]
 
 
 @pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(params=["stdio", "http"])
+def transport(request):
+    """Each way in which an MCP client reaches the tools."""
+    return request.param
+
+
+@pytest.fixture
 def daemon(tmp_path):
     """`daemon(config, *flags, **variables)` makes one that is yet to be started, and stops it after the test."""
     numbers = itertools.count(1)

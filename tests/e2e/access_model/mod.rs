@@ -7,6 +7,7 @@
 mod generate;
 mod model;
 mod safety;
+mod search;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -156,6 +157,10 @@ impl<'a> Run<'a> {
             if action.verb == Verb::Watch && answer.outcome == Outcome::Done {
                 let channel = answer.text.trim_matches('"');
                 self.check_watch(&action.path, channel).await?;
+            }
+            if matches!(action.verb, Verb::List | Verb::Pages(_)) && answer.outcome == Outcome::Done
+            {
+                self.check_search(&action.path).await?;
             }
         }
         Ok(())

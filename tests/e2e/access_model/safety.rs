@@ -111,7 +111,7 @@ impl Step<'_> {
 }
 
 /// Returns the unique words of the names and the contents that the rules leave in reach.
-fn words_in_reach(model: &Model, tree: &Tree) -> BTreeSet<String> {
+pub fn words_in_reach(model: &Model, tree: &Tree) -> BTreeSet<String> {
     let mut words = BTreeSet::new();
     let ways_down = model.roots().into_iter().flat_map(Path::ancestors);
     for path in tree.keys().map(PathBuf::as_path).chain(ways_down) {

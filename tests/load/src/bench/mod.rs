@@ -4,11 +4,14 @@
 
 mod gate;
 mod home;
+mod mcp;
 mod metrics;
 mod paths;
 mod peer;
+mod programs;
 mod sandbox;
 mod scale;
+mod search;
 mod small_reads;
 mod timing;
 mod transfers;
@@ -87,6 +90,10 @@ enum Group {
     Crypt,
     /// WebDAV and sync, against nginx and rclone
     Transfers,
+    /// A search of our dependencies' sources, against ripgrep
+    Search,
+    /// The MCP tools, against the reference filesystem server
+    Mcp,
     /// The cost of metrics and the audit log
     Metrics,
     /// Time and memory at ten times the usual sizes
@@ -113,6 +120,8 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Home => home::plain(build, table),
         Group::Crypt => home::crypt(build, table),
         Group::Transfers => transfers::run(build, &options.transfers, table),
+        Group::Search => search::run(build, table),
+        Group::Mcp => mcp::run(build, table),
         Group::Metrics => metrics::run(build, table),
         Group::Scale => scale::run(build, table),
         Group::Fairness => fairness::run(build, Mode::Bench, &options.fairness, table),

@@ -1,11 +1,13 @@
 //! A test provider in which one resource has many URIs, and which knows nothing of anybody's reach.
 //!
 //! Names ignore case. A write of `-> a/b` makes a link to `alias:///a/b`. A read with a query reads
-//! the path in the query instead. A write makes the folders that it needs.
+//! the path in the query instead. A write makes the folders that it needs. Its own search names the
+//! lines of the file `index`, two at a time, whatever the query is.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use alcove_guest::search::{Candidates, Query, Search};
 use alcove_guest::{
     Caller, Change, Condition, Content, CopyTo, Delete, Entry, Error, Kind, List, Metadata, Mkdir,
     MoveTo, Read, Resolve, Result, Uri, Watch, Write, announce,
@@ -26,7 +28,7 @@ enum Node {
 }
 
 alcove_guest::export!(
-    Aliases: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Watch;
+    Aliases: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo, Watch, Search;
     schemes = ["alias"]
 );
 
@@ -192,6 +194,24 @@ impl CopyTo for Aliases {
 }
 
 impl Watch for Aliases {}
+
+impl Search for Aliases {
+    fn search(&mut self, _caller: &Caller, _root: &Uri, query: &Query) -> Result<Candidates> {
+        let Some(Node::File(index)) = self.0.get("index").filter(|_| !query.is_regex) else {
+            return Err(Error::unsupported("it takes an index and a plain text"));
+        };
+        let index = String::from_utf8_lossy(index);
+        let start = query.cursor.as_ref().map_or(0, String::len);
+        let paths: Vec<_> = index.lines().skip(start).take(2).map(Into::into).collect();
+
+        let next = match paths.first().map(String::as_str) {
+            Some("!repeat") => query.cursor.clone(),
+            Some(_) => Some(".".repeat(start + 2)),
+            None => None,
+        };
+        Ok(Candidates::new(paths, next))
+    }
+}
 
 fn uri_of(path: &str) -> Uri {
     Uri::root("alias").join(path)

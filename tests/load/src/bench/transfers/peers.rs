@@ -1,6 +1,5 @@
 //! Runs nginx and `rclone serve webdav` on loopback, each serving one folder.
 
-use std::env;
 use std::fs::File;
 use std::net::TcpListener;
 use std::process::{Child, Command};
@@ -12,22 +11,9 @@ use rustix::process::Signal;
 use crate::daemon::log_tail;
 use crate::http::Folder;
 use crate::process::Process;
-use crate::report::Table;
 use crate::socket::TIMEOUT;
 use crate::test_dir::TestDir;
 use crate::{Result, ensure};
-
-/// Returns whether `program` is on `PATH`. If it is not, a note in `table` says so.
-pub fn is_installed(program: &str, table: &mut Table) -> bool {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let is_found = env::split_paths(&path).any(|folder| folder.join(program).is_file());
-    if !is_found {
-        table.note(format!(
-            "{program} is not on PATH, so nothing was compared with it."
-        ));
-    }
-    is_found
-}
 
 /// Returns a command that runs rclone in `dir`, without the user's config.
 pub fn rclone_command(dir: &TestDir) -> Command {

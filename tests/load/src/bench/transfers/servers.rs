@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::HOME;
-use super::peers::{Peer, is_installed};
+use super::peers::Peer;
 use crate::Result;
+use crate::bench::programs::is_installed;
 use crate::bench::timing::{Sampler, interleaved_medians, time_command};
 use crate::daemon::Daemon;
 use crate::http::Folder;

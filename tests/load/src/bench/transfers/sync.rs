@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use super::HOME;
-use super::peers::{is_installed, rclone_command};
+use super::peers::rclone_command;
 use super::servers::flush_dirty_pages;
 use super::source_tree::SourceTree;
 use crate::bench::home::PLAIN_CONFIG;
+use crate::bench::programs::is_installed;
 use crate::bench::timing::{Sampler, interleaved_medians, time_command};
 use crate::daemon::TOKEN;
 use crate::report::Figure::{Bytes, Seconds};
