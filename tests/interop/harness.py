@@ -26,6 +26,9 @@ TIMEOUT = 180
 
 INVALID, FAILED, NOT_FOUND, DENIED, EXISTS, CONFLICT = -32602, -32603, -32008, -32009, -32010, -32011
 
+# The config that serves `home:` from a directory, and `mem:`.
+HOME_AND_MEM = 'homes.path = "homes"\nplugins = ["builtin:mem", { source = "builtin:home", allow.caller_home = true }]'
+
 T = TypeVar("T")
 
 

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from harness import run
+from harness import HOME_AND_MEM, run
 
 WORDS = ["alpha", "Alpha", "beta", "betamax", "é", "É", "naïve", "x1", "42", "a.b", "a+b", "(c)", "_id", "\t", "", " "]
 FOLDERS = ["src", "lib", "build", ".hidden", "a b", "é"]
@@ -76,7 +76,7 @@ def lines_of(done, prefix):
 def test_grep_finds_what_ripgrep_finds(daemon, tmp_path, seed):
     rng = random.Random(seed)
     plant(rng, tree := tmp_path / "tree")
-    host = daemon('homes.path = "homes"').start()
+    host = daemon(HOME_AND_MEM).start()
     host.ctl("sync", tree, "home:///tree")
 
     matches = 0

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from authoring import AUTHORING
-from harness import ALCOVECTL, REPOSITORY, TOOLS, run
+from harness import ALCOVECTL, HOME_AND_MEM, REPOSITORY, TOOLS, run
 from mcp_clients import call, connect, endpoint
 
 pytestmark = pytest.mark.anyio
@@ -22,7 +22,7 @@ SYMBOL_LINE = 4 * 2000 + 1
 
 @pytest.fixture
 def host(daemon):
-    return daemon('homes.path = "homes"').start()
+    return daemon(HOME_AND_MEM).start()
 
 
 @pytest.fixture(params=["file", "home"])

@@ -5,6 +5,7 @@ import base64
 import pytest
 from mcp import MCPError
 
+from harness import HOME_AND_MEM
 from mcp_clients import call, connect, in_pages, text, tool_error
 
 pytestmark = pytest.mark.anyio
@@ -14,7 +15,7 @@ PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 
 @pytest.fixture
 def host(daemon):
-    return daemon('homes.path = "homes"\nplugins = ["builtin:mem"]').start()
+    return daemon(HOME_AND_MEM).start()
 
 
 @pytest.fixture

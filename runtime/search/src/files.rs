@@ -17,7 +17,7 @@ pub(crate) const MAX_SMALL_BYTES: u64 = 1 << 20;
 const GROUP_BYTES: u64 = 512 * 1024;
 
 /// The most files that are read together.
-const MAX_GROUP: usize = 128;
+pub(crate) const MAX_GROUP: usize = 128;
 
 /// Some small files of one folder.
 pub(crate) struct SmallFiles {
@@ -37,6 +37,13 @@ impl SmallFiles {
             bytes: 0,
             contents: VecDeque::new(),
         }
+    }
+
+    /// Returns the rest of the work on a file that has been read.
+    pub fn of_one(file: Reserved<LineSearch>) -> Self {
+        let mut files = Self::new(file.value.uri());
+        files.contents.push_back(file);
+        files
     }
 
     pub fn add(&mut self, name: String, size: u64) {
@@ -94,6 +101,7 @@ impl SmallFiles {
     }
 
     fn search_contents(&mut self, plan: &Plan, output: &mut Output) {
+        output.begin_turn();
         let mut searcher = searcher_for(&plan.shared.query);
         while let Some(Reserved { value: file, .. }) = self.contents.front_mut() {
             match file.run(plan, &mut searcher, output) {
@@ -102,6 +110,9 @@ impl SmallFiles {
                 Err(error) => output.add_error(file.uri().clone(), error),
             }
             self.contents.pop_front();
+            if output.must_pause(plan) {
+                return;
+            }
         }
     }
 }
@@ -201,6 +212,7 @@ impl LargeFile {
     }
 
     fn search_what_came(&mut self, plan: &Plan, output: &mut Output) {
+        output.begin_turn();
         let mut searcher = searcher_for(&plan.shared.query);
         self.progress = match self.lines.run(plan, &mut searcher, output) {
             Ok(progress) => progress,

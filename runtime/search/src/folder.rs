@@ -15,6 +15,7 @@ use crate::batch::{Found, FoundKind};
 use crate::files::{LargeFile, MAX_SMALL_BYTES, Origin, SmallFiles};
 use crate::gitignore::{GIT_FOLDER, IGNORE_FILE, IgnoreRules};
 use crate::query::TargetKind;
+use crate::scan::scan_folder;
 use crate::step::{Output, Plan, Work, on_thread};
 
 /// The most levels below a root. A provider's tree may have no end.
@@ -24,11 +25,29 @@ const MAX_DEPTH: usize = 512;
 const MAX_INLINE_ENTRIES: usize = 256;
 
 /// A folder that is yet to be listed.
+#[derive(Clone)]
 pub(crate) struct Folder {
     uri: Uri,
     depth: usize,
-    /// The rules of the folders above it.
+    /// The rules of the folders above it, and its own once those have been read.
     rules: IgnoreRules,
+    /// It is `None` until a listing has shown them.
+    rule_files: Option<RuleFiles>,
+}
+
+/// The files of rules that a folder has, and that are yet to be read.
+#[derive(Clone, Copy, Default)]
+struct RuleFiles {
+    is_repository: bool,
+    has_gitignore: bool,
+}
+
+/// The entries of a folder that a search goes on to, in order.
+#[derive(Default)]
+pub(crate) struct Selection {
+    /// The files whose text is to be searched.
+    pub files: Vec<Entry>,
+    pub subfolders: Vec<String>,
 }
 
 /// A listed name, with no more details than a search needs.
@@ -40,6 +59,24 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// Returns an entry that is no link, and whose size is not known.
+    pub fn plain(name: String, kind: Kind) -> Self {
+        Self {
+            name,
+            kind,
+            is_link: false,
+            size: None,
+        }
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.name.len()
+    }
+
+    fn is_file(&self) -> bool {
+        self.kind != Kind::Directory && !self.is_link
+    }
+
     /// Whether it is a folder to go into. A link could lead round in a circle.
     fn is_subfolder(&self) -> bool {
         self.kind == Kind::Directory && !self.is_link
@@ -47,7 +84,7 @@ impl Entry {
 
     /// Counts the entry, whose name has matched, and gives it as a result if names are wanted.
     pub fn report(self, plan: &Plan, uri: Uri, output: &mut Output) {
-        let is_file = self.kind != Kind::Directory && !self.is_link;
+        let is_file = self.is_file();
         if is_file {
             output.totals.files += 1;
             output.totals.bytes = output.totals.bytes.saturating_add(self.size.unwrap_or(0));
@@ -89,12 +126,44 @@ impl Folder {
             uri,
             depth: 0,
             rules,
+            rule_files: None,
         }
+    }
+
+    pub fn subfolder(&self, name: &str, plan: &Plan) -> Self {
+        Self {
+            uri: self.uri.child(name, plan.shape),
+            depth: self.depth + 1,
+            rules: self.rules.clone(),
+            rule_files: None,
+        }
+    }
+
+    pub fn uri(&self) -> &Uri {
+        &self.uri
+    }
+
+    pub fn is_too_deep(&self) -> bool {
+        self.depth > MAX_DEPTH
+    }
+
+    pub fn leave_to(self, output: &mut Output) {
+        let weight = self.uri.length_of_names();
+        output.follow_with(Work::Folder(self), weight);
     }
 
     /// A root that cannot be listed fails the search, as it would a listing.
     pub async fn search(mut self, plan: &Arc<Plan>) -> Result<Output> {
         let mut output = Output::default();
+        self.read_rules(plan, &mut output).await;
+        if plan.scans
+            && !self.is_too_deep()
+            && let Some(mut scanned) = scan_folder(&self, plan).await
+        {
+            scanned.take_errors_of(output);
+            return Ok(scanned);
+        }
+
         let entries = match self.list(plan).await {
             Ok(entries) => entries,
             Err(error) if self.depth == 0 => return Err(error),
@@ -103,8 +172,8 @@ impl Folder {
                 return Ok(output);
             }
         };
-        if !plan.target.include_ignored {
-            self.read_rules(plan, &entries.value, &mut output).await;
+        if self.finds_rules_to_read(plan, &entries.value) {
+            self.read_rules(plan, &mut output).await;
         }
 
         if self.is_quick_to_judge(plan, entries.value.len()) {
@@ -116,7 +185,7 @@ impl Folder {
     }
 
     async fn list(&self, plan: &Plan) -> Result<Reserved<Vec<Entry>>> {
-        if self.depth > MAX_DEPTH {
+        if self.is_too_deep() {
             let message = format!("it is more than {MAX_DEPTH} directories deep");
             return Err(Error::invalid(message));
         }
@@ -126,11 +195,11 @@ impl Folder {
         let mut cursor = None;
         loop {
             let page = plan.shared.tree.list_page(&self.uri, cursor).await?;
-            let listed = page.value.entries;
-            let weight = listed.iter().map(|it| size_of::<Entry>() + it.name.len());
-            let reservation = bounds.budget.reserve(weight.sum()).await?;
+            let listed: Vec<_> = page.value.entries.into_iter().map(Entry::from).collect();
+            let weight = listed.iter().map(Entry::weight).sum();
+            let reservation = bounds.budget.reserve(weight).await?;
             entries.reservation.merge(reservation);
-            entries.value.extend(listed.into_iter().map(Entry::from));
+            entries.value.extend(listed);
 
             if entries.value.len() > bounds.max_entries {
                 let limit = bounds.max_entries;
@@ -144,14 +213,29 @@ impl Folder {
         }
     }
 
-    /// Adds the folder's own rules to those from above.
-    async fn read_rules(&mut self, plan: &Plan, entries: &[Entry], output: &mut Output) {
+    /// Notes which files of rules are among its entries, and returns whether there are any to read.
+    pub fn finds_rules_to_read(&mut self, plan: &Plan, entries: &[Entry]) -> bool {
+        if plan.target.include_ignored || self.rule_files.is_some() {
+            return false;
+        }
         let named = |name| entries.iter().find(|entry| entry.name == name);
-        if named(GIT_FOLDER).is_some() {
+        let found = self.rule_files.insert(RuleFiles {
+            is_repository: named(GIT_FOLDER).is_some(),
+            // Git does not follow a link of this name either.
+            has_gitignore: named(IGNORE_FILE).is_some_and(Entry::is_file),
+        });
+        found.is_repository || found.has_gitignore
+    }
+
+    /// Adds the rules that have been found in the folder to those from above.
+    async fn read_rules(&mut self, plan: &Plan, output: &mut Output) {
+        let Some(files) = self.rule_files.as_mut().map(std::mem::take) else {
+            return;
+        };
+        if files.is_repository {
             self.rules.enter_repository(plan, &self.uri, output).await;
         }
-        // Git does not follow a link of this name either.
-        if named(IGNORE_FILE).is_some_and(|entry| entry.kind == Kind::File && !entry.is_link) {
+        if files.has_gitignore {
             self.rules.add_gitignore(plan, &self.uri, output).await;
         }
     }
@@ -166,7 +250,22 @@ impl Folder {
     }
 
     fn judge(self, plan: &Plan, entries: Reserved<Vec<Entry>>, mut output: Output) -> Output {
-        let mut entries = entries.value;
+        let selection = self.select(plan, entries.value, &mut output);
+
+        let mut group = SmallFiles::new(&self.uri);
+        for file in selection.files {
+            self.plan_reading(plan, file, &mut group, &mut output);
+        }
+        group.leave_to(&mut output);
+
+        for name in selection.subfolders {
+            self.subfolder(&name, plan).leave_to(&mut output);
+        }
+        output
+    }
+
+    /// Reports the names that match, and returns the entries that are to be searched further.
+    pub fn select(&self, plan: &Plan, mut entries: Vec<Entry>, output: &mut Output) -> Selection {
         entries.sort_unstable_by(|a, b| {
             let by_kind = a.is_subfolder().cmp(&b.is_subfolder());
             by_kind.then_with(|| a.name.cmp(&b.name))
@@ -174,8 +273,7 @@ impl Folder {
 
         let pattern = &plan.shared.pattern;
         let mut path = EntryPath::new(&self.uri, &plan.root);
-        let mut subfolders = Vec::new();
-        let mut group = SmallFiles::new(&self.uri);
+        let mut selection = Selection::default();
         for entry in entries {
             if plan.shared.is_cancelled() {
                 break;
@@ -186,36 +284,30 @@ impl Folder {
                 continue;
             }
             path.set_name(&entry.name);
-            if !self.is_searched(plan, &entry, &path, &mut output) {
+            if !self.is_searched(plan, &entry, &path, output) {
                 continue;
             }
 
             if entry.is_subfolder() {
-                subfolders.push(self.uri.child(&entry.name, plan.shape));
+                selection.subfolders.push(entry.name.clone());
             }
             if !plan.filter.includes(path.below_root()) {
                 continue;
             }
             if plan.target.kind == TargetKind::FileText {
-                self.plan_reading(plan, entry, &mut group, &mut output);
+                if entry.is_file() {
+                    selection.files.push(entry);
+                }
             } else if pattern.matches_name(&entry.name, path.below_root()) {
                 let uri = self.uri.child(&entry.name, plan.shape);
-                entry.report(plan, uri, &mut output);
+                entry.report(plan, uri, output);
             }
         }
-
-        group.leave_to(&mut output);
-        for uri in subfolders {
-            self.leave_subfolder(uri, &mut output);
-        }
-        output
+        selection
     }
 
     /// Adds a small file to `group`, and makes any other file a step of its own.
     fn plan_reading(&self, plan: &Plan, entry: Entry, group: &mut SmallFiles, output: &mut Output) {
-        if entry.kind == Kind::Directory || entry.is_link {
-            return;
-        }
         let small_size = entry.size.filter(|&size| size <= MAX_SMALL_BYTES);
         if small_size.is_none() || group.is_full() {
             std::mem::replace(group, SmallFiles::new(&self.uri)).leave_to(output);
@@ -250,16 +342,6 @@ impl Folder {
         let is_ignored = self.rules.ignore(&path.bytes, entry.is_subfolder());
         output.totals.ignored += u64::from(is_ignored);
         !is_ignored
-    }
-
-    fn leave_subfolder(&self, uri: Uri, output: &mut Output) {
-        let weight = uri.length_of_names();
-        let subfolder = Self {
-            uri,
-            depth: self.depth + 1,
-            rules: self.rules.clone(),
-        };
-        output.follow_with(Work::Folder(subfolder), weight);
     }
 }
 

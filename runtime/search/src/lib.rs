@@ -3,8 +3,9 @@
 //! A [`Search`] sees only what its [`Tree`] gives it. The daemon's tree is the pipeline, so a
 //! search has no rule of access of its own. `alcovectl` runs the same code against another host.
 //!
-//! The work is cut into `step`s, each of which lists one `folder` or reads a few `files`. `search`
-//! runs several at a time, and hands their results on in order. This crate is internal.
+//! The work is cut into `step`s, each of which lists one `folder` or reads a few `files`. On the
+//! daemon's own disk, a `scan` does much of both in one step. `search` runs several steps at a time,
+//! and hands their results on in order. This crate is internal.
 
 mod batch;
 mod files;
@@ -14,6 +15,7 @@ mod lines;
 mod pattern;
 mod query;
 mod root;
+mod scan;
 mod search;
 mod step;
 #[cfg(test)]

@@ -63,6 +63,11 @@ pub(crate) fn searcher_for(query: &Query) -> Searcher {
         .build()
 }
 
+/// Whether the start of a file is enough to tell that it is binary.
+pub(crate) fn begins_as_binary(head: &[u8]) -> bool {
+    Encoding::for_bom(head).is_none() && memchr(0, head).is_some()
+}
+
 impl LineSearch {
     /// Returns the search of a file whose content is yet to come.
     pub fn new(uri: Uri) -> Self {
@@ -91,6 +96,11 @@ impl LineSearch {
         &self.uri
     }
 
+    /// Gives back the memory of the text, for the next file.
+    pub fn into_buffer(self) -> Vec<u8> {
+        self.text
+    }
+
     /// Returns the bytes that it holds.
     pub fn weight(&self) -> usize {
         self.text.capacity()
@@ -117,7 +127,7 @@ impl LineSearch {
         self.is_complete = true;
     }
 
-    /// Searches what has come, for as long as `output` has room. This blocks.
+    /// Searches what has come, until `output` must pause. This blocks.
     pub fn run(
         &mut self,
         plan: &Plan,
@@ -134,13 +144,15 @@ impl LineSearch {
         self.checked = self.text.len();
 
         let query = &plan.shared.query;
+        let start = self.carried.end;
         loop {
             let is_at_end = self.is_complete && self.carried.end == self.text.len();
             if is_at_end || query.first_match_only && self.last_given > 0 {
                 output.totals.files += 1;
                 return Ok(Progress::Done);
             }
-            if output.is_full() || plan.shared.is_cancelled() {
+            // One piece is always searched, so that every step gets somewhere.
+            if self.carried.end > start && output.must_pause(plan) {
                 return Ok(Progress::Paused);
             }
             let Some(end) = self.end_of_piece(plan.shared.pattern.max_line_bytes)? else {

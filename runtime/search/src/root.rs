@@ -36,10 +36,8 @@ pub(crate) async fn open(plan: &Arc<Plan>) -> Result<Output> {
         (_, false) => {
             let name = root.names().last().unwrap_or_default();
             let entry = Entry {
-                name: String::from_utf8_lossy(name).into_owned(),
-                kind: Kind::File,
-                is_link: false,
                 size: metadata.size,
+                ..Entry::plain(String::from_utf8_lossy(name).into_owned(), Kind::File)
             };
             if plan.shared.pattern.matches_name(&entry.name, name) {
                 entry.report(plan, root, &mut output);
@@ -73,8 +71,7 @@ async fn walk(plan: &Plan, output: &mut Output) {
     if !plan.target.include_ignored {
         rules = IgnoreRules::above_root(plan, output).await;
     }
-    let folder = Folder::root(plan.root.clone(), rules);
-    output.follow_with(Work::Folder(folder), 0);
+    Folder::root(plan.root.clone(), rules).leave_to(output);
 }
 
 /// The next page of the files that a provider's own search names.

@@ -19,7 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::batch::{Batch, End, FoundKind, Status, Totals};
 use crate::pattern::{MAX_COMPILED_BYTES, Pattern, filter_of};
-use crate::query::Query;
+use crate::query::{Query, TargetKind};
 use crate::root;
 use crate::step::{Output, Plan, Shared, Step, on_thread};
 use crate::tree::{Bounds, Tree, cores};
@@ -117,6 +117,8 @@ impl Search {
                     target: target.clone(),
                     filter: filter.clone(),
                     shape: shared.tree.shape(root.scheme()),
+                    scans: target.kind == TargetKind::FileText
+                        && shared.tree.has_scan(root.scheme()),
                     root,
                 });
                 let mut output = root::open(&plan).await?;

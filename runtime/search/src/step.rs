@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use alcove_core::resource::{Error, Filter, Result, Shape, Uri};
 use alcove_core::sync::{Reservation, blocking};
@@ -13,10 +14,14 @@ use crate::folder::Folder;
 use crate::pattern::Pattern;
 use crate::query::{Query, Target};
 use crate::root::Candidates;
+use crate::scan::ListedFiles;
 use crate::tree::{Bounds, Tree};
 
 /// A step that has found this many bytes of results leaves the rest of its work to another.
 const MAX_OUTPUT_BYTES: usize = 256 * 1024;
+
+/// A step that has matched for this long leaves the rest too, so that others get the thread.
+const TURN: Duration = Duration::from_millis(5);
 
 /// What all steps of one search share.
 pub(crate) struct Shared {
@@ -39,7 +44,7 @@ pub(crate) async fn on_thread<T: Send + 'static>(
     bounds: &Bounds,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let permit = bounds.threads.acquire(&bounds.person).await;
+    let permit = bounds.take_thread().await;
     blocking(move || {
         // The thread holds the permit, since it runs on even if this future is dropped.
         let _permit = permit;
@@ -55,6 +60,8 @@ pub(crate) struct Plan {
     pub filter: Arc<Filter>,
     pub root: Uri,
     pub shape: Shape,
+    /// Whether its folders are offered to a [scan](crate::scan) first.
+    pub scans: bool,
 }
 
 pub(crate) struct Step {
@@ -67,6 +74,7 @@ pub(crate) struct Step {
 pub(crate) enum Work {
     Folder(Folder),
     Candidates(Box<Candidates>),
+    ListedFiles(ListedFiles),
     SmallFiles(SmallFiles),
     LargeFile(Box<LargeFile>),
 }
@@ -85,6 +93,8 @@ pub(crate) struct Output {
     next: Vec<Work>,
     /// The bytes that the work in `next` takes.
     next_weight: usize,
+    /// When the step must give its thread back.
+    turn_end: Option<Instant>,
 }
 
 impl Output {
@@ -97,14 +107,30 @@ impl Output {
         self.errors.push((uri, error));
     }
 
+    /// Takes over the errors of an output that has nothing else.
+    pub fn take_errors_of(&mut self, earlier: Self) {
+        self.errors.splice(..0, earlier.errors);
+    }
+
     /// Adds work whose names take `weight` bytes.
     pub fn follow_with(&mut self, work: Work, weight: usize) {
         self.next.push(work);
         self.next_weight += size_of::<Step>() + weight;
     }
 
-    pub fn is_full(&self) -> bool {
+    pub fn has_work_left(&self) -> bool {
+        !self.next.is_empty()
+    }
+
+    /// Notes that the step has just got a thread.
+    pub fn begin_turn(&mut self) {
+        self.turn_end = Some(Instant::now() + TURN);
+    }
+
+    pub fn must_pause(&self, plan: &Plan) -> bool {
         self.weight >= MAX_OUTPUT_BYTES
+            || self.turn_end.is_some_and(|end| Instant::now() >= end)
+            || plan.shared.is_cancelled()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -140,6 +166,7 @@ impl Step {
         let mut output = match self.work {
             Work::Folder(folder) => folder.search(plan).await?,
             Work::Candidates(candidates) => candidates.search(plan).await?,
+            Work::ListedFiles(files) => files.search(plan).await?,
             Work::SmallFiles(files) => files.search(plan).await?,
             Work::LargeFile(file) => file.search(plan).await?,
         };

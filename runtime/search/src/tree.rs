@@ -5,10 +5,13 @@ use std::thread::available_parallelism;
 use std::time::Duration;
 
 use alcove_core::resource::{
-    ByteStream, Error, ErrorKind, Limits, Metadata, Page, Result, SearchRequest, Shape, Uri,
+    ByteStream, Error, ErrorKind, Limits, Metadata, Page, Result, Scan, SearchRequest, Shape, Uri,
 };
-use alcove_core::sync::{ConnectionBudget, FairSemaphore, Reserved};
+use alcove_core::sync::{ConnectionBudget, FairPermit, FairSemaphore, Reserved};
 use async_trait::async_trait;
+
+/// So many people have all their threads at once. A thread may be waiting for a slow disk.
+const PEOPLE_AT_ONCE: usize = 4;
 
 /// All of one small file, or why it cannot be read.
 pub type FileContent = Result<Reserved<Vec<u8>>>;
@@ -32,6 +35,14 @@ pub trait Tree: Send + Sync {
 
     /// Reads some small files of one folder, and gives an outcome for each name in turn.
     async fn read_files(&self, folder: &Uri, names: &[String]) -> Result<Vec<FileContent>>;
+
+    /// Whether [`Self::scan`] is worth trying in a scheme.
+    fn has_scan(&self, _scheme: &str) -> bool {
+        false
+    }
+
+    /// Runs `scan` on a thread, with `folder` open. If that cannot be, it drops `scan`.
+    async fn scan(&self, _folder: &Uri, _scan: Scan) {}
 
     /// Opens a file of any size.
     async fn open(&self, uri: &Uri) -> Result<ByteStream>;
@@ -60,9 +71,9 @@ pub trait Tree: Send + Sync {
 /// What pays for a search, and where it ends.
 pub struct Bounds {
     pub(crate) budget: ConnectionBudget,
-    pub(crate) threads: FairSemaphore,
+    threads: FairSemaphore,
     /// The name under which the search queues for a thread.
-    pub(crate) person: String,
+    person: String,
     pub(crate) max_time: Duration,
     pub(crate) max_results: u64,
     pub(crate) max_entries: usize,
@@ -86,9 +97,16 @@ impl Bounds {
         }
     }
 
-    /// Returns the permits for matching: one for each core, and one that is kept for a newcomer.
+    /// Returns the permits for threads. One person's searches may keep every core busy, with one
+    /// more thread for the time that passes between two steps.
     pub fn threads() -> FairSemaphore {
-        FairSemaphore::new(cores() + 1).keep_one_free()
+        let per_person = cores() + 1;
+        FairSemaphore::new(PEOPLE_AT_ONCE * per_person).per_person(per_person)
+    }
+
+    /// Waits for this person's turn to use a thread.
+    pub(crate) async fn take_thread(&self) -> FairPermit {
+        self.threads.acquire(&self.person).await
     }
 }
 

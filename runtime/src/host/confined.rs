@@ -50,9 +50,12 @@ fn needs_sieve(call: &Call, uri: &Uri, verb: &Verb) -> bool {
     match verb {
         // The rules may have gone since the page before, whose cursor only the host can read.
         Verb::ListPage(page) if page.cursor.as_deref().is_some_and(Cursors::recognizes) => true,
-        Verb::List | Verb::ListPage(_) | Verb::Search(_) | Verb::Resolve { .. } | Verb::Space => {
-            call.caller.access().has_path_rules(uri.scheme())
-        }
+        Verb::List
+        | Verb::ListPage(_)
+        | Verb::Search(_)
+        | Verb::Scan(_)
+        | Verb::Resolve { .. }
+        | Verb::Space => call.caller.access().has_path_rules(uri.scheme()),
         _ => false,
     }
 }
@@ -69,6 +72,10 @@ impl Confined<'_> {
             },
             Verb::ListPage(request) => self.list_page(request).await.map(Reply::Page),
             Verb::Search(_) => self.search(verb).await.map(Reply::Page),
+            Verb::Scan(scan) => {
+                let verb = Verb::Scan(self.sieve.confine(scan));
+                self.store.perform(self.call, self.uri, verb).await
+            }
             Verb::Space if !self.may_measure() => Ok(Reply::Space(None)),
             Verb::Resolve { .. } => self.resolve(verb).await.map(Reply::Metadata),
             _ => self.store.perform(self.call, self.uri, verb).await,

@@ -270,6 +270,7 @@ fn bounded(mut page: PageRequest) -> Result<PageRequest> {
 fn bytes_read(operation: Operation, reply: &Reply) -> usize {
     match reply {
         Reply::Content(content) => content.value.data.len(),
+        Reply::Scanned { bytes_read } => *bytes_read,
         // The answer is not parsed, so its encoded size stands for the content's.
         Reply::Relayed(json) if operation == Operation::Get => json.value.len(),
         _ => 0,

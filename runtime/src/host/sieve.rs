@@ -3,7 +3,7 @@
 use alcove_core::access::{Access, MAX_JUDGED_INLINE, Reach};
 use alcove_core::resource::{
     Caller, Confinement, Description, DetailedEntry, Entry, Kind, Metadata, Operation, Result,
-    Shape, Uri,
+    Scan, Shape, Uri, confine_scan,
 };
 use alcove_core::sync::blocking;
 
@@ -73,6 +73,22 @@ impl Sieve {
         .await
     }
 
+    /// Holds a scan to what the caller may list and read below the resource.
+    pub fn confine(&self, scan: Scan) -> Scan {
+        let access = self.access();
+        let operations = [Operation::List, Operation::Get];
+        if operations
+            .iter()
+            .all(|&it| access.allows_tree(it, &self.uri))
+        {
+            return scan;
+        }
+        let sieve = self.clone();
+        confine_scan(scan, move |operation, path| {
+            sieve.access().reach(operation, &sieve.entry_uri(path))
+        })
+    }
+
     /// Returns what the caller may know of the resource, which its store calls `canonical`.
     pub fn stripped_metadata(&self, metadata: Metadata, canonical: &Uri) -> Metadata {
         let shows_facts = |uri| self.shows_facts(self.pass.ground().access(self.access()), uri);
@@ -93,12 +109,7 @@ impl Sieve {
         let is_listed_on = |ground: Ground| {
             let access = ground.access(self.access());
             self.uris_of(name)
-                .all(|uri| match access.reach(Operation::List, &uri) {
-                    Reach::Allowed => true,
-                    // A file leads down to nothing, so it is as absent as a missing folder.
-                    Reach::WayDown => kind == Kind::Directory,
-                    Reach::None => false,
-                })
+                .all(|uri| access.reach(Operation::List, &uri).shows(kind))
         };
         // Where there are two listings, each name belongs to the first that may show it.
         self.pass.grounds().find(|&it| is_listed_on(it)) == Some(ground)

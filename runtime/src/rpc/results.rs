@@ -57,7 +57,7 @@ pub(super) async fn render(reply: Reply, format: &ResultFormat) -> Result<Render
             return Ok(Rendered::Small(result));
         }
         Reply::Done | Reply::Feed(_) | Reply::Space(None) => return Ok(Rendered::Small(json!({}))),
-        Reply::Contents(_) | Reply::Download(_) | Reply::Written { .. } => {
+        Reply::Scanned { .. } | Reply::Download(_) | Reply::Written { .. } => {
             return Err(Error::failed("no method of the protocol has such a reply"));
         }
     };

@@ -9,7 +9,8 @@ mod providers;
 use crate::support::*;
 
 /// The config that serves `mem:` and `home:`.
-const STORES: &str = "homes.path = 'homes'\nplugins = [{ source = 'builtin:mem' }]";
+const STORES: &str = "homes.path = 'homes'
+plugins = [{ source = 'builtin:mem' }, { source = 'builtin:home', allow.caller_home = true }]";
 
 /// Writes each file below `root`, with the folders that it needs.
 async fn plant(client: &Client, root: &str, files: &[(&str, &str)]) {

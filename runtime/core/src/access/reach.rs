@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Caller, DEFAULT_ACCOUNT, Identity, Naming, Narrowing, Policies, Roots};
-use crate::resource::{Error, Group, Operation, Operations, Result, Shape, Uri};
+use crate::resource::{Error, Group, Kind, Operation, Operations, Result, Shape, Uri};
 
 /// How far an operation is allowed on one resource. The variants are in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +16,14 @@ pub enum Reach {
     WayDown,
     /// It is allowed here. Something below may still be hidden or denied.
     Allowed,
+}
+
+impl Reach {
+    /// Whether a listing shows an entry of this reach. A file leads down to nothing, so on the way
+    /// down it is as absent as a missing folder.
+    pub fn shows(self, kind: Kind) -> bool {
+        self == Self::Allowed || self == Self::WayDown && kind == Kind::Directory
+    }
 }
 
 /// Answers which resources one caller may reach, by their URIs alone.

@@ -9,6 +9,7 @@ mod namespace;
 mod page;
 mod place;
 mod request;
+mod scan;
 mod scope;
 mod search;
 mod store;
@@ -27,6 +28,7 @@ pub use self::place::Place;
 pub use self::request::{
     Group, Operation, Operations, Reply, Request, Transfer, TransferKind, Verb,
 };
+pub use self::scan::{DiskFile, DiskFolder, OnEntry, Scan, confine_scan};
 pub use self::scope::{Filter, Scope, compile_pattern};
 pub use self::search::{SearchRequest, TextQuery};
 pub use self::store::{Call, Confinement, Description, Links, Shape, Store};

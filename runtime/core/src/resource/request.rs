@@ -10,7 +10,7 @@ use strum::{EnumString, IntoStaticStr, VariantArray};
 
 use super::{
     Attributes, ByteRange, Content, Download, Entry, Error, Feed, Metadata, Page, PageRequest,
-    Result, Scope, SearchRequest, Space, Upload, Uri, Write,
+    Result, Scan, Scope, SearchRequest, Space, Upload, Uri, Write,
 };
 use crate::sync::Reserved;
 
@@ -27,9 +27,8 @@ pub enum Verb {
     Get,
     /// Opens a range of a resource as a stream, and is answered with [`Reply::Download`].
     Download(ByteRange),
-    /// Reads some small files of a directory at once, and is answered with [`Reply::Contents`].
-    /// Only `file:` has it. The gate judges the directory, and the store each name.
-    GetMany(Vec<String>),
+    /// Lends a directory on the daemon's disk to a search, and is answered with [`Reply::Scanned`].
+    Scan(Scan),
     /// Lists the names in a directory.
     List,
     /// Lists part of a directory with details, and is answered with [`Reply::Page`].
@@ -99,8 +98,9 @@ pub enum TransferKind {
 /// A store's answer to a [`Request`].
 pub enum Reply {
     Content(Reserved<Content>),
-    /// The content of each file in turn, or `None` for one that must be left to [`Verb::Get`].
-    Contents(Vec<Option<Reserved<Vec<u8>>>>),
+    Scanned {
+        bytes_read: usize,
+    },
     /// The entries are sorted as [`sort_entries`](super::sort_entries) sorts them.
     Entries(Reserved<Vec<Entry>>),
     Download(Box<Download>),
@@ -140,7 +140,7 @@ impl Request {
 impl Verb {
     pub fn operation(&self) -> Operation {
         match self {
-            Self::Get | Self::Download(_) | Self::GetMany(_) => Operation::Get,
+            Self::Get | Self::Download(_) | Self::Scan(_) => Operation::Get,
             Self::List | Self::ListPage(_) | Self::Search(_) => Operation::List,
             Self::Resolve { .. } | Self::Space => Operation::Resolve,
             Self::Watch(_) => Operation::Watch,
@@ -176,13 +176,6 @@ impl Reply {
     pub fn into_content(self) -> Result<Reserved<Content>> {
         match self {
             Self::Content(content) => Ok(content),
-            _ => Err(wrong_reply()),
-        }
-    }
-
-    pub fn into_contents(self) -> Result<Vec<Option<Reserved<Vec<u8>>>>> {
-        match self {
-            Self::Contents(contents) => Ok(contents),
             _ => Err(wrong_reply()),
         }
     }

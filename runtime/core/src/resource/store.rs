@@ -84,6 +84,8 @@ pub struct Description {
     pub keeps_attributes: bool,
     /// Whether it answers [`Verb::Search`].
     pub has_search: bool,
+    /// Whether it answers [`Verb::Scan`].
+    pub has_scan: bool,
     /// Whether a URI with no authority names something else for each caller, as in `home:`.
     pub is_per_caller: bool,
     /// Whether it has a [`Store::authorize`] of which the host cannot tell what it opens.

@@ -24,7 +24,7 @@ mod tenant;
 
 pub(crate) use self::announcements::{Announcement, Announcements};
 pub use self::capability::Allow;
-pub(crate) use self::capability::{FollowedResources, import_label};
+pub(crate) use self::capability::{FollowedResources, import_label, scan_home};
 pub(crate) use self::context::{CallContext, ReadPurpose, Subject};
 pub(crate) use self::data::Guest;
 pub(crate) use self::deferred::Deferred;

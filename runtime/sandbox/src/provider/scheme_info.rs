@@ -52,6 +52,7 @@ impl SchemeInfo {
         let is_writable = description.operations.contains(Operation::Put);
         description.keeps_attributes = is_writable && pool.exports.attribute_keeper.is_some();
         description.has_search = pool.exports.searcher.is_some();
+        description.has_scan = settings.source.has_privilege(Privilege::MirrorsHomes);
         description.is_per_caller = pool.is_per_caller();
         description.may_open_anything =
             pool.exports.authorizer.is_some() && !settings.source.is_bundled();

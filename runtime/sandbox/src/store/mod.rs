@@ -102,6 +102,7 @@ impl Store for ComponentStore {
                 .await
                 .map(Reply::Page),
             Verb::Search(request) => Box::pin(call.search(uri, *request)).await.map(Reply::Page),
+            Verb::Scan(scan) => Ok(Box::pin(call.scan(uri, scan)).await),
             Verb::Space => call.space(uri).await.map(Reply::Space),
             Verb::Resolve { follow_links } => {
                 call.resolve(uri, follow_links).await.map(Reply::Metadata)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use alcove_core::resource::{
     ByteRange, ByteStream, Call, Error, Metadata, Operation, Page, PageRequest, Reason, Reply,
-    Request, Result, SearchRequest, Shape, Uri, Verb,
+    Request, Result, Scan, SearchRequest, Shape, Uri, Verb,
 };
 use alcove_core::sync::{ConnectionBudget, Reserved};
 use alcove_search::{FileContent, Tree};
@@ -58,21 +58,6 @@ impl CallersTree {
             reservation: content.reservation,
         })
     }
-
-    /// Returns what `file:` can read of these files in one call, which is usually all of them.
-    async fn read_at_once(
-        &self,
-        folder: &Uri,
-        names: &[String],
-    ) -> Result<Vec<Option<Reserved<Vec<u8>>>>> {
-        let call = self.call().await?;
-        if folder.scheme() != "file" || !call.caller.access().allows(Operation::Get, folder) {
-            return Ok(Vec::new());
-        }
-        let request = Request::new(folder.clone(), Verb::GetMany(names.to_vec()));
-        let reply = self.host.perform(&call, request, None).await;
-        Ok(reply.and_then(Reply::into_contents).unwrap_or_default())
-    }
 }
 
 #[async_trait]
@@ -96,18 +81,29 @@ impl Tree for CallersTree {
     }
 
     async fn read_files(&self, folder: &Uri, names: &[String]) -> Result<Vec<FileContent>> {
-        let mut contents = self.read_at_once(folder, names).await?;
-        contents.resize_with(names.len(), || None);
-
         let shape = self.shape(folder.scheme());
-        let reads = stream::iter(contents.into_iter().enumerate());
-        let reads = reads.map(|(index, content)| async move {
-            match content {
-                Some(content) => Ok(content),
-                None => Box::pin(self.read(folder.child(&names[index], shape))).await,
-            }
-        });
+        let uris: Vec<_> = names.iter().map(|it| folder.child(it, shape)).collect();
+        let reads = stream::iter(uris).map(|uri| self.read(uri));
         Ok(reads.buffered(CONCURRENT_READS).collect().await)
+    }
+
+    fn has_scan(&self, scheme: &str) -> bool {
+        let description = self.host.inner.router.description(scheme);
+        description.is_some_and(|it| it.has_scan)
+    }
+
+    async fn scan(&self, folder: &Uri, scan: Scan) {
+        let Ok(call) = self.call().await else {
+            return;
+        };
+        // A refusal by the gate would be audited, though the caller has not asked for this.
+        let access = call.caller.access();
+        let is_allowed = |operation| access.allows(operation, folder);
+        // Only the guest could say what a query means.
+        if is_allowed(Operation::List) && is_allowed(Operation::Get) && folder.query().is_none() {
+            let request = Request::new(folder.clone(), Verb::Scan(scan));
+            let _left_to_other_calls = self.host.perform(&call, request, None).await;
+        }
     }
 
     async fn open(&self, uri: &Uri) -> Result<ByteStream> {

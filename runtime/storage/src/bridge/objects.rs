@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use alcove_core::resource::{
-    Attributes, ByteRange, ByteStream, Condition, Error, Kind, PageRequest, Reason, Result,
+    Attributes, ByteRange, ByteStream, Condition, Error, Kind, PageRequest, Reason, Result, Scan,
 };
 use alcove_core::sync::ConnectionBudget;
 use async_trait::async_trait;
@@ -177,6 +177,11 @@ pub(super) trait Backend: Send + Sync {
 
     /// Lists one page of a folder. Whatever its cursor, it lists nothing outside that folder.
     async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage>;
+
+    /// Runs `scan` in an owner's folder, if objects are plain files, and returns the bytes it read.
+    async fn scan(&self, _folder: &str, _scan: Scan) -> Result<usize> {
+        Ok(0)
+    }
 
     /// Changes the attributes of an object in place, and returns its new version. The object must
     /// be at `version`.

@@ -27,9 +27,9 @@ mod mkdir;
 mod page;
 mod path;
 mod read;
-mod read_many;
 mod rename;
 mod resolve;
+mod scan;
 mod space;
 mod tree;
 mod upload;
@@ -43,7 +43,7 @@ use std::sync::Arc;
 use alcove_core::fs::OwnFiles;
 use alcove_core::resource::{
     Attributes, ByteRange, Call, Confinement, Content, Description, Error, Limits, Operation,
-    PageRequest, Reply, Result, Scope, Store, Transfer, Upload, Uri, Verb, Write,
+    PageRequest, Reply, Result, Scan, Scope, Store, Transfer, Upload, Uri, Verb, Write,
 };
 use alcove_core::sync::{Locks, Reserved, blocking};
 use async_trait::async_trait;
@@ -88,6 +88,7 @@ impl FileStore {
             summary: Some("The filesystem of the machine that the host runs on.".into()),
             operations: OPERATIONS.into_iter().collect(),
             keeps_attributes: true,
+            has_scan: true,
             confinement: Confinement::ByStore,
             ..Description::default()
         };
@@ -123,14 +124,17 @@ impl FileStore {
         }))
     }
 
-    async fn read_many(&self, context: FsContext, uri: &Uri, names: Vec<String>) -> Result<Reply> {
+    async fn scan(&self, context: FsContext, uri: &Uri, work: Scan) -> Result<Reply> {
         let path = uri.as_path().to_owned();
-        let contents = context
+        // A scan waits for no lock once it has begun, so there is only one attempt.
+        let mut work = Some(work);
+        let bytes_read = context
             .run(WorkKind::Short, move |context, _locks| {
-                Ok(read_many::read_many(context, &path, &names)?)
+                let scanned = work.take().and_then(|it| scan::scan(context, &path, it));
+                Ok(scanned.unwrap_or(0))
             })
             .await?;
-        Ok(Reply::Contents(contents))
+        Ok(Reply::Scanned { bytes_read })
     }
 
     async fn download(&self, context: FsContext, uri: &Uri, range: ByteRange) -> Result<Reply> {
@@ -286,7 +290,7 @@ impl Store for FileStore {
         match verb {
             Verb::Get => self.read(context, uri).await,
             Verb::Download(range) => self.download(context, uri, range).await,
-            Verb::GetMany(names) => self.read_many(context, uri, names).await,
+            Verb::Scan(work) => self.scan(context, uri, work).await,
             Verb::List => self.list(context, uri).await,
             Verb::ListPage(request) => self.list_page(context, uri, request).await,
             Verb::Resolve { follow_links } => self.resolve(context, uri, follow_links).await,

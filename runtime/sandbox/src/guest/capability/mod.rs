@@ -32,6 +32,7 @@ use serde::Serialize;
 use wasmtime::component::Linker;
 use wasmtime_wasi::WasiCtxBuilder;
 
+pub(crate) use self::homes::scan_home;
 pub(crate) use self::resources::FollowedResources;
 use super::data::Guest;
 use super::grants::PluginGrants;

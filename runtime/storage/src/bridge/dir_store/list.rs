@@ -17,7 +17,7 @@ use super::object_file::{FileStat, open_without_links};
 use crate::bridge::objects::{Depth, Listing, ListingPage, ObjectInfo, join};
 
 /// The room for the entries that one system call reads, which is some hundreds of them.
-const BUFFER_BYTES: usize = 8 * 1024;
+pub(super) const BUFFER_BYTES: usize = 8 * 1024;
 
 /// What an entry of a directory is to the store.
 enum Found {
@@ -83,7 +83,7 @@ impl DirStore {
         Ok(page)
     }
 
-    fn open_folder(&self, key: &str) -> io::Result<Option<OwnedFd>> {
+    pub(super) fn open_folder(&self, key: &str) -> io::Result<Option<OwnedFd>> {
         open_without_links(&self.root.join(key), OFlags::RDONLY | OFlags::DIRECTORY)
     }
 
@@ -102,7 +102,9 @@ impl DirStore {
 }
 
 /// Returns the next entry. A directory that has been removed meanwhile has no more.
-fn next_entry<'a>(entries: &'a mut RawDir<&OwnedFd>) -> io::Result<Option<RawDirEntry<'a>>> {
+pub(super) fn next_entry<'a>(
+    entries: &'a mut RawDir<&OwnedFd>,
+) -> io::Result<Option<RawDirEntry<'a>>> {
     let entry = entries.next().transpose().map_err(io::Error::from);
     Ok(none_if_missing(entry)?.flatten())
 }

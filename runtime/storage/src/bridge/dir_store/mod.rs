@@ -23,6 +23,7 @@ mod group_commit;
 mod list;
 mod object_file;
 mod rename;
+mod scan;
 mod write;
 mod writer;
 
@@ -32,7 +33,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use alcove_core::fs::real_path;
-use alcove_core::resource::{Attributes, ByteRange, Condition, Error, Kind, PageRequest, Result};
+use alcove_core::resource::{
+    Attributes, ByteRange, Condition, Error, Kind, PageRequest, Result, Scan,
+};
 use alcove_core::sync::{ConnectionBudget, blocking};
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -42,6 +45,7 @@ use self::error::{DiskResult, none_if_missing};
 use self::folder::{FOLDER_MODE, check_openable};
 use self::group_commit::GroupCommit;
 use self::object_file::{Cached, ObjectFile};
+use self::scan::ScannedFolder;
 use self::write::WholeWrite;
 use self::writer::DirWriter;
 use super::objects::{
@@ -275,6 +279,15 @@ impl Backend for DirStore {
             self.check_present().await?;
         }
         Ok(page)
+    }
+
+    async fn scan(&self, folder: &str, scan: Scan) -> Result<usize> {
+        let key = folder.to_owned();
+        self.run_blocking(folder, move |store, _| {
+            let opened = store.open_folder(&key)?;
+            Ok(opened.map_or(0, |folder| scan(Box::new(ScannedFolder(folder)))))
+        })
+        .await
     }
 
     fn supports_rename(&self) -> bool {

@@ -19,7 +19,7 @@ use crate::bridge::objects::{Object, ObjectInfo, ObjectStream};
 use crate::file::read_cached;
 
 /// The flags that an object is opened with. Without `NONBLOCK`, opening a FIFO would hang.
-const READ_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK);
+pub(super) const READ_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK);
 
 /// An open regular file. Dropping it releases any lock on it.
 pub(super) struct ObjectFile {
@@ -59,7 +59,7 @@ impl ObjectFile {
         }
     }
 
-    fn if_regular(descriptor: OwnedFd) -> io::Result<Option<Self>> {
+    pub fn if_regular(descriptor: OwnedFd) -> io::Result<Option<Self>> {
         let file = File::from(descriptor);
         let stat = FileStat::of(&file)?;
         if stat.kind() != FileType::RegularFile {

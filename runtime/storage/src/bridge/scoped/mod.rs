@@ -25,7 +25,7 @@ mod write;
 use std::sync::Arc;
 
 use alcove_core::access::Reach;
-use alcove_core::resource::{Error, ErrorKind, Kind, Result, Uri};
+use alcove_core::resource::{Error, ErrorKind, Kind, Operation, Result, Scan, Uri, confine_scan};
 use alcove_core::sync::TreeGuard;
 use alcove_core::units::Size;
 
@@ -150,6 +150,20 @@ impl ScopedStore {
         let max_size = self.homes.limits.resource.0;
         let object = self.homes.backend.get(&self.key(path), max_size).await?;
         object.ok_or_else(|| not_found(path))
+    }
+
+    /// Runs `scan` in `folder`, if that is on a plain disk, and returns the bytes that it read.
+    pub async fn scan(&self, folder: &str, scan: Scan) -> Result<usize> {
+        self.check(Need::Read(folder))?;
+
+        let view = self.view.may_hide_below(folder).then(|| self.view.clone());
+        let top = folder.to_owned();
+        let scan = confine_scan(scan, move |operation, path| match &view {
+            _ if !is_valid_path(path) => Reach::None,
+            Some(view) if operation == Operation::Get => view.reach(&join(&top, path)),
+            _ => Reach::Allowed,
+        });
+        self.homes.backend.scan(&self.key(folder), scan).await
     }
 
     /// Returns what is at `path`.

@@ -1,6 +1,7 @@
 //! The functions of the import `files`, each of which forwards to the files bridge.
 
-use alcove_core::resource::{Error, Feed, Result};
+use alcove_core::access::team_of;
+use alcove_core::resource::{Error, Feed, Result, Scan, Uri};
 use alcove_storage::access::Table;
 use alcove_storage::bridge::{self, HomeAction, Owner, ScopedStore};
 use futures_util::FutureExt;
@@ -12,6 +13,7 @@ use crate::abi::provider::files::{self, Info, Object, Place};
 use crate::abi::types::Condition;
 use crate::guest::data::Guest;
 use crate::guest::deferred::Deferred;
+use crate::guest::{CallContext, PluginGrants};
 use crate::services::Services;
 
 /// Whether files are kept for the person or the team of this id.
@@ -244,4 +246,26 @@ impl From<bridge::Info> for Info {
             modified_ms: info.modified_ns.map(|nanos| nanos / 1_000_000),
         }
     }
+}
+
+/// Runs `scan` in the folder that a `home:` URI names, as the guest of that scheme would find it.
+pub(crate) async fn scan_home(
+    grants: &PluginGrants,
+    context: &CallContext,
+    folder: &Uri,
+    scan: Scan,
+) -> Result<usize> {
+    let team = team_of(folder).map(|(name, account)| match account {
+        Some(account) => format!("{account}/{name}"),
+        None => name.to_owned(),
+    });
+    let place = Place {
+        owner: files::Owner::Caller,
+        team,
+    };
+    let home = open_place(grants, Some(context), &place, HomeAction::Read).await?;
+
+    let names: Result<Vec<_>, _> = folder.segments().map(str::from_utf8).collect();
+    let path = names.map_err(Error::from_source)?.join("/");
+    home.scan(&path, scan).await
 }

@@ -17,6 +17,7 @@ use alcove_storage::access::Folders;
 use wasmtime::component::{HasSelf, Linker};
 
 pub(super) use self::files::has_home;
+pub(crate) use self::files::scan_home;
 use super::{Allow, Capability, Imports, Sharing, quoted};
 use crate::abi;
 use crate::guest::data::Guest;

@@ -1,6 +1,6 @@
 //! `files` and `file-streams` in a build without the bridge. They are linked, and always refuse.
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{Error, Result, Scan, Uri};
 use alcove_storage::access::Table;
 use wasmtime::component::Resource;
 
@@ -9,11 +9,21 @@ use crate::abi::provider::files::{self, Info, Object, Place};
 use crate::abi::streams::{Attributes, Details, Opened, Page, Range, Sink, Space, Upload};
 use crate::abi::types::{Condition, Kind};
 use crate::guest::data::Guest;
+use crate::guest::{CallContext, PluginGrants};
 use crate::services::Services;
 
 /// Without the bridge, no files are kept for anybody.
 pub(crate) async fn has_home(_: &Services, _: Table, _: &str) -> Result<bool> {
     Ok(false)
+}
+
+pub(crate) async fn scan_home(
+    _: &PluginGrants,
+    _: &CallContext,
+    _: &Uri,
+    _: Scan,
+) -> Result<usize> {
+    Err(no_bridge())
 }
 
 /// Defines functions that refuse. Each takes a place and a path, and then the arguments listed.

@@ -1,0 +1,253 @@
+//! The steps that search the text of a tree on the daemon's own disk, with no call for each file.
+//!
+//! One step goes down through as many folders as fit in its turn. At the first thing that it cannot
+//! do on the spot it stops, and leaves that and all that comes after it to other steps. So the
+//! results keep their order, and other threads find work to take.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use alcove_core::resource::{DiskFile, DiskFolder, Result, Uri};
+use alcove_core::sync::{ConnectionBudget, Reserved};
+use grep_searcher::Searcher;
+use tokio::sync::oneshot;
+
+use crate::files::{LargeFile, MAX_GROUP, Origin, SmallFiles};
+use crate::folder::{Entry, Folder};
+use crate::lines::{LineSearch, Progress, begins_as_binary, searcher_for};
+use crate::step::{Output, Plan, Work};
+
+/// The largest file that is read whole.
+const MAX_WHOLE_BYTES: u64 = 4 << 20;
+
+/// So much of a file is read first. It is all of most files, and shows most of the binary ones.
+const HEAD_BYTES: usize = 64 * 1024;
+
+/// The most levels that one step goes down. Each holds a descriptor.
+const MAX_LEVELS: usize = 8;
+
+/// Searches below `folder`, and returns `None` if it must be listed in the ordinary way.
+pub(crate) async fn scan_folder(folder: &Folder, plan: &Arc<Plan>) -> Option<Output> {
+    let top = folder.clone();
+    scan(plan, folder.uri(), move |scanner, disk| {
+        let entries = scanner.list(disk)?;
+        scanner.search_folder(top, disk, entries, MAX_LEVELS);
+        Some(())
+    })
+    .await
+}
+
+/// Some files of one folder, which a scan has listed and left unread.
+pub(crate) struct ListedFiles {
+    folder: Uri,
+    names: Arc<[String]>,
+}
+
+impl ListedFiles {
+    pub async fn search(self, plan: &Arc<Plan>) -> Result<Output> {
+        let folder = self.folder.clone();
+        let names = self.names.clone();
+        let scanning = scan(plan, &self.folder, move |scanner, disk| {
+            scanner.search_files(&folder, disk, &names);
+            Some(())
+        });
+        if let Some(output) = scanning.await {
+            return Ok(output);
+        }
+
+        let mut output = Output::default();
+        for name in self.names.iter() {
+            let uri = self.folder.child(name, plan.shape);
+            LargeFile::new(uri, Origin::Listing).leave_to(&mut output);
+        }
+        Ok(output)
+    }
+}
+
+/// Waits for this person's turn, and then runs `work` with `folder` open. Returns `None` if the
+/// tree does not lend that folder, or if `work` gives up.
+async fn scan(
+    plan: &Arc<Plan>,
+    folder: &Uri,
+    work: impl FnOnce(&mut Scanner, &dyn DiskFolder) -> Option<()> + Send + 'static,
+) -> Option<Output> {
+    let permit = plan.shared.bounds.take_thread().await;
+    let (sender, receiver) = oneshot::channel();
+    let for_thread = plan.clone();
+
+    let on_thread = move |disk: Box<dyn DiskFolder>| {
+        let _permit = permit;
+        let mut scanner = Scanner::new(&for_thread);
+        if work(&mut scanner, &*disk).is_some() {
+            let _unless_cancelled = sender.send(scanner.output);
+        }
+        scanner.bytes_read
+    };
+    plan.shared.tree.scan(folder, Box::new(on_thread)).await;
+    receiver.await.ok()
+}
+
+/// One step, on its thread.
+struct Scanner<'a> {
+    plan: &'a Plan,
+    searcher: Searcher,
+    /// Each file is read into this in turn.
+    buffer: Reserved<Vec<u8>>,
+    bytes_read: usize,
+    output: Output,
+}
+
+/// What reading a file has come to.
+enum Reading {
+    /// All of it is in the buffer.
+    Whole,
+    Binary,
+}
+
+impl<'a> Scanner<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        let mut output = Output::default();
+        output.begin_turn();
+        Self {
+            plan,
+            searcher: searcher_for(&plan.shared.query),
+            buffer: Reserved::default(),
+            bytes_read: 0,
+            output,
+        }
+    }
+
+    fn budget(&self) -> &'a ConnectionBudget {
+        &self.plan.shared.bounds.budget
+    }
+
+    fn must_stop(&self) -> bool {
+        self.output.has_work_left() || self.output.must_pause(self.plan)
+    }
+
+    fn list(&self, disk: &dyn DiskFolder) -> Option<Reserved<Vec<Entry>>> {
+        let max_entries = self.plan.shared.bounds.max_entries;
+        let mut entries = Vec::new();
+        let mut reservation = self.budget().batch();
+        disk.list(&mut |name, kind| {
+            let entry = Entry::plain(name.to_owned(), kind);
+            reservation.add(entry.weight()).ok()?;
+            entries.push(entry);
+            (entries.len() <= max_entries).then_some(())
+        })?;
+        Some(Reserved {
+            value: entries,
+            reservation: reservation.finish().ok()?,
+        })
+    }
+
+    fn search_folder(
+        &mut self,
+        mut folder: Folder,
+        disk: &dyn DiskFolder,
+        entries: Reserved<Vec<Entry>>,
+        levels: usize,
+    ) {
+        if folder.finds_rules_to_read(self.plan, &entries.value) {
+            return folder.leave_to(&mut self.output);
+        }
+
+        let selection = folder.select(self.plan, entries.value, &mut self.output);
+        let names: Vec<_> = selection.files.into_iter().map(|it| it.name).collect();
+        self.search_files(folder.uri(), disk, &names);
+
+        for name in selection.subfolders {
+            let subfolder = folder.subfolder(&name, self.plan);
+            if levels > 0
+                && !subfolder.is_too_deep()
+                && !self.must_stop()
+                && let Some(disk) = disk.enter(&name)
+                && let Some(entries) = self.list(&*disk)
+            {
+                self.search_folder(subfolder, &*disk, entries, levels - 1);
+            } else {
+                subfolder.leave_to(&mut self.output);
+            }
+        }
+    }
+
+    fn search_files(&mut self, folder: &Uri, disk: &dyn DiskFolder, names: &[String]) {
+        let mut names = names.iter();
+        // The first file is always read, so that every step gets somewhere.
+        for name in names.by_ref() {
+            let uri = folder.child(name, self.plan.shape);
+            match disk.open(name).and_then(|file| self.read(file)) {
+                Some(Reading::Whole) => self.search_buffer(uri),
+                Some(Reading::Binary) => self.output.totals.binary += 1,
+                None => LargeFile::new(uri, Origin::Listing).leave_to(&mut self.output),
+            }
+            if self.must_stop() {
+                break;
+            }
+        }
+
+        for names in names.as_slice().chunks(MAX_GROUP) {
+            let weight = names.iter().map(|it| size_of::<String>() + it.len());
+            let weight = folder.length_of_names() + weight.sum::<usize>();
+            let files = ListedFiles {
+                folder: folder.clone(),
+                names: names.into(),
+            };
+            self.output.follow_with(Work::ListedFiles(files), weight);
+        }
+    }
+
+    /// Returns `None` for a file that is large, or whose size is not what it was said to be.
+    fn read(&mut self, opened: DiskFile) -> Option<Reading> {
+        self.buffer.value.clear();
+        if opened.size >= HEAD_BYTES as u64 && !self.plan.target.include_binary {
+            self.read_up_to(&opened, HEAD_BYTES)?;
+            if begins_as_binary(&self.buffer.value) {
+                return Some(Reading::Binary);
+            }
+        }
+        if opened.size > MAX_WHOLE_BYTES {
+            return None;
+        }
+
+        // The extra byte shows whether the file has grown.
+        let size = opened.size as usize;
+        self.read_up_to(&opened, size + 1)?;
+        (self.buffer.value.len() == size).then_some(Reading::Whole)
+    }
+
+    /// Reads on until the buffer holds `length` bytes, or the file ends.
+    fn read_up_to(&mut self, opened: &DiskFile, length: usize) -> Option<()> {
+        let budget = self.budget();
+        let Reserved {
+            value: buffer,
+            reservation,
+        } = &mut self.buffer;
+        if length > buffer.capacity() {
+            let capacity = length.max(HEAD_BYTES);
+            reservation.merge(budget.try_reserve(capacity - buffer.capacity()).ok()?);
+            buffer.reserve_exact(capacity - buffer.len());
+        }
+
+        let missing = (length - buffer.len()) as u64;
+        self.bytes_read += (&opened.file).take(missing).read_to_end(buffer).ok()?;
+        Some(())
+    }
+
+    fn search_buffer(&mut self, uri: Uri) {
+        let content = std::mem::take(&mut self.buffer.value);
+        let mut lines = LineSearch::of_whole(uri, content);
+        match lines.run(self.plan, &mut self.searcher, &mut self.output) {
+            Ok(Progress::Paused) => {
+                let paused = Reserved {
+                    value: lines,
+                    reservation: std::mem::take(&mut self.buffer.reservation),
+                };
+                return SmallFiles::of_one(paused).leave_to(&mut self.output);
+            }
+            Ok(_) => {}
+            Err(error) => self.output.add_error(lines.uri().clone(), error),
+        }
+        self.buffer.value = lines.into_buffer();
+    }
+}
