@@ -9,6 +9,7 @@
 
 mod details;
 mod download;
+mod long_results;
 mod options;
 mod patience;
 mod reach;
@@ -39,6 +40,7 @@ use url::Url;
 use uuid::Uuid;
 
 pub(crate) use self::details::parse_metadata;
+use self::long_results::Carried;
 pub(crate) use self::options::{DeleteMode, IfExists, Symlinks, WatchOptions, WriteOptions};
 use self::patience::Patience;
 pub(crate) use self::reach::Root;
@@ -135,12 +137,17 @@ impl Remote {
     }
 
     async fn request(&self, method: &str, params: impl Serialize) -> Result<Value> {
+        let result = self.request_unparsed(method, params).await?;
+        result.into_value().map_err(malformed_answer)
+    }
+
+    async fn request_unparsed(&self, method: &str, params: impl Serialize) -> Result<Carried> {
         let send = || {
             self.client
                 .request(method, &params)
                 .map_err(from_client_error)
         };
-        self.patiently(send).await
+        self.patiently(send).await.map(Carried)
     }
 
     /// Opens another connection to the same host.
@@ -262,6 +269,10 @@ fn from_client_error(error: ClientError) -> Error {
         other => Error::failed(format!("the connection to the host failed: {other}")),
     };
     converted.with_source(error)
+}
+
+fn malformed_answer(error: serde_json::Error) -> Error {
+    Error::failed(format!("the host's answer is malformed: {error}"))
 }
 
 fn from_refusal(code: i32, message: &str) -> Error {

@@ -8,11 +8,11 @@ use ahp_types::commands::{
 use alcove_core::resource::{Content, Entry, Error, Kind, Result, TransferKind, Uri};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::details::WireAttributes;
-use super::{DeleteMode, IfExists, Remote, Symlinks, WriteOptions};
+use super::{DeleteMode, IfExists, Remote, Symlinks, WriteOptions, malformed_answer};
 
 #[derive(Serialize)]
 struct WriteParams<'a> {
@@ -71,12 +71,20 @@ impl Remote {
             meta: None,
             uri: uri.to_owned(),
         };
-        let response = self.request("resourceList", params).await?;
-
-        match response["entries"].as_array() {
-            Some(entries) => Ok(entries.iter().filter_map(parse_entry).collect()),
-            None => Ok(Vec::new()),
-        }
+        let result = self.request_unparsed("resourceList", params).await?;
+        let listed = match result.parse() {
+            Ok(Listing { entries }) => entries,
+            // One malformed entry of another host's must not cost the rest.
+            Err(_) => {
+                let result = result.into_value().map_err(malformed_answer)?;
+                let entries = result["entries"].as_array().into_iter().flatten();
+                entries.flat_map(ListedEntry::deserialize).collect()
+            }
+        };
+        Ok(listed
+            .into_iter()
+            .filter_map(ListedEntry::checked)
+            .collect())
     }
 
     /// Returns a resource's metadata as the host gives it. Links are treated as the host's default
@@ -179,17 +187,26 @@ fn parse_content(response: &Value) -> Result<Content> {
     Ok(Content::new(data, content_type))
 }
 
-/// Parses one entry of a listing, or returns `None` if it has no name that is safe to use.
-fn parse_entry(entry: &Value) -> Option<Entry> {
-    let name = entry["name"].as_str()?;
-    if !Uri::is_name(name.as_bytes()) {
-        return None;
-    }
+#[derive(Deserialize)]
+struct Listing {
+    entries: Vec<ListedEntry>,
+}
 
-    let kind = if entry["type"] == Kind::Directory.as_str() {
-        Kind::Directory
-    } else {
-        Kind::File
-    };
-    Some(Entry::new(name.to_owned(), kind))
+#[derive(Deserialize)]
+struct ListedEntry {
+    name: String,
+    #[serde(default)]
+    r#type: Value,
+}
+
+impl ListedEntry {
+    /// Returns `None` if its name is not safe to use.
+    fn checked(self) -> Option<Entry> {
+        let kind = if self.r#type == Kind::Directory.as_str() {
+            Kind::Directory
+        } else {
+            Kind::File
+        };
+        Uri::is_name(self.name.as_bytes()).then(|| Entry::new(self.name, kind))
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ahp_types::ROOT_RESOURCE_URI;
 use alcove_core::resource::{Error, Limits, Result};
 use alcove_core::sync::Budget;
 use alcove_core::units::TimeSpan;
@@ -12,8 +13,8 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Remote;
 use super::tree::RemoteTree;
+use super::{Remote, malformed_answer};
 
 impl Remote {
     /// Begins a search. It fails if the query is malformed, or if a root is missing or refused.
@@ -23,13 +24,20 @@ impl Remote {
             return self.search_here(query).await;
         }
 
-        let first = self.root_request("alcove/createSearch", json!(query));
-        let first = first.await?;
+        let mut first = self
+            .root_request("alcove/createSearch", json!(query))
+            .await?;
         Ok(Box::new(HostsSearch {
             remote: self.clone(),
-            id: Some(first["search"].clone()),
-            next: Next::Received(first),
+            id: Some(first["search"].take()),
+            next: Next::Received(Batch::deserialize(first).map_err(malformed_answer)?),
         }))
+    }
+
+    async fn read_search(self, id: Value) -> Result<Batch> {
+        let params = json!({ "channel": ROOT_RESOURCE_URI, "search": id });
+        let result = self.request_unparsed("alcove/readSearch", params).await?;
+        result.parse().map_err(malformed_answer)
     }
 
     async fn search_here(&self, query: Query) -> Result<Box<dyn Batches>> {
@@ -57,28 +65,26 @@ struct HostsSearch {
 
 /// The next batch. It is asked for ahead, so that the host works while this program prints.
 enum Next {
-    Received(Value),
-    Requested(AbortOnDropHandle<Result<Value>>),
+    Received(Batch),
+    Requested(AbortOnDropHandle<Result<Batch>>),
 }
 
 #[async_trait]
 impl Batches for HostsSearch {
     async fn next_batch(&mut self) -> Result<Batch> {
-        let response = match &mut self.next {
-            Next::Received(response) => response.take(),
+        let batch = match &mut self.next {
+            Next::Received(batch) => std::mem::take(batch),
             Next::Requested(task) => task.await.map_err(Error::from_source)??,
         };
 
-        if response["end"].is_null() {
-            let remote = self.remote.clone();
-            let params = json!({ "search": self.id });
-            let reading = async move { remote.root_request("alcove/readSearch", params).await };
-            self.next = Next::Requested(AbortOnDropHandle::new(tokio::spawn(reading)));
-        } else {
+        if batch.end.is_some() {
             self.id = None;
         }
-        Batch::deserialize(response)
-            .map_err(|error| Error::failed(format!("the host's results are malformed: {error}")))
+        if let Some(id) = self.id.clone() {
+            let reading = tokio::spawn(self.remote.clone().read_search(id));
+            self.next = Next::Requested(AbortOnDropHandle::new(reading));
+        }
+        Ok(batch)
     }
 }
 

@@ -25,7 +25,7 @@ use tungstenite::http::StatusCode;
 use tungstenite::protocol::WebSocketConfig;
 use url::Url;
 
-use super::CONNECT_TIMEOUT;
+use super::{CONNECT_TIMEOUT, long_results};
 
 /// How often the connection is checked for signs of life. Silence is counted in checks and not by
 /// the clock, so that the time for which this program was suspended does not count.
@@ -138,7 +138,7 @@ impl Socket {
         loop {
             let message = ready!(self.websocket.poll_next_unpin(cx));
             let message = match message.transpose().map_err(broken)? {
-                Some(Message::Text(text)) => Some(TransportMessage::Text(text.as_str().into())),
+                Some(Message::Text(text)) => Some(long_results::wrap(&text)),
                 Some(Message::Binary(data)) => Some(TransportMessage::Binary(data.into())),
                 Some(Message::Close(_)) | None => None,
                 Some(_) => continue,
