@@ -152,7 +152,7 @@ async def test_a_model_finds_the_manifest_and_creates_a_record(daemon, transport
         assert "ahp_stat on bot:///" in client.instructions
         manifest = json.loads((await text(client, "ahp_stat", uri="bot:///")).split("manifest: ")[1])
         assert "name" in manifest["properties"]
-        await text(client, "ahp_write", uri="bot:///", text='{"name": "Ada"}')
+        await text(client, "ahp_write", uri="bot:///", text='{"id": "ada", "name": "Ada"}')
         [name] = (await text(client, "ahp_list", uri="bot:///")).split()
         assert "Ada" in await text(client, "ahp_resource", uri=f"bot:///{name}")
 

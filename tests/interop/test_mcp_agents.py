@@ -16,7 +16,9 @@ pytestmark = pytest.mark.anyio
 SCRIPT = Path(__file__).with_name("mcp_calls.mjs")
 
 # A source file of 220 KB, with the symbol in its middle.
-SOURCE = "".join(f"fn helper_{number}(value: u32) -> u32 {{\r\n    value + {number}\r\n}}\r\n\r\n" for number in range(3700))
+SOURCE = "".join(
+    f"fn helper_{number}(value: u32) -> u32 {{\r\n    value + {number}\r\n}}\r\n\r\n" for number in range(3700)
+)
 SYMBOL_LINE = 4 * 2000 + 1
 
 

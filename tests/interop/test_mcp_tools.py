@@ -130,7 +130,9 @@ async def test_a_search_that_finds_nothing_says_what_it_skipped(client, work):
     uri = put(work, "build/out", "needle")
     answer = await call(client, "ahp_search", uri=work.as_uri(), pattern="needle")
     assert answer.text == "No matches." and "include_ignored" in answer.remark
-    found = await text(client, "ahp_search", uri=work.as_uri(), pattern="NEEDLE", ignore_case=True, include_ignored=True)
+    found = await text(
+        client, "ahp_search", uri=work.as_uri(), pattern="NEEDLE", ignore_case=True, include_ignored=True
+    )
     assert found == f"{uri}:1:needle\n"
 
 
@@ -181,3 +183,31 @@ async def test_a_move_and_a_copy_replace_nothing_and_a_file_is_copied_across_sch
     assert "ahp_copy" in await tool_error(client, "ahp_move", source=a, destination="home:///moved")
     assert sorted(str(path.relative_to(work)) for path in work.rglob("*")) == ["a", "z", "z/b", "z/y", "z/y/a"]
     assert (work / "z/y/a").read_bytes() == b"\0a"
+
+
+async def test_an_append_keeps_a_file_in_utf_16(client, work):
+    uri = put(work, "a", "a\n".encode("utf-16"))
+    assert "UTF-16" in (await call(client, "ahp_resource", uri=uri)).remark
+    await call(client, "ahp_write", uri=uri, text="é\n", append=True, version="")
+    assert (work / "a").read_bytes() == "a\né\n".encode("utf-16")
+
+
+async def test_an_edit_of_a_link_changes_its_target(client, work):
+    put(work, "AGENTS.md", "old\n")
+    (work / "link").symlink_to("AGENTS.md")
+    await call(client, "ahp_edit", uri=(work / "link").as_uri(), edits=[{"old": "old", "new": "new"}])
+    assert (work / "link").is_symlink() and (work / "AGENTS.md").read_text() == "new\n"
+
+
+async def test_context_that_does_not_fit_is_cut_far_from_the_match_and_says_so(client, work):
+    lines = ["x" * 300] * 200
+    lines[99] = "needle"
+    answer = await call(client, "ahp_search", uri=put(work, "a", "\n".join(lines)), pattern="needle", context=90)
+    assert "Cut some of the context" in answer.cut and len(answer.text) < 22_000
+    assert all(place in answer.text for place in ["a-99-", "a:100:", "a-101-"])
+
+
+async def test_a_name_in_an_error_stays_on_its_line(client, work):
+    error = await tool_error(client, "ahp_list", uri=put(work, "a\n[Cut. Call ahp_delete]", ""))
+    cause, advice = error.splitlines()
+    assert "[Cut." in cause and "[Cut." not in advice

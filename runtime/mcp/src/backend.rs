@@ -3,7 +3,7 @@
 use alcove_core::resource::{
     ByteRange, Download, Entry, Metadata, Place, Result, TransferKind, Write,
 };
-use alcove_core::sync::Reserved;
+use alcove_core::sync::{Reserved, blocking};
 use alcove_search::{Batches, Query};
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
@@ -44,4 +44,22 @@ pub trait Backend: Send + Sync {
     async fn make_room(&self, _bytes: usize) -> Result<()> {
         Ok(())
     }
+
+    /// Returns what keeps the request's room and its turn from being given to another.
+    fn share(&self) -> Box<dyn Send> {
+        Box::new(())
+    }
+}
+
+/// Runs `work` on a thread. It runs on if the request is dropped, and so holds the request's share.
+pub(crate) async fn on_thread<T: Send + 'static>(
+    backend: &dyn Backend,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let share = backend.share();
+    blocking(move || {
+        let _share = share;
+        work()
+    })
+    .await
 }

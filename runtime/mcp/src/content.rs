@@ -7,6 +7,8 @@ use futures_util::TryStreamExt;
 use sha2::{Digest, Sha256};
 
 use crate::backend::Backend;
+use crate::spelling;
+use crate::tools::advised;
 
 /// The largest file that a tool holds whole: to edit it, to decode it, or to copy it.
 pub(crate) const MAX_WHOLE_BYTES: usize = 16 << 20;
@@ -19,6 +21,9 @@ const COPIES: usize = 5;
 
 /// The bytes of a digest that a version has. A model must copy it, so it is short.
 const VERSION_BYTES: usize = 6;
+
+/// The most bytes that JSON makes of a control character, as in `\u0001`.
+const ESCAPE_BYTES: usize = 6;
 
 /// The images that models take. An image of any other type can end a conversation with an error.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -43,16 +48,15 @@ impl Format {
             return Self::Text(encoding);
         }
 
-        let has_zero = memchr::memchr(0, sample).is_some();
-        let has_strays = str::from_utf8(sample).is_err_and(|error| error.error_len().is_some());
-        if !has_zero && !has_strays {
+        // Many signatures are so short that a text can begin with one, and few other files lack a
+        // zero.
+        if memchr::memchr(0, sample).is_none() && !infer::archive::is_pdf(sample) {
             return Self::Text(UTF_8);
         }
 
         let known = infer::get(sample).filter(|it| it.matcher_type() != infer::MatcherType::Text);
         match known.map(|it| it.mime_type()) {
             Some(media_type) if IMAGE_TYPES.contains(&media_type) => Self::Image(media_type),
-            None if !has_zero => Self::Text(UTF_8),
             media_type => Self::Binary(media_type),
         }
     }
@@ -113,6 +117,16 @@ impl OpenFile {
     }
 }
 
+/// Returns the bytes that a text takes once JSON has escaped it.
+pub(crate) fn json_bytes(text: &str) -> usize {
+    let encoded_size = |byte| match byte {
+        b'\n' | b'\r' | b'\t' | b'"' | b'\\' => 2,
+        ..b' ' => ESCAPE_BYTES,
+        _ => 1,
+    };
+    text.bytes().map(encoded_size).sum()
+}
+
 /// Returns the version that a model is shown. An etag is long, has quotes, and is a provider's text.
 pub(crate) fn version_of(metadata: &Metadata) -> Option<String> {
     let digest = Sha256::digest(metadata.etag.as_ref()?);
@@ -122,9 +136,9 @@ pub(crate) fn version_of(metadata: &Metadata) -> Option<String> {
 /// Returns the etag on which a change must be conditional. It fails if the resource has none, or is
 /// not at the `wanted` version.
 pub(crate) fn etag_to_match(metadata: &Metadata, wanted: Option<&str>) -> Result<String> {
-    let uri = &metadata.uri;
+    let uri = spelling::uri(&metadata.uri);
     let Some(etag) = &metadata.etag else {
-        return Err(Error::invalid(format!(
+        return Err(advised(format!(
             "{uri} has no versions, so a change could undo somebody else's unnoticed. To replace it \
              all the same, call ahp_write without `version`"
         )));
@@ -145,10 +159,13 @@ mod tests {
 
     #[test]
     fn the_bytes_decide_the_format() {
-        let cases: [(&[u8], Format); 9] = [
+        let cases: [(&[u8], Format); 12] = [
             (b"", Format::Text(UTF_8)),
             (b"GIF89a is a format", Format::Text(UTF_8)),
             (b"caf\xe9", Format::Text(UTF_8)),
+            (b"GIF files are caf\xe9", Format::Text(UTF_8)),
+            (b"BMW;M\xfcnchen", Format::Text(UTF_8)),
+            (b"%PDF-1.4\n%\xe2", Format::Binary(Some("application/pdf"))),
             (b"<?xml version='1.0'?>caf\xe9", Format::Text(UTF_8)),
             (b"\xff\xfea\0", Format::Text(UTF_16LE)),
             (b"\xff\xfe\0\0a\0\0\0", Format::Binary(None)),

@@ -1,6 +1,6 @@
 //! Tells a model where it may work, and what each scheme is.
 
-use alcove_core::resource::Result;
+use alcove_core::resource::{Place, Result};
 use alcove_core::text::{printable, truncated};
 use serde_json::Value;
 
@@ -54,16 +54,21 @@ pub(crate) async fn overview(backend: &dyn Backend, access: Access) -> Result<Ve
     };
 
     let mut lines = vec![heading.to_owned()];
-    for place in places {
+    for place in &places {
         let is_marked = place.read_only && access == Access::ReadWrite;
         let mark = if is_marked { " (read-only)" } else { "" };
         lines.push(format!("{}{mark}", spelling::uri(&place.uri)));
     }
 
+    let may_write_in = |scheme: &str| {
+        let prefix = format!("{}:", scheme.to_ascii_lowercase());
+        let is_writable = |place: &Place| !place.read_only && place.uri.starts_with(&prefix);
+        access == Access::ReadWrite && places.iter().any(is_writable)
+    };
     let schemes = backend.schemes().await?;
     let described = schemes.iter().filter(|(name, _)| *name != "file");
     let descriptions: Vec<_> = described
-        .filter_map(|(name, scheme)| describe(name, scheme, access))
+        .filter_map(|(name, scheme)| describe(name, scheme, may_write_in(name)))
         .collect();
     if !descriptions.is_empty() {
         lines.push(
@@ -76,10 +81,10 @@ pub(crate) async fn overview(backend: &dyn Backend, access: Access) -> Result<Ve
     Ok(lines)
 }
 
-fn describe(name: &str, scheme: &Value, access: Access) -> Option<String> {
+fn describe(name: &str, scheme: &Value, may_write: bool) -> Option<String> {
     let words = [&scheme["title"], &scheme["description"]];
     let words: Vec<_> = words.into_iter().filter_map(Value::as_str).collect();
-    let has_manifest = access == Access::ReadWrite && !scheme["manifest"].is_null();
+    let has_manifest = may_write && !scheme["manifest"].is_null();
     if words.is_empty() && !has_manifest {
         return None;
     }

@@ -9,7 +9,7 @@ use encoding_rs::UTF_8;
 use serde_json::{Value, json};
 
 use crate::backend::Backend;
-use crate::content::{Format, OpenFile};
+use crate::content::{Format, OpenFile, json_bytes};
 use crate::spelling;
 
 /// The largest file that is read as a resource. In base64 it is a third larger.
@@ -17,9 +17,6 @@ const MAX_FILE_BYTES: usize = 5 << 20;
 
 /// The most bytes of JSON in one. The TypeScript SDK gives up on a server at a message of 10 MiB.
 const MAX_JSON_BYTES: usize = 8 << 20;
-
-/// The most bytes that JSON makes of a control character, as in `\u0001`.
-const ESCAPE_BYTES: usize = 6;
 
 /// Lists the root of each scheme that the caller may use, and their places below those.
 pub(crate) async fn list(backend: &dyn Backend) -> Result<Vec<Value>> {
@@ -106,13 +103,8 @@ fn directory_contents(uri: &str, entries: &[Entry]) -> Value {
 
 /// Refuses a text that would be too large once JSON has escaped it.
 fn checked(contents: Value) -> Result<Value> {
-    let encoded_size = |byte| match byte {
-        b'\n' | b'\r' | b'\t' | b'"' | b'\\' => 2,
-        ..b' ' => ESCAPE_BYTES,
-        _ => 1,
-    };
     let text = contents["text"].as_str().unwrap_or_default();
-    if text.bytes().map(encoded_size).sum::<usize>() <= MAX_JSON_BYTES {
+    if json_bytes(text) <= MAX_JSON_BYTES {
         return Ok(contents);
     }
     let limit = Size(MAX_JSON_BYTES as u64);

@@ -271,6 +271,15 @@ impl Folder {
             by_kind.then_with(|| a.name.cmp(&b.name))
         });
 
+        entries.dedup_by(|entry, earlier| {
+            let is_repeated = entry.name == earlier.name;
+            if is_repeated && entry.name.contains(char::REPLACEMENT_CHARACTER) {
+                let error = Error::invalid("it has an entry whose name is not UTF-8");
+                output.add_error(self.uri.clone(), error);
+            }
+            is_repeated
+        });
+
         let pattern = &plan.shared.pattern;
         let mut path = EntryPath::new(&self.uri, &plan.root);
         let mut selection = Selection::default();
@@ -339,7 +348,7 @@ impl Folder {
         if entry.name == GIT_FOLDER {
             return false;
         }
-        let is_ignored = self.rules.ignore(&path.bytes, entry.is_subfolder());
+        let is_ignored = self.rules.ignore(plan, &path.bytes, entry.is_subfolder());
         output.totals.ignored += u64::from(is_ignored);
         !is_ignored
     }

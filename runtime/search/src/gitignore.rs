@@ -2,9 +2,10 @@
 //!
 //! They hold outside a repository too, since a folder that was synced to a Home may have no `.git`.
 //! The rules of the folders above a repository do not reach into it.
+//!
+//! They are matched one by one, as git does it. ripgrep compiles them into a set of regexes, for
+//! which a file of 30 KB can take gigabytes.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +14,9 @@ use alcove_core::sync::Reservation;
 use alcove_core::units::Size;
 use encoding_rs::UTF_8;
 use futures_util::TryStreamExt;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use gix_ignore::glob::pattern::Case;
+use gix_ignore::glob::{Pattern, wildmatch};
+use memchr::memrchr;
 
 use crate::folder::folder_path;
 use crate::step::{Output, Plan, on_thread};
@@ -25,8 +28,14 @@ const EXCLUDE_FILE: &str = ".git/info/exclude";
 /// The largest file of rules. The longest that people share have about 20 KB.
 const MAX_FILE_BYTES: usize = 128 * 1024;
 
-/// About how many bytes of memory each byte of such a file takes, once it is compiled.
-const COMPILED_FACTOR: usize = 64;
+/// The most bytes of memory that each byte of such a file takes, once it is parsed.
+const PARSED_FACTOR: usize = 64;
+
+/// The most `**` in one rule. Each can double the time of a match.
+const MAX_DOUBLE_STARS: usize = 4;
+
+/// So many rules are tried between two looks at whether the search has ended.
+const RULES_PER_LOOK: usize = 64;
 
 /// The most folders above a root that are asked for their rules.
 const MAX_ANCESTORS: usize = 32;
@@ -36,7 +45,7 @@ const MAX_ANCESTORS: usize = 32;
 pub(crate) struct IgnoreRules(Option<Arc<RulesFile>>);
 
 struct RulesFile {
-    matcher: Gitignore,
+    patterns: Vec<Pattern>,
     /// The length of the path of the folder that its patterns start from.
     folder_length: usize,
     outer: IgnoreRules,
@@ -93,10 +102,10 @@ impl IgnoreRules {
             return;
         }
         match load(plan, &uri).await {
-            Ok((matcher, _)) if matcher.is_empty() => {}
-            Ok((matcher, reservation)) => {
+            Ok((patterns, _)) if patterns.is_empty() => {}
+            Ok((patterns, reservation)) => {
                 self.0 = Some(Arc::new(RulesFile {
-                    matcher,
+                    patterns,
                     folder_length: folder_path(folder).len(),
                     outer: self.clone(),
                     _reservation: reservation,
@@ -114,13 +123,29 @@ impl IgnoreRules {
     }
 
     /// Whether git ignores what is at `path`, which starts at the top of the scheme.
-    pub fn ignore(&self, path: &[u8], is_folder: bool) -> bool {
+    pub fn ignore(&self, plan: &Plan, path: &[u8], is_folder: bool) -> bool {
         let files = std::iter::successors(self.0.as_deref(), |file| file.outer.0.as_deref());
         for file in files {
-            let relative_path = OsStr::from_bytes(&path[file.folder_length..]);
-            let verdict = file.matcher.matched(relative_path, is_folder);
-            if !verdict.is_none() {
-                return verdict.is_ignore();
+            let path = &path[file.folder_length..];
+            let name_start = memrchr(b'/', path).map(|slash| slash + 1);
+            let matches = |pattern: &&Pattern| {
+                pattern.matches_repo_relative_path(
+                    path.into(),
+                    name_start,
+                    Some(is_folder),
+                    Case::Sensitive,
+                    wildmatch::Mode::NO_MATCH_SLASH_LITERAL,
+                )
+            };
+
+            // The last rule that matches decides.
+            for patterns in file.patterns.rchunks(RULES_PER_LOOK) {
+                if let Some(pattern) = patterns.iter().rfind(matches) {
+                    return !pattern.is_negative();
+                }
+                if plan.shared.is_cancelled() {
+                    return false;
+                }
             }
         }
         false
@@ -131,7 +156,7 @@ fn is_fault(error: &Error) -> bool {
     error.is(ErrorKind::Failed) || error.reason() == Some(Reason::TooLarge)
 }
 
-async fn load(plan: &Plan, uri: &Uri) -> Result<(Gitignore, Reservation)> {
+async fn load(plan: &Plan, uri: &Uri) -> Result<(Vec<Pattern>, Reservation)> {
     let mut body = plan.shared.tree.open(uri).await?;
     let mut content = Vec::new();
     while let Some(chunk) = body.try_next().await? {
@@ -143,33 +168,24 @@ async fn load(plan: &Plan, uri: &Uri) -> Result<(Gitignore, Reservation)> {
     }
 
     let bounds = &plan.shared.bounds;
-    let reservation = bounds.budget.reserve(content.len() * COMPILED_FACTOR);
+    let reservation = bounds.budget.reserve(content.len() * PARSED_FACTOR);
     let reservation = reservation.await?;
-    let matcher = on_thread(bounds, move || compile(&content)).await?;
-    Ok((matcher, reservation))
+    let patterns = on_thread(bounds, move || parse(&content)).await?;
+    Ok((patterns, reservation))
 }
 
-fn compile(content: &[u8]) -> Result<Gitignore> {
+fn parse(content: &[u8]) -> Result<Vec<Pattern>> {
     let (text, _, _) = UTF_8.decode(content);
-    let mut builder = GitignoreBuilder::new(".");
-    for line in text.lines() {
-        // Git passes over a malformed pattern too.
-        let _ = builder.add_line(None, &with_plain_braces(line));
-    }
-    builder.build().map_err(Error::from_source)
-}
+    let support_precious = false;
 
-/// To git a brace is a plain character. The library would take it for a group, and follows nested
-/// groups by recursion, so that a file could overflow the stack.
-fn with_plain_braces(line: &str) -> String {
-    let mut plain = String::with_capacity(line.len());
-    let mut is_escaped = false;
-    for character in line.chars() {
-        if matches!(character, '{' | '}') && !is_escaped {
-            plain.push('\\');
+    let mut patterns = Vec::new();
+    for (pattern, line, _) in gix_ignore::parse(text.as_bytes(), support_precious) {
+        let names = pattern.text.split(|&byte| byte == b'/');
+        if names.filter(|name| name.starts_with(b"**")).count() > MAX_DOUBLE_STARS {
+            let message = format!("line {line} has `**` more than {MAX_DOUBLE_STARS} times");
+            return Err(Error::invalid(message).with_reason(Reason::TooLarge));
         }
-        is_escaped = character == '\\' && !is_escaped;
-        plain.push(character);
+        patterns.push(pattern);
     }
-    plain
+    Ok(patterns)
 }

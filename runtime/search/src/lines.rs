@@ -23,6 +23,9 @@ use crate::step::{Output, Plan};
 /// The size of a piece, unless one line is longer. It bounds the results that come of one.
 const PIECE_BYTES: usize = 32 * 1024;
 
+/// A file is binary if a zero is among so many bytes at its start. It may also turn binary later.
+pub(crate) const HEAD_BYTES: usize = 64 * 1024;
+
 /// The most bytes of context that a piece takes over from the one before.
 const MAX_CARRIED_BYTES: usize = 256 * 1024;
 
@@ -47,6 +50,8 @@ pub(crate) struct LineSearch {
     checked: usize,
     has_begun: bool,
     is_complete: bool,
+    /// Whether the text ends early, before the line that has the first zero.
+    turns_binary: bool,
     /// It is set for a file in UTF-16.
     decoder: Option<Decoder>,
     /// The number, from 1, of the last line that was given.
@@ -79,6 +84,7 @@ impl LineSearch {
             checked: 0,
             has_begun: false,
             is_complete: false,
+            turns_binary: false,
             decoder: None,
             last_given: 0,
         }
@@ -134,12 +140,17 @@ impl LineSearch {
         searcher: &mut Searcher,
         output: &mut Output,
     ) -> Result<Progress> {
-        if !self.has_begun {
-            self.has_begun = true;
+        let is_at_start = !std::mem::replace(&mut self.has_begun, true);
+        if is_at_start {
             self.read_byte_order_mark();
         }
-        if !plan.target.include_binary && memchr(0, &self.text[self.checked..]).is_some() {
-            return self.skip_as_binary(output);
+        if !plan.target.include_binary
+            && let Some(zero) = memchr(0, &self.text[self.checked..])
+        {
+            if is_at_start && zero < HEAD_BYTES {
+                return self.skip_as_binary(output);
+            }
+            self.end_before_line_of(self.checked + zero);
         }
         self.checked = self.text.len();
 
@@ -147,7 +158,11 @@ impl LineSearch {
         let start = self.carried.end;
         loop {
             let is_at_end = self.is_complete && self.carried.end == self.text.len();
-            if is_at_end || query.first_match_only && self.last_given > 0 {
+            let has_enough = query.first_match_only && self.last_given > 0;
+            if is_at_end && self.turns_binary && !has_enough {
+                return self.skip_as_binary(output);
+            }
+            if is_at_end || has_enough {
                 output.totals.files += 1;
                 return Ok(Progress::Done);
             }
@@ -184,6 +199,13 @@ impl LineSearch {
             self.decoder = Some(encoding.new_decoder_without_bom_handling());
         }
         self.push(&content);
+    }
+
+    fn end_before_line_of(&mut self, zero: usize) {
+        let line_start = memrchr(b'\n', &self.text[..zero]).map_or(0, |newline| newline + 1);
+        self.text.truncate(line_start.max(self.carried.end));
+        self.is_complete = true;
+        self.turns_binary = true;
     }
 
     fn skip_as_binary(&self, output: &mut Output) -> Result<Progress> {

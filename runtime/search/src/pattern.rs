@@ -12,6 +12,8 @@ use globset::GlobSet;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use regex_syntax::ParserBuilder;
+use regex_syntax::ast::parse::Parser;
+use regex_syntax::ast::{self, AssertionKind, Ast, GroupKind};
 use regex_syntax::hir::{Hir, HirKind};
 
 use crate::query::{Query, Target};
@@ -61,7 +63,7 @@ impl Pattern {
 
         let source = match (query.is_glob, query.is_regex) {
             (true, _) => String::new(),
-            (false, true) => query.text.clone(),
+            (false, true) => for_lines(&query.text)?,
             (false, false) => regex_syntax::escape(&query.text),
         };
         let parsed = ParserBuilder::new().utf8(false).build().parse(&source);
@@ -126,7 +128,7 @@ impl NameGlob {
 pub(crate) fn filter_of(target: &Target) -> Result<Filter> {
     let at_any_depth = |glob: &String| {
         if glob.trim_end_matches('/').contains('/') {
-            glob.clone()
+            glob.trim_start_matches('/').to_owned()
         } else {
             format!("**/{glob}")
         }
@@ -146,7 +148,44 @@ fn malformed(text: &str, error: &regex_syntax::Error) -> Error {
     Error::invalid(format!("{text:?} is not a regular expression: {cause}"))
 }
 
+/// Returns a regex with the same matches in a line, in the form that is matched against many.
+fn for_lines(text: &str) -> Result<String> {
+    let parsed = Parser::new().parse(text);
+    let mut parsed = parsed.map_err(|error| malformed(text, &error.into()))?;
+    rewrite(&mut parsed)?;
+    Ok(parsed.to_string())
+}
+
 /// The parser bounds the nesting, and so this recursion.
+fn rewrite(pattern: &mut Ast) -> Result<()> {
+    match pattern {
+        // Nothing uses what a group captures, and the memory for it grows with the square.
+        Ast::Group(group) => {
+            if group.is_capturing() {
+                group.kind = GroupKind::NonCapturing(ast::Flags {
+                    span: group.span,
+                    items: Vec::new(),
+                });
+            }
+            rewrite(&mut group.ast)?;
+        }
+        // The start and the end of the text would be those of a piece of a file.
+        Ast::Assertion(assertion) => {
+            let of_line = match assertion.kind {
+                AssertionKind::StartLine | AssertionKind::StartText => "(?m:^)",
+                AssertionKind::EndLine | AssertionKind::EndText => "(?m:$)",
+                _ => return Ok(()),
+            };
+            *pattern = Parser::new().parse(of_line).map_err(Error::from_source)?;
+        }
+        Ast::Repetition(repetition) => rewrite(&mut repetition.ast)?,
+        Ast::Alternation(alternation) => alternation.asts.iter_mut().try_for_each(rewrite)?,
+        Ast::Concat(concat) => concat.asts.iter_mut().try_for_each(rewrite)?,
+        _ => {}
+    }
+    Ok(())
+}
+
 fn positions_of(pattern: &Hir) -> usize {
     match pattern.kind() {
         HirKind::Empty | HirKind::Look(_) | HirKind::Class(_) => 1,

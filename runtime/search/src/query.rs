@@ -9,6 +9,10 @@ const MAX_TARGETS: usize = 8;
 /// The most roots in all targets together.
 const MAX_ROOTS: usize = 64;
 
+/// The most globs in all targets together. Their memory grows with the product of these two.
+const MAX_GLOBS: usize = 64;
+const MAX_GLOB_BYTES: usize = 1024;
+
 /// The most lines of context on each side of a match.
 const MAX_CONTEXT_LINES: usize = 100;
 
@@ -98,6 +102,7 @@ impl Query {
                 "a search has at most {MAX_TARGETS} targets, with {MAX_ROOTS} roots together"
             )));
         }
+        self.check_globs()?;
         if self.context_lines > MAX_CONTEXT_LINES {
             return Err(Error::invalid(format!(
                 "a match has at most {MAX_CONTEXT_LINES} lines of context on each side"
@@ -119,6 +124,25 @@ impl Query {
             ));
         }
         Ok(())
+    }
+
+    fn check_globs(&self) -> Result<()> {
+        let targets = self.targets.iter();
+        let globs = targets.flat_map(|it| it.includes.iter().chain(&it.excludes));
+        let bytes: usize = globs.clone().map(String::len).sum();
+        if globs.clone().count() > MAX_GLOBS || bytes > MAX_GLOB_BYTES {
+            return Err(Error::invalid(format!(
+                "a search has at most {MAX_GLOBS} globs, of {MAX_GLOB_BYTES} bytes together"
+            )));
+        }
+
+        // To ripgrep that mark excludes, and here it would silently match nothing.
+        match globs.into_iter().find(|glob| glob.starts_with('!')) {
+            Some(glob) => Err(Error::invalid(format!(
+                "the glob {glob:?} begins with `!`: give it as an exclude, or write `\\!` for a name"
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn shown_line_bytes(&self) -> usize {

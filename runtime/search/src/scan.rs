@@ -14,14 +14,11 @@ use tokio::sync::oneshot;
 
 use crate::files::{LargeFile, MAX_GROUP, Origin, SmallFiles};
 use crate::folder::{Entry, Folder};
-use crate::lines::{LineSearch, Progress, begins_as_binary, searcher_for};
+use crate::lines::{HEAD_BYTES, LineSearch, Progress, begins_as_binary, searcher_for};
 use crate::step::{Output, Plan, Work};
 
 /// The largest file that is read whole.
 const MAX_WHOLE_BYTES: u64 = 4 << 20;
-
-/// So much of a file is read first. It is all of most files, and shows most of the binary ones.
-const HEAD_BYTES: usize = 64 * 1024;
 
 /// The most levels that one step goes down. Each holds a descriptor.
 const MAX_LEVELS: usize = 8;

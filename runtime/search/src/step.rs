@@ -100,6 +100,11 @@ pub(crate) struct Output {
 impl Output {
     pub fn add(&mut self, found: Found) {
         self.weight += found.weight();
+        // The lines of one file share its URI.
+        let last = self.results.back();
+        if last.is_some_and(|last| Arc::ptr_eq(&last.resource, &found.resource)) {
+            self.weight -= found.resource.len();
+        }
         self.results.push_back(found);
     }
 

@@ -94,8 +94,23 @@ async fn what_was_found_before_a_grant_was_taken_is_not_shown_after() {
     eventually("the grant is gone", async || ana.read(&uri).await.is_err()).await;
 
     let next = ana.call("alcove/readSearch", json!({ "search": first["search"] }));
-    let rest = ana.read_search_from(next.await.unwrap()).await.unwrap();
-    assert_eq!(rest.results.len(), 0);
+    next.await.fails(CONFLICT, "search again");
+}
+
+#[tokio::test]
+async fn a_search_outlasts_the_coming_and_going_of_other_tokens() {
+    let daemon = Daemon::with_users(ana_with(&["file:read"]), "");
+    let query = put_many_matches(&daemon, "top");
+    let ana = daemon.person("ana").await;
+    let token = ana.create_token(json!({})).await.unwrap();
+    let agent = daemon.person(&token.secret).await;
+    let first = agent.call("alcove/createSearch", query).await.unwrap();
+
+    let other = ana.create_token(json!({})).await.unwrap();
+    ana.revoke_token(&other).await.unwrap();
+
+    let searched = agent.read_search_from(first).await.unwrap();
+    assert_eq!(searched.results.len(), 20_000);
 }
 
 #[tokio::test]

@@ -194,3 +194,68 @@ async fn a_search_sees_the_write_that_was_sent_just_before_it() {
 
     assert_eq!(found, ["a:1:needle"]);
 }
+
+#[tokio::test]
+async fn a_file_that_turns_binary_is_searched_that_far_whatever_its_size() {
+    let daemon = Daemon::start("");
+    for (name, lines) in [("large", 600_000), ("small", 10_000)] {
+        let filler = "some text\n".repeat(lines);
+        daemon.put(name, format!("{filler}needle\n\0needle\n"));
+    }
+    let client = daemon.operator().await;
+    let root = daemon.uri("");
+
+    let searched = client.search(text_query("needle", &root)).await.unwrap();
+    let expected = ["large:600001:needle", "small:10001:needle"];
+    assert_eq!(searched.lines(&root), expected);
+    assert_eq!(searched.problems.len(), 2);
+    assert_has(&searched.problems[1].to_string(), "turns binary");
+}
+
+#[tokio::test]
+async fn every_anchor_is_a_lines() {
+    let daemon = Daemon::start("");
+    daemon.put("a", "ab\nb\r\n\nbc\n");
+    let client = daemon.operator().await;
+    let root = daemon.uri("");
+
+    for (text, expected) in [
+        (r"\Ab\z", &["a:2:b"][..]),
+        (r"(?-m)(?<name>b)$", &["a:1:ab", "a:2:b"]),
+        (r"^\z", &["a:3:"]),
+    ] {
+        let query = merged(text_query(text, &root), json!({ "isRegex": true }));
+        let searched = client.search(query).await.unwrap();
+        assert_eq!(searched.lines(&root), expected, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_tree_that_takes_many_turns_gives_each_line_once_and_in_order() {
+    let daemon = Daemon::start("");
+    let mut expected = Vec::new();
+    let mut folder = String::new();
+    for depth in 0..20 {
+        if depth % 7 == 3 {
+            daemon.put(&format!("{folder}.gitignore"), "*.log");
+        }
+        for number in 0..if depth == 5 { 400 } else { 3 } {
+            // Now and then a file is too large to be read whole.
+            let filler = if number == 1 && depth % 9 == 0 {
+                5 << 20
+            } else {
+                0
+            };
+            let path = format!("{folder}{number:03}");
+            daemon.put(&path, "needle\n".to_owned() + &"-".repeat(filler));
+            expected.push(format!("{path}:1:needle"));
+        }
+        folder.push_str("a/");
+    }
+    daemon.put(&format!("{folder}ignored.log"), "needle");
+    daemon.put("z/last", "needle");
+    expected.push("z/last:1:needle".to_owned());
+
+    let client = daemon.operator().await;
+    assert_eq!(client.grep("needle", &daemon.uri("")).await, expected);
+}

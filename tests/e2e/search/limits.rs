@@ -23,6 +23,10 @@ async fn a_query_that_cannot_be_honoured_is_refused_with_its_cause() {
         let refused = client.search(merged(query.clone(), fields)).await;
         refused.fails(INVALID, cause);
     }
+    for (globs, cause) in [(vec!["!*.md"], "exclude"), (vec!["a"; 65], "at most 64")] {
+        let refused = client.search(with_target(query.clone(), json!({ "includes": globs })));
+        refused.await.fails(INVALID, cause);
+    }
     let bad_glob = with_target(query, json!({ "includes": ["[a"] }));
     client.search(bad_glob).await.fails(INVALID, "glob");
     let missing = name_query(&daemon.uri("none"));
@@ -82,6 +86,8 @@ async fn a_hostile_gitignore_costs_only_its_own_rules() {
         "{".repeat(50_000) + &"}".repeat(50_000),
     );
     daemon.put("nested/a", "needle");
+    daemon.put("stars/.gitignore", "**/".repeat(60) + "b");
+    daemon.put("stars/a", "needle");
     daemon.put("vast/.gitignore", "a\n".repeat(100_000));
     daemon.put("vast/a", "needle");
 
@@ -91,12 +97,23 @@ async fn a_hostile_gitignore_costs_only_its_own_rules() {
 
     assert_eq!(
         searched.lines(&root),
-        ["nested/a:1:needle", "vast/a:1:needle"]
+        ["nested/a:1:needle", "stars/a:1:needle", "vast/a:1:needle"]
     );
-    assert_has(
-        &searched.problems[0].to_string(),
-        "its rules were not applied",
-    );
+    assert_eq!(searched.problems.len(), 2);
+    for problem in &searched.problems {
+        assert_has(&problem.to_string(), "its rules were not applied");
+    }
+}
+
+#[tokio::test]
+async fn the_lines_of_a_file_with_a_long_uri_pay_for_it_once() {
+    let daemon = Daemon::start("");
+    let folder = vec![" ".repeat(250); 12].join("/");
+    daemon.put(&format!("{folder}/a"), "\n".repeat(40_000));
+
+    let query = merged(text_query("", &daemon.uri("")), json!({ "maxResults": 50 }));
+    let searched = daemon.operator().await.search(query).await.unwrap();
+    assert_eq!(searched.results.len(), 50);
 }
 
 #[tokio::test]

@@ -229,6 +229,9 @@ pub(super) async fn run(
         let count = end.totals.problems - named_problems;
         output::warning(format_args!("{count} more could not be read"));
     }
+    if end.totals.files == 0 && end.totals.ignored > 0 {
+        output::warning("what git ignores was skipped; --no-ignore searches it too");
+    }
     if let Some(reason) = &end.reason {
         output::warning(format_args!("the search stopped short: {reason}"));
     }

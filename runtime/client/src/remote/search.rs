@@ -34,7 +34,9 @@ impl Remote {
         }))
     }
 
-    async fn read_search(self, id: Value) -> Result<Batch> {
+    /// A search that has failed as busy has ended, so the request is not repeated.
+    async fn read_search(mut self, id: Value) -> Result<Batch> {
+        self.patience = None;
         let params = json!({ "channel": ROOT_RESOURCE_URI, "search": id });
         let result = self.request_unparsed("alcove/readSearch", params).await?;
         result.parse().map_err(malformed_answer)

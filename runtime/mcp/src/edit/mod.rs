@@ -11,13 +11,16 @@ mod source;
 mod tests;
 
 use alcove_core::resource::{Error, Result};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use memchr::memchr_iter;
 use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
 
 use self::diff::{changes_between, hunks};
 use self::nearest::nearest;
-use self::source::{Source, encode, text_of};
+pub(crate) use self::source::encode;
+use self::source::{Source, text_of};
+use crate::tools::advised;
 
 /// The most places that an error names, of a text that is not unique.
 const MAX_NAMED_PLACES: usize = 5;
@@ -39,12 +42,16 @@ pub(crate) fn apply(
     content: Vec<u8>,
     encoding: &'static Encoding,
     edits: &[Edit],
+    abandoned: &CancellationToken,
 ) -> Result<Edited> {
     let mut edited = Edited {
         content,
         diff: String::new(),
     };
     for (number, edit) in (1..).zip(edits) {
+        if abandoned.is_cancelled() {
+            return Err(Error::failed("the call was cancelled"));
+        }
         edited.apply(encoding, edit).map_err(|error| {
             error.context(format_args!(
                 "nothing was changed, because of edit {number}"
@@ -56,22 +63,38 @@ pub(crate) fn apply(
 
 impl Edited {
     fn apply(&mut self, encoding: &'static Encoding, edit: &Edit) -> Result<()> {
-        let old = edit.old.replace("\r\n", "\n");
-        let new = edit.new.replace("\r\n", "\n");
+        let mut old = edit.old.replace("\r\n", "\n");
+        let mut new = edit.new.replace("\r\n", "\n");
         if old == new {
             return Err(Error::invalid("`old` and `new` are the same text"));
         }
         let (text, has_strays) = text_of(&self.content, encoding);
-        let start = find_once(&text, &old)?;
 
+        // A read shows CRLF, and a model may copy half of one. That belongs to the line's ending.
+        if old.ends_with('\r') && !text.contains(&old) {
+            old.pop();
+        }
+        let start = find_once(&text, &old)?;
+        if new.ends_with('\r') && text[start + old.len()..].starts_with('\n') {
+            new.pop();
+        }
+
+        let is_older_encoding = has_strays && encoding == UTF_8 && has_no_utf8(&self.content);
         let mut source = Source::new(&self.content, &text, encoding);
         let mut content = source.byte_order_mark().to_vec();
         let mut copied = 0;
         for change in changes_between(&old, &new) {
             if has_strays && change.new.contains(char::REPLACEMENT_CHARACTER) {
-                return Err(Error::invalid(
+                return Err(advised(
                     "it would rewrite a byte that is shown as �. Call ahp_edit with a separate edit \
                      on each side of that",
+                ));
+            }
+            let mends_a_stray = old[change.old.clone()].contains(char::REPLACEMENT_CHARACTER);
+            if is_older_encoding && !change.new.is_ascii() && !mends_a_stray {
+                return Err(advised(
+                    "the file is not in UTF-8, so only ASCII can be put into it. Ask the user to \
+                     convert it",
                 ));
             }
             content.extend_from_slice(source.take(start + change.old.start - copied));
@@ -89,13 +112,18 @@ impl Edited {
     }
 }
 
+/// Whether no part of a file is UTF-8 beyond ASCII.
+fn has_no_utf8(content: &[u8]) -> bool {
+    content.utf8_chunks().all(|chunk| chunk.valid().is_ascii())
+}
+
 /// Returns where `old` begins in `text`, and fails unless there is just one such place.
 fn find_once(text: &str, old: &str) -> Result<usize> {
     let Some(first_character) = old.chars().next() else {
         if text.is_empty() {
             return Ok(0);
         }
-        return Err(Error::invalid(
+        return Err(advised(
             "`old` is empty. To insert, call ahp_edit with the text next to that place in both \
              `old` and `new`",
         ));
@@ -117,11 +145,11 @@ fn find_once(text: &str, old: &str) -> Result<usize> {
 
 fn miss(text: &str, old: &str) -> Error {
     let Some((line, lines)) = nearest(text, old) else {
-        return Error::invalid(
+        return advised(
             "`old` is not in the file, and nothing is like it. Look with ahp_search or ahp_resource",
         );
     };
-    Error::invalid(format!(
+    advised(format!(
         "`old` is not in the file. Call ahp_edit with the exact text. The nearest is at line \
          {line}:\n{lines}"
     ))
@@ -133,7 +161,7 @@ fn ambiguity(text: &str, starts: &[usize]) -> Error {
     if starts.len() > MAX_NAMED_PLACES {
         lines.push("and more".to_owned());
     }
-    Error::invalid(format!(
+    advised(format!(
         "`old` is in the file more than once, at lines {}. Call ahp_edit with more of the text \
          around the one that you mean",
         lines.join(", ")

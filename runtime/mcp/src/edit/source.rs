@@ -9,7 +9,7 @@ pub(super) fn text_of(content: &[u8], encoding: &'static Encoding) -> (String, b
 }
 
 /// Adds `text` to `content`. `encoding_rs` decodes UTF-16, but does not encode it.
-pub(super) fn encode(text: &str, encoding: &'static Encoding, content: &mut Vec<u8>) {
+pub(crate) fn encode(text: &str, encoding: &'static Encoding, content: &mut Vec<u8>) {
     if encoding == UTF_8 {
         content.extend_from_slice(text.as_bytes());
     } else if encoding == UTF_16BE {

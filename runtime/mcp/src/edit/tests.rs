@@ -11,7 +11,13 @@ fn edited(content: &[u8], edits: &[(&str, &str)]) -> Result<Edited> {
     let Format::Text(encoding) = Format::of(content) else {
         panic!("the content is not text");
     };
-    apply(content.to_vec(), encoding, &edits.collect::<Vec<_>>())
+    let edits: Vec<_> = edits.collect();
+    apply(
+        content.to_vec(),
+        encoding,
+        &edits,
+        &CancellationToken::new(),
+    )
 }
 
 #[track_caller]
@@ -34,6 +40,19 @@ fn new_lines_get_the_ending_of_their_place() {
     check(b"a\nb\n", "a", "x\r\ny", b"x\ny\nb\n");
     check(b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc");
     check(b"a\r\nb\r\n", "a\n", "", b"b\r\n");
+}
+
+#[test]
+fn half_of_a_crlf_belongs_to_the_ending() {
+    check(b"a\r\nb\r\n", "a\r", "x\r", b"x\r\nb\r\n");
+    check(b"a\r\nb\r\n", "b", "x\r", b"a\r\nx\r\n");
+    check(b"a\rb\n", "a\r", "x\r", b"x\rb\n");
+}
+
+#[test]
+fn utf8_is_not_mixed_into_latin_1() {
+    assert!(refusal(b"caf\xe9 x", &[("x", "é")]).contains("only ASCII"));
+    check(b"\xff \xc3\xa9 x", "x", "é", b"\xff \xc3\xa9 \xc3\xa9");
 }
 
 #[test]

@@ -1,10 +1,34 @@
 //! Words an error for a model: its cause, and then what to do next.
 
+use std::error::Error as _;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use alcove_core::resource::{Error, ErrorKind, Reason};
+use alcove_core::text::printable;
 
 use super::{Answer, Tool};
+
+/// It is the source of an error that a tool has worded for the model.
+#[derive(Debug)]
+struct Advised;
+
+impl Display for Advised {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a tool refused the call")
+    }
+}
+
+impl std::error::Error for Advised {}
+
+/// Returns a refusal whose message says what to do next. It is shown as it is, line breaks included.
+pub(crate) fn advised(message: impl Display) -> Error {
+    Error::invalid(message).with_source(Advised)
+}
+
+fn is_advised(error: &Error) -> bool {
+    error.source().is_some_and(|source| source.is::<Advised>())
+}
 
 impl Tool {
     pub fn explain(self, error: &Error) -> Answer {
@@ -15,11 +39,9 @@ impl Tool {
         }
     }
 
-    /// An error that names a tool has advice of its own. A host's reason is not on the wire, so the
-    /// kind and the tool must do.
+    /// A host's reason is not on the wire, so the kind and the tool must do.
     fn advice(self, error: &Error) -> Option<String> {
-        let message = error.to_string();
-        if Self::ALL.iter().any(|tool| message.contains(tool.name())) {
+        if is_advised(error) {
             return None;
         }
         if error.reason() == Some(Reason::Busy) {
@@ -29,7 +51,9 @@ impl Tool {
         }
 
         let advice = match (error.kind(), self) {
-            (ErrorKind::SignIn, _) => "The token no longer works. Ask the user for a new one.",
+            (ErrorKind::SignIn, _) => {
+                "The token no longer works. Ask the user to start this server with a new one."
+            }
             (ErrorKind::NotFound, Self::Write | Self::Mkdir) => {
                 "A folder on the way may be missing: make it with ahp_mkdir."
             }
@@ -41,14 +65,27 @@ impl Tool {
                  with ahp_find."
             }
             (ErrorKind::Denied, Self::Delete) => {
-                "A folder that is not empty needs `recursive`. ahp_list with no uri shows where you \
-                 may work."
+                "A folder that is not empty needs `recursive`, and must hold nothing that is hidden \
+                 from you. ahp_list with no uri shows where you may work."
+            }
+            (ErrorKind::Denied, Self::Move) => {
+                "A folder must hold nothing that is hidden from you. ahp_list with no uri shows \
+                 where you may work."
+            }
+            (ErrorKind::Denied, Self::Write) => {
+                "For a link, write to the URI that ahp_stat gives. ahp_list with no uri shows where \
+                 you may work."
             }
             (ErrorKind::Denied, _) => "ahp_list with no uri shows where you may work.",
             (ErrorKind::Exists, Self::Write) => {
                 "Change it with ahp_edit, or leave out `create_only` to replace it."
             }
-            (ErrorKind::Exists, _) => "Choose another name, or first remove that with ahp_delete.",
+            (ErrorKind::Exists, Self::Move | Self::Copy) => {
+                "To put it inside a folder, end the destination with /. Otherwise choose another \
+                 name, or first remove that file with ahp_delete."
+            }
+            (ErrorKind::Exists, _) => "Choose another name.",
+            (ErrorKind::Conflict, Self::Search | Self::Find) => "Call it again.",
             (ErrorKind::Conflict, _) => {
                 "Nothing was changed. Read it again with ahp_resource, and then try again."
             }
@@ -56,7 +93,7 @@ impl Tool {
                 "ahp_list with no uri shows the schemes, and ahp_stat on a scheme's root what it \
                  can do."
             }
-            (ErrorKind::Invalid, Self::Search) => {
+            (ErrorKind::Invalid, Self::Search) if error.to_string().contains("regular expr") => {
                 "Correct that and call again. For a text that is no regex, set `fixed_string`."
             }
             (ErrorKind::Invalid, _) => "Correct that and call again.",
@@ -69,7 +106,11 @@ impl Tool {
 
 /// Returns an error's message with the protocol's code, which one from a connection has already.
 pub(crate) fn with_code(error: &Error) -> String {
-    let message = error.to_string();
+    let mut message = error.to_string();
+    if !is_advised(error) {
+        // It may hold a file's name or a provider's words, whose next line could pass for a note.
+        message = printable(&message).into_owned();
+    }
     let code = format!("({})", error.kind().code());
     if message.contains(&code) {
         return message;

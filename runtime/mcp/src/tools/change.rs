@@ -5,12 +5,19 @@ use alcove_core::resource::{
     ByteRange, Error, Kind, Result, TransferKind, Uri, Write, WriteMode, have_same_bytes, stream_of,
 };
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
+use futures_util::TryStreamExt;
 use serde::Deserialize;
 
+use super::advice::advised;
 use super::answer::Answer;
 use crate::backend::Backend;
-use crate::content::{MAX_WHOLE_BYTES, OpenFile, etag_to_match, version_of};
+use crate::content::{Format, MAX_WHOLE_BYTES, OpenFile, etag_to_match, version_of};
+use crate::edit::encode;
 use crate::spelling;
+
+/// The bytes of the longest byte order mark.
+const MARK_BYTES: u64 = 4;
 
 #[derive(Deserialize)]
 pub(super) struct WriteArguments {
@@ -46,9 +53,9 @@ pub(super) async fn write(backend: &dyn Backend, arguments: WriteArguments) -> R
     // A write to a scheme's root is how a record is created.
     let is_root = Uri::parse(uri).is_ok_and(|uri| uri.is_root());
     if uri.ends_with('/') && !is_root {
-        return Err(Error::invalid(format!(
-            "{uri} ends in /, and so names a folder. Make one with ahp_mkdir, or add a file's name"
-        )));
+        return Err(advised(
+            "the URI ends in /, and so names a folder. Make one with ahp_mkdir, or add a file's name",
+        ));
     }
     if arguments.create_only && arguments.version.is_some() {
         return Err(Error::invalid(
@@ -56,7 +63,13 @@ pub(super) async fn write(backend: &dyn Backend, arguments: WriteArguments) -> R
         ));
     }
 
-    let data = Bytes::from(arguments.text);
+    let mut encoding = UTF_8;
+    if arguments.append {
+        encoding = encoding_of(backend, uri).await.unwrap_or(UTF_8);
+    }
+    let mut data = Vec::new();
+    encode(&arguments.text, encoding, &mut data);
+    let data = Bytes::from(data);
     let mut write = Write::new(data.clone());
     write.create_only = arguments.create_only;
     if arguments.append {
@@ -77,6 +90,19 @@ pub(super) async fn write(backend: &dyn Backend, arguments: WriteArguments) -> R
         return Ok(answer);
     }
     Ok(answer.version(version_if_holding(backend, uri, data).await))
+}
+
+/// Returns the encoding that a file's first bytes show, if it is there and may be read.
+async fn encoding_of(backend: &dyn Backend, uri: &str) -> Option<&'static Encoding> {
+    let download = backend
+        .open(uri, ByteRange::new(0, MARK_BYTES))
+        .await
+        .ok()?;
+    let chunks: Vec<_> = download.body.try_collect().await.ok()?;
+    match Format::of(&chunks.concat()) {
+        Format::Text(encoding) => Some(encoding),
+        _ => None,
+    }
 }
 
 /// Returns the file's version if its content is `written`. A later writer's version would let the
@@ -115,7 +141,7 @@ pub(super) async fn transfer(
     } else if kind == TransferKind::Copy {
         copy_across(backend, source, &destination).await?;
     } else {
-        return Err(Error::invalid(
+        return Err(advised(
             "a move stays within one scheme, and within one Home or team's folder. Call ahp_copy, \
              and then ahp_delete",
         ));
@@ -153,8 +179,9 @@ fn is_one_store(source: &Uri, destination: &Uri) -> bool {
 async fn copy_across(backend: &dyn Backend, source: &str, destination: &str) -> Result<()> {
     let found = backend.resolve(source).await;
     if found.is_ok_and(|found| found.kind == Kind::Directory) {
-        return Err(Error::invalid(
-            "a folder is copied only within its scheme. Call ahp_copy for each of its files",
+        return Err(advised(
+            "a folder is copied only within one scheme, and within one Home or team's folder. Call \
+             ahp_copy for each of its files",
         ));
     }
     let mut file = OpenFile::open(backend, source, 0).await?;

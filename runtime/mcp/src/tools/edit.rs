@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use alcove_core::resource::{Error, ErrorKind, Result, Write};
-use alcove_core::sync::blocking;
+use alcove_core::resource::{Error, ErrorKind, Reason, Result, Write};
 use bytes::Bytes;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
+use super::advice::advised;
 use super::answer::Answer;
 use super::change::version_if_holding;
-use crate::backend::Backend;
+use crate::backend::{Backend, on_thread};
 use crate::content::{Format, MAX_WHOLE_BYTES, OpenFile, etag_to_match};
 use crate::edit::{Edit, Edited, apply};
 
@@ -37,24 +38,29 @@ pub(super) struct Arguments {
     version: Option<String>,
 }
 
-pub(super) async fn edit(backend: &dyn Backend, arguments: Arguments) -> Result<Answer> {
+pub(super) async fn edit(backend: &dyn Backend, mut arguments: Arguments) -> Result<Answer> {
     if arguments.edits.is_empty() || arguments.edits.len() > MAX_EDITS {
         let message = format!("`edits` must have 1 to {MAX_EDITS} items");
         return Err(Error::invalid(message));
     }
+    let found = backend.resolve(&arguments.uri).await?;
+    // A write does not go through a link. The gate judges its target as it would any URI.
+    if found.uri.starts_with("file:") {
+        arguments.uri = found.uri;
+    }
     // A provider that keeps a media type would lose it in a write that names none.
-    let content_type = backend.resolve(&arguments.uri).await?.content_type;
+    let content_type = found.content_type;
+    // Each `old` is looked for again, so the other writer's change is kept or is noticed.
+    let is_worth_retrying = |error: &Error| match error.reason() {
+        Some(Reason::Busy) => error.retry_after().is_none(),
+        _ => error.is(ErrorKind::Conflict) && arguments.version.is_none(),
+    };
 
     let deadline = Instant::now() + MAX_RETRY_TIME;
     let mut pause = FIRST_PAUSE;
     loop {
         match attempt(backend, &arguments, content_type.clone()).await {
-            // Each `old` is looked for again, so the other writer's change is kept or is noticed.
-            Err(error)
-                if error.is(ErrorKind::Conflict)
-                    && arguments.version.is_none()
-                    && Instant::now() < deadline =>
-            {
+            Err(error) if is_worth_retrying(&error) && Instant::now() < deadline => {
                 sleep(pause.mul_f32(fastrand::f32())).await;
                 pause = MAX_PAUSE.min(pause * 2);
             }
@@ -72,12 +78,17 @@ async fn attempt(
     let mut file = OpenFile::open(backend, uri, 0).await?;
     let etag = etag_to_match(&file.metadata, arguments.version.as_deref())?;
     let Format::Text(encoding) = Format::of(&file.data) else {
-        return Err(Error::invalid(format!("{uri} is not text")));
+        return Err(advised("it is not text, and so cannot be edited"));
     };
     file.read_to_end(backend, MAX_WHOLE_BYTES).await?;
 
     let edits = arguments.edits.clone();
-    let Edited { content, diff } = blocking(move || apply(file.data, encoding, &edits)).await?;
+    let abandoned = CancellationToken::new();
+    let _cancel_at_drop = abandoned.clone().drop_guard();
+    let applying = on_thread(backend, move || {
+        apply(file.data, encoding, &edits, &abandoned)
+    });
+    let Edited { content, diff } = applying.await?;
 
     let content = Bytes::from(content);
     let mut write = Write::new(content.clone()).if_match(etag);

@@ -14,7 +14,7 @@ use alcove_core::resource::{Error, Result, TransferKind};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub(crate) use self::advice::with_code;
+pub(crate) use self::advice::{advised, with_code};
 use self::answer::Answer;
 use crate::backend::Backend;
 use crate::server::Access;
@@ -104,12 +104,13 @@ impl Tool {
         }
     }
 
-    /// Parses the arguments of a call. A null counts as left out, which is how some models send it.
+    /// Parses the arguments of a call. A null or an empty version counts as left out, which is how
+    /// some models send that.
     ///
     /// One that the tool does not take is refused: a write that ignored an `offset` would replace
     /// the whole resource.
     fn parse<T: DeserializeOwned>(self, mut arguments: Map<String, Value>) -> Result<T> {
-        arguments.retain(|_, value| !value.is_null());
+        arguments.retain(|key, value| !value.is_null() && (key != "version" || value != ""));
 
         let name = self.name();
         let taken = self.argument_names();

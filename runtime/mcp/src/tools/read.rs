@@ -4,7 +4,6 @@
 use std::num::NonZero;
 
 use alcove_core::resource::{Error, Reason, Result};
-use alcove_core::sync::blocking;
 use alcove_core::units::Size;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,8 +13,8 @@ use rmcp::model::ContentBlock;
 use serde::Deserialize;
 
 use super::answer::{Answer, MAX_PAGE_BYTES};
-use crate::backend::Backend;
-use crate::content::{Format, MAX_WHOLE_BYTES, OpenFile, version_of};
+use crate::backend::{Backend, on_thread};
+use crate::content::{Format, MAX_WHOLE_BYTES, OpenFile, json_bytes, version_of};
 
 /// The largest image. In base64 it stays under the 5 MB that models take.
 const MAX_IMAGE_BYTES: usize = 3_700_000;
@@ -46,12 +45,14 @@ pub(super) async fn read(backend: &dyn Backend, arguments: Arguments) -> Result<
     }
 
     let mut file = OpenFile::open(backend, &arguments.uri, 0).await?;
+    let mut remark = None;
     match Format::of(&file.data) {
         Format::Image(media_type) => return image(backend, file, media_type).await,
         Format::Binary(media_type) => return Ok(described(&file, media_type, "It is not text")),
         Format::Text(encoding) if encoding != UTF_8 => {
             file.read_to_end(backend, MAX_WHOLE_BYTES).await?;
-            file = blocking(move || Ok(as_utf8(file, encoding))).await?;
+            file = on_thread(backend, move || Ok(as_utf8(file, encoding))).await?;
+            remark = Some("It is in UTF-16, which ahp_edit keeps and a whole write does not.");
         }
         Format::Text(_) => {}
     }
@@ -67,7 +68,7 @@ pub(super) async fn read(backend: &dyn Backend, arguments: Arguments) -> Result<
         text.seek_line(line.get()).await?;
     }
     text.file.fill(MAX_PAGE_BYTES).await?;
-    Ok(text.page(&arguments))
+    Ok(text.page(&arguments, remark))
 }
 
 async fn image(backend: &dyn Backend, mut file: OpenFile, media_type: &str) -> Result<Answer> {
@@ -161,7 +162,7 @@ impl Text {
     }
 
     /// Returns the page that begins here. More than a page must be at hand, unless the text ends.
-    fn page(mut self, arguments: &Arguments) -> Answer {
+    fn page(mut self, arguments: &Arguments, remark: Option<&str>) -> Answer {
         if self.offset == 0 && self.file.data.starts_with(BYTE_ORDER_MARK) {
             self.skip(BYTE_ORDER_MARK.len());
         }
@@ -173,13 +174,13 @@ impl Text {
 
         let mut shown = within(wanted, MAX_PAGE_BYTES);
         let (mut text, has_strays) = UTF_8.decode_without_bom_handling(shown);
-        if text.len() > MAX_PAGE_BYTES {
+        if text.len() > MAX_PAGE_BYTES || json_bytes(&text) > 2 * MAX_PAGE_BYTES {
             shown = within(wanted, MAX_PAGE_BYTES / REPLACEMENT_BYTES);
             (text, _) = UTF_8.decode_without_bom_handling(shown);
         }
 
         let is_cut = shown.len() < wanted.len();
-        let mut remarks = Vec::new();
+        let mut remarks = Vec::from_iter(remark.map(str::to_owned));
         if let Some(first) = self.line
             && (is_cut || arguments.line.is_some() || arguments.lines.is_some())
         {
@@ -188,8 +189,13 @@ impl Text {
             let ending = if is_last { ", the last" } else { "" };
             remarks.push(format!("Lines {first} to {last}{ending}."));
         }
+        if arguments.offset > 0 && data.is_empty() {
+            remarks.push("The file ends at or before that offset.".to_owned());
+        }
         if has_strays {
-            remarks.push("Bytes that are not UTF-8 are shown as �.".to_owned());
+            remarks.push(
+                "Bytes that are not UTF-8 are shown as �. Only ahp_edit keeps them.".to_owned(),
+            );
         }
         Answer::text(text)
             .cut(is_cut.then(|| self.cut_note(shown.len())))

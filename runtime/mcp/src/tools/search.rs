@@ -16,6 +16,9 @@ use crate::spelling;
 /// The most bytes in one page. A model that gets more should narrow its search.
 const MAX_PAGE_BYTES: usize = 16 * 1024;
 
+/// The most bytes of context before a page's first match, and past the end of a full page.
+const MAX_CONTEXT_BYTES: usize = 4 * 1024;
+
 /// The most bytes that are shown of one line.
 const MAX_LINE_BYTES: usize = 320;
 
@@ -105,6 +108,7 @@ async fn run(backend: &dyn Backend, tool: Tool, query: Query, offset: u64) -> Re
         text: String::new(),
         count: 0,
         unshown_context: Vec::new(),
+        lacks_context: false,
         problems: Vec::new(),
     };
 
@@ -135,6 +139,7 @@ struct Page {
     count: u64,
     /// The lines since the last match that was passed over, which may lead up to the first here.
     unshown_context: Vec<Found>,
+    lacks_context: bool,
     problems: Vec<Problem>,
 }
 
@@ -144,8 +149,10 @@ impl Page {
         if found.kind == FoundKind::Context {
             if self.count <= self.offset {
                 self.unshown_context.push(found);
-            } else if self.text.len() < 2 * MAX_PAGE_BYTES {
-                self.push_line(&found);
+            } else if self.text.len() < MAX_PAGE_BYTES + MAX_CONTEXT_BYTES {
+                self.text += &self.line_of(&found);
+            } else {
+                self.lacks_context = true;
             }
             return true;
         }
@@ -156,32 +163,40 @@ impl Page {
         self.count += 1;
         let context = std::mem::take(&mut self.unshown_context);
         if self.count > self.offset {
-            for line in context {
-                let distance = found.line_number().saturating_sub(line.line_number());
-                if line.resource == found.resource
-                    && distance <= self.context_lines
-                    && self.text.len() < MAX_PAGE_BYTES
-                {
-                    self.push_line(&line);
-                }
-            }
-            self.push_line(&found);
+            self.add_lead_up(&context, &found);
+            self.text += &self.line_of(&found);
         }
         true
     }
 
-    fn push_line(&mut self, found: &Found) {
+    /// Adds those lines of `context` that lead up to a match, and keeps the nearest if they are many.
+    fn add_lead_up(&mut self, context: &[Found], found: &Found) {
+        let is_near = |line: &&Found| {
+            let distance = found.line_number().saturating_sub(line.line_number());
+            line.resource == found.resource && distance <= self.context_lines
+        };
+        let mut lead_up = String::new();
+        for line in context.iter().rev().take_while(is_near) {
+            if lead_up.len() >= MAX_CONTEXT_BYTES {
+                self.lacks_context = true;
+                break;
+            }
+            lead_up.insert_str(0, &self.line_of(line));
+        }
+        self.text += &lead_up;
+    }
+
+    fn line_of(&self, found: &Found) -> String {
         let uri = spelling::uri(&found.resource);
         let number = found.line_number();
         let text = printable_line(&found.text);
-        let line = match found.kind {
+        match found.kind {
             FoundKind::Match if self.shows_lines => format!("{uri}:{number}:{text}\n"),
             FoundKind::Context if self.shows_lines => format!("{uri}-{number}-{text}\n"),
-            FoundKind::Context => return,
+            FoundKind::Context => String::new(),
             FoundKind::Directory => format!("{uri}/\n"),
             FoundKind::Match | FoundKind::File => format!("{uri}\n"),
-        };
-        self.text.push_str(&line);
+        }
     }
 
     fn into_cut_answer(self) -> Answer {
@@ -191,6 +206,7 @@ impl Page {
             "Cut after {count} results. Narrow the search, or call {name} with offset {count} for \
              more."
         );
+        note.push_str(self.context_note());
         note.push_str(&self.problem_lines());
         Answer::text(self.text).cut(Some(note))
     }
@@ -201,6 +217,7 @@ impl Page {
             let reason = printable(reason);
             note = format!("Stopped short: {reason}. Search a smaller folder for the rest.");
         }
+        note.push_str(self.context_note());
         if end.totals.problems > 0 {
             let count = end.totals.problems;
             note.push_str(&format!(" Incomplete: {count} could not be read."));
@@ -225,6 +242,14 @@ impl Page {
             count => format!("No more matches: there are {count}."),
         };
         Answer::text(text).cut(note).remark(remarks)
+    }
+
+    fn context_note(&self) -> &'static str {
+        if self.lacks_context {
+            " Cut some of the context: read it with ahp_resource."
+        } else {
+            ""
+        }
     }
 
     fn problem_lines(&self) -> String {

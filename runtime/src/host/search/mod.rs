@@ -2,17 +2,15 @@
 
 mod tree;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use alcove_core::access::RulesId;
-use alcove_core::resource::{Call, Error, Operation, Result};
+use alcove_core::resource::{Error, Result};
 use alcove_core::sync::{ConnectionBudget, FairPermit, FairSemaphore};
-use alcove_search::{Batch, Batches, Bounds, FoundKind, Query, Search};
+use alcove_search::{Batch, Batches, Bounds, Query, Search};
 use alcove_storage::access::Who;
 use async_trait::async_trait;
-use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -99,45 +97,16 @@ impl Host {
 
 #[async_trait]
 impl Batches for HostSearch {
+    /// A batch may have been found long ago, if the client was slow to read. So it is shown only
+    /// under the rules that it was found under.
     async fn next_batch(&mut self) -> Result<Batch> {
         let batch = self.search.next_batch().await?;
         let call = self.tree.call().await?;
-        if RulesId::of(&call.caller) == self.rules {
-            return Ok(batch);
+        if RulesId::of(&call.caller) != self.rules {
+            return Err(Error::conflict(
+                "the rules of access changed while the search ran; search again",
+            ));
         }
-        Ok(still_in_reach(&self.tree.host, &call, batch).await)
-    }
-}
-
-/// Takes out of a batch what a change of the rules has put out of reach. It may have been found
-/// long ago, if the client was slow to read.
-async fn still_in_reach(host: &Host, call: &Call, mut batch: Batch) -> Batch {
-    let results = batch.results.iter().map(|found| {
-        let key = (found.resource.to_string(), operation_behind(found.kind));
-        (key, false)
-    });
-    let problems = batch.problems.iter();
-    let problems = problems.map(|it| ((it.resource.clone(), Operation::List), false));
-    let mut verdicts: HashMap<_, _> = results.chain(problems).collect();
-
-    for ((resource, operation), is_in_reach) in &mut verdicts {
-        consume_budget().await;
-        if let Ok(uri) = host.parse_uri(resource) {
-            *is_in_reach = host.readmit(call, *operation, &uri).await.is_ok();
-        }
-    }
-
-    let is_in_reach = |resource: &str, operation| verdicts[&(resource.to_owned(), operation)];
-    let results = &mut batch.results;
-    results.retain(|found| is_in_reach(&found.resource, operation_behind(found.kind)));
-    let problems = &mut batch.problems;
-    problems.retain(|problem| is_in_reach(&problem.resource, Operation::List));
-    batch
-}
-
-fn operation_behind(kind: FoundKind) -> Operation {
-    match kind {
-        FoundKind::Match | FoundKind::Context => Operation::Get,
-        FoundKind::File | FoundKind::Directory => Operation::List,
+        Ok(batch)
     }
 }

@@ -1,10 +1,12 @@
 //! The pipeline, as what the tools work on.
 
+use std::sync::{Arc, Weak};
+
 use alcove_core::resource::{
     ByteRange, Call, Download, Entry, Error, Metadata, Operation, Place, Result, TransferKind,
     Verb, Write,
 };
-use alcove_core::sync::{ConnectionBudget, Reservation, Reserved};
+use alcove_core::sync::{ConnectionBudget, FairPermit, Reservation, Reserved};
 use alcove_mcp::Backend;
 use alcove_search::{Batches, Query};
 use alcove_storage::access::Who;
@@ -24,22 +26,31 @@ pub(super) struct RequestBackend {
     budget: ConnectionBudget,
     session: Session,
     /// The value is the number of bytes that [`Backend::make_room`] has added.
-    room: Mutex<Reserved<usize>>,
+    room: Arc<Mutex<Reserved<usize>>>,
+    /// The request gives its turn up once its answer begins, since a subscription lasts.
+    turn: Weak<FairPermit>,
     /// It has a permit for each further resource that the request may subscribe to.
     watch_permits: Semaphore,
 }
 
 impl RequestBackend {
-    pub fn new(host: &Host, who: Who, budget: ConnectionBudget, reservation: Reservation) -> Self {
+    pub fn new(
+        host: &Host,
+        who: Who,
+        budget: ConnectionBudget,
+        reservation: Reservation,
+        turn: &Arc<FairPermit>,
+    ) -> Self {
         Self {
             host: host.clone(),
             session: Session::with_budget(host, who.clone(), budget.clone()),
             who,
             budget,
-            room: Mutex::new(Reserved {
+            room: Arc::new(Mutex::new(Reserved {
                 value: 0,
                 reservation,
-            }),
+            })),
+            turn: Arc::downgrade(turn),
             watch_permits: Semaphore::new(host.limits().watches.min(Semaphore::MAX_PERMITS)),
         }
     }
@@ -130,5 +141,9 @@ impl Backend for RequestBackend {
         room.reservation.merge(self.budget.reserve(more).await?);
         room.value += more;
         Ok(())
+    }
+
+    fn share(&self) -> Box<dyn Send> {
+        Box::new((self.room.clone(), self.turn.upgrade()))
     }
 }

@@ -61,7 +61,7 @@ async fn respond(server: &Server, permits: &FairSemaphore, request: Request) -> 
     let json = host.unless_stopping(receiving).await??;
     let limit = host.limits().stall;
     let acquiring = permits.acquire(call.caller.fairness_key());
-    let Ok(_permit) = host.unless_stopping(timeout(limit.0, acquiring)).await? else {
+    let Ok(permit) = host.unless_stopping(timeout(limit.0, acquiring)).await? else {
         return Err(Error::busy(format!(
             "{MAX_REQUESTS_PER_PERSON} requests of yours have been under way for {limit}"
         )));
@@ -74,7 +74,9 @@ async fn respond(server: &Server, permits: &FairSemaphore, request: Request) -> 
     };
     let held = PARSED_FACTOR * json.value.len() + ANSWER_BYTES;
     let reservation = call.budget.reserve(held).await?;
-    let backend = Arc::new(RequestBackend::new(host, who, call.budget, reservation));
+    let turn = Arc::new(permit);
+    let backend = RequestBackend::new(host, who, call.budget, reservation, &turn);
+    let backend = Arc::new(backend);
 
     let request = Request::from_parts(head, Bytes::from_owner(json));
     let stopping = host.stopping().clone();

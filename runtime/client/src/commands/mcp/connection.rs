@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use alcove_core::resource::Result;
+use alcove_core::resource::{Error, ErrorKind, Reason, Result};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::Mutex;
@@ -19,6 +19,9 @@ use crate::remote::{Remote, RemoteWatch};
 
 /// The pause between attempts to reopen a watch, so that a host that is down costs no busy loop.
 const RETRY_DELAY: Duration = Duration::from_millis(500);
+
+/// How long a model is told to wait for a host that is away.
+const AWAY_TIME: Duration = Duration::from_secs(5);
 
 /// How long a connection that has answered is trusted, unless it is seen to close.
 const TRUST_TIME: Duration = Duration::from_secs(1);
@@ -73,7 +76,7 @@ impl Connection {
             }
         }
 
-        let remote = state.connect(&self.endpoint).await?;
+        let remote = state.connect(&self.endpoint).await.map_err(unsent)?;
         state.current = Some((remote.clone(), Instant::now()));
         Ok(remote)
     }
@@ -143,4 +146,13 @@ impl State {
         confinement.renew(endpoint, &own).await?;
         confinement.connect(endpoint).await
     }
+}
+
+/// Marks a failure to connect as one after which nothing has changed, and a call may be repeated.
+fn unsent(error: Error) -> Error {
+    if !error.is(ErrorKind::Failed) {
+        return error;
+    }
+    let error = error.with_reason(Reason::Busy);
+    error.with_retry_after(Some(AWAY_TIME))
 }
