@@ -3,16 +3,21 @@
 //! Only what would change a URI's meaning or a line's layout is percent-encoded. A name in another
 //! script would otherwise be unreadable, and take several times the room.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use alcove_core::resource::Uri;
 use alcove_core::text::needs_escape;
 
 /// Returns a listed name in the form that can follow its folder's URI and a `/`.
-pub(crate) fn name(name: &str) -> String {
+pub(crate) fn name(name: &str) -> Cow<'_, str> {
+    let is_plain = |byte: u8| byte.is_ascii_graphic() && !is_reserved(byte.into());
+    if name.bytes().all(is_plain) {
+        return name.into();
+    }
     // A space at either end would be lost when the line is trimmed.
     let is_padded = name.trim() != name;
-    encoded(name.as_bytes(), |c| is_padded && c.is_whitespace())
+    encoded(name.as_bytes(), |c| is_padded && c.is_whitespace()).into()
 }
 
 /// Returns a URI as one word, which a `:` can follow.
@@ -40,6 +45,10 @@ pub(crate) fn child(folder: &str, name: &str) -> String {
     format!("{folder}{}{name}", if needs_slash { "/" } else { "" })
 }
 
+fn is_reserved(c: char) -> bool {
+    matches!(c, '%' | '?' | '#')
+}
+
 fn encoded(name: &[u8], is_also_encoded: impl Fn(char) -> bool) -> String {
     let mut text = String::with_capacity(name.len());
     let push_escapes = |text: &mut String, bytes: &[u8]| {
@@ -51,7 +60,7 @@ fn encoded(name: &[u8], is_also_encoded: impl Fn(char) -> bool) -> String {
 
     for chunk in name.utf8_chunks() {
         for c in chunk.valid().chars() {
-            if matches!(c, '%' | '?' | '#') || needs_escape(c) || is_also_encoded(c) {
+            if is_reserved(c) || needs_escape(c) || is_also_encoded(c) {
                 push_escapes(&mut text, c.encode_utf8(&mut [0; 4]).as_bytes());
             } else {
                 text.push(c);

@@ -49,6 +49,9 @@ impl Sieve {
 
     /// Keeps those of `entries` that the caller sees of the listing that was made on `ground`.
     pub async fn keep_listed(&self, ground: Ground, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
+        if self.lists_all(ground) {
+            return Ok(entries);
+        }
         self.inline_if_few(entries.len(), move |sieve| {
             entries.retain(|entry| sieve.lists(ground, &entry.name, entry.kind));
             entries
@@ -105,6 +108,14 @@ impl Sieve {
         reaches.contains(&Reach::Allowed) && ungranted.allows_tree(Operation::Resolve, folder)
     }
 
+    /// Whether [`Self::lists`] holds of any name, as it does in most folders.
+    fn lists_all(&self, ground: Ground) -> bool {
+        let access = ground.access(self.access());
+        let mut folders = self.folders();
+        self.pass.grounds().next() == Some(ground)
+            && folders.all(|folder| access.allows_tree(Operation::List, folder))
+    }
+
     fn lists(&self, ground: Ground, name: &str, kind: Kind) -> bool {
         let is_listed_on = |ground: Ground| {
             let access = ground.access(self.access());
@@ -148,8 +159,11 @@ impl Sieve {
 
     /// Returns the URIs of an entry: below the folder as it was given, and below its canonical URI.
     fn uris_of(&self, name: &str) -> impl Iterator<Item = Uri> {
-        let folders = std::iter::once(&self.uri).chain(&self.pass.canonical);
-        folders.map(move |folder| folder.child(name, self.shape))
+        self.folders().map(move |it| it.child(name, self.shape))
+    }
+
+    fn folders(&self) -> impl Iterator<Item = &Uri> {
+        std::iter::once(&self.uri).chain(&self.pass.canonical)
     }
 
     async fn inline_if_few<T: Send + 'static>(

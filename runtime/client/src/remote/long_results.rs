@@ -5,41 +5,34 @@
 
 use ahp::TransportMessage;
 use ahp_types::messages::{JsonRpcMessage, JsonRpcSuccessResponse, JsonRpcVersion};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 /// How an Alcove begins such results. Any other answer merely takes the slower way.
-const BEGINNINGS: [&str; 2] = [r#""result":{"entries":"#, r#""result":{"search":"#];
-
-/// The bytes at the start of an answer in which its result has begun.
-const HEAD_BYTES: usize = 80;
+const BEGINNINGS: [&str; 2] = [r#"{"entries":"#, r#"{"search":"#];
 
 /// The only key of the object that stands for a result.
 const UNPARSED: &str = "alcovectl.unparsed";
 
-#[derive(Deserialize)]
-struct Answer<'a> {
-    id: u64,
-    #[serde(borrow)]
-    result: &'a RawValue,
-}
-
 /// Returns a message from the host in the form that the official client is given.
 pub(super) fn wrap(text: &str) -> TransportMessage {
-    let head = text.get(..HEAD_BYTES).unwrap_or_default();
-    if BEGINNINGS.iter().any(|beginning| head.contains(beginning))
-        && let Ok(Answer { id, result }) = serde_json::from_str(text)
-    {
-        let response = JsonRpcSuccessResponse {
-            jsonrpc: JsonRpcVersion::V2,
-            id,
-            result: json!({ UNPARSED: result.get() }),
-        };
-        return TransportMessage::Parsed(JsonRpcMessage::SuccessResponse(response));
-    }
-    TransportMessage::Text(text.to_owned())
+    let Some((id, result)) = split_answer(text) else {
+        return TransportMessage::Text(text.to_owned());
+    };
+    TransportMessage::Parsed(JsonRpcMessage::SuccessResponse(JsonRpcSuccessResponse {
+        jsonrpc: JsonRpcVersion::V2,
+        id,
+        result: json!({ UNPARSED: result }),
+    }))
+}
+
+/// Returns the id and the result of such an answer. JSON-RPC allows it no fourth member.
+fn split_answer(text: &str) -> Option<(u64, &str)> {
+    let members = text.strip_prefix(r#"{"jsonrpc":"2.0","id":"#)?;
+    let (id, rest) = members.strip_suffix('}')?.split_once(',')?;
+    let result = rest.strip_prefix(r#""result":"#)?;
+    let is_long = BEGINNINGS.iter().any(|it| result.starts_with(it));
+    is_long.then_some((id.parse().ok()?, result))
 }
 
 /// A result as it has come through the official client.

@@ -195,17 +195,23 @@ struct Listing {
 #[derive(Deserialize)]
 struct ListedEntry {
     name: String,
-    #[serde(default)]
-    r#type: Value,
+    r#type: Option<ListedKind>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ListedKind {
+    Directory,
+    #[serde(other)]
+    Other,
 }
 
 impl ListedEntry {
     /// Returns `None` if its name is not safe to use.
     fn checked(self) -> Option<Entry> {
-        let kind = if self.r#type == Kind::Directory.as_str() {
-            Kind::Directory
-        } else {
-            Kind::File
+        let kind = match self.r#type {
+            Some(ListedKind::Directory) => Kind::Directory,
+            _ => Kind::File,
         };
         Uri::is_name(self.name.as_bytes()).then(|| Entry::new(self.name, kind))
     }

@@ -1,5 +1,7 @@
 //! `ahp_list`, which lists a folder, or where the model may work.
 
+use std::borrow::Cow;
+
 use alcove_core::resource::{Kind, Result};
 use serde::Deserialize;
 
@@ -27,20 +29,20 @@ pub(super) async fn list(
 ) -> Result<Answer> {
     if uri.is_empty() {
         let lines = overview(backend, access).await?;
-        return Ok(page(&lines, offset, String::clone));
+        return Ok(page(&lines, offset, |line| line.into()));
     }
 
     let entries = backend.list(&uri).await?;
     Ok(page(&entries.value, offset, |entry| {
         let mut line = spelling::name(&entry.name);
         if entry.kind == Kind::Directory {
-            line.push('/');
+            line.to_mut().push('/');
         }
         line
     }))
 }
 
-fn page<T>(entries: &[T], offset: usize, line_of: impl Fn(&T) -> String) -> Answer {
+fn page<T>(entries: &[T], offset: usize, line_of: impl Fn(&T) -> Cow<'_, str>) -> Answer {
     let mut text = String::new();
     let mut end = offset;
     for entry in entries.iter().skip(offset).take(MAX_ENTRIES) {

@@ -13,7 +13,7 @@ use alcove_core::access::Reach;
 use alcove_core::resource::{Error, Kind, Result};
 use rustix::fs::{AtFlags, FileType, SeekFrom, seek, statat};
 
-use super::draft::is_draft;
+use super::draft::{is_draft, is_draft_of_any_process};
 use super::path::{Dir, Rules, Stat, View};
 
 /// An open directory, and a position in it.
@@ -24,6 +24,8 @@ pub(super) struct Listing<'a> {
     pub directory: Arc<Dir>,
     /// All that could be shown, if the directory is only a way down.
     ways_down: Option<Vec<OsString>>,
+    /// Whether the rules hide nothing here, so that no name need be judged.
+    is_all_in_reach: bool,
     /// The kernel's offset in the directory, or else an index into `ways_down`.
     position: u64,
 }
@@ -54,6 +56,10 @@ impl<'a> Listing<'a> {
             Some(names)
         });
 
+        let allows_all =
+            |rules: &Rules| rules.allows_tree(path) && rules.allows_tree(&location.path);
+        let is_all_in_reach = view.rules.as_ref().is_some_and(allows_all);
+
         let directory = match ways_down {
             Some(_) => location.enter()?,
             None => location.open_directory()?,
@@ -63,6 +69,7 @@ impl<'a> Listing<'a> {
             path,
             directory,
             ways_down,
+            is_all_in_reach,
             position: 0,
         })
     }
@@ -127,6 +134,9 @@ impl<'a> Listing<'a> {
         let Some(rules) = &self.view.rules else {
             return true;
         };
+        if self.is_all_in_reach && !is_draft_of_any_process(name) {
+            return true;
+        }
         match reach_of(rules, self.path, &self.directory.path, name) {
             Reach::None => false,
             Reach::WayDown => listed_type.is_dir() || listed_type.is_symlink(),
