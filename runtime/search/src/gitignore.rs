@@ -18,7 +18,7 @@ use gix_ignore::glob::pattern::Case;
 use gix_ignore::glob::{Pattern, wildmatch};
 use memchr::memrchr;
 
-use crate::folder::folder_path;
+use crate::entries::folder_path;
 use crate::step::{Output, Plan, on_thread};
 
 pub(crate) const GIT_FOLDER: &str = ".git";

@@ -8,6 +8,7 @@
 //! and hands their results on in order. This crate is internal.
 
 mod batch;
+mod entries;
 mod files;
 mod folder;
 mod gitignore;

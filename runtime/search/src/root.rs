@@ -8,8 +8,9 @@ use alcove_core::resource::{
 };
 use alcove_core::sync::{Reservation, Reserved};
 
+use crate::entries::Entry;
 use crate::files::{LargeFile, Origin};
-use crate::folder::{Entry, Folder};
+use crate::folder::Folder;
 use crate::gitignore::IgnoreRules;
 use crate::query::TargetKind;
 use crate::step::{Output, Plan, Work, on_thread};

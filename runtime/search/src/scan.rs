@@ -12,8 +12,9 @@ use alcove_core::sync::{ConnectionBudget, Reserved};
 use grep_searcher::Searcher;
 use tokio::sync::oneshot;
 
+use crate::entries::{Entry, Selection};
 use crate::files::{LargeFile, MAX_GROUP, Origin, SmallFiles};
-use crate::folder::{Entry, Folder};
+use crate::folder::Folder;
 use crate::lines::{HEAD_BYTES, LineSearch, Progress, begins_as_binary, searcher_for};
 use crate::step::{Output, Plan, Work};
 
@@ -149,7 +150,7 @@ impl<'a> Scanner<'a> {
             return folder.leave_to(&mut self.output);
         }
 
-        let selection = folder.select(self.plan, entries.value, &mut self.output);
+        let selection = Selection::of(&folder, entries.value, self.plan, &mut self.output);
         let names: Vec<_> = selection.files.into_iter().map(|it| it.name).collect();
         self.search_files(folder.uri(), disk, &names);
 
