@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use alcove_core::resource::{ByteStream, CHUNK_BYTES, Error, ErrorKind, Reason, Result, Uri};
 use alcove_core::sync::{Reservation, Reserved};
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::lines::{LineSearch, Progress, searcher_for};
 use crate::step::{Output, Plan, Work, on_thread};
@@ -60,15 +60,14 @@ impl SmallFiles {
         if self.names.is_empty() && self.contents.is_empty() {
             return;
         }
-        let names = self.names.iter().map(|it| size_of::<String>() + it.len());
-        let weight = self.folder.length_of_names() + names.sum::<usize>();
+        let weight = weight_of_group(&self.folder, &self.names);
         output.follow_with(Work::SmallFiles(self), weight);
     }
 
     pub async fn search(mut self, plan: &Arc<Plan>) -> Result<Output> {
         let mut output = Output::default();
         if !self.names.is_empty() {
-            self.read(plan, &mut output).await?;
+            self.read(plan, &mut output).await;
         }
 
         let for_thread = plan.clone();
@@ -80,12 +79,15 @@ impl SmallFiles {
         .await
     }
 
-    async fn read(&mut self, plan: &Plan, output: &mut Output) -> Result<()> {
-        let names = std::mem::take(&mut self.names);
-        let contents = plan.shared.tree.read_files(&self.folder, &names).await?;
+    async fn read(&mut self, plan: &Plan, output: &mut Output) {
+        let tree = &plan.shared.tree;
+        let reads = stream::iter(std::mem::take(&mut self.names)).map(|name| {
+            let uri = self.folder.child(&name, plan.shape);
+            async move { (tree.read(&uri).await, uri) }
+        });
+        let contents: Vec<_> = reads.buffered(tree.concurrent_reads()).collect().await;
 
-        for (name, content) in names.iter().zip(contents) {
-            let uri = self.folder.child(name, plan.shape);
+        for (content, uri) in contents {
             match content {
                 Ok(Reserved { value, reservation }) => {
                     let value = LineSearch::of_whole(uri, value);
@@ -97,7 +99,6 @@ impl SmallFiles {
                 Err(error) => output.add_error(uri, error),
             }
         }
-        Ok(())
     }
 
     fn search_contents(&mut self, plan: &Plan, output: &mut Output) {
@@ -115,6 +116,12 @@ impl SmallFiles {
             }
         }
     }
+}
+
+/// Returns the bytes that some names in one folder take while they wait to be read.
+pub(crate) fn weight_of_group(folder: &Uri, names: &[String]) -> usize {
+    let names = names.iter().map(|it| size_of::<String>() + it.len());
+    folder.length_of_names() + names.sum::<usize>()
 }
 
 /// Who named a file.

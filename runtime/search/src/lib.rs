@@ -26,4 +26,4 @@ mod tree;
 pub use self::batch::{Batch, End, Found, FoundKind, Position, Problem, Status, TextRange, Totals};
 pub use self::query::{Query, Target, TargetKind};
 pub use self::search::{Batches, Search};
-pub use self::tree::{Bounds, FileContent, Tree};
+pub use self::tree::{Bounds, Tree};

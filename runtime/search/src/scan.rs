@@ -13,7 +13,7 @@ use grep_searcher::Searcher;
 use tokio::sync::oneshot;
 
 use crate::entries::{Entry, Selection};
-use crate::files::{LargeFile, MAX_GROUP, Origin, SmallFiles};
+use crate::files::{LargeFile, MAX_GROUP, Origin, SmallFiles, weight_of_group};
 use crate::folder::Folder;
 use crate::lines::{HEAD_BYTES, LineSearch, Progress, begins_as_binary, searcher_for};
 use crate::step::{Output, Plan, Work};
@@ -185,8 +185,7 @@ impl<'a> Scanner<'a> {
         }
 
         for names in names.as_slice().chunks(MAX_GROUP) {
-            let weight = names.iter().map(|it| size_of::<String>() + it.len());
-            let weight = folder.length_of_names() + weight.sum::<usize>();
+            let weight = weight_of_group(folder, names);
             let files = ListedFiles {
                 folder: folder.clone(),
                 names: names.into(),

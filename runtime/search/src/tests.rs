@@ -38,8 +38,12 @@ impl Tree for Files {
         })
     }
 
-    async fn read_files(&self, _: &Uri, _: &[String]) -> Result<Vec<FileContent>> {
+    async fn read(&self, _: &Uri) -> Result<Reserved<Vec<u8>>> {
         Err(Error::failed("no size is known, so no file is small"))
+    }
+
+    fn concurrent_reads(&self) -> usize {
+        1
     }
 
     async fn open(&self, uri: &Uri) -> Result<ByteStream> {

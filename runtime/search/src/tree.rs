@@ -13,9 +13,6 @@ use async_trait::async_trait;
 /// So many people have all their threads at once. A thread may be waiting for a slow disk.
 const PEOPLE_AT_ONCE: usize = 4;
 
-/// All of one small file, or why it cannot be read.
-pub type FileContent = Result<Reserved<Vec<u8>>>;
-
 /// The resources that one caller may reach. Each call must be safe to cancel.
 #[async_trait]
 pub trait Tree: Send + Sync {
@@ -33,8 +30,11 @@ pub trait Tree: Send + Sync {
     /// Lists a page of a folder. It must say which entries are links, as those are not followed.
     async fn list_page(&self, folder: &Uri, cursor: Option<String>) -> Result<Reserved<Page>>;
 
-    /// Reads some small files of one folder, and gives an outcome for each name in turn.
-    async fn read_files(&self, folder: &Uri, names: &[String]) -> Result<Vec<FileContent>>;
+    /// Reads all of a small file.
+    async fn read(&self, uri: &Uri) -> Result<Reserved<Vec<u8>>>;
+
+    /// Returns how many such reads one step makes at once.
+    fn concurrent_reads(&self) -> usize;
 
     /// Whether [`Self::scan`] is worth trying in a scheme.
     fn has_scan(&self, _scheme: &str) -> bool {

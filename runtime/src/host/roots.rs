@@ -9,6 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use alcove_core::resource::{Call, Caller, Operation, Result, Uri};
+#[cfg(feature = "files-bridge")]
+use alcove_storage::bridge::team_at;
 
 use super::Host;
 
@@ -177,15 +179,6 @@ impl Host {
         homes
             .check_team_grant(caller.id(), &team, operation, &names.join("/"))
             .await
-    }
-}
-
-/// Returns the team of an authority as Homes name it, so `<account>/<name>` for `<name>@<account>`.
-#[cfg(feature = "files-bridge")]
-fn team_at(authority: &str) -> String {
-    match authority.split_once('@') {
-        Some((name, account)) => format!("{account}/{name}"),
-        None => authority.to_owned(),
     }
 }
 

@@ -2,12 +2,11 @@
 
 use alcove_core::resource::{ByteRange, ByteStream, Error, Metadata, Page, Result, Uri};
 use alcove_core::sync::{ConnectionBudget, Reserved};
-use alcove_search::{FileContent, Tree};
+use alcove_search::Tree;
 use async_trait::async_trait;
-use futures_util::{StreamExt, stream};
 
 use super::{Remote, Symlinks, parse_metadata};
-use crate::uri::{as_directory, child_uri};
+use crate::uri::as_directory;
 
 /// The number of reads in flight for one group of files.
 const MAX_CONCURRENT_READS: usize = 8;
@@ -20,12 +19,6 @@ pub(super) struct RemoteTree {
 impl RemoteTree {
     pub fn new(remote: Remote, budget: ConnectionBudget) -> Self {
         Self { remote, budget }
-    }
-
-    async fn read(&self, uri: String) -> FileContent {
-        let value = self.remote.read(&uri).await?.data;
-        let reservation = self.budget.reserve(value.len()).await?;
-        Ok(Reserved { value, reservation })
     }
 }
 
@@ -47,11 +40,14 @@ impl Tree for RemoteTree {
         })
     }
 
-    async fn read_files(&self, folder: &Uri, names: &[String]) -> Result<Vec<FileContent>> {
-        let folder = spelled(folder);
-        let uris: Vec<_> = names.iter().map(|name| child_uri(&folder, name)).collect();
-        let reads = stream::iter(uris).map(|uri| self.read(uri));
-        Ok(reads.buffered(MAX_CONCURRENT_READS).collect().await)
+    async fn read(&self, uri: &Uri) -> Result<Reserved<Vec<u8>>> {
+        let value = self.remote.read(&spelled(uri)).await?.data;
+        let reservation = self.budget.reserve(value.len()).await?;
+        Ok(Reserved { value, reservation })
+    }
+
+    fn concurrent_reads(&self) -> usize {
+        MAX_CONCURRENT_READS
     }
 
     async fn open(&self, uri: &Uri) -> Result<ByteStream> {

@@ -59,8 +59,7 @@ impl Filter {
         let bytes: usize = includes.iter().chain(excludes).map(String::len).sum();
         if count > MAX_GLOBS || bytes > MAX_GLOB_BYTES {
             return Err(Error::invalid(format!(
-                "a watch or a search takes at most {MAX_GLOBS} globs, of {MAX_GLOB_BYTES} bytes \
-                 together"
+                "a watch takes at most {MAX_GLOBS} globs, of {MAX_GLOB_BYTES} bytes together"
             )));
         }
 

@@ -7,10 +7,9 @@ use alcove_core::resource::{
     Request, Result, Scan, SearchRequest, Shape, Uri, Verb,
 };
 use alcove_core::sync::{ConnectionBudget, Reserved};
-use alcove_search::{FileContent, Tree};
+use alcove_search::Tree;
 use alcove_storage::access::Who;
 use async_trait::async_trait;
-use futures_util::{StreamExt, stream};
 use tokio::task::coop::consume_budget;
 use tokio_util::sync::CancellationToken;
 
@@ -50,14 +49,6 @@ impl CallersTree {
         })
         .await
     }
-
-    async fn read(&self, uri: Uri) -> FileContent {
-        let content = self.perform(&uri, || Verb::Get).await?.into_content()?;
-        Ok(Reserved {
-            value: content.value.data,
-            reservation: content.reservation,
-        })
-    }
 }
 
 #[async_trait]
@@ -80,11 +71,16 @@ impl Tree for CallersTree {
         self.perform(folder, verb).await?.into_page()
     }
 
-    async fn read_files(&self, folder: &Uri, names: &[String]) -> Result<Vec<FileContent>> {
-        let shape = self.shape(folder.scheme());
-        let uris: Vec<_> = names.iter().map(|it| folder.child(it, shape)).collect();
-        let reads = stream::iter(uris).map(|uri| self.read(uri));
-        Ok(reads.buffered(CONCURRENT_READS).collect().await)
+    async fn read(&self, uri: &Uri) -> Result<Reserved<Vec<u8>>> {
+        let content = self.perform(uri, || Verb::Get).await?.into_content()?;
+        Ok(Reserved {
+            value: content.value.data,
+            reservation: content.reservation,
+        })
+    }
+
+    fn concurrent_reads(&self) -> usize {
+        CONCURRENT_READS
     }
 
     fn has_scan(&self, scheme: &str) -> bool {

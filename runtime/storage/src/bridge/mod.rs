@@ -37,5 +37,5 @@ pub use self::home_action::HomeAction;
 pub use self::homes::{Homes, Owner};
 pub use self::objects::{Object, Storage, check_length};
 pub use self::scoped::{HomeWatch, Info, InfoPage, OpenFile, ScopedStore};
-pub use self::team::{TEAM_INDEX_MAX, TeamFolder, Teams};
+pub use self::team::{TEAM_INDEX_MAX, TeamFolder, Teams, team_at};
 pub use self::wire::{HomeReply, HomeRequest, serve};

@@ -129,6 +129,15 @@ impl TeamFolder {
     }
 }
 
+/// Returns the team of an authority as Homes name it, so `<account>/<name>` for `<name>@<account>`.
+#[doc(hidden)]
+pub fn team_at(authority: &str) -> String {
+    match authority.split_once('@') {
+        Some((name, account)) => format!("{account}/{name}"),
+        None => authority.to_owned(),
+    }
+}
+
 /// Returns the authority of a team's `home:` URIs, so `<name>@<account>` for `<account>/<name>`.
 pub(super) fn authority_of(team: &str) -> String {
     match team.split_once('/') {

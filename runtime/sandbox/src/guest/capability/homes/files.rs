@@ -1,6 +1,5 @@
 //! The functions of the import `files`, each of which forwards to the files bridge.
 
-use alcove_core::access::team_of;
 use alcove_core::resource::{Error, Feed, Result, Scan, Uri};
 use alcove_storage::access::Table;
 use alcove_storage::bridge::{self, HomeAction, Owner, ScopedStore};
@@ -255,13 +254,10 @@ pub(crate) async fn scan_home(
     folder: &Uri,
     scan: Scan,
 ) -> Result<usize> {
-    let team = team_of(folder).map(|(name, account)| match account {
-        Some(account) => format!("{account}/{name}"),
-        None => name.to_owned(),
-    });
+    let authority = folder.authority();
     let place = Place {
         owner: files::Owner::Caller,
-        team,
+        team: (!authority.is_empty()).then(|| bridge::team_at(authority)),
     };
     let home = open_place(grants, Some(context), &place, HomeAction::Read).await?;
 
