@@ -73,7 +73,8 @@ def test_litmus_fails_only_where_the_manual_says(daemon, scheme, tmp_path):
     served = start(daemon)
     _, path = empty_folder(served, scheme)
     url = dav_url(served, f"{path}/")
-    output = run("litmus", "--keep-going", url, "anyone", served.token, cwd=tmp_path, errors="replace").stdout
+    litmus = run("litmus", "--keep-going", url, "anyone", served.token, cwd=tmp_path, errors="replace")
+    output = litmus.stdout + litmus.stderr
 
     summaries = re.findall(r"summary for `(\w+)': of (\d+) tests run: (\d+) passed", output)
     assert {suite: (int(passed), int(ran)) for suite, ran, passed in summaries} == LITMUS_SCORES, output

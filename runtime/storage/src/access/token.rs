@@ -14,10 +14,13 @@ use subtle::ConstantTimeEq;
 /// What comes before the hex digits of a hash in the users file.
 const STORED_PREFIX: &str = "sha256:";
 
-/// Returns a new token: 32 random bytes, in URL-safe base64.
+/// Returns a new token: 255 random bits, in URL-safe base64.
 pub fn new_token() -> Result<String> {
     let mut secret = [0; 32];
     getrandom::fill(&mut secret).map_err(|error| Error::failed(error).with_source(error))?;
+    // With its first bit clear, a token begins with a letter. One that began with `-` would be
+    // taken for an option by any program that is given it as an argument.
+    secret[0] &= 0x7f;
     Ok(URL_SAFE_NO_PAD.encode(secret))
 }
 
@@ -86,5 +89,20 @@ impl<'de> Deserialize<'de> for TokenHash {
 impl fmt::Debug for TokenHash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("TokenHash")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::new_token;
+
+    #[test]
+    fn no_token_looks_like_an_option() {
+        // Of plain base64, one in 64 would.
+        for _ in 0..4096 {
+            let token = new_token().unwrap();
+            assert!(!token.starts_with('-'), "{token}");
+            assert_eq!(token.len(), 43);
+        }
     }
 }
