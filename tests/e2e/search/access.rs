@@ -98,6 +98,19 @@ async fn what_was_found_before_a_grant_was_taken_is_not_shown_after() {
 }
 
 #[tokio::test]
+async fn a_search_outlasts_a_save_of_the_users_file_that_changes_nothing() {
+    let daemon = Daemon::with_users(ana_with(&["file:read"]), "");
+    let query = put_many_matches(&daemon, "top");
+    let ana = daemon.person("ana").await;
+    let first = ana.call("alcove/createSearch", query).await.unwrap();
+
+    daemon.set_users(ana_with(&["file:read"]));
+
+    let searched = ana.read_search_from(first).await.unwrap();
+    assert_eq!(searched.results.len(), 20_000);
+}
+
+#[tokio::test]
 async fn a_search_outlasts_the_coming_and_going_of_other_tokens() {
     let daemon = Daemon::with_users(ana_with(&["file:read"]), "");
     let query = put_many_matches(&daemon, "top");

@@ -21,6 +21,7 @@ use alcove_core::fs::{OwnFiles, keep_owner, read_text, real_path, replace_file};
 use alcove_core::resource::{Error, ErrorKind, Reason, Result};
 use alcove_core::sync::blocking;
 use arc_swap::ArcSwapOption;
+use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 
 use super::model::UsersFile;
@@ -58,6 +59,8 @@ struct CachedRead {
     stamp: Option<FileStamp>,
     /// When to read the file again even though its stamp is the same.
     expires_at: Option<Instant>,
+    /// The SHA-256 of the text, if the file could be used.
+    digest: Option<[u8; 32]>,
     snapshot: Result<Arc<UsersSnapshot>>,
 }
 
@@ -180,7 +183,8 @@ impl Users {
         // A failure of the machine, such as a lack of descriptors, can end with no change to the
         // file.
         let is_transient_failure = matches!(&read, Err(error) if !error.is(ErrorKind::Invalid));
-        let snapshot = read.map(|parsed| Arc::new(UsersSnapshot::new(parsed.file)));
+        let digest = read.as_ref().ok().map(Parsed::digest);
+        let snapshot = read.map(|parsed| self.snapshot_of(parsed.file, digest));
         let expires_at = if is_recent || is_transient_failure {
             Some(Instant::now() + CLOCK_TICK)
         } else {
@@ -190,10 +194,23 @@ impl Users {
         let cached = CachedRead {
             stamp,
             expires_at,
+            digest,
             snapshot: snapshot.clone(),
         };
         self.cache.store(Some(Arc::new(cached)));
         snapshot
+    }
+
+    /// Returns the cached snapshot if it is of the same text. A new one would count as a change of
+    /// everybody's rules, which fails their open searches.
+    fn snapshot_of(&self, file: UsersFile, digest: Option<[u8; 32]>) -> Arc<UsersSnapshot> {
+        if let Some(cached) = self.cache.load().as_ref()
+            && cached.digest == digest
+            && let Ok(snapshot) = &cached.snapshot
+        {
+            return snapshot.clone();
+        }
+        Arc::new(UsersSnapshot::new(file))
     }
 
     /// Applies `change` to the file under its lock, and saves the result unless `change` fails.
@@ -234,6 +251,10 @@ struct Parsed {
 }
 
 impl Parsed {
+    fn digest(&self) -> [u8; 32] {
+        Sha256::digest(&self.text).into()
+    }
+
     fn problems(&self) -> Vec<String> {
         find_problems(&self.file, &self.text)
     }
