@@ -1,11 +1,14 @@
 //! Sizes and lengths of time, as the config writes them and as messages show them.
 
 use std::fmt::{self, Display};
+use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+
+const EXPECTED_SIZE: &str = "expected a size, such as \"64MiB\", \"64 MB\" or a number of bytes";
 
 /// A number of bytes, written as `64MiB`, `64 MB` or a plain number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,13 +47,20 @@ impl Display for Size {
     }
 }
 
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let ByteSize(bytes) = text.parse().map_err(|_| EXPECTED_SIZE)?;
+        Ok(Self(bytes))
+    }
+}
+
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match ByteSize::deserialize(deserializer) {
             Ok(ByteSize(bytes)) => Ok(Self(bytes)),
-            Err(_) => Err(D::Error::custom(
-                "expected a size, such as \"64MiB\", \"64 MB\" or a number of bytes",
-            )),
+            Err(_) => Err(D::Error::custom(EXPECTED_SIZE)),
         }
     }
 }

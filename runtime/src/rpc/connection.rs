@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use alcove_core::resource::{Error, ErrorKind, Reason, Result};
+use alcove_core::resource::{Error, ErrorKind, REASON_KEY, Reason, Result};
 use alcove_core::sync::ConnectionBudget;
 use alcove_storage::access::Who;
 use futures_util::future::{FusedFuture, FutureExt};
@@ -211,6 +211,9 @@ impl Connection {
         }
         if error.reason() == Some(Reason::Busy) {
             json["data"]["alcove.busy"] = true.into();
+        }
+        if let Some(reason) = error.reason().and_then(Reason::to_wire) {
+            json["data"][REASON_KEY] = reason.into();
         }
         if let Some(wait) = error.retry_after() {
             json["data"]["alcove.retryAfterMs"] = json!(wait.as_millis());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Error, ErrorKind, Result};
+use alcove_core::resource::{Error, ErrorKind, REASON_KEY, Reason, Result};
 use alcove_core::text::truncated;
 use alcove_storage::access::TokenHash;
 use axum::Router;
@@ -67,9 +67,12 @@ pub(super) fn status_of(error: &Error) -> StatusCode {
 
 /// Returns an error as the routes under `/v1` answer it.
 pub(super) fn json_error(status: StatusCode, error: &Error) -> Response {
-    let json = json!({
+    let mut json = json!({
         "error": { "code": error.kind().code(), "message": error.to_string() },
     });
+    if let Some(reason) = error.reason().and_then(Reason::to_wire) {
+        json["error"]["data"][REASON_KEY] = reason.into();
+    }
     let content_type = [(header::CONTENT_TYPE, "application/json")];
     (status, content_type, json.to_string()).into_response()
 }

@@ -91,12 +91,43 @@ pub enum Reason {
     OverQuota,
     /// The resource or the message is larger than a limit allows.
     TooLarge,
+    /// A name or a path is longer than the store takes.
+    NameTooLong,
     /// Other work holds what the call needs. The same call may succeed later.
     Busy,
     /// The work was given up at its deadline.
     TimedOut,
     /// The caller's grants do not cover the call.
     NotGranted,
+}
+
+/// The key of an error's `data` that names its [`Reason`] on the wire.
+pub const REASON_KEY: &str = "alcove.reason";
+
+/// The names of the reasons on the wire. Being busy has a key of its own, and a missing grant must
+/// look like any other denial.
+const WIRE_REASONS: [(Reason, &str); 8] = [
+    (Reason::IsDirectory, "isDirectory"),
+    (Reason::NotDirectory, "notDirectory"),
+    (Reason::NotEmpty, "notEmpty"),
+    (Reason::Full, "full"),
+    (Reason::OverQuota, "overQuota"),
+    (Reason::TooLarge, "tooLarge"),
+    (Reason::NameTooLong, "nameTooLong"),
+    (Reason::TimedOut, "timedOut"),
+];
+
+#[doc(hidden)]
+impl Reason {
+    pub fn to_wire(self) -> Option<&'static str> {
+        let found = WIRE_REASONS.iter().find(|(reason, _)| *reason == self);
+        found.map(|(_, name)| *name)
+    }
+
+    pub fn from_wire(text: &str) -> Option<Self> {
+        let found = WIRE_REASONS.iter().find(|(_, name)| *name == text);
+        found.map(|(reason, _)| *reason)
+    }
 }
 
 /// A refusal or a failure, with a message that names its cause.
@@ -181,6 +212,12 @@ impl Error {
     /// Returns a failure with the reason [`Reason::TimedOut`].
     pub fn timed_out(message: impl Display) -> Self {
         Self::failed(message).with_reason(Reason::TimedOut)
+    }
+
+    /// Returns the refusal of a name that is past `limit`, which is a sentence.
+    pub fn name_too_long(limit: impl Display) -> Self {
+        Self::invalid(format_args!("the name is too long: {limit}"))
+            .with_reason(Reason::NameTooLong)
     }
 
     pub fn not_granted(person: &str, scheme: &str, operation: Operation) -> Self {
@@ -375,6 +412,7 @@ fn reason_of_errno(errno: Errno) -> Option<Reason> {
         Errno::NOSPC => Some(Reason::Full),
         Errno::DQUOT => Some(Reason::OverQuota),
         Errno::FBIG => Some(Reason::TooLarge),
+        Errno::NAMETOOLONG => Some(Reason::NameTooLong),
         Errno::BUSY | Errno::TXTBSY => Some(Reason::Busy),
         Errno::TIMEDOUT => Some(Reason::TimedOut),
         _ => None,

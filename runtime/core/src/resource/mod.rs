@@ -20,7 +20,7 @@ mod write;
 pub use self::attributes::{Attributes, from_unix_millis, to_unix_millis};
 pub use self::change::{Change, ChangeKind, Changed, Feed};
 pub use self::content::{Content, Entry, Kind, Metadata, Space, sort_entries};
-pub use self::error::{Error, ErrorKind, Reason, RelayedError, Result};
+pub use self::error::{Error, ErrorKind, REASON_KEY, Reason, RelayedError, Result};
 pub use self::limits::Limits;
 pub use self::namespace::NamespacePath;
 pub use self::page::{DetailedEntry, MAX_CURSOR, MAX_PAGE_ENTRIES, Page, PageRequest};

@@ -267,8 +267,8 @@ impl From<Crypt> for Storage {
 /// Refuses a key that is too long, or that has a name that is too long, for some store.
 pub(super) fn check_key(key: &str) -> Result<()> {
     if key.len() > MAX_KEY_LENGTH || key.split('/').any(|name| name.len() > MAX_NAME_LENGTH) {
-        return Err(Error::invalid(format!(
-            "the name is too long: as stored, \
+        return Err(Error::name_too_long(format!(
+            "as stored, \
              a name may have {MAX_NAME_LENGTH} bytes and a path {MAX_KEY_LENGTH}"
         )));
     }
@@ -278,8 +278,8 @@ pub(super) fn check_key(key: &str) -> Result<()> {
 /// Refuses a caller's path or team that is longer than any key, before a message can quote it.
 pub fn check_length(text: &str) -> Result<()> {
     if text.len() > MAX_KEY_LENGTH {
-        return Err(Error::invalid(format!(
-            "the name is too long: a path or a team may have {MAX_KEY_LENGTH} bytes"
+        return Err(Error::name_too_long(format!(
+            "a path or a team may have {MAX_KEY_LENGTH} bytes"
         )));
     }
     Ok(())

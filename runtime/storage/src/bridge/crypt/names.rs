@@ -46,8 +46,8 @@ impl NameCipher {
 
     fn encrypt_name(&self, name: &str) -> Result<String> {
         if name.len() > MAX_NAME_LENGTH {
-            return Err(Error::invalid(format!(
-                "the name is too long: encrypted, it may have {MAX_NAME_LENGTH} bytes"
+            return Err(Error::name_too_long(format!(
+                "encrypted, it may have {MAX_NAME_LENGTH} bytes"
             )));
         }
         let ciphertext = self.eme.encrypt(&pad(name.as_bytes()));
