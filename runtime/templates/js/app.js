@@ -59,6 +59,7 @@ export const lister = {
 export const resolver = {
   resolve(_caller, uri) {
     const path = pathOf(uri);
+    if (`${path}/` === WEB) return { kind: "directory" };
     if (path.startsWith(WEB)) return { kind: "file" };
     const { kind, size, modifiedMs, version } = files.stat(HOME, path);
     return { kind, size: kind === "file" ? size : undefined, modifiedMs, etag: version };

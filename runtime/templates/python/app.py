@@ -67,8 +67,9 @@ class Resolver(exports.Resolver):
         self, caller: Caller, uri: Uri, follow_symlinks: bool
     ) -> resolver.Metadata:
         path = path_of(uri)
-        if path.startswith(WEB):
-            return resolver.Metadata(None, Kind.FILE, None, None, None, None, None)
+        if f"{path}/".startswith(WEB):
+            kind = Kind.FILE if path.startswith(WEB) else Kind.DIRECTORY
+            return resolver.Metadata(None, kind, None, None, None, None, None)
         note = files.stat(HOME, path)
         size = note.size if note.kind == Kind.FILE else None
         return resolver.Metadata(
