@@ -6,6 +6,7 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use alcove_core::fs::read_secret;
 use alcove_core::resource::{Error, Result, Uri};
@@ -14,7 +15,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::data_dir::{Address, DataDir};
-use crate::remote::Remote;
+use crate::remote::{DEFAULT_SILENCE, Remote};
 
 /// Where a daemon listens unless it is told otherwise.
 const DEFAULT_URL: &str = "ws://127.0.0.1:9187";
@@ -38,18 +39,25 @@ pub(crate) struct Target {
     /// The host's WebSocket URL, without a query.
     pub url: Url,
     pub token: Option<String>,
+    /// Whether the URL is the default, since none was given and no daemon has recorded one.
+    pub is_guess: bool,
 }
 
 impl Target {
     pub async fn connect(self) -> Result<Remote> {
-        let Self { mut url, token } = self;
+        self.connect_with(DEFAULT_SILENCE).await
+    }
+
+    /// Opens a connection that ends once the host has been silent for `max_silence`.
+    pub async fn connect_with(self, max_silence: Duration) -> Result<Remote> {
+        let Self { mut url, token, .. } = self;
 
         // The token goes in the URL, since that is the one form that every host accepts.
         if let Some(token) = token {
             let query = format!("tkn={}", Uri::encode_path(token.as_bytes()));
             url.set_query(Some(&query));
         }
-        Remote::connect(&url).await
+        Remote::connect_with(&url, max_silence).await
     }
 }
 
@@ -83,7 +91,12 @@ impl Endpoint {
         }
 
         let token = token.map(|token| token.trim().to_owned());
-        Ok(Target { url, token })
+        let is_guess = self.url.is_none() && daemon.is_none();
+        Ok(Target {
+            url,
+            token,
+            is_guess,
+        })
     }
 
     /// Returns the token that the user gave in the URL, in a file or in the environment.

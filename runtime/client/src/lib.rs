@@ -1,4 +1,4 @@
-//! The client side of Alcove: `alcovectl`, its MCP server, and the behaviour suite.
+//! The client side of Alcove: `alcovectl`, its MCP server, its mount, and the behaviour suite.
 //!
 //! It speaks plain AHP (the Agent Host Protocol) through the official client, so it works with any
 //! host and builds without Wasmtime. This crate is internal, and has no stable API.
@@ -7,6 +7,7 @@ mod commands;
 pub mod data_dir;
 mod endpoint;
 mod local;
+mod mount;
 pub mod output;
 mod remote;
 pub mod suite;

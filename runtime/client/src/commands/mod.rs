@@ -9,10 +9,12 @@ mod content;
 mod du;
 mod list;
 mod mcp;
+mod mount;
 mod resource_arg;
 mod schemes;
 mod search;
 mod secret;
+mod signals;
 mod token;
 mod transfer;
 mod watch;
@@ -29,6 +31,7 @@ use self::content::{CatArgs, PutArgs};
 use self::du::DuArgs;
 use self::list::ListArgs;
 use self::mcp::McpArgs;
+use self::mount::MountArgs;
 use self::search::{FindArgs, GrepArgs};
 use self::secret::SecretCommand;
 use self::token::TokenCommand;
@@ -51,6 +54,7 @@ Examples:
   echo hello | alcovectl put mem:///greeting
   alcovectl cp -r ./notes home:///notes
   alcovectl sync --delete --exclude target ./site home:///site
+  alcovectl mount home:/// ~/alcove
   alcovectl watch -r . --exclude '**/.git/**'";
 
 #[derive(Parser)]
@@ -98,6 +102,8 @@ enum Command {
     Sync(SyncArgs),
     /// Print changes as they happen
     Watch(WatchArgs),
+    /// Make resources a folder of this machine, until it is interrupted
+    Mount(MountArgs),
     /// List the schemes that you may use, with their operations, and your team folders
     Schemes,
     /// Make, list and revoke tokens that reach less than you do
@@ -135,8 +141,11 @@ impl Cli {
     /// Whether the command makes so many small calls that passing each between threads would cost
     /// more than the call itself.
     pub fn prefers_one_thread(&self) -> bool {
-        use Command::{Cp, Find, Grep, Mcp, Sync};
-        matches!(self.command, Cp(_) | Sync(_) | Mcp(_) | Grep(_) | Find(_))
+        use Command::{Cp, Find, Grep, Mcp, Mount, Sync};
+        matches!(
+            self.command,
+            Cp(_) | Sync(_) | Mcp(_) | Grep(_) | Find(_) | Mount(_)
+        )
     }
 
     /// Runs the command that was given.
@@ -162,6 +171,7 @@ impl Cli {
             Command::Cp(args) => transfer::copy(&endpoint, args).await,
             Command::Sync(args) => transfer::sync(&endpoint, args, format).await,
             Command::Watch(args) => watch::run(&endpoint, args, format).await,
+            Command::Mount(args) => mount::run(endpoint, args, format).await,
             Command::Schemes => schemes::run(&endpoint, format).await,
             Command::Token(command) => token::run(&endpoint, command, format).await,
             Command::Secret(command) => secret::run(&endpoint, command, format).await,

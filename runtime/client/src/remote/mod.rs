@@ -29,7 +29,7 @@ use std::time::Duration;
 use ahp::{Client, ClientConfig, ClientError};
 use ahp_types::ROOT_RESOURCE_URI;
 use ahp_types::commands::InitializeParams;
-use alcove_core::resource::{Error, ErrorKind, Reason, Result};
+use alcove_core::resource::{Error, ErrorKind, Operation, REASON_KEY, Reason, Result};
 use futures_util::TryFutureExt;
 use serde::Serialize;
 use serde_json::Value;
@@ -52,6 +52,9 @@ pub(crate) use self::watch::RemoteWatch;
 
 /// The longest wait for a host to accept a connection or to answer a ping.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How long a host may be silent, though it is pinged, before it counts as gone.
+pub(crate) const DEFAULT_SILENCE: Duration = Duration::from_secs(45);
 
 /// The number of a watch's batches that may wait in the official client. Past that, it drops
 /// batches and does not say so.
@@ -87,8 +90,13 @@ pub(crate) struct Remote {
 impl Remote {
     /// Connects to the host at `url`, and completes the handshake.
     pub async fn connect(url: &Url) -> Result<Self> {
+        Self::connect_with(url, DEFAULT_SILENCE).await
+    }
+
+    /// Opens a connection that ends once the host has been silent for `max_silence`.
+    pub async fn connect_with(url: &Url, max_silence: Duration) -> Result<Self> {
         let closed = CancellationToken::new();
-        let transport = Socket::open(url, closed.clone()).await?;
+        let transport = Socket::open(url, max_silence, closed.clone()).await?;
         let config = ClientConfig {
             // No timeout would suit the copy of a large tree.
             default_request_timeout: None,
@@ -221,6 +229,11 @@ impl Remote {
         self.closed.is_cancelled()
     }
 
+    /// Whether the two are clones of one connection.
+    pub fn is_same_connection(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.advertised, &other.advertised)
+    }
+
     /// Whether the host answers a ping in time.
     pub async fn is_connected(&self) -> bool {
         let response = timeout(CONNECT_TIMEOUT, self.client.ping()).await;
@@ -231,6 +244,12 @@ impl Remote {
     pub fn operations(&self, scheme: &str) -> Option<Vec<String>> {
         let operations = &self.advertised["ahpd.grants"][scheme]["operations"];
         serde_json::from_value(operations.clone()).ok()
+    }
+
+    /// Whether a scheme has an operation. One of which the host says nothing is taken to have all.
+    pub fn has_operation(&self, scheme: &str, operation: Operation) -> bool {
+        let names = self.operations(scheme);
+        names.is_none_or(|names| names.iter().any(|name| name == operation.as_str()))
     }
 
     /// Returns the size of the largest resource that the host accepts, if it advertises one.
@@ -263,12 +282,21 @@ fn from_client_error(error: ClientError) -> Error {
                     let error = error.with_retry_after(wait.map(Duration::from_millis));
                     error.with_reason(Reason::Busy)
                 }
-                _ => error,
+                Some(data) => with_reason_in(data, error),
+                None => error,
             }
         }
         other => Error::failed(format!("the connection to the host failed: {other}")),
     };
     converted.with_source(error)
+}
+
+/// Gives `error` the reason that the `data` of the host's refusal names, if it names one.
+fn with_reason_in(data: &Value, error: Error) -> Error {
+    match data[REASON_KEY].as_str().and_then(Reason::from_wire) {
+        Some(reason) => error.with_reason(reason),
+        None => error,
+    }
 }
 
 fn malformed_answer(error: serde_json::Error) -> Error {

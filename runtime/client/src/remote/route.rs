@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{CONNECT_TIMEOUT, from_refusal};
+use super::{CONNECT_TIMEOUT, from_refusal, with_reason_in};
 use crate::endpoint::token_in_query;
 
 /// How long a host that still answers on its WebSocket may keep a transfer waiting. It is long,
@@ -136,7 +136,9 @@ impl Route {
         let code = body["error"]["code"].as_i64().map(i32::try_from);
 
         let error = match (code, body["error"]["message"].as_str()) {
-            (Some(Ok(code)), Some(message)) => from_refusal(code, message),
+            (Some(Ok(code)), Some(message)) => {
+                with_reason_in(&body["error"]["data"], from_refusal(code, message))
+            }
             _ if status == StatusCode::PRECONDITION_FAILED => {
                 from_refusal(ErrorKind::Conflict.code(), "it has changed")
             }

@@ -27,14 +27,11 @@ use url::Url;
 
 use super::{CONNECT_TIMEOUT, long_results};
 
-/// How often the connection is checked for signs of life. Silence is counted in checks and not by
-/// the clock, so that the time for which this program was suspended does not count.
-const CHECK_PERIOD: Duration = Duration::from_secs(5);
-
 /// The number of silent checks after which the host is pinged.
 const CHECKS_BEFORE_PING: u32 = 2;
 
-/// The number of silent checks after which the host counts as gone.
+/// The number of silent checks after which the host counts as gone. Silence is counted in checks and
+/// not by the clock, so that the time for which this program was suspended does not count.
 const MAX_SILENT_CHECKS: u32 = 9;
 
 /// The most bytes in one read. `tungstenite` clears this many before each, however short it is.
@@ -54,7 +51,7 @@ pub(super) struct Socket {
 
 impl Socket {
     /// Connects to `url`. The token `closed` is cancelled once the connection has ended.
-    pub async fn open(url: &Url, closed: CancellationToken) -> Result<Self> {
+    pub async fn open(url: &Url, max_silence: Duration, closed: CancellationToken) -> Result<Self> {
         let signs_of_life = SignsOfLife::default();
         let connecting = timeout(CONNECT_TIMEOUT, connect(url, signs_of_life.clone()));
 
@@ -87,7 +84,7 @@ impl Socket {
             Err(_) => return Err(Error::timed_out(format!("{origin} does not answer"))),
         };
 
-        let mut checks = interval(CHECK_PERIOD);
+        let mut checks = interval(max_silence / MAX_SILENT_CHECKS);
         checks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             websocket,

@@ -8,14 +8,14 @@ mod connection;
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Error, ErrorKind, Result};
+use alcove_core::resource::{ErrorKind, Result};
 use alcove_mcp::{Access, serve_stdio};
 use clap::Args;
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::confinement::Confinement;
 use self::connection::Connection;
 use super::resource_arg::ResourceArg;
+use super::signals::StopSignals;
 use crate::endpoint::Endpoint;
 use crate::output;
 
@@ -46,15 +46,10 @@ pub(super) async fn run(endpoint: Endpoint, args: McpArgs) -> Result<()> {
     let connection = Connection::new(endpoint, confinement);
 
     // An MCP client ends its server with a signal, which must not leave the token behind.
-    let listen = |kind| signal(kind).map_err(Error::from_source);
-    let mut terminate = listen(SignalKind::terminate())?;
-    let mut interrupt = listen(SignalKind::interrupt())?;
-    let mut hangup = listen(SignalKind::hangup())?;
+    let mut signals = StopSignals::listen()?;
     let outcome = tokio::select! {
         outcome = serve(&connection, access, is_confined) => outcome,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-        _ = hangup.recv() => Ok(()),
+        () = signals.next() => Ok(()),
     };
     connection.close().await;
     outcome
