@@ -1,5 +1,6 @@
 """`builtin:computer`, against Debian's Prometheus node exporter."""
 
+import errno
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from bucket_servers import ServerProcess
 from harness import DENIED, NOT_FOUND
+from mounts import fails_with, needs_fuse
 from stores import refusal
 
 UNSUPPORTED = -32601
@@ -35,16 +37,16 @@ def exporter(tmp_path):
 
 @pytest.fixture
 def computer(daemon, exporter):
-    def connect(path="/metrics", is_allowed=True):
+    def start(path="/metrics", is_allowed=True):
         origin = f"http://127.0.0.1:{exporter.port}"
         config = f'[[plugins]]\nsource = "builtin:computer"\nconfig.machines.here = "{origin}{path}"\n'
-        return daemon(config + is_allowed * f'allow.http = [{{ origin = "{origin}" }}]').start().connect()
+        return daemon(config + is_allowed * f'allow.http = [{{ origin = "{origin}" }}]').start()
 
-    return connect
+    return start
 
 
 def test_the_status_is_that_of_this_machine(computer):
-    answer = computer().call("resourceRead", uri="computer://here/status")
+    answer = computer().connect().call("resourceRead", uri="computer://here/status")
     assert answer["contentType"] == "application/json"
     status, uname = json.loads(answer["data"]), os.uname()
     assert status["name"] == "here"
@@ -65,7 +67,7 @@ def test_the_status_is_that_of_this_machine(computer):
 
 
 def test_it_reads_and_resolves_and_has_no_directories(computer):
-    client = computer()
+    client = computer().connect()
     assert client.call("resourceResolve", uri="computer://here/status")["type"] == "file"
     refusal(client.names, "computer://here", code=UNSUPPORTED)
     refusal(client.write, "computer://here/status", b"", code=UNSUPPORTED)
@@ -74,16 +76,28 @@ def test_it_reads_and_resolves_and_has_no_directories(computer):
 
 
 def test_it_reaches_the_exporter_only_if_that_is_allowed(computer):
-    refusal(computer(is_allowed=False).read, "computer://here/status", code=DENIED)
+    refusal(computer(is_allowed=False).connect().read, "computer://here/status", code=DENIED)
 
 
 def test_a_url_that_gives_no_metrics_is_explained(computer):
-    assert "usually ends in /metrics" in refusal(computer(path="/").read, "computer://here/status")
+    assert "usually ends in /metrics" in refusal(computer(path="/").connect().read, "computer://here/status")
 
 
 def test_an_exporter_that_is_down_is_an_error_until_it_is_back(computer, exporter):
-    client = computer()
+    client = computer().connect()
     exporter.stop()
     assert "refused" in refusal(client.read, "computer://here/status").lower()
     exporter.start()
     assert json.loads(client.read("computer://here/status"))["name"] == "here"
+
+
+@needs_fuse
+def test_a_status_of_no_known_size_is_read_whole_through_a_mount(computer, mount):
+    host = computer()
+    for status in [mount(host) / "computer/here/status", mount(host, "computer://here") / "status"]:
+        with status.open() as file:
+            size = os.fstat(file.fileno()).st_size
+            text = file.read()
+        assert json.loads(text)["name"] == "here"
+        assert len(text) == size
+        fails_with(errno.EROFS, open, status, "w")
