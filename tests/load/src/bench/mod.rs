@@ -6,6 +6,7 @@ mod gate;
 mod home;
 mod mcp;
 mod metrics;
+mod mount;
 mod paths;
 mod peer;
 mod programs;
@@ -92,6 +93,8 @@ enum Group {
     Transfers,
     /// A search of our dependencies' sources, against ripgrep
     Search,
+    /// A mounted folder, against rclone's
+    Mount,
     /// The MCP tools, against the reference filesystem server
     Mcp,
     /// The cost of metrics and the audit log
@@ -121,6 +124,7 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Crypt => home::crypt(build, table),
         Group::Transfers => transfers::run(build, &options.transfers, table),
         Group::Search => search::run(build, table),
+        Group::Mount => mount::run(build, table),
         Group::Mcp => mcp::run(build, table),
         Group::Metrics => metrics::run(build, table),
         Group::Scale => scale::run(build, table),

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::home::PLAIN_CONFIG;
-use super::programs::{alcovectl, is_installed};
+use super::programs::{alcovectl, count_lines, is_installed};
 use super::timing::{Sampler, interleaved_medians, time_command, timed};
 use crate::daemon::TOKEN;
 use crate::report::Figure::{Bytes, Seconds};
@@ -115,11 +115,4 @@ fn sampler<'a>(mut command: Command, expected_lines: usize) -> Sampler<'a> {
         );
         Ok(run.seconds)
     })
-}
-
-fn count_lines(command: &mut Command) -> Result<usize> {
-    let output = command.output()?;
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {stderr}");
-    Ok(output.stdout.iter().filter(|&&byte| byte == b'\n').count())
 }

@@ -1,10 +1,10 @@
 //! The `transfers` group, which measures WebDAV and `alcovectl sync` beside nginx and rclone.
 
-mod large_files;
-mod peers;
-mod servers;
+pub mod large_files;
+pub mod peers;
+pub mod servers;
 mod small_requests;
-mod source_tree;
+pub mod source_tree;
 mod sync;
 
 use std::thread;
@@ -16,7 +16,7 @@ use crate::report::Table;
 use crate::test_dir::Build;
 
 /// Where the directory store keeps the operator's Home, relative to the daemon's directory.
-const HOME: &str = "homes/operator/home";
+pub const HOME: &str = "homes/operator/home";
 
 // The arguments for the `transfers` group.
 #[derive(Args)]

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
@@ -20,6 +22,9 @@ const SCRIPT_SHARE: f64 = 0.02;
 
 /// The name of the file by which the store keeps a folder.
 const FOLDER_MARKER: &str = ".alcove-dir";
+
+/// The longest wait for a copy that is made in the background.
+const COPY_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// The files of a tree that has been written.
 pub struct SourceTree {
@@ -86,6 +91,19 @@ impl SourceTree {
         for (path, content) in &self.files {
             let found = fs::read(dir.path(copy).join(path))?;
             ensure!(found == *content, "{copy}/{path} has the wrong content");
+        }
+        Ok(())
+    }
+
+    /// Waits until the folder `copy` has each file at its full size.
+    pub fn await_copy(&self, dir: &TestDir, copy: &str) -> Result {
+        let deadline = Instant::now() + COPY_TIMEOUT;
+        for (path, content) in &self.files {
+            let path = dir.path(copy).join(path);
+            while !fs::metadata(&path).is_ok_and(|it| it.len() == content.len() as u64) {
+                ensure!(Instant::now() < deadline, "{} never came", path.display());
+                thread::sleep(Duration::from_millis(5));
+            }
         }
         Ok(())
     }

@@ -1,0 +1,116 @@
+//! Mounts the same folder through `alcovectl mount` and through `rclone mount`.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use crate::bench::programs::alcovectl;
+use crate::bench::transfers::HOME;
+use crate::bench::transfers::peers::{Peer, rclone_command};
+use crate::bench::transfers::servers::SERVED;
+use crate::daemon::{Daemon, TOKEN, log_tail};
+use crate::process::Process;
+use crate::socket::TIMEOUT;
+use crate::test_dir::{Build, TestDir};
+use crate::{Result, ensure};
+
+/// The mount point, relative to the daemon's directory.
+const MOUNT_POINT: &str = "mounted";
+
+/// Without these, rclone sends at most 100 requests a second, and holds each file back for 5 s.
+/// With no delay at all, it would upload during `close`, one file at a time.
+const RCLONE_TUNING: [&str; 4] = ["--webdav-pacer-min-sleep", "0", "--vfs-write-back", "10ms"];
+
+/// A way to mount the served files.
+#[derive(Clone, Copy)]
+pub enum Mounter<'a> {
+    File(&'a Build, &'a Daemon),
+    Home(&'a Build, &'a Daemon),
+    RcloneTuned(&'a Peer),
+    RcloneDefault(&'a Peer),
+}
+
+/// A mounted folder, which is unmounted on drop.
+pub struct Mount {
+    pub path: PathBuf,
+    child: Child,
+}
+
+impl Mounter<'_> {
+    /// Returns where its server keeps the files, relative to the daemon's directory.
+    pub fn folder_on_disk(self) -> &'static str {
+        match self {
+            Self::Home(..) => HOME,
+            _ => SERVED,
+        }
+    }
+
+    /// Starts a new mount, which has nothing cached.
+    pub fn mount(self, dir: &TestDir) -> Result<Mount> {
+        let path = dir.path(MOUNT_POINT);
+        fs::create_dir_all(&path)?;
+        let unmounted_device = path.metadata()?.dev();
+
+        let log_path = dir.path("mount.log");
+        let mut command = self.command(dir)?;
+        command.arg(&path).stdout(Stdio::null());
+        let child = command.stderr(File::create(&log_path)?).spawn()?;
+        let mut mount = Mount { path, child };
+
+        let deadline = Instant::now() + TIMEOUT;
+        while mount.path.metadata()?.dev() == unmounted_device {
+            ensure!(
+                mount.child.try_wait()?.is_none() && Instant::now() < deadline,
+                "the mount did not start:\n{}",
+                log_tail(&log_path)
+            );
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(mount)
+    }
+
+    /// Returns the command but for its last argument, the mount point.
+    fn command(self, dir: &TestDir) -> Result<Command> {
+        let alcove = |build, daemon, uri: &str| {
+            let mut command = alcovectl(build, daemon, TOKEN)?;
+            command.env("XDG_STATE_HOME", dir.path("state"));
+            command.args(["mount", uri]);
+            Ok(command)
+        };
+        let rclone = |server: &Peer, tuning: &[&str]| {
+            let mut command = rclone_command(dir);
+            let url = format!("http://{}", server.folder.address);
+            command.args(["mount", "--webdav-url", &url, "--vfs-cache-mode", "writes"]);
+            command.args(["--cache-dir", "rclone-cache"]).args(tuning);
+            command.arg(":webdav:");
+            Ok(command)
+        };
+        match self {
+            Self::File(build, daemon) => alcove(build, daemon, &dir.uri(SERVED)),
+            Self::Home(build, daemon) => alcove(build, daemon, "home:///"),
+            Self::RcloneTuned(server) => rclone(server, &RCLONE_TUNING),
+            Self::RcloneDefault(server) => rclone(server, &[]),
+        }
+    }
+}
+
+impl Mount {
+    pub fn process(&self) -> Process {
+        Process::from_id(self.child.id())
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        // SIGKILL would leave a dead mount behind.
+        if let Ok(None) = self.child.try_wait() {
+            let _ = self.process().send_signal(Signal::TERM);
+            let _ = self.child.wait();
+        }
+    }
+}
