@@ -3,12 +3,11 @@
 //! A daemon records its address there when it starts, beside its token. A client of the same user
 //! therefore needs no configuration.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
-use alcove_core::fs::{read_text, replace_file};
+use alcove_core::fs::{create_private_directory, read_text, replace_file};
 use alcove_core::resource::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -97,11 +96,7 @@ impl DataDir {
 /// Replaces a file, and creates its directory if need be. Only their owner can read what is made.
 pub fn write_private(path: &Path, content: &[u8]) -> Result<()> {
     let directory = path.parent().unwrap_or(path);
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(directory)
-        .map_err(Error::at(directory))?;
+    create_private_directory(directory)?;
 
     let draft = path.with_added_extension(format!("{}.draft", process::id()));
     replace_file(path, &draft, content)

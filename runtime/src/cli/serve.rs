@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use alcove_client::data_dir::{Address, DataDir};
 use alcove_client::output;
+use alcove_core::fs::raise_open_file_limit;
 use alcove_core::resource::{Error, Result, Uri};
 use alcove_core::text::printable;
 use axum::Router;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -331,16 +331,6 @@ impl StopSignals {
 /// Replaces a signal's default action, and returns the stream of its arrivals.
 fn catch_signal(kind: SignalKind) -> Result<Signal> {
     signal(kind).map_err(Error::from_source)
-}
-
-/// Raises the soft limit on open files to the hard limit, if the system lets it.
-fn raise_open_file_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let limit = Rlimit {
-        current: maximum,
-        maximum,
-    };
-    let _ = setrlimit(Resource::Nofile, limit);
 }
 
 /// Parses `[SCHEME=]SOURCE`. An `=` that follows no valid scheme is part of the source.

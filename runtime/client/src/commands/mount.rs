@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use alcove_core::fs::raise_open_file_limit;
 use alcove_core::resource::{Error, Result};
 use alcove_core::units::Size;
 use clap::Args;
-use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 
 use super::Format;
@@ -52,7 +52,8 @@ pub(super) async fn run(endpoint: Endpoint, args: MountArgs, format: Format) -> 
         }
         None => None,
     };
-    allow_many_open_files();
+    // Each file that any program is writing takes a descriptor here, and the usual limit is low.
+    raise_open_file_limit();
 
     let directory = point.path().display().to_string();
     let options = Options {
@@ -85,12 +86,4 @@ pub(super) async fn run(endpoint: Endpoint, args: MountArgs, format: Format) -> 
             "stopped before all was saved; the next mount will name what was not",
         )),
     }
-}
-
-/// Each file that any program is writing takes a descriptor here, and the usual limit is low.
-fn allow_many_open_files() {
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    // At the old limit, an `open` fails and says why.
-    let _ = setrlimit(Resource::Nofile, limit);
 }

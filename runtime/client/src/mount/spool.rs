@@ -6,15 +6,15 @@
 //! half written, so no mount sends it. Each names it until somebody removes it.
 
 use std::cmp::Reverse;
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use alcove_core::fs::{FileStream, read_text};
+use alcove_core::fs::{FileStream, create_private_directory, read_text};
 use alcove_core::resource::{ByteRange, ByteStream, Error, Reason, Result};
 use alcove_core::units::Size;
 use bytes::Bytes;
@@ -72,11 +72,7 @@ struct Kept {
 impl Spool {
     /// Opens the spool, and names the files that it has kept.
     pub fn open(directory: &Path, limit: Size, host: &str) -> Result<Self> {
-        let made = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(directory);
-        made.map_err(Error::at(directory))?;
+        create_private_directory(directory)?;
 
         let kept = find_kept(directory).map_err(Error::at(directory))?;
         for file in kept.iter().take(MAX_NAMED) {

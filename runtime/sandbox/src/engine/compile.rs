@@ -3,16 +3,15 @@
 //! A hostile file can make the compiler hang or swell. The daemon therefore compiles in a child
 //! process, whose time and memory are limited.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Output, Stdio};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use alcove_core::fs::replace_file;
+use alcove_core::fs::{create_private_directory, replace_file};
 use alcove_core::resource::{Error, Result};
 use alcove_core::sync::blocking;
 use bytes::Bytes;
@@ -173,11 +172,7 @@ fn age_of(file: &File) -> Option<Duration> {
 
 fn save(entry: &Path, code: &[u8]) -> Result<()> {
     let cache = entry.parent().unwrap_or(entry);
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(cache)
-        .map_err(Error::at(cache))?;
+    create_private_directory(cache)?;
 
     let draft = cache.join(format!("{}.draft", Uuid::new_v4()));
     replace_file(entry, &draft, code)?;

@@ -5,12 +5,11 @@
 //! `user:<id>` or of `operator`, since an id need not be a name that a disk takes.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use alcove_core::fs::replace_file;
+use alcove_core::fs::{create_private_directory, replace_file};
 use alcove_core::resource::{Error, Result, Uri};
 use alcove_core::sync::{FairSemaphore, blocking};
 use parking_lot::Mutex;
@@ -100,9 +99,7 @@ impl PersonalSecrets {
         let folder = self.folder_of(person);
         let file = self.file_of(person, provider)?;
         self.change(person, move || {
-            let mut builder = DirBuilder::new();
-            let made = builder.recursive(true).mode(0o700).create(&folder);
-            made.map_err(Error::at(&folder))?;
+            create_private_directory(&folder)?;
 
             let draft = folder.join(format!("{}.draft", Uuid::new_v4()));
             replace_file(&file, &draft, json!(secret).to_string().as_bytes())?;

@@ -7,14 +7,12 @@
 //! advisory lock on `<file>.lock`, reads the file if it differs, and renames `<file>.draft` over
 //! it. Nothing is written before the first change.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use alcove_core::fs::{keep_owner, replace_file};
+use alcove_core::fs::{create_private_directory, keep_owner, replace_file};
 use alcove_core::resource::{Error, ErrorKind, Reason, Result};
 use alcove_core::sync::{FairSemaphore, blocking};
 use alcove_core::text::printable;
@@ -281,9 +279,7 @@ fn as_told(who: &Who, cause: Error) -> Error {
 /// Keeps other processes from changing the file at `path`, until the result is dropped.
 fn lock(path: &Path) -> Result<std::fs::File> {
     if let Some(directory) = path.parent() {
-        let mut builder = DirBuilder::new();
-        let made = builder.recursive(true).mode(0o700).create(directory);
-        made.map_err(Error::at(directory))?;
+        create_private_directory(directory)?;
     }
     let lock_file = acquire_lock_file(&path.with_added_extension("lock"))?;
     keep_owner(&lock_file, path);

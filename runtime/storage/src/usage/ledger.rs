@@ -6,11 +6,10 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::DirBuilder;
 use std::ops::{ControlFlow, Range, RangeInclusive};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
+use alcove_core::fs::create_private_directory;
 use alcove_core::resource::{Error, Result};
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -115,11 +114,7 @@ impl Ledger {
     }
 
     fn append_lines(&self, file_name: &str, lines: &str) -> Result<()> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.directory)
-            .map_err(Error::at(&self.directory))?;
+        create_private_directory(&self.directory)?;
 
         let path = self.directory.join(file_name);
         ledger_file::append(&path, lines).map_err(Error::at(&path))

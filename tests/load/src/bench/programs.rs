@@ -1,10 +1,13 @@
 //! Finds and runs the programs that a group runs beside the daemon.
 
-use std::env;
-use std::process::Command;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, log_tail};
 use crate::report::Table;
+use crate::socket::TIMEOUT;
 use crate::test_dir::Build;
 use crate::{Result, ensure};
 
@@ -27,6 +30,25 @@ pub fn alcovectl(build: &Build, daemon: &Daemon, token: &str) -> Result<Command>
         .env("ALCOVE_URL", format!("ws://{}", daemon.endpoint.address))
         .env("ALCOVE_TOKEN", token);
     Ok(command)
+}
+
+/// Waits until `child` is ready. If it ends first or takes too long, this fails with its log.
+pub fn await_start(
+    name: &str,
+    child: &mut Child,
+    log_path: &Path,
+    is_ready: impl Fn() -> Result<bool>,
+) -> Result {
+    let deadline = Instant::now() + TIMEOUT;
+    while !is_ready()? {
+        ensure!(
+            child.try_wait()?.is_none() && Instant::now() < deadline,
+            "{name} did not start:\n{}",
+            log_tail(log_path)
+        );
+        thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
 }
 
 /// Runs a program, which must succeed, and returns the number of lines that it prints.

@@ -4,7 +4,7 @@
 //! are first looked for past the size that the file had.
 
 use ahp_types::commands::ResourceWriteMode;
-use alcove_core::resource::{Attributes, ByteRange, Error, ErrorKind, Operation, Result, Uri};
+use alcove_core::resource::{Attributes, ByteRange, Error, ErrorKind, Result};
 use futures_util::TryStreamExt;
 use memchr::memmem;
 use parking_lot::Mutex;
@@ -95,8 +95,7 @@ impl Outgoing<'_> {
     /// Asks for the file's size, where that can be had. The size that is known may be old, and the
     /// same line that another client has appended since would then pass for this one.
     async fn size_on_host(&self, remote: &Remote) -> Result<Option<u64>> {
-        let can_resolve = remote.has_operation(Uri::parse(self.uri)?.scheme(), Operation::Resolve);
-        if !can_resolve || matches!(self.base, Base::Nothing) {
+        if !self.can_stat(remote)? || matches!(self.base, Base::Nothing) {
             return Ok(None);
         }
         match self.stat(remote.clone()).await {

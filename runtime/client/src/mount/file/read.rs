@@ -8,7 +8,6 @@ use fuser::{FileHandle, INodeNo};
 use rustix::io::Errno;
 
 use super::Handle;
-use super::draft::DraftKind;
 use super::reader::Reader;
 use super::seam::Seam;
 use crate::mount::Mount;
@@ -75,14 +74,7 @@ impl Mount {
 
     async fn read_draft(&self, handle: &Handle, range: ByteRange) -> Result<Option<Bytes>> {
         let mut state = handle.file.state.lock().await;
-        if state
-            .draft
-            .as_ref()
-            .is_some_and(|it| it.kind == DraftKind::Appended)
-        {
-            // Only the host can tell where in the file those bytes will be.
-            self.save(handle.ino, &mut state).await?;
-        }
+        self.save_appended(handle.ino, &mut state).await?;
         // What was written here would pass for another version.
         if state.has_been_written {
             let mut reading = handle.reading.lock().await;

@@ -108,6 +108,15 @@ impl Mount {
         Ok(())
     }
 
+    /// Saves a draft that holds only what was appended, before the whole content is used. Only the
+    /// host can tell where in the file those bytes will be.
+    pub(super) async fn save_appended(&self, ino: INodeNo, state: &mut FileState) -> Result<()> {
+        match &state.draft {
+            Some(draft) if draft.kind == DraftKind::Appended => self.save(ino, state).await,
+            _ => Ok(()),
+        }
+    }
+
     async fn send(&self, ino: INodeNo, draft: &mut Draft, is_conflict_copy: bool) -> Result<()> {
         let locked = self.lock_path(Target::Node(ino), Access::Change).await?;
         let uri = self.uri_at(&locked.path)?;

@@ -126,8 +126,7 @@ impl Outgoing<'_> {
 
     /// Returns the condition under which a write replaces only the base, or the draft's own.
     async fn condition(&self, remote: &Remote, draft: &Draft) -> Result<Condition> {
-        let scheme = Uri::parse(self.uri)?.scheme().to_owned();
-        if !remote.has_operation(&scheme, Operation::Resolve) {
+        if !self.can_stat(remote)? {
             return Ok(Condition::Any);
         }
         if let Some(Unconfirmed::Version(sent)) = &draft.unconfirmed
@@ -157,6 +156,10 @@ impl Outgoing<'_> {
             have_same_bytes(download.body, file.stream()?).await
         };
         Box::pin(comparing).await.unwrap_or(false)
+    }
+
+    pub fn can_stat(&self, remote: &Remote) -> Result<bool> {
+        Ok(remote.has_operation(Uri::parse(self.uri)?.scheme(), Operation::Resolve))
     }
 
     pub async fn stat(&self, remote: Remote) -> Result<Option<Stat>> {

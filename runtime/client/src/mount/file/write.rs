@@ -238,13 +238,7 @@ impl Mount {
         generation: u32,
         needed: ByteRange,
     ) -> Result<&'a mut Draft> {
-        if state
-            .draft
-            .as_ref()
-            .is_some_and(|it| it.kind == DraftKind::Appended)
-        {
-            self.save(ino, state).await?;
-        }
+        self.save_appended(ino, state).await?;
         let draft = match state.draft.take() {
             Some(draft) if draft.is_content_of(generation) => draft,
             _ => Draft::new(

@@ -4,20 +4,17 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::bench::programs::alcovectl;
+use crate::Result;
+use crate::bench::programs::{alcovectl, await_start};
 use crate::bench::transfers::HOME;
 use crate::bench::transfers::peers::{Peer, rclone_command};
 use crate::bench::transfers::servers::SERVED;
-use crate::daemon::{Daemon, TOKEN, log_tail};
+use crate::daemon::{Daemon, TOKEN};
 use crate::process::Process;
-use crate::socket::TIMEOUT;
 use crate::test_dir::{Build, TestDir};
-use crate::{Result, ensure};
 
 /// The mount point, relative to the daemon's directory.
 const MOUNT_POINT: &str = "mounted";
@@ -62,15 +59,8 @@ impl Mounter<'_> {
         let child = command.stderr(File::create(&log_path)?).spawn()?;
         let mut mount = Mount { path, child };
 
-        let deadline = Instant::now() + TIMEOUT;
-        while mount.path.metadata()?.dev() == unmounted_device {
-            ensure!(
-                mount.child.try_wait()?.is_none() && Instant::now() < deadline,
-                "the mount did not start:\n{}",
-                log_tail(&log_path)
-            );
-            thread::sleep(Duration::from_millis(10));
-        }
+        let is_ready = || Ok(mount.path.metadata()?.dev() != unmounted_device);
+        await_start("the mount", &mut mount.child, &log_path, is_ready)?;
         Ok(mount)
     }
 

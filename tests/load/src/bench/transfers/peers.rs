@@ -3,17 +3,14 @@
 use std::fs::File;
 use std::net::TcpListener;
 use std::process::{Child, Command};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::daemon::log_tail;
+use crate::Result;
+use crate::bench::programs::await_start;
 use crate::http::Folder;
 use crate::process::Process;
-use crate::socket::TIMEOUT;
 use crate::test_dir::TestDir;
-use crate::{Result, ensure};
 
 /// Returns a command that runs rclone in `dir`, without the user's config.
 pub fn rclone_command(dir: &TestDir) -> Command {
@@ -85,15 +82,8 @@ impl Peer {
             },
         };
 
-        let deadline = Instant::now() + TIMEOUT;
-        while peer.folder.connect().is_err() {
-            ensure!(
-                peer.child.try_wait()?.is_none() && Instant::now() < deadline,
-                "{name} did not start:\n{}",
-                log_tail(&log_path)
-            );
-            thread::sleep(Duration::from_millis(10));
-        }
+        let is_ready = || Ok(peer.folder.connect().is_ok());
+        await_start(&name, &mut peer.child, &log_path, is_ready)?;
         Ok(peer)
     }
 }
