@@ -128,6 +128,7 @@ class Daemon:
 
     @property
     def log(self) -> str:
+        """The log so far. A line may come later than the answer to its call, so wait for it or stop the daemon."""
         return self.log_file.read_text() if self.log_file.exists() else ""
 
     def start(self) -> "Daemon":

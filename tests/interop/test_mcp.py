@@ -173,7 +173,7 @@ async def test_uris_confine_the_server_with_a_token_that_ends_with_it(host, tmp_
         host.start()
         assert await text(client, "ahp_resource", uri=f"{repo}/a") == "key"
         assert "-32009" in await tool_error(client, "ahp_resource", uri=str(host.config))
-    assert token["name"] in host.log
+    eventually(lambda: token["name"] in host.log, "the audit log to name the token")
     eventually(lambda: host.ctl("token", "list").stdout == "", "the token to be revoked")
 
 
@@ -230,7 +230,7 @@ async def test_over_http_each_request_has_its_own_tokens_access(host, mode):
         await text(operator, "ahp_write", uri="mem:///b", text="new")
         assert (await call(reader, "ahp_resource", uri="mem:///b")).text == "new"
         assert "file:get" in await tool_error(reader, "ahp_resource", uri=host.config.as_uri())
-    assert any("refused" in line and "reader" in line for line in host.log.splitlines())
+    eventually(lambda: 'refused who="operator" token="reader"' in host.log, "the audit log to show the refusal")
 
 
 def post(host, body, **headers):

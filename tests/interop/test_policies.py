@@ -91,7 +91,6 @@ def test_a_daemon_follows_the_rows_on_minio_through_an_outage(team, minio, s3, f
         eventually(lambda: reads(ana, files["free"]), "the recovery")
         assert not reads(ana, files["one"])
         assert not reads(ana, files["two"])
-        assert follower.log.count("the policies cannot be read") == 2
 
         # A poll that hangs does not hold up a shutdown: it is not even given up first.
         hold = proxy.hold(is_listing)
@@ -99,6 +98,7 @@ def test_a_daemon_follows_the_rows_on_minio_through_an_outage(team, minio, s3, f
         follower.stop()
         proxy.release_all()
         assert "took more than" not in follower.log
+        assert follower.log.count("the policies cannot be read") == 2
 
 
 def test_a_rewrite_of_the_same_size_is_followed_on_every_store(team, store, files):
