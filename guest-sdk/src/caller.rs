@@ -1,5 +1,6 @@
 //! The identity and the grants of whoever made a request.
 
+use crate::Uri;
 use crate::abi::types;
 
 /// Whoever made the request. A `Caller` is valid for the length of one call.
@@ -65,6 +66,19 @@ impl<'call> Caller<'call> {
                 let is_operator = mock.person.is_none();
                 is_operator || mock.grants.iter().any(|held| held == grant)
             }
+        }
+    }
+
+    /// Returns whether the caller's grants, token and policies let them read `uri`, which must be
+    /// of the provider's own scheme.
+    ///
+    /// Ask before you show one resource inside another, as a summary or a diff does. It judges by
+    /// name, so where a link may lead to the resource, ask about its canonical URI too. In a native
+    /// test, a person needs the grant `<scheme>:read`.
+    pub fn can_read(&self, uri: &Uri) -> bool {
+        match &self.source {
+            Source::Host(handle) => handle.can_read(&uri.clone().into()),
+            Source::Mock(_) => self.can(&format!("{}:read", uri.scheme())),
         }
     }
 

@@ -98,8 +98,7 @@ impl Error {
     }
 
     /// Returns this error with `subject` in front of its message.
-    #[cfg(feature = "http")]
-    pub(crate) fn about(mut self, subject: &str) -> Self {
+    pub fn context(mut self, subject: impl Display) -> Self {
         self.message = format!("{subject}: {}", self.message);
         self
     }
@@ -107,6 +106,16 @@ impl Error {
     /// Returns the reason for this refusal.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Returns this error as that of a call which has changed something before it failed. It is no
+    /// longer "try later", which promises that nothing was changed.
+    pub fn after_change(self) -> Self {
+        let kind = match self.kind {
+            ErrorKind::TryLater => ErrorKind::Other,
+            kind => kind,
+        };
+        Self::new(kind, self.message).context("only a part was done")
     }
 
     /// Turns a "not found" error into `Ok(None)`. Any other error is returned as it is.

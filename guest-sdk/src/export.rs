@@ -23,6 +23,8 @@
 ///   component's file name.
 /// - `stateless` promises that the provider keeps nothing in memory between calls, so the host may
 ///   run several instances of it.
+/// - `local_queries` promises that a URI's query reads only that resource and what is below it.
+///   Without it, the host refuses any query of a caller who may reach only some paths.
 /// - `asks` lists the capabilities that the provider wants. They are shown to the operator, who
 ///   alone can grant them. Each is `home`, `caller_home`, `team:<name>`, `dir:<guest path>`,
 ///   `dir-write:<guest path>`, `env:<NAME>`, `http:<origin>`, `resource:<URI>` or
@@ -159,6 +161,9 @@ macro_rules! export {
     };
     (@declare [$($toml:tt)*] stateless $(, $($rest:tt)*)?) => {
         $crate::export!(@declare [$($toml)*, "stateless = true\n"] $($($rest)*)?)
+    };
+    (@declare [$($toml:tt)*] local_queries $(, $($rest:tt)*)?) => {
+        $crate::export!(@declare [$($toml)*, "local_queries = true\n"] $($($rest)*)?)
     };
     (@declare [$($toml:tt)*] asks = [$($capability:literal),*] $(, $($rest:tt)*)?) => {
         $crate::export!(

@@ -1,11 +1,16 @@
 //! The functions that the host offers every provider. In a native test, a mock answers them.
 
+use std::time::Duration;
+
 use crate::Change;
 use crate::abi::{HAS_HOST, host};
 use crate::testing::with_mock_host;
 
 /// The memory limit in a native test, which is the same as the host's default.
 const MOCK_MEMORY_LIMIT: u64 = 256 * 1024 * 1024;
+
+/// The time that is left in a native test, where none passes.
+const MOCK_TIME_LEFT: Duration = Duration::from_secs(9);
 
 /// The severity of a log line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,5 +85,17 @@ pub fn memory_limit() -> u64 {
         host::memory_limit()
     } else {
         MOCK_MEMORY_LIMIT
+    }
+}
+
+/// Returns how long the call under way may still work, and yet have the time to answer.
+///
+/// Past `limits.timeout` the host ends the instance. Stop long work when this is zero, so that the
+/// caller gets your own error, and the instance is kept.
+pub fn time_left() -> Duration {
+    if HAS_HOST {
+        Duration::from_millis(host::time_left_ms())
+    } else {
+        MOCK_TIME_LEFT
     }
 }

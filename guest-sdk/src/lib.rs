@@ -76,7 +76,7 @@ pub use description::{Description, Operation};
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "json")]
 pub use host::config_as;
-pub use host::{Level, announce, config, log, memory_limit};
+pub use host::{Level, announce, config, log, memory_limit, time_left};
 pub use operations::{
     Authorize, CopyTo, Delete, Describe, List, Mkdir, MoveTo, Read, Resolve, Watch, Write,
 };

@@ -32,7 +32,15 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
-use crate::{Caller, Change, ChangeKind, Error, Kind, List, Progress, Resolve, Result, Scope, Uri};
+use crate::streaming::{ListPage, PAGE_ENTRIES};
+use crate::tree::join;
+use crate::{
+    Caller, Change, ChangeKind, Error, Kind, List, Metadata, Progress, Resolve, Result, Scope, Uri,
+};
+
+/// The most pages that one [`Listing::walk_pages`] asks for. Each may be a request to a server, and
+/// is made again at every poll.
+const MAX_WALKED_PAGES: usize = 50;
 
 /// A snapshot of the resources in a watch's scope, each with a fingerprint of its version.
 pub struct Listing {
@@ -91,17 +99,75 @@ impl Listing {
                 continue;
             };
             if metadata.kind != Kind::Directory {
-                listing.add(path, (metadata.etag, metadata.size, metadata.modified));
+                listing.add_resource(path, &metadata);
                 continue;
             }
 
             if scope.recursive || path.is_empty() {
                 let entries = Error::optional(provider.list(reader, &uri))?.unwrap_or_default();
-                pending.extend(entries.iter().map(|entry| child_path(&path, &entry.name)));
+                pending.extend(entries.iter().map(|entry| join(&path, &entry.name)));
             }
             listing.add(path, ());
         }
         Ok(listing)
+    }
+
+    /// Does what [`walk`](Self::walk) does with one call for each page of a directory, instead of
+    /// one for each entry.
+    ///
+    /// Fails as "unsupported" for a scope of more than 50 pages. A client then does without a watch.
+    pub fn walk_pages(
+        provider: &mut (impl ListPage + Resolve),
+        reader: &Caller,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let mut listing = Self::new(scope);
+        let resolved = provider.resolve(reader, &scope.root, /* follow_links */ true);
+        let Some(top) = Error::optional(resolved)? else {
+            return Ok(listing);
+        };
+        listing.add_resource(String::new(), &top);
+
+        // Each is the path of a directory, and the cursor of one of its pages.
+        let mut pending: Vec<(String, Option<String>)> = Vec::new();
+        if top.kind == Kind::Directory {
+            pending.push((String::new(), None));
+        }
+        let mut pages = 0;
+        while let Some((path, cursor)) = pending.pop() {
+            pages += 1;
+            if pages + pending.len() > MAX_WALKED_PAGES {
+                return Err(Error::unsupported(format!(
+                    "{} is too large to poll: watch a part of it, of under {MAX_WALKED_PAGES} \
+                     directories",
+                    scope.root
+                )));
+            }
+
+            let uri = scope.root.join(&path);
+            let listed = provider.list_page(reader, &uri, cursor.as_deref(), PAGE_ENTRIES);
+            let Some(page) = Error::optional(listed)? else {
+                continue;
+            };
+            for entry in page.entries {
+                let child = join(&path, &entry.name);
+                if scope.recursive && entry.metadata.kind == Kind::Directory {
+                    pending.push((child.clone(), None));
+                }
+                listing.add_resource(child, &entry.metadata);
+            }
+            if page.next.is_some() {
+                pending.push((path, page.next));
+            }
+        }
+        Ok(listing)
+    }
+
+    fn add_resource(&mut self, path: String, metadata: &Metadata) {
+        match metadata.kind {
+            Kind::Directory => self.add(path, ()),
+            _ => self.add(path, (&metadata.etag, metadata.size, metadata.modified)),
+        }
     }
 
     /// Returns the changes since the listing that `cursor` holds, and asks for another poll after
@@ -147,14 +213,6 @@ impl Listing {
         } else {
             self.root.join(relative_path)
         }
-    }
-}
-
-fn child_path(parent: &str, name: &str) -> String {
-    if parent.is_empty() {
-        name.to_owned()
-    } else {
-        format!("{parent}/{name}")
     }
 }
 

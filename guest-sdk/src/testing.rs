@@ -5,11 +5,12 @@
 
 use std::cell::RefCell;
 use std::mem;
+use std::slice::Chunks;
 use std::time::Duration;
 
 use crate::caller::MockCaller;
 use crate::streaming::{Body, ByteRange, Destination, ReadRange, Upload, WriteStream};
-use crate::{Caller, Change, Error, Result, Uri};
+use crate::{Caller, Change, Content, Error, Result, Uri};
 
 /// The size of the chunks that [`write_streamed`] sends. It is smaller than the host's, so that a
 /// test of several chunks needs little data.
@@ -127,7 +128,8 @@ pub fn read_streamed(
 
 /// Uploads `content` as the host does, and returns the new etag.
 ///
-/// A draft gets chunks of 4 KiB, and is aborted if one of them or the commit is refused.
+/// A draft gets chunks of 4 KiB unless it asks for another size. It is aborted if one of them or the
+/// commit is refused.
 pub fn write_streamed(
     provider: &mut impl WriteStream,
     caller: &Caller,
@@ -135,25 +137,49 @@ pub fn write_streamed(
     upload: &Upload,
     content: &[u8],
 ) -> Result<Option<String>> {
-    match provider.begin_upload(caller, uri, upload)?.0 {
-        Destination::Draft(draft) => send_chunks(provider, caller, &draft, content)
-            .and_then(|()| provider.commit_upload(caller, &draft, uri, upload))
-            .inspect_err(|_| provider.abort_upload(caller, &draft)),
+    let (filled, draft) = match provider.begin_upload(caller, uri, upload)?.0 {
+        Destination::Whole => {
+            let content = Content {
+                data: content.to_vec(),
+                ..upload.empty_content()
+            };
+            provider.write(caller, uri, content, upload.condition.clone())?;
+            return Ok(None);
+        }
+        Destination::Draft(draft) => {
+            let chunks = content.chunks(MOCK_CHUNK_BYTES);
+            (send_chunks(provider, caller, &draft, chunks), draft)
+        }
+        Destination::DraftInChunks(draft, chunk_bytes) => {
+            let chunks = content.chunks(chunk_bytes as usize);
+            (send_chunks(provider, caller, &draft, chunks), draft)
+        }
+        #[cfg(feature = "http")]
+        Destination::SentDraft(draft, request) => {
+            let response = request.body(content).send();
+            (
+                response.and_then(|it| it.error_for_status()).map(drop),
+                draft,
+            )
+        }
         #[cfg(all(feature = "files-client", not(target_arch = "wasm32")))]
-        Destination::Sink(sink) => Ok(Some(sink.fill(content)?)),
+        Destination::Sink(sink) => return Ok(Some(sink.fill(content)?)),
         #[cfg(all(feature = "files-client", target_arch = "wasm32"))]
-        Destination::Sink(_) => Err(Error::unsupported("only the host can fill a sink")),
-    }
+        Destination::Sink(_) => return Err(Error::unsupported("only the host can fill a sink")),
+    };
+    filled
+        .and_then(|()| provider.commit_upload(caller, &draft, uri, upload))
+        .inspect_err(|_| provider.abort_upload(caller, &draft))
 }
 
 fn send_chunks(
     provider: &mut impl WriteStream,
     caller: &Caller,
     draft: &str,
-    content: &[u8],
+    chunks: Chunks<'_, u8>,
 ) -> Result<()> {
     let mut offset = 0;
-    for chunk in content.chunks(MOCK_CHUNK_BYTES) {
+    for chunk in chunks {
         provider.write_chunk(caller, draft, offset, chunk.to_vec())?;
         offset += chunk.len() as u64;
     }

@@ -44,7 +44,17 @@ impl<E: Export<Provider: WriteStream>> stream_writer::Guest for E {
         let target = E::serve(|provider| provider.begin_upload(&caller, &uri.into(), &upload))?;
 
         match target.0 {
+            Destination::Whole => Err(Error::unsupported("this upload must be whole").into()),
             Destination::Draft(id) => Ok(stream_writer::Target::Draft(id)),
+            Destination::DraftInChunks(id, chunk_bytes) => {
+                streams::set_chunk_size(chunk_bytes)?;
+                Ok(stream_writer::Target::Draft(id))
+            }
+            #[cfg(feature = "http")]
+            Destination::SentDraft(id, request) => {
+                request.hand_to_host()?;
+                Ok(stream_writer::Target::Draft(id))
+            }
             #[cfg(all(feature = "files-client", target_arch = "wasm32"))]
             Destination::Sink(sink) => Ok(stream_writer::Target::Sink(sink)),
             #[cfg(all(feature = "files-client", not(target_arch = "wasm32")))]

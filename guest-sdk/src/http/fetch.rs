@@ -63,7 +63,7 @@ impl Request {
             count += 1;
             if count > MAX_PAGES {
                 let error = Error::other(format!("a listing has more than {MAX_PAGES} pages"));
-                return Some(Err(error.about(&UrlParts::split(&request.url).origin())));
+                return Some(Err(error.context(UrlParts::split(&request.url).origin())));
             }
 
             let page = request.clone().fetch().and_then(Response::error_for_status);
@@ -215,7 +215,7 @@ impl Fetch {
         };
         let Some(location) = response.header("location").filter(|_| is_followed) else {
             if self.asked_for_gzip {
-                inflate(&mut response).map_err(|error| error.about(&response.origin()))?;
+                inflate(&mut response).map_err(|error| error.context(response.origin()))?;
             }
             return Ok(Some(response));
         };
@@ -223,7 +223,7 @@ impl Fetch {
         self.redirects += 1;
         if self.redirects > MAX_REDIRECTS {
             let error = Error::other(format!("there are more than {MAX_REDIRECTS} redirects"));
-            return Err(error.about(&response.origin()));
+            return Err(error.context(response.origin()));
         }
         let url = url::resolve(&self.request.url, location);
         self.request.redirect_to(url);

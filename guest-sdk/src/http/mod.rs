@@ -25,6 +25,7 @@
 //! | Do so for each page that `Link` leads to | [`Request::pages`] |
 //! | Make exactly one request | [`Request::send`] |
 //! | Have the host pass a body on to the client | [`Request::open`] or [`Request::stream`] |
+//! | Have the host pass a client's upload on to the server | [`Request::send_draft`] |
 
 mod exchange;
 mod fetch;
@@ -39,6 +40,7 @@ mod url;
 pub use self::fetch::fetch_all;
 pub use self::request::Request;
 pub use self::response::Response;
+use crate::Metadata;
 
 /// Returns the value of the first header that is called `name`, in any case.
 fn find_header<'a>(headers: &'a [(String, String)], name: &str) -> Option<&'a str> {
@@ -46,4 +48,17 @@ fn find_header<'a>(headers: &'a [(String, String)], name: &str) -> Option<&'a st
         .iter()
         .find(|(other, _)| other.eq_ignore_ascii_case(name));
     found.map(|(_, value)| value.as_str())
+}
+
+/// Returns the metadata of the file that a response with these headers holds.
+fn metadata_of(headers: &[(String, String)]) -> Metadata {
+    let header = |name| find_header(headers, name);
+    let modified = header("last-modified").and_then(|it| httpdate::parse_http_date(it).ok());
+    Metadata {
+        size: header("content-length").and_then(|size| size.parse().ok()),
+        modified,
+        etag: header("etag").map(str::to_owned),
+        content_type: header("content-type").map(str::to_owned),
+        ..Metadata::file(0)
+    }
 }

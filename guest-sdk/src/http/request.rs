@@ -4,7 +4,7 @@ use super::exchange::Exchange;
 use super::url::{UrlParts, percent_encode};
 use super::{Response, find_header, mock};
 use crate::abi::HAS_HOST;
-use crate::{Error, Result};
+use crate::{Condition, Content, Error, Result};
 
 /// A request that has not been sent yet.
 #[derive(Clone, Debug)]
@@ -88,6 +88,24 @@ impl Request {
     pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
         self.body = body.into();
         self
+    }
+
+    /// Sets the body to `content`, and `Content-Type` to its media type if it has one.
+    pub fn content(mut self, content: Content) -> Self {
+        if let Some(content_type) = &content.content_type {
+            self = self.header("content-type", content_type);
+        }
+        self.body(content.data)
+    }
+
+    /// Adds the header that asks the server to make a write only if `condition` holds. Not every
+    /// server heeds it.
+    pub fn on_condition(self, condition: &Condition) -> Self {
+        match condition {
+            Condition::Any => self,
+            Condition::Absent => self.header("if-none-match", "*"),
+            Condition::Matches(etag) => self.header("if-match", etag),
+        }
     }
 
     /// Sets the body to `value` as JSON, and `Content-Type` unless it is set. If `value` has no

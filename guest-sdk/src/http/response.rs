@@ -1,8 +1,11 @@
 //! A complete response, and the ways to read it.
 
 use super::url::{self, UrlParts};
-use super::{find_header, link, status};
-use crate::Result;
+use super::{find_header, link, metadata_of, status};
+use crate::{Content, Metadata, Result};
+
+/// The most characters of a server's own words in an error.
+const MAX_CAUSE_CHARS: usize = 200;
 
 /// A complete response, whatever its status.
 #[derive(Clone, Debug)]
@@ -64,22 +67,46 @@ impl Response {
     /// | 404, 410 | "not found" |
     /// | 405, 501 | "unsupported" |
     /// | 409, 412 | "conflict" |
-    /// | 429, and 403 or 503 with `Retry-After` | "try later" |
+    /// | 429, 403 or 503 with `Retry-After`, 403 with `X-RateLimit-Remaining: 0` | "try later" |
     /// | Any other | "other" |
     ///
     /// The message has only the origin and the status, since it reaches the client.
     pub fn error_for_status(self) -> Result<Self> {
+        self.error_for_status_with(|_| None)
+    }
+
+    /// Does what [`error_for_status`](Self::error_for_status) does, and ends the message with the
+    /// first 200 characters of what `cause` finds in the response.
+    pub fn error_for_status_with(self, cause: impl Fn(&Self) -> Option<String>) -> Result<Self> {
         if (200..300).contains(&self.status) {
             return Ok(self);
         }
-        Err(status::error(self.status, &self.headers).about(&self.origin()))
+        let mut error = status::error(self.status, &self.headers).context(self.origin());
+        if let Some(cause) = cause(&self) {
+            error.message.push_str(": ");
+            error.message.extend(cause.chars().take(MAX_CAUSE_CHARS));
+        }
+        Err(error)
+    }
+
+    /// Returns the size, time, etag and media type that the headers give, as for a `HEAD`.
+    pub fn metadata(&self) -> Metadata {
+        metadata_of(&self.headers)
+    }
+
+    /// Returns the body with its media type, as the answer to a read.
+    pub fn into_content(self) -> Content {
+        Content {
+            content_type: self.header("content-type").map(str::to_owned),
+            data: self.body,
+        }
     }
 
     /// Parses the body as JSON. Fails as "other", naming the key that does not fit a `T`.
     #[cfg(feature = "json")]
     pub fn json<T: serde::de::DeserializeOwned>(&self) -> Result<T> {
         crate::json::parse(&self.body, "body")
-            .map_err(|problem| crate::Error::other(format!("the {problem}")).about(&self.origin()))
+            .map_err(|problem| crate::Error::other(format!("the {problem}")).context(self.origin()))
     }
 
     pub(super) fn origin(&self) -> String {

@@ -1,6 +1,6 @@
 //! The errors that the statuses of responses stand for.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::find_header;
 use crate::Error;
@@ -27,11 +27,24 @@ pub fn error(status: u16, headers: &[(String, String)]) -> Error {
 /// is too quick.
 pub fn try_later(status: u16, headers: &[(String, String)]) -> Option<Error> {
     let has_retry_after = find_header(headers, "retry-after").is_some();
-    if status != 429 && !(matches!(status, 403 | 503) && has_retry_after) {
+    let is_used_up = status == 403 && is_quota_used_up(headers);
+    if status != 429 && !is_used_up && !(matches!(status, 403 | 503) && has_retry_after) {
         return None;
     }
     let message = format!("the server answered {status}, and asks to be tried later");
-    Some(Error::try_later(message, retry_after(headers)))
+    let wait = retry_after(headers).or_else(|| until_reset(headers));
+    Some(Error::try_later(message, wait))
+}
+
+fn is_quota_used_up(headers: &[(String, String)]) -> bool {
+    find_header(headers, "x-ratelimit-remaining") == Some("0")
+}
+
+/// Reads `X-RateLimit-Reset`, which GitHub gives in seconds from 1970.
+fn until_reset(headers: &[(String, String)]) -> Option<Duration> {
+    let reset = find_header(headers, "x-ratelimit-reset").filter(|_| is_quota_used_up(headers))?;
+    let then = UNIX_EPOCH.checked_add(Duration::from_secs(reset.parse().ok()?))?;
+    Some(until(then, headers))
 }
 
 /// Reads `Retry-After`, which is a number of seconds or a date.
@@ -41,9 +54,12 @@ fn retry_after(headers: &[(String, String)]) -> Option<Duration> {
         return Some(Duration::from_secs(seconds));
     }
 
-    // The server's own date is the better start, since its clock may differ from ours.
-    let then = httpdate::parse_http_date(value).ok()?;
+    Some(until(httpdate::parse_http_date(value).ok()?, headers))
+}
+
+/// The server's own date is the better start, since its clock may differ from ours.
+fn until(then: SystemTime, headers: &[(String, String)]) -> Duration {
     let sent = find_header(headers, "date").and_then(|date| httpdate::parse_http_date(date).ok());
     let now = sent.unwrap_or_else(SystemTime::now);
-    Some(then.duration_since(now).unwrap_or_default())
+    then.duration_since(now).unwrap_or_default()
 }

@@ -1,28 +1,39 @@
-//! GET requests whose body the host passes on to the client by itself.
+//! Requests whose body the host moves by itself, between the server and the client.
 
 use super::url::UrlParts;
 use super::{Request, mock, status};
-use crate::abi::{HAS_HOST, streams};
-use crate::streaming::{Body, ByteRange, Part, Response, Source};
+use crate::abi::{HAS_HOST, streams, types};
+use crate::streaming::{Body, ByteRange, Destination, Part, Response, Source, Target};
 use crate::{Error, Metadata, Result};
 
 impl Request {
     /// Sends a `GET` for `range`, and returns the answer to a
-    /// [`read_range`](crate::streaming::ReadRange::read_range), with the server's size, etag and
-    /// media type.
+    /// [`read_range`](crate::streaming::ReadRange::read_range), with the server's size, time, etag
+    /// and media type.
     ///
     /// A 404 or 410 fails as "not found", and a 401 or 403 as "denied". One that asks for patience
     /// fails as "try later", and a server that ignores the range as "unsupported". For any other
     /// treatment, use [`stream`](Self::stream).
     pub fn open(mut self, range: ByteRange) -> Result<Part> {
         let origin = UrlParts::split(&self.url).origin();
+        let mut head = self.clone();
+        head.method = "HEAD".to_owned();
         if range != ByteRange::ALL {
             self = self.header("range", &range_header(range));
         }
         let response = self.stream()?;
 
-        let (metadata, body) = interpret(response.status, &response.headers, range)
-            .map_err(|error| error.about(&origin))?;
+        let (mut metadata, body) = interpret(response.status, &response.headers, range)
+            .map_err(|error| error.context(&origin))?;
+        // The refusal of a range that is past the end may say nothing of the resource.
+        if response.status == 416
+            && let Ok(whole) = head.send().and_then(|it| it.error_for_status())
+            && range
+                .within(whole.metadata().size.unwrap_or(u64::MAX))
+                .is_empty()
+        {
+            metadata = whole.metadata();
+        }
         Ok(match body {
             BodyUse::Pass => Part::source(metadata, response.body),
             BodyUse::Discard => Part::bytes(metadata, Vec::new()),
@@ -53,6 +64,25 @@ impl Request {
             headers: response.headers,
             body: Source(Body::Source(response.body)),
         })
+    }
+
+    /// Returns the answer to a [`begin_upload`](crate::streaming::WriteStream::begin_upload) that
+    /// has the host send the content as the body of this `PUT`, `POST` or `PATCH`.
+    ///
+    /// The request must not publish the content, so send it to a temporary name. If the server
+    /// answers with a success, the host commits the draft `id`, and otherwise it aborts that.
+    pub fn send_draft(self, id: impl Into<String>) -> Result<Target> {
+        if !self.body.is_empty() {
+            return Err(Error::invalid(
+                "a request for a draft has no body of its own",
+            ));
+        }
+        self.check()?;
+        Ok(Target(Destination::SentDraft(id.into(), Box::new(self))))
+    }
+
+    pub(crate) fn hand_to_host(&self) -> Result<(), types::Error> {
+        streams::send_draft(&self.method, &self.url, &self.headers)
     }
 }
 
@@ -100,11 +130,10 @@ fn interpret(
         _ => return Err(Error::other(refusal)),
     };
 
-    let mut metadata = Metadata::file(0);
+    let mut metadata = super::metadata_of(headers);
     metadata.size = size.and_then(|size| size.parse().ok());
-    metadata.etag = header("etag").map(str::to_owned);
-    if status != 416 {
-        metadata.content_type = header("content-type").map(str::to_owned);
+    if status == 416 {
+        metadata.content_type = None;
     }
 
     let size = metadata.size.unwrap_or(u64::MAX);

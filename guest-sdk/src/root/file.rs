@@ -1,7 +1,10 @@
 //! A seekable file, which fetches the ranges that are read.
 
-use std::fmt;
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use rustix::io::pread;
 
 use super::Root;
 use super::buffer::{BLOCK_BYTES, Buffer};
@@ -20,6 +23,8 @@ use crate::{Error, Metadata, Result};
 ///
 /// It holds no handle, so it may be kept between calls. Its first read in each call asks the host
 /// whether the file is still the same, and whether that caller may read it.
+///
+/// A file of [`Root::open_unversioned`] makes none of these checks.
 pub struct File {
     root: Root,
     path: String,
@@ -27,29 +32,55 @@ pub struct File {
     size: u64,
     position: u64,
     buffer: Buffer,
+    access: Access,
     /// The call in which the host last confirmed the version.
     confirmed_in: u64,
 }
 
+/// How the bytes of a file are fetched.
+#[derive(Clone)]
+pub(super) enum Access {
+    /// They are fetched by its path, and must be of the version that was opened.
+    Versioned,
+    /// They are fetched by its path, whatever is there.
+    Unversioned,
+    /// They are read from a mounted file that stays open.
+    Handle(Arc<fs::File>),
+}
+
 impl File {
-    pub(super) fn open(root: Root, path: &str) -> Result<Self> {
+    pub(super) fn open(root: Root, path: &str, access: Access) -> Result<Self> {
         // The first block comes with the metadata, so a small file costs only this one fetch.
         let Part { metadata, body } = root.open_range(path, ByteRange::new(0, BLOCK_BYTES))?;
+        let mut file = Self::new(root, path, access, metadata)?;
+        let first_block = read_body(body, file.size.min(BLOCK_BYTES), path)?;
+        file.buffer.insert(0, first_block);
+        Ok(file)
+    }
+
+    pub(super) fn of_handle(
+        root: Root,
+        path: &str,
+        handle: fs::File,
+        metadata: Metadata,
+    ) -> Result<Self> {
+        Self::new(root, path, Access::Handle(Arc::new(handle)), metadata)
+    }
+
+    fn new(root: Root, path: &str, access: Access, metadata: Metadata) -> Result<Self> {
         let Some(size) = metadata.size else {
             return Err(Error::unsupported(format!(
                 "{path} has no known size, so it cannot be read in parts"
             )));
         };
-
-        let mut buffer = Buffer::default();
-        buffer.insert(0, read_body(body, size.min(BLOCK_BYTES), path)?);
         Ok(Self {
             root,
             path: path.to_owned(),
             metadata,
             size,
             position: 0,
-            buffer,
+            buffer: Buffer::default(),
+            access,
             confirmed_in: call_number(),
         })
     }
@@ -76,7 +107,7 @@ impl File {
         let is_same = part.metadata.etag == self.metadata.etag
             && part.metadata.modified == self.metadata.modified
             && part.metadata.size == self.metadata.size;
-        if !is_same {
+        if !is_same && matches!(self.access, Access::Versioned) {
             return Err(changed_error(&self.path));
         }
         Ok(part)
@@ -94,18 +125,35 @@ impl File {
             self.confirm_version()?;
         } else {
             let range = self.buffer.plan_fetch(self.position, wanted, self.size);
-            let length = range.end - range.start;
-            let part = self.part(ByteRange::new(range.start, length))?;
-            let data = read_body(part.body, length, &self.path)?;
+            let data = self.fetch(range.start, range.end - range.start)?;
             self.buffer.insert(range.start, data);
             self.confirmed_in = call_number();
         }
         Ok(self.buffer.bytes_at(self.position))
     }
 
+    fn fetch(&self, start: u64, length: u64) -> Result<Vec<u8>> {
+        let Access::Handle(handle) = &self.access else {
+            let part = self.part(ByteRange::new(start, length))?;
+            return read_body(part.body, length, &self.path);
+        };
+
+        // The host answers this from its cache at once, and an ordinary read on another thread.
+        let mut data = vec![0; length as usize];
+        let mut filled = 0;
+        while filled < data.len() {
+            let read = pread(handle, &mut data[filled..], start + filled as u64);
+            match read.map_err(io::Error::from)? {
+                0 => return Err(changed_error(&self.path)),
+                count => filled += count,
+            }
+        }
+        Ok(data)
+    }
+
     /// Fails unless what an earlier call has fetched may be used in this one.
     fn confirm_version(&mut self) -> Result<()> {
-        if self.confirmed_in != call_number() {
+        if matches!(self.access, Access::Versioned) && self.confirmed_in != call_number() {
             self.part(ByteRange::new(0, 0))?;
             self.confirmed_in = call_number();
         }
@@ -121,6 +169,7 @@ impl Clone for File {
             path: self.path.clone(),
             metadata: self.metadata.clone(),
             buffer: Buffer::default(),
+            access: self.access.clone(),
             ..*self
         }
     }

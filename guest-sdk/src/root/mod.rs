@@ -28,6 +28,7 @@ mod resource;
 
 use std::time::Duration;
 
+use self::file::Access;
 pub use self::file::File;
 use crate::files::Home;
 use crate::streaming::{ByteRange, Part};
@@ -54,6 +55,8 @@ enum Backend {
 impl Root {
     /// Returns the directory that the operator mounts at `path` under `allow.dirs`, or fails as
     /// "denied" if there is none. A native test uses `path` on its own machine.
+    ///
+    /// The operator may mount directories below `path` instead, which are then its entries.
     pub fn mount(path: &str) -> Result<Self> {
         mount::require(path)?;
         Ok(Self(Backend::Mount(path.to_owned())))
@@ -126,12 +129,30 @@ impl Root {
 
     /// Opens a file for reading. Fails as "not found" if there is none, or for a directory.
     pub fn open(&self, path: &str) -> Result<File> {
+        self.open_with(path, Access::Versioned)
+    }
+
+    /// Does what [`open`](Self::open) does, for a file that never changes, or whose reader has its
+    /// own way to notice that it has.
+    ///
+    /// Its version is never checked, so what has been fetched once costs no further call. Its size
+    /// stays as it was found. In a mount it holds one of the instance's `limits.handles`.
+    pub fn open_unversioned(&self, path: &str) -> Result<File> {
+        let Backend::Mount(top) = &self.0 else {
+            return self.open_with(path, Access::Unversioned);
+        };
+        check_path(path)?;
+        let (handle, metadata) = mount::open(top, path)?;
+        File::of_handle(self.clone(), path, handle, metadata)
+    }
+
+    fn open_with(&self, path: &str, access: Access) -> Result<File> {
         check_path(path)?;
         if let Backend::Resource(top) = &self.0 {
             // The sandbox keeps a link within a mount, but only this keeps it within a resource.
             resource::find(top, path, /* follow_links */ true)?;
         }
-        File::open(self.clone(), path)
+        File::open(self.clone(), path, access)
     }
 
     /// Has the host poll the watch under way again when something at or below `path` changes.

@@ -1,11 +1,14 @@
 //! A root that is a mounted directory. In each function, `top` is the path of that directory.
 
+use std::collections::BTreeSet;
 use std::fs::{self, FileType};
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::leads_out_error;
+use crate::abi::HAS_HOST;
 use crate::{Entry, Error, Kind, Metadata, Result};
 
 /// The most links on the way to one file, as on Linux.
@@ -14,8 +17,18 @@ const MAX_LINKS: usize = 40;
 /// The error number of WASI, or else of Linux, for too many links. It has no stable `ErrorKind`.
 const ELOOP: i32 = if cfg!(target_os = "wasi") { 32 } else { 40 };
 
+/// The paths at which the guest sees its mounts. They do not change for an instance.
+static MOUNTS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    if !HAS_HOST {
+        return Vec::new();
+    }
+    let mounts = wasip2::filesystem::preopens::get_directories().into_iter();
+    mounts.map(|(_, path)| Path::new("/").join(path)).collect()
+});
+
 pub fn require(top: &str) -> Result<()> {
-    if !Path::new(top).is_dir() {
+    let is_mounted = MOUNTS.iter().any(|mount| mount.starts_with(top));
+    if !is_mounted && !Path::new(top).is_dir() {
         return Err(Error::denied(format!(
             "no directory is mounted at {top}: grant one under allow.dirs"
         )));
@@ -25,19 +38,44 @@ pub fn require(top: &str) -> Result<()> {
 
 pub fn metadata(top: &str, path: &str, follow_links: bool) -> Result<Metadata> {
     let full_path = Path::new(top).join(path);
+    if mounts_below(&full_path).next().is_some() {
+        return Ok(Metadata::directory());
+    }
     let found = if follow_links {
         fs::metadata(full_path)
     } else {
         fs::symlink_metadata(full_path)
     };
-    let facts = found.map_err(|error| {
-        // Nothing can be at a name that is too long, or at the end of a loop of links.
-        if error.kind() == io::ErrorKind::InvalidFilename || error.raw_os_error() == Some(ELOOP) {
-            return Error::not_found(error);
-        }
-        error.into()
-    })?;
+    metadata_of(&found.map_err(lookup_error)?, path)
+}
 
+/// Opens a file. Fails as "not found" if there is none, or for a directory.
+pub fn open(top: &str, path: &str) -> Result<(fs::File, Metadata)> {
+    let file = fs::File::open(Path::new(top).join(path)).map_err(lookup_error)?;
+    let metadata = metadata_of(&file.metadata()?, path)?;
+    if metadata.kind != Kind::File {
+        return Err(Error::not_found(format!("{path} is a directory")));
+    }
+    Ok((file, metadata))
+}
+
+/// Returns the names in `directory` that lead to a mount.
+fn mounts_below(directory: &Path) -> impl Iterator<Item = &'static str> {
+    MOUNTS.iter().filter_map(move |mount| {
+        let first_name = mount.strip_prefix(directory).ok()?.iter().next()?;
+        first_name.to_str()
+    })
+}
+
+fn lookup_error(error: io::Error) -> Error {
+    // Nothing can be at a name that is too long, or at the end of a loop of links.
+    if error.kind() == io::ErrorKind::InvalidFilename || error.raw_os_error() == Some(ELOOP) {
+        return Error::not_found(error);
+    }
+    error.into()
+}
+
+fn metadata_of(facts: &fs::Metadata, path: &str) -> Result<Metadata> {
     let mut metadata = match kind_of(facts.file_type()) {
         Some(Kind::Directory) => return Ok(Metadata::directory()),
         Some(kind) => Metadata {
@@ -48,19 +86,29 @@ pub fn metadata(top: &str, path: &str, follow_links: bool) -> Result<Metadata> {
     };
     metadata.modified = facts.modified().ok();
 
-    // On WASI, `created` is the time of the last change of status, which no writer can set back.
-    let status_changed = nanos_of(facts.created().ok());
+    // This tells a file from another that has been put in its place, and no writer can set it back.
+    let created = nanos_of(facts.created().ok());
     let modified = nanos_of(metadata.modified);
     let size = facts.len();
-    Ok(metadata.with_etag(format!("\"{size:x}-{modified:x}-{status_changed:x}\"")))
+    Ok(metadata.with_etag(format!("\"{size:x}-{modified:x}-{created:x}\"")))
 }
 
 pub fn list(top: &str, path: &str) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for entry in fs::read_dir(Path::new(top).join(path))? {
+    let directory = Path::new(top).join(path);
+    let mounted: BTreeSet<_> = mounts_below(&directory).collect();
+    let mut entries: Vec<_> = mounted.iter().copied().map(Entry::directory).collect();
+
+    let listing = match fs::read_dir(&directory) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !mounted.is_empty() => {
+            return Ok(entries);
+        }
+        listing => listing?,
+    };
+    for entry in listing {
         let entry = entry?;
         if let Some(kind) = kind_of(entry.file_type()?)
             && let Ok(name) = entry.file_name().into_string()
+            && !mounted.contains(name.as_str())
         {
             entries.push(Entry::new(name, kind));
         }

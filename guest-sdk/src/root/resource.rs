@@ -1,10 +1,8 @@
 //! A root that is a directory of another scheme. In each function, `top` is its URI.
 
 use super::leads_out_error;
+use crate::streaming::PAGE_ENTRIES;
 use crate::{Entry, Metadata, Result, Uri, resources};
-
-/// The number of entries that each call for a listing asks for.
-const PAGE_ENTRIES: usize = 1000;
 
 /// A resource within the root.
 pub struct Found {

@@ -41,7 +41,13 @@ pub(crate) use self::read::Body;
 pub use self::read::{ByteRange, Part, Response, Source};
 pub(crate) use self::write::Destination;
 pub use self::write::{Attributes, Target, Upload};
-use crate::{Caller, Error, List, Resolve, Result, Uri, Write};
+use crate::{Caller, Entry, Error, List, Resolve, Result, Uri, Write};
+
+/// The number of entries that the SDK asks for in a page.
+pub(crate) const PAGE_ENTRIES: usize = 1000;
+
+/// The most entries that are gathered from pages. It is the default of the host's `limits.entries`.
+const MAX_WHOLE_LISTING: usize = 100_000;
 
 /// Serves reads in parts, so that a resource need not fit in memory.
 pub trait ReadRange {
@@ -104,18 +110,50 @@ pub trait ListPage: List {
         cursor: Option<&str>,
         limit: usize,
     ) -> Result<Page>;
+
+    /// Returns the entries of all the pages, as the answer to [`List::list`]. Fails as "invalid"
+    /// past 100,000 of them.
+    fn list_all(&mut self, caller: &Caller, uri: &Uri) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        let mut cursor = None;
+        loop {
+            let page = self.list_page(caller, uri, cursor.as_deref(), PAGE_ENTRIES)?;
+            for entry in page.entries {
+                entries.push(Entry::new(entry.name, entry.metadata.kind));
+            }
+            if entries.len() > MAX_WHOLE_LISTING {
+                return Err(Error::invalid(format!(
+                    "{uri} has more than {MAX_WHOLE_LISTING} entries: list it in pages"
+                )));
+            }
+            cursor = page.next;
+            if cursor.is_none() {
+                return Ok(entries);
+            }
+        }
+    }
 }
 
 /// Keeps the modification time and the executable bit that a client sets.
 ///
 /// Report both in the [`Metadata`](crate::Metadata) of a resolve, a part and a page. With
 /// [`WriteStream`], apply [`Upload::attributes`] too.
+///
+/// A provider that cannot be written needs only `impl SetAttributes for MyProvider {}`, with which
+/// its resolve reports the executable bit.
 pub trait SetAttributes: Resolve {
     /// Sets attributes of a file that exists.
     ///
     /// [Empty](Attributes::is_empty) attributes need no file. They ask only whether the caller may
     /// write there.
-    fn set_attributes(&mut self, caller: &Caller, uri: &Uri, attributes: Attributes) -> Result<()>;
+    fn set_attributes(
+        &mut self,
+        _caller: &Caller,
+        _uri: &Uri,
+        _attributes: Attributes,
+    ) -> Result<()> {
+        Err(Error::unsupported("the provider lacks set_attributes"))
+    }
 }
 
 /// Tells how much room there is, which WebDAV clients show.

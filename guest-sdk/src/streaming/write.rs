@@ -2,11 +2,11 @@
 
 use std::time::SystemTime;
 
-use crate::Condition;
 #[cfg(all(feature = "files-client", target_arch = "wasm32"))]
 use crate::abi::streams::Sink;
 #[cfg(all(feature = "files-client", not(target_arch = "wasm32")))]
 use crate::files::in_memory::streaming::Sink;
+use crate::{Condition, Content};
 
 /// What a writer sets on a file besides its content. The default sets nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +40,16 @@ pub struct Upload {
     pub attributes: Attributes,
 }
 
+impl Upload {
+    /// Returns a content that has the upload's media type, and no bytes.
+    pub fn empty_content(&self) -> Content {
+        Content {
+            data: Vec::new(),
+            content_type: self.content_type.clone(),
+        }
+    }
+}
+
 impl Default for Upload {
     fn default() -> Self {
         Self {
@@ -51,15 +61,21 @@ impl Default for Upload {
     }
 }
 
-/// Where the content of an upload goes: to a [draft](Self::draft), or to the file that
-/// `files::Home::create` names.
+/// Where the content of an upload goes: to a [draft](Self::draft), to the file that
+/// `files::Home::create` names, or to the server that `http::Request::send_draft` names.
 #[derive(Debug)]
 #[must_use = "nothing is written unless `begin_upload` returns the target"]
 pub struct Target(pub(crate) Destination);
 
 #[derive(Debug)]
 pub(crate) enum Destination {
+    Whole,
     Draft(String),
+    /// A draft, and the size of its chunks.
+    DraftInChunks(String, u32),
+    /// A draft, and the request that takes its content.
+    #[cfg(feature = "http")]
+    SentDraft(String, Box<crate::http::Request>),
     #[cfg(feature = "files-client")]
     Sink(Sink),
 }
@@ -71,5 +87,17 @@ impl Target {
     /// An upload can outlast the instance that began it, so never use an id a second time.
     pub fn draft(id: impl Into<String>) -> Self {
         Self(Destination::Draft(id.into()))
+    }
+
+    /// Does what [`draft`](Self::draft) does, and gives each chunk but the last exactly
+    /// `chunk_bytes`. That may be up to a quarter of the [memory limit](crate::memory_limit).
+    pub fn draft_in_chunks(id: impl Into<String>, chunk_bytes: u32) -> Self {
+        Self(Destination::DraftInChunks(id.into(), chunk_bytes))
+    }
+
+    /// Has the host gather the content and call [`Write`](crate::Write), which suits a small one.
+    /// An upload that has attributes is refused instead.
+    pub fn whole() -> Self {
+        Self(Destination::Whole)
     }
 }

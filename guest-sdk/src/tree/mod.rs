@@ -14,6 +14,8 @@
 //! | A move onto a directory with entries | "Denied" |
 //! | A copy onto a directory with entries | The two are merged |
 //!
+//! [`Links`] follows the symbolic links in a tree of your own.
+//!
 //! A request that breaks a rule is refused before anything is changed. A primitive that fails can
 //! leave a tree partly copied or removed, but a move removes nothing until all has been copied.
 //!
@@ -55,9 +57,11 @@
 //! export!(Drive: Read, List, Resolve, Write, Delete, Mkdir, MoveTo, CopyTo);
 //! ```
 
+mod links;
 mod rules;
 mod walk;
 
+pub use self::links::Links;
 use self::rules::Transfer;
 use self::walk::Steps;
 use crate::{
@@ -163,8 +167,21 @@ impl<T: Tree> CopyTo for T {
     }
 }
 
+/// Returns the path of `name` in `directory`. Either may be empty.
+pub fn join(directory: &str, name: &str) -> String {
+    if directory.is_empty() || name.is_empty() {
+        return format!("{directory}{name}");
+    }
+    format!("{directory}/{name}")
+}
+
+/// Returns whether a URI can have `name` as one of its segments. A listing leaves any other out.
+pub fn is_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '\0'])
+}
+
 /// Returns the rest of `path` after `ancestor`, or `None` if it is neither that nor inside it.
-pub(crate) fn path_below<'a>(ancestor: &str, path: &'a str) -> Option<&'a str> {
+pub fn path_below<'a>(ancestor: &str, path: &'a str) -> Option<&'a str> {
     let rest = path.strip_prefix(ancestor)?;
     if ancestor.is_empty() || rest.is_empty() {
         Some(rest)

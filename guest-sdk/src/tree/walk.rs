@@ -57,7 +57,7 @@ pub fn check_depth(depth: usize, top: &Uri) -> Result<()> {
 /// Refuses a listed name that would lead a walk to some other resource. An object store can have
 /// such names.
 fn check_name(name: &str, directory: &Uri) -> Result<()> {
-    if matches!(name, "" | "." | "..") || name.contains('/') {
+    if !super::is_name(name) {
         return Err(Error::other(format!(
             "{directory} lists {name:?}, which no URI can name"
         )));
@@ -82,7 +82,7 @@ impl Steps {
 
     fn reworded(&self, error: Error) -> Error {
         if self.has_changed && error.kind() == ErrorKind::TryLater {
-            return Error::other(format!("only a part was done: {error}"));
+            return error.after_change();
         }
         error
     }

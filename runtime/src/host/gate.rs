@@ -252,10 +252,7 @@ impl Host {
                 .access()
                 .refusal(question.operation(), uri.scheme())
         };
-        // Only the store knows what a query means, and it cannot be asked.
-        if uri.query().is_some() {
-            return Err(refusal());
-        }
+        self.admit_query(call, question, uri)?;
         let Some(scheme) = self.inner.router.scheme(uri.scheme()) else {
             return Ok(None);
         };
@@ -270,8 +267,32 @@ impl Host {
         };
         if let Some(canonical) = &canonical {
             self.ask_of_canonical(call, question, canonical).await?;
+            if uri.query().is_some() && !call.caller.access().allows_tree(Operation::Get, canonical)
+            {
+                return Err(refusal());
+            }
         }
         Ok(canonical)
+    }
+
+    /// Only the store knows what a query means. So one is in reach only if the store has declared
+    /// that it reads nothing outside its resource, and the caller may read all of that.
+    fn admit_query(&self, call: &Call, question: Question, uri: &Uri) -> Result<()> {
+        if uri.query().is_none() {
+            return Ok(());
+        }
+        let access = call.caller.access();
+        let refusal = access.refusal(question.operation(), uri.scheme());
+        let description = self.inner.router.description(uri.scheme());
+        let is_local = description.is_some_and(|it| it.has_local_queries);
+
+        if !is_local || question.operation().group() != Group::Read {
+            return Err(refusal);
+        }
+        if !access.allows_tree(Operation::Get, uri) {
+            return Err(refusal.context("a query needs all that could be below its resource"));
+        }
+        Ok(())
     }
 
     async fn ask_of_canonical(&self, call: &Call, question: Question, uri: &Uri) -> Result<()> {

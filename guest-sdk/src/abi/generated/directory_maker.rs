@@ -410,10 +410,10 @@ macro_rules! __export_directory_maker_impl {
         #[cfg(target_arch = "wasm32")] #[unsafe (link_section =
         "component-type:wit-bindgen:0.60.0:alcove:sdk:directory-maker:imports and exports")]
         #[doc(hidden)] #[allow(clippy::octal_escapes)] pub static
-        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 795] = *
+        __WIT_BINDGEN_COMPONENT_TYPE : [u8; 839] = *
         b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x95\x05\x01A\x02\x01\
-A\x07\x01B\x16\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xc1\x05\x01A\x02\x01\
+A\x07\x01B\x18\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
 conflict\x01s\0\x07invalid\x01s\0\x0bunsupported\x01s\0\x05other\x01s\0\x04\0\x05\
 error\x03\0\0\x01ps\x01ks\x01r\x04\x06schemes\x09authoritys\x04path\x02\x05query\
 \x03\x04\0\x03uri\x03\0\x04\x01m\x03\x04file\x09directory\x07symlink\x04\0\x04ki\
@@ -422,9 +422,10 @@ ion\x03\0\x08\x01m\x03\x05added\x07updated\x07deleted\x04\0\x0bchange-kind\x03\0
 \x0a\x01r\x03\x03uri\x05\x04kind\x0b\x04note\x03\x04\0\x06change\x03\0\x0c\x04\0\
 \x06caller\x03\x01\x01h\x0e\x01@\x01\x04self\x0f\0\x03\x04\0\x15[method]caller.p\
 erson\x01\x10\x01@\x01\x04self\x0f\0\x02\x04\0\x1a[method]caller.memberships\x01\
-\x11\x01@\x02\x04self\x0f\x05grants\0\x7f\x04\0\x12[method]caller.can\x01\x12\x03\
-\0\x1balcove:provider/types@0.1.0\x05\0\x02\x03\0\0\x06caller\x02\x03\0\0\x05err\
-or\x02\x03\0\0\x03uri\x01B\x0a\x02\x03\x02\x01\x01\x04\0\x06caller\x03\0\0\x02\x03\
+\x11\x01@\x02\x04self\x0f\x05grants\0\x7f\x04\0\x12[method]caller.can\x01\x12\x01\
+@\x02\x04self\x0f\x03uri\x05\0\x7f\x04\0\x17[method]caller.can-read\x01\x13\x03\0\
+\x1balcove:provider/types@0.1.0\x05\0\x02\x03\0\0\x06caller\x02\x03\0\0\x05error\
+\x02\x03\0\0\x03uri\x01B\x0a\x02\x03\x02\x01\x01\x04\0\x06caller\x03\0\0\x02\x03\
 \x02\x01\x02\x04\0\x05error\x03\0\x02\x02\x03\x02\x01\x03\x04\0\x03uri\x03\0\x04\
 \x01h\x01\x01j\0\x01\x03\x01@\x02\x06caller\x06\x03uri\x05\0\x07\x04\0\x05mkdir\x01\
 \x08\x04\0%alcove:provider/directory-maker@0.1.0\x05\x04\x04\0\x1aalcove:sdk/dir\
@@ -442,9 +443,9 @@ pub use __export_directory_maker_impl as export_directory_maker;
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 702] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x98\x04\x01A\x02\x01\
-A\x02\x01B\x16\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 746] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xc4\x04\x01A\x02\x01\
+A\x02\x01B\x18\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
 conflict\x01s\0\x07invalid\x01s\0\x0bunsupported\x01s\0\x05other\x01s\0\x04\0\x05\
 error\x03\0\0\x01ps\x01ks\x01r\x04\x06schemes\x09authoritys\x04path\x02\x05query\
 \x03\x04\0\x03uri\x03\0\x04\x01m\x03\x04file\x09directory\x07symlink\x04\0\x04ki\
@@ -453,11 +454,12 @@ ion\x03\0\x08\x01m\x03\x05added\x07updated\x07deleted\x04\0\x0bchange-kind\x03\0
 \x0a\x01r\x03\x03uri\x05\x04kind\x0b\x04note\x03\x04\0\x06change\x03\0\x0c\x04\0\
 \x06caller\x03\x01\x01h\x0e\x01@\x01\x04self\x0f\0\x03\x04\0\x15[method]caller.p\
 erson\x01\x10\x01@\x01\x04self\x0f\0\x02\x04\0\x1a[method]caller.memberships\x01\
-\x11\x01@\x02\x04self\x0f\x05grants\0\x7f\x04\0\x12[method]caller.can\x01\x12\x03\
-\0\x1balcove:provider/types@0.1.0\x05\0\x04\0:alcove:sdk/directory-maker-with-al\
-l-of-its-exports-removed\x04\0\x0b5\x01\0/directory-maker-with-all-of-its-export\
-s-removed\x03\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.\
-254.2\x10wit-bindgen-rust\x060.60.0";
+\x11\x01@\x02\x04self\x0f\x05grants\0\x7f\x04\0\x12[method]caller.can\x01\x12\x01\
+@\x02\x04self\x0f\x03uri\x05\0\x7f\x04\0\x17[method]caller.can-read\x01\x13\x03\0\
+\x1balcove:provider/types@0.1.0\x05\0\x04\0:alcove:sdk/directory-maker-with-all-\
+of-its-exports-removed\x04\0\x0b5\x01\0/directory-maker-with-all-of-its-exports-\
+removed\x03\0\0\0G\x09producers\x01\x0cprocessed-by\x02\x0dwit-component\x070.25\
+4.2\x10wit-bindgen-rust\x060.60.0";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

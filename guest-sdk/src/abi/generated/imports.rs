@@ -400,6 +400,105 @@ pub mod alcove {
                     }
                 }
             }
+            impl Caller {
+                #[allow(unused_unsafe, clippy::all)]
+                /// Returns whether the caller's grants, token and policies let them read `uri`, which must
+                /// be of the provider's own scheme. Ask before you show one resource inside another.
+                #[allow(async_fn_in_trait)]
+                pub fn can_read(&self, uri: &Uri) -> bool {
+                    unsafe {
+                        let Uri {
+                            scheme: scheme0,
+                            authority: authority0,
+                            path: path0,
+                            query: query0,
+                        } = uri;
+                        let vec1 = scheme0;
+                        let ptr1 = vec1.as_ptr().cast::<u8>();
+                        let len1 = vec1.len();
+                        let vec2 = authority0;
+                        let ptr2 = vec2.as_ptr().cast::<u8>();
+                        let len2 = vec2.len();
+                        let vec4 = path0;
+                        let len4 = vec4.len();
+                        let layout4 = _rt::alloc::Layout::from_size_align(
+                                vec4.len() * (2 * ::core::mem::size_of::<*const u8>()),
+                                ::core::mem::size_of::<*const u8>(),
+                            )
+                            .unwrap();
+                        let (result4, _cleanup4) = wit_bindgen::rt::Cleanup::new(
+                            layout4,
+                        );
+                        for (i, e) in vec4.into_iter().enumerate() {
+                            let base = result4
+                                .add(i * (2 * ::core::mem::size_of::<*const u8>()));
+                            {
+                                let vec3 = e;
+                                let ptr3 = vec3.as_ptr().cast::<u8>();
+                                let len3 = vec3.len();
+                                *base
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>() = len3;
+                                *base.add(0).cast::<*mut u8>() = ptr3.cast_mut();
+                            }
+                        }
+                        let (result6_0, result6_1, result6_2) = match query0 {
+                            Some(e) => {
+                                let vec5 = e;
+                                let ptr5 = vec5.as_ptr().cast::<u8>();
+                                let len5 = vec5.len();
+                                (1i32, ptr5.cast_mut(), len5)
+                            }
+                            None => (0i32, ::core::ptr::null_mut(), 0usize),
+                        };
+                        #[cfg(target_arch = "wasm32")]
+                        #[link(wasm_import_module = "alcove:provider/types@0.1.0")]
+                        unsafe extern "C" {
+                            #[link_name = "[method]caller.can-read"]
+                            fn wit_import7(
+                                _: i32,
+                                _: *mut u8,
+                                _: usize,
+                                _: *mut u8,
+                                _: usize,
+                                _: *mut u8,
+                                _: usize,
+                                _: i32,
+                                _: *mut u8,
+                                _: usize,
+                            ) -> i32;
+                        }
+                        #[cfg(not(target_arch = "wasm32"))]
+                        unsafe extern "C" fn wit_import7(
+                            _: i32,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: i32,
+                            _: *mut u8,
+                            _: usize,
+                        ) -> i32 {
+                            unreachable!()
+                        }
+                        let ret = wit_import7(
+                            (self).handle() as i32,
+                            ptr1.cast_mut(),
+                            len1,
+                            ptr2.cast_mut(),
+                            len2,
+                            result4,
+                            len4,
+                            result6_0,
+                            result6_1,
+                            result6_2,
+                        );
+                        _rt::bool_lift(ret as u8)
+                    }
+                }
+            }
         }
         /// The functions that the host offers every provider.
         #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
@@ -647,6 +746,25 @@ pub mod alcove {
                     #[link(wasm_import_module = "alcove:provider/host@0.1.0")]
                     unsafe extern "C" {
                         #[link_name = "memory-limit"]
+                        fn wit_import0() -> i64;
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import0() -> i64 {
+                        unreachable!()
+                    }
+                    let ret = wit_import0();
+                    ret as u64
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Returns how long the call under way may still work, and yet have the time to answer.
+            #[allow(async_fn_in_trait)]
+            pub fn time_left_ms() -> u64 {
+                unsafe {
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "alcove:provider/host@0.1.0")]
+                    unsafe extern "C" {
+                        #[link_name = "time-left-ms"]
                         fn wit_import0() -> i64;
                     }
                     #[cfg(not(target_arch = "wasm32"))]
@@ -6116,6 +6234,431 @@ pub mod alcove {
                     result29
                 }
             }
+            #[allow(unused_unsafe, clippy::all)]
+            /// These two are for a `begin-upload` that answers with a draft. The last call counts.
+            ///
+            /// `set-chunk-size` gives each chunk but the last exactly this size, instead of at most a MiB.
+            #[allow(async_fn_in_trait)]
+            pub fn set_chunk_size(bytes: u32) -> Result<(), Error> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 4 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 4
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "alcove:provider/streams@0.1.0")]
+                    unsafe extern "C" {
+                        #[link_name = "set-chunk-size"]
+                        fn wit_import1(_: i32, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import1(_: i32, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import1(_rt::as_i32(&bytes), ptr0);
+                    let l2 = i32::from(*ptr0.add(0).cast::<u8>());
+                    let result26 = match l2 {
+                        0 => {
+                            let e = ();
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l3 = i32::from(
+                                    *ptr0.add(::core::mem::size_of::<*const u8>()).cast::<u8>(),
+                                );
+                                use super::super::super::alcove::provider::types::Error as V25;
+                                let v25 = match l3 {
+                                    0 => {
+                                        let e25 = {
+                                            let l4 = *ptr0
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l5 = *ptr0
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len6 = l5;
+                                            let bytes6 = _rt::Vec::from_raw_parts(
+                                                l4.cast(),
+                                                len6,
+                                                len6,
+                                            );
+                                            _rt::string_lift(bytes6)
+                                        };
+                                        V25::NotFound(e25)
+                                    }
+                                    1 => {
+                                        let e25 = {
+                                            let l7 = *ptr0
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l8 = *ptr0
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len9 = l8;
+                                            let bytes9 = _rt::Vec::from_raw_parts(
+                                                l7.cast(),
+                                                len9,
+                                                len9,
+                                            );
+                                            _rt::string_lift(bytes9)
+                                        };
+                                        V25::Denied(e25)
+                                    }
+                                    2 => {
+                                        let e25 = {
+                                            let l10 = *ptr0
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l11 = *ptr0
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len12 = l11;
+                                            let bytes12 = _rt::Vec::from_raw_parts(
+                                                l10.cast(),
+                                                len12,
+                                                len12,
+                                            );
+                                            _rt::string_lift(bytes12)
+                                        };
+                                        V25::Exists(e25)
+                                    }
+                                    3 => {
+                                        let e25 = {
+                                            let l13 = *ptr0
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l14 = *ptr0
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len15 = l14;
+                                            let bytes15 = _rt::Vec::from_raw_parts(
+                                                l13.cast(),
+                                                len15,
+                                                len15,
+                                            );
+                                            _rt::string_lift(bytes15)
+                                        };
+                                        V25::Conflict(e25)
+                                    }
+                                    4 => {
+                                        let e25 = {
+                                            let l16 = *ptr0
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l17 = *ptr0
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len18 = l17;
+                                            let bytes18 = _rt::Vec::from_raw_parts(
+                                                l16.cast(),
+                                                len18,
+                                                len18,
+                                            );
+                                            _rt::string_lift(bytes18)
+                                        };
+                                        V25::Invalid(e25)
+                                    }
+                                    5 => {
+                                        let e25 = {
+                                            let l19 = *ptr0
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l20 = *ptr0
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len21 = l20;
+                                            let bytes21 = _rt::Vec::from_raw_parts(
+                                                l19.cast(),
+                                                len21,
+                                                len21,
+                                            );
+                                            _rt::string_lift(bytes21)
+                                        };
+                                        V25::Unsupported(e25)
+                                    }
+                                    n => {
+                                        debug_assert_eq!(n, 6, "invalid enum discriminant");
+                                        let e25 = {
+                                            let l22 = *ptr0
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l23 = *ptr0
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len24 = l23;
+                                            let bytes24 = _rt::Vec::from_raw_parts(
+                                                l22.cast(),
+                                                len24,
+                                                len24,
+                                            );
+                                            _rt::string_lift(bytes24)
+                                        };
+                                        V25::Other(e25)
+                                    }
+                                };
+                                v25
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result26
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Has the host send the content as the body of a PUT, POST or PATCH, under the same grant as
+            /// `wasi:http`, and call no `write-chunk`. The request must not publish the content. The draft
+            /// is committed if the server answers with a success, and is aborted otherwise.
+            #[allow(async_fn_in_trait)]
+            pub fn send_draft(
+                method: &str,
+                url: &str,
+                headers: &[(_rt::String, _rt::String)],
+            ) -> Result<(), Error> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 4 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 4
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let vec0 = method;
+                    let ptr0 = vec0.as_ptr().cast::<u8>();
+                    let len0 = vec0.len();
+                    let vec1 = url;
+                    let ptr1 = vec1.as_ptr().cast::<u8>();
+                    let len1 = vec1.len();
+                    let vec5 = headers;
+                    let len5 = vec5.len();
+                    let layout5 = _rt::alloc::Layout::from_size_align(
+                            vec5.len() * (4 * ::core::mem::size_of::<*const u8>()),
+                            ::core::mem::size_of::<*const u8>(),
+                        )
+                        .unwrap();
+                    let (result5, _cleanup5) = wit_bindgen::rt::Cleanup::new(layout5);
+                    for (i, e) in vec5.into_iter().enumerate() {
+                        let base = result5
+                            .add(i * (4 * ::core::mem::size_of::<*const u8>()));
+                        {
+                            let (t2_0, t2_1) = e;
+                            let vec3 = t2_0;
+                            let ptr3 = vec3.as_ptr().cast::<u8>();
+                            let len3 = vec3.len();
+                            *base
+                                .add(::core::mem::size_of::<*const u8>())
+                                .cast::<usize>() = len3;
+                            *base.add(0).cast::<*mut u8>() = ptr3.cast_mut();
+                            let vec4 = t2_1;
+                            let ptr4 = vec4.as_ptr().cast::<u8>();
+                            let len4 = vec4.len();
+                            *base
+                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                .cast::<usize>() = len4;
+                            *base
+                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                .cast::<*mut u8>() = ptr4.cast_mut();
+                        }
+                    }
+                    let ptr6 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "alcove:provider/streams@0.1.0")]
+                    unsafe extern "C" {
+                        #[link_name = "send-draft"]
+                        fn wit_import7(
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                        );
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import7(
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import7(
+                        ptr0.cast_mut(),
+                        len0,
+                        ptr1.cast_mut(),
+                        len1,
+                        result5,
+                        len5,
+                        ptr6,
+                    );
+                    let l8 = i32::from(*ptr6.add(0).cast::<u8>());
+                    let result32 = match l8 {
+                        0 => {
+                            let e = ();
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l9 = i32::from(
+                                    *ptr6.add(::core::mem::size_of::<*const u8>()).cast::<u8>(),
+                                );
+                                use super::super::super::alcove::provider::types::Error as V31;
+                                let v31 = match l9 {
+                                    0 => {
+                                        let e31 = {
+                                            let l10 = *ptr6
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l11 = *ptr6
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len12 = l11;
+                                            let bytes12 = _rt::Vec::from_raw_parts(
+                                                l10.cast(),
+                                                len12,
+                                                len12,
+                                            );
+                                            _rt::string_lift(bytes12)
+                                        };
+                                        V31::NotFound(e31)
+                                    }
+                                    1 => {
+                                        let e31 = {
+                                            let l13 = *ptr6
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l14 = *ptr6
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len15 = l14;
+                                            let bytes15 = _rt::Vec::from_raw_parts(
+                                                l13.cast(),
+                                                len15,
+                                                len15,
+                                            );
+                                            _rt::string_lift(bytes15)
+                                        };
+                                        V31::Denied(e31)
+                                    }
+                                    2 => {
+                                        let e31 = {
+                                            let l16 = *ptr6
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l17 = *ptr6
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len18 = l17;
+                                            let bytes18 = _rt::Vec::from_raw_parts(
+                                                l16.cast(),
+                                                len18,
+                                                len18,
+                                            );
+                                            _rt::string_lift(bytes18)
+                                        };
+                                        V31::Exists(e31)
+                                    }
+                                    3 => {
+                                        let e31 = {
+                                            let l19 = *ptr6
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l20 = *ptr6
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len21 = l20;
+                                            let bytes21 = _rt::Vec::from_raw_parts(
+                                                l19.cast(),
+                                                len21,
+                                                len21,
+                                            );
+                                            _rt::string_lift(bytes21)
+                                        };
+                                        V31::Conflict(e31)
+                                    }
+                                    4 => {
+                                        let e31 = {
+                                            let l22 = *ptr6
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l23 = *ptr6
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len24 = l23;
+                                            let bytes24 = _rt::Vec::from_raw_parts(
+                                                l22.cast(),
+                                                len24,
+                                                len24,
+                                            );
+                                            _rt::string_lift(bytes24)
+                                        };
+                                        V31::Invalid(e31)
+                                    }
+                                    5 => {
+                                        let e31 = {
+                                            let l25 = *ptr6
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l26 = *ptr6
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len27 = l26;
+                                            let bytes27 = _rt::Vec::from_raw_parts(
+                                                l25.cast(),
+                                                len27,
+                                                len27,
+                                            );
+                                            _rt::string_lift(bytes27)
+                                        };
+                                        V31::Unsupported(e31)
+                                    }
+                                    n => {
+                                        debug_assert_eq!(n, 6, "invalid enum discriminant");
+                                        let e31 = {
+                                            let l28 = *ptr6
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l29 = *ptr6
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len30 = l29;
+                                            let bytes30 = _rt::Vec::from_raw_parts(
+                                                l28.cast(),
+                                                len30,
+                                                len30,
+                                            );
+                                            _rt::string_lift(bytes30)
+                                        };
+                                        V31::Other(e31)
+                                    }
+                                };
+                                v31
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result32
+                }
+            }
         }
         /// The streams, pages and attributes of the files bridge. The rules are those of `files`.
         #[allow(dead_code, async_fn_in_trait, unused_imports, clippy::all)]
@@ -11511,9 +12054,9 @@ mod _rt {
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 3881] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xab\x1d\x01A\x02\x01\
-A\x1c\x01B\x16\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4020] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xb6\x1e\x01A\x02\x01\
+A\x1c\x01B\x18\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
 conflict\x01s\0\x07invalid\x01s\0\x0bunsupported\x01s\0\x05other\x01s\0\x04\0\x05\
 error\x03\0\0\x01ps\x01ks\x01r\x04\x06schemes\x09authoritys\x04path\x02\x05query\
 \x03\x04\0\x03uri\x03\0\x04\x01m\x03\x04file\x09directory\x07symlink\x04\0\x04ki\
@@ -11522,93 +12065,96 @@ ion\x03\0\x08\x01m\x03\x05added\x07updated\x07deleted\x04\0\x0bchange-kind\x03\0
 \x0a\x01r\x03\x03uri\x05\x04kind\x0b\x04note\x03\x04\0\x06change\x03\0\x0c\x04\0\
 \x06caller\x03\x01\x01h\x0e\x01@\x01\x04self\x0f\0\x03\x04\0\x15[method]caller.p\
 erson\x01\x10\x01@\x01\x04self\x0f\0\x02\x04\0\x1a[method]caller.memberships\x01\
-\x11\x01@\x02\x04self\x0f\x05grants\0\x7f\x04\0\x12[method]caller.can\x01\x12\x03\
-\0\x1balcove:provider/types@0.1.0\x05\0\x02\x03\0\0\x06change\x01B\x10\x02\x03\x02\
+\x11\x01@\x02\x04self\x0f\x05grants\0\x7f\x04\0\x12[method]caller.can\x01\x12\x01\
+@\x02\x04self\x0f\x03uri\x05\0\x7f\x04\0\x17[method]caller.can-read\x01\x13\x03\0\
+\x1balcove:provider/types@0.1.0\x05\0\x02\x03\0\0\x06change\x01B\x11\x02\x03\x02\
 \x01\x01\x04\0\x06change\x03\0\0\x01m\x04\x05debug\x04info\x04warn\x05error\x04\0\
 \x05level\x03\0\x02\x01@\0\0s\x04\0\x06config\x01\x04\x01@\x02\x05level\x03\x07m\
 essages\x01\0\x04\0\x03log\x01\x05\x01p\x01\x01@\x01\x07changes\x06\x01\0\x04\0\x08\
-announce\x01\x07\x01@\0\0w\x04\0\x0cmemory-limit\x01\x08\x01kw\x01@\x01\x08after\
--ms\x09\x01\0\x04\0\x09try-later\x01\x0a\x03\0\x1aalcove:provider/host@0.1.0\x05\
-\x02\x01B\x09\x01p}\x01k\0\x01@\x01\x03keys\0\x01\x04\0\x03get\x01\x02\x01kw\x01\
-@\x03\x03keys\x05value\0\x06ttl-ms\x03\x01\0\x04\0\x03set\x01\x04\x01@\x01\x03ke\
-ys\x01\0\x04\0\x06delete\x01\x05\x03\0\x1balcove:provider/cache@0.1.0\x05\x03\x02\
-\x03\0\0\x09condition\x02\x03\0\0\x05error\x02\x03\0\0\x04kind\x01B3\x02\x03\x02\
+announce\x01\x07\x01@\0\0w\x04\0\x0cmemory-limit\x01\x08\x04\0\x0ctime-left-ms\x01\
+\x08\x01kw\x01@\x01\x08after-ms\x09\x01\0\x04\0\x09try-later\x01\x0a\x03\0\x1aal\
+cove:provider/host@0.1.0\x05\x02\x01B\x09\x01p}\x01k\0\x01@\x01\x03keys\0\x01\x04\
+\0\x03get\x01\x02\x01kw\x01@\x03\x03keys\x05value\0\x06ttl-ms\x03\x01\0\x04\0\x03\
+set\x01\x04\x01@\x01\x03keys\x01\0\x04\0\x06delete\x01\x05\x03\0\x1balcove:provi\
+der/cache@0.1.0\x05\x03\x02\x03\0\0\x09condition\x02\x03\0\0\x05error\x02\x03\0\0\
+\x04kind\x01B3\x02\x03\x02\x01\x04\x04\0\x09condition\x03\0\0\x02\x03\x02\x01\x05\
+\x04\0\x05error\x03\0\x02\x02\x03\x02\x01\x06\x04\0\x04kind\x03\0\x04\x01m\x02\x08\
+provider\x06caller\x04\0\x05owner\x03\0\x06\x01ks\x01r\x02\x05owner\x07\x04team\x08\
+\x04\0\x05place\x03\0\x09\x01p}\x01r\x02\x04data\x0b\x07versions\x04\0\x06object\
+\x03\0\x0c\x01kw\x01r\x05\x04paths\x04kind\x05\x04sizew\x07version\x08\x0bmodifi\
+ed-ms\x0e\x04\0\x04info\x03\0\x0f\x01j\x01\x0d\x01\x03\x01@\x02\x05place\x0a\x04\
+paths\0\x11\x04\0\x04read\x01\x12\x01j\x01\x10\x01\x03\x01@\x02\x05place\x0a\x04\
+paths\0\x13\x04\0\x04stat\x01\x14\x01j\x01s\x01\x03\x01@\x04\x05place\x0a\x04pat\
+hs\x04data\x0b\x09condition\x01\0\x15\x04\0\x05write\x01\x16\x01j\0\x01\x03\x01@\
+\x04\x05place\x0a\x04paths\x09condition\x01\x09recursive\x7f\0\x17\x04\0\x06dele\
+te\x01\x18\x01@\x02\x05place\x0a\x04paths\0\x17\x04\0\x05mkdir\x01\x19\x01@\x04\x05\
+place\x0a\x06sources\x0bdestinations\x0efail-if-exists\x7f\0\x17\x04\0\x06rename\
+\x01\x1a\x04\0\x04copy\x01\x1a\x01p\x10\x01j\x01\x1b\x01\x03\x01@\x03\x05place\x0a\
+\x06folders\x09recursive\x7f\0\x1c\x04\0\x04list\x01\x1d\x04\0\x0cdefer-delete\x01\
+\x19\x04\0\x0bdefer-mkdir\x01\x19\x04\0\x0cdefer-rename\x01\x1a\x04\0\x0adefer-c\
+opy\x01\x1a\x04\0\x0bdefer-watch\x01\x19\x01@\x02\x05place\x0a\x04names\0\x11\x04\
+\0\x09index-get\x01\x1e\x01@\x04\x05place\x0a\x04names\x04data\x0b\x09condition\x01\
+\0\x15\x04\0\x09index-put\x01\x1f\x01@\x02\x05place\x0a\x06engines\0\x1c\x04\0\x0a\
+index-list\x01\x20\x01@\x03\x05place\x0a\x04names\x09condition\x01\0\x17\x04\0\x0c\
+index-delete\x01!\x03\0\x1balcove:provider/files@0.1.0\x05\x07\x01B2\x02\x03\x02\
 \x01\x04\x04\0\x09condition\x03\0\0\x02\x03\x02\x01\x05\x04\0\x05error\x03\0\x02\
-\x02\x03\x02\x01\x06\x04\0\x04kind\x03\0\x04\x01m\x02\x08provider\x06caller\x04\0\
-\x05owner\x03\0\x06\x01ks\x01r\x02\x05owner\x07\x04team\x08\x04\0\x05place\x03\0\
-\x09\x01p}\x01r\x02\x04data\x0b\x07versions\x04\0\x06object\x03\0\x0c\x01kw\x01r\
-\x05\x04paths\x04kind\x05\x04sizew\x07version\x08\x0bmodified-ms\x0e\x04\0\x04in\
-fo\x03\0\x0f\x01j\x01\x0d\x01\x03\x01@\x02\x05place\x0a\x04paths\0\x11\x04\0\x04\
-read\x01\x12\x01j\x01\x10\x01\x03\x01@\x02\x05place\x0a\x04paths\0\x13\x04\0\x04\
-stat\x01\x14\x01j\x01s\x01\x03\x01@\x04\x05place\x0a\x04paths\x04data\x0b\x09con\
-dition\x01\0\x15\x04\0\x05write\x01\x16\x01j\0\x01\x03\x01@\x04\x05place\x0a\x04\
-paths\x09condition\x01\x09recursive\x7f\0\x17\x04\0\x06delete\x01\x18\x01@\x02\x05\
-place\x0a\x04paths\0\x17\x04\0\x05mkdir\x01\x19\x01@\x04\x05place\x0a\x06sources\
-\x0bdestinations\x0efail-if-exists\x7f\0\x17\x04\0\x06rename\x01\x1a\x04\0\x04co\
-py\x01\x1a\x01p\x10\x01j\x01\x1b\x01\x03\x01@\x03\x05place\x0a\x06folders\x09rec\
-ursive\x7f\0\x1c\x04\0\x04list\x01\x1d\x04\0\x0cdefer-delete\x01\x19\x04\0\x0bde\
-fer-mkdir\x01\x19\x04\0\x0cdefer-rename\x01\x1a\x04\0\x0adefer-copy\x01\x1a\x04\0\
-\x0bdefer-watch\x01\x19\x01@\x02\x05place\x0a\x04names\0\x11\x04\0\x09index-get\x01\
-\x1e\x01@\x04\x05place\x0a\x04names\x04data\x0b\x09condition\x01\0\x15\x04\0\x09\
-index-put\x01\x1f\x01@\x02\x05place\x0a\x06engines\0\x1c\x04\0\x0aindex-list\x01\
-\x20\x01@\x03\x05place\x0a\x04names\x09condition\x01\0\x17\x04\0\x0cindex-delete\
-\x01!\x03\0\x1balcove:provider/files@0.1.0\x05\x07\x01B-\x02\x03\x02\x01\x04\x04\
-\0\x09condition\x03\0\0\x02\x03\x02\x01\x05\x04\0\x05error\x03\0\x02\x02\x03\x02\
-\x01\x06\x04\0\x04kind\x03\0\x04\x01kw\x01r\x02\x06offsetw\x06length\x06\x04\0\x05\
-range\x03\0\x07\x01kx\x01ks\x01r\x04\x04size\x06\x0bmodified-ms\x09\x04etag\x0a\x0a\
-executable\x7f\x04\0\x07details\x03\0\x0b\x01k\x7f\x01r\x02\x0bmodified-ms\x09\x0a\
-executable\x0d\x04\0\x0aattributes\x03\0\x0e\x01r\x04\x04size\x06\x0ccontent-typ\
-e\x0a\x09condition\x01\x0aattributes\x0f\x04\0\x06upload\x03\0\x10\x01r\x05\x04n\
-ames\x04kind\x05\x07details\x0c\x0acreated-ms\x09\x0ccontent-type\x0a\x04\0\x05e\
-ntry\x03\0\x12\x01p\x13\x01r\x02\x07entries\x14\x04next\x0a\x04\0\x04page\x03\0\x15\
-\x01r\x02\x04usedw\x09availablew\x04\0\x05space\x03\0\x17\x04\0\x06source\x03\x01\
-\x04\0\x04sink\x03\x01\x01i\x19\x01r\x02\x07details\x0c\x06source\x1b\x04\0\x06o\
-pened\x03\0\x1c\x01o\x02ss\x01p\x1e\x01r\x03\x06status{\x07headers\x1f\x04body\x1b\
-\x04\0\x08response\x03\0\x20\x01j\x01\x1d\x01\x03\x01@\x02\x04paths\x05range\x08\
-\0\"\x04\0\x09open-file\x01#\x01j\x01!\x01\x03\x01@\x02\x03urls\x07headers\x1f\0\
-$\x04\0\x05fetch\x01%\x01h\x19\x01p}\x01j\x01'\x01\x03\x01@\x02\x06source&\x06le\
-ngthy\0(\x04\0\x04read\x01)\x03\0\x1dalcove:provider/streams@0.1.0\x05\x08\x02\x03\
-\0\x03\x05place\x02\x03\0\x04\x0aattributes\x02\x03\0\x04\x07details\x02\x03\0\x04\
-\x06opened\x02\x03\0\x04\x04page\x02\x03\0\x04\x05range\x02\x03\0\x04\x04sink\x02\
-\x03\0\x04\x05space\x02\x03\0\x04\x06upload\x01B+\x02\x03\x02\x01\x05\x04\0\x05e\
-rror\x03\0\0\x02\x03\x02\x01\x06\x04\0\x04kind\x03\0\x02\x02\x03\x02\x01\x09\x04\
-\0\x05place\x03\0\x04\x02\x03\x02\x01\x0a\x04\0\x0aattributes\x03\0\x06\x02\x03\x02\
-\x01\x0b\x04\0\x07details\x03\0\x08\x02\x03\x02\x01\x0c\x04\0\x06opened\x03\0\x0a\
-\x02\x03\x02\x01\x0d\x04\0\x04page\x03\0\x0c\x02\x03\x02\x01\x0e\x04\0\x05range\x03\
-\0\x0e\x02\x03\x02\x01\x0f\x04\0\x04sink\x03\0\x10\x02\x03\x02\x01\x10\x04\0\x05\
-space\x03\0\x12\x02\x03\x02\x01\x11\x04\0\x06upload\x03\0\x14\x01j\x01\x0b\x01\x01\
-\x01@\x03\x05place\x05\x04paths\x05range\x0f\0\x16\x04\0\x04open\x01\x17\x01i\x11\
-\x01j\x01\x18\x01\x01\x01@\x03\x05place\x05\x04paths\x06upload\x15\0\x19\x04\0\x06\
-create\x01\x1a\x01o\x02\x03\x09\x01j\x01\x1b\x01\x01\x01@\x02\x05place\x05\x04pa\
-ths\0\x1c\x04\0\x04stat\x01\x1d\x01ks\x01j\x01\x0d\x01\x01\x01@\x04\x05place\x05\
-\x06folders\x06cursor\x1e\x05limity\0\x1f\x04\0\x09list-page\x01\x20\x01j\0\x01\x01\
-\x01@\x03\x05place\x05\x04paths\x0aattributes\x07\0!\x04\0\x0eset-attributes\x01\
-\"\x01j\x01\x13\x01\x01\x01@\x01\x05place\x05\0#\x04\0\x09get-space\x01$\x03\0\"\
-alcove:provider/file-streams@0.1.0\x05\x12\x02\x03\0\0\x0bchange-kind\x01BF\x02\x03\
-\x02\x01\x13\x04\0\x0bchange-kind\x03\0\0\x02\x03\x02\x01\x04\x04\0\x09condition\
-\x03\0\x02\x02\x03\x02\x01\x05\x04\0\x05error\x03\0\x04\x02\x03\x02\x01\x06\x04\0\
-\x04kind\x03\0\x06\x02\x03\x02\x01\x0a\x04\0\x0aattributes\x03\0\x08\x02\x03\x02\
-\x01\x0b\x04\0\x07details\x03\0\x0a\x02\x03\x02\x01\x0c\x04\0\x06opened\x03\0\x0c\
-\x02\x03\x02\x01\x0d\x04\0\x04page\x03\0\x0e\x02\x03\x02\x01\x0e\x04\0\x05range\x03\
-\0\x10\x02\x03\x02\x01\x0f\x04\0\x04sink\x03\0\x12\x02\x03\x02\x01\x11\x04\0\x06\
-upload\x03\0\x14\x01p}\x01ks\x01r\x02\x04data\x16\x0ccontent-type\x17\x04\0\x06o\
-bject\x03\0\x18\x01kx\x01r\x05\x03uris\x04kind\x07\x07details\x0b\x0acreated-ms\x1a\
-\x0ccontent-type\x17\x04\0\x04info\x03\0\x1b\x01r\x02\x04names\x04kind\x07\x04\0\
-\x05child\x03\0\x1d\x01r\x02\x04paths\x04kind\x01\x04\0\x05event\x03\0\x1f\x01j\x01\
-\x19\x01\x05\x01@\x01\x03uris\0!\x04\0\x04read\x01\"\x01o\x02\x0d\x17\x01j\x01#\x01\
-\x05\x01@\x02\x03uris\x05range\x11\0$\x04\0\x04open\x01%\x01j\x01\x1c\x01\x05\x01\
-@\x02\x03uris\x0ffollow-symlinks\x7f\0&\x04\0\x07resolve\x01'\x01p\x1e\x01j\x01(\
-\x01\x05\x01@\x01\x03uris\0)\x04\0\x04list\x01*\x01j\x01\x0f\x01\x05\x01@\x03\x03\
-uris\x06cursor\x17\x05limity\0+\x04\0\x09list-page\x01,\x01p\x20\x01j\x01-\x01\x05\
-\x01@\x02\x03uris\x09recursive\x7f\0.\x04\0\x05watch\x01/\x01j\0\x01\x05\x01@\x04\
-\x03uris\x04data\x16\x0ccontent-type\x17\x09condition\x03\00\x04\0\x05write\x011\
-\x01i\x13\x01j\x012\x01\x05\x01@\x02\x03uris\x06upload\x15\03\x04\0\x06create\x01\
-4\x01@\x02\x03uris\x0aattributes\x09\00\x04\0\x0eset-attributes\x015\x01@\x02\x03\
-uris\x09recursive\x7f\00\x04\0\x06delete\x016\x01@\x01\x03uris\00\x04\0\x05mkdir\
-\x017\x01@\x03\x06sources\x0bdestinations\x0efail-if-exists\x7f\00\x04\0\x06rena\
-me\x018\x04\0\x04copy\x018\x03\0\x1falcove:provider/resources@0.1.0\x05\x14\x04\0\
-\x12alcove:sdk/imports\x04\0\x0b\x0d\x01\0\x07imports\x03\0\0\0G\x09producers\x01\
-\x0cprocessed-by\x02\x0dwit-component\x070.254.2\x10wit-bindgen-rust\x060.60.0";
+\x02\x03\x02\x01\x06\x04\0\x04kind\x03\0\x04\x01kw\x01r\x02\x06offsetw\x06length\
+\x06\x04\0\x05range\x03\0\x07\x01kx\x01ks\x01r\x04\x04size\x06\x0bmodified-ms\x09\
+\x04etag\x0a\x0aexecutable\x7f\x04\0\x07details\x03\0\x0b\x01k\x7f\x01r\x02\x0bm\
+odified-ms\x09\x0aexecutable\x0d\x04\0\x0aattributes\x03\0\x0e\x01r\x04\x04size\x06\
+\x0ccontent-type\x0a\x09condition\x01\x0aattributes\x0f\x04\0\x06upload\x03\0\x10\
+\x01r\x05\x04names\x04kind\x05\x07details\x0c\x0acreated-ms\x09\x0ccontent-type\x0a\
+\x04\0\x05entry\x03\0\x12\x01p\x13\x01r\x02\x07entries\x14\x04next\x0a\x04\0\x04\
+page\x03\0\x15\x01r\x02\x04usedw\x09availablew\x04\0\x05space\x03\0\x17\x04\0\x06\
+source\x03\x01\x04\0\x04sink\x03\x01\x01i\x19\x01r\x02\x07details\x0c\x06source\x1b\
+\x04\0\x06opened\x03\0\x1c\x01o\x02ss\x01p\x1e\x01r\x03\x06status{\x07headers\x1f\
+\x04body\x1b\x04\0\x08response\x03\0\x20\x01j\x01\x1d\x01\x03\x01@\x02\x04paths\x05\
+range\x08\0\"\x04\0\x09open-file\x01#\x01j\x01!\x01\x03\x01@\x02\x03urls\x07head\
+ers\x1f\0$\x04\0\x05fetch\x01%\x01h\x19\x01p}\x01j\x01'\x01\x03\x01@\x02\x06sour\
+ce&\x06lengthy\0(\x04\0\x04read\x01)\x01j\0\x01\x03\x01@\x01\x05bytesy\0*\x04\0\x0e\
+set-chunk-size\x01+\x01@\x03\x06methods\x03urls\x07headers\x1f\0*\x04\0\x0asend-\
+draft\x01,\x03\0\x1dalcove:provider/streams@0.1.0\x05\x08\x02\x03\0\x03\x05place\
+\x02\x03\0\x04\x0aattributes\x02\x03\0\x04\x07details\x02\x03\0\x04\x06opened\x02\
+\x03\0\x04\x04page\x02\x03\0\x04\x05range\x02\x03\0\x04\x04sink\x02\x03\0\x04\x05\
+space\x02\x03\0\x04\x06upload\x01B+\x02\x03\x02\x01\x05\x04\0\x05error\x03\0\0\x02\
+\x03\x02\x01\x06\x04\0\x04kind\x03\0\x02\x02\x03\x02\x01\x09\x04\0\x05place\x03\0\
+\x04\x02\x03\x02\x01\x0a\x04\0\x0aattributes\x03\0\x06\x02\x03\x02\x01\x0b\x04\0\
+\x07details\x03\0\x08\x02\x03\x02\x01\x0c\x04\0\x06opened\x03\0\x0a\x02\x03\x02\x01\
+\x0d\x04\0\x04page\x03\0\x0c\x02\x03\x02\x01\x0e\x04\0\x05range\x03\0\x0e\x02\x03\
+\x02\x01\x0f\x04\0\x04sink\x03\0\x10\x02\x03\x02\x01\x10\x04\0\x05space\x03\0\x12\
+\x02\x03\x02\x01\x11\x04\0\x06upload\x03\0\x14\x01j\x01\x0b\x01\x01\x01@\x03\x05\
+place\x05\x04paths\x05range\x0f\0\x16\x04\0\x04open\x01\x17\x01i\x11\x01j\x01\x18\
+\x01\x01\x01@\x03\x05place\x05\x04paths\x06upload\x15\0\x19\x04\0\x06create\x01\x1a\
+\x01o\x02\x03\x09\x01j\x01\x1b\x01\x01\x01@\x02\x05place\x05\x04paths\0\x1c\x04\0\
+\x04stat\x01\x1d\x01ks\x01j\x01\x0d\x01\x01\x01@\x04\x05place\x05\x06folders\x06\
+cursor\x1e\x05limity\0\x1f\x04\0\x09list-page\x01\x20\x01j\0\x01\x01\x01@\x03\x05\
+place\x05\x04paths\x0aattributes\x07\0!\x04\0\x0eset-attributes\x01\"\x01j\x01\x13\
+\x01\x01\x01@\x01\x05place\x05\0#\x04\0\x09get-space\x01$\x03\0\"alcove:provider\
+/file-streams@0.1.0\x05\x12\x02\x03\0\0\x0bchange-kind\x01BF\x02\x03\x02\x01\x13\
+\x04\0\x0bchange-kind\x03\0\0\x02\x03\x02\x01\x04\x04\0\x09condition\x03\0\x02\x02\
+\x03\x02\x01\x05\x04\0\x05error\x03\0\x04\x02\x03\x02\x01\x06\x04\0\x04kind\x03\0\
+\x06\x02\x03\x02\x01\x0a\x04\0\x0aattributes\x03\0\x08\x02\x03\x02\x01\x0b\x04\0\
+\x07details\x03\0\x0a\x02\x03\x02\x01\x0c\x04\0\x06opened\x03\0\x0c\x02\x03\x02\x01\
+\x0d\x04\0\x04page\x03\0\x0e\x02\x03\x02\x01\x0e\x04\0\x05range\x03\0\x10\x02\x03\
+\x02\x01\x0f\x04\0\x04sink\x03\0\x12\x02\x03\x02\x01\x11\x04\0\x06upload\x03\0\x14\
+\x01p}\x01ks\x01r\x02\x04data\x16\x0ccontent-type\x17\x04\0\x06object\x03\0\x18\x01\
+kx\x01r\x05\x03uris\x04kind\x07\x07details\x0b\x0acreated-ms\x1a\x0ccontent-type\
+\x17\x04\0\x04info\x03\0\x1b\x01r\x02\x04names\x04kind\x07\x04\0\x05child\x03\0\x1d\
+\x01r\x02\x04paths\x04kind\x01\x04\0\x05event\x03\0\x1f\x01j\x01\x19\x01\x05\x01\
+@\x01\x03uris\0!\x04\0\x04read\x01\"\x01o\x02\x0d\x17\x01j\x01#\x01\x05\x01@\x02\
+\x03uris\x05range\x11\0$\x04\0\x04open\x01%\x01j\x01\x1c\x01\x05\x01@\x02\x03uri\
+s\x0ffollow-symlinks\x7f\0&\x04\0\x07resolve\x01'\x01p\x1e\x01j\x01(\x01\x05\x01\
+@\x01\x03uris\0)\x04\0\x04list\x01*\x01j\x01\x0f\x01\x05\x01@\x03\x03uris\x06cur\
+sor\x17\x05limity\0+\x04\0\x09list-page\x01,\x01p\x20\x01j\x01-\x01\x05\x01@\x02\
+\x03uris\x09recursive\x7f\0.\x04\0\x05watch\x01/\x01j\0\x01\x05\x01@\x04\x03uris\
+\x04data\x16\x0ccontent-type\x17\x09condition\x03\00\x04\0\x05write\x011\x01i\x13\
+\x01j\x012\x01\x05\x01@\x02\x03uris\x06upload\x15\03\x04\0\x06create\x014\x01@\x02\
+\x03uris\x0aattributes\x09\00\x04\0\x0eset-attributes\x015\x01@\x02\x03uris\x09r\
+ecursive\x7f\00\x04\0\x06delete\x016\x01@\x01\x03uris\00\x04\0\x05mkdir\x017\x01\
+@\x03\x06sources\x0bdestinations\x0efail-if-exists\x7f\00\x04\0\x06rename\x018\x04\
+\0\x04copy\x018\x03\0\x1falcove:provider/resources@0.1.0\x05\x14\x04\0\x12alcove\
+:sdk/imports\x04\0\x0b\x0d\x01\0\x07imports\x03\0\0\0G\x09producers\x01\x0cproce\
+ssed-by\x02\x0dwit-component\x070.254.2\x10wit-bindgen-rust\x060.60.0";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

@@ -90,6 +90,8 @@ pub struct Description {
     pub is_per_caller: bool,
     /// Whether it has a [`Store::authorize`] of which the host cannot tell what it opens.
     pub may_open_anything: bool,
+    /// Whether a query reads only the resource that it is on, and what is below that.
+    pub has_local_queries: bool,
     pub confinement: Confinement,
 }
 

@@ -38,6 +38,9 @@ pub struct Declaration {
     /// Whether it keeps nothing between calls, so that several instances can serve it.
     #[serde(default)]
     pub stateless: bool,
+    /// Whether a query reads only the resource that it is on, and what is below that.
+    #[serde(default)]
+    pub local_queries: bool,
     /// What it asks for that this release does not know. Serde puts every ask here, and parsing
     /// then moves the known ones out.
     #[serde(default, rename = "asks")]

@@ -30,6 +30,7 @@ const MAX_DENIAL: usize = 1024;
 pub(crate) struct PluginGrants {
     /// The plugin's first scheme, which names it in messages.
     pub name: String,
+    pub(super) schemes: Vec<String>,
     pub limits: ProviderLimits,
     pub services: Arc<Services>,
     pub log: Arc<Log>,
@@ -50,7 +51,8 @@ pub(crate) struct PluginGrants {
 }
 
 impl PluginGrants {
-    pub fn new(settings: &Settings, name: &str, services: Arc<Services>) -> Result<Self> {
+    pub fn new(settings: &Settings, schemes: &[String], services: Arc<Services>) -> Result<Self> {
+        let name = schemes.first().map_or("", String::as_str);
         let mut allow = settings.allow.clone();
         for capability in CAPABILITIES {
             capability.canonicalize(&mut allow, &services)?;
@@ -64,6 +66,7 @@ impl PluginGrants {
         let is_fresh = settings.fresh_per_call == Some(true);
         Ok(Self {
             name: name.to_owned(),
+            schemes: schemes.to_vec(),
             limits: settings.limits.clone(),
             services,
             log: Log::new(name, settings.limits.log),

@@ -4,13 +4,14 @@ use std::error::Error as _;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use alcove_core::resource::{Caller, Error, Result};
+use alcove_core::resource::{Caller, Error, Operation, Result};
+use tokio::time::Instant;
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, Resource, ResourceTableError};
 
 use super::capability::CAPABILITIES;
 use super::data::Guest;
-use crate::abi::{host, lower_error, types};
+use crate::abi::{host, lift_uri, lower_error, types};
 use crate::engine;
 
 static LINKER: LazyLock<Result<Linker<Guest>>> =
@@ -74,6 +75,13 @@ impl types::HostCaller for Guest {
         Ok(context.is_some_and(|context| context.holds(subject, operation)))
     }
 
+    fn can_read(&mut self, _: Resource<types::Caller>, uri: types::Uri) -> wasmtime::Result<bool> {
+        let mut schemes = self.grants.schemes.iter();
+        let own_uri = schemes.find_map(|scheme| lift_uri(scheme, &uri));
+        let asked = self.caller().zip(own_uri);
+        Ok(asked.is_some_and(|(caller, uri)| caller.access().allows(Operation::Get, &uri)))
+    }
+
     fn drop(&mut self, _: Resource<types::Caller>) -> wasmtime::Result<()> {
         Ok(())
     }
@@ -96,6 +104,13 @@ impl host::Host for Guest {
 
     fn memory_limit(&mut self) -> wasmtime::Result<u64> {
         Ok(self.grants.limits.memory.0)
+    }
+
+    fn time_left_ms(&mut self) -> wasmtime::Result<u64> {
+        let left = self
+            .import_deadline()
+            .saturating_duration_since(Instant::now());
+        Ok(left.as_millis().try_into().unwrap_or(u64::MAX))
     }
 
     /// A refusal that quotes the last error of an import gets that error's reason. Any refusal

@@ -30,7 +30,7 @@ pub(crate) use self::data::Guest;
 pub(crate) use self::deferred::Deferred;
 pub(crate) use self::grants::PluginGrants;
 pub(crate) use self::imports::linker;
-pub(crate) use self::open_streams::{Sink, Source};
+pub(crate) use self::open_streams::{Delivery, Sink, Source};
 pub use self::permission::Permission;
 pub use self::plugin::Plugin;
 pub(crate) use self::plugin::Settings;

@@ -16,6 +16,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::timeout_at;
 use wasmtime::component::Resource;
 
+use super::capability::DraftRequest;
 use super::data::Guest;
 use crate::abi::streams;
 
@@ -48,11 +49,25 @@ pub(crate) trait Sink: Send {
     ) -> BoxFuture<'_, Result<Option<String>>>;
 }
 
+/// How the content of a draft gets there.
+#[derive(Default)]
+pub(crate) enum Delivery {
+    /// The guest is handed chunks of the host's choosing.
+    #[default]
+    Chunks,
+    /// The guest is handed chunks of exactly this size, but for the last.
+    ChunksOf(Size),
+    /// The host sends it as the body of this request.
+    Request(Box<DraftRequest>),
+}
+
 /// What the handles of the call under way stand for, by their places in the table.
 #[derive(Default)]
 pub(crate) struct OpenStreams {
     sources: HashMap<u32, OpenSource>,
     sinks: HashMap<u32, Box<dyn Sink>>,
+    /// It counts only if the call is a `begin-upload` that answers with a draft.
+    delivery: Delivery,
 }
 
 /// A source, of which the guest may have read the start.
@@ -98,6 +113,11 @@ impl OpenStreams {
     pub fn close_all(&mut self) {
         self.sources.clear();
         self.sinks.clear();
+        self.take_delivery();
+    }
+
+    pub fn take_delivery(&mut self) -> Delivery {
+        std::mem::take(&mut self.delivery)
     }
 }
 
@@ -146,6 +166,12 @@ impl Guest {
         let place = self.add_handle()?;
         self.streams.sinks.insert(place, sink);
         Ok(Resource::new_own(place))
+    }
+
+    pub(super) fn set_delivery(&mut self, delivery: Delivery) -> Result<()> {
+        self.check_room_for_stream()?;
+        self.streams.delivery = delivery;
+        Ok(())
     }
 
     /// Frees a handle, and returns its source unless an earlier call opened that.

@@ -147,6 +147,11 @@ impl Permission {
         self.capability().needs_operator_value()
     }
 
+    /// Returns what an operator who has just granted it may still have to do.
+    pub fn advice(&self) -> Option<String> {
+        self.capability().advice(self)
+    }
+
     /// Returns the capability that its word belongs to.
     pub(super) fn capability(&self) -> &'static dyn Capability {
         let found = find_word(self.word.name);

@@ -17,7 +17,7 @@ use alcove_core::sync::FairPermit;
 use alcove_core::text::printable;
 use futures_util::poll;
 use parking_lot::Mutex;
-use tokio::time::timeout_at;
+use tokio::time::{sleep, timeout_at};
 use wasmtime::component::InstancePre;
 
 use super::backoff::Backoff;
@@ -36,9 +36,16 @@ use crate::guest::{CallContext, Guest, PluginGrants, Tenant};
 /// times as long, which bounds its share of them.
 const OFFLOAD_FACTOR: u32 = 100;
 
-/// However many instances a pool has, one is not discarded for holding up to one part in this many
+/// However many instances a pool has, one is not swollen while it holds up to one part in this many
 /// of the provider's memory.
 const KEPT_MEMORY_FRACTION: usize = 8;
+
+/// A swollen instance is kept only while one part in this many of the provider's memory is free.
+const FREE_MEMORY_FRACTION: usize = 4;
+
+/// How long a swollen instance is kept idle. What it holds may be costly to make again, such as the
+/// index of an archive that a client reads in many calls.
+const SWOLLEN_LIFETIME: Duration = Duration::from_secs(15);
 
 /// A pool whose instances each belong to one caller keeps this many more idle than it may run, so
 /// that callers who take turns each find their own.
@@ -102,6 +109,8 @@ struct State {
     /// Until then, calls go straight to the threads for slow calls.
     offloaded_until: Option<Instant>,
     backoff: Backoff,
+    /// Whether a task is waiting to drop the swollen ones.
+    is_sweeping: bool,
 }
 
 impl Evict for Pool {
@@ -231,7 +240,11 @@ impl Pool {
         offloaded_until.is_some_and(|until| now < until)
     }
 
-    async fn serve<T>(&self, context: CallContext, work: impl Work<T>) -> Result<Returned<T>> {
+    async fn serve<T>(
+        self: &Arc<Self>,
+        context: CallContext,
+        work: impl Work<T>,
+    ) -> Result<Returned<T>> {
         let limits = &self.grants.limits;
         let deadline = tokio::time::Instant::now() + limits.timeout.0;
         let caller = context.caller.clone();
@@ -309,13 +322,17 @@ impl Pool {
         fits.then_some(instance)
     }
 
-    fn put_idle(&self, mut instance: Box<Instance>) {
+    fn put_idle(self: &Arc<Self>, mut instance: Box<Instance>) {
+        let is_swollen = self.is_swollen(&instance.guest().memory);
         // The call ends under the lock, so that another which waits for memory finds the instance
         // either running or idle.
         let mut state = self.state.lock();
         instance.guest().memory.end_call();
         state.idle.push_back(instance);
 
+        if is_swollen && !mem::replace(&mut state.is_sweeping, true) {
+            tokio::spawn(Self::sweep(Arc::downgrade(self)));
+        }
         let has_too_many = state.idle.len() > self.options.size + SPARE_INSTANCES;
         drop(state);
         if has_too_many {
@@ -328,10 +345,43 @@ impl Pool {
         if self.options.reuse == Reuse::Never {
             return false;
         }
-        // Memory never shrinks, so in a pool one swollen instance would starve the rest.
+        let limit = self.grants.limits.memory.bytes();
+        !self.is_swollen(memory) || self.memory.used() <= limit - limit / FREE_MEMORY_FRACTION
+    }
+
+    /// Memory never shrinks, so in a pool a few swollen instances could starve the rest.
+    fn is_swollen(&self, memory: &InstanceMemory) -> bool {
         let size = self.options.size;
         let fair_share = self.grants.limits.memory.bytes() / size.min(KEPT_MEMORY_FRACTION);
-        size == 1 || memory.held() <= fair_share
+        size > 1 && memory.held() > fair_share
+    }
+
+    /// Drops each swollen instance that has been idle for long enough, until none is left.
+    async fn sweep(pool: Weak<Self>) {
+        loop {
+            sleep(SWOLLEN_LIFETIME).await;
+            let Some(pool) = pool.upgrade() else {
+                return;
+            };
+            // These are dropped after the lock is released.
+            let mut expired = Vec::new();
+            let mut state = pool.state.lock();
+            state.is_sweeping = false;
+
+            for mut instance in mem::take(&mut state.idle) {
+                let guest = instance.guest();
+                let is_swollen = pool.is_swollen(&guest.memory);
+                if is_swollen && guest.call_began.elapsed() >= SWOLLEN_LIFETIME {
+                    expired.push(instance);
+                } else {
+                    state.is_sweeping |= is_swollen;
+                    state.idle.push_back(instance);
+                }
+            }
+            if !state.is_sweeping {
+                return;
+            }
+        }
     }
 
     /// Starts an instance for a call of `person`, unless the pause after a failure forbids it.

@@ -96,7 +96,7 @@ impl Build {
 
         let mut schemes = Vec::new();
         for scheme in candidate.schemes {
-            schemes.push(SchemeInfo::load(&pool, scheme, settings).await?);
+            schemes.push(SchemeInfo::load(&pool, scheme, settings, &candidate.declared).await?);
         }
         Ok(Self {
             digest: candidate.digest,

@@ -39,7 +39,7 @@ impl Provider {
     async fn new(settings: Settings, services: Arc<Services>) -> Result<Self> {
         let candidate = Candidate::read(&settings).await?;
         let schemes = candidate.schemes.clone();
-        let grants = Arc::new(PluginGrants::new(&settings, &schemes[0], services)?);
+        let grants = Arc::new(PluginGrants::new(&settings, &schemes, services)?);
         let state = Arc::<ProviderState>::default();
         let build = Build::new(candidate, &settings, &grants, &state).await?;
 

@@ -11,6 +11,7 @@ use alcove_core::text::truncated;
 use super::manifest::Manifest;
 use crate::abi::exported::describer;
 use crate::bundled::Privilege;
+use crate::component::Declaration;
 use crate::guest::{CallContext, Settings};
 use crate::pool::{Pool, as_work, export_call};
 use crate::source::Source;
@@ -35,6 +36,7 @@ impl SchemeInfo {
         pool: &Arc<Pool>,
         scheme: String,
         settings: &Settings,
+        declared: &Declaration,
     ) -> Result<Self> {
         let context = CallContext::new(Caller::operator(), None);
 
@@ -56,6 +58,7 @@ impl SchemeInfo {
         description.is_per_caller = pool.is_per_caller();
         description.may_open_anything =
             pool.exports.authorizer.is_some() && !settings.source.is_bundled();
+        description.has_local_queries = declared.local_queries;
         description.confinement = confinement_of(&settings.source);
         Ok(info)
     }

@@ -83,6 +83,10 @@ impl SchemeCall<'_> {
         let gathered = gather(upload.body, upload.size, budget, check_size).await?;
         let _reservation = gathered.reservation;
         write.data = gathered.value;
+        if self.is_locked() {
+            // A splice has checked the condition, and holds the lock that a write would take.
+            return self.store(uri, write, upload.condition).await;
+        }
         self.write(uri, write).await
     }
 

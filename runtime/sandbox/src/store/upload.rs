@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use alcove_core::resource::{ByteStream, Condition, Error, Group, Result, Upload, Uri, Write};
+use alcove_core::resource::{
+    ByteStream, Condition, Error, ErrorKind, Group, Result, Upload, Uri, Write,
+};
 use alcove_core::sync::Priority;
 use alcove_core::units::Size;
 use futures_util::TryStreamExt;
@@ -12,17 +14,17 @@ use futures_util::TryStreamExt;
 use super::call::SchemeCall;
 use crate::abi::exported::stream_writer::Target;
 use crate::abi::{MAX_LABEL, borrow_caller, streams, types};
-use crate::guest::{CallContext, Sink};
+use crate::guest::{CallContext, Delivery, Sink};
 use crate::pool::{Pool, Returned, Work, as_work, export_call};
 
-/// The size of the chunks that a draft gets. A client may send a few bytes at a time, and a
-/// provider may make a request of its own for each chunk.
+/// The size of the chunks that a draft gets by default. A client may send a few bytes at a time, and
+/// a provider may make a request of its own for each chunk.
 const DRAFT_CHUNK: Size = Size::mib(1);
 
 /// Where the guest wants the content of an upload.
 enum Destination {
     Sink(Box<dyn Sink>),
-    Draft(Draft),
+    Draft(Draft, Delivery),
     /// A sink that an earlier call opened.
     Stale,
 }
@@ -66,15 +68,22 @@ impl SchemeCall<'_> {
             )));
         }
         let terms = streams::Upload::from(&upload);
-        let (destination, job) = self.begin_upload(uri, terms).await?.split();
+        let (destination, job) = match self.begin_upload(uri, terms).await {
+            Err(error) if error.is(ErrorKind::Unsupported) && upload.attributes.is_empty() => {
+                return Box::pin(self.upload_whole(uri, upload))
+                    .await
+                    .map(|()| None);
+            }
+            begun => begun?.split(),
+        };
 
         match destination {
             Destination::Sink(sink) => {
                 job.finish().await?;
                 self.fill_sink(sink, upload).await
             }
-            Destination::Draft(draft) => {
-                let outcome = self.publish_draft(&draft, job, uri, upload).await;
+            Destination::Draft(draft, delivery) => {
+                let outcome = self.publish_draft(&draft, delivery, job, uri, upload).await;
                 if outcome.is_err() {
                     self.abort(draft).await;
                 }
@@ -99,7 +108,10 @@ impl SchemeCall<'_> {
                     export_call!(stream_writer.call_begin_upload(borrow_caller(), &target, &terms));
                 let answer = call(exports, &mut *store).await?;
                 Ok(answer.map(|target| match target {
-                    Target::Draft(id) => Destination::Draft(Draft { id, pool: build }),
+                    Target::Draft(id) => {
+                        let delivery = store.data_mut().streams.take_delivery();
+                        Destination::Draft(Draft { id, pool: build }, delivery)
+                    }
                     Target::Sink(handle) => {
                         let sink = store.data_mut().take_sink(&handle);
                         sink.map_or(Destination::Stale, Destination::Sink)
@@ -124,6 +136,7 @@ impl SchemeCall<'_> {
     async fn publish_draft(
         self,
         draft: &Draft,
+        delivery: Delivery,
         job: Returned<()>,
         uri: &Uri,
         upload: Upload,
@@ -135,7 +148,21 @@ impl SchemeCall<'_> {
 
         let write = terms_of(&upload);
         let terms = streams::Upload::from(&upload);
-        self.fill_draft(draft, upload.body, upload.size).await?;
+        let Upload { body, size, .. } = upload;
+        let largest = self.largest_write();
+        match delivery {
+            Delivery::Request(request) => request.send(body, size).await?,
+            Delivery::Chunks => {
+                let most = Size(DRAFT_CHUNK.0.min(largest.0));
+                self.fill_draft(draft, body, size, most).await?;
+            }
+            Delivery::ChunksOf(most) if most.0 == 0 || most > largest => {
+                return Err(self.broken_rule(format!(
+                    "asked for chunks of {most}, and may have up to a quarter of limits.memory"
+                )));
+            }
+            Delivery::ChunksOf(most) => self.fill_draft(draft, body, size, most).await?,
+        }
         if self.is_locked() {
             return self.commit(draft, uri, terms).await;
         }
@@ -151,8 +178,8 @@ impl SchemeCall<'_> {
         draft: &Draft,
         mut body: ByteStream,
         size: Option<u64>,
+        Size(most): Size,
     ) -> Result<()> {
-        let most = DRAFT_CHUNK.0.min(self.largest_write().0);
         let chunk_size = size.unwrap_or(most).min(most).max(1) as usize;
         let _reservation = self.call.budget.reserve(chunk_size).await?;
 

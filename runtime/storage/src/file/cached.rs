@@ -307,9 +307,8 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
     }
 }
 
-/// Returns whether `file` is on one of the [`LOCAL_FILESYSTEMS`]. On a network filesystem, this
-/// blocks.
-pub(crate) fn is_local(file: &File) -> bool {
+/// Returns whether `file` is on one of the `LOCAL_FILESYSTEMS`. On a network filesystem, this blocks.
+pub fn is_local(file: &File) -> bool {
     fstatfs(file).is_ok_and(|filesystem| LOCAL_FILESYSTEMS.contains(&(filesystem.f_type as u32)))
 }
 

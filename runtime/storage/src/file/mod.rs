@@ -48,8 +48,9 @@ use alcove_core::resource::{
 use alcove_core::sync::{Locks, Reserved, blocking};
 use async_trait::async_trait;
 
+pub use self::cached::is_local;
 #[cfg(feature = "files-bridge")]
-pub(crate) use self::cached::{is_local, open_cached, read_cached};
+pub(crate) use self::cached::{open_cached, read_cached};
 use self::disk::{Disk, FsContext, WorkKind};
 pub use self::download::download_opened;
 use self::journal::Journal;

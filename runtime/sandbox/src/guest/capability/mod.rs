@@ -33,6 +33,7 @@ use wasmtime::component::Linker;
 use wasmtime_wasi::WasiCtxBuilder;
 
 pub(crate) use self::homes::scan_home;
+pub(crate) use self::http::DraftRequest;
 pub(crate) use self::resources::FollowedResources;
 use super::data::Guest;
 use super::grants::PluginGrants;
@@ -110,6 +111,11 @@ pub(super) trait Capability: Sync {
     /// cannot write it for them.
     fn needs_operator_value(&self) -> bool {
         false
+    }
+
+    /// Returns what `provider add` tells an operator who has just granted `permission`.
+    fn advice(&self, _permission: &Permission) -> Option<String> {
+        None
     }
 
     /// Copies into `trial` what an upgrade may need in order to start. The operator has not yet

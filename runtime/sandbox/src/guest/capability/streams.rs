@@ -2,11 +2,13 @@
 //! and a request is sent under that of `http`.
 
 use alcove_core::resource::Result;
+use alcove_core::units::Size;
 use wasmtime::component::{HasSelf, Linker, Resource};
 
-use super::{Allow, Capability, Imports, Sharing, dirs, http};
+use super::{Allow, Capability, DraftRequest, Imports, Sharing, dirs, http};
 use crate::abi::streams::{self, Opened, Range, Response};
 use crate::guest::data::Guest;
+use crate::guest::open_streams::Delivery;
 
 pub(super) struct Streams;
 
@@ -39,6 +41,20 @@ impl streams::Host for Guest {
 
     async fn read(&mut self, source: Resource<streams::Source>, length: u32) -> Result<Vec<u8>> {
         self.read_source(&source, length as usize).await
+    }
+
+    async fn set_chunk_size(&mut self, bytes: u32) -> Result<()> {
+        self.set_delivery(Delivery::ChunksOf(Size(bytes.into())))
+    }
+
+    async fn send_draft(
+        &mut self,
+        method: String,
+        url: String,
+        headers: Vec<(String, String)>,
+    ) -> Result<()> {
+        let request = DraftRequest::new(self, &method, &url, &headers)?;
+        self.set_delivery(Delivery::Request(Box::new(request)))
     }
 }
 

@@ -10,6 +10,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
     DescriptorFlags, DescriptorType, ErrorCode, HostDescriptor, NewTimestamp, OpenFlags, PathFlags,
 };
 
+use super::cached::stat_at;
 use crate::guest::data::Guest;
 
 /// What a filesystem function returns to the linker: a trap, or a tuple of its one result.
@@ -71,8 +72,7 @@ async fn refuse_special_file(
     path: &str,
 ) -> FsResult<()> {
     let directory = Resource::new_borrow(directory.rep());
-    let mut filesystem = guest.filesystem();
-    let found = filesystem.stat_at(directory, path_flags, path.to_owned());
+    let found = stat_at(guest, (directory, path_flags, path.to_owned()));
 
     // If there is nothing to look at, the call itself makes the file or says what is wrong.
     let Ok(stat) = found.await else {
@@ -87,7 +87,7 @@ async fn refuse_special_file(
 }
 
 /// Hands the guest an error that is one of WASI's codes, and traps on any other.
-fn code_or_trap<T>(outcome: FsResult<T>) -> FunctionResult<T> {
+pub(super) fn code_or_trap<T>(outcome: FsResult<T>) -> FunctionResult<T> {
     let result = match outcome {
         Ok(value) => Ok(value),
         Err(error) => Err(error.downcast()?),

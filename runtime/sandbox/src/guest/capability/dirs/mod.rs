@@ -1,5 +1,6 @@
 //! Directories of the host, which are mounted in the guest's WASI filesystem.
 
+mod cached;
 mod filesystem;
 mod listing;
 mod mount;
@@ -8,7 +9,7 @@ mod source;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use alcove_core::fs::OwnFiles;
+use alcove_core::fs::{OwnFiles, real_path};
 use alcove_core::resource::{Error, Result};
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::WasiCtxBuilder;
@@ -47,8 +48,49 @@ impl Plugin {
             host: host.into(),
             guest: guest.into(),
             write: false,
+            local_device: None,
         });
         self
+    }
+}
+
+impl Permission {
+    /// Returns the path in the guest, if this is about a directory.
+    pub fn mount_path(&self) -> Option<&str> {
+        Dirs.words().contains(&self.word).then_some(&self.argument)
+    }
+
+    /// Whether `granted` is all or a part of what this asks for.
+    pub fn includes(&self, granted: &Self) -> bool {
+        let is_below = |path| Path::new(&granted.argument).starts_with(path);
+        self == granted || (self.word == granted.word && self.mount_path().is_some_and(is_below))
+    }
+}
+
+impl Allow {
+    /// Mounts `host` at `guest`, writable if one of `asks` wants that. Returns the line of config
+    /// that grants this mount alone, or `None` if it was there already.
+    pub fn add_mount(
+        &mut self,
+        asks: &[Permission],
+        guest: &str,
+        host: &Path,
+    ) -> Result<Option<String>> {
+        if let Some(present) = self.dirs.iter().find(|mount| mount.guest == guest) {
+            if real_path(&present.host) == host {
+                return Ok(None);
+            }
+            return Err(Error::invalid(format!(
+                "it has a directory at {guest} already: change that in the config"
+            )));
+        }
+        let writable = Permission::new(DIR_WRITE, guest);
+        let mut mount = mount_granting(&writable, host);
+        mount.write = asks.iter().any(|ask| ask.includes(&writable));
+
+        let line = format!("dirs = [{}]", inline_table(&mount));
+        self.dirs.push(mount);
+        Ok(Some(line))
     }
 }
 
@@ -62,13 +104,14 @@ impl Capability for Dirs {
         }
     }
 
-    /// Replaces those of WASI's own functions that are not safe or helpful enough as they are.
+    /// Replaces those of WASI's own functions that are not safe, quick or helpful enough as they are.
     fn link(&self, linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
         linker.allow_shadowing(true);
 
         let mut types = linker.instance(FILESYSTEM_TYPES)?;
         listing::link(&mut types)?;
         filesystem::link(&mut types)?;
+        cached::link(&mut types)?;
         preopens::add_to_linker::<_, HasSelf<_>>(linker, |guest| guest)?;
 
         linker.allow_shadowing(false);
@@ -95,11 +138,12 @@ impl Capability for Dirs {
         permissions
     }
 
-    /// A mount that can be written covers a request to read it too.
+    /// A mount that can be written covers a request to read it too. So does one below the path that
+    /// is asked for, by which an operator grants no more than the plugin needs.
     fn covers(&self, allow: &Allow, permission: &Permission) -> bool {
         let only_reads = permission.word == DIR;
-        let covers =
-            |mount: &Mount| mount.guest == permission.argument && (mount.write || only_reads);
+        let is_there = |mount: &Mount| Path::new(&mount.guest).starts_with(&permission.argument);
+        let covers = |mount: &Mount| is_there(mount) && (mount.write || only_reads);
         allow.dirs.iter().any(covers)
     }
 
@@ -161,6 +205,7 @@ fn mount_granting(permission: &Permission, host: &Path) -> Mount {
         host: host.to_owned(),
         guest: permission.argument.clone(),
         write: permission.word == DIR_WRITE,
+        local_device: None,
     }
 }
 

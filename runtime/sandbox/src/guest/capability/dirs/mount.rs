@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use alcove_core::fs::{OwnFiles, real_path};
 use alcove_core::resource::{Error, Reason, Result};
-use alcove_storage::file::second_mount_of;
+use alcove_storage::file::{is_local, second_mount_of};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use serde::Deserialize;
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
@@ -21,6 +22,10 @@ pub(crate) struct Mount {
     pub guest: String,
     #[serde(default)]
     pub write: bool,
+    /// The device of the directory, if its cached files can be read without waiting. It is found
+    /// out at load.
+    #[serde(skip)]
+    pub local_device: Option<u64>,
 }
 
 impl Mount {
@@ -41,6 +46,9 @@ impl Mount {
                 own_file.display()
             )));
         }
+
+        let directory = fs::File::open(&self.host).ok().filter(is_local);
+        self.local_device = directory.and_then(|it| Some(it.metadata().ok()?.dev()));
         Ok(())
     }
 

@@ -7,23 +7,18 @@
 use alcove_core::resource::{ByteStream, Error, Result};
 use alcove_core::sync::FairPermit;
 use alcove_core::units::TimeSpan;
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use hyper::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
+use hyper::header::{CONTENT_LENGTH, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::time::{timeout, timeout_at};
-use url::Url;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
 use super::grant::BodyReader;
-use super::outgoing::{MAX_HEADER_BYTES, Outgoing, Payload};
+use super::outgoing::Outgoing;
 use super::request::{Sender, no_answer};
 use crate::abi::streams::Response;
 use crate::guest::data::Guest;
 use crate::guest::open_streams::Source;
-
-/// The bytes that a header is taken to cost besides its text, so that empty ones are not free.
-const HEADER_OVERHEAD: usize = 32;
 
 /// Sends a GET, and returns once the head of the response has arrived.
 pub(crate) async fn fetch(
@@ -32,19 +27,13 @@ pub(crate) async fn fetch(
     headers: &[(String, String)],
 ) -> Result<Response> {
     guest.check_room_for_stream()?;
-    check_head_size(url, headers)?;
-    let request = Outgoing {
-        method: Method::GET,
-        url: Url::parse(url).map_err(|error| Error::invalid(format!("bad URL: {error}")))?,
-        headers: lift_headers(headers)?,
-        body: Payload::Whole(Bytes::new()),
-    };
+    let request = Outgoing::from_parts(Method::GET, url, headers)?;
     let sender = Sender::new(
         guest.grants.clone(),
         guest.context.as_ref(),
         BodyReader::Host,
     );
-    let permit = open_stream(&sender)?;
+    let permit = sender.open_stream()?;
 
     let origin = request.origin();
     let Ok(sent) = timeout_at(guest.import_deadline(), sender.send(request)).await else {
@@ -61,17 +50,6 @@ pub(crate) async fn fetch(
         status: head.status.as_u16(),
         headers: lower_headers(&head.headers),
         body: guest.add_source(source)?,
-    })
-}
-
-fn open_stream(sender: &Sender) -> Result<FairPermit> {
-    let grants = &sender.grants;
-    let permit = grants.states.http.try_open_stream(sender.person());
-    permit.ok_or_else(|| {
-        Error::busy(format!(
-            "the {}: provider has {} downloads open for you (limits.http_streams)",
-            grants.name, grants.limits.http_streams
-        ))
     })
 }
 
@@ -93,32 +71,6 @@ fn unless_stalled(body: ByteStream, stall: TimeSpan, permit: FairPermit) -> Byte
         Ok(chunk?.map(|chunk| (chunk, (body, permit))))
     })
     .boxed()
-}
-
-fn check_head_size(url: &str, headers: &[(String, String)]) -> Result<()> {
-    let cost = |(name, value): &(String, String)| name.len() + value.len() + HEADER_OVERHEAD;
-    if url.len() + headers.iter().map(cost).sum::<usize>() > MAX_HEADER_BYTES {
-        return Err(Error::invalid(format!(
-            "a request's URL and headers may have {MAX_HEADER_BYTES} bytes"
-        )));
-    }
-    Ok(())
-}
-
-fn lift_headers(headers: &[(String, String)]) -> Result<HeaderMap> {
-    let mut lifted = HeaderMap::new();
-    for (text, value) in headers {
-        let refusal = || Error::invalid(format!("the header {text:?} is malformed or forbidden"));
-        let name = HeaderName::try_from(text).map_err(|_| refusal())?;
-        let value = HeaderValue::try_from(value).map_err(|_| refusal())?;
-
-        // The server would take the start of the next request for the body that a length promises.
-        if DEFAULT_FORBIDDEN_HEADERS.contains(&name) || name == CONTENT_LENGTH {
-            return Err(refusal());
-        }
-        lifted.append(name, value);
-    }
-    Ok(lifted)
 }
 
 fn lower_headers(headers: &HeaderMap) -> Vec<(String, String)> {

@@ -4,6 +4,7 @@
 mod address;
 mod bounds;
 mod credential;
+mod draft;
 mod echo;
 mod entry;
 mod fetch;
@@ -20,6 +21,7 @@ use alcove_core::fs::OwnFiles;
 use alcove_core::resource::Result;
 use wasmtime::component::Linker;
 
+pub(crate) use self::draft::DraftRequest;
 pub(super) use self::entry::HttpEntry;
 use self::entry::{CredentialKind, HTTP, line_with, origin_of, parse_origin};
 pub(super) use self::fetch::fetch;
@@ -74,6 +76,13 @@ impl Capability for Http {
 
     fn line_granting(&self, allow: &Allow, permission: &Permission) -> String {
         line_with(&allow.http, HttpEntry::new(&permission.argument))
+    }
+
+    fn advice(&self, permission: &Permission) -> Option<String> {
+        Some(format!(
+            "{} gets no credential until you add `auth` to it under the entry's allow.http",
+            permission.argument
+        ))
     }
 
     fn paths_mut<'a>(&self, allow: &'a mut Allow) -> Vec<&'a mut PathBuf> {

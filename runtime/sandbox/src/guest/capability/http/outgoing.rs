@@ -2,19 +2,23 @@
 
 use std::time::Duration;
 
-use alcove_core::resource::{ByteStream, Result, stream_of};
+use alcove_core::resource::{ByteStream, Error, Result, stream_of};
 use alcove_core::units::Size;
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt};
-use hyper::header::CONTENT_LENGTH;
+use hyper::header::{CONTENT_LENGTH, HeaderName, HeaderValue};
 use hyper::{HeaderMap, Method};
 use reqwest::{Client, RequestBuilder};
 use tokio::time::timeout;
 use url::Url;
+use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
 
 /// The most bytes in one set of headers. Each of a guest's handles can be such a set, which no
 /// memory limit sees.
 pub(super) const MAX_HEADER_BYTES: usize = 32 * 1024;
+
+/// The bytes that a header is taken to cost besides its text, so that empty ones are not free.
+const HEADER_OVERHEAD: usize = 32;
 
 /// A body of up to this size is gathered before it is sent. It then has a known length, which
 /// strict servers need, and it can be signed and sent again.
@@ -38,6 +42,17 @@ pub(super) enum Payload {
 }
 
 impl Outgoing {
+    /// Checks the parts of a request that came by the import `streams`. Its body is empty.
+    pub fn from_parts(method: Method, url: &str, headers: &[(String, String)]) -> Result<Self> {
+        check_head_size(url, headers)?;
+        Ok(Self {
+            method,
+            url: Url::parse(url).map_err(|error| Error::invalid(format!("bad URL: {error}")))?,
+            headers: lift_headers(headers)?,
+            body: Payload::Whole(Bytes::new()),
+        })
+    }
+
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
     }
@@ -95,4 +110,30 @@ impl Outgoing {
             Payload::Streamed(body) => builder.body(reqwest::Body::wrap_stream(body)),
         }
     }
+}
+
+fn check_head_size(url: &str, headers: &[(String, String)]) -> Result<()> {
+    let cost = |(name, value): &(String, String)| name.len() + value.len() + HEADER_OVERHEAD;
+    if url.len() + headers.iter().map(cost).sum::<usize>() > MAX_HEADER_BYTES {
+        return Err(Error::invalid(format!(
+            "a request's URL and headers may have {MAX_HEADER_BYTES} bytes"
+        )));
+    }
+    Ok(())
+}
+
+fn lift_headers(headers: &[(String, String)]) -> Result<HeaderMap> {
+    let mut lifted = HeaderMap::new();
+    for (text, value) in headers {
+        let refusal = || Error::invalid(format!("the header {text:?} is malformed or forbidden"));
+        let name = HeaderName::try_from(text).map_err(|_| refusal())?;
+        let value = HeaderValue::try_from(value).map_err(|_| refusal())?;
+
+        // The server would take the start of the next request for the body that a length promises.
+        if DEFAULT_FORBIDDEN_HEADERS.contains(&name) || name == CONTENT_LENGTH {
+            return Err(refusal());
+        }
+        lifted.append(name, value);
+    }
+    Ok(lifted)
 }

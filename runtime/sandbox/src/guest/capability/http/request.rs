@@ -5,6 +5,7 @@ use std::iter;
 use std::sync::Arc;
 
 use alcove_core::resource::{ByteStream, Caller, Error, Result};
+use alcove_core::sync::FairPermit;
 use alcove_core::text::truncated;
 use futures_util::{StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
@@ -51,10 +52,7 @@ impl Sender {
     /// Sends a request if it is granted, and returns once the head of its answer has arrived. Its
     /// user bounds the wait.
     pub async fn send(self, mut request: Outgoing) -> Result<Response<ByteStream>> {
-        request.headers.remove(HOST);
-        request.url.set_fragment(None);
-        let destination = self.destination_of(&request)?;
-        request.gather_body().await?;
+        let destination = self.prepare(&mut request).await?;
         let permit = self
             .grants
             .states
@@ -73,6 +71,34 @@ impl Sender {
             answered.unwrap_or_else(|_| Err(no_answer(&self.grants, &origin)))
         });
         sending.await.map_err(Error::failed)?
+    }
+
+    /// Does what [`Self::send`] does for a request that holds a permit of [`Self::open_stream`]. It
+    /// waits for no turn, and has no time limit.
+    pub async fn send_untimed(self, mut request: Outgoing) -> Result<Response<ByteStream>> {
+        let destination = self.prepare(&mut request).await?;
+        self.exchange(&destination, request).await
+    }
+
+    /// Returns the permit for one more body that the host moves for the caller.
+    pub fn open_stream(&self) -> Result<FairPermit> {
+        let grants = &self.grants;
+        let permit = grants.states.http.try_open_stream(self.person());
+        permit.ok_or_else(|| {
+            Error::busy(format!(
+                "the {}: provider has {} transfers open for you (limits.http_streams)",
+                grants.name, grants.limits.http_streams
+            ))
+        })
+    }
+
+    /// Makes `request` ready to be sent, and returns the entry of the grant that allows it.
+    async fn prepare(&self, request: &mut Outgoing) -> Result<Arc<Destination>> {
+        request.headers.remove(HOST);
+        request.url.set_fragment(None);
+        let destination = self.destination_of(request)?;
+        request.gather_body().await?;
+        Ok(destination)
     }
 
     /// Returns the first entry of the grant that allows `request`.
