@@ -5,13 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::iter;
+use std::time::SystemTime;
 
-use alcove_guest::root::File;
 use alcove_guest::{Kind, Metadata};
-use zip::result::ZipResult;
-use zip::{CompressionMethod, ZipArchive};
 
-use crate::names::Encoding;
+use crate::zip::Packed;
 
 /// The most names in a member's path. A deeper member is left out, because the directories that it
 /// implies would cost far more memory than the archive's size.
@@ -21,9 +19,17 @@ const MAX_DEPTH: usize = 64;
 /// a whole path.
 const MAX_DIRECTORY_BYTES: usize = 4096;
 
+/// The bytes that a member takes besides its path. The map's nodes are about half full.
+const MEMBER_BYTES: u64 = 2 * size_of::<(String, Member)>() as u64;
+
 /// The members by path, including the directories that the archive only implies. All that is above
 /// a member is a directory.
-pub struct Index(BTreeMap<String, Member>);
+pub struct Index {
+    members: BTreeMap<String, Member>,
+    /// The targets of those links that have them in their headers.
+    targets: Vec<String>,
+    weight: u64,
+}
 
 #[derive(Clone, Copy)]
 pub enum Member {
@@ -33,76 +39,91 @@ pub enum Member {
     Link(Entry),
 }
 
-/// What the archive's index states about the content of a member. Any of it may be false.
+/// What the archive states about a file or a link. Any of it may be false.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    /// The position of the header that comes before the content.
-    pub header_start: u64,
-    pub method: CompressionMethod,
-    pub is_encrypted: bool,
-    pub compressed_size: u64,
     pub size: u64,
-    /// The CRC-32 of the content.
-    pub checksum: u32,
+    /// A number that differs when the content does.
+    pub version: u64,
+    pub modified: Option<SystemTime>,
+    pub executable: bool,
+    pub storage: Storage,
+}
+
+/// Where the content of a member is.
+#[derive(Clone, Copy)]
+pub enum Storage {
+    Zip(Packed),
+    /// It is at this position of a tar archive, once that has been inflated.
+    Tar(u64),
+    /// It is in a tar archive with its holes left out, and cannot be read.
+    Sparse,
+    /// It is the target of a link, which the index keeps under this number.
+    Target(usize),
 }
 
 impl Index {
-    /// Builds the tree from the archive's flat list of names.
+    pub fn new() -> Self {
+        Self {
+            members: BTreeMap::from([(String::new(), Member::Directory)]),
+            targets: Vec::new(),
+            weight: 0,
+        }
+    }
+
+    /// Adds the member that comes next in the archive, under the path that it has there.
     ///
-    /// A name that holds `..` or is too deep is left out. Of several entries with one path, the
-    /// last counts, unless the path is also the parent of another entry, which makes it a
-    /// directory.
-    pub fn read(file: &mut File, encoding: Encoding) -> ZipResult<Self> {
-        let zip = ZipArchive::new(file)?;
-
-        // The library keeps a repeated name in the place where it first came.
-        let mut order = Vec::with_capacity(zip.len());
-        for number in 0..zip.len() {
-            order.push((zip.by_index_data(number)?.central_header_start(), number));
-        }
-        order.sort_unstable();
-
-        let mut members = BTreeMap::from([(String::new(), Member::Directory)]);
-        for (_, number) in order.into_iter().rev() {
-            let listed = zip.by_index_data(number)?;
-            let path = encoding.decode_path(listed.name_raw());
-            let names: Vec<&str> = path
-                .split('/')
-                .filter(|name| !matches!(*name, "" | "."))
-                .collect();
-            let is_too_deep =
-                names.len() > MAX_DEPTH || path.rfind('/').unwrap_or(0) > MAX_DIRECTORY_BYTES;
-            if names.is_empty() || is_too_deep || names.contains(&"..") {
-                continue;
+    /// A path that holds `..` or is too deep is left out. Of several members with one path, the
+    /// last counts, unless the path is also the parent of another, which makes it a directory.
+    pub fn add(&mut self, listed_path: &str, member: Member) {
+        let Some(path) = normalize(listed_path) else {
+            return;
+        };
+        for (end, _) in path.rmatch_indices('/') {
+            if matches!(self.get(&path[..end]), Some(Member::Directory)) {
+                break;
             }
-
-            let entry = Entry {
-                header_start: listed.header_start(),
-                method: listed.compression(),
-                is_encrypted: listed.encrypted(),
-                compressed_size: listed.compressed_size(),
-                size: listed.size(),
-                checksum: listed.crc32(),
-            };
-            let member = if path.ends_with('/') {
-                Member::Directory
-            } else if listed.is_symlink() {
-                Member::Link(entry)
-            } else {
-                Member::File(entry)
-            };
-
-            for depth in 1..names.len() {
-                members.insert(names[..depth].join("/"), Member::Directory);
-            }
-            members.entry(names.join("/")).or_insert(member);
+            self.insert(path[..end].to_owned(), Member::Directory);
         }
-        Ok(Self(members))
+        if self.descendants(&path).next().is_none() {
+            self.insert(path, member);
+        }
+    }
+
+    fn insert(&mut self, path: String, member: Member) {
+        self.weight += MEMBER_BYTES + path.len() as u64;
+        self.members.insert(path, member);
+    }
+
+    /// Returns the member that was added under `listed_path`, for a hard link to it.
+    pub fn added_as(&self, listed_path: &str) -> Option<Member> {
+        self.get(&normalize(listed_path)?)
+    }
+
+    /// Keeps the target of a link, and returns the member that leads there.
+    pub fn link_to(&mut self, target: String, entry: Entry) -> Member {
+        let link = Entry {
+            size: target.len() as u64,
+            storage: Storage::Target(self.targets.len()),
+            ..entry
+        };
+        self.weight += MEMBER_BYTES + link.size;
+        self.targets.push(target);
+        Member::Link(link)
+    }
+
+    pub fn target(&self, number: usize) -> &str {
+        &self.targets[number]
+    }
+
+    /// Returns about how many bytes it takes in memory.
+    pub fn weight(&self) -> u64 {
+        self.weight
     }
 
     /// Returns the member at `path`, without following any link.
     pub fn get(&self, path: &str) -> Option<Member> {
-        self.0.get(path).copied()
+        self.members.get(path).copied()
     }
 
     /// Returns all the members inside `directory`, each with its path relative to `directory`.
@@ -110,7 +131,7 @@ impl Index {
         let prefix = prefix_of(directory);
 
         // The paths with this prefix are adjacent in the map. The NUL skips the root's own entry.
-        let following = self.0.range(format!("{prefix}\0")..);
+        let following = self.members.range(format!("{prefix}\0")..);
         following.map_while(move |(path, member)| {
             let relative_path = path.strip_prefix(&prefix)?;
             Some((relative_path, member))
@@ -129,7 +150,7 @@ impl Index {
 
         iter::from_fn(move || {
             loop {
-                let (path, member) = self.0.range(from.clone()..).next()?;
+                let (path, member) = self.members.range(from.clone()..).next()?;
                 let name = path.strip_prefix(&prefix)?;
                 if let Some((child, _)) = name.split_once('/') {
                     // `0` is the character after `/`, so this skips all that is inside the child.
@@ -172,11 +193,14 @@ impl Member {
 
 impl Entry {
     pub fn metadata(&self) -> Metadata {
-        Metadata::file(self.size).with_etag(self.etag())
+        let mut metadata = Metadata::file(self.size).with_etag(self.etag());
+        metadata.modified = self.modified;
+        metadata.executable = self.executable;
+        metadata
     }
 
     fn etag(&self) -> String {
-        format!("\"{:x}-{:x}\"", self.size, self.checksum)
+        format!("\"{:x}-{:x}\"", self.size, self.version)
     }
 }
 
@@ -189,7 +213,17 @@ fn prefix_of(directory: &str) -> String {
     }
 }
 
-/// Returns the path of `child` in `directory`.
-pub fn join(directory: &str, child: &str) -> String {
-    prefix_of(directory) + child
+/// Returns a member's path in the index, or `None` if it is left out.
+fn normalize(listed_path: &str) -> Option<String> {
+    let names = listed_path.split('/');
+    let names: Vec<_> = names.filter(|name| !matches!(*name, "" | ".")).collect();
+    let is_too_deep =
+        names.len() > MAX_DEPTH || listed_path.rfind('/').unwrap_or(0) > MAX_DIRECTORY_BYTES;
+    let is_usable = !names.is_empty() && !is_too_deep && !names.contains(&"..");
+    is_usable.then(|| names.join("/"))
+}
+
+/// Whether a mode of Unix lets the file's owner run it.
+pub fn is_executable(mode: u32) -> bool {
+    mode & 0o100 != 0
 }

@@ -6,34 +6,40 @@
 mod archive;
 mod index;
 mod location;
-mod methods;
 mod names;
-mod paused;
 mod settings;
 mod streaming;
+mod tar;
 mod watch;
+mod zip;
 
+use alcove_guest::streaming::SetAttributes;
+use alcove_guest::tree::join;
 use alcove_guest::{
     Caller, Content, Describe, Description, Entry, Error, ErrorKind, Kind, List, Metadata, Read,
-    Resolve, Result, Uri,
+    Resolve, Result, Uri, memory_limit,
 };
 
 use self::archive::Archive;
 use self::location::{ArchiveFile, Location};
-use self::paused::PausedReads;
 use self::settings::Settings;
+use self::zip::PausedReads;
+
+/// The archives that are kept beside the last may take one part in this many of the provider's
+/// memory, for each instance.
+const CACHE_MEMORY_FRACTION: u64 = 16;
 
 /// The provider of `zip:`.
 #[derive(Default)]
 struct Zip {
-    /// The archive that was opened last. It is kept because reading an archive's index is most of
-    /// a call's cost.
-    cached: Option<Archive>,
+    /// The archives that were used last, with the most recent at the end. They are kept because
+    /// reading an archive's index is most of a call's cost.
+    cached: Vec<Archive>,
     paused: PausedReads,
 }
 
 alcove_guest::export!(
-    Zip: Read, List, Resolve, Describe, Watch, ReadRange, ListPage;
+    Zip: Read, List, Resolve, Describe, Watch, ReadRange, ListPage, SetAttributes;
     schemes = ["zip"],
     stateless,
     asks = ["dir:/archives", "resource:config.root"],
@@ -41,15 +47,19 @@ alcove_guest::export!(
 );
 
 impl Zip {
-    /// Returns the archive in `file`, which is the cached one unless the file has changed.
+    /// Returns the archive in `file`, which is a cached one unless the file has changed.
     fn open(&mut self, settings: &Settings, file: &ArchiveFile) -> Result<&mut Archive> {
-        // Any other cached archive is dropped here, so that two are never in memory at once.
-        let reusable = self.cached.take().filter(|cached| cached.is_of(file));
-        let archive = match reusable {
-            Some(archive) => archive,
-            None => Archive::open(settings, file)?,
-        };
-        Ok(self.cached.insert(archive))
+        if let Some(index) = self.cached.iter().position(|cached| cached.is_of(file)) {
+            let archive = self.cached.remove(index);
+            return Ok(self.cached.push_mut(archive));
+        }
+
+        // Room is made first, so that two large archives are never in memory at once.
+        let room = memory_limit() / CACHE_MEMORY_FRACTION;
+        while self.cached.iter().map(Archive::weight).sum::<u64>() > room {
+            self.cached.remove(0);
+        }
+        Ok(self.cached.push_mut(Archive::open(settings, file)?))
     }
 }
 
@@ -86,7 +96,7 @@ impl List for Zip {
 
         // As on a disk, a link is listed as what it leads to.
         for entry in entries.iter_mut().filter(|it| it.kind == Kind::Symlink) {
-            let path = index::join(&directory, &entry.name);
+            let path = join(&directory, &entry.name);
             // A link that dangles, or that cannot be read, is listed all the same.
             if let Ok((_, target)) = archive.find(&path, /* follow */ true) {
                 entry.kind = target.kind();
@@ -128,9 +138,11 @@ impl Resolve for Zip {
     }
 }
 
+impl SetAttributes for Zip {}
+
 impl Describe for Zip {
     fn describe(&mut self, _scheme: &str) -> Description {
-        Description::tree("Archives").summary("The inside of zip archives, read-only.")
+        Description::tree("Archives").summary("The inside of zip and tar archives, read-only.")
     }
 }
 

@@ -1,14 +1,29 @@
 //! The mapping of URIs onto the directories and archives of the root.
 
-use std::path::Path;
-
 use alcove_guest::root::Root;
+use alcove_guest::tree::join;
 use alcove_guest::{Error, ErrorKind, Kind, Metadata, Result, Uri};
 
-use crate::index::join;
-
 /// The extensions of the files that are shown as archives. Every other file is hidden.
-const ARCHIVE_EXTENSIONS: [&str; 4] = ["zip", "jar", "whl", "epub"];
+const EXTENSIONS: [(&str, Format); 10] = [
+    (".zip", Format::Zip),
+    (".jar", Format::Zip),
+    (".whl", Format::Zip),
+    (".epub", Format::Zip),
+    (".tar", Format::Tar),
+    (".tar.gz", Format::Tar),
+    (".tgz", Format::Tar),
+    (".tar.zst", Format::Tar),
+    (".tzst", Format::Tar),
+    (".crate", Format::Tar),
+];
+
+#[derive(Clone, Copy)]
+pub enum Format {
+    Zip,
+    /// The file's first bytes tell whether it is compressed, and how.
+    Tar,
+}
 
 /// What a URI names.
 pub enum Location {
@@ -36,6 +51,7 @@ impl Location {
 #[derive(Clone)]
 pub struct ArchiveFile {
     pub path: String,
+    pub format: Format,
     pub metadata: Box<Metadata>,
 }
 
@@ -57,17 +73,18 @@ pub fn locate(root: &Root, uri: &Uri) -> Result<Location> {
 
     for end in ends.chain([path.len()]) {
         let (walked, rest) = path.split_at(end);
-        let is_archive_name = has_archive_extension(walked);
+        let format = format_of(walked);
         // Any other name can only be a directory, which the next look-up will find out.
-        if !is_archive_name && !rest.is_empty() {
+        if format.is_none() && !rest.is_empty() {
             continue;
         }
 
         match Error::optional(root.metadata(walked, /* follow_links */ true))? {
             Some(metadata) if metadata.kind == Kind::Directory => {}
-            Some(metadata) if is_archive_name => {
+            Some(metadata) if let Some(format) = format => {
                 let file = ArchiveFile {
                     path: walked.to_owned(),
+                    format,
                     metadata: Box::new(metadata),
                 };
                 let member_path = rest.trim_start_matches('/').to_owned();
@@ -97,7 +114,7 @@ pub fn list(root: &Root, directory: &str) -> Result<Vec<String>> {
     for entry in root.list(directory)? {
         let is_shown = match entry.kind {
             Kind::Directory => true,
-            _ if !has_archive_extension(&entry.name) => false,
+            _ if format_of(&entry.name).is_none() => false,
             // A link to a directory is left out, because it could form a cycle.
             Kind::Symlink => leads_to_file(root, &join(directory, &entry.name))?,
             _ => true,
@@ -117,11 +134,14 @@ fn leads_to_file(root: &Root, path: &str) -> Result<bool> {
     }
 }
 
-fn has_archive_extension(path: &str) -> bool {
-    let Some(extension) = Path::new(path).extension() else {
-        return false;
+fn format_of(path: &str) -> Option<Format> {
+    let name = path.rsplit('/').next()?.to_ascii_lowercase();
+    let has = |extension: &str| {
+        name.strip_suffix(extension)
+            .is_some_and(|stem| !stem.is_empty())
     };
-    ARCHIVE_EXTENSIONS
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known))
+    let (_, format) = EXTENSIONS
+        .into_iter()
+        .find(|(extension, _)| has(extension))?;
+    Some(format)
 }

@@ -2,11 +2,11 @@
 
 use alcove_guest::streaming::{ByteRange, ListPage, Page, PageEntry, Part, ReadRange};
 use alcove_guest::{Caller, Metadata, Result, Uri};
-use zip::CompressionMethod;
 
+use crate::index::Storage;
 use crate::location::{self, Location};
-use crate::paused::MemberRead;
 use crate::settings::Settings;
+use crate::zip::MemberRead;
 use crate::{Zip, is_directory_error};
 
 impl ReadRange for Zip {
@@ -27,14 +27,16 @@ impl ReadRange for Zip {
             let content = archive.read(&member_path, entry)?;
             return Ok(Part::cut(entry.metadata(), &content, range));
         }
-        if entry.method == CompressionMethod::STORE {
-            return archive.open_stored(&member_path, entry, range);
-        }
+        let packed = match entry.storage {
+            Storage::Zip(packed) if packed.is_compressed() => packed,
+            _ => return archive.read_range(&member_path, entry, range),
+        };
 
         let read = MemberRead {
-            decoder: archive.start_decoder(&member_path, entry)?,
+            decoder: archive.start_decoder(&member_path, packed)?,
             file,
             member_path,
+            entry,
         };
         self.paused.advance(read, range)
     }

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use alcove_guest::poll::Listing;
 use alcove_guest::root::Root;
+use alcove_guest::tree::join;
 use alcove_guest::{Caller, Error, ErrorKind, Progress, Result, Scope, Watch};
 
 use crate::Zip;
-use crate::index::join;
 use crate::location::{self, ArchiveFile, Location};
 use crate::settings::Settings;
 

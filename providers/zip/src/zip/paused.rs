@@ -9,9 +9,10 @@ use std::collections::VecDeque;
 use alcove_guest::Result;
 use alcove_guest::streaming::{ByteRange, Part};
 
+use super::Decoder;
 use crate::archive::read_error;
+use crate::index::Entry;
 use crate::location::ArchiveFile;
-use crate::methods::Decoder;
 
 /// The most reads that an instance keeps. Each holds under a MiB, unless it has a large dictionary.
 /// One that is dropped starts again from the member's first byte.
@@ -24,6 +25,7 @@ const MAX_LARGE_READS: usize = 2;
 pub struct MemberRead {
     pub file: ArchiveFile,
     pub member_path: String,
+    pub entry: Entry,
     pub decoder: Decoder<'static>,
 }
 
@@ -54,7 +56,7 @@ impl PausedReads {
 
     /// Reads the start of `range`, and keeps `read` if the member has more.
     pub fn advance(&mut self, mut read: MemberRead, range: ByteRange) -> Result<Part> {
-        let entry = read.decoder.entry();
+        let entry = read.entry;
         let wanted = range.first_part(entry.size);
         let mut data = vec![0; (wanted.end - wanted.start) as usize];
         if !data.is_empty() {

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, Read};
 
+use ::zip::CompressionMethod as Method;
 use alcove_guest::memory_limit;
 use bzip2::bufread::BzDecoder;
 use deflate64::Deflate64Decoder;
@@ -9,16 +10,15 @@ use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 use lzma_rust2::{LzmaReader, XzReader};
 use ruzstd::decoding::StreamingDecoder;
-use zip::CompressionMethod as Method;
 
-use crate::index::Entry;
+use super::Packed;
 
 /// The bytes that a decoder reads. They are boxed so that each method is compiled only once.
 type Compressed<'a> = io::Take<Box<dyn BufRead + 'a>>;
 
 /// One pass over a member's content, which checks its size and its checksum at the end.
 pub struct Decoder<'a> {
-    entry: Entry,
+    entry: Packed,
     content: CrcReader<Box<dyn Read + 'a>>,
     /// The number of bytes that have been decompressed.
     position: u64,
@@ -26,7 +26,7 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     /// Starts on a `file` that is at the beginning of the member's content.
-    pub fn new(file: Box<dyn BufRead + 'a>, entry: Entry) -> io::Result<Self> {
+    pub fn new(file: Box<dyn BufRead + 'a>, entry: Packed) -> io::Result<Self> {
         let compressed = file.take(entry.compressed_size);
         let content: Box<dyn Read + 'a> = match entry.method {
             Method::STORE => Box::new(compressed),
@@ -60,10 +60,6 @@ impl<'a> Decoder<'a> {
         })
     }
 
-    pub fn entry(&self) -> Entry {
-        self.entry
-    }
-
     pub fn position(&self) -> u64 {
         self.position
     }
@@ -94,7 +90,7 @@ impl<'a> Decoder<'a> {
 
 /// Returns the most that a method may ask to keep of what it has decompressed. It must leave room
 /// for the content.
-fn max_dictionary_bytes() -> u64 {
+pub fn max_dictionary_bytes() -> u64 {
     memory_limit() / 2
 }
 
