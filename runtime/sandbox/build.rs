@@ -7,6 +7,9 @@ use std::process::{Command, exit};
 const TARGET: &str = "wasm32-wasip2";
 const PROFILE: &str = "guest";
 
+/// This provider needs a C compiler for WASI, which a build of Alcove must not.
+const NOT_BUNDLED: &str = "sqlite";
+
 /// What the providers are built from, as paths from the top of the workspace.
 const INPUTS: [&str; 4] = ["providers", "guest-sdk", "wit", "runtime/wit"];
 
@@ -58,7 +61,9 @@ fn build_providers(workspace: &Path, target_dir: &Path) {
     let providers = workspace.join("providers").read_dir();
     for provider in providers.expect("the providers can be listed").flatten() {
         let name = provider.file_name();
-        cargo.arg(format!("--package=alcove-{}", name.display()));
+        if name != NOT_BUNDLED {
+            cargo.arg(format!("--package=alcove-{}", name.display()));
+        }
     }
     for name in NATIVE_SETTINGS {
         cargo.env_remove(name);
