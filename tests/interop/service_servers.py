@@ -114,7 +114,10 @@ class Gitea(ServerProcess):
 
 
 class RcloneDav(ServerProcess):
-    """Serves `folder/files` over TLS, with a certificate of its own."""
+    """Serves `folder/files` over TLS, with a certificate of its own.
+
+    It does not see a change on the disk to a folder that it has listed. With no cache, it fails a request now and then.
+    """
 
     USER = "ci"
     PASSWORD = "dummy-webdav-password"
@@ -129,7 +132,7 @@ class RcloneDav(ServerProcess):
     def command(self):
         return (
             f"rclone serve webdav files --addr 127.0.0.1:{self.port} --user {self.USER} --pass {self.PASSWORD} "
-            "--cert cert.pem --key key.pem --config /dev/null --dir-cache-time 0s"
+            "--cert cert.pem --key key.pem --config /dev/null"
         ).split()
 
     def connection(self):
