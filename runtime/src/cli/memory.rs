@@ -1,7 +1,9 @@
 //! How the daemon takes memory from the system, and gives it back.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::ops::Range;
 use std::time::Duration;
+use std::{fs, ptr};
 
 /// The size of a transparent huge page.
 const HUGE_PAGE: usize = 2 * 1024 * 1024;
@@ -69,4 +71,36 @@ pub(super) async fn trim_periodically() {
         #[expect(unsafe_code, reason = "it touches only memory that is free")]
         let _ = tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await;
     }
+}
+
+/// Unmaps the pages of the program's code. The kernel maps back each one that is used again.
+///
+/// A start or a reload runs megabytes of code that serving never does. While that is mapped it
+/// counts as the daemon's memory, and the kernel is slow to reclaim it.
+#[expect(
+    unsafe_code,
+    reason = "the range is a read-only mapping of a file, so each page comes back as it was"
+)]
+pub(super) fn unmap_code() {
+    if let Some(code) = code_mapping() {
+        let start = ptr::without_provenance_mut(code.start);
+        unsafe { libc::madvise(start, code.len(), libc::MADV_DONTNEED) };
+    }
+}
+
+/// Returns the addresses of the program's code, if that is mapped read-only from a file.
+fn code_mapping() -> Option<Range<usize>> {
+    let own_address = (code_mapping as *const ()).addr();
+    let parse = |line: &str| {
+        let [addresses, mode, _offset, _device, inode, ..] =
+            line.split(' ').collect::<Vec<_>>()[..]
+        else {
+            return None;
+        };
+        let (start, end) = addresses.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        (range.contains(&own_address) && mode == "r-xp" && inode != "0").then_some(range)
+    };
+    let mappings = fs::read_to_string("/proc/self/maps").ok()?;
+    mappings.lines().find_map(parse)
 }

@@ -100,6 +100,7 @@ impl Serve {
         };
         // A damaged tokens file is logged, and the daemon starts so that the operator can get in.
         let _ = host.check_tokens_file().await;
+        memory::unmap_code();
 
         let data_dir = self.locations.data_dir()?;
         let accept_task = self.start_listening(&host, &data_dir, endpoint).await?;
@@ -281,6 +282,7 @@ impl Serve {
                 requester = control.next_request() => Some(requester),
             };
             let outcome = self.reload_plugins(host).await;
+            memory::unmap_code();
             if let Some(requester) = requester {
                 requester.answer(&outcome).await;
             }
