@@ -40,15 +40,18 @@ pub(crate) enum Loading {
 pub(crate) struct Bundled {
     /// What follows `builtin:` in a config.
     pub name: &'static str,
+    /// What `provider list --available` says of it.
+    pub summary: &'static str,
     pub component: &'static [u8],
     pub loading: Loading,
     pub privileges: &'static [Privilege],
 }
 
 macro_rules! bundled {
-    ($name:literal, $loading:ident, [$($privilege:ident),*]) => {
+    ($name:literal, $summary:literal, $loading:ident, [$($privilege:ident),*]) => {
         Bundled {
             name: $name,
+            summary: $summary,
             component: include_bytes!(concat!(env!("ALCOVE_GUESTS"), "/alcove_", $name, ".wasm")),
             loading: Loading::$loading,
             privileges: &[$(Privilege::$privilege),*],
@@ -57,17 +60,23 @@ macro_rules! bundled {
 }
 
 /// Those that load by themselves do so in this order.
+#[rustfmt::skip]
 pub(crate) static BUNDLED: &[Bundled] = &[
-    bundled!("mem", WhenListed, [PlainNames]),
-    // Its mount can hold links.
-    bundled!("zip", WhenListed, []),
-    bundled!("computer", WhenListed, [PlainNames]),
-    bundled!("home", WhenListed, [ReadToSplice, MirrorsHomes, AnyHome]),
-    bundled!("bot", WhenListed, [PlainNames]),
-    bundled!("people", WithUsersFile, [UsersFile, PlainNames]),
+    // These ask for no more than a stranger's plugin can have.
+    bundled!("git", "Any revision of a git repository", WhenListed, []),
+    bundled!("s3", "The buckets of an S3-like store", WhenListed, []),
+    bundled!("dav", "The files of a WebDAV server", WhenListed, []),
+    bundled!("forge", "Issues and pull requests, as Markdown", WhenListed, []),
+    bundled!("zip", "The inside of zip and tar archives", WhenListed, []),
+    // The rest are trusted with more.
+    bundled!("mem", "A scratch tree in memory", WhenListed, [PlainNames]),
+    bundled!("computer", "The status of machines", WhenListed, [PlainNames]),
+    bundled!("home", "Homes and team folders", WhenListed, [ReadToSplice, MirrorsHomes, AnyHome]),
+    bundled!("bot", "Records of bots", WhenListed, [PlainNames]),
+    bundled!("people", "The users file", WithUsersFile, [UsersFile, PlainNames]),
     // Its queries only pick the days of one pool's report.
-    bundled!("usage", WithUsersFile, [Ledger, PlainNames]),
-    bundled!("policy", WithUsersFileAndHome, [Policies, PlainNames]),
+    bundled!("usage", "Reports of usage", WithUsersFile, [Ledger, PlainNames]),
+    bundled!("policy", "Policies", WithUsersFileAndHome, [Policies, PlainNames]),
 ];
 
 /// The schemes that an outside plugin may not declare for itself. This list must never grow, or a

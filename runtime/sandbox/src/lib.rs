@@ -35,4 +35,4 @@ pub use self::guest::{Allow, Permission, Plugin};
 pub use self::limits::ProviderLimits;
 pub use self::provider::{ConfigKey, ConfigSchema, NamedBy, Provider, check_scheme};
 pub use self::services::{Pipeline, PolicyEnforcer, Services};
-pub use self::source::Source;
+pub use self::source::{Source, bundled_providers};

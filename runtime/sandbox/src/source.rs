@@ -11,7 +11,7 @@ use alcove_core::units::Size;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use crate::bundled::{self, Privilege};
+use crate::bundled::{self, BUNDLED, Loading, Privilege};
 
 /// The `source` of a plugin.
 #[derive(Clone, Debug, Deserialize)]
@@ -53,7 +53,7 @@ impl Source {
     }
 
     /// Whether this is any of the bundled providers.
-    pub(crate) fn is_bundled(&self) -> bool {
+    pub fn is_bundled(&self) -> bool {
         matches!(self, Self::Builtin(_))
     }
 
@@ -101,6 +101,14 @@ impl Source {
         }
         Ok(bytes)
     }
+}
+
+/// Returns each bundled provider that loads only where it is listed, with a line on what it serves.
+pub fn bundled_providers() -> impl Iterator<Item = (Source, &'static str)> {
+    let listed = BUNDLED
+        .iter()
+        .filter(|it| it.loading == Loading::WhenListed);
+    listed.map(|it| (Source::Builtin(it.name.to_owned()), it.summary))
 }
 
 fn read_at_most(path: &Path, length: u64) -> io::Result<Bytes> {

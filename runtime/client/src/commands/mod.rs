@@ -138,13 +138,13 @@ fn check_depth(path: &Path) -> Result<()> {
 }
 
 impl Cli {
-    /// Whether the command makes so many small calls that passing each between threads would cost
-    /// more than the call itself.
+    /// Whether the command handles so many calls or chunks that passing each between threads would
+    /// cost more than the work itself.
     pub fn prefers_one_thread(&self) -> bool {
-        use Command::{Cp, Find, Grep, Mcp, Mount, Sync};
+        use Command::{Cat, Cp, Find, Grep, Mcp, Mount, Sync};
         matches!(
             self.command,
-            Cp(_) | Sync(_) | Mcp(_) | Grep(_) | Find(_) | Mount(_)
+            Cat(_) | Cp(_) | Sync(_) | Mcp(_) | Grep(_) | Find(_) | Mount(_)
         )
     }
 

@@ -13,13 +13,14 @@ mod streams;
 mod trees;
 
 use std::cell::Cell;
+use std::fmt::Display;
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{Error, ErrorKind, Operation, Result};
 use serde::Serialize;
 use serde_json::Value;
 use url::Url;
 
-use self::case::{CaseError, CaseResult};
+use self::case::{CaseError, CaseResult, skip};
 use self::context::CaseContext;
 use crate::remote::Remote;
 
@@ -92,17 +93,35 @@ pub async fn run(url: &str, subject: Subject) -> Result<Vec<Verdict>> {
         .chain(browsing::CASES);
 
     let run_id = fastrand::u32(..);
+    let context = |label: &dyn Display| CaseContext {
+        remote: &remote,
+        subject: &subject,
+        operations: &operations,
+        prefix: format!("check-{run_id:x}-{label}-"),
+        has_read: Cell::new(false),
+    };
+    let described = remote.schemes().remove(scheme).unwrap_or_default();
+    let has_manifest = described.get("manifest").is_some();
+    let skips_writes = has_manifest && takes_no_files(&context(&"probe")).await;
+
     let mut verdicts = Vec::new();
     for (index, case) in cases.enumerate() {
-        let cx = CaseContext {
-            remote: &remote,
-            subject: &subject,
-            operations: &operations,
-            prefix: format!("check-{run_id:x}-{index}-"),
-            has_read: Cell::new(false),
+        let cx = context(&index);
+        let result = if skips_writes && case.needs.contains(&Operation::Put) {
+            skip("it takes no plain file, and makes its resources from its manifest")
+        } else {
+            case.run(&cx).await
         };
-        let result = case.run(&cx).await;
         verdicts.push(Verdict::new(case.name, result, &cx));
     }
     Ok(verdicts)
+}
+
+/// Whether a tree refuses a plain file, and nobody has named a directory where it should take one.
+async fn takes_no_files(cx: &CaseContext<'_>) -> bool {
+    if cx.subject.is_records || cx.subject.write_under.is_some() {
+        return false;
+    }
+    let refusal = cx.put("f", "x").await.err();
+    refusal.is_some_and(|error| !error.is(ErrorKind::Failed))
 }

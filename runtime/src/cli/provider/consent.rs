@@ -19,17 +19,17 @@ pub(super) enum Consent {
     ToBeAsked,
 }
 
-/// Shows `asks`, and returns what the operator agrees to grant. `old` is the entry that an upgrade
-/// replaces.
+/// Shows `asks`, and returns what the operator agrees to grant beyond `allow`. `old` is the entry
+/// that an upgrade replaces.
 pub(super) fn ask_consent(
     asks: &[Permission],
+    allow: &Allow,
     old: Option<&Plugin>,
     consent: Consent,
 ) -> Result<Vec<Permission>> {
-    let allow = old.map(|old| old.0.allow.clone()).unwrap_or_default();
     let old_asks = old.and_then(asks_of).unwrap_or_default();
     let is_given = consent == Consent::Given;
-    print_asks(asks, &old_asks, &allow)?;
+    print_asks(asks, &old_asks, allow)?;
 
     // What the old version asked for in vain is granted only with `--yes`.
     let wanted: Vec<_> = asks
@@ -38,7 +38,9 @@ pub(super) fn ask_consent(
         .filter(|ask| is_given || !old_asks.contains(ask))
         .collect();
     if wanted.is_empty() {
-        output::line("  asks for nothing new")?;
+        if old.is_some() || asks.is_empty() {
+            output::line("  asks for nothing new")?;
+        }
         return Ok(Vec::new());
     }
 
@@ -54,6 +56,9 @@ pub(super) fn ask_consent(
     for ask in wanted {
         if agreed && !ask.needs_operator_value() {
             granted.push(ask.clone());
+            if let Some(advice) = ask.advice() {
+                output::line(format!("  {advice}"))?;
+            }
         } else {
             let line = allow.line_granting(ask);
             output::line(format!(
@@ -90,7 +95,7 @@ fn print_asks(asks: &[Permission], old_asks: &[Permission], allow: &Allow) -> Re
     }
 
     for permission in allow.permissions() {
-        if !asks.contains(&permission) {
+        if !asks.iter().any(|ask| ask.includes(&permission)) {
             output::line(format!(
                 "  keeps {permission} without asking, until you take it out of its allow"
             ))?;

@@ -10,7 +10,6 @@ use std::{fs, iter};
 use alcove_client::data_dir::write_private;
 use alcove_core::fs::{read_text, real_path};
 use alcove_core::resource::{Error, Result};
-use alcove_sandbox::Permission;
 use toml_edit::{
     Array, ArrayOfTables, Decor, DocumentMut, InlineTable, Item, RawString, Table, TableLike,
     Value, value,
@@ -36,11 +35,12 @@ pub(super) struct Entries {
 pub(super) struct EntryUpdate<'a> {
     pub source: &'a str,
     pub schemes: &'a [String],
-    pub sha256: &'a str,
+    /// With `None`, the entry is left with no pin.
+    pub sha256: Option<&'a str>,
     /// The keys to set in its `config`, whose other keys stay.
     pub config: &'a [Assignment],
-    /// What is added to that which the entry grants already.
-    pub granted: &'a [Permission],
+    /// The lines of `allow` that are added to what the entry grants already.
+    pub grants: &'a [String],
 }
 
 /// Returns the schemes that a plugin's entry names, or else those that its component declares.
@@ -125,19 +125,21 @@ impl Entries {
         let entry = self.entry_or_new(index).ok_or_else(cannot_edit)?;
         set_keeping_comments(entry, "source", update.source.into());
         set_keeping_comments(entry, "scheme", scheme);
-        set_keeping_comments(entry, "sha256", update.sha256.into());
+        match update.sha256 {
+            Some(digest) => set_keeping_comments(entry, "sha256", digest.into()),
+            None => drop(entry.remove("sha256")),
+        }
         for assignment in update.config {
             set_in_config(entry, assignment).ok_or_else(cannot_edit)?;
         }
-        if update.granted.is_empty() {
+        if update.grants.is_empty() {
             return Ok(());
         }
 
         let allow = entry.entry("allow").or_insert(empty_allow);
         let allow = allow.as_table_like_mut().ok_or_else(cannot_edit)?;
-        for permission in update.granted {
-            let line = parse_toml(&permission.config_line())?;
-            merge_table(allow, line.as_table())?;
+        for line in update.grants {
+            merge_table(allow, parse_toml(line)?.as_table())?;
         }
         Ok(())
     }

@@ -11,7 +11,9 @@ mod declare;
 mod download;
 mod entries;
 mod fetch;
+mod list;
 mod login;
+mod mounts;
 mod pull;
 mod registry;
 mod scaffold;
@@ -20,12 +22,12 @@ mod upgrade_sdk;
 
 use std::path::{Path, PathBuf};
 
-use alcove_client::output::{self, plain};
+use alcove_client::output;
 use alcove_core::resource::{Error, Result};
 use alcove_sandbox::{Inspection, ProviderLimits, Source};
 use bytes::Bytes;
 use clap::Subcommand;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use self::entries::Entries;
 use self::fetch::{check_not_reference, fetch};
@@ -33,7 +35,6 @@ use self::login::Direction;
 use self::registry::Artifact;
 use super::config::Locations;
 use super::control::reload_daemons;
-use crate::Plugin;
 
 // The subcommands of `alcove provider`.
 #[derive(Subcommand)]
@@ -73,14 +74,8 @@ pub(super) enum Command {
     Pull(pull::Pull),
     /// Fetch a component and add it to the config, or upgrade it there
     Add(add::Add),
-    /// List the config's plugins
-    List {
-        #[command(flatten)]
-        locations: Locations,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    /// List the config's plugins, or the providers that are built in
+    List(list::List),
     /// Take a plugin out of the config; its Home stays
     Remove {
         scheme: String,
@@ -118,15 +113,7 @@ impl Command {
             Self::Push { file, reference } => push(&Source::from(file), &reference).await,
             Self::Pull(pull) => pull.run().await,
             Self::Add(add) => add.run().await,
-            Self::List { locations, json } => {
-                let config = locations.load()?;
-                let summaries: Vec<_> = config.plugins.iter().map(plugin_summary).collect();
-                if json {
-                    output::json(&summaries.into())
-                } else {
-                    output::lines(summaries.iter().map(summary_line))
-                }
-            }
+            Self::List(list) => list.run(),
             Self::Remove { scheme, locations } => remove(&scheme, &locations).await,
             Self::Reload { locations } => reload(&locations.config_file()?).await,
         }
@@ -147,22 +134,6 @@ async fn push(source: &Source, reference: &str) -> Result<()> {
     let artifact = Artifact::at(reference, Direction::Push)?;
     let message = artifact.push(wasm, source, &inspection).await?;
     output::line(message)
-}
-
-/// Returns what `list --json` prints for a plugin.
-fn plugin_summary(plugin: &Plugin) -> Value {
-    json!({
-        "schemes": entries::schemes(plugin),
-        "source": plugin.0.source.to_string(),
-        "sha256": plugin.0.sha256,
-    })
-}
-
-/// Returns the line that `list` prints for a [`plugin_summary`].
-fn summary_line(summary: &Value) -> String {
-    let schemes = plain(&summary["schemes"]);
-    let source = plain(&summary["source"]);
-    format!("{schemes:<11} {source}")
 }
 
 /// Takes the plugin that serves `scheme` out of the config. The scheme may end in a colon.

@@ -5,7 +5,7 @@ use std::fs::{self, Metadata};
 use std::path::Path;
 use std::time::SystemTime;
 
-use alcove_core::resource::{DetailedEntry, Error, Kind, Result, Uri};
+use alcove_core::resource::{DetailedEntry, Error, Kind, Operation, Result, Uri};
 
 use crate::local::is_executable;
 use crate::remote::{Remote, Symlinks};
@@ -30,6 +30,9 @@ pub(super) struct Entry {
     pub size: Option<u64>,
     pub modified: Option<SystemTime>,
     pub executable: Option<bool>,
+    /// Whether its time may stay the same when its content does not. A read-only scheme may give
+    /// that of a commit, or the one time that a reproducible build gives every file.
+    pub has_made_up_time: bool,
 }
 
 impl Entry {
@@ -41,6 +44,7 @@ impl Entry {
             size: None,
             modified: None,
             executable: None,
+            has_made_up_time: false,
         }
     }
 
@@ -57,6 +61,7 @@ impl Entry {
             size: Some(metadata.len()),
             modified: metadata.modified().ok(),
             executable: Some(is_executable(metadata)),
+            has_made_up_time: false,
         }
     }
 }
@@ -87,6 +92,8 @@ pub(super) async fn list_on_host(
 ) -> Result<Vec<Entry>> {
     let listed = remote.list_with_details(uri, symlinks).await?;
     let keeps_attributes = remote.keeps_attributes(uri);
+    let scheme = uri.split(':').next().unwrap_or_default();
+    let has_made_up_time = !keeps_attributes && !remote.has_operation(scheme, Operation::Put);
     let entries = listed.into_iter().map(|entry| Entry {
         kind: kind_of(&entry, symlinks),
         name: entry.name.into(),
@@ -94,6 +101,7 @@ pub(super) async fn list_on_host(
         modified: entry.modified,
         // Where the bit cannot be set, its absence says nothing.
         executable: (keeps_attributes || entry.executable).then_some(entry.executable),
+        has_made_up_time,
     });
     Ok(entries.collect())
 }

@@ -54,7 +54,7 @@ impl FileJob {
         let need = match target {
             None => Need::Copy,
             Some(target) if target.kind == EntryKind::Directory => Need::ReplaceDirectory,
-            Some(target) => need_of(source.size, attributes, &target)?,
+            Some(target) => need_of(&source, attributes, &target)?,
         };
         Some(Self {
             path,
@@ -72,8 +72,8 @@ impl FileJob {
     }
 }
 
-/// Returns what the file `target` needs in order to be one of `size` bytes with `wanted`.
-fn need_of(size: Option<u64>, wanted: Attributes, target: &Entry) -> Option<Need> {
+/// Returns what the file `target` needs in order to be like `source`, with `wanted`.
+fn need_of(source: &Entry, wanted: Attributes, target: &Entry) -> Option<Need> {
     let mut missing = wanted;
     if wanted.modified.map(to_unix_millis) == target.modified.map(to_unix_millis) {
         missing.modified = None;
@@ -83,10 +83,12 @@ fn need_of(size: Option<u64>, wanted: Attributes, target: &Entry) -> Option<Need
     }
 
     let has_times = wanted.modified.is_some() && target.modified.is_some();
-    match size.zip(target.size) {
+    match source.size.zip(target.size) {
         Some((ours, theirs)) if ours != theirs => Some(Need::Copy),
         _ if has_times && missing.modified.is_some() => Some(Need::Copy),
-        Some(_) if has_times => (!missing.is_empty()).then_some(Need::SetAttributes(missing)),
+        Some(_) if has_times && !source.has_made_up_time => {
+            (!missing.is_empty()).then_some(Need::SetAttributes(missing))
+        }
         _ => Some(Need::Compare(missing)),
     }
 }
