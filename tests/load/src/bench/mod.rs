@@ -3,6 +3,7 @@
 //! A wrong response fails the run, but a missed target is only reported.
 
 mod gate;
+mod git;
 mod home;
 mod mcp;
 mod metrics;
@@ -10,6 +11,7 @@ mod mount;
 mod paths;
 mod peer;
 mod programs;
+mod s3;
 mod sandbox;
 mod scale;
 mod search;
@@ -95,6 +97,10 @@ enum Group {
     Search,
     /// A mounted folder, against rclone's
     Mount,
+    /// A whole revision through git:, against git archive
+    Git,
+    /// A large download through s3:, against rclone
+    S3,
     /// The MCP tools, against the reference filesystem server
     Mcp,
     /// The cost of metrics and the audit log
@@ -125,6 +131,8 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Transfers => transfers::run(build, &options.transfers, table),
         Group::Search => search::run(build, table),
         Group::Mount => mount::run(build, table),
+        Group::Git => git::run(build, table),
+        Group::S3 => s3::run(build, table),
         Group::Mcp => mcp::run(build, table),
         Group::Metrics => metrics::run(build, table),
         Group::Scale => scale::run(build, table),

@@ -88,7 +88,7 @@ pub fn run(build: &Build, table: &mut Table) -> Result {
 }
 
 /// Has Cargo unpack every crate of our lock file, and returns a sentence on the tree.
-fn fetch_sources(dir: &TestDir) -> Result<String> {
+pub fn fetch_sources(dir: &TestDir) -> Result<String> {
     let mut vendor = Command::new("cargo");
     vendor.args(["vendor", "--locked", "--quiet", "--respect-source-config"]);
     vendor.current_dir(env!("CARGO_MANIFEST_DIR"));

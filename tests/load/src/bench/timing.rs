@@ -1,8 +1,11 @@
 //! Times calls. Requests are encoded before the clock starts, and responses are checked after it
 //! stops, so that the client's own work is not measured.
 
+use std::iter;
 use std::process::Command;
 use std::time::Instant;
+
+use serde_json::Value;
 
 use crate::call::Call;
 use crate::client::Client;
@@ -61,12 +64,28 @@ fn run_round(
     sampling: Sampling,
     receive_buffer: &mut Vec<u8>,
 ) -> Result<f64> {
-    let call_count = sampling.calls_per_round;
+    let calls = iter::repeat_n(call, sampling.calls_per_round);
+    let round = run_calls(client, calls, sampling.max_in_flight, receive_buffer)?;
+    for response in &round.value {
+        call.check(response)?;
+    }
+    Ok(round.seconds / sampling.calls_per_round as f64)
+}
+
+/// Makes `calls`, and returns their responses in the same order. They are parsed after the clock
+/// has stopped.
+pub fn run_calls<'a>(
+    client: &mut Client,
+    calls: impl ExactSizeIterator<Item = &'a Call>,
+    max_in_flight: usize,
+    receive_buffer: &mut Vec<u8>,
+) -> Result<Timed<Vec<Value>>> {
+    let call_count = calls.len();
 
     // The frame of call `i` is `frames[frame_offsets[i]..frame_offsets[i + 1]]`.
     let mut frames = Vec::new();
     let mut frame_offsets = vec![0];
-    for _ in 0..call_count {
+    for call in calls {
         frames.extend(client.prepare_frame(call));
         frame_offsets.push(frames.len());
     }
@@ -78,7 +97,7 @@ fn run_round(
     let start = Instant::now();
     while answered < call_count {
         // Buffered responses are taken first, so that one write replaces all of their calls.
-        let send_limit = call_count.min(answered + sampling.max_in_flight);
+        let send_limit = call_count.min(answered + max_in_flight);
         if sent < send_limit && !client.socket.has_buffered_input() {
             let batch = &frames[frame_offsets[sent]..frame_offsets[send_limit]];
             client.socket.send(batch)?;
@@ -92,14 +111,14 @@ fn run_round(
         }
         message_ranges.push(message_start..receive_buffer.len());
     }
-    let elapsed = start.elapsed();
+    let seconds = start.elapsed().as_secs_f64();
 
+    let mut value = Vec::with_capacity(call_count);
     for range in message_ranges {
-        if let Some(response) = client.handle_message(&receive_buffer[range])? {
-            call.check(&response)?;
-        }
+        value.extend(client.handle_message(&receive_buffer[range])?);
     }
-    Ok(elapsed.as_secs_f64() / call_count as f64)
+    value.sort_by_key(|response| response["id"].as_u64());
+    Ok(Timed { seconds, value })
 }
 
 /// Guesses from its first key whether a message is a notification, without parsing it.

@@ -1,4 +1,4 @@
-//! Runs nginx and `rclone serve webdav` on loopback, each serving one folder.
+//! Runs nginx, `rclone serve webdav` and MinIO on loopback, each serving one folder.
 
 use std::fs::File;
 use std::net::TcpListener;
@@ -11,6 +11,10 @@ use crate::bench::programs::await_start;
 use crate::http::Folder;
 use crate::process::Process;
 use crate::test_dir::TestDir;
+
+/// The credential of a MinIO that this has started.
+pub const MINIO_KEY_ID: &str = "bench";
+pub const MINIO_KEY: &str = "a-dummy-key-for-the-bench";
 
 /// Returns a command that runs rclone in `dir`, without the user's config.
 pub fn rclone_command(dir: &TestDir) -> Command {
@@ -66,6 +70,22 @@ impl Peer {
         command
             .args(["-e", "stderr", "-c", "nginx.conf", "-p"])
             .arg(dir.path(""));
+        Self::start(command, address, dir)
+    }
+
+    /// Starts MinIO with no buckets, and with nothing that calls home.
+    pub fn minio(dir: &TestDir) -> Result<Self> {
+        let address = free_address()?;
+        let mut command = Command::new("minio");
+        command
+            .args(["server", "--quiet", "--certs-dir", "certs", "--address"])
+            .args([&address, "buckets"])
+            .current_dir(dir.path(""))
+            .env("MINIO_ROOT_USER", MINIO_KEY_ID)
+            .env("MINIO_ROOT_PASSWORD", MINIO_KEY);
+        for feature in ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"] {
+            command.env(feature, "off");
+        }
         Self::start(command, address, dir)
     }
 
