@@ -5,10 +5,11 @@ PROFILE := release
 DEMO := $(BUILD)/demo
 DIST := alcove-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 
-.PHONY: run test lint bindings interop interop-quick interop-tools load-generator bench soak fuzz dist build tested-build release guests wasm-target
+.PHONY: run test lint bindings interop interop-quick interop-tools load-generator bench soak fuzz dist build tested-build release guests sqlite wasm-target
 
 run: build
 	mkdir -p "$(DEMO)/archives"
+	rm -rf "$(DEMO)/repos" && git clone --quiet --bare . "$(DEMO)/repos/alcove"
 	git archive --format=zip --output="$(DEMO)/archives/alcove.zip" HEAD README.md docs
 	cp runtime/examples/demo.toml "$(DEMO)/alcove.toml"
 	"$(BUILD)/debug/alcove" serve --config "$(DEMO)/alcove.toml" $(ARGS)
@@ -54,9 +55,10 @@ soak: $(if $(filter debug,$(PROFILE)),tested-build,release) guests
 fuzz: wasm-target
 	tests/fuzz/run $(ARGS)
 
-dist: release
+dist: release sqlite
 	rm -rf "$(BUILD)/dist" && mkdir -p "$(BUILD)/dist/$(DIST)/bin" "$(BUILD)/dist/$(DIST)/completions"
 	cp -r README.md docs "$(BUILD)/dist/$(DIST)"
+	install -D -m 644 "$(BUILD)/guests/wasm32-wasip2/guest/alcove_sqlite.wasm" "$(BUILD)/dist/$(DIST)/providers/sqlite.wasm"
 	cd "$(BUILD)/dist/$(DIST)" && for program in alcove alcovectl; do \
 		install -s "$(BUILD)/release/$$program" bin && \
 		for shell in bash zsh fish; do bin/$$program completions $$shell > completions/$$program.$$shell || exit; done || exit; \
@@ -74,8 +76,12 @@ tested-build: wasm-target
 release: wasm-target
 	cargo build --locked --release --package alcove
 
-guests: wasm-target
+guests: sqlite
 	cargo build --locked --package gateway --package rogue --package rogue-aliases --package rogue-streams --package sloppy --package snoop --package toolkit --package toolkit-drive --package toolkit-view --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
+
+# The one provider that is not bundled. It needs a C compiler for WASI.
+sqlite: wasm-target
+	providers/sqlite/build "$(BUILD)/guests"
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
