@@ -28,6 +28,19 @@ impl Page {
         let next = next.map(|last| last.name.clone());
         Self { entries, next }
     }
+
+    /// Does what [`take`](Self::take) does, given all of a directory's entries in any order, and the
+    /// request's cursor.
+    pub fn after(
+        entries: impl IntoIterator<Item = PageEntry>,
+        cursor: Option<&str>,
+        limit: usize,
+    ) -> Self {
+        let is_later = |entry: &PageEntry| Some(entry.name.as_str()) > cursor;
+        let mut later: Vec<_> = entries.into_iter().filter(is_later).collect();
+        later.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Self::take(later, limit)
+    }
 }
 
 /// One entry of a [`Page`].

@@ -35,9 +35,8 @@ impl ListPage for Forge {
             Place::Issue(..) => return Err(Error::not_found(format!("{uri} is not a directory"))),
         };
 
-        let following = names.into_iter().filter(|name| Some(&**name) > cursor);
-        let entries = following.map(|name| PageEntry::new(name, Metadata::directory()));
-        Ok(Page::take(entries, limit))
+        let as_entry = |name| PageEntry::new(name, Metadata::directory());
+        Ok(Page::after(names.into_iter().map(as_entry), cursor, limit))
     }
 }
 

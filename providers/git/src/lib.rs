@@ -106,12 +106,10 @@ impl ListPage for Git {
                 return Snapshot::new(repository, &revision).list_page(&path, cursor, limit);
             }
 
-            let mut entries = target.list_above_revisions(uri)?;
-            entries.retain(|entry| Some(entry.name.as_str()) > cursor);
-            entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+            let entries = target.list_above_revisions(uri)?.into_iter();
             // A report has no size until it has been made, which is too slow for a listing.
             let details = |entry: Entry| PageEntry::new(entry.name, bare_metadata(entry.kind));
-            Ok(Page::take(entries.into_iter().map(details), limit))
+            Ok(Page::after(entries.map(details), cursor, limit))
         })
     }
 }

@@ -219,9 +219,8 @@ fn list_buckets(cursor: Option<&str>, limit: usize) -> Result<Page> {
             listed.buckets.all.into_iter().map(|it| it.name).collect()
         }
     };
-    names.retain(|name| is_name(name) && Some(name.as_str()) > cursor);
-    names.sort_unstable();
+    names.retain(|name| is_name(name));
 
     let as_entry = |name| PageEntry::new(name, Metadata::directory());
-    Ok(Page::take(names.into_iter().map(as_entry), limit))
+    Ok(Page::after(names.into_iter().map(as_entry), cursor, limit))
 }

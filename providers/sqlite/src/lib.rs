@@ -79,7 +79,7 @@ impl ListPage for Sqlite {
             Location::InDatabase(file, place) => (file, place),
             Location::Directory(path) => {
                 let entries = location::list(&root, &path)?.into_iter().map(as_directory);
-                return Ok(page_of(entries.collect(), cursor, limit));
+                return Ok(Page::after(entries, cursor, limit));
             }
         };
 
@@ -90,7 +90,7 @@ impl ListPage for Sqlite {
                     let tables = Table::names(connection)?.into_iter().map(as_directory);
                     let schema = schema::render(connection, caller, &tops)?;
                     let schema = PageEntry::new(schema::FILE_NAME, metadata_of(&schema));
-                    Ok(page_of(tables.chain([schema]).collect(), cursor, limit))
+                    Ok(Page::after(tables.chain([schema]), cursor, limit))
                 }
                 Place::Table(name) => Table::find(connection, name)?.page(cursor, limit),
                 _ => Err(Error::not_found(format!("{uri} is not a directory"))),
@@ -159,13 +159,6 @@ fn metadata_of(content: &Content) -> Metadata {
     let mut metadata = Metadata::file(content.data.len() as u64);
     metadata.content_type.clone_from(&content.content_type);
     metadata.with_etag(format!("\"{digest:x}\""))
-}
-
-/// Returns the page of `entries` that follows the name `cursor`.
-fn page_of(mut entries: Vec<PageEntry>, cursor: Option<&str>, limit: usize) -> Page {
-    entries.retain(|entry| Some(entry.name.as_str()) > cursor);
-    entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    Page::take(entries, limit)
 }
 
 fn is_directory_error(uri: &Uri) -> Error {

@@ -53,14 +53,10 @@ impl ListPage for Zip {
         let settings = Settings::load()?;
         match location::locate(&settings.root, uri)? {
             Location::Directory(path) => {
-                let mut names = location::list(&settings.root, &path)?;
-                names.retain(|name| Some(name.as_str()) > cursor);
-                names.sort_unstable();
-
-                let entries = names
+                let entries = location::list(&settings.root, &path)?
                     .into_iter()
                     .map(|name| PageEntry::new(name, Metadata::directory()));
-                Ok(Page::take(entries, limit))
+                Ok(Page::after(entries, cursor, limit))
             }
             Location::InArchive { file, member_path } => {
                 let archive = self.open(&settings, &file)?;
