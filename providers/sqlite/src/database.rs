@@ -43,21 +43,21 @@ pub struct Databases {
 impl Databases {
     /// Returns what `work` makes of the database at `path`, in a state that was committed and
     /// current at some moment of this call. Fails as "try later" if a writer leaves no such moment.
+    ///
+    /// `path` must lead through no link, since SQLite keeps the log beside the real file.
     pub fn read<T>(
         &mut self,
         root: &Root,
         path: &str,
         work: impl Fn(&Connection) -> Result<T>,
     ) -> Result<T> {
-        // SQLite keeps the log beside the file that a link leads to.
-        let path = root.canonical_path(path)?;
-        let mut wal = self.take_wal(&path);
-        let outcome = read_patiently(root, &path, &mut wal, work);
+        let mut wal = self.take_wal(path);
+        let outcome = read_patiently(root, path, &mut wal, work);
 
         if self.wals.len() == MAX_KNOWN_WALS {
             self.wals.remove(0);
         }
-        self.wals.push((path, wal));
+        self.wals.push((path.to_owned(), wal));
         outcome
     }
 

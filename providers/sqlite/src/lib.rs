@@ -52,8 +52,8 @@ impl Read for Sqlite {
         let Location::InDatabase(file, place) = Location::find(&root, uri)? else {
             return Err(is_directory_error(uri));
         };
-        let tops = location::uris_of(&root, &file, uri.scheme())?;
-        self.databases.read(&root, &file, |connection| {
+        let (real_path, tops) = location::follow(&root, &file, uri.scheme())?;
+        self.databases.read(&root, &real_path, |connection| {
             read_file(connection, &place, caller, &tops)?.ok_or_else(|| is_directory_error(uri))
         })
     }
@@ -83,9 +83,9 @@ impl ListPage for Sqlite {
             }
         };
 
-        let tops = location::uris_of(&root, &file, uri.scheme())?;
+        let (real_path, tops) = location::follow(&root, &file, uri.scheme())?;
         self.databases
-            .read(&root, &file, |connection| match &place {
+            .read(&root, &real_path, |connection| match &place {
                 Place::Top => {
                     let tables = Table::names(connection)?.into_iter().map(as_directory);
                     let schema = schema::render(connection, caller, &tops)?;
@@ -113,8 +113,8 @@ impl Resolve for Sqlite {
                 metadata
             }
             Location::InDatabase(file, place) => {
-                let tops = location::uris_of(&root, file, uri.scheme())?;
-                self.databases.read(&root, file, |connection| {
+                let (real_path, tops) = location::follow(&root, file, uri.scheme())?;
+                self.databases.read(&root, &real_path, |connection| {
                     let content = read_file(connection, place, caller, &tops)?;
                     Ok(content.as_ref().map_or(Metadata::directory(), metadata_of))
                 })?

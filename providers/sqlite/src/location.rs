@@ -102,10 +102,11 @@ impl Place {
     }
 }
 
-/// Returns the URI of the database at `path`, and the one that leads there by way of no link.
-pub fn uris_of(root: &Root, path: &str, scheme: &str) -> Result<[Uri; 2]> {
-    let top = Uri::root(scheme);
-    Ok([top.join(path), top.join(&root.canonical_path(path)?)])
+/// Returns the path that leads to the database at `path` by way of no link, and the URIs of both.
+pub fn follow(root: &Root, path: &str, scheme: &str) -> Result<(String, [Uri; 2])> {
+    let real_path = root.canonical_path(path)?;
+    let tops = [path, &real_path].map(|path| Uri::root(scheme).join(path));
+    Ok((real_path, tops))
 }
 
 /// Returns the names of the directories and databases in `directory`. A link is left out.
