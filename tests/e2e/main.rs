@@ -29,6 +29,7 @@ mod file_watch;
 mod file_watch_model;
 mod gate;
 mod guest_limits;
+mod history;
 mod home_streams;
 mod kills;
 mod loading;

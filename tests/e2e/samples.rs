@@ -210,6 +210,24 @@ test_both_stores!(
     the_scaffold_reads_its_home,
 );
 
+#[tokio::test]
+async fn with_history_on_a_store_has_its_files_and_brings_them_back() {
+    for store in [PLAIN_STORE, ENCRYPTED_STORE] {
+        let daemon = serve_store(&format!("{store}\nhomes.history = '1d'"));
+        a_person_has_their_home(&daemon).await;
+
+        let ana = daemon.person(ANA_TOKEN).await;
+        let restore = json!({ "uri": "home:///", "at": jiff::Timestamp::now().to_string() });
+        for name in ["empty", "notes", "bytes.bin"] {
+            ana.delete(&format!("home:///{name}"), true).await.unwrap();
+        }
+        ana.call("alcove/restore", restore).await.unwrap();
+
+        a_person_has_their_home(&daemon).await;
+        a_binary_file_is_whole(&daemon).await;
+    }
+}
+
 async fn a_person_has_their_home(daemon: &Daemon) {
     let ana = daemon.person(ANA_TOKEN).await;
 
@@ -493,13 +511,17 @@ async fn respond(State(requests): State<Requests>, request: Request) -> (StatusC
     let description = format!("{} {:?} {body}", head.uri, head.headers);
     requests.lock().push(description);
 
+    let is_for_azure = head.headers.contains_key("x-ms-version");
     match (head.method.as_str(), head.uri.path()) {
         ("POST", "/token") => (
             StatusCode::OK,
             r#"{"access_token": "dummy-new-token", "expires_in": 3600}"#,
         ),
-        // Each of the three clouds' clients reads this as an empty listing.
-        ("GET", "/homes") => (StatusCode::OK, "<Listing><Blobs/></Listing>"),
+        ("GET", "/homes") if is_for_azure => (
+            StatusCode::OK,
+            "<EnumerationResults><Blobs/></EnumerationResults>",
+        ),
+        ("GET", "/homes") => (StatusCode::OK, "<ListBucketResult/>"),
         // A daemon can start on a bucket that refuses writes, so the mock does not have to
         // implement conditional writes.
         ("PUT", _) => (StatusCode::FORBIDDEN, ""),

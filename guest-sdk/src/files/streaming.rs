@@ -1,13 +1,13 @@
 //! The methods of a Home that serve the traits of [`crate::streaming`].
 
-use super::Home;
 #[cfg(not(target_arch = "wasm32"))]
 use super::in_memory::streaming as bridge;
+use super::{Home, Object};
 #[cfg(target_arch = "wasm32")]
 use crate::abi::file_streams as bridge;
 use crate::abi::metadata_of;
 use crate::streaming::{Attributes, ByteRange, Destination, Page, Part, Space, Target, Upload};
-use crate::{Metadata, Result};
+use crate::{Condition, Metadata, Result};
 
 impl Home {
     /// Opens a range of a file, as the answer to a
@@ -31,6 +31,35 @@ impl Home {
     pub fn create(&self, path: &str, upload: &Upload) -> Result<Target> {
         let sink = bridge::create(&self.0, path, &upload.clone().into())?;
         Ok(Target(Destination::Sink(sink)))
+    }
+
+    /// Stores a complete file as the write of a resource must, and returns its new version.
+    ///
+    /// Unlike [`write`](Self::write), it fails as "not found" if the file's directory is missing,
+    /// and takes [`Condition::Any`] in a team's folder too.
+    pub fn put(&self, path: &str, data: &[u8], condition: Condition) -> Result<String> {
+        Ok(bridge::put(&self.0, path, data, &condition.into())?)
+    }
+
+    /// Does what [`create`](Self::create) does, but the upload fails as "not found" if the file's
+    /// directory is missing.
+    pub fn begin_put(&self, path: &str, upload: &Upload) -> Result<Target> {
+        let sink = bridge::begin_put(&self.0, path, &upload.clone().into())?;
+        Ok(Target(Destination::Sink(sink)))
+    }
+
+    /// Reads an old version of a file. `version` is one that `alcovectl history` shows.
+    ///
+    /// Fails as "not found" if the history has no such version, as it never has in a native test.
+    pub fn read_version(&self, path: &str, version: &str) -> Result<Object> {
+        let object = bridge::read_version(&self.0, path, version)?;
+        Ok(Object::from_abi(object))
+    }
+
+    /// Does what [`open`](Self::open) does, for what [`read_version`](Self::read_version) reads.
+    pub fn open_version(&self, path: &str, version: &str, range: ByteRange) -> Result<Part> {
+        let opened = bridge::open_version(&self.0, path, version, range.into())?;
+        Ok(opened.into())
     }
 
     /// Returns what [`stat`](Self::stat) does and the executable bit, as the answer to a resolve.

@@ -1,7 +1,7 @@
 //! `home:` serves the files bridge as resources.
 //!
 //! `home:///<path>` is in the caller's Home. `home://<team>/<path>` and
-//! `home://<team>@<account>/<path>` are in a team's folder.
+//! `home://<team>@<account>/<path>` are in a team's folder. `?version=` reads an old version.
 //!
 //! Work on a tree can outlast the provider's timeout, so moves, copies and recursive deletes are
 //! deferred to the host. The host serves the watches and moves the content of streams too.
@@ -9,6 +9,7 @@
 mod streaming;
 
 use alcove_guest::files::Home;
+use alcove_guest::streaming::ByteRange;
 use alcove_guest::{
     Caller, Condition, Content, CopyTo, Delete, Describe, Description, Entry, Error, ErrorKind,
     Kind, List, Metadata, Mkdir, MoveTo, Progress, Read, Resolve, Result, Scope, Uri, Watch, Write,
@@ -26,8 +27,12 @@ alcove_guest::export!(
 
 impl Read for Homes {
     fn read(&mut self, _caller: &Caller, uri: &Uri) -> Result<Content> {
-        let Location { home, path, .. } = Location::parse(uri)?;
-        Ok(home.read(&path)?.data.into())
+        let Location { home, path, .. } = Location::of_any_version(uri);
+        let object = match version_in(uri)? {
+            Some(version) => home.read_version(&path, &version)?,
+            None => home.read(&path)?,
+        };
+        Ok(object.data.into())
     }
 }
 
@@ -41,8 +46,12 @@ impl List for Homes {
 
 impl Resolve for Homes {
     fn resolve(&mut self, _caller: &Caller, uri: &Uri, _follow_links: bool) -> Result<Metadata> {
-        let Location { home, path, .. } = Location::parse(uri)?;
-        home.metadata(&path)
+        let Location { home, path, .. } = Location::of_any_version(uri);
+        let no_bytes = ByteRange::new(0, 0);
+        match version_in(uri)? {
+            Some(version) => Ok(home.open_version(&path, &version, no_bytes)?.metadata),
+            None => home.metadata(&path),
+        }
     }
 }
 
@@ -54,14 +63,9 @@ impl Write for Homes {
         content: Content,
         condition: Condition,
     ) -> Result<()> {
-        let location = Location::parse(uri)?;
-        let Location { home, path, .. } = &location;
-
-        location.change(condition, |condition| {
-            location.require_parent()?;
-            home.write(path, &content.data, condition)?;
-            Ok(())
-        })
+        let Location { home, path, .. } = Location::parse(uri)?;
+        home.put(&path, &content.data, condition)?;
+        Ok(())
     }
 }
 
@@ -73,9 +77,7 @@ impl Delete for Homes {
         if recursive && home.stat(path)?.kind == Kind::Directory {
             return home.defer_delete(path);
         }
-        location.change(Condition::Any, |condition| {
-            home.delete(path, condition, /* recursive */ false)
-        })
+        location.delete()
     }
 }
 
@@ -142,7 +144,12 @@ struct Location {
 
 impl Location {
     fn parse(uri: &Uri) -> Result<Self> {
-        let path = uri.refuse_query()?.segments().join("/");
+        Ok(Self::of_any_version(uri.refuse_query()?))
+    }
+
+    /// Does what [`Self::parse`] does, and leaves the query to [`version_in`].
+    fn of_any_version(uri: &Uri) -> Self {
+        let path = uri.segments().join("/");
 
         let authority = uri.authority();
         let is_in_team = !authority.is_empty();
@@ -153,11 +160,11 @@ impl Location {
             None => own,
         };
 
-        Ok(Self {
+        Self {
             home,
             path,
             is_in_team,
-        })
+        }
     }
 
     /// Fails as "not found" unless the parent directory exists. The bridge would create it, but a
@@ -172,14 +179,18 @@ impl Location {
         Ok(())
     }
 
-    /// Calls `apply`, which writes or deletes this file, with a condition that the bridge accepts.
+    /// Deletes this file or empty directory.
     ///
-    /// That is usually the client's `condition`. But the bridge refuses an unconditional change to
-    /// a team's file, so such a change is made conditional on the current version. If a teammate
-    /// comes first, it is tried again. The call's deadline bounds the retries.
-    fn change(&self, condition: Condition, apply: impl Fn(Condition) -> Result<()>) -> Result<()> {
-        if !self.is_in_team || condition != Condition::Any {
-            return apply(condition);
+    /// The bridge refuses an unconditional delete of a team's file, so that is made conditional on
+    /// the current version. If a teammate comes first, it is tried again. The call's deadline bounds
+    /// the retries.
+    fn delete(&self) -> Result<()> {
+        let apply = |condition| {
+            self.home
+                .delete(&self.path, condition, /* recursive */ false)
+        };
+        if !self.is_in_team {
+            return apply(Condition::Any);
         }
 
         let mut expected = self.current_condition()?;
@@ -206,6 +217,14 @@ impl Location {
             Some(info) => Ok(Condition::Matches(info.version.unwrap_or_default())),
             None => Ok(Condition::Absent),
         }
+    }
+}
+
+/// Returns the old version that a URI's query names. Any other query is refused.
+fn version_in(uri: &Uri) -> Result<Option<String>> {
+    match uri.parameters().as_slice() {
+        [(name, version)] if name == "version" => Ok(Some(version.clone())),
+        _ => uri.refuse_query().map(|_| None),
     }
 }
 

@@ -6,20 +6,22 @@ use alcove_guest::streaming::{
 };
 use alcove_guest::{Caller, Result, Uri};
 
-use crate::{Homes, Location};
+use crate::{Homes, Location, version_in};
 
 impl ReadRange for Homes {
     fn read_range(&mut self, _caller: &Caller, uri: &Uri, range: ByteRange) -> Result<Part> {
-        let Location { home, path, .. } = Location::parse(uri)?;
-        home.open(&path, range)
+        let Location { home, path, .. } = Location::of_any_version(uri);
+        match version_in(uri)? {
+            Some(version) => home.open_version(&path, &version, range),
+            None => home.open(&path, range),
+        }
     }
 }
 
 impl WriteStream for Homes {
     fn begin_upload(&mut self, _caller: &Caller, uri: &Uri, upload: &Upload) -> Result<Target> {
-        let location = Location::parse(uri)?;
-        location.require_parent()?;
-        location.home.create(&location.path, upload)
+        let Location { home, path, .. } = Location::parse(uri)?;
+        home.begin_put(&path, upload)
     }
 }
 

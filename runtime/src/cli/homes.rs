@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 #[cfg(feature = "files-bridge")]
 use alcove_core::fs::{read_secret, real_path};
 use alcove_core::resource::{Error, Result};
+use alcove_core::units::TimeSpan;
 #[cfg(feature = "files-bridge")]
-use alcove_storage::bridge::{Bucket, Crypt, DirStore, Held, Homes, Storage};
+use alcove_storage::bridge::{Bucket, Crypt, DirStore, Held, Homes, RefreshTokens, Storage};
 use serde::Deserialize;
 
 use crate::Builder;
@@ -32,6 +33,8 @@ pub(super) struct HomesConfig {
     path: Option<PathBuf>,
     /// The URL of a bucket.
     url: Option<String>,
+    /// The folder of the bucket that holds the store. The default is all of the bucket.
+    prefix: Option<String>,
     /// The file that holds a bucket's credential.
     credential: Option<PathBuf>,
     /// A file of certificate authorities to trust when connecting to a bucket.
@@ -39,6 +42,8 @@ pub(super) struct HomesConfig {
     /// The region of an S3 bucket.
     region: Option<String>,
     crypt: Option<CryptConfig>,
+    /// How long what is overwritten or deleted is kept. By default it is not.
+    history: Option<TimeSpan>,
 }
 
 /// The kind of storage: a local directory, or a bucket of one of three clouds.
@@ -137,7 +142,13 @@ impl HomesConfig {
         }
 
         match opening {
-            Opening::Serve => Homes::open(storage).await,
+            Opening::Serve => {
+                let homes = Homes::open(storage).await?;
+                match self.history {
+                    Some(TimeSpan(retention)) => homes.with_history(retention).await,
+                    None => Ok(homes),
+                }
+            }
             Opening::Check => {
                 let homes = Homes::unchecked(storage);
                 homes.check().await?;
@@ -154,34 +165,41 @@ impl HomesConfig {
         }
 
         let ca_file = self.ca_file.as_deref();
-        let hold = match opening {
-            Opening::Serve | Opening::Check => Held::from_file,
-            Opening::Look => Held::without_refresh,
+        let tokens = match opening {
+            Opening::Serve | Opening::Check => RefreshTokens::Use,
+            Opening::Look => RefreshTokens::Spare,
         };
-        match self.store {
-            Store::Dir => Ok(self.open_directory(data_dir, opening)?.into()),
+        let bucket = match self.store {
+            Store::Dir => return Ok(self.open_directory(data_dir, opening)?.into()),
             Store::Azure => {
                 let (url, credential) = self.bucket_url_and_credential()?;
-                let held = hold(credential, ca_file)?;
-                Ok(Bucket::azure(url, held, ca_file)?.into())
+                Bucket::azure(url, Held::open(credential, ca_file, tokens)?, ca_file)?
             }
             Store::Gcs => {
                 let (url, credential) = self.bucket_url_and_credential()?;
-                let held = hold(credential, ca_file)?;
-                Ok(Bucket::gcs(url, held, ca_file)?.into())
+                Bucket::gcs(url, Held::open(credential, ca_file, tokens)?, ca_file)?
             }
             Store::S3 => {
                 let (url, credential) = self.bucket_url_and_credential()?;
                 let region = self.region.as_deref().unwrap_or(DEFAULT_S3_REGION);
-                Ok(Bucket::s3(url, region, credential, ca_file)?.into())
+                let keys = Held::open_s3(credential, ca_file, tokens)?;
+                Bucket::s3_with(url, region, keys, ca_file)?
             }
+        };
+        match &self.prefix {
+            Some(prefix) => Ok(bucket.with_prefix(prefix)?.into()),
+            None => Ok(bucket.into()),
         }
     }
 
     fn open_directory(&self, data_dir: &Path, opening: Opening) -> Result<DirStore> {
-        if self.url.is_some() || self.credential.is_some() || self.ca_file.is_some() {
+        if self.url.is_some()
+            || self.prefix.is_some()
+            || self.credential.is_some()
+            || self.ca_file.is_some()
+        {
             return Err(Error::invalid(
-                "the store \"dir\" takes a path, and no url, credential or ca_file",
+                "the store \"dir\" takes a path, and no url, credential, ca_file or prefix",
             ));
         }
 

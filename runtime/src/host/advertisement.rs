@@ -96,6 +96,14 @@ impl Host {
         if !providers.is_empty() {
             meta["ahpd.resourceProviders"] = providers.into();
         }
+        #[cfg(feature = "files-bridge")]
+        if let Some(homes) = self.homes() {
+            let kept_for = homes.retention().map(|span| span.as_millis() as u64);
+            meta["alcove.history"] = json!({
+                "methods": ["alcove/listHistory", "alcove/restore", "alcove/purgeHistory"],
+                "keptForMs": kept_for,
+            });
+        }
         if let Some(view) = view {
             meta["alcove.filesystem"] = view.into();
         }

@@ -10,7 +10,7 @@ use alcove_core::resource::{
     Request, Result, Uri, Verb,
 };
 #[cfg(feature = "files-bridge")]
-use alcove_storage::bridge::{HomeReply, HomeRequest};
+use alcove_storage::bridge::{HistoryRequest, HomeReply, HomeRequest};
 use tracing::Instrument;
 
 use super::Host;
@@ -102,20 +102,52 @@ impl Host {
         request: HomeRequest,
     ) -> Result<HomeReply> {
         let homes = self.require_homes()?;
+        let operation = request.operation();
+        let uris = request.uris();
+        let written = request.bytes_written();
+        let bytes = |reply: &HomeReply| written + reply.bytes_read;
+        self.observe_on_home(call, operation, &uris, request.perform(homes, call), bytes)
+            .await
+    }
+
+    /// Carries out a call on the history of a Home, as [`Host::perform_on_home`] does.
+    #[cfg(feature = "files-bridge")]
+    pub(crate) async fn perform_on_history(
+        &self,
+        call: &Call,
+        request: HistoryRequest,
+    ) -> Result<serde_json::Value> {
+        let homes = self.require_homes()?;
+        let operation = request.operation();
+        let uris = request.uris();
+        let performing = request.perform(homes, &call.caller);
+        self.observe_on_home(call, operation, &uris, performing, |_| 0)
+            .await
+    }
+
+    /// Runs and records a call whose access the Home judges. `bytes` is what it is charged for.
+    #[cfg(feature = "files-bridge")]
+    async fn observe_on_home<T>(
+        &self,
+        call: &Call,
+        operation: Operation,
+        uris: &str,
+        perform: impl Future<Output = Result<T>>,
+        bytes: impl FnOnce(&T) -> usize,
+    ) -> Result<T> {
         let account = &self.inner.router.homes;
         let observed = Observed {
             caller: &call.caller,
-            operation: request.operation(),
-            uris: &request.uris(),
+            operation,
+            uris: &uris,
             account: Some(account),
         };
         let execute = async {
-            let written = request.bytes_written();
-            let reply = request.perform(homes, call).await;
+            let reply = perform.await;
             // What the gate would have refused costs the caller nothing.
             let reason = reply.as_ref().err().and_then(Error::reason);
             if reason != Some(alcove_core::resource::Reason::NotGranted) {
-                account.charge(&call.caller, &reply, |reply| written + reply.bytes_read);
+                account.charge(&call.caller, &reply, bytes);
             }
             reply
         };

@@ -14,6 +14,8 @@ use tungstenite::protocol::frame::coding::CloseCode;
 use super::connection::{Connection, Responder};
 use super::extensions::{LIST_PLACES, LIST_ROOTS};
 use super::frames::{Frames, Incoming};
+#[cfg(feature = "files-bridge")]
+use super::history::{LIST_HISTORY, PURGE_HISTORY, RESTORE};
 use super::inline_if_small;
 use super::message::{Body, Failure, Message, RecoveredId, answer, id_in_ends};
 use super::params::operation_of;
@@ -181,6 +183,8 @@ impl Connection {
             }
             CREATE_TOKEN | LIST_TOKENS | REVOKE_TOKEN => self.token_call(responder, message).await,
             SET_SECRET | REMOVE_SECRET => self.secret_call(responder, message).await,
+            #[cfg(feature = "files-bridge")]
+            LIST_HISTORY | RESTORE | PURGE_HISTORY => self.history_call(responder, message).await,
             LIST_ROOTS => self.start(self.clone().list_roots(responder)).await,
             LIST_PLACES => self.start(self.clone().list_places(responder)).await,
             CREATE_SEARCH => self.create_search(responder, &message).await,

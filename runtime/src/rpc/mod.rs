@@ -21,6 +21,8 @@ mod frames;
 #[cfg(all(any(test, fuzzing), feature = "cli", feature = "files-bridge"))]
 pub(crate) mod fuzz;
 mod handshake;
+#[cfg(feature = "files-bridge")]
+mod history;
 mod http;
 #[cfg(feature = "cli")]
 mod mcp;

@@ -6667,8 +6667,10 @@ pub mod alcove {
             #[doc(hidden)]
             static __FORCE_SECTION_REF: fn() = super::super::super::__link_custom_section_describing_imports;
             use super::super::super::_rt;
+            pub type Condition = super::super::super::alcove::provider::types::Condition;
             pub type Error = super::super::super::alcove::provider::types::Error;
             pub type Kind = super::super::super::alcove::provider::types::Kind;
+            pub type Object = super::super::super::alcove::provider::files::Object;
             pub type Place = super::super::super::alcove::provider::files::Place;
             pub type Attributes = super::super::super::alcove::provider::streams::Attributes;
             pub type Details = super::super::super::alcove::provider::streams::Details;
@@ -8472,6 +8474,1167 @@ pub mod alcove {
                         _ => _rt::invalid_enum_discriminant(),
                     };
                     result31
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Writes a file as the write of a resource does: its folder must exist, and in a team's folder
+            /// too it needs no condition. In a bucket that costs less than a look and a `write`.
+            #[allow(async_fn_in_trait)]
+            pub fn put(
+                place: &Place,
+                path: &str,
+                data: &[u8],
+                condition: &Condition,
+            ) -> Result<_rt::String, Error> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 4 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 4
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let super::super::super::alcove::provider::files::Place {
+                        owner: owner0,
+                        team: team0,
+                    } = place;
+                    let (result2_0, result2_1, result2_2) = match team0 {
+                        Some(e) => {
+                            let vec1 = e;
+                            let ptr1 = vec1.as_ptr().cast::<u8>();
+                            let len1 = vec1.len();
+                            (1i32, ptr1.cast_mut(), len1)
+                        }
+                        None => (0i32, ::core::ptr::null_mut(), 0usize),
+                    };
+                    let vec3 = path;
+                    let ptr3 = vec3.as_ptr().cast::<u8>();
+                    let len3 = vec3.len();
+                    let vec4 = data;
+                    let ptr4 = vec4.as_ptr().cast::<u8>();
+                    let len4 = vec4.len();
+                    use super::super::super::alcove::provider::types::Condition as V6;
+                    let (result7_0, result7_1, result7_2) = match condition {
+                        V6::Any => (0i32, ::core::ptr::null_mut(), 0usize),
+                        V6::Absent => (1i32, ::core::ptr::null_mut(), 0usize),
+                        V6::Matches(e) => {
+                            let vec5 = e;
+                            let ptr5 = vec5.as_ptr().cast::<u8>();
+                            let len5 = vec5.len();
+                            (2i32, ptr5.cast_mut(), len5)
+                        }
+                    };
+                    let ptr8 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "alcove:provider/file-streams@0.1.0")]
+                    unsafe extern "C" {
+                        #[link_name = "put"]
+                        fn wit_import9(
+                            _: i32,
+                            _: i32,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: i32,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                        );
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import9(
+                        _: i32,
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import9(
+                        owner0.clone() as i32,
+                        result2_0,
+                        result2_1,
+                        result2_2,
+                        ptr3.cast_mut(),
+                        len3,
+                        ptr4.cast_mut(),
+                        len4,
+                        result7_0,
+                        result7_1,
+                        result7_2,
+                        ptr8,
+                    );
+                    let l10 = i32::from(*ptr8.add(0).cast::<u8>());
+                    let result37 = match l10 {
+                        0 => {
+                            let e = {
+                                let l11 = *ptr8
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l12 = *ptr8
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len13 = l12;
+                                let bytes13 = _rt::Vec::from_raw_parts(
+                                    l11.cast(),
+                                    len13,
+                                    len13,
+                                );
+                                _rt::string_lift(bytes13)
+                            };
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l14 = i32::from(
+                                    *ptr8.add(::core::mem::size_of::<*const u8>()).cast::<u8>(),
+                                );
+                                use super::super::super::alcove::provider::types::Error as V36;
+                                let v36 = match l14 {
+                                    0 => {
+                                        let e36 = {
+                                            let l15 = *ptr8
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l16 = *ptr8
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len17 = l16;
+                                            let bytes17 = _rt::Vec::from_raw_parts(
+                                                l15.cast(),
+                                                len17,
+                                                len17,
+                                            );
+                                            _rt::string_lift(bytes17)
+                                        };
+                                        V36::NotFound(e36)
+                                    }
+                                    1 => {
+                                        let e36 = {
+                                            let l18 = *ptr8
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l19 = *ptr8
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len20 = l19;
+                                            let bytes20 = _rt::Vec::from_raw_parts(
+                                                l18.cast(),
+                                                len20,
+                                                len20,
+                                            );
+                                            _rt::string_lift(bytes20)
+                                        };
+                                        V36::Denied(e36)
+                                    }
+                                    2 => {
+                                        let e36 = {
+                                            let l21 = *ptr8
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l22 = *ptr8
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len23 = l22;
+                                            let bytes23 = _rt::Vec::from_raw_parts(
+                                                l21.cast(),
+                                                len23,
+                                                len23,
+                                            );
+                                            _rt::string_lift(bytes23)
+                                        };
+                                        V36::Exists(e36)
+                                    }
+                                    3 => {
+                                        let e36 = {
+                                            let l24 = *ptr8
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l25 = *ptr8
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len26 = l25;
+                                            let bytes26 = _rt::Vec::from_raw_parts(
+                                                l24.cast(),
+                                                len26,
+                                                len26,
+                                            );
+                                            _rt::string_lift(bytes26)
+                                        };
+                                        V36::Conflict(e36)
+                                    }
+                                    4 => {
+                                        let e36 = {
+                                            let l27 = *ptr8
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l28 = *ptr8
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len29 = l28;
+                                            let bytes29 = _rt::Vec::from_raw_parts(
+                                                l27.cast(),
+                                                len29,
+                                                len29,
+                                            );
+                                            _rt::string_lift(bytes29)
+                                        };
+                                        V36::Invalid(e36)
+                                    }
+                                    5 => {
+                                        let e36 = {
+                                            let l30 = *ptr8
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l31 = *ptr8
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len32 = l31;
+                                            let bytes32 = _rt::Vec::from_raw_parts(
+                                                l30.cast(),
+                                                len32,
+                                                len32,
+                                            );
+                                            _rt::string_lift(bytes32)
+                                        };
+                                        V36::Unsupported(e36)
+                                    }
+                                    n => {
+                                        debug_assert_eq!(n, 6, "invalid enum discriminant");
+                                        let e36 = {
+                                            let l33 = *ptr8
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l34 = *ptr8
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len35 = l34;
+                                            let bytes35 = _rt::Vec::from_raw_parts(
+                                                l33.cast(),
+                                                len35,
+                                                len35,
+                                            );
+                                            _rt::string_lift(bytes35)
+                                        };
+                                        V36::Other(e36)
+                                    }
+                                };
+                                v36
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result37
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Does what `create` does, on the terms of `put`.
+            #[allow(async_fn_in_trait)]
+            pub fn begin_put(
+                place: &Place,
+                path: &str,
+                upload: &Upload,
+            ) -> Result<Sink, Error> {
+                unsafe {
+                    #[repr(align(8))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 40 + 12 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 40
+                            + 12 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let ptr0 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    let super::super::super::alcove::provider::files::Place {
+                        owner: owner1,
+                        team: team1,
+                    } = place;
+                    *ptr0.add(0).cast::<u8>() = (owner1.clone() as i32) as u8;
+                    match team1 {
+                        Some(e) => {
+                            *ptr0
+                                .add(::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (1i32) as u8;
+                            let vec2 = e;
+                            let ptr2 = vec2.as_ptr().cast::<u8>();
+                            let len2 = vec2.len();
+                            *ptr0
+                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                .cast::<usize>() = len2;
+                            *ptr0
+                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                .cast::<*mut u8>() = ptr2.cast_mut();
+                        }
+                        None => {
+                            *ptr0
+                                .add(::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (0i32) as u8;
+                        }
+                    };
+                    let vec3 = path;
+                    let ptr3 = vec3.as_ptr().cast::<u8>();
+                    let len3 = vec3.len();
+                    *ptr0.add(5 * ::core::mem::size_of::<*const u8>()).cast::<usize>() = len3;
+                    *ptr0
+                        .add(4 * ::core::mem::size_of::<*const u8>())
+                        .cast::<*mut u8>() = ptr3.cast_mut();
+                    let super::super::super::alcove::provider::streams::Upload {
+                        size: size4,
+                        content_type: content_type4,
+                        condition: condition4,
+                        attributes: attributes4,
+                    } = upload;
+                    match size4 {
+                        Some(e) => {
+                            *ptr0
+                                .add(6 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (1i32) as u8;
+                            *ptr0
+                                .add(8 + 6 * ::core::mem::size_of::<*const u8>())
+                                .cast::<i64>() = _rt::as_i64(e);
+                        }
+                        None => {
+                            *ptr0
+                                .add(6 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (0i32) as u8;
+                        }
+                    };
+                    match content_type4 {
+                        Some(e) => {
+                            *ptr0
+                                .add(16 + 6 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (1i32) as u8;
+                            let vec5 = e;
+                            let ptr5 = vec5.as_ptr().cast::<u8>();
+                            let len5 = vec5.len();
+                            *ptr0
+                                .add(16 + 8 * ::core::mem::size_of::<*const u8>())
+                                .cast::<usize>() = len5;
+                            *ptr0
+                                .add(16 + 7 * ::core::mem::size_of::<*const u8>())
+                                .cast::<*mut u8>() = ptr5.cast_mut();
+                        }
+                        None => {
+                            *ptr0
+                                .add(16 + 6 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (0i32) as u8;
+                        }
+                    };
+                    use super::super::super::alcove::provider::types::Condition as V7;
+                    match condition4 {
+                        V7::Any => {
+                            *ptr0
+                                .add(16 + 9 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (0i32) as u8;
+                        }
+                        V7::Absent => {
+                            *ptr0
+                                .add(16 + 9 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (1i32) as u8;
+                        }
+                        V7::Matches(e) => {
+                            *ptr0
+                                .add(16 + 9 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (2i32) as u8;
+                            let vec6 = e;
+                            let ptr6 = vec6.as_ptr().cast::<u8>();
+                            let len6 = vec6.len();
+                            *ptr0
+                                .add(16 + 11 * ::core::mem::size_of::<*const u8>())
+                                .cast::<usize>() = len6;
+                            *ptr0
+                                .add(16 + 10 * ::core::mem::size_of::<*const u8>())
+                                .cast::<*mut u8>() = ptr6.cast_mut();
+                        }
+                    }
+                    let super::super::super::alcove::provider::streams::Attributes {
+                        modified_ms: modified_ms8,
+                        executable: executable8,
+                    } = attributes4;
+                    match modified_ms8 {
+                        Some(e) => {
+                            *ptr0
+                                .add(16 + 12 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (1i32) as u8;
+                            *ptr0
+                                .add(24 + 12 * ::core::mem::size_of::<*const u8>())
+                                .cast::<i64>() = _rt::as_i64(e);
+                        }
+                        None => {
+                            *ptr0
+                                .add(16 + 12 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (0i32) as u8;
+                        }
+                    };
+                    match executable8 {
+                        Some(e) => {
+                            *ptr0
+                                .add(32 + 12 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (1i32) as u8;
+                            *ptr0
+                                .add(33 + 12 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (match e {
+                                true => 1,
+                                false => 0,
+                            }) as u8;
+                        }
+                        None => {
+                            *ptr0
+                                .add(32 + 12 * ::core::mem::size_of::<*const u8>())
+                                .cast::<u8>() = (0i32) as u8;
+                        }
+                    };
+                    let ptr9 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "alcove:provider/file-streams@0.1.0")]
+                    unsafe extern "C" {
+                        #[link_name = "begin-put"]
+                        fn wit_import10(_: *mut u8, _: *mut u8);
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import10(_: *mut u8, _: *mut u8) {
+                        unreachable!()
+                    }
+                    wit_import10(ptr0, ptr9);
+                    let l11 = i32::from(*ptr9.add(0).cast::<u8>());
+                    let result36 = match l11 {
+                        0 => {
+                            let e = {
+                                let l12 = *ptr9
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<i32>();
+                                super::super::super::alcove::provider::streams::Sink::from_handle(
+                                    l12 as u32,
+                                )
+                            };
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l13 = i32::from(
+                                    *ptr9.add(::core::mem::size_of::<*const u8>()).cast::<u8>(),
+                                );
+                                use super::super::super::alcove::provider::types::Error as V35;
+                                let v35 = match l13 {
+                                    0 => {
+                                        let e35 = {
+                                            let l14 = *ptr9
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l15 = *ptr9
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len16 = l15;
+                                            let bytes16 = _rt::Vec::from_raw_parts(
+                                                l14.cast(),
+                                                len16,
+                                                len16,
+                                            );
+                                            _rt::string_lift(bytes16)
+                                        };
+                                        V35::NotFound(e35)
+                                    }
+                                    1 => {
+                                        let e35 = {
+                                            let l17 = *ptr9
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l18 = *ptr9
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len19 = l18;
+                                            let bytes19 = _rt::Vec::from_raw_parts(
+                                                l17.cast(),
+                                                len19,
+                                                len19,
+                                            );
+                                            _rt::string_lift(bytes19)
+                                        };
+                                        V35::Denied(e35)
+                                    }
+                                    2 => {
+                                        let e35 = {
+                                            let l20 = *ptr9
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l21 = *ptr9
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len22 = l21;
+                                            let bytes22 = _rt::Vec::from_raw_parts(
+                                                l20.cast(),
+                                                len22,
+                                                len22,
+                                            );
+                                            _rt::string_lift(bytes22)
+                                        };
+                                        V35::Exists(e35)
+                                    }
+                                    3 => {
+                                        let e35 = {
+                                            let l23 = *ptr9
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l24 = *ptr9
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len25 = l24;
+                                            let bytes25 = _rt::Vec::from_raw_parts(
+                                                l23.cast(),
+                                                len25,
+                                                len25,
+                                            );
+                                            _rt::string_lift(bytes25)
+                                        };
+                                        V35::Conflict(e35)
+                                    }
+                                    4 => {
+                                        let e35 = {
+                                            let l26 = *ptr9
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l27 = *ptr9
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len28 = l27;
+                                            let bytes28 = _rt::Vec::from_raw_parts(
+                                                l26.cast(),
+                                                len28,
+                                                len28,
+                                            );
+                                            _rt::string_lift(bytes28)
+                                        };
+                                        V35::Invalid(e35)
+                                    }
+                                    5 => {
+                                        let e35 = {
+                                            let l29 = *ptr9
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l30 = *ptr9
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len31 = l30;
+                                            let bytes31 = _rt::Vec::from_raw_parts(
+                                                l29.cast(),
+                                                len31,
+                                                len31,
+                                            );
+                                            _rt::string_lift(bytes31)
+                                        };
+                                        V35::Unsupported(e35)
+                                    }
+                                    n => {
+                                        debug_assert_eq!(n, 6, "invalid enum discriminant");
+                                        let e35 = {
+                                            let l32 = *ptr9
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l33 = *ptr9
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len34 = l33;
+                                            let bytes34 = _rt::Vec::from_raw_parts(
+                                                l32.cast(),
+                                                len34,
+                                                len34,
+                                            );
+                                            _rt::string_lift(bytes34)
+                                        };
+                                        V35::Other(e35)
+                                    }
+                                };
+                                v35
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result36
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            /// Reads an old version of a file. `version` is one that the host's history lists.
+            #[allow(async_fn_in_trait)]
+            pub fn read_version(
+                place: &Place,
+                path: &str,
+                version: &str,
+            ) -> Result<Object, Error> {
+                unsafe {
+                    #[cfg_attr(target_pointer_width = "64", repr(align(8)))]
+                    #[cfg_attr(target_pointer_width = "32", repr(align(4)))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 5 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 5
+                            * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let super::super::super::alcove::provider::files::Place {
+                        owner: owner0,
+                        team: team0,
+                    } = place;
+                    let (result2_0, result2_1, result2_2) = match team0 {
+                        Some(e) => {
+                            let vec1 = e;
+                            let ptr1 = vec1.as_ptr().cast::<u8>();
+                            let len1 = vec1.len();
+                            (1i32, ptr1.cast_mut(), len1)
+                        }
+                        None => (0i32, ::core::ptr::null_mut(), 0usize),
+                    };
+                    let vec3 = path;
+                    let ptr3 = vec3.as_ptr().cast::<u8>();
+                    let len3 = vec3.len();
+                    let vec4 = version;
+                    let ptr4 = vec4.as_ptr().cast::<u8>();
+                    let len4 = vec4.len();
+                    let ptr5 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "alcove:provider/file-streams@0.1.0")]
+                    unsafe extern "C" {
+                        #[link_name = "read-version"]
+                        fn wit_import6(
+                            _: i32,
+                            _: i32,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                        );
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import6(
+                        _: i32,
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import6(
+                        owner0.clone() as i32,
+                        result2_0,
+                        result2_1,
+                        result2_2,
+                        ptr3.cast_mut(),
+                        len3,
+                        ptr4.cast_mut(),
+                        len4,
+                        ptr5,
+                    );
+                    let l7 = i32::from(*ptr5.add(0).cast::<u8>());
+                    let result37 = match l7 {
+                        0 => {
+                            let e = {
+                                let l8 = *ptr5
+                                    .add(::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l9 = *ptr5
+                                    .add(2 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len10 = l9;
+                                let l11 = *ptr5
+                                    .add(3 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<*mut u8>();
+                                let l12 = *ptr5
+                                    .add(4 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<usize>();
+                                let len13 = l12;
+                                let bytes13 = _rt::Vec::from_raw_parts(
+                                    l11.cast(),
+                                    len13,
+                                    len13,
+                                );
+                                super::super::super::alcove::provider::files::Object {
+                                    data: <_ as From<
+                                        _rt::Vec<_>,
+                                    >>::from(_rt::Vec::from_raw_parts(l8.cast(), len10, len10)),
+                                    version: _rt::string_lift(bytes13),
+                                }
+                            };
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l14 = i32::from(
+                                    *ptr5.add(::core::mem::size_of::<*const u8>()).cast::<u8>(),
+                                );
+                                use super::super::super::alcove::provider::types::Error as V36;
+                                let v36 = match l14 {
+                                    0 => {
+                                        let e36 = {
+                                            let l15 = *ptr5
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l16 = *ptr5
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len17 = l16;
+                                            let bytes17 = _rt::Vec::from_raw_parts(
+                                                l15.cast(),
+                                                len17,
+                                                len17,
+                                            );
+                                            _rt::string_lift(bytes17)
+                                        };
+                                        V36::NotFound(e36)
+                                    }
+                                    1 => {
+                                        let e36 = {
+                                            let l18 = *ptr5
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l19 = *ptr5
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len20 = l19;
+                                            let bytes20 = _rt::Vec::from_raw_parts(
+                                                l18.cast(),
+                                                len20,
+                                                len20,
+                                            );
+                                            _rt::string_lift(bytes20)
+                                        };
+                                        V36::Denied(e36)
+                                    }
+                                    2 => {
+                                        let e36 = {
+                                            let l21 = *ptr5
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l22 = *ptr5
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len23 = l22;
+                                            let bytes23 = _rt::Vec::from_raw_parts(
+                                                l21.cast(),
+                                                len23,
+                                                len23,
+                                            );
+                                            _rt::string_lift(bytes23)
+                                        };
+                                        V36::Exists(e36)
+                                    }
+                                    3 => {
+                                        let e36 = {
+                                            let l24 = *ptr5
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l25 = *ptr5
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len26 = l25;
+                                            let bytes26 = _rt::Vec::from_raw_parts(
+                                                l24.cast(),
+                                                len26,
+                                                len26,
+                                            );
+                                            _rt::string_lift(bytes26)
+                                        };
+                                        V36::Conflict(e36)
+                                    }
+                                    4 => {
+                                        let e36 = {
+                                            let l27 = *ptr5
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l28 = *ptr5
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len29 = l28;
+                                            let bytes29 = _rt::Vec::from_raw_parts(
+                                                l27.cast(),
+                                                len29,
+                                                len29,
+                                            );
+                                            _rt::string_lift(bytes29)
+                                        };
+                                        V36::Invalid(e36)
+                                    }
+                                    5 => {
+                                        let e36 = {
+                                            let l30 = *ptr5
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l31 = *ptr5
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len32 = l31;
+                                            let bytes32 = _rt::Vec::from_raw_parts(
+                                                l30.cast(),
+                                                len32,
+                                                len32,
+                                            );
+                                            _rt::string_lift(bytes32)
+                                        };
+                                        V36::Unsupported(e36)
+                                    }
+                                    n => {
+                                        debug_assert_eq!(n, 6, "invalid enum discriminant");
+                                        let e36 = {
+                                            let l33 = *ptr5
+                                                .add(2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l34 = *ptr5
+                                                .add(3 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len35 = l34;
+                                            let bytes35 = _rt::Vec::from_raw_parts(
+                                                l33.cast(),
+                                                len35,
+                                                len35,
+                                            );
+                                            _rt::string_lift(bytes35)
+                                        };
+                                        V36::Other(e36)
+                                    }
+                                };
+                                v36
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result37
+                }
+            }
+            #[allow(unused_unsafe, clippy::all)]
+            #[allow(async_fn_in_trait)]
+            pub fn open_version(
+                place: &Place,
+                path: &str,
+                version: &str,
+                range: Range,
+            ) -> Result<Opened, Error> {
+                unsafe {
+                    #[repr(align(8))]
+                    struct RetArea(
+                        [::core::mem::MaybeUninit<
+                            u8,
+                        >; 48 + 4 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let mut ret_area = RetArea(
+                        [::core::mem::MaybeUninit::uninit(); 48
+                            + 4 * ::core::mem::size_of::<*const u8>()],
+                    );
+                    let super::super::super::alcove::provider::files::Place {
+                        owner: owner0,
+                        team: team0,
+                    } = place;
+                    let (result2_0, result2_1, result2_2) = match team0 {
+                        Some(e) => {
+                            let vec1 = e;
+                            let ptr1 = vec1.as_ptr().cast::<u8>();
+                            let len1 = vec1.len();
+                            (1i32, ptr1.cast_mut(), len1)
+                        }
+                        None => (0i32, ::core::ptr::null_mut(), 0usize),
+                    };
+                    let vec3 = path;
+                    let ptr3 = vec3.as_ptr().cast::<u8>();
+                    let len3 = vec3.len();
+                    let vec4 = version;
+                    let ptr4 = vec4.as_ptr().cast::<u8>();
+                    let len4 = vec4.len();
+                    let super::super::super::alcove::provider::streams::Range {
+                        offset: offset5,
+                        length: length5,
+                    } = range;
+                    let (result6_0, result6_1) = match length5 {
+                        Some(e) => (1i32, _rt::as_i64(e)),
+                        None => (0i32, 0i64),
+                    };
+                    let ptr7 = ret_area.0.as_mut_ptr().cast::<u8>();
+                    #[cfg(target_arch = "wasm32")]
+                    #[link(wasm_import_module = "alcove:provider/file-streams@0.1.0")]
+                    unsafe extern "C" {
+                        #[link_name = "open-version"]
+                        fn wit_import8(
+                            _: i32,
+                            _: i32,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: *mut u8,
+                            _: usize,
+                            _: i64,
+                            _: i32,
+                            _: i64,
+                            _: *mut u8,
+                        );
+                    }
+                    #[cfg(not(target_arch = "wasm32"))]
+                    unsafe extern "C" fn wit_import8(
+                        _: i32,
+                        _: i32,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: *mut u8,
+                        _: usize,
+                        _: i64,
+                        _: i32,
+                        _: i64,
+                        _: *mut u8,
+                    ) {
+                        unreachable!()
+                    }
+                    wit_import8(
+                        owner0.clone() as i32,
+                        result2_0,
+                        result2_1,
+                        result2_2,
+                        ptr3.cast_mut(),
+                        len3,
+                        ptr4.cast_mut(),
+                        len4,
+                        _rt::as_i64(offset5),
+                        result6_0,
+                        result6_1,
+                        ptr7,
+                    );
+                    let l9 = i32::from(*ptr7.add(0).cast::<u8>());
+                    let result43 = match l9 {
+                        0 => {
+                            let e = {
+                                let l10 = i32::from(*ptr7.add(8).cast::<u8>());
+                                let l12 = i32::from(*ptr7.add(24).cast::<u8>());
+                                let l14 = i32::from(*ptr7.add(40).cast::<u8>());
+                                let l18 = i32::from(
+                                    *ptr7
+                                        .add(40 + 3 * ::core::mem::size_of::<*const u8>())
+                                        .cast::<u8>(),
+                                );
+                                let l19 = *ptr7
+                                    .add(40 + 4 * ::core::mem::size_of::<*const u8>())
+                                    .cast::<i32>();
+                                super::super::super::alcove::provider::streams::Opened {
+                                    details: super::super::super::alcove::provider::streams::Details {
+                                        size: match l10 {
+                                            0 => None,
+                                            1 => {
+                                                let e = {
+                                                    let l11 = *ptr7.add(16).cast::<i64>();
+                                                    l11 as u64
+                                                };
+                                                Some(e)
+                                            }
+                                            _ => _rt::invalid_enum_discriminant(),
+                                        },
+                                        modified_ms: match l12 {
+                                            0 => None,
+                                            1 => {
+                                                let e = {
+                                                    let l13 = *ptr7.add(32).cast::<i64>();
+                                                    l13
+                                                };
+                                                Some(e)
+                                            }
+                                            _ => _rt::invalid_enum_discriminant(),
+                                        },
+                                        etag: match l14 {
+                                            0 => None,
+                                            1 => {
+                                                let e = {
+                                                    let l15 = *ptr7
+                                                        .add(40 + 1 * ::core::mem::size_of::<*const u8>())
+                                                        .cast::<*mut u8>();
+                                                    let l16 = *ptr7
+                                                        .add(40 + 2 * ::core::mem::size_of::<*const u8>())
+                                                        .cast::<usize>();
+                                                    let len17 = l16;
+                                                    let bytes17 = _rt::Vec::from_raw_parts(
+                                                        l15.cast(),
+                                                        len17,
+                                                        len17,
+                                                    );
+                                                    _rt::string_lift(bytes17)
+                                                };
+                                                Some(e)
+                                            }
+                                            _ => _rt::invalid_enum_discriminant(),
+                                        },
+                                        executable: _rt::bool_lift(l18 as u8),
+                                    },
+                                    source: super::super::super::alcove::provider::streams::Source::from_handle(
+                                        l19 as u32,
+                                    ),
+                                }
+                            };
+                            Ok(e)
+                        }
+                        1 => {
+                            let e = {
+                                let l20 = i32::from(*ptr7.add(8).cast::<u8>());
+                                use super::super::super::alcove::provider::types::Error as V42;
+                                let v42 = match l20 {
+                                    0 => {
+                                        let e42 = {
+                                            let l21 = *ptr7
+                                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l22 = *ptr7
+                                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len23 = l22;
+                                            let bytes23 = _rt::Vec::from_raw_parts(
+                                                l21.cast(),
+                                                len23,
+                                                len23,
+                                            );
+                                            _rt::string_lift(bytes23)
+                                        };
+                                        V42::NotFound(e42)
+                                    }
+                                    1 => {
+                                        let e42 = {
+                                            let l24 = *ptr7
+                                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l25 = *ptr7
+                                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len26 = l25;
+                                            let bytes26 = _rt::Vec::from_raw_parts(
+                                                l24.cast(),
+                                                len26,
+                                                len26,
+                                            );
+                                            _rt::string_lift(bytes26)
+                                        };
+                                        V42::Denied(e42)
+                                    }
+                                    2 => {
+                                        let e42 = {
+                                            let l27 = *ptr7
+                                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l28 = *ptr7
+                                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len29 = l28;
+                                            let bytes29 = _rt::Vec::from_raw_parts(
+                                                l27.cast(),
+                                                len29,
+                                                len29,
+                                            );
+                                            _rt::string_lift(bytes29)
+                                        };
+                                        V42::Exists(e42)
+                                    }
+                                    3 => {
+                                        let e42 = {
+                                            let l30 = *ptr7
+                                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l31 = *ptr7
+                                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len32 = l31;
+                                            let bytes32 = _rt::Vec::from_raw_parts(
+                                                l30.cast(),
+                                                len32,
+                                                len32,
+                                            );
+                                            _rt::string_lift(bytes32)
+                                        };
+                                        V42::Conflict(e42)
+                                    }
+                                    4 => {
+                                        let e42 = {
+                                            let l33 = *ptr7
+                                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l34 = *ptr7
+                                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len35 = l34;
+                                            let bytes35 = _rt::Vec::from_raw_parts(
+                                                l33.cast(),
+                                                len35,
+                                                len35,
+                                            );
+                                            _rt::string_lift(bytes35)
+                                        };
+                                        V42::Invalid(e42)
+                                    }
+                                    5 => {
+                                        let e42 = {
+                                            let l36 = *ptr7
+                                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l37 = *ptr7
+                                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len38 = l37;
+                                            let bytes38 = _rt::Vec::from_raw_parts(
+                                                l36.cast(),
+                                                len38,
+                                                len38,
+                                            );
+                                            _rt::string_lift(bytes38)
+                                        };
+                                        V42::Unsupported(e42)
+                                    }
+                                    n => {
+                                        debug_assert_eq!(n, 6, "invalid enum discriminant");
+                                        let e42 = {
+                                            let l39 = *ptr7
+                                                .add(8 + 1 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<*mut u8>();
+                                            let l40 = *ptr7
+                                                .add(8 + 2 * ::core::mem::size_of::<*const u8>())
+                                                .cast::<usize>();
+                                            let len41 = l40;
+                                            let bytes41 = _rt::Vec::from_raw_parts(
+                                                l39.cast(),
+                                                len41,
+                                                len41,
+                                            );
+                                            _rt::string_lift(bytes41)
+                                        };
+                                        V42::Other(e42)
+                                    }
+                                };
+                                v42
+                            };
+                            Err(e)
+                        }
+                        _ => _rt::invalid_enum_discriminant(),
+                    };
+                    result43
                 }
             }
         }
@@ -12054,9 +13217,9 @@ mod _rt {
 )]
 #[doc(hidden)]
 #[allow(clippy::octal_escapes)]
-pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4020] = *b"\
-\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\xb6\x1e\x01A\x02\x01\
-A\x1c\x01B\x18\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
+pub static __WIT_BINDGEN_COMPONENT_TYPE: [u8; 4235] = *b"\
+\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\x07\x8d\x20\x01A\x02\x01\
+A\x1d\x01B\x18\x01q\x07\x09not-found\x01s\0\x06denied\x01s\0\x06exists\x01s\0\x08\
 conflict\x01s\0\x07invalid\x01s\0\x0bunsupported\x01s\0\x05other\x01s\0\x04\0\x05\
 error\x03\0\0\x01ps\x01ks\x01r\x04\x06schemes\x09authoritys\x04path\x02\x05query\
 \x03\x04\0\x03uri\x03\0\x04\x01m\x03\x04file\x09directory\x07symlink\x04\0\x04ki\
@@ -12113,48 +13276,53 @@ range\x08\0\"\x04\0\x09open-file\x01#\x01j\x01!\x01\x03\x01@\x02\x03urls\x07head
 ers\x1f\0$\x04\0\x05fetch\x01%\x01h\x19\x01p}\x01j\x01'\x01\x03\x01@\x02\x06sour\
 ce&\x06lengthy\0(\x04\0\x04read\x01)\x01j\0\x01\x03\x01@\x01\x05bytesy\0*\x04\0\x0e\
 set-chunk-size\x01+\x01@\x03\x06methods\x03urls\x07headers\x1f\0*\x04\0\x0asend-\
-draft\x01,\x03\0\x1dalcove:provider/streams@0.1.0\x05\x08\x02\x03\0\x03\x05place\
-\x02\x03\0\x04\x0aattributes\x02\x03\0\x04\x07details\x02\x03\0\x04\x06opened\x02\
-\x03\0\x04\x04page\x02\x03\0\x04\x05range\x02\x03\0\x04\x04sink\x02\x03\0\x04\x05\
-space\x02\x03\0\x04\x06upload\x01B+\x02\x03\x02\x01\x05\x04\0\x05error\x03\0\0\x02\
-\x03\x02\x01\x06\x04\0\x04kind\x03\0\x02\x02\x03\x02\x01\x09\x04\0\x05place\x03\0\
-\x04\x02\x03\x02\x01\x0a\x04\0\x0aattributes\x03\0\x06\x02\x03\x02\x01\x0b\x04\0\
-\x07details\x03\0\x08\x02\x03\x02\x01\x0c\x04\0\x06opened\x03\0\x0a\x02\x03\x02\x01\
-\x0d\x04\0\x04page\x03\0\x0c\x02\x03\x02\x01\x0e\x04\0\x05range\x03\0\x0e\x02\x03\
-\x02\x01\x0f\x04\0\x04sink\x03\0\x10\x02\x03\x02\x01\x10\x04\0\x05space\x03\0\x12\
-\x02\x03\x02\x01\x11\x04\0\x06upload\x03\0\x14\x01j\x01\x0b\x01\x01\x01@\x03\x05\
-place\x05\x04paths\x05range\x0f\0\x16\x04\0\x04open\x01\x17\x01i\x11\x01j\x01\x18\
-\x01\x01\x01@\x03\x05place\x05\x04paths\x06upload\x15\0\x19\x04\0\x06create\x01\x1a\
-\x01o\x02\x03\x09\x01j\x01\x1b\x01\x01\x01@\x02\x05place\x05\x04paths\0\x1c\x04\0\
-\x04stat\x01\x1d\x01ks\x01j\x01\x0d\x01\x01\x01@\x04\x05place\x05\x06folders\x06\
-cursor\x1e\x05limity\0\x1f\x04\0\x09list-page\x01\x20\x01j\0\x01\x01\x01@\x03\x05\
-place\x05\x04paths\x0aattributes\x07\0!\x04\0\x0eset-attributes\x01\"\x01j\x01\x13\
-\x01\x01\x01@\x01\x05place\x05\0#\x04\0\x09get-space\x01$\x03\0\"alcove:provider\
-/file-streams@0.1.0\x05\x12\x02\x03\0\0\x0bchange-kind\x01BF\x02\x03\x02\x01\x13\
-\x04\0\x0bchange-kind\x03\0\0\x02\x03\x02\x01\x04\x04\0\x09condition\x03\0\x02\x02\
-\x03\x02\x01\x05\x04\0\x05error\x03\0\x04\x02\x03\x02\x01\x06\x04\0\x04kind\x03\0\
-\x06\x02\x03\x02\x01\x0a\x04\0\x0aattributes\x03\0\x08\x02\x03\x02\x01\x0b\x04\0\
-\x07details\x03\0\x0a\x02\x03\x02\x01\x0c\x04\0\x06opened\x03\0\x0c\x02\x03\x02\x01\
-\x0d\x04\0\x04page\x03\0\x0e\x02\x03\x02\x01\x0e\x04\0\x05range\x03\0\x10\x02\x03\
-\x02\x01\x0f\x04\0\x04sink\x03\0\x12\x02\x03\x02\x01\x11\x04\0\x06upload\x03\0\x14\
-\x01p}\x01ks\x01r\x02\x04data\x16\x0ccontent-type\x17\x04\0\x06object\x03\0\x18\x01\
-kx\x01r\x05\x03uris\x04kind\x07\x07details\x0b\x0acreated-ms\x1a\x0ccontent-type\
-\x17\x04\0\x04info\x03\0\x1b\x01r\x02\x04names\x04kind\x07\x04\0\x05child\x03\0\x1d\
-\x01r\x02\x04paths\x04kind\x01\x04\0\x05event\x03\0\x1f\x01j\x01\x19\x01\x05\x01\
-@\x01\x03uris\0!\x04\0\x04read\x01\"\x01o\x02\x0d\x17\x01j\x01#\x01\x05\x01@\x02\
-\x03uris\x05range\x11\0$\x04\0\x04open\x01%\x01j\x01\x1c\x01\x05\x01@\x02\x03uri\
-s\x0ffollow-symlinks\x7f\0&\x04\0\x07resolve\x01'\x01p\x1e\x01j\x01(\x01\x05\x01\
-@\x01\x03uris\0)\x04\0\x04list\x01*\x01j\x01\x0f\x01\x05\x01@\x03\x03uris\x06cur\
-sor\x17\x05limity\0+\x04\0\x09list-page\x01,\x01p\x20\x01j\x01-\x01\x05\x01@\x02\
-\x03uris\x09recursive\x7f\0.\x04\0\x05watch\x01/\x01j\0\x01\x05\x01@\x04\x03uris\
-\x04data\x16\x0ccontent-type\x17\x09condition\x03\00\x04\0\x05write\x011\x01i\x13\
-\x01j\x012\x01\x05\x01@\x02\x03uris\x06upload\x15\03\x04\0\x06create\x014\x01@\x02\
-\x03uris\x0aattributes\x09\00\x04\0\x0eset-attributes\x015\x01@\x02\x03uris\x09r\
-ecursive\x7f\00\x04\0\x06delete\x016\x01@\x01\x03uris\00\x04\0\x05mkdir\x017\x01\
-@\x03\x06sources\x0bdestinations\x0efail-if-exists\x7f\00\x04\0\x06rename\x018\x04\
-\0\x04copy\x018\x03\0\x1falcove:provider/resources@0.1.0\x05\x14\x04\0\x12alcove\
-:sdk/imports\x04\0\x0b\x0d\x01\0\x07imports\x03\0\0\0G\x09producers\x01\x0cproce\
-ssed-by\x02\x0dwit-component\x070.254.2\x10wit-bindgen-rust\x060.60.0";
+draft\x01,\x03\0\x1dalcove:provider/streams@0.1.0\x05\x08\x02\x03\0\x03\x06objec\
+t\x02\x03\0\x03\x05place\x02\x03\0\x04\x0aattributes\x02\x03\0\x04\x07details\x02\
+\x03\0\x04\x06opened\x02\x03\0\x04\x04page\x02\x03\0\x04\x05range\x02\x03\0\x04\x04\
+sink\x02\x03\0\x04\x05space\x02\x03\0\x04\x06upload\x01B9\x02\x03\x02\x01\x04\x04\
+\0\x09condition\x03\0\0\x02\x03\x02\x01\x05\x04\0\x05error\x03\0\x02\x02\x03\x02\
+\x01\x06\x04\0\x04kind\x03\0\x04\x02\x03\x02\x01\x09\x04\0\x06object\x03\0\x06\x02\
+\x03\x02\x01\x0a\x04\0\x05place\x03\0\x08\x02\x03\x02\x01\x0b\x04\0\x0aattribute\
+s\x03\0\x0a\x02\x03\x02\x01\x0c\x04\0\x07details\x03\0\x0c\x02\x03\x02\x01\x0d\x04\
+\0\x06opened\x03\0\x0e\x02\x03\x02\x01\x0e\x04\0\x04page\x03\0\x10\x02\x03\x02\x01\
+\x0f\x04\0\x05range\x03\0\x12\x02\x03\x02\x01\x10\x04\0\x04sink\x03\0\x14\x02\x03\
+\x02\x01\x11\x04\0\x05space\x03\0\x16\x02\x03\x02\x01\x12\x04\0\x06upload\x03\0\x18\
+\x01j\x01\x0f\x01\x03\x01@\x03\x05place\x09\x04paths\x05range\x13\0\x1a\x04\0\x04\
+open\x01\x1b\x01i\x15\x01j\x01\x1c\x01\x03\x01@\x03\x05place\x09\x04paths\x06upl\
+oad\x19\0\x1d\x04\0\x06create\x01\x1e\x01o\x02\x05\x0d\x01j\x01\x1f\x01\x03\x01@\
+\x02\x05place\x09\x04paths\0\x20\x04\0\x04stat\x01!\x01ks\x01j\x01\x11\x01\x03\x01\
+@\x04\x05place\x09\x06folders\x06cursor\"\x05limity\0#\x04\0\x09list-page\x01$\x01\
+j\0\x01\x03\x01@\x03\x05place\x09\x04paths\x0aattributes\x0b\0%\x04\0\x0eset-att\
+ributes\x01&\x01j\x01\x17\x01\x03\x01@\x01\x05place\x09\0'\x04\0\x09get-space\x01\
+(\x01p}\x01j\x01s\x01\x03\x01@\x04\x05place\x09\x04paths\x04data)\x09condition\x01\
+\0*\x04\0\x03put\x01+\x04\0\x09begin-put\x01\x1e\x01j\x01\x07\x01\x03\x01@\x03\x05\
+place\x09\x04paths\x07versions\0,\x04\0\x0cread-version\x01-\x01@\x04\x05place\x09\
+\x04paths\x07versions\x05range\x13\0\x1a\x04\0\x0copen-version\x01.\x03\0\"alcov\
+e:provider/file-streams@0.1.0\x05\x13\x02\x03\0\0\x0bchange-kind\x01BF\x02\x03\x02\
+\x01\x14\x04\0\x0bchange-kind\x03\0\0\x02\x03\x02\x01\x04\x04\0\x09condition\x03\
+\0\x02\x02\x03\x02\x01\x05\x04\0\x05error\x03\0\x04\x02\x03\x02\x01\x06\x04\0\x04\
+kind\x03\0\x06\x02\x03\x02\x01\x0b\x04\0\x0aattributes\x03\0\x08\x02\x03\x02\x01\
+\x0c\x04\0\x07details\x03\0\x0a\x02\x03\x02\x01\x0d\x04\0\x06opened\x03\0\x0c\x02\
+\x03\x02\x01\x0e\x04\0\x04page\x03\0\x0e\x02\x03\x02\x01\x0f\x04\0\x05range\x03\0\
+\x10\x02\x03\x02\x01\x10\x04\0\x04sink\x03\0\x12\x02\x03\x02\x01\x12\x04\0\x06up\
+load\x03\0\x14\x01p}\x01ks\x01r\x02\x04data\x16\x0ccontent-type\x17\x04\0\x06obj\
+ect\x03\0\x18\x01kx\x01r\x05\x03uris\x04kind\x07\x07details\x0b\x0acreated-ms\x1a\
+\x0ccontent-type\x17\x04\0\x04info\x03\0\x1b\x01r\x02\x04names\x04kind\x07\x04\0\
+\x05child\x03\0\x1d\x01r\x02\x04paths\x04kind\x01\x04\0\x05event\x03\0\x1f\x01j\x01\
+\x19\x01\x05\x01@\x01\x03uris\0!\x04\0\x04read\x01\"\x01o\x02\x0d\x17\x01j\x01#\x01\
+\x05\x01@\x02\x03uris\x05range\x11\0$\x04\0\x04open\x01%\x01j\x01\x1c\x01\x05\x01\
+@\x02\x03uris\x0ffollow-symlinks\x7f\0&\x04\0\x07resolve\x01'\x01p\x1e\x01j\x01(\
+\x01\x05\x01@\x01\x03uris\0)\x04\0\x04list\x01*\x01j\x01\x0f\x01\x05\x01@\x03\x03\
+uris\x06cursor\x17\x05limity\0+\x04\0\x09list-page\x01,\x01p\x20\x01j\x01-\x01\x05\
+\x01@\x02\x03uris\x09recursive\x7f\0.\x04\0\x05watch\x01/\x01j\0\x01\x05\x01@\x04\
+\x03uris\x04data\x16\x0ccontent-type\x17\x09condition\x03\00\x04\0\x05write\x011\
+\x01i\x13\x01j\x012\x01\x05\x01@\x02\x03uris\x06upload\x15\03\x04\0\x06create\x01\
+4\x01@\x02\x03uris\x0aattributes\x09\00\x04\0\x0eset-attributes\x015\x01@\x02\x03\
+uris\x09recursive\x7f\00\x04\0\x06delete\x016\x01@\x01\x03uris\00\x04\0\x05mkdir\
+\x017\x01@\x03\x06sources\x0bdestinations\x0efail-if-exists\x7f\00\x04\0\x06rena\
+me\x018\x04\0\x04copy\x018\x03\0\x1falcove:provider/resources@0.1.0\x05\x15\x04\0\
+\x12alcove:sdk/imports\x04\0\x0b\x0d\x01\0\x07imports\x03\0\0\0G\x09producers\x01\
+\x0cprocessed-by\x02\x0dwit-component\x070.254.2\x10wit-bindgen-rust\x060.60.0";
 #[inline(never)]
 #[doc(hidden)]
 pub fn __link_custom_section_describing_imports() {

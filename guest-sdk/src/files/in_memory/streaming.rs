@@ -5,7 +5,7 @@ use super::{Node, check_condition, check_path, find, list, not_found, store, wit
 use crate::abi::files::{Object, Place};
 use crate::abi::metadata_of;
 use crate::abi::streams::{Attributes, Details, Entry, Page, Range, Space, Upload};
-use crate::abi::types::{Error, Kind};
+use crate::abi::types::{Condition, Error, Kind};
 use crate::streaming::Part;
 
 /// The quota that [`get_space`] reports against. No write is held to it.
@@ -52,6 +52,34 @@ pub fn create(place: &Place, path: &str, upload: &Upload) -> Result<Sink, Error>
         path: path.to_owned(),
         upload: upload.clone(),
     })
+}
+
+pub fn put(place: &Place, path: &str, data: &[u8], condition: &Condition) -> Result<String, Error> {
+    require_parent(place, path)?;
+    store(place, path, data, condition)
+}
+
+pub fn begin_put(place: &Place, path: &str, upload: &Upload) -> Result<Sink, Error> {
+    require_parent(place, path)?;
+    create(place, path, upload)
+}
+
+fn require_parent(place: &Place, path: &str) -> Result<(), Error> {
+    check_path(path)?;
+    match path.rsplit_once('/') {
+        Some((parent, _)) if matches!(find(place, parent)?, Node::File(_)) => {
+            Err(not_found(parent))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn read_version(_place: &Place, path: &str, _version: &str) -> Result<Object, Error> {
+    Err(not_found(path))
+}
+
+pub fn open_version(_: &Place, path: &str, _version: &str, _: Range) -> Result<Opened, Error> {
+    Err(not_found(path))
 }
 
 pub fn stat(place: &Place, path: &str) -> Result<(Kind, Details), Error> {

@@ -7,6 +7,7 @@ mod basic;
 mod bridge;
 mod content;
 mod du;
+mod history;
 mod list;
 mod mcp;
 mod mount;
@@ -29,6 +30,7 @@ use clap_complete::Shell;
 use self::basic::{MkdirArgs, RemoveArgs, StatArgs};
 use self::content::{CatArgs, PutArgs};
 use self::du::DuArgs;
+use self::history::{HistoryArgs, RestoreArgs};
 use self::list::ListArgs;
 use self::mcp::McpArgs;
 use self::mount::MountArgs;
@@ -54,6 +56,7 @@ Examples:
   echo hello | alcovectl put mem:///greeting
   alcovectl cp -r ./notes home:///notes
   alcovectl sync --delete --exclude target ./site home:///site
+  alcovectl restore home://web/notes --at 10m
   alcovectl mount home:/// ~/alcove
   alcovectl watch -r . --exclude '**/.git/**'";
 
@@ -100,6 +103,10 @@ enum Command {
     Cp(CopyArgs),
     /// Make a directory hold what another holds, copying only what differs
     Sync(SyncArgs),
+    /// Show the old versions of a file in a Home, or of the files below a folder
+    History(HistoryArgs),
+    /// Bring back an old version of a file, or a folder as it was at a time
+    Restore(RestoreArgs),
     /// Print changes as they happen
     Watch(WatchArgs),
     /// Make resources a folder of this machine, until it is interrupted
@@ -170,6 +177,8 @@ impl Cli {
             Command::Mv(args) => transfer::rename(&endpoint, args).await,
             Command::Cp(args) => transfer::copy(&endpoint, args).await,
             Command::Sync(args) => transfer::sync(&endpoint, args, format).await,
+            Command::History(args) => history::run(&endpoint, args, format).await,
+            Command::Restore(args) => history::restore(&endpoint, args, format).await,
             Command::Watch(args) => watch::run(&endpoint, args, format).await,
             Command::Mount(args) => mount::run(endpoint, args, format).await,
             Command::Schemes => schemes::run(&endpoint, format).await,

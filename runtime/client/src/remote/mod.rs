@@ -9,6 +9,7 @@
 
 mod details;
 mod download;
+mod history;
 mod long_results;
 mod options;
 mod patience;

@@ -71,6 +71,9 @@ pub struct Limits {
     /// The quota of each team's index.
     #[doc(hidden)]
     pub team_index: Size,
+    /// The cap on the old versions that are kept for each Home and each team's folder.
+    #[doc(hidden)]
+    pub history: Size,
 }
 
 impl Default for Limits {
@@ -95,6 +98,7 @@ impl Default for Limits {
             person_home: Size::gib(10),
             team_folder: Size::gib(10),
             team_index: Size::TEAM_INDEX,
+            history: Size::gib(20),
         }
     }
 }

@@ -10,15 +10,12 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::announcements::Announcements;
 use super::capability::{CAPABILITIES, InstanceStates};
 use super::context::CallContext;
+use super::deadline::Deadline;
 use super::deferred::Deferred;
 use super::grants::PluginGrants;
 use super::open_streams::OpenStreams;
 use super::tenant::Tenant;
 use crate::engine::{InstanceMemory, Output};
-
-/// A guest that waits for an import is left one part in this many of its timeout, in which to pass
-/// on that the wait was in vain.
-const TIME_LEFT_FRACTION: u32 = 10;
 
 /// Everything that the host keeps for one instance. The imports are implemented on it.
 pub(crate) struct Guest {
@@ -30,7 +27,7 @@ pub(crate) struct Guest {
     /// When the call under way began to run.
     pub call_began: Instant,
     /// When the call under way will be stopped.
-    pub deadline: Instant,
+    pub deadline: Arc<Deadline>,
     /// The tick of the engine's clock at which the call under way began or last yielded.
     pub last_yield_tick: u64,
     pub announced: Announcements,
@@ -66,7 +63,7 @@ impl Guest {
             context: None,
             tenant: None,
             call_began: Instant::now(),
-            deadline: Instant::now(),
+            deadline: Arc::new(Deadline::new(grants.limits.timeout.0)),
             last_yield_tick: 0,
             announced: Announcements::default(),
             deferred: None,
@@ -84,7 +81,7 @@ impl Guest {
 
     /// Returns when an import must stop waiting, so that the guest is refused and not stopped.
     pub(super) fn import_deadline(&self) -> Instant {
-        self.deadline - self.grants.limits.timeout.0 / TIME_LEFT_FRACTION
+        self.deadline.for_import()
     }
 }
 

@@ -98,6 +98,11 @@ impl PluginGrants {
         })
     }
 
+    /// Whether the guest serves its caller's Home just as the host gives it.
+    pub fn mirrors_homes(&self) -> bool {
+        self.source.has_privilege(Privilege::MirrorsHomes)
+    }
+
     /// Whether the guest may call other resources.
     pub fn has_resources(&self) -> bool {
         !self.states.resources.is_empty()

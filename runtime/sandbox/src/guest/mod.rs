@@ -14,6 +14,7 @@ mod announcements;
 mod capability;
 mod context;
 mod data;
+mod deadline;
 mod deferred;
 mod grants;
 mod imports;

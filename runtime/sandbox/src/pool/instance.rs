@@ -50,7 +50,7 @@ impl Instance {
         Ok(Self { store, exports })
     }
 
-    /// Makes a call. After a fault, the instance must be dropped.
+    /// Makes a call that is stopped at `deadline`. After a fault, the instance must be dropped.
     pub async fn serve<T>(
         &mut self,
         context: CallContext,
@@ -58,13 +58,22 @@ impl Instance {
         work: impl Work<T>,
     ) -> Result<T, Fault> {
         let guest = self.store.data_mut();
-        guest.deadline = deadline;
+        let limit = guest.deadline.clone();
+        limit.reset(deadline);
         guest.context = Some(context);
         guest.import_error = None;
         preempt::begin_call(&mut self.store);
 
-        let outcome = work(&self.exports, &mut self.store).await;
-        end_call(self.store.data_mut(), outcome)
+        let outcome = tokio::select! {
+            biased;
+            outcome = work(&self.exports, &mut self.store) => Some(outcome),
+            () = limit.reached() => None,
+        };
+        let guest = self.store.data_mut();
+        match outcome {
+            Some(outcome) => end_call(guest, outcome),
+            None => Err(Fault::timeout(&guest.grants.limits)),
+        }
     }
 
     pub fn tenant(&self) -> Option<&Tenant> {

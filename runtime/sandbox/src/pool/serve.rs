@@ -260,8 +260,7 @@ impl Pool {
         instance.guest().tenant = tenant;
 
         let began = Instant::now();
-        let served = timeout_at(deadline, instance.serve(context, deadline, work)).await;
-        let value = match served.unwrap_or_else(|_| Err(Fault::timeout(limits))) {
+        let value = match instance.serve(context, deadline, work).await {
             Ok(value) => value,
             Err(fault) => {
                 // What the guest had stored or changed is unknown.

@@ -21,7 +21,10 @@ impl SchemeCall<'_> {
     pub async fn condition_for_guest(self, uri: &Uri, write: &Write) -> Result<Condition> {
         self.require_checkable(write)?;
 
-        let is_left_to_guest = self.grants().services.leaves_conditions_to_guest;
+        // A Home itself refuses to create what is there, and in a bucket each look is a request.
+        let is_home = self.grants().mirrors_homes();
+        let is_left_to_guest =
+            self.grants().services.leaves_conditions_to_guest || (is_home && write.create_only);
         if !has_condition(write) {
             Ok(Condition::Any)
         } else if is_left_to_guest && let Ok(condition) = write.single_condition() {

@@ -7,7 +7,7 @@ use alcove_core::resource::{Caller, Result};
 
 use super::homes::check_id;
 use super::team::authority_of;
-use super::{Homes, Owner, ScopedStore, TeamFolder};
+use super::{HomeAction, Homes, Owner, ScopedStore, TeamFolder};
 
 impl Homes {
     /// Returns the files of the owner that `team` stands for. It is `None` if `team` is only the
@@ -36,6 +36,19 @@ impl Homes {
             person => self.home(person, self.limits.person_home),
         };
         Ok(Some(store.for_clearing_by_operator()))
+    }
+
+    /// Returns what [`Self::by_owner`] does, or else what [`Self::for_caller`] does.
+    pub(super) async fn named_by(
+        &self,
+        caller: &Caller,
+        team: Option<&str>,
+        action: HomeAction,
+    ) -> Result<ScopedStore> {
+        match self.by_owner(caller, team).await? {
+            Some(store) => Ok(store),
+            None => self.for_caller(caller, team, action).await,
+        }
     }
 
     /// Whether `name`, which could stand for `owner`, is a team's on this host.

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use alcove_core::resource::{Caller, Error, ErrorKind, Limits, Operation, Result, Uri};
 use alcove_core::sync::{FairSemaphore, blocking};
@@ -11,6 +12,7 @@ use alcove_core::units::Size;
 
 use super::changes::Changes;
 use super::format::Marker;
+use super::history::History;
 use super::jobs::Jobs;
 use super::objects::{Backend, Depth};
 use super::path_rules::PathRules;
@@ -34,6 +36,7 @@ pub struct Homes {
     pub(super) quotas: Arc<Quotas>,
     pub(super) jobs: Arc<Jobs>,
     pub(super) changes: Arc<Changes>,
+    pub(super) history: Arc<History>,
     pub(super) limits: Arc<Limits>,
     /// Enforces [`MAX_CONCURRENT_READS`].
     pub(super) read_permits: FairSemaphore,
@@ -102,17 +105,34 @@ impl Homes {
     pub fn unchecked(storage: impl Into<Storage>) -> Self {
         let backend = storage.into().0;
         let changes = Changes::new(backend.clone());
-        let jobs = Jobs::new(backend.clone(), changes.clone());
+        let history = History::new(backend.clone());
+        let jobs = Jobs::new(backend.clone(), changes.clone(), history.clone());
         Self {
             backend,
             quotas: Arc::default(),
             jobs,
             changes,
+            history,
             limits: Arc::default(),
             read_permits: FairSemaphore::new(MAX_CONCURRENT_READS).keep_one_free(),
             upload_permits: FairSemaphore::new(usize::MAX).per_person(UPLOAD_STEPS_PER_PERSON),
             team_source: TeamSource::Unconfigured,
         }
+    }
+
+    /// Keeps whatever is overwritten or deleted in a person's Home or a team's folder for
+    /// `retention`, and removes it in the background after that.
+    ///
+    /// It fails if it is called twice, or on a disk that has no extended attributes.
+    pub async fn with_history(self, retention: Duration) -> Result<Self> {
+        self.history.start(retention).await?;
+        Ok(self)
+    }
+
+    /// Returns how long old versions are kept, if they are.
+    #[doc(hidden)]
+    pub fn retention(&self) -> Option<Duration> {
+        self.history.retention()
     }
 
     /// Takes teams from `teams` instead of the host's users file.
@@ -153,14 +173,14 @@ impl Homes {
         self.backend.finish_uploads().await;
     }
 
-    /// Returns whether the store holds any object of `owner`.
+    /// Returns whether the store holds any object of `owner`, be it an old version.
     #[doc(hidden)]
     pub async fn keeps_files_of(&self, owner: &Owner) -> Result<bool> {
         let folder = owner.to_string();
         check_id(&folder)?;
 
         let listing = self.backend.list(&folder, Depth::Recursive, 1).await?;
-        Ok(listing.len() > 0)
+        Ok(listing.len() > 0 || self.history.has_any_of(&folder).await?)
     }
 
     /// Returns the Home of `owner`, for the owner's own use.
@@ -180,7 +200,7 @@ impl Homes {
     ) -> Result<ScopedStore> {
         let rules = PathRules::of(caller, team, action)?;
         let store = self.for_person(caller.id(), team).await?;
-        Ok(store.within(rules))
+        Ok(store.within(rules).through(caller))
     }
 
     /// Returns a provider's view of the folder of `team`, in which it may use `granted`.

@@ -4,18 +4,20 @@
 //! [`Crypt`] over either. [`Homes`] divides that store among its owners, and gives each call a
 //! [`ScopedStore`], which presents one owner's part as a tree of files, within its quota and as far
 //! as the call may reach (`view`). Work that spans many objects runs as a job that survives a crash
-//! (`jobs`), and every change is reported to the watches that cover it (`changes`). [`serve`] and
-//! [`HomeRequest`] offer the calls as JSON.
+//! (`jobs`), and every change is reported to the watches that cover it (`changes`). What a change
+//! destroys is kept in the `history`. [`serve`] and [`HomeRequest`] offer the calls as JSON.
 
 mod bucket;
 mod by_owner;
 mod changes;
+mod concurrently;
 mod copying;
 mod credential;
 mod crypt;
 mod dir_store;
 mod format;
 pub mod fuzz;
+mod history;
 mod home_action;
 mod homes;
 mod jobs;
@@ -30,12 +32,12 @@ mod view;
 mod wire;
 
 pub use self::bucket::Bucket;
-pub use self::credential::{Held, StoreSecret};
+pub use self::credential::{Held, RefreshTokens, StoreSecret};
 pub use self::crypt::Crypt;
 pub use self::dir_store::DirStore;
 pub use self::home_action::HomeAction;
 pub use self::homes::{Homes, Owner};
 pub use self::objects::{Object, Storage, check_length};
-pub use self::scoped::{HomeWatch, Info, InfoPage, OpenFile, ScopedStore};
+pub use self::scoped::{HomeWatch, Info, InfoPage, OpenFile, Parents, ScopedStore};
 pub use self::team::{TEAM_INDEX_MAX, TeamFolder, Teams, team_at};
-pub use self::wire::{HomeReply, HomeRequest, serve};
+pub use self::wire::{HistoryRequest, HomeReply, HomeRequest, serve};

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use alcove_core::resource::{
     Attributes, ByteRange, ByteStream, Condition, Error, Kind, PageRequest, Reason, Result, Scan,
@@ -30,6 +31,7 @@ pub struct Object {
 }
 
 /// The metadata of an object.
+#[derive(Clone)]
 pub(super) struct ObjectInfo {
     pub key: String,
     pub size: u64,
@@ -40,18 +42,38 @@ pub(super) struct ObjectInfo {
     pub modified_ns: Option<u64>,
     /// Whether it is marked as a program. [`Backend::list`] may leave this out.
     pub executable: bool,
+    /// What it was given as [`NewObject::origin`]. Only [`Backend::head`] is sure to give it.
+    pub origin: Option<String>,
 }
 
 impl ObjectInfo {
-    /// Describes an object with no content that is not in the store.
-    pub fn empty(key: String) -> Self {
+    /// Describes an object of which only the key and the version are known.
+    pub fn new(key: String, version: Option<String>) -> Self {
         Self {
             key,
             size: 0,
-            version: Some(String::new()),
+            version,
             modified_ns: None,
             executable: false,
+            origin: None,
         }
+    }
+
+    /// Describes an object with no content that is not in the store.
+    pub fn stand_in(key: String) -> Self {
+        Self::new(key, Some(String::new()))
+    }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.version.as_deref() == Some("")
+    }
+
+    /// Returns the attributes that give another object the same time and executable bit.
+    pub fn attributes(&self) -> Attributes {
+        let mut attributes = Attributes::new().executable(self.executable);
+        let since_epoch = self.modified_ns.map(Duration::from_nanos);
+        attributes.modified = since_epoch.map(|elapsed| UNIX_EPOCH + elapsed);
+        attributes
     }
 }
 
@@ -64,12 +86,32 @@ pub(super) struct ObjectStream {
 }
 
 /// What is known of an object before its content is written.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct NewObject {
     /// The exact size of the content, if the writer knows it.
     pub size: Option<u64>,
     /// An attribute that is `None` gets its default: the present time, and not a program.
     pub attributes: Attributes,
+    /// A short text with no slash, in which the history says when and by whom it was written.
+    pub origin: Option<String>,
+}
+
+impl NewObject {
+    pub fn with(attributes: Attributes) -> Self {
+        Self {
+            attributes,
+            ..Self::default()
+        }
+    }
+}
+
+/// The whole content of an object, which nobody can see yet.
+#[async_trait]
+pub(super) trait Prepared: Send {
+    /// Makes the content the object's if `condition` holds, and returns its version.
+    ///
+    /// If the condition does not hold, this may be called again with another.
+    async fn commit(&mut self, condition: Condition) -> Result<String>;
 }
 
 /// An object that is being written, and that nobody can see yet.
@@ -77,17 +119,21 @@ pub(super) struct NewObject {
 /// Dropping it, even in the middle of a call, removes all that was written. What a killed daemon
 /// was writing is removed after a later start.
 #[async_trait]
-pub(super) trait ObjectWriter: Send {
+pub(super) trait ObjectWriter: Prepared {
     /// Adds a chunk, of any size, to the content.
     async fn write(&mut self, chunk: Bytes) -> Result<()>;
 
     /// Ends the content, and does the slow part of storing it. The caller holds no lock yet.
+    /// Only then may it be committed.
     async fn finish(&mut self) -> Result<()>;
+}
 
-    /// Makes the finished content the object's if `condition` holds, and returns its version.
-    ///
-    /// If the condition does not hold, this may be called again with another.
-    async fn commit(&mut self, condition: Condition) -> Result<String>;
+/// What a write must know of a key before it makes an object there.
+pub(super) struct Surroundings {
+    /// What has the key already.
+    pub kind: Option<Kind>,
+    /// Whether the folder that the key is in holds anything.
+    pub has_folder: bool,
 }
 
 /// Part of the listing of the objects and folders that are directly in one folder.
@@ -104,7 +150,7 @@ pub(super) struct ListingPage {
 pub(super) enum Depth {
     /// The objects and the folders that are directly in the folder.
     Children,
-    /// Every object under the folder, and no folders.
+    /// Every object under the folder.
     Recursive,
 }
 
@@ -123,7 +169,8 @@ impl Depth {
 #[derive(Default)]
 pub(super) struct Listing {
     pub objects: Vec<ObjectInfo>,
-    /// The keys of the folders in it, with no slash at the end. A recursive listing has none.
+    /// The keys of the folders in it, with no slash at the end. Any listing may also have the
+    /// folders that only another program's objects make, at any depth and the listed one included.
     pub folders: Vec<String>,
 }
 
@@ -153,13 +200,37 @@ pub(super) trait Backend: Send + Sync {
         false
     }
 
+    /// Looks at `key` and at its folder together, unless the caller knows that it `has_folder`.
+    ///
+    /// It returns `None` if the store cannot, or gains nothing by it.
+    async fn surroundings(&self, _key: &str, _has_folder: bool) -> Result<Option<Surroundings>> {
+        Ok(None)
+    }
+
     /// Writes an object if `condition` holds, and returns its new version.
-    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String>;
+    async fn put_object(
+        &self,
+        key: &str,
+        data: Bytes,
+        object: NewObject,
+        condition: Condition,
+    ) -> Result<String>;
+
+    /// Does what [`Self::put_object`] does, for an object with no attributes.
+    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+        self.put_object(key, data, NewObject::default(), condition)
+            .await
+    }
 
     /// Deletes an object, which must be at `version` if one is given.
     ///
     /// An object that is not there is no error, whatever the version.
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()>;
+
+    /// Deletes the object with which a cloud's console shows `folder`, if there is one.
+    async fn delete_placeholder(&self, _folder: &str) -> Result<()> {
+        Ok(())
+    }
 
     /// Lists `folder`. It may stop once it has `enough` names, and it may return more.
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing>;
@@ -174,6 +245,23 @@ pub(super) trait Backend: Send + Sync {
         object: NewObject,
         budget: Option<&ConnectionBudget>,
     ) -> Result<Box<dyn ObjectWriter>>;
+
+    /// Prepares a copy of `source` at `key` without reading it, or returns `None` if the store
+    /// cannot. This or the commit fails if the source is no longer at its version.
+    async fn prepare_copy(
+        &self,
+        _source: &ObjectInfo,
+        _key: &str,
+        _object: &NewObject,
+    ) -> Result<Option<Box<dyn Prepared>>> {
+        Ok(None)
+    }
+
+    /// Keeps `source` with its attributes at `key`, which nobody else writes, just before it is
+    /// replaced or deleted. It returns `false` if the store has no cheaper way than a copy.
+    async fn duplicate(&self, _source: &ObjectInfo, _key: &str) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Lists one page of a folder. Whatever its cursor, it lists nothing outside that folder.
     async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage>;
@@ -209,15 +297,26 @@ pub(super) trait Backend: Send + Sync {
         false
     }
 
-    /// Moves an object or a whole folder in one step. Only an object can be replaced.
+    /// Moves an object or a whole folder in one step. Only an object can be replaced, and
+    /// `condition` must hold for it.
     async fn rename(
         &self,
         _from: &str,
         _to: &str,
         _kind: Kind,
-        _fail_if_exists: bool,
+        _condition: Condition,
     ) -> Result<()> {
         Err(Error::unsupported("this store cannot rename"))
+    }
+
+    /// Gives a new origin to an object that a rename has brought, if it is still at its version.
+    async fn set_origin(&self, _object: &ObjectInfo, _origin: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if the store cannot keep the origin of an object.
+    async fn check_origins(&self) -> Result<()> {
+        Ok(())
     }
 
     /// Whether a delete of one version can never remove a newer one.

@@ -43,13 +43,16 @@ pub async fn finish_refreshes() {
 
 /// Where new tokens come from.
 pub(crate) trait Issuer: Send + Sync + 'static {
+    /// What a request is authorised with.
+    type Token: Clone + PartialEq + Send + Sync;
+
     /// Makes one attempt to get a token, and saves whatever the next attempt will need.
-    fn issue(&self) -> impl Future<Output = Result<Issued, Failure>> + Send;
+    fn issue(&self) -> impl Future<Output = Result<Issued<Self::Token>, Failure>> + Send;
 }
 
 /// A token, and its life.
-pub(crate) struct Issued {
-    pub token: String,
+pub(crate) struct Issued<T> {
+    pub token: T,
     pub issued_at: f64,
     pub lifetime: f64,
 }
@@ -57,7 +60,7 @@ pub(crate) struct Issued {
 /// Why an issuer gave no token.
 pub(crate) struct Failure {
     pub error: Error,
-    /// Whether the credential has ended for good, with the token that it has.
+    /// Whether the issuer is never to be asked again. The token serves until it expires.
     pub is_final: bool,
 }
 
@@ -71,16 +74,14 @@ impl From<Error> for Failure {
 }
 
 /// The current token of an [`Issuer`].
-pub(crate) struct AccessToken<I> {
+pub(crate) struct AccessToken<I: Issuer> {
     pub issuer: I,
-    state: Mutex<State>,
+    state: Mutex<State<I::Token>>,
     refresh_lock: Arc<tokio::sync::Mutex<()>>,
 }
 
-/// The default has no token, and is due for a refresh.
-#[derive(Default)]
-struct State {
-    token: String,
+struct State<T> {
+    token: Option<T>,
     expires_at: f64,
     /// From this time the token could expire on its way to the server, so calls wait for a refresh.
     expiring_at: f64,
@@ -96,8 +97,8 @@ struct State {
 
 impl<I: Issuer> AccessToken<I> {
     /// Without a `first` token, the first use asks the issuer.
-    pub fn new(issuer: I, first: Option<Issued>) -> Arc<Self> {
-        let mut state = State::default();
+    pub fn new(issuer: I, first: Option<Issued<I::Token>>) -> Arc<Self> {
+        let mut state = State::new();
         if let Some(first) = first {
             state.take_on(first);
         }
@@ -109,7 +110,7 @@ impl<I: Issuer> AccessToken<I> {
     }
 
     /// Returns the token. It waits for a refresh only once the old one is about to expire.
-    pub async fn get(self: &Arc<Self>) -> Result<String> {
+    pub async fn get(self: &Arc<Self>) -> Result<I::Token> {
         let expiring_at = self.state.lock().expiring_at;
         let mut is_overdue = false;
         if unix_now() >= expiring_at {
@@ -117,8 +118,10 @@ impl<I: Issuer> AccessToken<I> {
         }
 
         let state = self.state.lock();
-        if unix_now() < state.expires_at {
-            return Ok(state.token.clone());
+        if let Some(token) = &state.token
+            && unix_now() < state.expires_at
+        {
+            return Ok(token.clone());
         }
         match &state.last_failure {
             _ if is_overdue => Err(Error::timed_out("the credential's issuer has not answered")),
@@ -133,14 +136,15 @@ impl<I: Issuer> AccessToken<I> {
     }
 
     /// Notes that a server has refused `token`, and returns whether the next use may get another.
-    pub fn note_refusal(&self, token: &str) -> bool {
+    pub fn note_refusal(&self, token: &I::Token) -> bool {
         let mut state = self.state.lock();
         let now = unix_now();
-        if state.token == token && now - state.refused_at >= MIN_SECS_BETWEEN_REFUSALS {
+        let is_current = state.token.as_ref() == Some(token);
+        if is_current && now - state.refused_at >= MIN_SECS_BETWEEN_REFUSALS {
             state.refused_at = now;
             state.bring_refresh_forward();
         }
-        state.token != token || now >= state.expiring_at
+        !is_current || now >= state.expiring_at
     }
 
     /// Returns when the next refresh is due, or `None` if there will be none.
@@ -179,19 +183,32 @@ impl<I: Issuer> AccessToken<I> {
     }
 }
 
-impl State {
+impl<T> State<T> {
+    /// Returns a state that has no token, and is due for a refresh.
+    fn new() -> Self {
+        Self {
+            token: None,
+            expires_at: 0.0,
+            expiring_at: 0.0,
+            refresh_at: 0.0,
+            retry_delay: 0.0,
+            last_failure: None,
+            refused_at: 0.0,
+        }
+    }
+
     /// A refresh is due once two thirds of the token's life have passed.
-    fn take_on(&mut self, issued: Issued) {
+    fn take_on(&mut self, issued: Issued<T>) {
         let margin = (issued.lifetime / 6.0).min(MAX_EXPIRY_MARGIN_SECS);
         let expires_at = issued.issued_at + issued.lifetime;
         *self = Self {
-            token: issued.token,
+            token: Some(issued.token),
             // An expiry is stored in whole seconds.
             expires_at: expires_at.ceil(),
             expiring_at: expires_at - margin,
             refresh_at: issued.issued_at + issued.lifetime * 2.0 / 3.0,
             refused_at: self.refused_at,
-            ..Self::default()
+            ..Self::new()
         };
     }
 
@@ -200,7 +217,6 @@ impl State {
         self.refresh_at = unix_now() + self.retry_delay;
         self.last_failure = Some(failure.error);
         if failure.is_final {
-            self.expires_at = 0.0;
             self.refresh_at = f64::INFINITY;
         }
     }

@@ -9,7 +9,7 @@ use super::is_header_safe;
 use super::secret_file::read_secrets;
 
 /// The contents of a key file.
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AwsKeys {
     pub access_key_id: String,
@@ -22,15 +22,19 @@ impl AwsKeys {
     pub fn read(file: &Path) -> Result<Self> {
         let fields = "access_key_id, secret_access_key and perhaps session_token";
         let keys: Self = read_secrets(file, fields)?;
+        keys.checked()
+            .map_err(|error| error.context(file.display()))
+    }
 
-        let session_token = keys.session_token.as_deref().unwrap_or_default();
-        if !is_header_safe(&keys.access_key_id) || !is_header_safe(session_token) {
-            return Err(Error::invalid(format!(
-                "{}: the key's id and the session token must be plain ASCII",
-                file.display()
-            )));
+    /// Returns the keys, unless a header cannot hold them.
+    pub(crate) fn checked(self) -> Result<Self> {
+        let session_token = self.session_token.as_deref().unwrap_or_default();
+        if !is_header_safe(&self.access_key_id) || !is_header_safe(session_token) {
+            return Err(Error::invalid(
+                "the key's id and the session token must be plain ASCII",
+            ));
         }
-        Ok(keys)
+        Ok(self)
     }
 
     /// Returns the keys as the signer takes them.

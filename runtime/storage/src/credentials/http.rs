@@ -10,7 +10,7 @@ use reqwest::{Certificate, Client, ClientBuilder};
 use url::Url;
 
 /// The longest wait for a connection, so that a server that is out of reach shows quickly.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Returns a client that follows no redirect and uses no proxy. Its user bounds each request.
 ///

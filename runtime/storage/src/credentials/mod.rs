@@ -14,10 +14,10 @@ pub(crate) mod token_endpoint;
 pub use self::access_token::finish_refreshes;
 pub use self::aws_keys::AwsKeys;
 #[cfg(feature = "files-bridge")]
-pub(crate) use self::http::http_client;
+pub(crate) use self::http::{CONNECT_TIMEOUT, http_client};
 pub use self::http::{is_header_safe, read_certificates};
 pub use self::oauth::{OAuth, OAuthConfig};
 pub use self::personal::{PersonalSecret, PersonalSecrets};
 pub use self::secret_file::SecretFile;
 #[cfg(feature = "files-bridge")]
-pub(crate) use self::secret_file::read_secrets;
+pub(crate) use self::secret_file::parse_secrets;

@@ -8,16 +8,15 @@ use alcove_core::fs::read_secret;
 use alcove_core::resource::{Error, Result};
 use alcove_core::sync::blocking;
 use parking_lot::Mutex;
-use reqwest::{Client, StatusCode};
+use reqwest::Client;
 use serde::{Deserialize, Serialize};
 use url::Url;
-use url::form_urlencoded::byte_serialize;
 
 use super::SecretFile;
 use super::access_token::{AccessToken, Failure, Issued, Issuer, unix_now};
 use super::http::http_client_for;
 use super::refresh_token_file::{RefreshToken, RefreshTokenFile};
-use super::token_endpoint::{TokenError, TokenResponse, request_token};
+use super::token_endpoint::{TokenError, TokenRequest, TokenResponse};
 
 /// How long a token is used whose issuer does not say when it ends.
 const ASSUMED_LIFETIME_SECS: u64 = 3600;
@@ -114,7 +113,7 @@ impl OAuth {
 
     /// Notes that a server has refused `token`, and returns whether there may be another to try.
     pub fn note_refusal(&self, token: &str) -> bool {
-        self.token.note_refusal(token)
+        self.token.note_refusal(&token.to_owned())
     }
 }
 
@@ -137,8 +136,10 @@ impl FileContents {
 }
 
 impl Issuer for OAuthClient {
+    type Token = String;
+
     /// No failure is final, since the operator can put a new secret in the file.
-    async fn issue(&self) -> Result<Issued, Failure> {
+    async fn issue(&self) -> Result<Issued<String>, Failure> {
         let refresh_file = self.files.refresh_token.as_ref();
         let _turn = match refresh_file {
             Some(file) => Some(file.turn.lock().await),
@@ -181,44 +182,16 @@ impl OAuthClient {
         blocking(move || Ok(files.read())).await
     }
 
-    /// A server takes the client's secret in the form or as Basic, and many refuse both at once. So
-    /// the second way is tried if the first is not accepted, which uses up no refresh token.
     async fn request(&self, secrets: &FileContents) -> Result<TokenResponse, TokenError> {
-        let config = &self.config;
-        let post = || {
-            self.http
-                .post(config.token_url.clone())
-                .timeout(REQUEST_TIMEOUT)
+        let request = TokenRequest {
+            url: self.config.token_url.as_str(),
+            timeout: REQUEST_TIMEOUT,
+            refresh_token: secrets.refresh_token.as_ref().map(|it| it.text.as_str()),
+            client_id: Some(&self.config.client_id),
+            client_secret: secrets.client_secret.as_ref().map(|secret| secret.trim()),
+            scope: self.config.scope.as_deref(),
         };
-
-        let mut form = match &secrets.refresh_token {
-            Some(token) => vec![
-                ("grant_type", "refresh_token"),
-                ("refresh_token", &token.text),
-            ],
-            None => vec![("grant_type", "client_credentials")],
-        };
-        form.extend(config.scope.as_deref().map(|scope| ("scope", scope)));
-
-        let client_secret = secrets.client_secret.as_ref().map(|secret| secret.trim());
-        let mut with_client = form.clone();
-        with_client.push(("client_id", &config.client_id));
-        with_client.extend(client_secret.map(|secret| ("client_secret", secret)));
-
-        match (
-            request_token(post().form(&with_client)).await,
-            client_secret,
-        ) {
-            (Err(TokenError::Rejected { status, code }), Some(secret))
-                if status == StatusCode::UNAUTHORIZED || code == Some("invalid_client") =>
-            {
-                // RFC 6749, section 2.3.1, has both halves encoded as in a form.
-                let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
-                let request = post().basic_auth(encoded(&config.client_id), Some(encoded(secret)));
-                request_token(request.form(&form)).await
-            }
-            (outcome, _) => outcome,
-        }
+        request.send(&self.http).await
     }
 
     fn describe(&self, error: TokenError) -> Error {

@@ -45,7 +45,8 @@ impl<T: Send + Sync + 'static> SecretFile<T> {
         blocking(move || Ok(file.reread())).await
     }
 
-    pub(super) fn reread(&self) -> Arc<T> {
+    /// Does what [`Self::current`] does, and blocks.
+    pub(crate) fn reread(&self) -> Arc<T> {
         // A pipe gave its secret once, and a second read of it would wait for ever.
         let is_special = self.path.metadata().is_ok_and(|found| !found.is_file());
         if is_special {
@@ -70,16 +71,17 @@ impl<T: Send + Sync + 'static> SecretFile<T> {
     }
 }
 
-/// Reads a JSON file of secrets. `fields` says in the error what the file should hold.
+/// Reads a JSON file of secrets, as [`parse_secrets`] parses it.
+pub(super) fn read_secrets<T: DeserializeOwned>(file: &Path, fields: &str) -> Result<T> {
+    parse_secrets(&read_text(file)?, fields).map_err(|error| error.context(file.display()))
+}
+
+/// Parses the JSON of a file of secrets. `fields` says in the error what the file should hold.
 ///
 /// The parser's own error may quote a value, so only its line number is kept.
-pub(crate) fn read_secrets<T: DeserializeOwned>(file: &Path, fields: &str) -> Result<T> {
-    let text = read_text(file)?;
-    serde_json::from_str(&text).map_err(|error| {
-        Error::invalid(format!(
-            "{}, line {}: expected JSON with {fields}",
-            file.display(),
-            error.line()
-        ))
+pub(crate) fn parse_secrets<T: DeserializeOwned>(text: &str, fields: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        let line = error.line();
+        Error::invalid(format!("line {line}: expected JSON with {fields}"))
     })
 }

@@ -1,12 +1,15 @@
 //! One request to the token endpoint of an OAuth server, as in RFC 6749.
 
+use std::time::Duration;
+
 use alcove_core::resource::{Error, Reason};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use reqwest::header::ACCEPT;
-use reqwest::{RequestBuilder, Response, StatusCode};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use url::form_urlencoded::byte_serialize;
 
 use super::is_header_safe;
 
@@ -24,6 +27,46 @@ const ERROR_CODES: [&str; 6] = [
     "invalid_scope",
 ];
 
+/// A request for a token, in exchange for a refresh token or in the client's own right.
+pub(crate) struct TokenRequest<'a> {
+    pub url: &'a str,
+    pub timeout: Duration,
+    pub refresh_token: Option<&'a str>,
+    pub client_id: Option<&'a str>,
+    pub client_secret: Option<&'a str>,
+    pub scope: Option<&'a str>,
+}
+
+impl TokenRequest<'_> {
+    /// A server takes the client's secret in the form or as Basic, and many refuse both at once. So
+    /// the second way is tried if the first is not accepted, which uses up no refresh token.
+    pub async fn send(&self, http: &Client) -> Result<TokenResponse, TokenError> {
+        let post = || http.post(self.url).timeout(self.timeout);
+
+        let mut form = match self.refresh_token {
+            Some(token) => vec![("grant_type", "refresh_token"), ("refresh_token", token)],
+            None => vec![("grant_type", "client_credentials")],
+        };
+        form.extend(self.scope.map(|scope| ("scope", scope)));
+
+        let mut with_client = form.clone();
+        with_client.extend(self.client_id.map(|id| ("client_id", id)));
+        with_client.extend(self.client_secret.map(|secret| ("client_secret", secret)));
+        let outcome = request_token(post().form(&with_client)).await;
+
+        if let Err(TokenError::Rejected { status, code }) = outcome
+            && (status == StatusCode::UNAUTHORIZED || code == Some("invalid_client"))
+            && let Some((id, secret)) = self.client_id.zip(self.client_secret)
+        {
+            // RFC 6749, section 2.3.1, has both halves encoded as in a form.
+            let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
+            let request = post().basic_auth(encoded(id), Some(encoded(secret)));
+            return request_token(request.form(&form)).await;
+        }
+        outcome
+    }
+}
+
 /// The answer to a request that was not refused. Its refresh token may have been rotated even if
 /// the rest cannot be used.
 #[derive(Default, Deserialize)]
@@ -37,6 +80,19 @@ pub(crate) struct TokenResponse {
     /// The bytes that may still be stored, which only the issuer of a bucket's credential gives.
     #[cfg(feature = "files-bridge")]
     pub headroom_bytes: Option<u64>,
+    /// The keys that the issuer of a credential for S3 gives in place of a token.
+    #[cfg(feature = "files-bridge")]
+    #[serde(flatten)]
+    pub keys: Option<IssuedKeys>,
+}
+
+/// Temporary keys for S3.
+#[cfg(feature = "files-bridge")]
+#[derive(Deserialize)]
+pub(crate) struct IssuedKeys {
+    pub access_key_id: String,
+    pub secret_access_key: String,
+    pub session_token: Option<String>,
 }
 
 impl TokenResponse {

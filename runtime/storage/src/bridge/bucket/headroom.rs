@@ -4,41 +4,49 @@ use alcove_core::resource::Result;
 use parking_lot::Mutex;
 
 use super::Bucket;
+use super::commit::PutError;
 use crate::bridge::Held;
 use crate::bridge::credential::HeadroomReservation;
 
-/// Headroom that stays spent unless it is refunded. S3's keys have none, so there it does nothing.
+/// Headroom that stays spent unless it is refunded.
 pub(super) struct Headroom {
-    credential: Option<Held>,
+    credential: Held,
     taken: Mutex<Vec<HeadroomReservation>>,
 }
 
 impl Headroom {
     pub fn of(bucket: &Bucket) -> Self {
         Self {
-            credential: bucket.cloud.bearer_credential().cloned(),
+            credential: bucket.credential.clone(),
             taken: Mutex::default(),
         }
     }
 
+    /// Takes `bytes` for a write of one request, and awaits the write only if there are so many.
+    pub async fn spend(
+        bucket: &Bucket,
+        bytes: u64,
+        write: impl Future<Output = Result<String, PutError>>,
+    ) -> Result<String> {
+        let reservation = bucket.credential.reserve_headroom(bytes).await?;
+        let outcome = write.await;
+        if let Err(PutError::NotStored(_)) = outcome {
+            reservation.refund();
+        }
+        Ok(outcome?)
+    }
+
     /// Takes `bytes`, or refuses before they are sent.
     pub async fn take(&self, bytes: u64) -> Result<()> {
-        if let Some(credential) = &self.credential {
-            // The token comes first, since a refresh may bring a new figure for the headroom.
-            credential.token().await?;
-            let reservation = credential.reserve_headroom(bytes)?;
-            self.taken.lock().push(reservation);
-        }
+        let reservation = self.credential.reserve_headroom(bytes).await?;
+        self.taken.lock().push(reservation);
         Ok(())
     }
 
     /// Gives back all that was taken, once it is certain that none of it is stored.
     pub fn refund(&self) {
-        let taken = std::mem::take(&mut *self.taken.lock());
-        if let Some(credential) = &self.credential {
-            for reservation in &taken {
-                credential.refund_headroom(reservation);
-            }
+        for reservation in self.taken.lock().drain(..) {
+            reservation.refund();
         }
     }
 }

@@ -3,22 +3,38 @@
 //! `mtime` is in seconds since the Unix epoch on S3, and in RFC 3339 elsewhere. `mode` is a Unix
 //! mode in octal. An object without `mtime` has the time of its last write.
 
+use std::collections::BTreeMap;
+
 use alcove_core::resource::{Attributes, Condition, Error, Result};
-use bytes::Bytes;
-use hyper::http::request::Builder;
-use hyper::{Method, StatusCode};
+use hyper::{HeaderMap, Method, StatusCode};
+use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
-use object_store::{Attribute, ObjectMeta};
 
-use super::version::{to_entity_tag, version_conflict};
+use super::copy::MAX_S3_COPY;
+use super::lineage::Lineage;
+use super::request::{Request, header_text};
+use super::version::version_conflict;
 use super::{Bucket, Cloud};
-use crate::bridge::objects::ObjectInfo;
+use crate::bridge::objects::{NewObject, ObjectInfo};
 
-/// An object's metadata, and headers such as its content type.
-pub(super) type Metadata = object_store::Attributes;
+/// An object's metadata, by name and without the cloud's prefix.
+pub(super) type Metadata = BTreeMap<String, String>;
 
 const MTIME: &str = "mtime";
 const MODE: &str = "mode";
+
+// Azure takes no hyphen in a name, and many proxies drop a header with an underscore.
+const LINEAGE: &str = "alcovewrites";
+const ORIGIN: &str = "alcoveorigin";
+
+/// The headers that S3 and GCS replace along with the metadata. Azure keeps them apart.
+const CONTENT_HEADERS: [&str; 5] = [
+    "cache-control",
+    "content-disposition",
+    "content-encoding",
+    "content-language",
+    "content-type",
+];
 
 /// The mode that marks a program: that of a regular file which anybody may run.
 const PROGRAM_MODE: &str = "100755";
@@ -26,73 +42,79 @@ const PROGRAM_MODE: &str = "100755";
 /// The bit of a mode that lets the owner run the file.
 const OWNER_EXECUTE: u32 = 0o100;
 
-/// The largest object that S3 copies with one request.
-const MAX_S3_COPY: u64 = 5 << 30;
-
 impl Bucket {
-    /// Converts what `object_store` says of an object to our own terms.
-    pub(super) fn describe(&self, object: ObjectMeta, metadata: &Metadata) -> ObjectInfo {
-        let modified_ns = match value_of(metadata, MTIME).and_then(parse_time) {
-            Some(time) => Some(time.as_nanosecond()),
-            None => object.last_modified.timestamp_nanos_opt().map(i128::from),
-        };
+    /// Returns what the headers of an answer say of an object, and remembers its lineage.
+    pub(super) fn describe(&self, key: &str, size: u64, headers: &HeaderMap) -> ObjectInfo {
+        let mut metadata = self.metadata_in(headers);
+        let given_time = metadata.get(MTIME).and_then(|text| parse_time(text));
+        let modified = given_time.or_else(|| last_written(headers));
+
+        let generation = header_text(headers, "x-goog-generation");
+        let version = self.version_from(header_text(headers, "etag"), generation);
+        if let Some(version) = &version {
+            let lineage = self.lineage_in(&metadata, version);
+            self.lineages.remember(key, version, lineage);
+        }
         ObjectInfo {
-            key: object.location.into(),
-            size: object.size,
-            version: self.version_from(object.e_tag, object.version),
-            modified_ns: modified_ns.and_then(|nanos| nanos.try_into().ok()),
-            executable: is_program(metadata),
+            key: key.to_owned(),
+            size,
+            version,
+            modified_ns: modified.and_then(|time| time.as_nanosecond().try_into().ok()),
+            executable: is_program(&metadata),
+            origin: metadata.remove(ORIGIN),
         }
     }
 
-    /// Returns `metadata` with `attributes` set in it.
-    pub(super) fn set_in(
-        &self,
-        mut metadata: Metadata,
-        attributes: Attributes,
-    ) -> Result<Metadata> {
-        if let Some(time) = attributes.modified {
-            let time = Timestamp::try_from(time)
-                .map_err(|_| Error::invalid("a bucket cannot keep a time so far from today"))?;
-            metadata.insert(name(MTIME), self.format_time(time).into());
-        }
-        match attributes.executable {
-            Some(true) if !is_program(&metadata) => {
-                metadata.insert(name(MODE), PROGRAM_MODE.into())
+    pub(super) fn metadata_in(&self, headers: &HeaderMap) -> Metadata {
+        let mut metadata = Metadata::new();
+        for (header, value) in headers {
+            if let Some(name) = header.as_str().strip_prefix(self.metadata_prefix())
+                && let Ok(value) = value.to_str()
+            {
+                metadata.insert(name.to_owned(), value.to_owned());
             }
-            Some(false) if is_program(&metadata) => metadata.remove(&name(MODE)),
-            _ => None,
-        };
+        }
+        metadata
+    }
+
+    /// Returns the metadata of a new object, which has no lineage yet.
+    pub(super) fn metadata_for(&self, object: &NewObject) -> Result<Metadata> {
+        let mut metadata = Metadata::new();
+        self.set_attributes_in(&mut metadata, object.attributes)?;
+        if let Some(origin) = &object.origin {
+            metadata.insert(ORIGIN.to_owned(), origin.clone());
+        }
         Ok(metadata)
     }
 
+    /// Returns `metadata` with the lineage of a new write to `key`.
+    pub(super) fn with_new_lineage(
+        &self,
+        mut metadata: Metadata,
+        key: &str,
+        condition: &Condition,
+    ) -> Metadata {
+        let lineage = self.lineages.for_write(key, condition);
+        metadata.insert(LINEAGE.to_owned(), lineage.as_str().to_owned());
+        metadata
+    }
+
+    pub(super) fn lineage_in(&self, metadata: &Metadata, version: &str) -> Lineage {
+        Lineage::of_object(metadata.get(LINEAGE).map(String::as_str), version)
+    }
+
     /// Adds the headers that give `metadata` to the object that a request makes.
-    pub(super) fn with_metadata(&self, mut request: Builder, metadata: &Metadata) -> Builder {
-        let prefix = match self.cloud {
-            Cloud::Azure(_) => "x-ms-meta-",
-            Cloud::Gcs(_) => "x-goog-meta-",
-            Cloud::S3 { .. } => "x-amz-meta-",
-        };
-        for (attribute, value) in metadata {
-            let header = match attribute {
-                Attribute::Metadata(name) => &format!("{prefix}{name}"),
-                // Azure keeps these apart from the metadata, so they stay as they are.
-                _ if matches!(self.cloud, Cloud::Azure(_)) => continue,
-                Attribute::CacheControl => "cache-control",
-                Attribute::ContentDisposition => "content-disposition",
-                Attribute::ContentEncoding => "content-encoding",
-                Attribute::ContentLanguage => "content-language",
-                Attribute::ContentType => "content-type",
-                _ => continue,
-            };
-            request = request.header(header, value.as_ref());
+    pub(super) fn with_metadata(&self, mut request: Request, metadata: &Metadata) -> Request {
+        for (name, value) in metadata {
+            request = request.header(&format!("{}{name}", self.metadata_prefix()), value);
         }
         request
     }
 
     /// Changes the attributes of the object at `version`, and keeps the rest of its metadata.
     ///
-    /// It returns the new version, or `None` if the server cannot do that in place.
+    /// It returns the new version, or `None` if the server cannot do that in place. If it is sent
+    /// twice, the second is a conflict, and the caller then sets the same attributes once more.
     pub(super) async fn change_attributes(
         &self,
         key: &str,
@@ -100,8 +122,7 @@ impl Bucket {
         attributes: Attributes,
     ) -> Result<Option<String>> {
         let found = self.fetch_head(key).await?.ok_or_else(version_conflict)?;
-        let last_written = found.meta.last_modified;
-        let info = self.describe(found.meta, &found.attributes);
+        let info = self.describe_whole(key, &found.headers)?;
         if info.version.as_deref() != Some(version) {
             return Err(version_conflict());
         }
@@ -109,58 +130,85 @@ impl Bucket {
             return Ok(None);
         }
 
-        let mut metadata = found.attributes;
-        if value_of(&metadata, MTIME).is_none() {
-            // The change counts as a write, which would otherwise move the file's time.
-            metadata = self.set_in(metadata, Attributes::new().modified(last_written.into()))?;
-        }
-        let metadata = self.set_in(metadata, attributes)?;
+        let mut metadata = self.metadata_in(&found.headers);
+        // The change counts as a write, which would otherwise move the file's time.
+        self.set_attributes_in(&mut metadata, info.attributes())?;
+        self.set_attributes_in(&mut metadata, attributes)?;
 
-        let request = self.with_metadata(self.metadata_request(key, version)?, &metadata);
+        let request = self.metadata_request(&info, &found.headers).await?;
+        let request = self.with_metadata(request, &metadata);
         let request = self.with_condition(request, &Condition::Matches(version.to_owned()))?;
-        let answer = self.send(request, Bytes::new()).await?;
-        match answer.status {
-            StatusCode::NOT_FOUND | StatusCode::PRECONDITION_FAILED => Err(version_conflict()),
-            StatusCode::NOT_IMPLEMENTED => Ok(None),
-            _ => Ok(Some(
-                self.version_in(&answer.check("a change of metadata")?)?,
-            )),
+        match self.send(&request).await {
+            Ok(answer) => Ok(Some(self.version_in(&answer)?)),
+            Err(failure) if failure.is_not_implemented() => Ok(None),
+            Err(failure) if failure.is_missing() => Err(version_conflict()),
+            Err(failure) if failure.has_status(StatusCode::PRECONDITION_FAILED) => {
+                Err(version_conflict())
+            }
+            Err(failure) => Err(failure.report()),
         }
     }
 
     /// Begins the request that replaces an object's metadata. But for Azure's, it is a copy of the
-    /// object onto itself.
-    fn metadata_request(&self, key: &str, version: &str) -> Result<Builder> {
-        Ok(match self.cloud {
-            Cloud::Azure(_) => self.request(Method::PUT, key, &[("comp", "metadata")])?,
-            Cloud::Gcs(_) => self
-                .copy_request(key, key)?
-                .header("x-goog-metadata-directive", "REPLACE"),
-            Cloud::S3 { .. } => self
-                .copy_request(key, key)?
-                .header("x-amz-metadata-directive", "REPLACE")
-                .header("x-amz-copy-source-if-match", to_entity_tag(version)?),
-        })
+    /// object onto itself. `headers` are those that the object has.
+    async fn metadata_request(&self, object: &ObjectInfo, headers: &HeaderMap) -> Result<Request> {
+        if let Cloud::Azure = self.cloud {
+            let request = self.request("a change of metadata", Method::PUT, &object.key)?;
+            return Ok(request.query("comp", "metadata"));
+        }
+
+        let mut request = self.copy_request(object, &object.key).await?;
+        for name in CONTENT_HEADERS {
+            if let Some(value) = header_text(headers, name) {
+                request = request.header(name, value);
+            }
+        }
+        Ok(request)
+    }
+
+    fn set_attributes_in(&self, metadata: &mut Metadata, attributes: Attributes) -> Result<()> {
+        if let Some(time) = attributes.modified {
+            let time = Timestamp::try_from(time)
+                .map_err(|_| Error::invalid("a bucket cannot keep a time so far from today"))?;
+            metadata.insert(MTIME.to_owned(), self.format_time(time));
+        }
+        match attributes.executable {
+            Some(true) if !is_program(metadata) => {
+                metadata.insert(MODE.to_owned(), PROGRAM_MODE.to_owned())
+            }
+            Some(false) if is_program(metadata) => metadata.remove(MODE),
+            _ => None,
+        };
+        Ok(())
+    }
+
+    fn metadata_prefix(&self) -> &'static str {
+        match self.cloud {
+            Cloud::Azure => "x-ms-meta-",
+            Cloud::Gcs => "x-goog-meta-",
+            Cloud::S3 { .. } => "x-amz-meta-",
+        }
     }
 
     fn format_time(&self, time: Timestamp) -> String {
         match self.cloud {
-            Cloud::Azure(_) | Cloud::Gcs(_) => time.to_string(),
+            Cloud::Azure | Cloud::Gcs => time.to_string(),
             Cloud::S3 { .. } => format_seconds(time),
         }
     }
 }
 
-fn name(name: &'static str) -> Attribute {
-    Attribute::Metadata(name.into())
+fn last_written(headers: &HeaderMap) -> Option<Timestamp> {
+    parse_http_date(header_text(headers, "last-modified")?)
 }
 
-fn value_of<'a>(metadata: &'a Metadata, key: &'static str) -> Option<&'a str> {
-    metadata.get(&name(key)).map(AsRef::as_ref)
+pub(super) fn parse_http_date(text: &str) -> Option<Timestamp> {
+    DateTimeParser::new().parse_timestamp(text).ok()
 }
 
 fn is_program(metadata: &Metadata) -> bool {
-    let mode = value_of(metadata, MODE).and_then(|mode| u32::from_str_radix(mode, 8).ok());
+    let mode = metadata.get(MODE);
+    let mode = mode.and_then(|mode| u32::from_str_radix(mode, 8).ok());
     mode.is_some_and(|mode| mode & OWNER_EXECUTE != 0)
 }
 

@@ -1,63 +1,49 @@
 //! Implements [`Backend`] for a bucket. Most calls have a module of their own.
 
-use alcove_core::resource::{Attributes, ByteRange, Condition, Error, PageRequest, Result};
+use alcove_core::resource::{Attributes, ByteRange, Condition, PageRequest, Result};
 use alcove_core::sync::ConnectionBudget;
 use async_trait::async_trait;
 use bytes::Bytes;
-use object_store::GetOptions;
-use object_store::path::Path;
 
+use super::Bucket;
 use super::probe::Conditions;
 use super::put::Put;
 use super::upload::{BucketWriter, sweep_periodically};
-use super::version::missing_version;
-use super::{Bucket, Cloud, invalid_input, request_failed};
 use crate::bridge::objects::{
     Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream,
-    ObjectWriter, check_key, check_size,
+    ObjectWriter, Prepared, Surroundings,
 };
-
-impl Bucket {
-    /// Returns the path of the object, or refuses a key that the bucket cannot store as it is.
-    pub(super) fn object_path(&self, key: &str) -> Result<Path> {
-        check_key(key)?;
-        if key.contains('\\') && matches!(self.cloud, Cloud::Azure(_)) {
-            return Err(Error::invalid(
-                "a name cannot hold a backslash, which Azure takes for a slash",
-            ));
-        }
-        // `Path::from` would escape characters, and other programs would see another name.
-        Path::parse(key).map_err(invalid_input)
-    }
-}
 
 #[async_trait]
 impl Backend for Bucket {
     async fn get(&self, key: &str, max_size: u64) -> Result<Option<Object>> {
-        let Some(response) = self.fetch(key, GetOptions::default()).await? else {
-            return Ok(None);
-        };
-        check_size(response.meta.size, max_size)?;
-
-        let version = self
-            .version_from(response.meta.e_tag.clone(), response.meta.version.clone())
-            .ok_or_else(missing_version)?;
-        let data = response.bytes().await.map_err(request_failed)?;
-        Ok(Some(Object {
-            data: data.into(),
-            version,
-        }))
+        self.fetch(key, max_size).await
     }
 
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
-        let response = self.fetch_head(key).await?;
-        Ok(response.map(|response| self.describe(response.meta, &response.attributes)))
+        let answer = self.fetch_head(key).await?;
+        let info = answer.map(|answer| self.describe_whole(key, &answer.headers));
+        info.transpose()
     }
 
-    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+    async fn surroundings(&self, key: &str, has_folder: bool) -> Result<Option<Surroundings>> {
+        self.list_around(key, has_folder).await
+    }
+
+    async fn put_object(
+        &self,
+        key: &str,
+        data: Bytes,
+        object: NewObject,
+        condition: Condition,
+    ) -> Result<String> {
         self.check_before_put(key, &condition).await?;
-        self.put_within_headroom(key, Put::new(data, condition))
-            .await
+        let put = Put {
+            data,
+            metadata: self.metadata_for(&object)?,
+            condition,
+        };
+        self.put_within_headroom(key, put).await
     }
 
     async fn put_record(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
@@ -77,6 +63,10 @@ impl Backend for Bucket {
         self.send_delete(key, version).await
     }
 
+    async fn delete_placeholder(&self, folder: &str) -> Result<()> {
+        self.send_placeholder_delete(folder).await
+    }
+
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
         self.list_names(folder, depth, enough).await
     }
@@ -93,6 +83,19 @@ impl Backend for Bucket {
     ) -> Result<Box<dyn ObjectWriter>> {
         let writer = BucketWriter::new(self.shared()?, key, object, budget).await?;
         Ok(Box::new(writer))
+    }
+
+    async fn prepare_copy(
+        &self,
+        source: &ObjectInfo,
+        key: &str,
+        object: &NewObject,
+    ) -> Result<Option<Box<dyn Prepared>>> {
+        self.begin_copy(source, key, object).await
+    }
+
+    async fn duplicate(&self, source: &ObjectInfo, key: &str) -> Result<bool> {
+        self.copy_to_new_key(source, key).await
     }
 
     async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage> {
@@ -114,7 +117,7 @@ impl Backend for Bucket {
     }
 
     fn deletes_atomically(&self) -> bool {
-        self.conditions.get() == Some(&Conditions::AllEnforced)
+        self.findings.puts.get() == Some(&Conditions::AllEnforced)
     }
 
     async fn probe(&self) -> Result<()> {

@@ -11,12 +11,12 @@ impl Bucket {
     /// Azure quotes a tag in a header but not in a listing, so a version never has the quotes.
     pub(super) fn version_from(
         &self,
-        e_tag: Option<String>,
-        generation: Option<String>,
+        e_tag: Option<&str>,
+        generation: Option<&str>,
     ) -> Option<String> {
         match self.cloud {
-            Cloud::Gcs(_) => generation,
-            Cloud::Azure(_) | Cloud::S3 { .. } => e_tag.map(|tag| tag.trim_matches('"').to_owned()),
+            Cloud::Gcs => generation.map(str::to_owned),
+            Cloud::Azure | Cloud::S3 { .. } => e_tag.map(|tag| tag.trim_matches('"').to_owned()),
         }
     }
 

@@ -20,6 +20,7 @@ use tokio::time::{Instant, sleep_until};
 use super::listeners::Listeners;
 use super::snapshot::{Difference, Extent, Snapshot};
 use super::{Event, EventBatch, MAX_QUEUED_BATCHES, TreeStatus, WatchedHome};
+use crate::bridge::bucket::MAX_PAGE_SIZE;
 use crate::bridge::objects::{Backend, Depth, Listing};
 use crate::bridge::team::contains_path;
 
@@ -28,6 +29,10 @@ const MIN_PAUSE: Duration = Duration::from_secs(1);
 
 /// The pause stops doubling here, which bounds how late another writer's change is reported.
 const MAX_PAUSE: Duration = Duration::from_secs(15);
+
+/// The same in a bucket, for each page of the listing. A bucket bills each page, and at S3's prices
+/// this keeps an idle watch of any size under $1 a month.
+const MAX_PAUSE_PER_PAGE: Duration = Duration::from_secs(20);
 
 /// A pause is also at least this many times as long as it takes to poll all of the Home's trees.
 /// That bounds a Home's polling to 1% of the time.
@@ -55,6 +60,8 @@ pub(super) struct Tracker {
     snapshot_bytes: usize,
     /// This tree's part of [`WatchedHome::poll_micros`].
     poll_micros: u64,
+    /// The size of the latest listing.
+    names_listed: usize,
 }
 
 /// Lists one tree. A clone does the listing, so that the tracker can apply events meanwhile.
@@ -110,6 +117,7 @@ impl Tracker {
             snapshot: None,
             snapshot_bytes: 0,
             poll_micros: 0,
+            names_listed: 0,
         }
     }
 
@@ -126,7 +134,7 @@ impl Tracker {
             self.announce_status(&status, &report);
             let home_poll_time = self.record_poll_time(report.elapsed);
 
-            let doubled = (pause * 2).min(MAX_PAUSE);
+            let doubled = (pause * 2).min(self.max_pause());
             pause = match report.changed {
                 Ok(changed) if changed || is_first => MIN_PAUSE,
                 Ok(_) => doubled,
@@ -141,6 +149,14 @@ impl Tracker {
             self.apply_events_until(sleep_until(next_poll), &mut events, drop)
                 .await;
         }
+    }
+
+    fn max_pause(&self) -> Duration {
+        if self.lister.backend.directory().is_some() {
+            return MAX_PAUSE;
+        }
+        let pages = self.names_listed / MAX_PAGE_SIZE + 1;
+        MAX_PAUSE_PER_PAGE.saturating_mul(pages.try_into().unwrap_or(u32::MAX))
     }
 
     /// Says after a poll whether there is a snapshot. Without one, the listeners must look again.
@@ -170,6 +186,7 @@ impl Tracker {
             }
         };
 
+        self.names_listed = listing.contents.len();
         let listing_time = listing.elapsed;
         let began = Instant::now();
         let changed = self.replace_snapshot(listing).await;

@@ -24,8 +24,10 @@ use self::names::{NameCipher, has_version_stamp};
 use self::writer::CryptWriter;
 use super::Storage;
 use super::format::{is_alcove_name, top_level_names};
+use super::history::is_in_history;
 use super::objects::{
-    Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream, ObjectWriter,
+    Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream,
+    ObjectWriter, Prepared, Surroundings, ancestors,
 };
 
 /// The salt that rclone uses when it is given none.
@@ -102,10 +104,49 @@ impl Crypt {
         blocking(move || Ok(plain_listing(&names, stored))).await
     }
 
+    /// Returns a new object as the inner store gets it. Its origin names a person.
+    fn stored_object(&self, object: &NewObject) -> Result<NewObject> {
+        let origin = object.origin.as_ref();
+        Ok(NewObject {
+            size: object.size.map(blocks::stored_size),
+            attributes: object.attributes,
+            origin: origin.map(|it| self.names.encrypt(it)).transpose()?,
+        })
+    }
+
+    /// Returns an object as the inner store knows it.
+    fn stored_info(&self, object: &ObjectInfo) -> Result<ObjectInfo> {
+        Ok(ObjectInfo {
+            key: self.names.encrypt(&object.key)?,
+            size: blocks::stored_size(object.size),
+            origin: None,
+            ..object.clone()
+        })
+    }
+
     /// Whether a stored name at the top decrypts to one of Alcove's.
     fn decrypts_to_alcove_name(&self, stored_name: &str) -> bool {
         let name = self.names.decrypt(stored_name);
         name.is_some_and(|name| is_alcove_name(&name))
+    }
+
+    /// Refuses a key that would give a file, or a new folder, a name that holds a version stamp.
+    ///
+    /// rclone leaves such a stamp in the clear, so it would look for the file under another key.
+    async fn check_new_key(&self, key: &str) -> Result<()> {
+        let is_stamped = |key: &&str| key.rsplit('/').next().is_some_and(has_version_stamp);
+        let Some(stamped) = ancestors(key).chain([key]).rfind(is_stamped) else {
+            return Ok(());
+        };
+        // An earlier release made such folders, and their files must still be of use.
+        if stamped != key
+            && (is_in_history(key) || self.list(stamped, Depth::Children, 1).await?.len() > 0)
+        {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "under crypt, a name cannot hold a stamp like -v2001-02-03-040506-123",
+        ))
     }
 }
 
@@ -127,7 +168,12 @@ impl Backend for Crypt {
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
         let stored_key = self.names.encrypt(key)?;
         let object = self.inner.head(&stored_key).await?;
-        Ok(object.map(|object| plain_metadata(key.to_owned(), object)))
+        Ok(object.map(|object| plain_metadata(&self.names, key.to_owned(), object)))
+    }
+
+    async fn surroundings(&self, key: &str, has_folder: bool) -> Result<Option<Surroundings>> {
+        let stored_key = self.names.encrypt(key)?;
+        self.inner.surroundings(&stored_key, has_folder).await
     }
 
     fn is_worth_creating_blindly(&self, key: &str) -> bool {
@@ -135,11 +181,20 @@ impl Backend for Crypt {
         stored_key.is_ok_and(|stored_key| self.inner.is_worth_creating_blindly(&stored_key))
     }
 
-    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
-        check_file_name(key)?;
+    async fn put_object(
+        &self,
+        key: &str,
+        data: Bytes,
+        object: NewObject,
+        condition: Condition,
+    ) -> Result<String> {
+        self.check_new_key(key).await?;
         let stored_key = self.names.encrypt(key)?;
+        let stored_object = self.stored_object(&object)?;
         let stored = self.encrypt_contents(data).await?;
-        self.inner.put(&stored_key, stored, condition).await
+        self.inner
+            .put_object(&stored_key, stored, stored_object, condition)
+            .await
     }
 
     async fn put_record(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
@@ -151,6 +206,11 @@ impl Backend for Crypt {
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
         let stored_key = self.names.encrypt(key)?;
         self.inner.delete(&stored_key, version).await
+    }
+
+    async fn delete_placeholder(&self, folder: &str) -> Result<()> {
+        let stored_folder = self.names.encrypt(folder)?;
+        self.inner.delete_placeholder(&stored_folder).await
     }
 
     async fn list(&self, folder: &str, depth: Depth, enough: usize) -> Result<Listing> {
@@ -174,7 +234,7 @@ impl Backend for Crypt {
         let stored_key = self.names.encrypt(key)?;
         let opened = reader::open(&*self.inner, &self.content_key, &stored_key, range).await?;
         Ok(opened.map(|ObjectStream { info, body }| ObjectStream {
-            info: plain_metadata(key.to_owned(), info),
+            info: plain_metadata(&self.names, key.to_owned(), info),
             body,
         }))
     }
@@ -185,20 +245,37 @@ impl Backend for Crypt {
         object: NewObject,
         budget: Option<&ConnectionBudget>,
     ) -> Result<Box<dyn ObjectWriter>> {
-        check_file_name(key)?;
+        self.check_new_key(key).await?;
         let stored_key = self.names.encrypt(key)?;
-        let stored_object = NewObject {
-            size: object.size.map(blocks::stored_size),
-            ..object
-        };
+        let stored_object = self.stored_object(&object)?;
 
-        let reservation = writer::reserve(object, budget).await?;
+        let reservation = writer::reserve(&object, budget).await?;
         let inner = self
             .inner
             .create(&stored_key, stored_object, budget)
             .await?;
         let writer = CryptWriter::new(inner, &self.content_key, reservation)?;
         Ok(Box::new(writer))
+    }
+
+    /// A content does not depend on its name, so it is copied as it is stored.
+    async fn prepare_copy(
+        &self,
+        source: &ObjectInfo,
+        key: &str,
+        object: &NewObject,
+    ) -> Result<Option<Box<dyn Prepared>>> {
+        self.check_new_key(key).await?;
+        let source = self.stored_info(source)?;
+        let key = self.names.encrypt(key)?;
+        let object = self.stored_object(object)?;
+        self.inner.prepare_copy(&source, &key, &object).await
+    }
+
+    async fn duplicate(&self, source: &ObjectInfo, key: &str) -> Result<bool> {
+        let source = self.stored_info(source)?;
+        let key = self.names.encrypt(key)?;
+        self.inner.duplicate(&source, &key).await
     }
 
     async fn list_page(&self, folder: &str, page: PageRequest) -> Result<ListingPage> {
@@ -235,13 +312,21 @@ impl Backend for Crypt {
     }
 
     /// Neither a name nor a content depends on its folder, so nothing has to be encrypted again.
-    async fn rename(&self, from: &str, to: &str, kind: Kind, fail_if_exists: bool) -> Result<()> {
-        if kind == Kind::File {
-            check_file_name(to)?;
-        }
+    async fn rename(&self, from: &str, to: &str, kind: Kind, condition: Condition) -> Result<()> {
+        self.check_new_key(to).await?;
         let from = self.names.encrypt(from)?;
         let to = self.names.encrypt(to)?;
-        self.inner.rename(&from, &to, kind, fail_if_exists).await
+        self.inner.rename(&from, &to, kind, condition).await
+    }
+
+    async fn set_origin(&self, object: &ObjectInfo, origin: &str) -> Result<()> {
+        let object = self.stored_info(object)?;
+        let origin = self.names.encrypt(origin)?;
+        self.inner.set_origin(&object, &origin).await
+    }
+
+    async fn check_origins(&self) -> Result<()> {
+        self.inner.check_origins().await
     }
 
     fn deletes_atomically(&self) -> bool {
@@ -277,23 +362,11 @@ impl Backend for Crypt {
     }
 }
 
-/// Refuses a file whose name holds a version stamp.
-///
-/// rclone leaves such a stamp in the clear, so it would look for the file under another key.
-fn check_file_name(key: &str) -> Result<()> {
-    let file_name = key.rsplit('/').next().unwrap_or(key);
-    if has_version_stamp(file_name) {
-        return Err(Error::invalid(
-            "under crypt, a file's name cannot hold a stamp like -v2001-02-03-040506-123",
-        ));
-    }
-    Ok(())
-}
-
 /// Returns the metadata of an encrypted object as callers see it, under its plain `key`.
-fn plain_metadata(key: String, object: ObjectInfo) -> ObjectInfo {
+fn plain_metadata(names: &NameCipher, key: String, object: ObjectInfo) -> ObjectInfo {
     ObjectInfo {
         key,
+        origin: object.origin.and_then(|origin| names.decrypt(&origin)),
         size: blocks::plain_size(object.size),
         ..object
     }
@@ -303,7 +376,7 @@ fn plain_metadata(key: String, object: ObjectInfo) -> ObjectInfo {
 fn plain_listing(names: &NameCipher, stored: Listing) -> Listing {
     let objects = stored.objects.into_iter().filter_map(|object| {
         let key = names.decrypt(&object.key)?;
-        Some(plain_metadata(key, object))
+        Some(plain_metadata(names, key, object))
     });
     let folders = stored.folders.iter().filter_map(|key| names.decrypt(key));
     Listing {

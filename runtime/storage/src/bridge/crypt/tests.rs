@@ -77,3 +77,17 @@ fn plain_and_stored_sizes_convert_both_ways() {
         assert_eq!(blocks::plain_size(stored), plain);
     }
 }
+
+#[tokio::test]
+async fn a_folder_with_a_stamp_is_written_to_only_if_it_is_there() {
+    let directory = tempfile::tempdir().unwrap();
+    let crypt = Crypt::new(DirStore::open(directory.path()).unwrap(), "password", None).unwrap();
+    let key = "home/b-v2024-01-02-030405-000/a";
+    let put = || crypt.put(key, Bytes::new(), Condition::Any);
+    assert!(put().await.unwrap_err().to_string().contains("stamp"));
+
+    let stored_key = crypt.names.encrypt(key).unwrap();
+    let as_a_release_did = crypt.inner.put(&stored_key, Bytes::new(), Condition::Any);
+    as_a_release_did.await.unwrap();
+    put().await.unwrap();
+}

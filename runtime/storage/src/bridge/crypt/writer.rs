@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::blocks::{self, BLOCKS_PER_BATCH, BlockCipher, Key, PLAIN_BLOCK_SIZE, run_cipher};
-use crate::bridge::objects::{NewObject, ObjectWriter};
+use crate::bridge::objects::{NewObject, ObjectWriter, Prepared};
 
 /// The size of the plaintext of a full batch.
 const BATCH_SIZE: usize = BLOCKS_PER_BATCH * PLAIN_BLOCK_SIZE;
@@ -26,7 +26,7 @@ pub(super) struct CryptWriter {
 
 /// Reserves the batch that a writer holds beside its encrypted form, unless the object is small.
 pub(super) async fn reserve(
-    object: NewObject,
+    object: &NewObject,
     budget: Option<&ConnectionBudget>,
 ) -> Result<Reservation> {
     let is_small = object
@@ -89,7 +89,10 @@ impl ObjectWriter for CryptWriter {
         }
         self.inner.finish().await
     }
+}
 
+#[async_trait]
+impl Prepared for CryptWriter {
     async fn commit(&mut self, condition: Condition) -> Result<String> {
         self.inner.commit(condition).await
     }

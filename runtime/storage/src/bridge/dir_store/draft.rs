@@ -7,12 +7,13 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use alcove_core::resource::Attributes;
 use rustix::fs::{Advice, CWD, fadvise};
 
 use super::attributes::{file_mode, set_time};
 use super::error::DiskResult;
+use super::history::write_origin;
 use super::object_file::{FileStat, ObjectFile};
+use crate::bridge::objects::NewObject;
 use crate::file::rename_at;
 
 /// The folder, at the top of the store, of the files that are still being written.
@@ -33,7 +34,8 @@ pub(super) struct Draft {
 
 impl Draft {
     /// Makes an empty draft in the store at `root`.
-    pub fn create(root: &Path, attributes: Attributes) -> io::Result<Self> {
+    pub fn create(root: &Path, object: &NewObject) -> io::Result<Self> {
+        let attributes = object.attributes;
         let mode = file_mode(attributes.executable.unwrap_or(false));
         let mut options = File::options();
         options.write(true).create_new(true).mode(mode);
@@ -53,9 +55,13 @@ impl Draft {
             draft.file.lock()?;
 
             // A daemon that started just before the lock may have removed it as abandoned.
-            if draft.file.metadata()?.nlink() > 0 {
-                return Ok(draft);
+            if draft.file.metadata()?.nlink() == 0 {
+                continue;
             }
+            if let Some(origin) = &object.origin {
+                write_origin(&draft.file, origin)?;
+            }
+            return Ok(draft);
         }
     }
 

@@ -241,12 +241,13 @@ impl Member {
 mod tests {
     use std::fs::{self, File};
 
-    use alcove_core::resource::{Attributes, Condition, ErrorKind};
+    use alcove_core::resource::{Condition, ErrorKind};
     use futures_util::future::join_all;
     use tempfile::TempDir;
 
     use super::*;
     use crate::bridge::DirStore;
+    use crate::bridge::objects::NewObject;
 
     const WRITERS: usize = 3 * MAX_BATCH;
 
@@ -260,7 +261,7 @@ mod tests {
         WholeWrite {
             path: store.root.join(key),
             data: text.to_owned().into(),
-            attributes: Attributes::new(),
+            object: NewObject::default(),
             condition,
         }
     }

@@ -20,6 +20,7 @@ mod draft;
 mod error;
 mod folder;
 mod group_commit;
+mod history;
 mod list;
 mod object_file;
 mod rename;
@@ -44,6 +45,7 @@ use self::draft::{DRAFTS_FOLDER, remove_if_abandoned};
 use self::error::{DiskResult, none_if_missing};
 use self::folder::{FOLDER_MODE, check_openable};
 use self::group_commit::GroupCommit;
+use self::history::{check_origins, link, write_origin};
 use self::object_file::{Cached, ObjectFile};
 use self::scan::ScannedFolder;
 use self::write::WholeWrite;
@@ -182,13 +184,13 @@ impl Backend for DirStore {
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
         let owned_key = key.to_owned();
         match self.look_up_cached(key)? {
-            Cached::Object(object) => Ok(Some(object.stat.describe(owned_key))),
+            Cached::Object(object) => Ok(Some(object.describe(owned_key))),
             Cached::Other | Cached::Nothing => Ok(None),
             // The file is closed on the thread too, since that can wait for a network.
             Cached::Unknown => {
                 self.run_blocking(key, move |_, path| {
                     let object = ObjectFile::open(&path)?;
-                    Ok(object.map(|object| object.stat.describe(owned_key)))
+                    Ok(object.map(|object| object.describe(owned_key)))
                 })
                 .await
             }
@@ -207,12 +209,18 @@ impl Backend for DirStore {
         Ok(object.map(|object| object.into_stream(key.to_owned(), range, self.is_local)))
     }
 
-    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
+    async fn put_object(
+        &self,
+        key: &str,
+        data: Bytes,
+        object: NewObject,
+        condition: Condition,
+    ) -> Result<String> {
         check_key(key)?;
         let write = WholeWrite {
             path: self.root.join(key),
             data,
-            attributes: Attributes::new(),
+            object,
             condition,
         };
         self.group_commit.store(write).await
@@ -225,8 +233,31 @@ impl Backend for DirStore {
         _budget: Option<&ConnectionBudget>,
     ) -> Result<Box<dyn ObjectWriter>> {
         check_key(key)?;
-        let writer = DirWriter::new(self.clone(), self.root.join(key), object.attributes);
+        let writer = DirWriter::new(self.clone(), self.root.join(key), object);
         Ok(Box::new(writer))
+    }
+
+    async fn duplicate(&self, source: &ObjectInfo, key: &str) -> Result<bool> {
+        let source_path = self.root.join(&source.key);
+        let condition = Condition::Matches(source.version.clone().unwrap_or_default());
+        self.run_blocking(key, move |_, path| link(&source_path, &condition, &path))
+            .await
+    }
+
+    async fn set_origin(&self, object: &ObjectInfo, origin: &str) -> Result<()> {
+        let origin = origin.to_owned();
+        let version = object.version.clone();
+        self.run_blocking(&object.key, move |_, path| match ObjectFile::open(&path)? {
+            Some(found) if Some(found.version()) == version => {
+                Ok(write_origin(&found.file, &origin)?)
+            }
+            _ => Ok(()),
+        })
+        .await
+    }
+
+    async fn check_origins(&self) -> Result<()> {
+        self.run_blocking("", |_, root| check_origins(&root)).await
     }
 
     async fn set_attributes(
@@ -294,12 +325,12 @@ impl Backend for DirStore {
         true
     }
 
-    async fn rename(&self, from: &str, to: &str, kind: Kind, fail_if_exists: bool) -> Result<()> {
+    async fn rename(&self, from: &str, to: &str, kind: Kind, condition: Condition) -> Result<()> {
         check_key(to)?;
         let source = from.to_owned();
         let destination = to.to_owned();
         self.run_blocking(from, move |store, _| {
-            store.rename_key(&source, &destination, kind, fail_if_exists)
+            store.rename_key(&source, &destination, kind, &condition)
         })
         .await
     }

@@ -15,6 +15,7 @@ use rustix::io::Errno;
 use rustix::path::Arg;
 
 use super::error::none_if_missing;
+use super::history::read_origin;
 use crate::bridge::objects::{Object, ObjectInfo, ObjectStream};
 use crate::file::read_cached;
 
@@ -108,6 +109,14 @@ impl ObjectFile {
         self.stat.version()
     }
 
+    /// Returns all the metadata of the object at `key`, whose file this is.
+    pub fn describe(&self, key: String) -> ObjectInfo {
+        ObjectInfo {
+            origin: read_origin(&self.file),
+            ..self.stat.describe(key)
+        }
+    }
+
     /// Reads the contents, up to the size that the file had when it was opened.
     pub fn read(&self) -> io::Result<Object> {
         let mut data = Vec::with_capacity(self.size() as usize);
@@ -193,6 +202,7 @@ impl FileStat {
             version: Some(self.version()),
             modified_ns: modified.and_then(|modified| modified.as_nanos().try_into().ok()),
             executable: Mode::from_raw_mode(self.0.st_mode).contains(Mode::XUSR),
+            origin: None,
         }
     }
 }

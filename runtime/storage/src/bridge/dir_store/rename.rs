@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::mem;
 use std::path::Path;
 
-use alcove_core::resource::{Error, Kind, Reason};
+use alcove_core::resource::{Condition, Error, Kind, Reason};
 use rustix::fs::CWD;
 
 use super::DirStore;
@@ -23,7 +23,7 @@ impl DirStore {
         from: &str,
         to: &str,
         kind: Kind,
-        fail_if_exists: bool,
+        condition: &Condition,
     ) -> DiskResult<()> {
         if kind == Kind::Directory && to.len() > from.len() {
             self.check_moved_keys(from, to)?;
@@ -33,6 +33,11 @@ impl DirStore {
         let destination = self.root.join(to);
         let mut new_folders = NewFolders::default();
         let _locks = lock_both(&source, &destination)?;
+        if let Condition::Matches(_) = condition {
+            let version = ObjectFile::open(&destination)?.map(|it| it.version());
+            condition.check("the destination", version.as_deref())?;
+        }
+        let fail_if_exists = *condition == Condition::Absent;
 
         while let Err(errno) = rename_at(CWD, &source, CWD, &destination, fail_if_exists) {
             let error = io::Error::from(errno);

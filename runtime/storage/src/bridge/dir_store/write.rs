@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use alcove_core::fs::close_by_size;
-use alcove_core::resource::{Attributes, Condition, Error, Reason};
+use alcove_core::resource::{Condition, Error, Reason};
 use bytes::Bytes;
 
 use super::DirStore;
@@ -13,12 +13,13 @@ use super::draft::Draft;
 use super::error::DiskResult;
 use super::folder::NewFolders;
 use super::object_file::ObjectFile;
+use crate::bridge::objects::NewObject;
 
 /// The write of an object that is in memory.
 pub(super) struct WholeWrite {
     pub path: PathBuf,
     pub data: Bytes,
-    pub attributes: Attributes,
+    pub object: NewObject,
     pub condition: Condition,
 }
 
@@ -40,7 +41,7 @@ impl WholeWrite {
                 .check("it", old.map(|old| old.version()).as_deref())?;
         }
 
-        let mut draft = Draft::create(root, self.attributes)?;
+        let mut draft = Draft::create(root, &self.object)?;
         draft.append(&self.data)?;
         let version = draft.seal()?;
         Ok((draft, version))

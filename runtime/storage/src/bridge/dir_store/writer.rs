@@ -7,7 +7,7 @@ use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use alcove_core::resource::{Attributes, CHUNK_BYTES, Condition, Error, Result};
+use alcove_core::resource::{CHUNK_BYTES, Condition, Error, Result};
 use alcove_core::sync::{blocking, drop_on_thread};
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -17,13 +17,13 @@ use super::DirStore;
 use super::draft::Draft;
 use super::error::DiskResult;
 use super::write::{WholeWrite, publish};
-use crate::bridge::objects::ObjectWriter;
+use crate::bridge::objects::{NewObject, ObjectWriter, Prepared};
 
 /// An object of a [`DirStore`] that is being written.
 pub(super) struct DirWriter {
     store: DirStore,
     path: PathBuf,
-    attributes: Attributes,
+    object: NewObject,
     /// The bytes that follow those in the draft.
     gathered: Bytes,
     /// It is `None` while all is in memory. A thread shares it during a call, which may outlast
@@ -44,11 +44,11 @@ enum Stage {
 }
 
 impl DirWriter {
-    pub fn new(store: DirStore, path: PathBuf, attributes: Attributes) -> Self {
+    pub fn new(store: DirStore, path: PathBuf, object: NewObject) -> Self {
         Self {
             store,
             path,
-            attributes,
+            object,
             gathered: Bytes::new(),
             on_disk: None,
         }
@@ -64,12 +64,12 @@ impl DirWriter {
         let stage = self.on_disk.get_or_insert_with(begin).clone();
         let gathered = mem::take(&mut self.gathered);
         let root = self.store.root.clone();
-        let attributes = self.attributes;
+        let object = self.object.clone();
 
         let flush = move || -> DiskResult<()> {
             let mut stage = stage.lock();
             let mut draft = match mem::replace(&mut *stage, Stage::Ended) {
-                Stage::NotBegun => Draft::create(&root, attributes)?,
+                Stage::NotBegun => Draft::create(&root, &object)?,
                 Stage::Writing(draft) => draft,
                 Stage::Sealed { .. } | Stage::Ended => return Err(has_ended().into()),
             };
@@ -108,14 +108,17 @@ impl ObjectWriter for DirWriter {
         })
         .await
     }
+}
 
+#[async_trait]
+impl Prepared for DirWriter {
     async fn commit(&mut self, condition: Condition) -> Result<String> {
         let path = self.path.clone();
         let Some(stage) = self.on_disk.clone() else {
             let write = WholeWrite {
                 path,
                 data: self.gathered.clone(),
-                attributes: self.attributes,
+                object: self.object.clone(),
                 condition,
             };
             return self.store.group_commit.store(write).await;

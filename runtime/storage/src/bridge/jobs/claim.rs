@@ -37,7 +37,7 @@ const MAX_PAUSE_MS: u64 = 512;
 
 /// The result of one attempt to claim a job's trees.
 enum Claim {
-    Granted(Job),
+    Granted(Box<Job>),
     /// The job of this record is in the way.
     Blocked(Record),
 }
@@ -74,7 +74,7 @@ impl Jobs {
         let mut backoff = Backoff::new();
         loop {
             let blocker = match self.try_claim(owner, &record).await? {
-                Claim::Granted(job) => return Ok(job),
+                Claim::Granted(job) => return Ok(*job),
                 Claim::Blocked(blocker) => blocker,
             };
             let timeout = if blocker.is_same_job(&record) {
@@ -100,7 +100,7 @@ impl Jobs {
 
         // Another daemon may have stored its record since the first look.
         match self.find_blocker(owner, &paths, Some(&key)).await {
-            Ok(None) => Ok(Claim::Granted(job)),
+            Ok(None) => Ok(Claim::Granted(Box::new(job))),
             Ok(Some(blocker)) => {
                 job.withdraw().await;
                 Ok(Claim::Blocked(blocker))

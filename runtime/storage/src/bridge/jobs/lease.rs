@@ -12,7 +12,7 @@ use alcove_core::resource::{Condition, Error, ErrorKind, Result};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Mutex as AsyncMutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
@@ -124,6 +124,24 @@ impl Lease {
         Ok(())
     }
 
+    /// Runs a change that is safe to repeat, and only while the lease is valid.
+    ///
+    /// A bucket may send a request again for longer than the lease lasts. So the change is dropped
+    /// when the lease runs out, and begun again once that has been renewed.
+    pub async fn while_valid<F: Future<Output = Result<()>>>(
+        &self,
+        change: impl Fn() -> F,
+    ) -> Result<()> {
+        loop {
+            self.ensure_valid().await?;
+            tokio::select! {
+                biased;
+                () = self.shared.run_out() => {}
+                outcome = change() => return outcome,
+            }
+        }
+    }
+
     /// Deletes the record, which lets other changes in.
     pub async fn release(&self) -> Result<()> {
         self.ensure_valid().await?;
@@ -138,6 +156,13 @@ impl Lease {
 impl Shared {
     fn is_valid(&self) -> bool {
         self.renewed_at.lock().elapsed() < VALID_FOR
+    }
+
+    async fn run_out(&self) {
+        while self.is_valid() {
+            let renewed_at = *self.renewed_at.lock();
+            sleep_until(renewed_at + VALID_FOR).await;
+        }
     }
 
     async fn keep_renewing(self: Arc<Self>) {

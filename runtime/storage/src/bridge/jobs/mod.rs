@@ -35,6 +35,7 @@ mod claim;
 mod lease;
 mod record;
 mod recovery;
+mod remove;
 mod run;
 mod steps;
 
@@ -50,6 +51,7 @@ pub(super) use self::record::{Action, Record};
 use self::run::Job;
 pub(super) use self::run::Plan;
 use super::changes::Changes;
+use super::history::History;
 use super::objects::Backend;
 
 /// The number of jobs that one person may run at once. Each may hold some parts of a file in
@@ -67,6 +69,7 @@ const MAX_WAITING_PER_PERSON: usize = 1024;
 pub(super) struct Jobs {
     backend: Arc<dyn Backend>,
     changes: Arc<Changes>,
+    history: Arc<History>,
     /// Orders this daemon's own changes. A job holds these locks only while it makes its claim.
     tree_locks: TreeLocks,
     job_permits: FairSemaphore,
@@ -79,10 +82,15 @@ pub(super) struct Jobs {
 
 impl Jobs {
     /// Returns the jobs of a store.
-    pub fn new(backend: Arc<dyn Backend>, changes: Arc<Changes>) -> Arc<Self> {
+    pub fn new(
+        backend: Arc<dyn Backend>,
+        changes: Arc<Changes>,
+        history: Arc<History>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             backend,
             changes,
+            history,
             tree_locks: TreeLocks::default(),
             job_permits: FairSemaphore::new(usize::MAX).per_person(JOBS_PER_PERSON),
             rename_permits: FairSemaphore::new(usize::MAX).per_person(RENAMES_PER_PERSON),
@@ -97,10 +105,10 @@ impl Jobs {
     }
 
     /// Runs `work` in a task of its own, which goes on to its end even if this future is dropped.
-    pub async fn run_detached(
+    pub async fn run_detached<T: Send + 'static>(
         &self,
-        work: impl Future<Output = Result<()>> + Send + 'static,
-    ) -> Result<()> {
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
         self.tasks.spawn(work).await.map_err(Error::from_source)?
     }
 

@@ -84,6 +84,9 @@ pub(in crate::bridge) struct Record {
     /// not have those rules, so it may not act on what it finds in the trees.
     #[serde(default, rename = "confined", skip_serializing_if = "Not::not")]
     pub is_confined: bool,
+    /// Whose job it is, as the history has it. It is left out where no history is kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 impl Record {
@@ -102,6 +105,7 @@ impl Record {
             holder: String::new(),
             serial: 0,
             is_confined: false,
+            author: None,
         }
     }
 
@@ -174,6 +178,15 @@ mod tests {
 
         let record = Record::parse(stored.as_bytes()).unwrap();
         assert!(record.is_confined);
+        assert_eq!(record.encode().unwrap(), stored);
+    }
+
+    #[test]
+    fn the_stored_format_of_a_job_with_an_author_is_fixed() {
+        let stored = include_str!("../../../../../tests/samples/history-1/job.json");
+
+        let record = Record::parse(stored.as_bytes()).unwrap();
+        assert_eq!(record.author.as_deref(), Some("user:ana+agent"));
         assert_eq!(record.encode().unwrap(), stored);
     }
 }

@@ -13,6 +13,8 @@ use super::Jobs;
 use super::lease::Lease;
 use super::record::{Action, Record, Step};
 use super::steps::CopyVersions;
+use crate::bridge::concurrently::LargeCopies;
+use crate::bridge::history::{Author, Recorder};
 use crate::bridge::objects::{ObjectInfo, join};
 use crate::bridge::quota::QuotaReservation;
 use crate::bridge::scoped::{MARKER, files_root};
@@ -40,6 +42,9 @@ pub(in crate::bridge) struct Job {
     pub(super) destination_key: String,
     /// The copies that this run has made or verified, by the key of their source.
     pub(super) copies: Mutex<HashMap<String, CopyVersions>>,
+    pub(super) large_copies: LargeCopies,
+    /// It is `None` where no history is kept. The job's room in it was taken with its plan.
+    pub(super) recorder: Option<Recorder>,
 }
 
 /// How a job ended. After either, nothing is left to do and its record can go.
@@ -57,7 +62,9 @@ impl Job {
         let files_root = files_root(owner);
         let source_key = join(&files_root, &record.source);
         let destination_key = join(&files_root, &record.destination);
+        let author = || Author::parse(record.author.as_deref().unwrap_or_default());
         Self {
+            recorder: jobs.history.recorder(owner, author),
             jobs,
             lease,
             record,
@@ -65,6 +72,7 @@ impl Job {
             source_key,
             destination_key,
             copies: Mutex::default(),
+            large_copies: LargeCopies::default(),
         }
     }
 
@@ -174,15 +182,19 @@ impl Job {
                 .await?;
         }
 
-        let kept = self.remove_sources(&plan.sources).await?;
-        if kept == 0 {
-            return Ok(Outcome::Done);
-        }
+        let left = self.remove_sources(&plan.sources).await?;
+        let count = left.count;
         let source = &self.record.source;
-        Ok(Outcome::Incomplete(Error::conflict(format!(
-            "the {action} is done but for {kept} files that changed meanwhile, \
-             which stay in /{source}"
-        ))))
+        Ok(match left.refusal {
+            _ if count == 0 => Outcome::Done,
+            Some(refusal) => Outcome::Incomplete(refusal.after_partial_change(format_args!(
+                "the {action} is done but for {count} files, which stay in /{source}"
+            ))),
+            None => Outcome::Incomplete(Error::conflict(format!(
+                "the {action} is done but for {count} files that changed meanwhile, \
+                 which stay in /{source}"
+            ))),
+        })
     }
 
     /// Whether this is a job that a recovery can neither finish nor undo.

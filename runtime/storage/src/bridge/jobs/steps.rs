@@ -1,45 +1,27 @@
-//! The steps of a job: copying the sources, undoing the copies, and removing the sources.
+//! The steps of a job that copy its sources, and that undo the copies.
 //!
 //! Each step can be taken again after a crash. A run remembers the copies that it made itself, and
 //! recognises those of an earlier run by comparing their bytes with the source.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use alcove_core::resource::{
-    Attributes, ByteRange, Condition, Error, ErrorKind, Result, have_same_bytes, stream_of,
-};
+use alcove_core::resource::{ByteRange, Condition, Error, ErrorKind, Result, have_same_bytes};
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
 
 use super::record::Action;
 use super::{Job, Plan};
 use crate::bridge::changes::Event;
-use crate::bridge::copying::prepare_copy;
-use crate::bridge::objects::{Backend, Depth, ObjectInfo, ObjectStream};
+use crate::bridge::concurrently::{at_once, process_concurrently};
+use crate::bridge::copying::{MAX_COPY_ATTEMPTS, has_changed, prepare_copy, source_changed};
+use crate::bridge::history::End;
+use crate::bridge::objects::{Backend, Depth, NewObject, ObjectInfo, ObjectStream};
 use crate::bridge::quota::MAX_NAMES;
-use crate::bridge::scoped::{MARKER, keep_parent, time_of};
-
-/// The number of objects that a step handles at once, as long as all of them are small.
-const MAX_CONCURRENT_OBJECTS: usize = 16;
-
-/// If any object is larger than this, a step handles one at a time. The writer of each may hold
-/// several parts in memory.
-const MAX_SMALL_OBJECT_BYTES: u64 = 1 << 20;
+use crate::bridge::scoped::objects_and_markers;
 
 /// The versions at which a source and its copy are known to have the same bytes.
 pub(super) struct CopyVersions {
-    source: String,
-    copy: String,
-}
-
-/// What became of an object that a job meant to remove.
-#[derive(PartialEq, Eq)]
-enum Removal {
-    Removed,
-    /// It or its copy has changed, so removing it could lose data.
-    Kept,
+    pub source: String,
+    pub copy: String,
 }
 
 impl Job {
@@ -50,7 +32,7 @@ impl Job {
                 .backend()
                 .list(key, Depth::Recursive, MAX_NAMES as usize)
                 .await?;
-            Ok(listing.objects)
+            Ok(objects_and_markers(listing))
         } else {
             let file = self.backend().head(key).await?;
             Ok(file.into_iter().collect())
@@ -66,9 +48,12 @@ impl Job {
             .collect();
         let existing = &existing;
 
-        process_concurrently(&plan.sources, |source| async move {
+        let concurrency = at_once(self.backend());
+        process_concurrently(&plan.sources, concurrency, |source| async move {
             let replaced = existing.get(self.copy_key(&source.key).as_str()).copied();
-            self.copy_object(&source.key, replaced).await?;
+            let replaced = replaced.filter(|object| !object.is_stand_in());
+            let _permit = self.large_copies.permit_for(source.size).await;
+            self.copy_object(source, replaced).await?;
 
             if let Some(reservation) = &plan.reservation {
                 let old_size = replaced.map_or(0, |object| object.size);
@@ -80,62 +65,93 @@ impl Job {
     }
 
     /// Copies one object. `replaced` is what the plan found at its destination.
-    async fn copy_object(&self, source_key: &str, replaced: Option<&ObjectInfo>) -> Result<()> {
-        let key = self.copy_key(source_key);
-        let source = match self.open(source_key).await? {
-            Some(source) => source,
-            None if self.may_copy_as_new_marker(source_key) => ObjectStream {
-                info: ObjectInfo::empty(source_key.to_owned()),
-                body: stream_of(Bytes::new()),
-            },
-            None => return Err(Error::conflict("the source changed while it was copied")),
-        };
-        let condition = match replaced {
-            Some(replaced) => match &replaced.version {
-                Some(version) => Condition::Matches(version.clone()),
-                // Some buckets give no version in a listing.
-                None => Condition::Any,
-            },
-            None => Condition::Absent,
-        };
-
-        let source_version = version_of(&source.info)?;
-        let mut attributes = Attributes::new().executable(source.info.executable);
-        if self.record.action == Action::Move {
-            attributes.modified = source.info.modified_ns.map(time_of);
-        }
-        let mut writer = prepare_copy(self.backend(), source, &key, attributes).await?;
-
-        self.lease.ensure_valid().await?;
-        let stored = writer.commit(condition).await;
-        drop(writer);
-        let versions = match stored {
-            Ok(copy) => CopyVersions {
-                source: source_version,
-                copy,
-            },
-            // An interrupted run may have made the copy.
-            Err(error) if error.is(ErrorKind::Exists) => self
-                .compare_with_copy(source_key)
-                .await?
-                .ok_or_else(|| Error::conflict("the destination changed while it was copied to"))?,
-            Err(error) => return Err(error),
+    async fn copy_object(&self, listed: &ObjectInfo, replaced: Option<&ObjectInfo>) -> Result<()> {
+        let key = self.copy_key(&listed.key);
+        let versions = if listed.is_stand_in() {
+            self.make_marker(&key, replaced).await?
+        } else {
+            self.copy_latest(&listed.key, &key, replaced).await?
         };
 
         self.jobs.changes.publish(Event::Stored {
             key,
             version: Some(versions.copy.clone()),
         });
-        self.copies.lock().insert(source_key.to_owned(), versions);
+        self.copies.lock().insert(listed.key.clone(), versions);
         Ok(())
     }
 
-    /// Whether `source_key` may be that of a marker which only the plan has. A confined copy adds
-    /// one for a folder whose files it leaves out.
-    fn may_copy_as_new_marker(&self, source_key: &str) -> bool {
-        self.record.is_confined
-            && self.record.action == Action::Copy
-            && source_key.rsplit('/').next() == Some(MARKER)
+    /// Writes the copy of a marker that only the plan has.
+    async fn make_marker(&self, key: &str, replaced: Option<&ObjectInfo>) -> Result<CopyVersions> {
+        let object = NewObject::default().recorded_by(self.recorder.as_ref(), replaced);
+        self.lease.ensure_valid().await?;
+        let backend = self.backend();
+        let writing = backend.put_object(key, Bytes::new(), object, Condition::Any);
+        Ok(CopyVersions {
+            source: String::new(),
+            copy: writing.await?,
+        })
+    }
+
+    /// Copies the version that a source has by now. A copy does not keep its source's writers out.
+    async fn copy_latest(
+        &self,
+        source_key: &str,
+        key: &str,
+        replaced: Option<&ObjectInfo>,
+    ) -> Result<CopyVersions> {
+        for _ in 0..MAX_COPY_ATTEMPTS {
+            let source = self.backend().head(source_key).await?;
+            let source = source.ok_or_else(source_changed)?;
+            match self.copy_version(&source, key, replaced).await {
+                Ok(copy) => {
+                    let source = version_of(&source)?;
+                    return Ok(CopyVersions { source, copy });
+                }
+                Err(_) if has_changed(self.backend(), &source).await => {}
+                // An interrupted run may have made the copy.
+                Err(error) if error.is(ErrorKind::Exists) => {
+                    let versions = self.compare_with_copy(source_key).await?;
+                    return versions.ok_or_else(destination_changed);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Err(source_changed())
+    }
+
+    async fn copy_version(
+        &self,
+        source: &ObjectInfo,
+        key: &str,
+        replaced: Option<&ObjectInfo>,
+    ) -> Result<String> {
+        let mut attributes = source.attributes();
+        if self.record.action == Action::Copy {
+            attributes.modified = None;
+        }
+        let object = NewObject::with(attributes).recorded_by(self.recorder.as_ref(), replaced);
+        let mut prepared = prepare_copy(self.backend(), source, key, object).await?;
+
+        let condition = match replaced.map(|replaced| replaced.version.clone()) {
+            Some(Some(version)) => Condition::Matches(version),
+            // Some buckets give no version in a listing.
+            Some(None) => Condition::Any,
+            None => Condition::Absent,
+        };
+        let commit = |condition| async move {
+            self.lease.ensure_valid().await?;
+            prepared.commit(condition).await
+        };
+        let Some(recorder) = self.recorder.as_ref().filter(|_| replaced.is_some()) else {
+            return commit(condition).await;
+        };
+
+        let old = self.backend().head(key).await?;
+        let old = old.ok_or_else(destination_changed)?;
+        condition.check("the destination", old.version.as_deref())?;
+        let committing = commit(Condition::Matches(version_of(&old)?));
+        recorder.keep_then(&old, End::Replaced, committing).await
     }
 
     /// Removes the new copies, and nothing that somebody else has put at the destination.
@@ -148,7 +164,8 @@ impl Job {
         let mut added = self.objects_at(&self.destination_key).await?;
         added.retain(|object| !existing.contains(object.key.as_str()));
 
-        process_concurrently(&added, |object| self.remove_if_copy(&object.key)).await?;
+        let concurrency = at_once(self.backend());
+        process_concurrently(&added, concurrency, |it| self.remove_if_copy(&it.key)).await?;
         self.publish_if_tree_is_gone(&self.destination_key).await;
         Ok(())
     }
@@ -168,52 +185,8 @@ impl Job {
         Ok(())
     }
 
-    /// Removes the sources of a move or a delete, and returns how many had to stay.
-    pub(super) async fn remove_sources(&self, sources: &[ObjectInfo]) -> Result<usize> {
-        keep_parent(self.backend(), &self.files_root, &self.record.source).await;
-
-        let kept = &AtomicUsize::new(0);
-        process_concurrently(sources, |source| async move {
-            if self.remove_source(source).await? == Removal::Kept {
-                kept.fetch_add(1, Relaxed);
-            }
-            Ok(())
-        })
-        .await?;
-
-        self.publish_if_tree_is_gone(&self.source_key).await;
-        Ok(kept.load(Relaxed))
-    }
-
-    /// Removes one source at the version that a delete listed, or that a move copied.
-    async fn remove_source(&self, source: &ObjectInfo) -> Result<Removal> {
-        let key = &source.key;
-        if self.record.action == Action::Delete {
-            return self.remove_object(key, source.version.as_deref()).await;
-        }
-
-        match self.confirm_copy(key).await? {
-            Some(versions) => self.remove_object(key, Some(&versions.source)).await,
-            None => Ok(Removal::Kept),
-        }
-    }
-
-    /// Looks at the copy of a source, and returns their versions if the copy is intact.
-    async fn confirm_copy(&self, source_key: &str) -> Result<Option<CopyVersions>> {
-        let remembered = self.copies.lock().remove(source_key);
-        let Some(versions) = remembered else {
-            return self.compare_with_copy(source_key).await;
-        };
-
-        let copy = self.backend().head(&self.copy_key(source_key)).await?;
-        match copy.and_then(|copy| copy.version) {
-            Some(version) if version == versions.copy => Ok(Some(versions)),
-            _ => Ok(None),
-        }
-    }
-
     /// Reads a source and its copy, and returns their versions if both exist with the same bytes.
-    async fn compare_with_copy(&self, source_key: &str) -> Result<Option<CopyVersions>> {
+    pub(super) async fn compare_with_copy(&self, source_key: &str) -> Result<Option<CopyVersions>> {
         let Some(source) = self.open(source_key).await? else {
             return Ok(None);
         };
@@ -230,41 +203,7 @@ impl Job {
         }))
     }
 
-    /// Removes the object at `key`, unless it is at another version than `version`.
-    async fn remove_object(&self, key: &str, version: Option<&str>) -> Result<Removal> {
-        self.lease.ensure_valid().await?;
-        match self.backend().delete(key, version).await {
-            Ok(()) => {}
-            Err(error) if error.is(ErrorKind::Conflict) => return Ok(Removal::Kept),
-            Err(error) => return Err(error),
-        }
-
-        self.publish_removed(key);
-        Ok(Removal::Removed)
-    }
-
-    /// Tells the watches if nothing is left of the tree at `key`.
-    ///
-    /// No object stands for a directory, so the removal of its files does not report its own. If
-    /// the listing fails, the watches find out at their next poll.
-    async fn publish_if_tree_is_gone(&self, key: &str) {
-        if !self.record.is_tree {
-            return;
-        }
-        if let Ok(listing) = self.backend().list(key, Depth::Recursive, 1).await
-            && listing.len() == 0
-        {
-            self.publish_removed(key);
-        }
-    }
-
-    fn publish_removed(&self, key: &str) {
-        self.jobs.changes.publish(Event::Removed {
-            key: key.to_owned(),
-        });
-    }
-
-    fn backend(&self) -> &dyn Backend {
+    pub(super) fn backend(&self) -> &dyn Backend {
         &*self.jobs.backend
     }
 
@@ -273,7 +212,7 @@ impl Job {
     }
 
     /// Returns the key that the source object at `key` is copied to.
-    fn copy_key(&self, key: &str) -> String {
+    pub(super) fn copy_key(&self, key: &str) -> String {
         let relative_path = &key[self.source_key.len()..];
         format!("{}{relative_path}", self.destination_key)
     }
@@ -291,45 +230,6 @@ fn version_of(object: &ObjectInfo) -> Result<String> {
     version.ok_or_else(|| Error::failed("the store of Homes gave no version with a file"))
 }
 
-/// Runs `process` on each object, several at once, and returns the first error.
-///
-/// After a failure no more are begun. Those under way are left to finish, so that none of their
-/// writes lands after the job has been undone.
-async fn process_concurrently<'a, F>(
-    objects: &'a [ObjectInfo],
-    process: impl Fn(&'a ObjectInfo) -> F,
-) -> Result<()>
-where
-    F: Future<Output = Result<()>>,
-{
-    let is_small = |object: &ObjectInfo| object.size <= MAX_SMALL_OBJECT_BYTES;
-    let concurrency = if objects.iter().all(is_small) {
-        MAX_CONCURRENT_OBJECTS
-    } else {
-        1
-    };
-
-    let first_error = OnceLock::new();
-    let attempt = |index: usize| {
-        let first_error = &first_error;
-        let work = match first_error.get() {
-            None => Some(process(&objects[index])),
-            Some(_) => None,
-        };
-        async move {
-            if let Some(work) = work
-                && let Err(error) = work.await
-            {
-                let _ = first_error.set(error);
-            }
-        }
-    };
-    stream::iter(0..objects.len())
-        .for_each_concurrent(concurrency, attempt)
-        .await;
-
-    match first_error.into_inner() {
-        Some(error) => Err(error),
-        None => Ok(()),
-    }
+fn destination_changed() -> Error {
+    Error::conflict("the destination changed while it was copied to")
 }

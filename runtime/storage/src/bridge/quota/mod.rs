@@ -57,6 +57,11 @@ impl Amount {
         names: u64::MAX,
     };
 
+    /// Returns what one object of `bytes` takes up.
+    pub fn of_one(bytes: u64) -> Self {
+        Self { bytes, names: 1 }
+    }
+
     /// Returns what `objects` and the folders above them take up.
     fn of_objects(objects: &[ObjectInfo]) -> Self {
         let mut folders = HashSet::new();
@@ -128,7 +133,7 @@ impl Quotas {
     ) -> Result<QuotaReservation> {
         let mut room = self.room(backend, quota);
         room.grow_to(growth).await?;
-        Ok(room.into_reservation())
+        Ok(room.take_reservation())
     }
 
     /// Returns an empty room in the folder, for a write whose size is not known yet.
@@ -192,7 +197,7 @@ impl Room {
     }
 
     /// Hands the room over, just before the write is stored.
-    pub fn into_reservation(mut self) -> QuotaReservation {
+    pub fn take_reservation(&mut self) -> QuotaReservation {
         QuotaReservation {
             account: self.account.clone(),
             unspent: Mutex::new(mem::take(&mut self.held)),
@@ -226,7 +231,7 @@ impl QuotaReservation {
     ///
     /// A count during a long copy would otherwise find the file both in the store and reserved.
     pub fn spend(&self, bytes: u64) {
-        self.mark_written(Amount { bytes, names: 1 });
+        self.mark_written(Amount::of_one(bytes));
     }
 
     /// Moves `amount`, or as much of it as is left, from reserved to written.

@@ -1,13 +1,11 @@
 //! Sets the modification time and the executable bit of a file.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
-use alcove_core::resource::{
-    Attributes, ByteRange, Condition, Error, ErrorKind, Kind, Reason, Result, Upload,
-};
+use alcove_core::resource::{Attributes, Condition, Error, Kind, Result};
 
-use super::write::is_directory_error;
-use super::{OpenFile, ScopedStore};
+use super::write::{is_directory_error, is_lost_race};
+use super::{Info, ScopedStore};
 use crate::bridge::changes::Event;
 use crate::bridge::view::Need;
 
@@ -51,7 +49,7 @@ impl ScopedStore {
             .map_err(|error| error.context(format_args!("/{path}")))?;
         let Some(version) = changed else {
             drop(guard);
-            return self.rewrite_with(path, attributes).await;
+            return self.rewrite_with(&file, attributes).await;
         };
 
         self.homes.changes.publish(Event::Touched { key, version });
@@ -61,23 +59,17 @@ impl ScopedStore {
 
     /// Writes the file again with `attributes`, on a store that cannot change them in place. It
     /// takes a job's permit, because the store's writer may hold some parts in memory.
-    async fn rewrite_with(&self, path: &str, attributes: Attributes) -> Result<()> {
+    async fn rewrite_with(&self, file: &Info, attributes: Attributes) -> Result<()> {
         let requester = self.requester.to_string();
         let _permit = self.homes.jobs.job_permit(&requester).await?;
-        let OpenFile { info, body } = self.open(path, ByteRange::ALL).await?;
 
-        let mut merged = Attributes::new();
-        merged.modified = attributes.modified.or(info.modified_ns.map(time_of));
-        merged.executable = attributes.executable.or(Some(info.executable));
-        let upload = Upload {
-            body,
-            size: Some(info.size),
-            content_type: None,
-            condition: Condition::Matches(info.version_or_empty().to_owned()),
-            attributes: merged,
-        };
-        self.store_stream(path, upload, None).await?;
-        Ok(())
+        let source = self.object_of(file);
+        let mut merged = source.attributes();
+        merged.modified = attributes.modified.or(merged.modified);
+        merged.executable = attributes.executable.or(merged.executable);
+        let condition = Condition::Matches(file.version_or_empty().to_owned());
+        self.store_copy(&source, &file.path, merged, condition)
+            .await
     }
 }
 
@@ -92,14 +84,4 @@ pub(super) fn check_attributes(attributes: Attributes) -> Result<()> {
             "a Home keeps a modification time only from 1970 to 2262",
         )),
     }
-}
-
-/// Returns the time that is `nanos` after the Unix epoch.
-pub(in crate::bridge) fn time_of(nanos: u64) -> SystemTime {
-    UNIX_EPOCH + Duration::from_nanos(nanos)
-}
-
-/// Whether the file changed under a call, as opposed to a job being in its way.
-fn is_lost_race(error: &Error) -> bool {
-    error.is(ErrorKind::Conflict) && error.reason() != Some(Reason::Busy)
 }

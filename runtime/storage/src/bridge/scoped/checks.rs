@@ -1,8 +1,9 @@
 //! The refusals that several calls share.
 
-use alcove_core::resource::{Condition, Error, Reason, Result};
+use alcove_core::access::Reach;
+use alcove_core::resource::{Condition, Error, Kind, Reason, Result};
 
-use super::{ScopedStore, check_path};
+use super::{Parents, ScopedStore, check_path, not_a_directory};
 use crate::bridge::objects::ancestors;
 use crate::bridge::view::Need;
 
@@ -47,9 +48,30 @@ impl ScopedStore {
         }
     }
 
+    /// Returns what the write of a resource at `path` does about a missing parent, for a store that
+    /// was opened to look. A folder on the way down is shown as a directory, so it is made.
+    pub fn parents_of_resource(&self, path: &str) -> Parents {
+        match ancestors(path).next_back() {
+            Some(parent) if self.view.reach(parent) == Reach::WayDown => Parents::Make,
+            _ => Parents::Require,
+        }
+    }
+
+    /// Refuses a write at `path` if it requires a parent that is not there.
+    pub(super) async fn check_parents(&self, path: &str, parents: Parents) -> Result<()> {
+        if parents == Parents::Require
+            && let Some(parent) = ancestors(path).next_back()
+            && self.find_existing(parent).await?.kind != Kind::Directory
+        {
+            return Err(not_a_directory(parent));
+        }
+        Ok(())
+    }
+
     /// Refuses a change at `path` that would make a folder which a policy forbids.
-    pub(super) async fn check_new_parent(&self, path: &str) -> Result<()> {
-        if let Some(rules) = &self.view.rules
+    pub(super) async fn check_new_parent(&self, path: &str, parents: Parents) -> Result<()> {
+        if parents == Parents::Make
+            && let Some(rules) = &self.view.rules
             && let Some(parent) = ancestors(path).next_back()
             && !rules.may_make_parent(parent)
             && self.find(parent).await?.is_none()

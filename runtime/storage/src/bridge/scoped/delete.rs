@@ -2,7 +2,7 @@
 
 use alcove_core::resource::{Condition, Error, Kind, Reason, Result};
 
-use super::{Area, Info, MARKER, ScopedStore, keep_parent, not_found};
+use super::{Area, Info, MARKER, ScopedStore, not_found};
 use crate::bridge::changes::Event;
 use crate::bridge::jobs::{Action, Plan};
 use crate::bridge::objects::{ObjectInfo, join};
@@ -30,15 +30,17 @@ impl ScopedStore {
         condition.check(format_args!("/{path}"), Some(found.version_or_empty()))?;
 
         if found.kind == Kind::File {
-            let version = match condition {
-                Condition::Any => None,
-                _ => found.version.as_deref(),
-            };
-            return self.delete_object(path, &self.key(path), version).await;
+            self.keep_parent(path).await;
+            return self.delete_object(path, &self.key(path), &condition).await;
         }
         if self.is_empty_directory(path).await? {
+            self.keep_parent(path).await;
+            self.homes
+                .backend
+                .delete_placeholder(&self.key(path))
+                .await?;
             let marker = self.key(&join(path, MARKER));
-            return self.delete_object(path, &marker, None).await;
+            return self.delete_object(path, &marker, &Condition::Any).await;
         }
         if !recursive {
             let message = format!("/{path} is not empty; deleting it needs recursive");
@@ -53,12 +55,15 @@ impl ScopedStore {
     }
 
     /// Deletes the one object, at `key`, that makes up the file or empty directory at `path`.
-    async fn delete_object(&self, path: &str, key: &str, version: Option<&str>) -> Result<()> {
-        let backend = &*self.homes.backend;
-        keep_parent(backend, &self.files_root, path).await;
-
+    /// The caller must have [locked](Self::lock_for_change) `path`.
+    pub(super) async fn delete_object(
+        &self,
+        path: &str,
+        key: &str,
+        condition: &Condition,
+    ) -> Result<()> {
         // A delete that seems to fail may have landed, so the quota is told either way.
-        let deleted = backend.delete(key, version).await;
+        let deleted = self.keep_and_delete(key, condition).await;
         self.note_freed(Area::Files);
         deleted?;
 
@@ -97,12 +102,8 @@ impl ScopedStore {
         let path = &directory.path;
         match &self.view.rules {
             Some(rules) if !rules.allow_tree(path) => {
-                let objects = self.removable_objects(rules.clone(), directory).await?;
-                self.check_job_size(path, &objects)?;
-                Ok(objects)
+                self.removable_objects(rules.clone(), directory).await
             }
-            // A Home may hold more than one job takes, and the operator must be able to clear it.
-            _ if path.is_empty() => self.objects_up_to(directory, self.max_scanned()).await,
             _ => self.objects_of(directory).await,
         }
     }

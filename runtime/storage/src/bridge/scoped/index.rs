@@ -35,9 +35,13 @@ impl ScopedStore {
 
         let old = self.homes.backend.head(&key).await?;
         let old_size = old.map(|old| old.size);
-        self.put_within_quota(Area::Index, &key, data.into(), condition, old_size)
-            .await
-            .map_err(|error| error.context(name))
+        let size = data.len() as u64;
+        let storing = async {
+            self.homes.limits.check_resource("it", size)?;
+            let _reservation = self.reserve_for(Area::Index, &key, size, old_size).await?;
+            self.homes.backend.put(&key, data.into(), condition).await
+        };
+        storing.await.map_err(|error| error.context(name))
     }
 
     /// Returns the index objects of `engine`, sorted by name.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use alcove_core::resource::{Kind, Result};
 use alcove_core::sync::blocking;
 
+use super::directory::folder_kept_by;
 use super::transfer::{Ends, Transfer};
 use super::{Info, MARKER, ScopedStore};
 use crate::bridge::jobs::{Action, Plan};
@@ -35,7 +36,7 @@ impl ScopedStore {
         transfer: &Transfer,
         ends: &Ends,
     ) -> Result<Plan> {
-        let mut plan = self.list_ends(ends, self.max_scanned()).await?;
+        let mut plan = self.list_ends(ends).await?;
 
         let store = self.clone();
         let transfer = transfer.clone();
@@ -56,7 +57,7 @@ impl ScopedStore {
         rules: Arc<PathRules>,
         directory: &Info,
     ) -> Result<Vec<ObjectInfo>> {
-        let objects = self.objects_up_to(directory, self.max_scanned()).await?;
+        let objects = self.objects_of(directory).await?;
 
         let store = self.clone();
         blocking(move || {
@@ -122,16 +123,13 @@ impl ScopedStore {
     }
 
     fn new_marker(&self, folder: &str) -> ObjectInfo {
-        ObjectInfo::empty(self.key(&join(folder, MARKER)))
+        ObjectInfo::stand_in(self.key(&join(folder, MARKER)))
     }
 
     /// Returns the path of the file that `object` is, or of the folder that it keeps.
     fn member_of<'a>(&self, object: &'a ObjectInfo) -> &'a str {
         let path = self.path_of(object);
-        match path.rsplit_once('/') {
-            Some((folder, MARKER)) => folder,
-            _ => path,
-        }
+        folder_kept_by(path).unwrap_or(path)
     }
 
     fn path_of<'a>(&self, object: &'a ObjectInfo) -> &'a str {

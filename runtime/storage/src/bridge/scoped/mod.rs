@@ -12,11 +12,14 @@ mod checks;
 mod cursor;
 mod delete;
 mod directory;
+mod history;
 mod index;
 mod list;
 mod members;
 mod page;
 mod plan;
+mod recording;
+mod restore;
 mod stream;
 mod transfer;
 mod watch;
@@ -24,16 +27,20 @@ mod write;
 
 use std::sync::Arc;
 
-use alcove_core::access::Reach;
-use alcove_core::resource::{Error, ErrorKind, Kind, Operation, Result, Scan, Uri, confine_scan};
+use alcove_core::access::{Reach, TokenScope};
+use alcove_core::resource::{
+    Caller, Error, ErrorKind, Kind, Operation, Result, Scan, Uri, confine_scan,
+};
 use alcove_core::sync::TreeGuard;
 use alcove_core::units::Size;
 
-pub(super) use self::attributes::time_of;
-pub(super) use self::directory::{MARKER, keep_parent};
+pub(super) use self::directory::{MARKER, folder_kept_by, keep_parent, objects_and_markers};
+pub(super) use self::history::{Selection, Version};
 pub use self::page::InfoPage;
+pub(super) use self::restore::{Restore, Restored, Target};
 pub use self::stream::OpenFile;
 pub use self::watch::HomeWatch;
+pub use self::write::Parents;
 use super::jobs::{Action, Plan, Record};
 use super::objects::{Depth, Object, ObjectInfo, check_length, join};
 use super::path_rules::PathRules;
@@ -59,6 +66,12 @@ pub struct ScopedStore {
     requester: Owner,
     /// Whether the top may be deleted, with the index.
     is_clearable: bool,
+    /// The token that the requester came with, which the history names.
+    token: Option<Arc<TokenScope>>,
+    /// Whether a token or a provider's grant cuts the requester's access down.
+    is_narrowed: bool,
+    /// Whether its changes are those of a restore.
+    is_restoring: bool,
 }
 
 /// What is known of a file or a directory.
@@ -72,6 +85,7 @@ pub struct Info {
     pub modified_ns: Option<u64>,
     /// Whether it is a file that is marked as a program.
     pub executable: bool,
+    origin: Option<String>,
 }
 
 impl Info {
@@ -83,6 +97,7 @@ impl Info {
             version: None,
             modified_ns: None,
             executable: false,
+            origin: None,
         }
     }
 
@@ -94,6 +109,7 @@ impl Info {
             version: object.version.clone(),
             modified_ns: object.modified_ns,
             executable: object.executable,
+            origin: object.origin.clone(),
         }
     }
 
@@ -127,12 +143,22 @@ impl ScopedStore {
             owner: owner.clone(),
             requester: requester.clone(),
             is_clearable: false,
+            token: None,
+            is_narrowed: false,
+            is_restoring: false,
         }
     }
 
     /// Returns this store bound by a caller's rules too.
     pub(super) fn within(mut self, rules: Option<PathRules>) -> Self {
         self.view.rules = rules.map(Arc::new);
+        self
+    }
+
+    /// Returns this store for a requester who came as `caller`.
+    pub(super) fn through(mut self, caller: &Caller) -> Self {
+        self.token = caller.token().cloned();
+        self.is_narrowed = caller.is_narrowed();
         self
     }
 
@@ -185,6 +211,18 @@ impl ScopedStore {
 
     fn key(&self, path: &str) -> String {
         join(&self.files_root, path)
+    }
+
+    /// Returns the object that `file` is.
+    fn object_of(&self, file: &Info) -> ObjectInfo {
+        ObjectInfo {
+            key: self.key(&file.path),
+            size: file.size,
+            version: file.version.clone(),
+            modified_ns: file.modified_ns,
+            executable: file.executable,
+            origin: file.origin.clone(),
+        }
     }
 
     /// Returns where the path begins in the key of a file.
@@ -292,7 +330,9 @@ impl ScopedStore {
 
     /// Returns the record of a job that has not begun.
     fn new_record(&self, action: Action, source: &str, destination: &str) -> Record {
-        Record::new(action, source, destination, self.homes.limits.resource.0)
+        let mut record = Record::new(action, source, destination, self.homes.limits.resource.0);
+        record.author = self.recorder().map(|recorder| recorder.author.to_string());
+        record
     }
 
     /// Runs a job to its end. `plan` is awaited only once the trees are claimed, so that what it
@@ -306,7 +346,12 @@ impl ScopedStore {
         let _permit = jobs.job_permit(&self.requester.to_string()).await?;
         let job = jobs.claim(&self.owner.to_string(), record.clone()).await?;
 
-        let plan = match plan.await {
+        let admitting = async {
+            let plan = plan.await?;
+            self.admit_job(&record, &plan).await?;
+            Ok(plan)
+        };
+        let plan = match admitting.await {
             Ok(plan) => plan,
             Err(refusal) => {
                 job.withdraw().await;
@@ -343,7 +388,7 @@ fn check_path(path: &str) -> Result<()> {
     Ok(())
 }
 
-fn is_valid_path(path: &str) -> bool {
+pub(super) fn is_valid_path(path: &str) -> bool {
     path.is_empty() || path.split('/').all(is_valid_name)
 }
 

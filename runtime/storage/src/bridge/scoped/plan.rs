@@ -26,9 +26,8 @@ impl ScopedStore {
         let ends = self.check_ends(transfer).await?;
         let plan = match member_rules {
             Some(rules) => self.plan_within(rules, transfer, &ends).await?,
-            None => self.list_ends(&ends, self.homes.limits.entries).await?,
+            None => self.list_ends(&ends).await?,
         };
-        self.check_job_size(&transfer.source, &plan.sources)?;
 
         let store = self.clone();
         let owned_transfer = transfer.clone();
@@ -48,11 +47,11 @@ impl ScopedStore {
         Ok(plan)
     }
 
-    /// Returns a plan with all the objects of both ends, of which each may have `max_count`.
-    pub(super) async fn list_ends(&self, ends: &Ends, max_count: usize) -> Result<Plan> {
-        let sources = self.objects_up_to(&ends.source, max_count).await?;
+    /// Returns a plan with all the objects of both ends.
+    pub(super) async fn list_ends(&self, ends: &Ends) -> Result<Plan> {
+        let sources = self.objects_of(&ends.source).await?;
         let existing = match &ends.destination {
-            Some(destination) => self.objects_up_to(destination, max_count).await?,
+            Some(destination) => self.objects_of(destination).await?,
             None => Vec::new(),
         };
         Ok(Plan {

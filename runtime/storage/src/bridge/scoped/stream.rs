@@ -4,21 +4,26 @@
 //! What it checks before it reads the body is only there to refuse early. All of it is checked
 //! again under the lock, just before the commit.
 
+use std::mem;
+
 use alcove_core::resource::{
     Attributes, ByteRange, ByteStream, CHUNK_BYTES, Condition, Error, ErrorKind, Reason, Result,
     Space, Upload, stream_of,
 };
-use alcove_core::sync::{ConnectionBudget, FairPermit};
+use alcove_core::sync::{ConnectionBudget, FairPermit, Reservation, Reserved};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::attributes::check_attributes;
-use super::write::{Written, growth_of, inherit_attributes};
-use super::{Area, Info, ScopedStore, not_found};
-use crate::bridge::copying::put_with_attributes;
-use crate::bridge::objects::NewObject;
-use crate::bridge::quota::QuotaReservation;
+use super::write::{Content, Write, Written, check_condition, growth_of, inherit_attributes};
+use super::{Area, Info, Parents, ScopedStore, not_found};
+use crate::bridge::copying::prepare_copy;
+use crate::bridge::objects::{NewObject, ObjectInfo};
 use crate::bridge::view::Need;
+
+/// The largest upload that a bucket is not asked about before its body has come. A bucket's writer
+/// would hold so much in memory anyway, and each look is a request.
+const MAX_GATHERED_BYTES: u64 = 5 << 20;
 
 /// One version of a file, open for reading.
 pub struct OpenFile {
@@ -31,11 +36,7 @@ impl ScopedStore {
     /// Opens a range of the file at `path`.
     pub async fn open(&self, path: &str, range: ByteRange) -> Result<OpenFile> {
         self.check(Need::Read(path))?;
-        self.open_file(path, range).await
-    }
 
-    /// Does the work of [`Self::open`], for a caller whose access has been checked.
-    pub(super) async fn open_file(&self, path: &str, range: ByteRange) -> Result<OpenFile> {
         if let Some(object) = self.homes.backend.open(&self.key(path), range).await? {
             return Ok(OpenFile {
                 info: Info::file(path, &object.info),
@@ -49,18 +50,41 @@ impl ScopedStore {
         Err(not_found(path))
     }
 
-    /// Writes the file at `path` from a stream, with the folders that it needs, and returns its new
-    /// version. In a team's folder, an upload with no condition replaces whatever is there.
+    /// Writes the file at `path` from a stream, and returns its new version. In a team's folder, an
+    /// upload with no condition replaces whatever is there.
     pub async fn upload(
         &self,
         path: &str,
-        upload: Upload,
+        mut upload: Upload,
+        parents: Parents,
         budget: &ConnectionBudget,
     ) -> Result<String> {
         self.check(Need::Write(path))?;
         check_attributes(upload.attributes)?;
-        self.check_new_parent(path).await?;
-        self.store_stream(path, upload, Some(budget)).await
+        self.check_new_parent(path, parents).await?;
+
+        if let Some(data) = self.gather_for_bucket(path, &mut upload, budget).await? {
+            let write = Write {
+                size: data.len() as u64,
+                attributes: upload.attributes,
+                condition: upload.condition,
+                parents,
+                content: Content::Whole(data),
+            };
+            let _permit = self.upload_permit().await;
+            return self.store(path, write, self.empty_room()).await;
+        }
+
+        self.check_parents(path, parents).await?;
+        if self.is_likely_new_and_small(path, &upload) {
+            let data = Bytes::from(gather(&mut upload.body, u64::MAX).await?);
+            let creating = self.try_create(path, data.clone(), upload.attributes);
+            if let Some(version) = creating.await? {
+                return Ok(version);
+            }
+            upload.body = stream_of(data);
+        }
+        self.store_stream(path, upload, budget).await
     }
 
     /// Returns how much of the quota is used.
@@ -71,40 +95,101 @@ impl ScopedStore {
         self.homes.quotas.space(&self.homes.backend, &quota).await
     }
 
-    /// Does the work of [`Self::upload`], for a caller whose access has been checked.
-    pub(super) async fn store_stream(
+    /// Makes a copy of `source` the file at `path`, for a caller whose access has been checked. It
+    /// fails if the source is no longer at its version.
+    pub(super) async fn store_copy(
+        &self,
+        source: &ObjectInfo,
+        path: &str,
+        attributes: Attributes,
+        condition: Condition,
+    ) -> Result<()> {
+        let key = self.key(path);
+        let size = source.size;
+        let old = self.check_before_body(path, Some(size), &condition).await?;
+        let old_size = old.as_ref().map(|old| old.size);
+
+        let mut room = self.empty_room();
+        let preparing = async {
+            room.grow_to(growth_of(&key, size, old_size)).await?;
+            room.overlap_to(size.min(old_size.unwrap_or(0)))?;
+            let object = self.new_object(attributes, old.as_ref());
+            prepare_copy(&*self.homes.backend, source, &key, object).await
+        };
+        let object = preparing.await;
+        let write = Write {
+            size,
+            attributes,
+            condition,
+            parents: Parents::Make,
+            content: Content::Prepared {
+                object: object.map_err(|error| error.context(format_args!("/{path}")))?,
+                spare: None,
+            },
+        };
+        self.store(path, write, room).await?;
+        Ok(())
+    }
+
+    /// Returns all of an upload that may make a small new file in a bucket. Any other is left as it
+    /// was.
+    async fn gather_for_bucket(
+        &self,
+        path: &str,
+        upload: &mut Upload,
+        budget: &ConnectionBudget,
+    ) -> Result<Option<Bytes>> {
+        let max_size = upload.size.unwrap_or(CHUNK_BYTES as u64);
+        if self.homes.backend.directory().is_some()
+            || matches!(upload.condition, Condition::Matches(_))
+            || max_size > MAX_GATHERED_BYTES
+        {
+            return Ok(None);
+        }
+
+        let mut reservation = Reservation::default();
+        if max_size > CHUNK_BYTES as u64 {
+            // Whether it fits then depends on what it replaces, which is worth a look.
+            let growth = growth_of(&self.key(path), max_size, None);
+            if self.empty_room().check(growth).await.is_err() {
+                return Ok(None);
+            }
+            reservation = budget.reserve(max_size as usize).await?;
+        }
+
+        let value = gather(&mut upload.body, max_size).await?;
+        if value.len() as u64 <= max_size {
+            return Ok(Some(Bytes::from_owner(Reserved { value, reservation })));
+        }
+        let rest = mem::replace(&mut upload.body, stream::empty().boxed());
+        upload.body = stream_of(value.into()).chain(rest).boxed();
+        Ok(None)
+    }
+
+    async fn store_stream(
         &self,
         path: &str,
         mut upload: Upload,
-        budget: Option<&ConnectionBudget>,
+        budget: &ConnectionBudget,
     ) -> Result<String> {
         let backend = &self.homes.backend;
         let key = self.key(path);
         let with_path = |error: Error| error.context(format_args!("/{path}"));
 
-        if self.is_likely_new_and_small(path, &upload) {
-            let data = gather(upload.body).await?;
-            let creating = self.try_create(path, data.clone(), upload.attributes);
-            if let Some(version) = creating.await? {
-                return Ok(version);
-            }
-            upload.body = stream_of(data);
-        }
-
         let old = self
             .check_before_body(path, upload.size, &upload.condition)
             .await?;
         let old_size = old.as_ref().map(|old| old.size);
-        let mut room = self.homes.quotas.room(backend, self.quota_of(Area::Files));
+        let mut room = self.empty_room();
         let announced = growth_of(&key, upload.size.unwrap_or(0), old_size);
         room.check(announced).await.map_err(with_path)?;
 
         let attributes = inherit_attributes(upload.attributes, old.as_ref());
         let object = NewObject {
             size: upload.size,
-            attributes,
+            ..self.new_object(attributes, old.as_ref())
         };
-        let creating = backend.create(&key, object, budget);
+        let creating = backend.create(&key, object, Some(budget));
         let mut writer = creating.await.map_err(with_path)?;
 
         let mut size = 0;
@@ -126,22 +211,17 @@ impl ScopedStore {
         let _permit = self.upload_permit().await;
         writer.finish().await.map_err(with_path)?;
 
-        let _guard = self.lock_for_change(&[path]).await?;
-        let old = self.find_replaced(path, &upload.condition).await?;
-        check_condition(path, &upload.condition, old.as_ref())?;
-        let growth = growth_of(&key, size, old.as_ref().map(|old| old.size));
-        room.grow_to(growth).await.map_err(with_path)?;
-
-        let reservation = room.into_reservation();
-        let version = writer.commit(upload.condition).await.map_err(with_path)?;
-        drop(reservation);
-
-        let written = Written {
-            version,
+        let write = Write {
+            size,
             attributes,
-            data: spare_copy.map(Into::into),
+            condition: upload.condition,
+            parents: Parents::Make,
+            content: Content::Prepared {
+                object: writer,
+                spare: spare_copy.map(Into::into),
+            },
         };
-        self.conclude_write(path, written, old.as_ref()).await
+        self.store(path, write, room).await
     }
 
     /// Waits until the requester may use the store. No upload keeps this while its body is awaited.
@@ -170,13 +250,15 @@ impl ScopedStore {
     ) -> Result<Option<String>> {
         let backend = &*self.homes.backend;
         let key = self.key(path);
+        let size = data.len() as u64;
         let _permit = self.upload_permit().await;
         let _guard = self.lock_for_change(&[path]).await?;
-        let Ok(reservation) = self.reserve_for_new(&key, data.len() as u64).await else {
+        let Ok(reservation) = self.reserve_for(Area::Files, &key, size, None).await else {
             return Ok(None);
         };
 
-        let creating = put_with_attributes(backend, &key, data, attributes, Condition::Absent);
+        let object = self.new_object(attributes, None);
+        let creating = backend.put_object(&key, data, object.clone(), Condition::Absent);
         let version = match creating.await {
             Ok(version) => version,
             Err(error) if !error.is(ErrorKind::Failed) => return Ok(None),
@@ -186,19 +268,10 @@ impl ScopedStore {
 
         let written = Written {
             version,
-            attributes,
+            object,
             data: None,
         };
         self.conclude_write(path, written, None).await.map(Some)
-    }
-
-    async fn reserve_for_new(&self, key: &str, size: u64) -> Result<QuotaReservation> {
-        let quota = self.quota_of(Area::Files);
-        let growth = growth_of(key, size, None);
-        self.homes
-            .quotas
-            .reserve(&self.homes.backend, quota, growth)
-            .await
     }
 
     /// Refuses an upload that is bound to fail, and returns the file that it would replace.
@@ -214,7 +287,7 @@ impl ScopedStore {
             object.map(|object| Info::file(path, &object))
         } else {
             let _guard = self.lock_for_change(&[path]).await?;
-            self.find_replaced(path, condition).await?
+            self.find_replaced(path, condition, Parents::Make).await?
         };
 
         check_condition(path, condition, old.as_ref())?;
@@ -227,16 +300,14 @@ fn is_small(size: Option<u64>) -> bool {
     size.is_some_and(|size| size < CHUNK_BYTES as u64)
 }
 
-/// Returns all of a small body. Its chunks are copied, since each may keep a larger buffer alive.
-async fn gather(mut body: ByteStream) -> Result<Bytes> {
+/// Reads `body` to its end, or until it has more than `max_size` bytes. The chunks are copied, since
+/// each may keep a larger buffer alive.
+async fn gather(body: &mut ByteStream, max_size: u64) -> Result<Vec<u8>> {
     let mut data = Vec::new();
-    while let Some(chunk) = body.try_next().await? {
+    while data.len() as u64 <= max_size
+        && let Some(chunk) = body.try_next().await?
+    {
         data.extend_from_slice(&chunk);
     }
-    Ok(data.into())
-}
-
-/// Refuses a write over `old` unless `condition` holds. The store checks again as it commits.
-fn check_condition(path: &str, condition: &Condition, old: Option<&Info>) -> Result<()> {
-    condition.check(format_args!("/{path}"), old.map(Info::version_or_empty))
+    Ok(data)
 }

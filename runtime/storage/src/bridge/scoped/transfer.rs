@@ -3,12 +3,12 @@
 //! A move is one step on a store that can rename, and so is the copy of a single file. Everything
 //! else is a job, which the module `plan` prepares.
 
-use alcove_core::resource::{
-    Attributes, ByteRange, Condition, Error, Kind, Reason, Result, Upload,
-};
+use alcove_core::resource::{Attributes, Condition, Error, Kind, Reason, Result};
 
-use super::{Area, Info, MARKER, ScopedStore, check_path, keep_parent};
+use super::write::{MAX_RACES, is_lost_race, too_many_races};
+use super::{Area, Info, MARKER, Parents, ScopedStore, check_path};
 use crate::bridge::changes::Event;
+use crate::bridge::copying::{MAX_COPY_ATTEMPTS, has_changed, source_changed};
 use crate::bridge::jobs::Action;
 use crate::bridge::objects::join;
 use crate::bridge::team::contains_path;
@@ -163,7 +163,7 @@ impl ScopedStore {
         let path = &transfer.destination;
         let Some(existing) = &ends.destination else {
             self.require_no_file_above(path).await?;
-            self.check_new_parent(path).await?;
+            self.check_new_parent(path, Parents::Make).await?;
             return Ok(ends);
         };
 
@@ -184,21 +184,33 @@ impl ScopedStore {
 
     /// Moves a file or a tree with the store's own rename, which needs no job record.
     async fn rename_in_one_step(&self, transfer: &Transfer) -> Result<()> {
-        let source = &transfer.source;
-        let destination = &transfer.destination;
-
         let requester = self.requester.to_string();
         let _permit = self.homes.jobs.rename_permit(&requester).await?;
-        let _guard = self.lock_for_change(&[source, destination]).await?;
-        let ends = self.check_ends(transfer).await?;
+        let paths = [transfer.source.as_str(), &transfer.destination];
+        let _guard = self.lock_for_change(&paths).await?;
+
+        for _ in 0..MAX_RACES {
+            let ends = self.check_ends(transfer).await?;
+            match self.try_rename(transfer, ends).await {
+                Err(error) if is_lost_race(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        Err(too_many_races(&transfer.destination))
+    }
+
+    async fn try_rename(&self, transfer: &Transfer, ends: Ends) -> Result<()> {
+        let source = &transfer.source;
+        let destination = &transfer.destination;
         if ends.source.kind == Kind::Directory
             && let Some(rules) = self.rules_for_members(transfer)
         {
             self.plan_within(rules, transfer, &ends).await?;
         }
 
-        keep_parent(&*self.homes.backend, &self.files_root, source).await;
-        self.rename_in_store(transfer, &ends).await?;
+        self.keep_parent(source).await;
+        let renaming = self.rename_in_store(transfer, &ends);
+        self.record_rename(transfer, &ends, renaming).await?;
         self.note_freed(Area::Files);
 
         let moved = Info {
@@ -229,13 +241,18 @@ impl ScopedStore {
 
         let from = self.key(&transfer.source);
         let to = self.key(&transfer.destination);
-        let renamed = backend
-            .rename(&from, &to, kind, transfer.fail_if_exists)
-            .await;
+        // The history must have the very version that is replaced.
+        let is_kept = kind == Kind::File && self.recorder().is_some();
+        let condition = match &ends.destination {
+            Some(old) if is_kept => Condition::Matches(old.version_or_empty().into()),
+            None if is_kept || transfer.fail_if_exists => Condition::Absent,
+            _ => Condition::Any,
+        };
+        let renamed = backend.rename(&from, &to, kind, condition).await;
         if renamed.is_err()
             && let Some(marker) = deleted_marker
         {
-            keep_parent(backend, &self.files_root, &marker).await;
+            self.keep_parent(&marker).await;
         }
         renamed.map_err(|error| error.context(format_args!("/{}", transfer.source)))
     }
@@ -265,24 +282,29 @@ impl ScopedStore {
     async fn copy_file(&self, transfer: &Transfer) -> Result<()> {
         let requester = self.requester.to_string();
         let _permit = self.homes.jobs.job_permit(&requester).await?;
-        self.check_ends(transfer).await?;
-        let source = self.open_file(&transfer.source, ByteRange::ALL).await?;
-
         let may_replace = self.check_replaceable(&transfer.destination).is_ok();
         let condition = if transfer.fail_if_exists || !may_replace {
             Condition::Absent
         } else {
             Condition::Any
         };
-        let upload = Upload {
-            body: source.body,
-            size: Some(source.info.size),
-            content_type: None,
-            condition,
-            attributes: Attributes::new().executable(source.info.executable),
-        };
-        self.store_stream(&transfer.destination, upload, None)
-            .await?;
-        Ok(())
+
+        for _ in 0..MAX_COPY_ATTEMPTS {
+            let source = self.check_ends(transfer).await?.source;
+            if source.kind != Kind::File {
+                break;
+            }
+            let source = self.object_of(&source);
+            let attributes = Attributes::new().executable(source.executable);
+            let path = &transfer.destination;
+            match self
+                .store_copy(&source, path, attributes, condition.clone())
+                .await
+            {
+                Err(_) if has_changed(&*self.homes.backend, &source).await => {}
+                outcome => return outcome,
+            }
+        }
+        Err(source_changed())
     }
 }

@@ -1,18 +1,48 @@
-//! Writes one file, within its owner's quota.
+//! Writes one file, within its owner's quota. Every kind of write ends in [`ScopedStore::store`].
 
 use alcove_core::resource::{Attributes, Condition, Error, ErrorKind, Kind, Reason, Result};
 use bytes::Bytes;
 
 use super::{Area, Info, ScopedStore};
 use crate::bridge::changes::Event;
-use crate::bridge::copying::put_with_attributes;
-use crate::bridge::quota::{Amount, QuotaReservation};
+use crate::bridge::history::End;
+use crate::bridge::objects::{NewObject, Prepared};
+use crate::bridge::quota::{Amount, QuotaReservation, Room};
 use crate::bridge::view::Need;
+
+/// How often a change that names no version is tried while other daemons keep coming first.
+pub(super) const MAX_RACES: usize = 32;
+
+/// What a write does about a folder that is missing on its way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parents {
+    Make,
+    /// It fails as "not found", as a write of a resource must.
+    Require,
+}
+
+/// A write whose content is complete.
+pub(super) struct Write {
+    pub size: u64,
+    pub attributes: Attributes,
+    pub condition: Condition,
+    pub parents: Parents,
+    pub content: Content,
+}
+
+pub(super) enum Content {
+    Whole(Bytes),
+    /// It has its attributes already. `spare` is the same content, if that is still at hand.
+    Prepared {
+        object: Box<dyn Prepared>,
+        spare: Option<Bytes>,
+    },
+}
 
 /// A write that the store has accepted.
 pub(super) struct Written {
     pub version: String,
-    pub attributes: Attributes,
+    pub object: NewObject,
     /// The content, if it is still at hand to be written again.
     pub data: Option<Bytes>,
 }
@@ -22,30 +52,110 @@ impl ScopedStore {
     pub async fn write(&self, path: &str, data: Vec<u8>, condition: Condition) -> Result<String> {
         self.check(Need::Write(path))?;
         self.require_version(&condition)?;
-        self.check_new_parent(path).await?;
+        self.put(path, data, condition, Parents::Make).await
+    }
 
+    /// Does what [`Self::write`] does, but in a team's folder too it needs no condition.
+    pub async fn put(
+        &self,
+        path: &str,
+        data: Vec<u8>,
+        condition: Condition,
+        parents: Parents,
+    ) -> Result<String> {
+        self.check(Need::Write(path))?;
+        let size = data.len() as u64;
+        self.homes
+            .limits
+            .check_resource(format_args!("/{path}"), size)?;
+        self.check_new_parent(path, parents).await?;
+
+        let write = Write {
+            size,
+            attributes: Attributes::new(),
+            condition,
+            parents,
+            content: Content::Whole(data.into()),
+        };
+        self.store(path, write, self.empty_room()).await
+    }
+
+    /// Makes the content of `write` the file at `path`, and returns its version. `room` is what the
+    /// write holds of the quota already.
+    pub(super) async fn store(
+        &self,
+        path: &str,
+        mut write: Write,
+        mut room: Room,
+    ) -> Result<String> {
         let _guard = self.lock_for_change(&[path]).await?;
-        let old = self.find_replaced(path, &condition).await?;
+        let mut races = 0;
+        loop {
+            let old = self
+                .find_replaced(path, &write.condition, write.parents)
+                .await?;
+            check_condition(path, &write.condition, old.as_ref())?;
 
+            match self
+                .replace(path, old.as_ref(), &mut write, &mut room)
+                .await
+            {
+                Ok(written) => return self.conclude_write(path, written, old.as_ref()).await,
+                Err(error) if write.condition == Condition::Any && is_lost_race(&error) => {
+                    races += 1;
+                    if races == MAX_RACES {
+                        return Err(too_many_races(path));
+                    }
+                }
+                Err(error) => return Err(error.context(format_args!("/{path}"))),
+            }
+        }
+    }
+
+    /// Makes one attempt to put `write` in the place of `old`.
+    async fn replace(
+        &self,
+        path: &str,
+        old: Option<&Info>,
+        write: &mut Write,
+        room: &mut Room,
+    ) -> Result<Written> {
+        let backend = &self.homes.backend;
         let key = self.key(path);
-        let data = Bytes::from(data);
-        let attributes = inherit_attributes(Attributes::new(), old.as_ref());
-        let storing = async {
-            let old_size = old.as_ref().map(|old| old.size);
-            let _reservation = self.reserve_for(Area::Files, &key, &data, old_size).await?;
-            let backend = &*self.homes.backend;
-            put_with_attributes(backend, &key, data.clone(), attributes, condition).await
-        };
-        let version = storing
-            .await
-            .map_err(|error| error.context(format_args!("/{path}")))?;
+        let old_size = old.map(|old| old.size);
+        room.grow_to(growth_of(&key, write.size, old_size)).await?;
 
-        let written = Written {
-            version,
-            attributes,
-            data: Some(data),
+        // The history must have the very version that is replaced. A bucket's lineage and
+        // `conclude_write` must be able to trust that a new file was new.
+        let is_kept = self.recorder().is_some();
+        let condition = match old {
+            Some(old) if is_kept => Condition::Matches(old.version_or_empty().into()),
+            None => Condition::Absent,
+            Some(_) => write.condition.clone(),
         };
-        self.conclude_write(path, written, old.as_ref()).await
+        let object = self.new_object(inherit_attributes(write.attributes, old), old);
+
+        let storing = async {
+            let _reservation = room.take_reservation();
+            match &mut write.content {
+                Content::Whole(data) => {
+                    let storing = backend.put_object(&key, data.clone(), object.clone(), condition);
+                    Ok((storing.await?, Some(data.clone())))
+                }
+                Content::Prepared { object, spare } => {
+                    Ok((object.commit(condition).await?, spare.clone()))
+                }
+            }
+        };
+        let (version, data) = match old.map(|old| self.object_of(old)) {
+            Some(old) => self.keep_then(&old, End::Replaced, storing).await?,
+            None => storing.await?,
+        };
+        Ok(Written {
+            version,
+            object,
+            data,
+        })
     }
 
     /// Returns the file that a write to `path` would replace, and refuses a path that cannot be a
@@ -54,15 +164,33 @@ impl ScopedStore {
         &self,
         path: &str,
         condition: &Condition,
+        parents: Parents,
     ) -> Result<Option<Info>> {
-        match self.find(path).await? {
+        let may_be_new = !matches!(condition, Condition::Matches(_)) && !self.always_exists(path);
+        let mut around = None;
+        if may_be_new {
+            let is_at_top = !path.contains('/');
+            around = self
+                .homes
+                .backend
+                .surroundings(&self.key(path), is_at_top)
+                .await?;
+        }
+
+        let found = match &around {
+            Some(around) if around.kind.is_none() => None,
+            _ => self.find(path).await?,
+        };
+        match found {
             Some(old) if old.kind == Kind::Directory => {
                 // A failed condition is reported first.
-                condition.check(format_args!("/{path}"), Some(old.version_or_empty()))?;
+                check_condition(path, condition, Some(&old))?;
                 Err(is_directory_error(path))
             }
             Some(old) => Ok(Some(old)),
+            None if around.is_some_and(|around| around.has_folder) => Ok(None),
             None => {
+                self.check_parents(path, parents).await?;
                 let checked = self.require_no_file_above(path).await;
                 checked.map_err(as_missing_parent)?;
                 Ok(None)
@@ -79,7 +207,9 @@ impl ScopedStore {
         mut written: Written,
         old: Option<&Info>,
     ) -> Result<String> {
-        if !self.homes.backend.deletes_atomically()
+        // A job removes only what it has seen, so it cannot take a new file for another.
+        if old.is_some()
+            && !self.homes.backend.deletes_atomically()
             && let Err(error) = self.rewrite_if_lost(path, &mut written).await
         {
             let error = error.after_partial_change("it was written, but may not have lasted");
@@ -89,7 +219,7 @@ impl ScopedStore {
         let key = self.key(path);
         let version = written.version.clone();
         let keeps_version = old.is_some_and(|old| old.version_or_empty() == version);
-        let event = if keeps_version && !written.attributes.is_empty() {
+        let event = if keeps_version && !written.object.attributes.is_empty() {
             Event::Touched { key, version }
         } else {
             let version = Some(version);
@@ -121,8 +251,11 @@ impl ScopedStore {
                     "another daemon moved or deleted it at the same moment; send it again",
                 ));
             };
-            let attributes = written.attributes;
-            match put_with_attributes(backend, &key, data, attributes, Condition::Absent).await {
+            let object = written.object.clone();
+            match backend
+                .put_object(&key, data, object, Condition::Absent)
+                .await
+            {
                 Ok(version) => written.version = version,
                 Err(error) if error.is(ErrorKind::Exists) => {}
                 Err(error) => return Err(error),
@@ -130,31 +263,20 @@ impl ScopedStore {
         }
     }
 
-    /// Stores one object if the quota has room for it, and returns the new version. `old_size` is
-    /// the size of the object that is replaced.
-    pub(super) async fn put_within_quota(
-        &self,
-        area: Area,
-        key: &str,
-        data: Bytes,
-        condition: Condition,
-        old_size: Option<u64>,
-    ) -> Result<String> {
-        let _reservation = self.reserve_for(area, key, &data, old_size).await?;
-        self.homes.backend.put(key, data, condition).await
+    /// Returns no room yet in the quota of the files.
+    pub(super) fn empty_room(&self) -> Room {
+        let quota = self.quota_of(Area::Files);
+        self.homes.quotas.room(&self.homes.backend, quota)
     }
 
-    /// Checks the size of an object that is in memory, and reserves its room in the quota.
-    async fn reserve_for(
+    /// Reserves room in the quota for an object. `old_size` is that of the one that it replaces.
+    pub(super) async fn reserve_for(
         &self,
         area: Area,
         key: &str,
-        data: &[u8],
+        size: u64,
         old_size: Option<u64>,
     ) -> Result<QuotaReservation> {
-        let size = data.len() as u64;
-        self.homes.limits.check_resource("it", size)?;
-
         let backend = &self.homes.backend;
         let growth = growth_of(key, size, old_size);
         let quota = self.quota_of(area);
@@ -199,4 +321,19 @@ fn as_missing_parent(error: Error) -> Error {
     } else {
         error
     }
+}
+
+/// Refuses a write over `old` unless `condition` holds. The store checks again as it commits.
+pub(super) fn check_condition(path: &str, condition: &Condition, old: Option<&Info>) -> Result<()> {
+    condition.check(format_args!("/{path}"), old.map(Info::version_or_empty))
+}
+
+/// Whether the file changed under a call, as opposed to a job being in its way.
+pub(super) fn is_lost_race(error: &Error) -> bool {
+    let is_refusal = error.is(ErrorKind::Conflict) || error.is(ErrorKind::Exists);
+    is_refusal && error.reason() != Some(Reason::Busy)
+}
+
+pub(super) fn too_many_races(path: &str) -> Error {
+    Error::busy(format!("/{path} keeps being changed by others; try again"))
 }

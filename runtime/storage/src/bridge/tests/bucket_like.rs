@@ -13,11 +13,14 @@ use crate::bridge::objects::{
     Backend, Depth, Listing, ListingPage, NewObject, Object, ObjectInfo, ObjectStream, ObjectWriter,
 };
 
+/// What a file holds before a write that is lost.
+const OLD: &str = "old";
+
 /// A directory with the gaps of a bucket.
 struct BucketLike {
     inner: DirStore,
-    /// If it is set, the next object that is looked at and found is deleted first, as if by another
-    /// daemon's move.
+    /// If it is set, the next object that is looked at and has more than [`OLD`] is deleted first,
+    /// as if by another daemon's move.
     loses_next: AtomicBool,
 }
 
@@ -28,14 +31,21 @@ impl Backend for BucketLike {
     }
 
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>> {
-        if self.inner.head(key).await?.is_some() && self.loses_next.swap(false, SeqCst) {
+        let size = self.inner.head(key).await?.map_or(0, |object| object.size);
+        if size > OLD.len() as u64 && self.loses_next.swap(false, SeqCst) {
             self.inner.delete(key, None).await?;
         }
         self.inner.head(key).await
     }
 
-    async fn put(&self, key: &str, data: Bytes, condition: Condition) -> Result<String> {
-        self.inner.put(key, data, condition).await
+    async fn put_object(
+        &self,
+        key: &str,
+        data: Bytes,
+        object: NewObject,
+        condition: Condition,
+    ) -> Result<String> {
+        self.inner.put_object(key, data, object, condition).await
     }
 
     async fn delete(&self, key: &str, version: Option<&str>) -> Result<()> {
@@ -122,6 +132,7 @@ async fn attributes_are_set_by_a_rewrite_that_keeps_the_rest() {
 #[tokio::test]
 async fn a_small_upload_that_is_lost_is_written_again() {
     let (_directory, store, home) = new_home().await;
+    put(&home, "f", OLD, dated()).await.unwrap();
     store.loses_next.store(true, SeqCst);
 
     let version = put(&home, "f", "small", dated()).await.unwrap();
@@ -135,6 +146,7 @@ async fn a_small_upload_that_is_lost_is_written_again() {
 #[tokio::test]
 async fn a_large_upload_that_is_lost_fails() {
     let (_directory, store, home) = new_home().await;
+    put(&home, "f", OLD, dated()).await.unwrap();
     store.loses_next.store(true, SeqCst);
 
     let error = put(&home, "f", large(), dated()).await.unwrap_err();

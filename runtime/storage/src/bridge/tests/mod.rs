@@ -3,6 +3,7 @@
 mod attributes;
 mod bucket_like;
 mod confined;
+mod history_sample;
 mod pages;
 mod uploads;
 
@@ -50,7 +51,8 @@ fn upload_of(body: ByteStream) -> Upload {
 
 async fn send(home: &ScopedStore, path: &str, upload: Upload) -> Result<String> {
     let budget = Budget::for_operator_alone(&Limits::default()).for_connection("test");
-    home.upload(path, upload, &budget).await
+    home.upload(path, upload, crate::bridge::Parents::Make, &budget)
+        .await
 }
 
 /// Uploads `data` with `attributes`, and returns the version.

@@ -4,12 +4,14 @@
 //! call with [`serve`]. The host uses [`HomeRequest`] step by step instead, because it also checks
 //! grants, keeps the audit log and bounds the bytes in flight.
 
+mod history;
 mod request;
 mod response;
 
 use alcove_core::resource::{Call, Error, Kind, Result};
 use alcove_core::sync::{Reserved, blocking};
 
+pub use self::history::HistoryRequest;
 pub use self::request::HomeRequest;
 use self::request::WireAction;
 use self::response::WireResponse;
@@ -40,10 +42,7 @@ impl HomeRequest {
         let caller = &call.caller;
         let team = self.team.as_deref();
         let action = self.action.home_action();
-        let store = match homes.by_owner(caller, team).await? {
-            Some(store) => store,
-            None => homes.for_caller(caller, team, action).await?,
-        };
+        let store = homes.named_by(caller, team, action).await?;
         let _permit = if action.changes() {
             None
         } else {

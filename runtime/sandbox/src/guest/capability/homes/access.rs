@@ -70,7 +70,7 @@ async fn open_for_caller(
     // A provider that called this one was granted this one's scheme, and need not hold the Home
     // behind it. Only where the two have the same paths is it the Home that enforces that grant.
     let mut caller = context.caller.clone();
-    if !grants.source.has_privilege(Privilege::MirrorsHomes) {
+    if !grants.mirrors_homes() {
         caller = caller.without_delegation();
     }
 

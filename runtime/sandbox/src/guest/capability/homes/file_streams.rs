@@ -5,12 +5,12 @@ use alcove_core::resource::{
     PageRequest, Result, Upload,
 };
 use alcove_core::sync::ConnectionBudget;
-use alcove_storage::bridge::{self, HomeAction, Info, ScopedStore};
+use alcove_storage::bridge::{self, HomeAction, Info, OpenFile, Parents, ScopedStore};
 use futures_util::future::BoxFuture;
 use wasmtime::component::Resource;
 
 use crate::abi::provider::file_streams;
-use crate::abi::provider::files::Place;
+use crate::abi::provider::files::{Object, Place};
 use crate::abi::streams::{self, Details, Entry, Opened, Page, Range, Space};
 use crate::abi::{lift_attributes, types};
 use crate::guest::data::Guest;
@@ -18,13 +18,8 @@ use crate::guest::open_streams::{Sink, Source};
 
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
-impl file_streams::Host for Guest {
-    async fn open(&mut self, place: Place, path: String, range: Range) -> Result<Opened> {
-        let store = self.open_place(&place, HomeAction::Read).await?;
-        self.check_room_for_stream()?;
-
-        let range = ByteRange::from(range);
-        let file = store.open(&path, range).await?;
+impl Guest {
+    fn add_open_file(&mut self, file: OpenFile, range: ByteRange) -> Result<Opened> {
         let within = range.within(file.info.size);
         let source = Source {
             length: Some(within.end - within.start),
@@ -36,13 +31,14 @@ impl file_streams::Host for Guest {
         })
     }
 
-    async fn create(
+    async fn add_home_sink(
         &mut self,
-        place: Place,
+        place: &Place,
         path: String,
         terms: streams::Upload,
+        parents: Parents,
     ) -> Result<Resource<streams::Sink>> {
-        let store = self.open_place(&place, HomeAction::Write).await?;
+        let store = self.open_place(place, HomeAction::Write).await?;
 
         // The sink keeps these two, where no memory limit sees them.
         bridge::check_length(&path)?;
@@ -57,7 +53,80 @@ impl file_streams::Host for Guest {
             path,
             condition: terms.condition.into(),
             attributes: lift_attributes(terms.attributes)?,
+            parents,
         }))
+    }
+
+    /// Returns what the write of a resource does about a missing parent. That depends on what the
+    /// caller is shown there.
+    async fn parents_of_resource(&mut self, place: &Place, path: &str) -> Result<Parents> {
+        bridge::check_length(path)?;
+        let store = self.open_place(place, HomeAction::StatForChange).await;
+        Ok(store.map_or(Parents::Require, |store| store.parents_of_resource(path)))
+    }
+}
+
+impl file_streams::Host for Guest {
+    async fn open(&mut self, place: Place, path: String, range: Range) -> Result<Opened> {
+        let store = self.open_place(&place, HomeAction::Read).await?;
+        self.check_room_for_stream()?;
+        let file = store.open(&path, range.into()).await?;
+        self.add_open_file(file, range.into())
+    }
+
+    async fn open_version(
+        &mut self,
+        place: Place,
+        path: String,
+        version: String,
+        range: Range,
+    ) -> Result<Opened> {
+        let store = self.open_place(&place, HomeAction::Read).await?;
+        self.check_room_for_stream()?;
+        let file = store.open_version(&path, &version, range.into()).await?;
+        self.add_open_file(file, range.into())
+    }
+
+    async fn read_version(
+        &mut self,
+        place: Place,
+        path: String,
+        version: String,
+    ) -> Result<Object> {
+        let store = self.open_place(&place, HomeAction::Read).await?;
+        Ok(store.read_version(&path, &version).await?.into())
+    }
+
+    async fn create(
+        &mut self,
+        place: Place,
+        path: String,
+        terms: streams::Upload,
+    ) -> Result<Resource<streams::Sink>> {
+        self.add_home_sink(&place, path, terms, Parents::Make).await
+    }
+
+    async fn begin_put(
+        &mut self,
+        place: Place,
+        path: String,
+        terms: streams::Upload,
+    ) -> Result<Resource<streams::Sink>> {
+        let parents = self.parents_of_resource(&place, &path).await?;
+        self.add_home_sink(&place, path, terms, parents).await
+    }
+
+    async fn put(
+        &mut self,
+        place: Place,
+        path: String,
+        data: Vec<u8>,
+        condition: types::Condition,
+    ) -> Result<String> {
+        let store = self.open_place(&place, HomeAction::Write).await?;
+        let parents = self.parents_of_resource(&place, &path).await?;
+        let writing = store.put(&path, data, condition.into(), parents);
+        self.deadline.wait_for_change(writing).await
     }
 
     async fn stat(&mut self, place: Place, path: String) -> Result<(types::Kind, Details)> {
@@ -98,7 +167,8 @@ impl file_streams::Host for Guest {
     ) -> Result<()> {
         let store = self.open_place(&place, HomeAction::Write).await?;
         let attributes = lift_attributes(attributes)?;
-        store.set_attributes(&path, attributes).await
+        let setting = store.set_attributes(&path, attributes);
+        self.deadline.wait_for_change(setting).await
     }
 
     async fn get_space(&mut self, place: Place) -> Result<Space> {
@@ -117,6 +187,7 @@ struct HomeSink {
     path: String,
     condition: Condition,
     attributes: Attributes,
+    parents: Parents,
 }
 
 impl Sink for HomeSink {
@@ -137,7 +208,10 @@ impl Sink for HomeSink {
             condition: self.condition.clone(),
             attributes: self.attributes,
         };
-        Box::pin(async move { Ok(Some(self.store.upload(&self.path, upload, budget).await?)) })
+        Box::pin(async move {
+            let uploading = self.store.upload(&self.path, upload, self.parents, budget);
+            Ok(Some(uploading.await?))
+        })
     }
 }
 

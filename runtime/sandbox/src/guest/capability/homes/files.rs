@@ -92,7 +92,8 @@ impl files::Host for Guest {
         condition: Condition,
     ) -> Result<String> {
         let store = self.open_place(&place, HomeAction::Write).await?;
-        store.write(&path, data, condition.into()).await
+        let writing = store.write(&path, data, condition.into());
+        self.deadline.wait_for_change(writing).await
     }
 
     async fn delete(
@@ -107,13 +108,13 @@ impl files::Host for Guest {
         if recursive {
             self.await_job(deleting).await
         } else {
-            deleting.await
+            self.deadline.wait_for_change(deleting).await
         }
     }
 
     async fn mkdir(&mut self, place: Place, path: String) -> Result<()> {
         let store = self.open_place(&place, HomeAction::Mkdir).await?;
-        store.mkdir(&path).await
+        self.deadline.wait_for_change(store.mkdir(&path)).await
     }
 
     async fn rename(
@@ -206,7 +207,8 @@ impl files::Host for Guest {
         condition: Condition,
     ) -> Result<String> {
         let store = self.open_place(&place, HomeAction::Write).await?;
-        store.index_put(&name, data, condition.into()).await
+        let writing = store.index_put(&name, data, condition.into());
+        self.deadline.wait_for_change(writing).await
     }
 
     async fn index_list(&mut self, place: Place, engine: String) -> Result<Vec<Info>> {
@@ -222,7 +224,8 @@ impl files::Host for Guest {
         condition: Condition,
     ) -> Result<()> {
         let store = self.open_place(&place, HomeAction::Delete).await?;
-        store.index_delete(&name, condition.into()).await
+        let deleting = store.index_delete(&name, condition.into());
+        self.deadline.wait_for_change(deleting).await
     }
 }
 

@@ -64,6 +64,10 @@ impl file_streams::Host for Guest {
         stat() -> (Kind, Details);
         list_page(Option<String>, u32) -> Page;
         set_attributes(Attributes) -> ();
+        put(Vec<u8>, Condition) -> String;
+        begin_put(Upload) -> Resource<Sink>;
+        read_version(String) -> Object;
+        open_version(String, Range) -> Opened;
     }
 
     async fn get_space(&mut self, _: Place) -> Result<Space> {

@@ -22,13 +22,11 @@ mod writer;
 
 use std::time::Duration;
 
-use tokio::sync::OnceCell;
 use tokio_util::task::TaskTracker;
 
 pub(super) use self::multipart::Multipart;
 pub(super) use self::record::sweep_periodically;
 pub(super) use self::writer::BucketWriter;
-use super::probe::Conditions;
 
 /// The longest that a shutdown waits for uploads to be removed. A later start removes the rest.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -38,8 +36,6 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 pub(super) struct Uploads {
     /// The work that goes on after a writer has been dropped.
     pub tasks: TaskTracker,
-    /// What the probe found of the commit of an upload in parts. It runs before the first of them.
-    pub conditions: OnceCell<Conditions>,
 }
 
 impl Uploads {

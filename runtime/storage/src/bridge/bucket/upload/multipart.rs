@@ -4,21 +4,25 @@
 //! cut off could still land after the removal, and would then stay for good.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use alcove_core::resource::{Condition, Error, Result};
+use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::protocol::{Staged, Target};
+use super::protocol::Target;
 use super::record::{RENEW_INTERVAL, Record, warn_of_leftover};
 use crate::bridge::Bucket;
+use crate::bridge::bucket::commit::PutError;
 use crate::bridge::bucket::headroom::Headroom;
 use crate::bridge::bucket::metadata::Metadata;
-use crate::bridge::bucket::put::PutError;
+use crate::bridge::bucket::probe::Conditions;
+use crate::bridge::objects::{Backend, ObjectInfo, Prepared};
 
 /// An upload in parts, as its writer holds it.
 pub(in crate::bridge::bucket) struct Multipart {
@@ -29,7 +33,8 @@ pub(in crate::bridge::bucket) struct Multipart {
     count: usize,
     /// The XML that names the parts that have arrived.
     arrived: String,
-    staged: Option<Arc<Staged>>,
+    /// The staging object, once the parts have been joined in one.
+    staged: Option<ObjectInfo>,
 }
 
 /// What the writer and its requests share. The removal starts when the last of them is done.
@@ -52,6 +57,7 @@ struct Upload {
 impl Multipart {
     /// Begins an upload to `key`, and stores its record.
     pub async fn begin(bucket: Arc<Bucket>, key: &str, metadata: Metadata) -> Result<Self> {
+        let metadata = bucket.with_new_lineage(metadata, key, &Condition::Any);
         let upload = Arc::new(Upload {
             headroom: Headroom::of(&bucket),
             bucket: bucket.clone(),
@@ -77,8 +83,8 @@ impl Multipart {
     }
 
     /// Takes the credential's headroom for a part. It comes back if the upload is abandoned.
-    pub async fn take_headroom(&self, bytes: usize) -> Result<()> {
-        self.in_use.upload.headroom.take(bytes as u64).await
+    pub async fn take_headroom(&self, bytes: u64) -> Result<()> {
+        self.in_use.upload.headroom.take(bytes).await
     }
 
     /// Starts to send the next part.
@@ -88,6 +94,19 @@ impl Multipart {
         let task = self.spawn(|in_use| async move {
             let bucket = &in_use.upload.bucket;
             bucket.send_part(&in_use.target, number, data).await
+        });
+        self.sending.push_back(task);
+    }
+
+    /// Starts to copy the next part from `source`.
+    pub fn copy_part(&mut self, source: ObjectInfo, range: Range<u64>) {
+        self.count += 1;
+        let number = self.count;
+        let task = self.spawn(|in_use| async move {
+            let bucket = &in_use.upload.bucket;
+            bucket
+                .copy_part(&in_use.target, number, &source, range)
+                .await
         });
         self.sending.push_back(task);
     }
@@ -112,21 +131,23 @@ impl Multipart {
         let parts = std::mem::take(&mut self.arrived);
         let task = self.spawn(|in_use| async move {
             let version = in_use.join(&parts, &Condition::Any).await?;
-            let key = in_use.target.key.clone();
-            Ok(Staged { key, version })
+            Ok(ObjectInfo::new(in_use.target.key.clone(), Some(version)))
         });
-        self.staged = Some(Arc::new(task.await.map_err(Error::from_source)??));
+        self.staged = Some(task.await.map_err(Error::from_source)??);
         Ok(())
     }
 
-    /// Makes the finished content the object's if `condition` holds, and returns its version.
-    pub async fn commit(&self, condition: Condition) -> Result<String> {
+    /// Sends the commit, and leaves it to the server to check `condition`.
+    pub async fn send_commit(&self, condition: Condition) -> Result<String> {
         let parts = self.arrived.clone();
         let staged = self.staged.clone();
         let task = self.spawn(|in_use| async move {
             let Upload { bucket, key, .. } = &*in_use.upload;
+            let metadata = in_use.upload.metadata.clone();
             let result = match staged {
-                Some(staged) => bucket.copy_staged(&staged, key, &condition).await,
+                // A daemon that takes the upload for abandoned empties the staging object, so the
+                // copy must be of its version.
+                Some(staged) => bucket.send_copy(&staged, key, metadata, &condition).await,
                 None => in_use.join(&parts, &condition).await,
             };
             if !matches!(result, Err(PutError::NotStored(_))) {
@@ -144,6 +165,20 @@ impl Multipart {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         tokio::spawn(request(self.in_use.clone()))
+    }
+}
+
+#[async_trait]
+impl Prepared for Multipart {
+    async fn commit(&mut self, condition: Condition) -> Result<String> {
+        let Upload { bucket, key, .. } = &*self.in_use.upload;
+        bucket.check_before_put(key, &condition).await?;
+
+        if bucket.probed_commit_conditions().await? == Conditions::SomeIgnored {
+            let found = bucket.head(key).await?.and_then(|object| object.version);
+            condition.check("it", found.as_deref())?;
+        }
+        self.send_commit(condition).await
     }
 }
 

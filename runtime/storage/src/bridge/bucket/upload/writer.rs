@@ -16,9 +16,8 @@ use super::Multipart;
 use crate::bridge::Bucket;
 use crate::bridge::bucket::headroom::Headroom;
 use crate::bridge::bucket::metadata::Metadata;
-use crate::bridge::bucket::probe::Conditions;
 use crate::bridge::bucket::put::Put;
-use crate::bridge::objects::{Backend, NewObject, ObjectWriter};
+use crate::bridge::objects::{NewObject, ObjectWriter, Prepared};
 
 /// The smallest part that S3 and GCS take, but for the last.
 const MIN_PART_SIZE: u64 = 5 << 20;
@@ -59,8 +58,8 @@ impl BucketWriter {
         object: NewObject,
         budget: Option<&ConnectionBudget>,
     ) -> Result<Self> {
-        bucket.object_path(key)?;
-        let metadata = bucket.set_in(Metadata::new(), object.attributes)?;
+        bucket.check_key(key)?;
+        let metadata = bucket.metadata_for(&object)?;
         if let Some(size) = object.size {
             // This only looks. Each part takes its own, from the figure that holds by then.
             let headroom = Headroom::of(&bucket);
@@ -115,6 +114,7 @@ impl BucketWriter {
         let multipart = match &mut self.multipart {
             Some(multipart) => multipart,
             None => {
+                // It runs now, so that the commit does not wait for it with a lock held.
                 self.bucket.probed_commit_conditions().await?;
                 let begun = Multipart::begin(self.bucket.clone(), &self.key, self.metadata.clone());
                 self.multipart.insert(begun.await?)
@@ -126,7 +126,7 @@ impl BucketWriter {
         }
 
         multipart.drain_to(MAX_PARTS_SENDING - 1).await?;
-        multipart.take_headroom(self.part.len()).await?;
+        multipart.take_headroom(self.part.len() as u64).await?;
 
         let value = mem::take(&mut self.part);
         let spare = match &self.budget {
@@ -169,28 +169,22 @@ impl ObjectWriter for BucketWriter {
         }
         Ok(())
     }
+}
 
+#[async_trait]
+impl Prepared for BucketWriter {
     async fn commit(&mut self, condition: Condition) -> Result<String> {
-        let bucket = &self.bucket;
-        bucket.check_before_put(&self.key, &condition).await?;
-
-        let Some(multipart) = &self.multipart else {
-            let put = Put {
-                data: self.whole.clone(),
-                metadata: self.metadata.clone(),
-                condition,
-            };
-            return bucket.put_within_headroom(&self.key, put).await;
-        };
-
-        if bucket.probed_commit_conditions().await? == Conditions::SomeIgnored {
-            let found = bucket
-                .head(&self.key)
-                .await?
-                .and_then(|object| object.version);
-            condition.check("it", found.as_deref())?;
+        if let Some(multipart) = &mut self.multipart {
+            return multipart.commit(condition).await;
         }
-        multipart.commit(condition).await
+
+        self.bucket.check_before_put(&self.key, &condition).await?;
+        let put = Put {
+            data: self.whole.clone(),
+            metadata: self.metadata.clone(),
+            condition,
+        };
+        self.bucket.put_within_headroom(&self.key, put).await
     }
 }
 

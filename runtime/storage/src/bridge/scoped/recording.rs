@@ -1,0 +1,216 @@
+//! Has the history keep what each kind of change destroys. With no history, each is only made.
+
+use std::collections::HashSet;
+
+use alcove_core::resource::{Attributes, Condition, Kind, Result};
+use parking_lot::Mutex;
+
+use super::directory::folder_kept_by;
+use super::transfer::{Ends, Transfer};
+use super::write::{MAX_RACES, is_lost_race, too_many_races};
+use super::{Info, ScopedStore};
+use crate::bridge::Owner;
+use crate::bridge::concurrently::{at_once, process_concurrently};
+use crate::bridge::history::{
+    Author, End, Kept, Meter, Origin, Recorder, Standing, has_changed_nothing,
+};
+use crate::bridge::jobs::{Action, Plan, Record};
+use crate::bridge::objects::{NewObject, ObjectInfo};
+use crate::bridge::quota::Amount;
+
+/// About what the entry of a move takes, which holds only a path.
+const MOVE_ENTRY_BYTES: u64 = 64;
+
+impl ScopedStore {
+    /// Returns `None` if no history is kept here.
+    pub(super) fn recorder(&self) -> Option<Recorder> {
+        let history = &self.homes.history;
+        history.retention()?;
+
+        let token = self.token.as_ref().map(|token| token.name.as_str());
+        history.recorder(&self.owner.to_string(), || {
+            Author::new(&self.requester, token)
+        })
+    }
+
+    /// Returns what is known of a file that is written now in the place of `old`.
+    pub(super) fn new_object(&self, attributes: Attributes, old: Option<&Info>) -> NewObject {
+        let old = old.map(|old| self.object_of(old));
+        NewObject::with(attributes).recorded_by(self.recorder().as_ref(), old.as_ref())
+    }
+
+    /// Keeps `old`, and then awaits the change that ends it, which must depend on its version.
+    pub(super) async fn keep_then<T>(
+        &self,
+        old: &ObjectInfo,
+        end: End,
+        change: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let Some(recorder) = self.recorder() else {
+            return change.await;
+        };
+        let amount = Meter::default().measure(&old.key, old.size);
+        self.admit(&recorder, amount, end).await?;
+        recorder.keep_then(old, end, change).await
+    }
+
+    /// Deletes the object at `key` if `condition` holds. One that is not there is no error.
+    pub(super) async fn keep_and_delete(&self, key: &str, condition: &Condition) -> Result<()> {
+        let backend = &self.homes.backend;
+        let path = &key[self.path_offset()..];
+        let path = folder_kept_by(path).unwrap_or(path);
+        for _ in 0..MAX_RACES {
+            let Some(old) = backend.head(key).await? else {
+                return Ok(());
+            };
+            condition.check(format_args!("/{path}"), old.version.as_deref())?;
+
+            let deleting = backend.delete(key, old.version.as_deref());
+            match self.keep_then(&old, End::Deleted, deleting).await {
+                Err(error) if is_lost_race(&error) => {}
+                outcome => return outcome.map_err(|error| error.context(format_args!("/{path}"))),
+            }
+        }
+        Err(too_many_races(path))
+    }
+
+    /// Takes the room in the history for all of a job, so that it is refused whole or not at all.
+    pub(super) async fn admit_job(&self, record: &Record, plan: &Plan) -> Result<()> {
+        let Some(recorder) = self.recorder() else {
+            return Ok(());
+        };
+
+        let (amount, end) = match record.action {
+            Action::Delete => (amount_of(&plan.sources, &[]), End::Deleted),
+            Action::Move => (amount_of(&plan.existing, &plan.sources), End::Replaced),
+            Action::Copy => (
+                amount_of(self.replaced_by(record, plan), &[]),
+                End::Replaced,
+            ),
+        };
+        self.admit(&recorder, amount, end).await
+    }
+
+    /// Awaits the store's own rename of a file or a tree, and records it.
+    pub(super) async fn record_rename(
+        &self,
+        transfer: &Transfer,
+        ends: &Ends,
+        renaming: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        let Some(recorder) = self.recorder() else {
+            return renaming.await;
+        };
+        let plan = self.list_ends(ends).await?;
+        let amount = amount_of(&plan.existing, &plan.sources);
+        self.admit(&recorder, amount, End::Replaced).await?;
+
+        let replaces_file = ends
+            .destination
+            .as_ref()
+            .is_some_and(|it| it.kind == Kind::File);
+        let origin = recorder.origin(!replaces_file);
+        let entries = Mutex::new(Vec::new());
+        let keeping = self.keep_renamed(&recorder, transfer, &plan, &origin, &entries);
+        let outcome = match keeping.await {
+            Ok(()) => renaming.await,
+            failed => failed,
+        };
+        if outcome.as_ref().is_err_and(has_changed_nothing) {
+            for kept in entries.into_inner() {
+                recorder.discard(&kept).await;
+            }
+        }
+        outcome?;
+
+        let backend = &*self.homes.backend;
+        let origin = origin.to_string();
+        let marking = process_concurrently(&plan.sources, at_once(backend), |source| async {
+            let key = self.renamed_key(transfer, source);
+            let moved = ObjectInfo::new(key, source.version.clone());
+            backend.set_origin(&moved, &origin).await
+        });
+        if let Err(error) = marking.await {
+            tracing::warn!("a move was made, but the history cannot undo it: {error}");
+        }
+        Ok(())
+    }
+
+    /// Makes the entries of a rename that is about to be made, and adds them to `entries`.
+    async fn keep_renamed(
+        &self,
+        recorder: &Recorder,
+        transfer: &Transfer,
+        plan: &Plan,
+        origin: &Origin,
+        entries: &Mutex<Vec<Kept>>,
+    ) -> Result<()> {
+        // A listing gives no origins, so each object is looked at.
+        let backend = &*self.homes.backend;
+        for replaced in &plan.existing {
+            if let Some(old) = backend.head(&replaced.key).await? {
+                let kept = recorder.keep(&old, End::Replaced).await?;
+                entries.lock().push(kept);
+            }
+        }
+        process_concurrently(&plan.sources, at_once(backend), |source| async {
+            // What another daemon has written since goes along with the origin that it has.
+            let found = backend.head(&source.key).await?;
+            if let Some(old) = found.filter(|found| found.version == source.version) {
+                let key = self.renamed_key(transfer, source);
+                let kept = recorder.keep_moved(&old, &key, origin.time).await?;
+                entries.lock().extend(kept);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    fn renamed_key(&self, transfer: &Transfer, source: &ObjectInfo) -> String {
+        self.key(&transfer.destination_of(&source.key[self.path_offset()..]))
+    }
+
+    /// Returns the objects that a copy replaces.
+    fn replaced_by<'a>(&self, copy: &Record, plan: &'a Plan) -> Vec<&'a ObjectInfo> {
+        let source_length = self.key(&copy.source).len();
+        let destination_length = self.key(&copy.destination).len();
+        let members = plan.sources.iter().map(|it| &it.key[source_length..]);
+        let members: HashSet<&str> = members.collect();
+
+        let is_replaced = |it: &&ObjectInfo| members.contains(&it.key[destination_length..]);
+        plan.existing.iter().filter(is_replaced).collect()
+    }
+
+    async fn admit(&self, recorder: &Recorder, amount: Amount, end: End) -> Result<()> {
+        if amount.names == 0 {
+            return Ok(());
+        }
+        let is_operator = matches!(self.requester, Owner::Operator) && !self.is_narrowed;
+        let standing = if is_operator && (self.is_restoring || end == End::Deleted) {
+            Standing::Exempt
+        } else if self.is_restoring {
+            Standing::Restore
+        } else {
+            Standing::Ordinary
+        };
+        recorder
+            .admit(amount, self.homes.limits.history, standing)
+            .await
+    }
+}
+
+/// Returns the room that the entries take of objects that are `destroyed`, and that are `moved`.
+fn amount_of<'a>(
+    destroyed: impl IntoIterator<Item = &'a ObjectInfo>,
+    moved: &'a [ObjectInfo],
+) -> Amount {
+    let mut meter = Meter::default();
+    let mut amount = Amount::default();
+    for object in destroyed {
+        amount += meter.measure(&object.key, object.size);
+    }
+    for object in moved {
+        amount += meter.measure(&object.key, MOVE_ENTRY_BYTES);
+    }
+    amount
+}
