@@ -4,6 +4,8 @@ import base64
 import itertools
 import json
 import re
+import socket
+import struct
 import sys
 import threading
 import time
@@ -36,6 +38,12 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
     # The server hangs up after this many bytes of the body.
     cut_at: int | None = None
+    # The server pauses for this many seconds in the middle of the body.
+    pause: float = 0
+
+
+# What an answer function returns to have the connection reset, where None has it closed.
+RESET = Reply(0)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -48,14 +56,23 @@ class Handler(BaseHTTPRequestHandler):
         request = Request(self.command, unquote(url.path), query, self.headers, body, self.path)
         self.server.requests.append(request)
         reply = (self.server.override or self.server.answer)(request)
-        if reply is None:
+        if reply is RESET:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.rfile.close()
+            self.connection.close()
+        if reply is None or reply is RESET:
             self.close_connection = True
             return
         self.send_response(reply.status)
         for name, value in (reply.headers | {"Content-Length": len(reply.body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(b"" if self.command == "HEAD" else reply.body[: reply.cut_at])
+        body = b"" if self.command == "HEAD" else reply.body[: reply.cut_at]
+        if reply.pause:
+            self.wfile.write(body[: len(body) // 2])
+            time.sleep(reply.pause)
+            body = body[len(body) // 2 :]
+        self.wfile.write(body)
         if reply.cut_at is not None:
             self.close_connection = True
 
@@ -184,7 +201,7 @@ class MockGcs(Mock):
         generation = found.generation if found else "0"
         wanted = request.headers.get("x-goog-if-generation-match", generation)
         if not found and request.method != "PUT":
-            return Reply(404)
+            return Reply(404, b"<Error><Code>NoSuchKey</Code></Error>")
         if wanted != generation and not self.ignores(request.method, wanted):
             return Reply(412)
         if request.method == "DELETE":
@@ -214,6 +231,8 @@ class MockGcs(Mock):
         source = self.objects.get(unquote(request.headers["x-goog-copy-source"]).removeprefix("homes/"))
         if not source:
             return Reply(404, b"<Error><Code>NoSuchKey</Code></Error>")
+        if request.headers.get("x-goog-copy-source-if-generation-match", source.generation) != source.generation:
+            return Reply(412)
         replaces = request.headers["x-goog-metadata-directive"] == "REPLACE"
         return self.store(key, source.data, metadata_of(request) if replaces else source.metadata)
 

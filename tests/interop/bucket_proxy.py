@@ -1,13 +1,17 @@
-"""A proxy in front of MinIO that holds chosen requests, so that a test decides their order."""
+"""Proxies in front of MinIO or Azurite: one that holds chosen requests, and one that makes some fail."""
 
+import random
 import threading
+from collections import Counter
 from collections.abc import Callable
+from urllib.parse import urlsplit
 
-from bucket_mocks import Mock, Reply, Request
-from bucket_servers import Minio
+from bucket_mocks import RESET, Mock, Reply, Request
+from bucket_servers import ServerProcess
 from harness import TIMEOUT
+from stores import Store
 
-# The proxy's own server writes these headers, so they are not copied from MinIO's response.
+# The proxy's own server writes these headers, so they are not copied from the bucket's response.
 OWN_HEADERS = {"connection", "content-length", "date", "server", "transfer-encoding"}
 
 
@@ -33,13 +37,18 @@ class Hold:
 
 
 class Proxy(Mock):
-    """Forwards each request to MinIO unchanged. `answered` lists the requests that MinIO has acted on."""
+    """Forwards each request to `bucket` unchanged. `answered` lists the requests that it has acted on."""
 
-    def __init__(self, minio: Minio) -> None:
+    def __init__(self, bucket: ServerProcess) -> None:
         super().__init__()
-        self.minio = minio
+        self.bucket = bucket
         self.holds: list[Hold] = []
         self.answered: list[Request] = []
+
+    def before(self, store: Store) -> Store:
+        """Returns `store` as it is reached through this proxy."""
+        url = self.url + urlsplit(store.table["url"]).path
+        return Store(store.name, store.table | {"url": url}, store.credential)
 
     def hold(self, matches: Callable[[Request], bool]) -> Hold:
         hold = Hold(matches)
@@ -62,7 +71,7 @@ class Proxy(Mock):
         return reply
 
     def forward(self, request: Request) -> Reply:
-        connection = self.minio.connection()
+        connection = self.bucket.connection()
         try:
             # The Host header still names the proxy, because the signature covers it.
             connection.request(request.method, request.target, request.body, dict(request.headers))
@@ -75,3 +84,52 @@ class Proxy(Mock):
             body = bytes(int(response.getheader("Content-Length", "0")))
         headers = {name: value for name, value in response.getheaders() if name.lower() not in OWN_HEADERS}
         return Reply(response.status, body, headers)
+
+
+def error(status: int, code: str, **headers: str) -> Reply:
+    return Reply(status, f"<Error><Code>{code}</Code></Error>".encode(), headers)
+
+
+class FaultProxy(Proxy):
+    """Makes a share of the requests fail, each in one of the ways of `KINDS`. `faults` counts them.
+
+    The seed fixes the order of the faults, and not which request meets which.
+    """
+
+    KINDS = ("503", "429", "409", "reset", "lost answer", "landed and 503", "slow body", "cut body")
+
+    def __init__(self, bucket: ServerProcess, seed: int, share: float = 0.05) -> None:
+        super().__init__(bucket)
+        self.rng = random.Random(seed)
+        self.share = share
+        self.faults: Counter[str] = Counter()
+
+    def answer(self, request: Request) -> Reply | None:
+        with self.lock:
+            kind = self.rng.choice(self.KINDS) if self.rng.random() < self.share else None
+            # A cloud reports a conflict only between changes.
+            if kind == "409" and request.method in ("GET", "HEAD"):
+                kind = "503"
+            self.faults[kind] += 1
+
+        match kind:
+            case "503":
+                return error(503, "SlowDown")
+            case "429":
+                return error(429, "TooManyRequests", **({"Retry-After": "1"} if self.faults[kind] % 8 == 1 else {}))
+            case "409":
+                return error(409, "ConditionalRequestConflict")
+            case "reset":
+                return RESET
+
+        reply = self.forward(request)
+        match kind:
+            case "lost answer":
+                return None
+            case "landed and 503":
+                return error(503, "ServiceUnavailable")
+            case "slow body":
+                reply.pause = 0.2
+            case "cut body":
+                reply.cut_at = len(reply.body) // 2
+        return reply

@@ -1,5 +1,6 @@
 """Azurite and MinIO, on loopback and with their telemetry off."""
 
+import base64
 import hashlib
 import hmac
 import http.client
@@ -85,10 +86,16 @@ def make_certificate(folder):
 
 
 class Azurite(ServerProcess):
+    ACCOUNT = "devstoreaccount1"
+    KEY = base64.b64encode(f"azurite-{SECRET}".encode()).decode()
+
     def __init__(self, folder, persistence="--inMemoryPersistence"):
         super().__init__(folder)
         self.persistence = persistence
         self.certificate = make_certificate(folder)
+        self.variables = {"AZURITE_ACCOUNTS": f"{self.ACCOUNT}:{self.KEY}"}
+        # It checks the signature of a copy's source with a request to itself.
+        self.variables["NODE_EXTRA_CA_CERTS"] = self.certificate
 
     def command(self):
         return (
@@ -116,6 +123,24 @@ class Azurite(ServerProcess):
         status, body = self.authorized("GET", target, token)
         assert status == 200, body
         return [name.text for name in ElementTree.fromstring(body).iterfind("Blobs/Blob/Name")]
+
+    def objects(self, container: str, prefix: str, token: str) -> dict[str, str]:
+        """Returns the MD5 of each blob under `prefix`, keyed by the rest of its name."""
+        status, body = self.authorized("GET", f"{container}?restype=container&comp=list&prefix={prefix}", token)
+        assert status == 200, body
+        return {
+            blob.findtext("Name").removeprefix(prefix): base64.b64decode(blob.findtext("Properties/Content-MD5")).hex()
+            for blob in ElementTree.fromstring(body).iterfind("Blobs/Blob")
+        }
+
+    def sas(self, container: str, permissions: str) -> str:
+        """Returns a shared access signature for one container, good for an hour."""
+        expiry = (datetime.now(UTC) + timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        version = "2020-12-06"
+        lines = [permissions, "", expiry, f"/blob/{self.ACCOUNT}/{container}", "", "", "", version, "c", *[""] * 7]
+        signature = hmac.digest(base64.b64decode(self.KEY), "\n".join(lines).encode(), "sha256")
+        fields = {"sp": permissions, "se": expiry, "sv": version, "sr": "c"}
+        return urlencode(fields | {"sig": base64.b64encode(signature)})
 
     def make_bucket(self, name, token):
         assert self.status("PUT", f"{name}?restype=container", token) == 201

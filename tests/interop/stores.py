@@ -33,6 +33,13 @@ class Store:
     table: dict[str, str]
     credential: Callable[[], dict] | None = None
 
+    def with_keys(self, **table):
+        """Returns this store with more keys under `[homes]`."""
+        return Store(self.name, self.table | table, self.credential)
+
+    def with_credential(self, credential):
+        return Store(self.name, self.table, lambda: credential)
+
 
 def refusal(call, *arguments, code=FAILED, **options):
     """Asserts that the call is refused with `code` and leaks no secret, and returns the error's message."""

@@ -553,7 +553,7 @@ def test_a_write_that_lands_just_before_a_move_removes_its_source_is_not_lost(no
 
 def test_a_watch_hears_this_daemons_write_with_no_listing(node, bucket):
     only = node()
-    bucket.put(tree("notes"))
+    bucket.put(tree("notes/below"))
     watcher = only.daemon.connect()
     watcher.watch("home:///notes", recursive=True)
     eventually(lambda: count_listings("notes", only.proxy.answered), "the watch's first listing")
@@ -567,8 +567,8 @@ def test_a_watch_hears_this_daemons_write_with_no_listing(node, bucket):
 
     # A poll may fall due at any moment, so listings are refused rather than counted.
     only.proxy.override = refuse_listings
-    write(only.daemon.connect(), "notes/new")
-    hearing = only.threads.submit(outcome, watcher.await_change, "added", "home:///notes/new")
+    write(only.daemon.connect(), "notes/below/new")
+    hearing = only.threads.submit(outcome, watcher.await_change, "added", "home:///notes/below/new")
     eventually(lambda: hearing.done() or len(refused) >= 4, "the watch to report the write")
 
     assert hearing.done(), "the watch keeps trying to list the folder, and has not reported the write"

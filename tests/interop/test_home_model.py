@@ -18,8 +18,9 @@ from pathlib import Path
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from bucket_servers import Minio
-from harness import CONFLICT, DENIED, EXISTS, INVALID, NOT_FOUND, Client, Daemon, Refused, eventually
+from bucket_proxy import FaultProxy
+from bucket_servers import Azurite, Minio
+from harness import CONFLICT, DENIED, EXISTS, FAILED, INVALID, NOT_FOUND, Client, Daemon, Refused, eventually
 from home_model import Call, Outcome, contains, digest, judge
 from stores import HOME, JOBS, MARKER
 
@@ -47,6 +48,7 @@ CLIENTS_PER_DAEMON = 2
 MAX_ATTEMPTS = 15
 
 CALM_ROUNDS = 25
+ROUNDS_WITH_FAULTS = 15
 # A job is taken over only after its record has been unchanged for ten seconds. All the kills are in one round, so that
 # they share that wait.
 KILLS_IN_A_JOB = 4
@@ -76,6 +78,16 @@ class Bucket:
 
     def objects(self, prefix: str) -> dict[str, str]:
         return self.minio.objects(self.name, prefix)
+
+
+@dataclass
+class Container:
+    azurite: Azurite
+    name: str
+    token: str
+
+    def objects(self, prefix: str) -> dict[str, str]:
+        return self.azurite.objects(self.name, prefix, self.token)
 
 
 @dataclass(eq=False)
@@ -228,7 +240,7 @@ class Planner:
 class Run:
     """Makes calls in rounds. A round ends when the store is quiet, and is judged by itself."""
 
-    def __init__(self, store: Disk | Bucket, daemons: list[Daemon]) -> None:
+    def __init__(self, store: Disk | Bucket | Container, daemons: list[Daemon]) -> None:
         self.store = store
         self.daemons = daemons
         self.rng = random.Random(SEED)
@@ -238,6 +250,7 @@ class Run:
         self.history: list[Call] = []
         self.successes: list[Call] = []
         self.totals: Counter[str] = Counter()
+        self.failures: list[Call] = []
 
     def jobs(self) -> set[str]:
         return set(self.store.objects(JOBS))
@@ -327,6 +340,7 @@ class Run:
         self.totals["moved"] += len(verdict.moved)
         self.totals["moved and unremovable"] += len(verdict.moved_and_unremovable)
         self.successes += [call for call in self.history if call.outcome is Outcome.DONE]
+        self.failures += [call for call in self.history if call.answer.endswith(f"({FAILED})")]
         self.files = files
         self.history = []
 
@@ -370,6 +384,30 @@ def test_no_content_disappears_unless_a_call_removed_it(homes, store, request):
     assert run.rare_kinds() == []
     assert run.totals["moved and unremovable"] > run.totals["moved"] / 2
     assert run.totals["kills in a job"] >= KILLS_IN_A_JOB
+
+
+@pytest.mark.parametrize("store", ["s3", "azure"], indirect=True)
+def test_no_fault_of_the_bucket_reaches_a_client_or_loses_content(homes, store, request, tokens):
+    if store.table["store"] == "s3":
+        server = request.getfixturevalue("minio")
+        view = Bucket(server, store.name)
+    else:
+        server = request.getfixturevalue("azurite")
+        view = Container(server, store.name, tokens.mint())
+
+    with FaultProxy(server, SEED) as proxy:
+        run = Run(view, [homes(proxy.before(store), log="info").start() for _ in range(2)])
+        run.populate()
+        for number in range(4 * CALM_ROUNDS):
+            if number < ROUNDS_WITH_FAULTS or run.rare_kinds() or not set(proxy.faults) >= set(proxy.KINDS):
+                run.calm_round()
+        for client in run.clients[:2]:
+            assert read_tree(client, KEPT) | read_tree(client, OPEN) == run.files
+
+    print(f"{Counter(kind_of(call) for call in run.successes)}\n{run.totals}\n{proxy.faults}")
+    assert [str(call) for call in run.failures] == []
+    assert run.rare_kinds() == []
+    assert set(proxy.faults) >= set(FaultProxy.KINDS)
 
 
 def lost_after(before: dict[str, bytes], calls: list[Call], after: dict[str, bytes]) -> list[str]:

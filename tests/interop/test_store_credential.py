@@ -75,18 +75,26 @@ def test_calls_near_its_end_wait_for_one_refresh(homes, gcs, mock_gcs, tokens):
 
 
 @pytest.mark.parametrize("status", [400, 401])
-def test_a_refused_refresh_ends_it_for_good(homes, gcs, mock_gcs, tokens, status):
-    tokens.life = 3
+def test_after_a_refused_refresh_it_serves_until_it_expires_and_a_new_file_revives_it(
+    homes, gcs, mock_gcs, tokens, status
+):
+    tokens.life = 12
     daemon = homes(gcs).start()
     client = daemon.connect()
     tokens.override = lambda request: Reply(status, request.body)
-    eventually(lambda: "credential has ended" in daemon.log, "the end of the credential")
-    tokens.override, sent = None, (len(tokens.requests), len(mock_gcs.requests))
-    # This is longer than the first pauses between retries, so a daemon that retried would be noticed.
-    time.sleep(1)
-    assert "credential has ended" in refusal(client.read, "home:///a")
-    assert "credential has ended" in refusal(client.write, "home:///a", b"")
-    assert (len(tokens.requests), len(mock_gcs.requests)) == sent
+    eventually(lambda: "credential has ended" in daemon.log, "the refusal")
+    tokens.override = None
+    refreshes = len(tokens.requests)
+    client.write("home:///a", b"kept")
+
+    time.sleep(saved(daemon)["expires"] + 0.1 - time.time())
+    sent = len(mock_gcs.requests)
+    assert "put a new one in its file" in refusal(client.read, "home:///a")
+    assert "put a new one in its file" in refusal(client.write, "home:///a", b"")
+    assert (len(tokens.requests), len(mock_gcs.requests)) == (refreshes, sent)
+
+    (daemon.folder / "credential.json").write_text(json.dumps(tokens.credential()))
+    assert client.read("home:///a") == b"kept"
 
 
 def test_any_other_failure_of_a_refresh_passes(homes, gcs, tokens):

@@ -99,7 +99,7 @@ def test_a_bucket_that_hangs_costs_only_the_calls_to_it(homes, gcs, mock_gcs):
 
 
 @pytest.mark.parametrize("failure", [None, Reply(503), Reply(429)], ids=["hang-up", "503", "429"])
-def test_a_read_is_tried_again_and_a_write_is_not(homes, gcs, mock_gcs, failure):
+def test_a_write_that_landed_with_no_answer_succeeds_and_is_not_doubled(homes, gcs, mock_gcs, failure):
     client = homes(gcs).start().connect()
     client.write("home:///log", b"1")
     failing = ["GET", "PUT"]
@@ -113,7 +113,8 @@ def test_a_read_is_tried_again_and_a_write_is_not(homes, gcs, mock_gcs, failure)
 
     mock_gcs.override = act_then_fail
     assert client.read("home:///log") == b"1"
-    assert "the bucket of Homes failed" in refusal(client.write, "home:///log", b"2", mode="append")
+    client.write("home:///log", b"2", mode="append")
+    assert failing == []
     assert client.read("home:///log") == b"12"
 
 

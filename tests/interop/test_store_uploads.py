@@ -232,7 +232,7 @@ def test_a_failure_of_the_bucket_keeps_the_old_file_and_leaves_nothing(homes, mo
     content.put(URI, DATA[1:])
     mock_gcs.override = lambda request: reply if fails(request) else mock_gcs.answer(request)
     answer = content.put(URI, DATA)
-    assert answer.status >= 500 and b"the bucket of Homes answered" in answer.body
+    assert answer.status >= 500 and b"the bucket of Homes failed: it answered" in answer.body
     mock.await_nothing_left()
     assert content.get(URI).body == DATA[1:]
 
