@@ -23,6 +23,7 @@ pub enum Figure {
     Bytes(f64),
     Count(f64),
     Percent(f64),
+    Dollars(f64),
 }
 
 impl Figure {
@@ -31,7 +32,8 @@ impl Figure {
             Self::Seconds(value)
             | Self::Bytes(value)
             | Self::Count(value)
-            | Self::Percent(value) => value,
+            | Self::Percent(value)
+            | Self::Dollars(value) => value,
         }
     }
 
@@ -53,6 +55,7 @@ impl Display for Figure {
             Self::Bytes(bytes) => write_rounded(f, bytes / f64::from(1 << 20), "MiB"),
             Self::Count(count) => write!(f, "{count:.0}"),
             Self::Percent(percent) => write!(f, "{percent:.1}%"),
+            Self::Dollars(dollars) => write!(f, "${dollars:.2}"),
         }
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! A wrong response fails the run, but a missed target is only reported.
 
+mod bucket;
 mod gate;
 mod git;
+mod history;
 mod home;
 mod mcp;
 mod metrics;
@@ -91,6 +93,10 @@ enum Group {
     Home,
     /// An encrypted Home against rclone
     Crypt,
+    /// What the history adds to a small overwrite
+    History,
+    /// The requests that a new file and an idle watch make of a bucket
+    Bucket,
     /// WebDAV and sync, against nginx and rclone
     Transfers,
     /// A search of our dependencies' sources, against ripgrep
@@ -128,6 +134,8 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Usage => usage::run(build, table),
         Group::Home => home::plain(build, table),
         Group::Crypt => home::crypt(build, table),
+        Group::History => history::run(build, table),
+        Group::Bucket => bucket::run(build, table),
         Group::Transfers => transfers::run(build, &options.transfers, table),
         Group::Search => search::run(build, table),
         Group::Mount => mount::run(build, table),

@@ -18,7 +18,16 @@ use crate::test_dir::{Build, TestDir};
 
 const ROUNDS: usize = 7;
 
-const BUCKET: &str = "bench";
+pub const BUCKET: &str = "bench";
+
+/// Starts MinIO with the empty bucket [`BUCKET`], and returns it with its URL.
+pub fn start_minio_with_bucket(dir: &TestDir) -> Result<(Peer, String)> {
+    let minio = Peer::minio(dir)?;
+    let url = format!("http://{}", minio.folder.address);
+    // rclone waits for MinIO to be ready, since it tries again.
+    time_command(rclone(dir, &url).args(["mkdir", &format!(":s3:{BUCKET}")]))?;
+    Ok((minio, url))
+}
 
 /// Runs the `s3` group.
 pub fn run(build: &Build, table: &mut Table) -> Result {
@@ -26,8 +35,7 @@ pub fn run(build: &Build, table: &mut Table) -> Result {
         return Ok(());
     }
     let dir = build.test_dir("")?;
-    let minio = Peer::minio(&dir)?;
-    let url = format!("http://{}", minio.folder.address);
+    let (_minio, url) = start_minio_with_bucket(&dir)?;
     write_config(&dir, &url)?;
     let daemon = dir.start_daemon()?;
     let ctl = || alcovectl(build, &daemon, TOKEN);
@@ -37,8 +45,6 @@ pub fn run(build: &Build, table: &mut Table) -> Result {
     content.write_to(&mut File::create(&original)?)?;
     let uri = format!("s3:///{BUCKET}/{LARGE_NAME}");
     let remote = format!(":s3:{BUCKET}/{LARGE_NAME}");
-    // rclone waits for MinIO to be ready, since it tries again.
-    time_command(rclone(&dir, &url).args(["mkdir", &format!(":s3:{BUCKET}")]))?;
     time_command(ctl()?.args(["put", &uri]).arg(&original))?;
 
     let copy = dir.path("copy");
@@ -82,6 +88,7 @@ fn write_config(dir: &TestDir, url: &str) -> Result {
     dir.write_file("alcove.toml", config.as_bytes()).map(drop)
 }
 
+/// Returns a command that runs rclone with the MinIO at `url` as `:s3:`.
 fn rclone(dir: &TestDir, url: &str) -> Command {
     let mut command = rclone_command(dir);
     command.args(["--s3-provider", "Minio", "--s3-endpoint", url]);
