@@ -163,3 +163,24 @@ async fn a_leavers_history_is_the_operators_to_restore_or_purge() {
     daemon.run("alcovectl history --purge home://user:ana/");
     assert!(!warning("alcove user add ana --role admin").contains("still there"));
 }
+
+#[tokio::test]
+async fn a_moved_version_never_leads_to_the_file_that_it_replaced() {
+    let daemon = serve("");
+    let ana = daemon.person("ana").await;
+    ana.populate(&["home:///t/open", "home:///t/secret"]).await;
+    ana.rename("home:///t", "home:///u").await.unwrap();
+    let secret = "home:///u/secret";
+    ana.rename("home:///u/open", secret).await.unwrap();
+    ana.write(secret, "").await.unwrap();
+
+    let latest = &ana.versions(secret).await.unwrap()[1];
+    let version = latest["version"].as_str().unwrap();
+    daemon.run(&format!(
+        "alcovectl history --purge --version {version} home://user:ana/u/secret"
+    ));
+
+    let moved = &ana.versions("home:///u/open").await.unwrap()[0];
+    let refused = ana.read(&uri_of(moved)).await;
+    refused.fails(NOT_FOUND, "no such version");
+}

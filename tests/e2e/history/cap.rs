@@ -125,3 +125,18 @@ async fn a_purge_of_what_came_later_spares_an_older_file_that_was_moved() {
     ana.restore_at("home://web/", &time).await.unwrap();
     assert_eq!(ana.read("home://web/d/a").await.unwrap(), "home://web/d/a");
 }
+
+#[tokio::test]
+async fn a_new_file_that_does_not_fit_does_not_stop_a_restore() {
+    let daemon = serve("limits.history = 20000");
+    let ana = daemon.person("ana").await;
+    ana.populate(&["home://web/d/a"]).await;
+    let time = now();
+    ana.delete("home://web/d/a", false).await.unwrap();
+    let large = "x".repeat(30_000);
+    ana.write("home://web/d/large", large).await.unwrap();
+
+    let refused = ana.restore_at("home://web/d", &time).await;
+    refused.fails(FAILED, "limits.history");
+    assert_eq!(ana.read("home://web/d/a").await.unwrap(), "home://web/d/a");
+}

@@ -132,3 +132,19 @@ async fn a_move_over_a_file_that_another_daemon_writes_loses_no_version() {
     kept.insert(saver.read("home:///a").await.unwrap());
     assert_eq!(kept.len(), 3 * ROUNDS);
 }
+
+#[tokio::test]
+async fn nothing_is_moved_to_where_it_could_not_be_kept() {
+    let daemon = serve("");
+    let ana = daemon.person("ana").await;
+    ana.populate(&["home:///d/a"]).await;
+
+    let deep = format!("home:///{}", vec!["n".repeat(240); 4].join("/"));
+    ana.mkdir(deep.rsplit_once('/').unwrap().0).await.unwrap();
+    let escaped = format!("home:///1,moved,{}", "n".repeat(247));
+    for uri in [deep, escaped] {
+        let refused = ana.rename("home:///d", &uri).await;
+        refused.fails(INVALID, "too long for the history");
+    }
+    assert_eq!(ana.list("home:///d").await.unwrap(), ["a"]);
+}

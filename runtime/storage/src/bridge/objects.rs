@@ -192,6 +192,11 @@ pub(super) trait Backend: Send + Sync {
     /// Returns the metadata of an object.
     async fn head(&self, key: &str) -> Result<Option<ObjectInfo>>;
 
+    /// Whether `key` is short enough for the store.
+    fn has_room_for_key(&self, key: &str) -> bool {
+        check_key(key).is_ok()
+    }
+
     /// Whether it pays to try to create an object at `key` without first looking at what is there.
     ///
     /// Only a store that itself refuses a file and a folder of one name may say so. It answers from

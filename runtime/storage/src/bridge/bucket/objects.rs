@@ -26,6 +26,10 @@ impl Backend for Bucket {
         info.transpose()
     }
 
+    fn has_room_for_key(&self, key: &str) -> bool {
+        self.check_key(key).is_ok()
+    }
+
     async fn surroundings(&self, key: &str, has_folder: bool) -> Result<Option<Surroundings>> {
         self.list_around(key, has_folder).await
     }

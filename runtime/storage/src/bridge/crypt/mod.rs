@@ -176,6 +176,11 @@ impl Backend for Crypt {
         self.inner.surroundings(&stored_key, has_folder).await
     }
 
+    fn has_room_for_key(&self, key: &str) -> bool {
+        let stored_key = self.names.encrypt(key);
+        stored_key.is_ok_and(|stored_key| self.inner.has_room_for_key(&stored_key))
+    }
+
     fn is_worth_creating_blindly(&self, key: &str) -> bool {
         let stored_key = self.names.encrypt(key);
         stored_key.is_ok_and(|stored_key| self.inner.is_worth_creating_blindly(&stored_key))

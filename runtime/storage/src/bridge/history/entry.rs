@@ -12,6 +12,9 @@ use crate::bridge::objects::{ObjectInfo, join};
 /// What stands in a name for an origin that is not known.
 const NO_ORIGIN: &str = "-";
 
+/// The most bytes in the name of an entry. It is the most that a name may have under crypt.
+pub(super) const MAX_NAME_BYTES: usize = 143;
+
 /// How a version stopped being the one at its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::bridge) enum End {
@@ -135,7 +138,7 @@ mod tests {
             is_new: false,
         };
         let key = Entry::new_key(ROOT, "a/b", End::Replaced, &author, Some(origin));
-        assert!(key.rsplit('/').next().unwrap().len() <= 143);
+        assert!(key.rsplit('/').next().unwrap().len() <= MAX_NAME_BYTES);
         assert_eq!(parse(key).unwrap().path(), "a/b");
     }
 

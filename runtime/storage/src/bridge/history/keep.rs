@@ -5,10 +5,11 @@ use std::sync::Arc;
 use alcove_core::resource::{Condition, Error, ErrorKind, Reason, Result};
 use alcove_core::units::Size;
 
+use super::entry::{MAX_NAME_BYTES, folder_of};
 use super::look_up::Destination;
 use super::{Author, End, Entry, History, Moment, Origin, Standing, root_of};
 use crate::bridge::copying::duplicate;
-use crate::bridge::objects::{NewObject, ObjectInfo};
+use crate::bridge::objects::{NewObject, ObjectInfo, join};
 use crate::bridge::quota::Amount;
 use crate::bridge::scoped::files_root;
 
@@ -73,6 +74,13 @@ impl Recorder {
         let account = self.history.account(&self.owner);
         let claim = standing.claim(&self.author, amount, cap);
         account.admit(&self.history, &self.owner, claim).await
+    }
+
+    /// Whether the path of the object at `key` leaves room for the name of any entry.
+    pub fn can_keep(&self, key: &str) -> bool {
+        let folder = folder_of(&root_of(&self.owner), self.path_of(key));
+        let longest_key = join(&folder, &"x".repeat(MAX_NAME_BYTES));
+        self.history.backend.has_room_for_key(&longest_key)
     }
 
     /// Keeps the version `old`, as [`Backend::head`](crate::bridge::objects::Backend::head) gave

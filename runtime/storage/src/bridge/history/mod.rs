@@ -25,7 +25,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use alcove_core::resource::{Error, Result};
+use alcove_core::resource::{Error, Reason, Result};
 use alcove_core::sync::blocking;
 use alcove_core::text::printable;
 use parking_lot::Mutex;
@@ -100,7 +100,11 @@ impl History {
     pub async fn entries(&self, owner: &str, path: &str, depth: Depth) -> Result<Vec<Entry>> {
         let root = root_of(owner);
         let folder = entry::folder_of(&root, path);
-        let listing = self.backend.list(&folder, depth, MAX_LISTED).await?;
+        let listing = match self.backend.list(&folder, depth, MAX_LISTED).await {
+            // Nothing can have been kept of such a path.
+            Err(error) if error.reason() == Some(Reason::NameTooLong) => return Ok(Vec::new()),
+            listing => listing?,
+        };
 
         blocking(move || {
             let objects = listing.objects.into_iter();

@@ -18,6 +18,7 @@ mod list;
 mod members;
 mod page;
 mod plan;
+mod record_rename;
 mod recording;
 mod restore;
 mod stream;

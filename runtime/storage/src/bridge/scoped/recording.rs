@@ -2,18 +2,14 @@
 
 use std::collections::HashSet;
 
-use alcove_core::resource::{Attributes, Condition, Kind, Result};
-use parking_lot::Mutex;
+use alcove_core::resource::{Attributes, Condition, Error, Result};
 
 use super::directory::folder_kept_by;
-use super::transfer::{Ends, Transfer};
 use super::write::{MAX_RACES, is_lost_race, too_many_races};
 use super::{Info, ScopedStore};
 use crate::bridge::Owner;
-use crate::bridge::concurrently::{at_once, process_concurrently};
-use crate::bridge::history::{
-    Author, End, Kept, Meter, Origin, Recorder, Standing, has_changed_nothing,
-};
+use crate::bridge::concurrently::process_concurrently;
+use crate::bridge::history::{Author, End, Meter, Recorder, Standing};
 use crate::bridge::jobs::{Action, Plan, Record};
 use crate::bridge::objects::{NewObject, ObjectInfo};
 use crate::bridge::quota::Amount;
@@ -82,7 +78,10 @@ impl ScopedStore {
 
         let (amount, end) = match record.action {
             Action::Delete => (amount_of(&plan.sources, &[]), End::Deleted),
-            Action::Move => (amount_of(&plan.existing, &plan.sources), End::Replaced),
+            Action::Move => {
+                let paths = [record.source.as_str(), &record.destination];
+                return self.admit_move(&recorder, paths, plan).await;
+            }
             Action::Copy => (
                 amount_of(self.replaced_by(record, plan), &[]),
                 End::Replaced,
@@ -91,83 +90,30 @@ impl ScopedStore {
         self.admit(&recorder, amount, end).await
     }
 
-    /// Awaits the store's own rename of a file or a tree, and records it.
-    pub(super) async fn record_rename(
-        &self,
-        transfer: &Transfer,
-        ends: &Ends,
-        renaming: impl Future<Output = Result<()>>,
-    ) -> Result<()> {
-        let Some(recorder) = self.recorder() else {
-            return renaming.await;
-        };
-        let plan = self.list_ends(ends).await?;
-        let amount = amount_of(&plan.existing, &plan.sources);
-        self.admit(&recorder, amount, End::Replaced).await?;
-
-        let replaces_file = ends
-            .destination
-            .as_ref()
-            .is_some_and(|it| it.kind == Kind::File);
-        let origin = recorder.origin(!replaces_file);
-        let entries = Mutex::new(Vec::new());
-        let keeping = self.keep_renamed(&recorder, transfer, &plan, &origin, &entries);
-        let outcome = match keeping.await {
-            Ok(()) => renaming.await,
-            failed => failed,
-        };
-        if outcome.as_ref().is_err_and(has_changed_nothing) {
-            for kept in entries.into_inner() {
-                recorder.discard(&kept).await;
-            }
-        }
-        outcome?;
-
-        let backend = &*self.homes.backend;
-        let origin = origin.to_string();
-        let marking = process_concurrently(&plan.sources, at_once(backend), |source| async {
-            let key = self.renamed_key(transfer, source);
-            let moved = ObjectInfo::new(key, source.version.clone());
-            backend.set_origin(&moved, &origin).await
-        });
-        if let Err(error) = marking.await {
-            tracing::warn!("a move was made, but the history cannot undo it: {error}");
-        }
-        Ok(())
-    }
-
-    /// Makes the entries of a rename that is about to be made, and adds them to `entries`.
-    async fn keep_renamed(
+    /// Takes the room in the history for all of a move between two paths.
+    ///
+    /// It refuses to take a file where it could not be kept, since its trail would end there.
+    pub(super) async fn admit_move(
         &self,
         recorder: &Recorder,
-        transfer: &Transfer,
+        [source, destination]: [&str; 2],
         plan: &Plan,
-        origin: &Origin,
-        entries: &Mutex<Vec<Kept>>,
     ) -> Result<()> {
-        // A listing gives no origins, so each object is looked at.
-        let backend = &*self.homes.backend;
-        for replaced in &plan.existing {
-            if let Some(old) = backend.head(&replaced.key).await? {
-                let kept = recorder.keep(&old, End::Replaced).await?;
-                entries.lock().push(kept);
-            }
-        }
-        process_concurrently(&plan.sources, at_once(backend), |source| async {
-            // What another daemon has written since goes along with the origin that it has.
-            let found = backend.head(&source.key).await?;
-            if let Some(old) = found.filter(|found| found.version == source.version) {
-                let key = self.renamed_key(transfer, source);
-                let kept = recorder.keep_moved(&old, &key, origin.time).await?;
-                entries.lock().extend(kept);
+        let source_length = self.key(source).len();
+        let destination_key = self.key(destination);
+        process_concurrently(&plan.sources, 1, |object| async {
+            let key = format!("{destination_key}{}", &object.key[source_length..]);
+            if !recorder.can_keep(&key) && recorder.can_keep(&object.key) {
+                return Err(Error::name_too_long(
+                    "a path would be too long for the history to keep its file",
+                ));
             }
             Ok(())
         })
-        .await
-    }
+        .await?;
 
-    fn renamed_key(&self, transfer: &Transfer, source: &ObjectInfo) -> String {
-        self.key(&transfer.destination_of(&source.key[self.path_offset()..]))
+        let amount = amount_of(&plan.existing, &plan.sources);
+        self.admit(recorder, amount, End::Replaced).await
     }
 
     /// Returns the objects that a copy replaces.

@@ -1,6 +1,8 @@
 //! Makes the changes that a restore has planned.
 
-use alcove_core::resource::{ByteRange, Condition, Error, ErrorKind, Result, have_same_bytes};
+use alcove_core::resource::{
+    ByteRange, Condition, Error, ErrorKind, Reason, Result, have_same_bytes,
+};
 use parking_lot::Mutex;
 
 use super::{Plan, Restore, Restored};
@@ -36,7 +38,7 @@ impl Progress {
             Ok(Outcome::Removed) => self.restored.removed += 1,
             Ok(Outcome::Missing) => self.restored.missing += 1,
             Ok(Outcome::Uncounted) => {}
-            Err(error) if error.is(ErrorKind::Failed) => return Err(error),
+            Err(error) if is_fault(&error) => return Err(error),
             Err(refusal) => {
                 self.refused += 1;
                 self.first_refusal.get_or_insert(refusal);
@@ -44,6 +46,10 @@ impl Progress {
         }
         Ok(())
     }
+}
+
+fn is_fault(error: &Error) -> bool {
+    error.is(ErrorKind::Failed) && error.reason() != Some(Reason::OverQuota)
 }
 
 impl Restore {
