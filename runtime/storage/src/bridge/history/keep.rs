@@ -47,13 +47,9 @@ impl History {
 }
 
 impl NewObject {
-    /// Returns this with its origin, if there is a `recorder`. `replaced` is what is at its key.
-    pub fn recorded_by(
-        mut self,
-        recorder: Option<&Recorder>,
-        replaced: Option<&ObjectInfo>,
-    ) -> Self {
-        let origin = recorder.map(|recorder| recorder.origin(replaced.is_none()));
+    /// Returns this with its origin, if there is a `recorder`. It `is_new` if it replaces nothing.
+    pub fn recorded_by(mut self, recorder: Option<&Recorder>, is_new: bool) -> Self {
+        let origin = recorder.map(|recorder| recorder.origin(is_new));
         self.origin = origin.map(|origin| origin.to_string());
         self
     }

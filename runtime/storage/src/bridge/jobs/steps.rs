@@ -83,7 +83,7 @@ impl Job {
 
     /// Writes the copy of a marker that only the plan has.
     async fn make_marker(&self, key: &str, replaced: Option<&ObjectInfo>) -> Result<CopyVersions> {
-        let object = NewObject::default().recorded_by(self.recorder.as_ref(), replaced);
+        let object = NewObject::default().recorded_by(self.recorder.as_ref(), replaced.is_none());
         self.lease.ensure_valid().await?;
         let backend = self.backend();
         let writing = backend.put_object(key, Bytes::new(), object, Condition::Any);
@@ -130,7 +130,8 @@ impl Job {
         if self.record.action == Action::Copy {
             attributes.modified = None;
         }
-        let object = NewObject::with(attributes).recorded_by(self.recorder.as_ref(), replaced);
+        let object =
+            NewObject::with(attributes).recorded_by(self.recorder.as_ref(), replaced.is_none());
         let mut prepared = prepare_copy(self.backend(), source, key, object).await?;
 
         let condition = match replaced.map(|replaced| replaced.version.clone()) {

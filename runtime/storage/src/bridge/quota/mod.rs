@@ -57,11 +57,6 @@ impl Amount {
         names: u64::MAX,
     };
 
-    /// Returns what one object of `bytes` takes up.
-    pub fn of_one(bytes: u64) -> Self {
-        Self { bytes, names: 1 }
-    }
-
     /// Returns what `objects` and the folders above them take up.
     fn of_objects(objects: &[ObjectInfo]) -> Self {
         let mut folders = HashSet::new();
@@ -231,7 +226,7 @@ impl QuotaReservation {
     ///
     /// A count during a long copy would otherwise find the file both in the store and reserved.
     pub fn spend(&self, bytes: u64) {
-        self.mark_written(Amount::of_one(bytes));
+        self.mark_written(Amount { bytes, names: 1 });
     }
 
     /// Moves `amount`, or as much of it as is left, from reserved to written.

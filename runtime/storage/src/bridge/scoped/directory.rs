@@ -139,7 +139,7 @@ pub(in crate::bridge) async fn keep_parent(
         return;
     }
 
-    let object = NewObject::default().recorded_by(recorder, None);
+    let object = NewObject::default().recorded_by(recorder, /* is_new */ true);
     let storing = backend.put_object(&marker, Bytes::new(), object, Condition::Any);
     if let Err(error) = storing.await {
         tracing::debug!("cannot keep a directory: {error}");

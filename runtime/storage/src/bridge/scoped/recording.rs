@@ -31,8 +31,7 @@ impl ScopedStore {
 
     /// Returns what is known of a file that is written now in the place of `old`.
     pub(super) fn new_object(&self, attributes: Attributes, old: Option<&Info>) -> NewObject {
-        let old = old.map(|old| self.object_of(old));
-        NewObject::with(attributes).recorded_by(self.recorder().as_ref(), old.as_ref())
+        NewObject::with(attributes).recorded_by(self.recorder().as_ref(), old.is_none())
     }
 
     /// Keeps `old`, and then awaits the change that ends it, which must depend on its version.
