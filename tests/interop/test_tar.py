@@ -5,6 +5,7 @@ import os
 import random
 import tarfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -65,6 +66,16 @@ def test_each_file_has_its_content_its_time_and_its_bit(host, folder, tree, tmp_
 
     assert synced(host, f"zip:///{name}", tmp_path / "copy") == expected
     assert host.connect().call("resourceResolve", uri=f"zip:///{name}/bin/run")["_meta"]["alcove.executable"]
+
+
+def test_calls_that_do_not_fit_together_take_turns(host, folder, tree, tmp_path):
+    """Each instance needs a third of the memory for its decoder, and two syncs keep all eight busy."""
+    run("tar", "--create", "--zstd", "--file", folder / "a.tar.zst", "-C", tree, ".")
+
+    with ThreadPoolExecutor() as pool:
+        copies = list(pool.map(lambda name: synced(host, "zip:///a.tar.zst", tmp_path / name), ["one", "two"]))
+
+    assert [len(copy) for copy in copies] == [15, 15]
 
 
 @pytest.mark.parametrize("compress", [lambda data: data, gzip.compress, zstd], ids=["plain", "gzip", "zstd"])

@@ -10,4 +10,4 @@ mod work;
 
 pub(crate) use self::serve::{Pool, PoolOptions, ProviderState, Reuse, Timed};
 pub(crate) use self::watchers::Watcher;
-pub(crate) use self::work::{Returned, Work, as_work, export_call};
+pub(crate) use self::work::{Failure, Returned, Work, as_work, export_call};

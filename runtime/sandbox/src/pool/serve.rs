@@ -24,7 +24,7 @@ use super::backoff::Backoff;
 use super::instance::Instance;
 use super::queue::{Callers, Queue};
 use super::watchers::{Delivery, Watcher, Watchers};
-use super::work::{Returned, Work};
+use super::work::{Failure, Returned, Work};
 use crate::abi::ExportIndices;
 use crate::abi::host::Level;
 use crate::engine::{
@@ -84,7 +84,7 @@ pub(crate) enum Reuse {
 
 /// The outcome of a call, and the time that its caller is charged for.
 pub(crate) struct Timed<T> {
-    pub outcome: Result<T>,
+    pub outcome: Result<T, Failure>,
     /// It leaves out the wait for an instance.
     pub elapsed: Duration,
 }
@@ -196,7 +196,7 @@ impl Pool {
             Ok(admitted) => admitted,
             Err(error) => {
                 return Timed {
-                    outcome: Err(error),
+                    outcome: Err(error.into()),
                     elapsed: Duration::ZERO,
                 };
             }
@@ -223,7 +223,7 @@ impl Pool {
 
         let joined = shared.slow_calls.spawn(task).await;
         Timed {
-            outcome: joined.map_err(Error::failed).flatten(),
+            outcome: joined.unwrap_or_else(|panic| Err(Error::failed(panic).into())),
             elapsed: began.elapsed(),
         }
     }
@@ -244,7 +244,7 @@ impl Pool {
         self: &Arc<Self>,
         context: CallContext,
         work: impl Work<T>,
-    ) -> Result<Returned<T>> {
+    ) -> Result<Returned<T>, Failure> {
         let limits = &self.grants.limits;
         let deadline = tokio::time::Instant::now() + limits.timeout.0;
         let caller = context.caller.clone();
@@ -265,7 +265,11 @@ impl Pool {
             Err(fault) => {
                 // What the guest had stored or changed is unknown.
                 self.provider_state.watchers.mark_lost();
-                return Err(self.report(fault));
+                let error = self.report(fault);
+                if instance.guest().memory.was_crowded() {
+                    return Err(Failure::Crowded(error));
+                }
+                return Err(Failure::Other(error));
             }
         };
 

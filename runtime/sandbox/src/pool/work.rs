@@ -49,6 +49,27 @@ macro_rules! export_call {
 
 pub(crate) use export_call;
 
+/// Why a call gave no value.
+pub(crate) enum Failure {
+    /// It ran out of memory while other calls held some and waited for more.
+    Crowded(Error),
+    Other(Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Crowded(error) | Failure::Other(error) => error,
+        }
+    }
+}
+
 /// What a call that ended without a fault gave.
 pub(crate) struct Returned<T> {
     pub value: T,

@@ -14,12 +14,16 @@ use tokio::time::timeout;
 use crate::abi::{lower_uri, types};
 use crate::guest::{CallContext, PluginGrants, Subject};
 use crate::limits::ProviderLimits;
-use crate::pool::{Pool, Returned, Timed, Work};
+use crate::pool::{Failure, Pool, Returned, Timed, Work};
 use crate::provider::{Manifest, Provider};
 
 /// The first name of the lock on a resource that callers share. The first name of any other lock is
 /// a person's id, which never holds a slash.
 const SHARED_TREE: &[u8] = b"/";
+
+/// How often a read is tried when it runs out of memory beside other calls. Each failure frees what
+/// it held, so the next attempt meets a smaller crowd. A read that would not fit alone gives up.
+const MAX_READ_ATTEMPTS: usize = 4;
 
 /// One scheme of a provider.
 pub(super) struct Scheme {
@@ -208,20 +212,48 @@ impl<'a> SchemeCall<'a> {
         context: CallContext,
         work: impl Work<T>,
     ) -> Result<Returned<T>> {
-        let Timed { outcome, elapsed } = pool.run(context, work).await;
-        if let Some(usage) = self.usage {
-            usage.charge_time(&self.call.caller, elapsed);
-        }
-        outcome
+        Ok(self.charge(pool.run(context, work).await)?)
     }
 
-    /// Calls an export that can refuse, and then runs the job that it left to the host.
-    pub async fn complete<T: Send + 'static>(
+    /// Does what [`Self::run`] does, for a call that changes nothing. It is made again if other
+    /// calls held the memory that it needed.
+    pub async fn run_read<T: Send + 'static>(
         self,
-        group: Group,
+        context: CallContext,
+        work: impl Work<T> + Clone,
+    ) -> Result<Returned<T>> {
+        let mut attempts = 1;
+        loop {
+            let running = self.scheme.pool().run(context.clone(), work.clone());
+            match self.charge(running.await) {
+                Err(Failure::Crowded(_)) if attempts < MAX_READ_ATTEMPTS => attempts += 1,
+                outcome => return Ok(outcome?),
+            }
+        }
+    }
+
+    fn charge<T>(self, timed: Timed<T>) -> Result<T, Failure> {
+        if let Some(usage) = self.usage {
+            usage.charge_time(&self.call.caller, timed.elapsed);
+        }
+        timed.outcome
+    }
+
+    /// Calls an export that reads and can refuse, and then runs the job that it left to the host.
+    pub async fn complete_read<T: Send + 'static>(
+        self,
+        work: impl Work<Result<T, types::Error>> + Clone,
+    ) -> Result<T> {
+        let returned = self.run_read(self.context(Some(Group::Read)), work).await?;
+        returned.accepted()?.finish().await
+    }
+
+    /// Does the same for an export that changes something, which is never called twice.
+    pub async fn complete_write<T: Send + 'static>(
+        self,
         work: impl Work<Result<T, types::Error>>,
     ) -> Result<T> {
-        let returned = self.run(self.context(Some(group)), work).await?;
+        let returned = self.run(self.context(Some(Group::Write)), work).await?;
         returned.accepted()?.finish().await
     }
 

@@ -21,13 +21,13 @@ impl SchemeCall<'_> {
         let guard = self.lock(&[uri]).await?;
         let locked = self.holding(&guard);
         Box::pin(locked.judge_delete(uri)).await?;
-        locked.complete(Group::Write, work).await
+        locked.complete_write(work).await
     }
 
     pub async fn mkdir(self, uri: &Uri) -> Result<()> {
         let work = self.mkdir_work(uri)?;
         if self.scheme.description().confinement == Confinement::ByStore {
-            return self.complete(Group::Write, work).await;
+            return self.complete_write(work).await;
         }
         // A hidden folder must not appear in a tree that has been judged and is about to change.
         self.change(&[uri], work).await
@@ -54,7 +54,7 @@ impl SchemeCall<'_> {
         let guard = self.lock(&ends).await?;
         let locked = self.holding(&guard);
         Box::pin(locked.judge_transfer(Operation::Move, source, transfer)).await?;
-        locked.complete(Group::Write, work).await
+        locked.complete_write(work).await
     }
 
     pub async fn copy(self, source: &Uri, transfer: &Transfer) -> Result<()> {
@@ -67,7 +67,7 @@ impl SchemeCall<'_> {
         let guard = self.lock(&ends).await?;
         let locked = self.holding(&guard);
         match Box::pin(locked.judge_transfer(Operation::Copy, source, transfer)).await? {
-            Share::Whole => locked.complete(Group::Write, work).await,
+            Share::Whole => locked.complete_write(work).await,
             Share::Parts(parts) => Box::pin(locked.copy_parts(source, transfer, &parts)).await,
         }
     }

@@ -123,7 +123,8 @@ impl SchemeCall<'_> {
             read_purpose: purpose,
             ..self.context(Some(Group::Read))
         };
-        let (part, source) = self.run(context, work).await?.accepted()?.finish().await?;
+        let returned = self.run_read(context, work).await?;
+        let (part, source) = returned.accepted()?.finish().await?;
 
         let mut metadata = self.lift_details(uri, part.details)?;
         metadata.content_type = part.content_type.map(bounded_label);

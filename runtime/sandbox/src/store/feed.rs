@@ -147,7 +147,7 @@ impl ProviderFeed {
     ) -> Result<Vec<Change>> {
         let scope = self.lower_scope(call)?;
         let work = export_call!(watcher.call_narrow(borrow_caller(), &scope, &announced));
-        let visible = call.complete(Group::Read, work).await?;
+        let visible = call.complete_read(work).await?;
         self.lift_changes(call, &visible).await
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use alcove_core::resource::{DetailedEntry, Group, MAX_CURSOR, Page, PageRequest, Result, Uri};
+use alcove_core::resource::{DetailedEntry, MAX_CURSOR, Page, PageRequest, Result, Uri};
 use alcove_core::sync::Reserved;
 use tokio::task::coop::consume_budget;
 use tokio::time::Instant;
@@ -64,7 +64,7 @@ impl SchemeCall<'_> {
             cursor.as_deref(),
             limit
         ));
-        let page = self.complete(Group::Read, work).await?;
+        let page = self.complete_read(work).await?;
         if let Some(entry) = page.entries.iter().find(|entry| !is_listable(&entry.name)) {
             self.report_bad_name(uri, &entry.name)?;
         }

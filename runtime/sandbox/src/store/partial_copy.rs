@@ -1,7 +1,7 @@
 //! A copy that leaves members out. A guest copies only whole trees, so the host makes each folder
 //! that loses something, and has the guest copy the rest into it.
 
-use alcove_core::resource::{Error, Group, Operation, Result, Transfer, Uri};
+use alcove_core::resource::{Error, Operation, Result, Transfer, Uri};
 use alcove_core::sync::Reservation;
 use tokio::task::coop::consume_budget;
 
@@ -88,7 +88,7 @@ impl SchemeCall<'_> {
                         fail_if_exists: false,
                     };
                     let work = self.copy_work(&from, &transfer)?;
-                    self.complete(Group::Write, work).await?;
+                    self.complete_write(work).await?;
                 }
                 Action::MakeFolder => {
                     self.make_folder(&to).await?;
@@ -100,6 +100,6 @@ impl SchemeCall<'_> {
     }
 
     async fn make_folder(self, uri: &Uri) -> Result<()> {
-        self.complete(Group::Write, self.mkdir_work(uri)?).await
+        self.complete_write(self.mkdir_work(uri)?).await
     }
 }

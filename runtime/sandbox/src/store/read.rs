@@ -108,7 +108,7 @@ impl SchemeCall<'_> {
             ..self.context(Some(Group::Read))
         };
         let work = export_call!(reader.call_read(borrow_caller(), &target));
-        let returned = self.run(context, work).await?;
+        let returned = self.run_read(context, work).await?;
         let content = returned.accepted()?.finish().await?;
 
         let size = content.data.len() as u64;
@@ -120,7 +120,7 @@ impl SchemeCall<'_> {
     pub async fn list(self, uri: &Uri) -> Result<Reserved<Vec<Entry>>> {
         let target = self.lower(uri)?;
         let work = export_call!(lister.call_list(borrow_caller(), &target));
-        let listed = self.complete(Group::Read, work).await?;
+        let listed = self.complete_read(work).await?;
 
         let limit = self.host_limits().entries;
         if listed.len() > limit {
@@ -144,7 +144,7 @@ impl SchemeCall<'_> {
         let target = self.lower(uri)?;
         if self.scheme.pool().exports.attribute_keeper.is_none() {
             let work = export_call!(resolver.call_resolve(borrow_caller(), &target, follow_links));
-            return self.lift_metadata(uri, self.complete(Group::Read, work).await?);
+            return self.lift_metadata(uri, self.complete_read(work).await?);
         }
 
         let work = export_call!(attribute_keeper.call_resolve_with_attributes(
@@ -152,7 +152,7 @@ impl SchemeCall<'_> {
             &target,
             follow_links
         ));
-        let (found, is_executable) = self.complete(Group::Read, work).await?;
+        let (found, is_executable) = self.complete_read(work).await?;
         let mut metadata = self.lift_metadata(uri, found.into())?;
         metadata.executable = is_executable && metadata.kind == Kind::File;
         Ok(metadata)
@@ -165,7 +165,7 @@ impl SchemeCall<'_> {
         }
         let target = self.lower(uri)?;
         let work = export_call!(space_reporter.call_get_space(borrow_caller(), &target));
-        let space = self.complete(Group::Read, work).await?;
+        let space = self.complete_read(work).await?;
 
         let sizes = lift_size(Some(space.used)).zip(lift_size(Some(space.available)));
         Ok(sizes.map(|(used, available)| Space { used, available }))

@@ -50,7 +50,7 @@ impl SchemeCall<'_> {
             cursor.as_deref(),
             limit
         ));
-        let found = self.complete(Group::Read, work).await?;
+        let found = self.complete_read(work).await?;
         self.check_page(&page, found.paths.len(), found.next.as_deref())?;
 
         let mut entries = Vec::new();

@@ -1,7 +1,7 @@
 //! The verbs that write what is whole in memory, or set attributes.
 
 use alcove_core::resource::{
-    Attributes, Condition, Error, Group, Reason, Result, Shape, Upload, Uri, Write, stream_of,
+    Attributes, Condition, Error, Reason, Result, Shape, Upload, Uri, Write, stream_of,
 };
 use alcove_core::units::Size;
 use tokio::time::timeout;
@@ -49,7 +49,7 @@ impl SchemeCall<'_> {
         let work =
             export_call!(attribute_keeper.call_set_attributes(borrow_caller(), &target, given));
         if attributes.is_empty() || self.is_locked() {
-            return self.complete(Group::Write, work).await;
+            return self.complete_write(work).await;
         }
         self.change(&[uri], work).await
     }
@@ -116,7 +116,7 @@ impl SchemeCall<'_> {
             write.content_type.as_deref(),
             &condition
         ));
-        self.complete(Group::Write, work).await?;
+        self.complete_write(work).await?;
 
         if attributes.is_empty() {
             return Ok(());

@@ -25,6 +25,8 @@ pub(crate) struct InstanceMemory {
     held: usize,
     /// The name of the limit that growth last ran into, during the call under way.
     passed_limit: Option<String>,
+    /// Whether growth was refused, in the call under way, while other calls waited for memory.
+    was_crowded: bool,
     /// The person whose share of the limit this counts against, if there is one.
     person: Option<String>,
     is_running: bool,
@@ -40,6 +42,7 @@ impl InstanceMemory {
             max_core_instances: 0,
             held: 0,
             passed_limit: None,
+            was_crowded: false,
             person: None,
             is_running: false,
             large_growth_permit: None,
@@ -56,6 +59,11 @@ impl InstanceMemory {
         self.passed_limit.take()
     }
 
+    /// Whether the call under way was refused memory that it might have had alone.
+    pub fn was_crowded(&self) -> bool {
+        self.was_crowded
+    }
+
     /// Counts the instance as running a call for `person`. Returns false if what it holds already
     /// would take them past their share.
     pub fn begin_call(&mut self, person: Option<&str>) -> bool {
@@ -69,6 +77,7 @@ impl InstanceMemory {
 
     pub fn end_call(&mut self) {
         self.large_growth_permit = None;
+        self.was_crowded = false;
         if let Some(person) = self.person.take() {
             self.provider.refund_person(&person, self.held);
         }
@@ -114,16 +123,16 @@ impl InstanceMemory {
     /// Reserves `bytes`, and waits for them for as long as another call could free some.
     async fn reserve(&mut self, bytes: usize) -> Result<(), Shortage> {
         let provider = self.provider.clone();
-        let new_size = self.held.saturating_add(bytes);
-        if new_size > provider.limit.bytes() {
+        if self.held.saturating_add(bytes) > provider.limit.bytes() {
             return Err(Shortage::Provider);
         }
 
         let mut waiting = None;
-        if self.large_growth_permit.is_none() && provider.is_large_growth(new_size, bytes) {
+        let person = self.person.as_deref();
+        if self.large_growth_permit.is_none() && provider.is_large_growth(person, bytes) {
             waiting = Some(Waiting::begin(&provider));
-            let person = self.person.as_deref().unwrap_or_default();
-            self.large_growth_permit = Some(provider.large_growth.acquire(person).await);
+            let permit = provider.large_growth.acquire(person.unwrap_or_default());
+            self.large_growth_permit = Some(permit.await);
         }
 
         loop {
@@ -145,6 +154,8 @@ impl InstanceMemory {
                 continue;
             }
             if others_running == 0 {
+                drop(waiting);
+                self.was_crowded = provider.has_waiting_calls();
                 return Err(Shortage::Provider);
             }
 
@@ -262,9 +273,28 @@ mod tests {
         let mut greedy = running_call(&provider, "ana");
         assert!(greedy.grow(1500).await);
         assert!(!greedy.grow(1).await);
+        assert!(!greedy.was_crowded());
 
         let mut modest = running_call(&provider, "bo");
         assert!(modest.grow(100).await);
+    }
+
+    #[tokio::test]
+    async fn a_persons_small_calls_leave_room_for_the_one_that_grows() {
+        let provider = provider();
+        let mut large = running_call(&provider, "ana");
+        let mut growing = running_call(&provider, "ana");
+        assert!(large.grow(800).await);
+        assert!(growing.grow(200).await);
+
+        let mut small = running_call(&provider, "ana");
+        let mut queued = small.grow(100).boxed();
+        assert!(poll!(&mut queued).is_pending());
+        assert!(running_call(&provider, "bo").grow(100).await);
+        assert!(growing.grow(500).await);
+
+        drop(growing);
+        assert!(queued.await);
     }
 
     #[tokio::test]
@@ -278,6 +308,7 @@ mod tests {
         let mut queued = first.grow(700).boxed();
         assert!(poll!(&mut queued).is_pending());
         assert!(!second.grow(700).await);
+        assert!(second.was_crowded());
 
         drop(second);
         assert!(queued.await);

@@ -9,8 +9,8 @@ use alcove_core::units::Size;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-/// An instance is small while it holds at most one part in this many of its provider's limit. As
-/// much is kept from any one person, to leave room for another's small call.
+/// A person's calls are small while together they hold at most one part in this many of their
+/// provider's limit. As much is kept from any one person, to leave room for another's small call.
 const SMALL_FRACTION: usize = 16;
 
 /// The limit on all providers together.
@@ -74,6 +74,8 @@ struct State {
     used_by_person: HashMap<String, usize>,
     /// The number of calls under way, less those that wait for memory.
     running: usize,
+    /// The number of calls that wait for memory.
+    waiting: usize,
 }
 
 impl State {
@@ -121,11 +123,18 @@ impl ProviderMemory {
         self.state.lock().running
     }
 
-    /// Whether an instance needs the permit of [`Self::large_growth`] to grow by `growth` bytes to
-    /// `new_size`.
-    pub(super) fn is_large_growth(&self, new_size: usize, growth: usize) -> bool {
+    pub(super) fn has_waiting_calls(&self) -> bool {
+        self.state.lock().waiting > 0
+    }
+
+    /// Whether an instance of `person` needs the permit of [`Self::large_growth`] to grow by
+    /// `growth` bytes. Their calls count together, since a pool of small ones could otherwise take
+    /// the half that is left for the permit's holder.
+    pub(super) fn is_large_growth(&self, person: Option<&str>, growth: usize) -> bool {
         let limit = self.limit.bytes();
-        new_size > limit / SMALL_FRACTION && self.used() + growth > limit / 2
+        let state = self.state.lock();
+        let held = person.map_or(state.used, |person| state.used_by(person));
+        held + growth > limit / SMALL_FRACTION && state.used + growth > limit / 2
     }
 
     /// Counts a call as running, and charges `person` for the bytes that its instance holds.
@@ -208,6 +217,7 @@ pub(super) struct Waiting<'a> {
 
 impl<'a> Waiting<'a> {
     pub fn begin(provider: &'a ProviderMemory) -> Self {
+        provider.state.lock().waiting += 1;
         provider.stop_running();
         Self { provider }
     }
@@ -215,6 +225,8 @@ impl<'a> Waiting<'a> {
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        self.provider.state.lock().running += 1;
+        let mut state = self.provider.state.lock();
+        state.waiting -= 1;
+        state.running += 1;
     }
 }
