@@ -42,6 +42,7 @@ impl Read for Usage {
         let body = match report {
             None => summary(pool, today, &parameters)?,
             Some(Report::Records) => charges(pool, &Report::Records.days(today, &parameters)?)?,
+            Some(Report::Days) => traffic(pool, &Report::Days.days(today, &parameters)?)?,
             Some(report) => totals(pool, &report.days(today, &parameters)?)?,
         };
         Ok(records::content(&body))
@@ -59,7 +60,7 @@ impl List for Usage {
         if locate(reader, uri)?.report.is_some() {
             return Err(Error::not_found(format!("{uri} is not a directory")));
         }
-        let entries = Report::ALL.map(|report| Entry::file(report.as_str()));
+        let entries = Report::LISTED.map(|report| Entry::file(report.as_str()));
         Ok(entries.into())
     }
 }
@@ -133,8 +134,8 @@ fn may_see(reader: &Caller, scheme: &str, pool: &str) -> bool {
 }
 
 fn unknown_report() -> Error {
-    let names = Report::ALL.map(Report::as_str).join(", ");
-    Error::not_found(format!("a pool has only {names}"))
+    let names = Report::LISTED.map(Report::as_str).join(", ");
+    Error::not_found(format!("a pool has only {names} and days"))
 }
 
 /// Returns the pool's name and its totals for today, this week and this month.
@@ -155,6 +156,20 @@ fn totals(pool: &str, days: &DayRange) -> Result<Value> {
         totals.insert(measure, amount_to_json(amount));
     }
     Ok(Value::Object(totals))
+}
+
+/// Returns the range of days, and a row for each day and scheme that was charged in it.
+fn traffic(pool: &str, days: &DayRange) -> Result<Value> {
+    let mut rows = Vec::new();
+    for row in ledger::traffic(pool, &days.first, &days.last)? {
+        rows.push(json!({
+            "day": row.day,
+            "scheme": row.scheme,
+            "calls": amount_to_json(row.calls),
+            "bytes": amount_to_json(row.bytes),
+        }));
+    }
+    Ok(json!({ "from": days.first, "until": days.last, "rows": rows }))
 }
 
 /// Returns a whole amount as an integer. Any other is rounded to nine decimal places, because sums

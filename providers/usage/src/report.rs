@@ -17,6 +17,8 @@ pub enum Report {
     Range,
     /// The individual charges between the query's `from` and `until`.
     Records,
+    /// The calls and the bytes of each day and scheme between the query's `from` and `until`.
+    Days,
 }
 
 /// A range of whole days that includes both ends. Each is `YYYY-MM-DD`, as the ledger takes it.
@@ -26,8 +28,8 @@ pub struct DayRange {
 }
 
 impl Report {
-    /// Every report.
-    pub const ALL: [Self; 5] = [
+    /// The reports that a pool lists. `days` is left out, since programs know the listing as it is.
+    pub const LISTED: [Self; 5] = [
         Self::Day,
         Self::Week,
         Self::Month,
@@ -43,11 +45,13 @@ impl Report {
             Self::Month => "month",
             Self::Range => "range",
             Self::Records => "records",
+            Self::Days => "days",
         }
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|report| report.as_str() == name)
+        let mut reports = Self::LISTED.into_iter().chain([Self::Days]);
+        reports.find(|report| report.as_str() == name)
     }
 
     /// Returns the days that this report covers, given the parameters of the URI's query.
@@ -58,17 +62,17 @@ impl Report {
         let mut first = match self {
             Self::Day => today,
             Self::Week => today.saturating_sub(today.weekday().to_monday_zero_offset().days()),
-            Self::Month | Self::Range | Self::Records => today.first_of_month(),
+            Self::Month | Self::Range | Self::Records | Self::Days => today.first_of_month(),
         };
         let mut last = today;
 
         for (name, value) in parameters {
             let bound = match (self, name.as_str()) {
-                (Self::Range | Self::Records, "from") => &mut first,
-                (Self::Range | Self::Records, "until") => &mut last,
+                (Self::Range | Self::Records | Self::Days, "from") => &mut first,
+                (Self::Range | Self::Records | Self::Days, "until") => &mut last,
                 _ => {
                     return Err(Error::invalid(format!(
-                        "{} takes no {name:?}: only range and records take from and until",
+                        "{} takes no {name:?}: only range, records and days take from and until",
                         self.as_str()
                     )));
                 }

@@ -15,7 +15,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::ledger_file::open_extent;
-use super::record::{MAX_LINE, Record, Total};
+use super::record::{MAX_LINE, Record, Total, Traffic};
 
 /// The fewest bytes that are worth starting a thread for.
 const MIN_CHUNK_BYTES: u64 = 256 * 1024;
@@ -40,9 +40,10 @@ struct FileIndex {
 }
 
 /// What one file holds for one pool on one day.
-#[derive(Clone)]
 pub(super) struct DaySummary {
     pub total: Total,
+    /// The traffic of each scheme, sorted by name. There are few, so a map would waste memory.
+    pub schemes: Vec<(Box<str>, Traffic)>,
     /// The bytes of the file that hold all of these records. Other records may lie among them.
     pub extent: Range<u64>,
 }
@@ -51,7 +52,18 @@ impl DaySummary {
     /// Adds records that come later in the same file.
     fn add(&mut self, later: &Self) {
         self.total.add(&later.total);
+        for (scheme, traffic) in &later.schemes {
+            self.add_traffic(scheme, *traffic);
+        }
         self.extent.end = later.extent.end;
+    }
+
+    fn add_traffic(&mut self, scheme: &str, traffic: Traffic) {
+        let place = self.schemes.binary_search_by_key(&scheme, |(name, _)| name);
+        match place {
+            Ok(index) => self.schemes[index].1.add(traffic),
+            Err(index) => self.schemes.insert(index, (scheme.into(), traffic)),
+        }
     }
 }
 
@@ -240,17 +252,24 @@ impl ChunkIndex {
     /// Adds a record whose line starts at `read_up_to` and is `length` bytes long.
     fn add(&mut self, record: &Record, date: Date, length: u64) {
         let pools = self.days.entry(date).or_default();
-        let summary = DaySummary {
-            total: record.total(),
-            extent: self.read_up_to..self.read_up_to + length,
-        };
+        let total = record.total();
+        let scheme = record.scheme();
+        let traffic = record.traffic();
+        let extent = self.read_up_to..self.read_up_to + length;
 
         for pool in &record.pools {
             // The entry API would copy the pool's name for every record.
             if let Some(earlier) = pools.get_mut(pool.as_str()) {
-                earlier.add(&summary);
+                earlier.total.add(&total);
+                earlier.add_traffic(scheme, traffic);
+                earlier.extent.end = extent.end;
             } else {
-                pools.insert(pool.as_str().to_owned(), summary.clone());
+                let summary = DaySummary {
+                    total,
+                    schemes: vec![(scheme.into(), traffic)],
+                    extent: extent.clone(),
+                };
+                pools.insert(pool.as_str().to_owned(), summary);
             }
         }
     }

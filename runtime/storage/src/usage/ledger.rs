@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use super::index::Index;
 use super::ledger_file;
-use super::record::{BYTE_ORDER_MARK, MAX_LINE, Record, Total, current_timestamp};
+use super::record::{BYTE_ORDER_MARK, MAX_LINE, Record, Total, Traffic, current_timestamp};
 
 /// The most bytes that are kept for a file that cannot be written, so that a full disk does not
 /// fill the memory too. Lines past this are lost.
@@ -144,6 +144,23 @@ impl Ledger {
             total.add(&day.summary.total);
         }
         Ok(total)
+    }
+
+    /// Returns the calls and the bytes that were charged to `pool` on `days`, by day and scheme.
+    pub fn traffic(
+        &self,
+        pool: &str,
+        days: RangeInclusive<Date>,
+    ) -> Result<BTreeMap<(Date, String), Traffic>> {
+        let index = self.current_index()?;
+        let mut sums = BTreeMap::<_, Traffic>::new();
+        for day in index.days(pool, &days) {
+            for (scheme, traffic) in &day.summary.schemes {
+                let sum = sums.entry((day.date, scheme.to_string())).or_default();
+                sum.add(*traffic);
+            }
+        }
+        Ok(sums)
     }
 
     /// Returns the lines of up to `limit` records that charge `pool` on `days`, the newest first.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 /// The length, in bytes, from which a line is too long to be a record. It bounds what a reader
 /// holds of a damaged file.
@@ -45,6 +46,9 @@ pub(super) struct Record<'a> {
     /// The pools that are charged. Each is charged the full amounts.
     #[serde(borrow)]
     pub pools: Vec<Pool<'a>>,
+    /// It is left unparsed, since an embedder's record may hold anything under this name.
+    #[serde(borrow)]
+    scheme: Option<&'a RawValue>,
     calls: Option<f64>,
     bytes: Option<f64>,
     guest_ms: Option<f64>,
@@ -124,6 +128,14 @@ impl<'a> Record<'a> {
         self.at.parse().ok()
     }
 
+    /// Returns the scheme that was called. It is empty for a record that names none.
+    pub fn scheme(&self) -> &'a str {
+        let name = self
+            .scheme
+            .and_then(|json| serde_json::from_str(json.get()).ok());
+        name.unwrap_or_default()
+    }
+
     /// Returns what this record adds to each of its pools.
     pub fn total(&self) -> Total {
         let cost = Dollars::of(self.cost.as_ref());
@@ -133,9 +145,7 @@ impl<'a> Record<'a> {
         let cache_tokens = model.cache.read + model.cache.write;
         let all_tokens = model.input + model.output + cache_tokens;
 
-        // A model's record stands for one call unless it says otherwise.
-        let default_calls = if self.kind == "model" { 1.0 } else { 0.0 };
-        let calls = self.calls.unwrap_or(default_calls);
+        let Traffic { calls, bytes } = self.traffic();
         let hours = self.seconds.unwrap_or(0.0) / SECONDS_PER_HOUR;
 
         Total {
@@ -150,9 +160,18 @@ impl<'a> Record<'a> {
                 cache_tokens,
                 calls,
                 hours,
-                self.bytes.unwrap_or(0.0),
+                bytes,
                 self.guest_ms.unwrap_or(0.0),
             ],
+        }
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        // A model's record stands for one call unless it says otherwise.
+        let default_calls = if self.kind == "model" { 1.0 } else { 0.0 };
+        Traffic {
+            calls: self.calls.unwrap_or(default_calls),
+            bytes: self.bytes.unwrap_or(0.0),
         }
     }
 }
@@ -161,6 +180,20 @@ impl<'a> Record<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Total {
     amounts: [f64; MEASURES.len()],
+}
+
+/// The part of a [`Total`] that is also kept for each scheme.
+#[derive(Clone, Copy, Default)]
+pub struct Traffic {
+    pub calls: f64,
+    pub bytes: f64,
+}
+
+impl Traffic {
+    pub(super) fn add(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.bytes += other.bytes;
+    }
 }
 
 impl Total {
