@@ -31,8 +31,10 @@ mod store;
 pub use self::bundled::{Privilege, is_bundled_scheme};
 pub use self::component::{Declaration, Inspection, check_pin, sha256};
 pub use self::engine::{Cause, Compiler, MemoryBudget, compile_for_parent};
-pub use self::guest::{Allow, Permission, Plugin};
+pub use self::guest::{Allow, Incident, Permission, Plugin, Remedy};
 pub use self::limits::ProviderLimits;
-pub use self::provider::{ConfigKey, ConfigSchema, NamedBy, Provider, check_scheme};
+pub use self::provider::{
+    ConfigKey, ConfigSchema, NamedBy, PermissionStatus, Provider, Status, check_scheme,
+};
 pub use self::services::{Pipeline, PolicyEnforcer, Services};
 pub use self::source::{Source, bundled_providers};

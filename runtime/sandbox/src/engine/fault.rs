@@ -1,5 +1,6 @@
 //! Why a guest was stopped, in words that its author and its operator can act on.
 
+use alcove_core::units::{Size, TimeSpan};
 use strum::{IntoStaticStr, VariantArray};
 use wasmtime::component::ResourceTableError;
 use wasmtime::{Trap, WasmBacktrace};
@@ -84,6 +85,27 @@ impl Fault {
             fault.frames = function_names(backtrace);
         }
         fault
+    }
+
+    /// Returns the line of `[plugins.limits]` that doubles the limit which the guest passed. There
+    /// is none for a bug of the guest's, or for a limit of the whole host.
+    pub fn line_raising_limit(&self, limits: &ProviderLimits) -> Option<String> {
+        // The messages of these causes are the host's own, and each ends with its limit's key.
+        if !matches!(self.cause, Cause::Timeout | Cause::Memory | Cause::Limit) {
+            return None;
+        }
+        let (_, key) = self.message.strip_suffix(')')?.rsplit_once("(limits.")?;
+
+        let doubled_size = |size: Size| format!("\"{}\"", Size(size.0.saturating_mul(2)));
+        let value = match key {
+            "timeout" => format!("\"{}\"", TimeSpan(limits.timeout.0 * 2)),
+            "memory" => doubled_size(limits.memory),
+            "random" => doubled_size(limits.random),
+            "handles" => limits.handles.saturating_mul(2).to_string(),
+            "table_elements" => limits.table_elements.saturating_mul(2).to_string(),
+            _ => return None,
+        };
+        Some(format!("{key} = {value}"))
     }
 }
 

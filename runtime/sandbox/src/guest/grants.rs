@@ -9,6 +9,7 @@ use alcove_core::text::truncated;
 use parking_lot::Mutex;
 
 use super::capability::{Allow, CAPABILITIES, PluginStates, Sharing};
+use super::incidents::{Incidents, Remedy};
 use super::permission::Permission;
 use super::plugin::Settings;
 use super::tenant::Tenant;
@@ -37,7 +38,7 @@ pub(crate) struct PluginGrants {
     /// The plugin's `config` table, as JSON.
     pub(super) config: String,
     pub(super) source: Source,
-    pub(super) allow: Allow,
+    pub allow: Allow,
     pub(super) states: PluginStates,
     /// Whether the guest can act with its caller's own authority.
     pub acts_as_caller: bool,
@@ -47,6 +48,7 @@ pub(crate) struct PluginGrants {
     sharing: Sharing,
     /// What the latest build asks for.
     asks: Mutex<Vec<Permission>>,
+    pub denials: Incidents,
     logged_denials: Mutex<HashSet<String>>,
 }
 
@@ -79,6 +81,7 @@ impl PluginGrants {
             sharing: allow.sharing(),
             allow,
             asks: Mutex::default(),
+            denials: Incidents::default(),
             logged_denials: Mutex::default(),
         })
     }
@@ -126,7 +129,7 @@ impl PluginGrants {
     /// Notes what a new build asks for, and logs whatever of that is not granted.
     pub fn set_asks(&self, asks: Vec<Permission>) {
         for permission in asks.iter().filter(|ask| !self.allow.covers(ask)) {
-            self.log_denial(
+            self.advise(
                 &format!("it asks for {permission}, which is not granted"),
                 &self.allow.line_granting(permission),
             );
@@ -134,7 +137,7 @@ impl PluginGrants {
         *self.asks.lock() = asks;
     }
 
-    pub(super) fn asks(&self) -> Vec<Permission> {
+    pub fn asks(&self) -> Vec<Permission> {
         self.asks.lock().clone()
     }
 
@@ -151,8 +154,15 @@ impl PluginGrants {
         ))
     }
 
-    /// Logs a denial, once, with the line of config that would allow it.
+    /// Notes that the guest was denied something, with the line of config that would allow it.
     pub(super) fn log_denial(&self, denial: &str, line: &str) {
+        let remedy = Remedy::allow(line.to_owned());
+        self.denials.record(denial, Some(remedy));
+        self.advise(denial, line);
+    }
+
+    /// Logs, once, the line of config that would end a denial.
+    fn advise(&self, denial: &str, line: &str) {
         let advice = format!("{denial}. To allow it, put this under its [plugins.allow]: `{line}`");
         self.log_once(denial, &advice);
     }

@@ -101,6 +101,11 @@ impl Permission {
         Ok(Some(Self::new(word, capability.parse_argument(argument)?)))
     }
 
+    /// Returns its kind, such as `http`, without the argument.
+    pub fn word(&self) -> &'static str {
+        self.word.name
+    }
+
     /// Returns the key of the plugin's config that stands for its argument, if one does.
     pub fn config_key(&self) -> Option<&str> {
         let key = self.argument.strip_prefix("config.");

@@ -30,7 +30,7 @@ use crate::abi::host::Level;
 use crate::engine::{
     self, Cause, Evict, Fault, Footprint, InstanceMemory, ProviderMemory, SHORT_CALL, Shared, TICK,
 };
-use crate::guest::{CallContext, Guest, PluginGrants, Tenant};
+use crate::guest::{CallContext, Guest, Incidents, PluginGrants, Remedy, Tenant};
 
 /// A provider that held its caller's thread for too long is kept off such threads for this many
 /// times as long, which bounds its share of them.
@@ -55,6 +55,7 @@ const SPARE_INSTANCES: usize = 16;
 #[derive(Default)]
 pub(crate) struct ProviderState {
     pub watchers: Watchers,
+    pub traps: Incidents,
     /// The number of faults of each cause.
     faults: [AtomicU64; Cause::ALL.len()],
 }
@@ -431,6 +432,10 @@ impl Pool {
     /// Counts and logs a fault, and returns the error for the caller.
     fn report(&self, fault: Fault) -> Error {
         self.provider_state.faults[fault.cause as usize].fetch_add(1, Relaxed);
+
+        let remedy = fault.line_raising_limit(&self.grants.limits);
+        let traps = &self.provider_state.traps;
+        traps.record(&format!("it {}", fault.message), remedy.map(Remedy::limit));
 
         let PluginGrants { name, log, .. } = &*self.grants;
         let message = format!("the {name}: provider {}", printable(&fault.message));

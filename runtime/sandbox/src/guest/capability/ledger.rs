@@ -64,6 +64,27 @@ impl ledger::Host for Guest {
         Ok(measures.collect())
     }
 
+    async fn traffic(
+        &mut self,
+        pool: String,
+        first: String,
+        last: String,
+    ) -> Result<Vec<ledger::DailyTraffic>> {
+        let ledger = self.ledger()?;
+        let days = parse_days(&first, &last)?;
+
+        let sums = blocking(move || ledger.traffic(&pool, days)).await?;
+        let rows = sums
+            .into_iter()
+            .map(|((day, scheme), sum)| ledger::DailyTraffic {
+                day: day.to_string(),
+                scheme,
+                calls: sum.calls,
+                bytes: sum.bytes,
+            });
+        Ok(rows.collect())
+    }
+
     async fn records(
         &mut self,
         pool: String,

@@ -131,6 +131,7 @@ impl Sender {
         // The query is left out, since it may hold what the guest was told in confidence.
         let attempt = truncated(format!("{method} {origin}{}", url.path()), MAX_QUOTED_PATH);
         let denial = format!("{attempt} is outside the `methods` and `paths` that it is granted");
+        grants.denials.record(&denial, None);
         grants.log_once(&denial, &denial);
         Err(Error::denied(denial).context(format_args!("the {}: provider", grants.name)))
     }
