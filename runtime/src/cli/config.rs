@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use super::homes::HomesConfig;
 use crate::host::{CommandOptions, Purpose};
+use crate::rpc::Console;
 use crate::{Builder, Host, Plugin};
 
 /// The name of the config in its folder, unless a flag or the environment gives another.
@@ -43,6 +44,8 @@ pub(super) struct Config {
     metrics: Option<bool>,
     /// Whether the audit is on, as it is by default.
     audit: Option<bool>,
+    /// Whether `/console` is served, as it is by default in a build that has it.
+    console: Option<bool>,
 }
 
 /// The `[files]` table.
@@ -70,6 +73,19 @@ impl Config {
                  or set `users` in the config",
             )
         })
+    }
+
+    /// Returns whether to serve the console, and refuses to promise one that the build lacks.
+    pub fn console(&self) -> Result<Console> {
+        match self.console {
+            #[cfg(feature = "console")]
+            None | Some(true) => Ok(Console::On),
+            #[cfg(not(feature = "console"))]
+            Some(true) => Err(Error::unsupported(
+                "`console = true` needs an Alcove that was built with the console feature",
+            )),
+            _ => Ok(Console::Off),
+        }
     }
 
     /// Parses `text`, the contents of `file`. Relative paths start from that file's folder.

@@ -26,6 +26,7 @@ use super::endpoint::{Endpoint, EndpointFlags};
 use super::homes::{HomesConfig, Opening};
 use super::{listener, log, memory, token};
 use crate::host::Purpose;
+use crate::rpc::Console;
 use crate::{Files, Host, Plugin};
 
 /// How long a check goes on after a signal to stop. It may be testing a bucket, and so have a
@@ -91,6 +92,7 @@ impl Serve {
 
         let config = self.locations.load()?;
         let endpoint = Endpoint::new(&self.endpoint, &config)?;
+        let console = config.console()?;
         if self.check {
             return self.run_check(config, stop).await;
         }
@@ -103,7 +105,10 @@ impl Serve {
         memory::unmap_code();
 
         let data_dir = self.locations.data_dir()?;
-        let accept_task = self.start_listening(&host, &data_dir, endpoint).await?;
+        let router = self.router(&host, &data_dir, console)?;
+        let accept_task = self
+            .start_listening(&host, &data_dir, endpoint, router)
+            .await?;
 
         // Only the first branch ever finishes. The others are the daemon's background work.
         tokio::select! {
@@ -232,8 +237,8 @@ impl Serve {
         host: &Host,
         data_dir: &DataDir,
         endpoint: Endpoint,
+        router: Router,
     ) -> Result<AbortOnDropHandle<()>> {
-        let router = self.router(host, data_dir)?;
         let listener = endpoint.bind().await?;
         let bound = listener.local_addr().map_err(Error::from_source)?;
 
@@ -252,19 +257,19 @@ impl Serve {
     }
 
     /// Returns the host's router, behind the operator's token that the flags choose.
-    fn router(&self, host: &Host, data_dir: &DataDir) -> Result<Router> {
+    fn router(&self, host: &Host, data_dir: &DataDir, console: Console) -> Result<Router> {
         if self.without_connection_token {
-            return Ok(host.daemon_router(None));
+            return Ok(host.daemon_router(None, console));
         }
         if let Some(token) = &self.connection_token {
-            return Ok(host.daemon_router(Some(token)));
+            return Ok(host.daemon_router(Some(token), console));
         }
 
         let token = match &self.connection_token_file {
             Some(file) => token::read_or_create(file)?,
             None => token::read_or_create(&data_dir.token_file())?,
         };
-        Ok(host.daemon_router(Some(&token)))
+        Ok(host.daemon_router(Some(&token), console))
     }
 
     /// Returns whether the operator's token is the one in the data directory.

@@ -71,7 +71,7 @@ impl Host {
                 taking_secrets.push(name);
             }
             if name != "file" {
-                providers.insert(name.to_owned(), provider(name, &description));
+                providers.insert(name.to_owned(), describe_scheme(name, &description));
             }
         }
 
@@ -123,7 +123,7 @@ impl Host {
     pub(crate) async fn described_schemes(&self, call: &Call) -> Map<String, Value> {
         let mut schemes = Map::new();
         for scheme in self.usable_schemes(call).await {
-            let described = provider(scheme.name(), &scheme.store.description());
+            let described = describe_scheme(scheme.name(), &scheme.store.description());
             schemes.insert(scheme.name().to_owned(), described);
         }
         if let Some(file) = schemes.get_mut("file") {
@@ -143,7 +143,7 @@ fn grant_subject(operations: Operations) -> Value {
     })
 }
 
-fn provider(name: &str, description: &Description) -> Value {
+pub(super) fn describe_scheme(name: &str, description: &Description) -> Value {
     let mut provider = json!({
         "root": format!("{name}://"),
         "operations": description.operations.names(),

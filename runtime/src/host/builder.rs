@@ -176,6 +176,8 @@ impl Builder {
             file_bounds,
             cursors: Cursors::default(),
             searches: Searches::default(),
+            #[cfg(feature = "console")]
+            browsers: super::console::BrowserSessions::default(),
             connections: Arc::new(Semaphore::new(max_connections(&self.limits))),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use alcove_core::access::{Access, Reach, TokenScope};
 use alcove_core::resource::{
-    Call, Confinement, Error, ErrorKind, Group, Links, Operation, Result, Uri, Verb,
+    Call, Caller, Confinement, Error, ErrorKind, Group, Links, Operation, Result, Uri, Verb,
 };
 use alcove_sandbox::{Privilege, is_bundled_scheme};
 use alcove_storage::access::{Who, is_built_in_subject};
@@ -348,7 +348,7 @@ impl Host {
     pub(super) async fn admit_to_metrics(&self, who: &Who) -> Result<()> {
         let operation = Operation::Get.as_str();
         let outcome = match self.current_caller(who).await {
-            Ok(caller) if caller.can(METRICS_SUBJECT, operation) => Ok(()),
+            Ok(caller) if may_see_metrics(&caller) => Ok(()),
             Ok(_) => Err(Error::denied(
                 "this takes the connection token, or the grant metrics:get",
             )),
@@ -378,4 +378,8 @@ impl Host {
 /// Whether grants use this subject for something other than what a client publishes.
 fn has_another_meaning(subject: &str) -> bool {
     subject == METRICS_SUBJECT || is_built_in_subject(subject) || is_bundled_scheme(subject)
+}
+
+pub(super) fn may_see_metrics(caller: &Caller) -> bool {
+    caller.can(METRICS_SUBJECT, Operation::Get.as_str())
 }

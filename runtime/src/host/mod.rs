@@ -9,6 +9,8 @@ mod audit;
 mod builder;
 mod confined;
 mod confined_pages;
+#[cfg(feature = "console")]
+mod console;
 mod cursors;
 mod files;
 mod gate;
@@ -54,6 +56,8 @@ use self::audit::Audit;
 pub use self::builder::Builder;
 #[cfg(feature = "cli")]
 pub(crate) use self::builder::{CommandOptions, Purpose};
+#[cfg(feature = "console")]
+pub(crate) use self::console::{BrowserSession, LINK_LIFETIME};
 use self::cursors::Cursors;
 use self::files::FileBounds;
 pub use self::files::Files;
@@ -92,6 +96,8 @@ struct Inner {
     file_bounds: FileBounds,
     cursors: Cursors,
     searches: Searches,
+    #[cfg(feature = "console")]
+    browsers: console::BrowserSessions,
     /// It has a permit for each WebSocket that may still be opened.
     connections: Arc<Semaphore>,
     stopping: CancellationToken,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use alcove_core::access::Reach;
 use alcove_core::resource::{Call, Caller, Group, Kind, Operation, Request, Uri, Verb};
+use alcove_sandbox::Provider;
 use futures_util::future::join_all;
 
 use super::Host;
@@ -26,6 +27,14 @@ impl Host {
         judged
             .filter_map(|(scheme, is_usable)| is_usable.then_some(scheme))
             .collect()
+    }
+
+    /// Returns the provider of `scheme`, if there is one and the caller may use that scheme.
+    pub(super) async fn usable_provider(&self, call: &Call, scheme: &str) -> Option<Arc<Provider>> {
+        match self.inner.router.scheme(&scheme.to_ascii_lowercase()) {
+            Some(served) if self.may_use(call, &served).await => served.provider.clone(),
+            _ => None,
+        }
     }
 
     pub(super) async fn may_use(&self, call: &Call, scheme: &Scheme) -> bool {

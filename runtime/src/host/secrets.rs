@@ -36,10 +36,7 @@ impl Host {
 
     async fn store_secret(&self, who: &Who, scheme: &str, secret: String) -> Result<Vec<String>> {
         let call = Call::new(self.owner_of_secrets(who).await?, self.budget_for(who));
-        let provider = match self.inner.router.scheme(&scheme.to_ascii_lowercase()) {
-            Some(served) if self.may_use(&call, &served).await => served.provider.clone(),
-            _ => None,
-        };
+        let provider = self.usable_provider(&call, scheme).await;
         let Some(provider) = provider.filter(|it| !it.personal_origins().is_empty()) else {
             return Err(Error::invalid(format!(
                 "{} is no scheme of yours that takes a secret from each person (auth.person)",

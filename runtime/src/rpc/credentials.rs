@@ -48,7 +48,11 @@ impl Server {
         self.connect(credentials, request).await
     }
 
-    async fn connect(&self, credentials: Credentials<'_>, request: &Parts) -> Result<Who> {
+    pub(super) async fn connect(
+        &self,
+        credentials: Credentials<'_>,
+        request: &Parts,
+    ) -> Result<Who> {
         self.host
             .connect(credentials, self.operator_token, request.uri.path())
             .await
@@ -61,11 +65,12 @@ fn presented_token(request: &Parts) -> Option<Cow<'_, str>> {
     if let Some(token) = query.split('&').find_map(|pair| pair.strip_prefix("tkn=")) {
         return Some(percent_decode_str(token).decode_utf8_lossy());
     }
+    bearer_token(request).map(Cow::from)
+}
 
+pub(super) fn bearer_token(request: &Parts) -> Option<&str> {
     let (scheme, token) = header_text(request, &header::AUTHORIZATION).split_once(' ')?;
-    scheme
-        .eq_ignore_ascii_case("bearer")
-        .then(|| token.trim().into())
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 fn basic_password(request: &Parts) -> Option<Cow<'_, str>> {

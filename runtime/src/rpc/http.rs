@@ -1,10 +1,11 @@
 //! The HTTP endpoints.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use alcove_core::resource::{Error, ErrorKind, REASON_KEY, Reason, Result};
 use alcove_core::text::truncated;
-use alcove_storage::access::TokenHash;
+use alcove_storage::access::{TokenHash, Who};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -102,9 +103,18 @@ async fn upgrade(
     State(server): State<Arc<Server>>,
     request: Request,
 ) -> Result<Response, PlainError> {
-    let (mut request, _) = request.into_parts();
+    let (request, _) = request.into_parts();
     let who = server.identify(&request).await?;
+    Ok(accept_websocket(server, who, request, pending())?)
+}
 
+/// Answers a request for a WebSocket. The connection is cut if `ended` completes before it closes.
+pub(super) fn accept_websocket(
+    server: Arc<Server>,
+    who: Who,
+    mut request: Parts,
+    ended: impl Future<Output = ()> + Send + 'static,
+) -> Result<Response> {
     let on_upgrade = request.extensions.remove::<OnUpgrade>();
     let (Some(on_upgrade), Some(key)) = (on_upgrade, websocket_key(&request)) else {
         let text = "this is a WebSocket of the Agent Host Protocol\n";
@@ -118,7 +128,11 @@ async fn upgrade(
     tasks.spawn(async move {
         let _permit = permit;
         if let Ok(socket) = on_upgrade.await {
-            connection::serve(server, who, resource, TokioIo::new(socket)).await;
+            tokio::select! {
+                biased;
+                () = ended => {}
+                () = connection::serve(server, who, resource, TokioIo::new(socket)) => {}
+            }
         }
     });
 

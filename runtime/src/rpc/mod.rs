@@ -10,8 +10,12 @@ mod body;
 mod clients;
 mod completions;
 mod connection;
+#[cfg(feature = "console")]
+mod console;
 mod content;
 mod credentials;
+#[cfg(feature = "cli")]
+mod daemon;
 mod dav;
 mod dispatch;
 mod extensions;
@@ -50,6 +54,8 @@ use alcove_core::sync::blocking;
 use alcove_storage::access::TokenHash;
 
 use self::clients::Clients;
+#[cfg(feature = "cli")]
+pub(crate) use self::daemon::Console;
 use crate::host::Host;
 
 /// Parsing or encoding more bytes than this would hold up the other connections of a thread.

@@ -5,6 +5,7 @@
 
 mod basic;
 mod bridge;
+mod console;
 mod content;
 mod du;
 mod history;
@@ -119,6 +120,8 @@ enum Command {
     /// Set or remove your own credential for a scheme that takes one
     #[command(subcommand)]
     Secret(SecretCommand),
+    /// Print a link that signs a browser in to the console, once
+    Console,
     /// Send files bridge calls: the one given, or a JSON line each from stdin
     Bridge { call: Option<String> },
     /// Serve the host's resources to a model, as an MCP server on stdio
@@ -184,6 +187,7 @@ impl Cli {
             Command::Schemes => schemes::run(&endpoint, format).await,
             Command::Token(command) => token::run(&endpoint, command, format).await,
             Command::Secret(command) => secret::run(&endpoint, command, format).await,
+            Command::Console => console::run(&endpoint, format).await,
             Command::Bridge { call } => bridge::run(&endpoint, call).await,
             Command::Mcp(args) => mcp::run(endpoint, args).await,
             Command::Completions { shell } => output::completions(shell, Self::command()),

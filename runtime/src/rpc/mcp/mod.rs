@@ -1,7 +1,4 @@
 //! `/mcp`: a model's tools over Streamable HTTP, within the access of each request's token.
-//!
-//! Only the daemon has this route. An embedder's app may well have a `/mcp` of its own, and axum
-//! panics on two.
 
 mod backend;
 
@@ -10,20 +7,18 @@ use std::sync::Arc;
 use alcove_core::resource::{Call, Error, Result};
 use alcove_core::sync::FairSemaphore;
 use alcove_mcp::{Access, MAX_REQUEST, respond_over_http};
-use alcove_storage::access::TokenHash;
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
 use self::backend::RequestBackend;
+use super::Server;
 use super::body::receive;
-use super::content::refusal_response;
-use super::{Server, http};
-use crate::host::Host;
+use super::transfer::status::Refusal;
 
 /// The most requests that are served at once. Each may keep a thread busy, as an edit does.
 const MAX_REQUESTS: usize = 128;
@@ -37,17 +32,13 @@ const PARSED_FACTOR: usize = 8;
 /// The most that an answer of a page takes, with the page itself.
 const ANSWER_BYTES: usize = 512 * 1024;
 
-impl Host {
-    /// Returns [`Self::router`], or without a token [`Self::router_without_token`], with `/mcp`.
-    pub(crate) fn daemon_router(&self, connection_token: Option<&str>) -> Router {
-        let permits = FairSemaphore::new(MAX_REQUESTS).per_person(MAX_REQUESTS_PER_PERSON);
-        let handler = move |State(server): State<Arc<Server>>, request| async move {
-            let response = respond(&server, &permits, request).await;
-            response.unwrap_or_else(|error| refusal_response(&error.into()))
-        };
-        let routes = http::routes().route("/mcp", any(handler));
-        routes.with_state(Server::new(self, connection_token.map(TokenHash::of)))
-    }
+pub(super) fn routes() -> Router<Arc<Server>> {
+    let permits = FairSemaphore::new(MAX_REQUESTS).per_person(MAX_REQUESTS_PER_PERSON);
+    let handler = move |State(server): State<Arc<Server>>, request| async move {
+        let response = respond(&server, &permits, request).await;
+        response.unwrap_or_else(|error| Refusal::from(error).into_response())
+    };
+    Router::new().route("/mcp", any(handler))
 }
 
 async fn respond(server: &Server, permits: &FairSemaphore, request: Request) -> Result<Response> {

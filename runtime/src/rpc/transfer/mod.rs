@@ -40,8 +40,13 @@ pub(super) struct Requester {
 impl Server {
     /// Signs in whoever made a request for content. Call it before any of the body is read.
     pub(super) async fn requester(&self, request: &Parts) -> Result<Requester> {
-        let host = self.host.clone();
         let who = self.identify_for_content(request).await?;
+        self.requester_as(who, request).await
+    }
+
+    /// Looks up `who`, who is known to have made the request.
+    pub(super) async fn requester_as(&self, who: Who, request: &Parts) -> Result<Requester> {
+        let host = self.host.clone();
         let caller = host
             .caller_for(&who, "connect", &request.uri.path())
             .await?;

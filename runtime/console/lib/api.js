@@ -1,0 +1,71 @@
+// The daemon's routes under `api/`, and the secret of this browser's session.
+
+import { CallError, FAILED, unreachable } from "./errors.js";
+
+/** @import { Session } from "../types.js" */
+
+/** Several daemons may share an origin behind a proxy, so each keeps its secret under its path. */
+export const SECRET_KEY = `alcove session ${location.pathname}`;
+
+/** Returns the session's secret, which is empty if this browser has none. */
+export function secret() {
+  return localStorage.getItem(SECRET_KEY) ?? "";
+}
+
+/**
+ * Sends a request as whoever is signed in. Any answer but a success is thrown as a `CallError`.
+ *
+ * @param {string} route
+ * @param {RequestInit & { headers?: Record<string, string> }} options
+ */
+export async function request(route, options = {}) {
+  const headers = { Authorization: `Bearer ${secret()}`, ...options.headers };
+  const response = await fetch(`api/${route}`, { ...options, headers }).catch(() => {
+    throw unreachable();
+  });
+  if (!response.ok) {
+    throw refusal(response.status, await response.text());
+  }
+  return response;
+}
+
+/**
+ * Returns the error that an answer holds. One from a proxy has only its status.
+ *
+ * @param {number} status
+ * @param {string} body
+ */
+export function refusal(status, body) {
+  try {
+    const { error } = JSON.parse(body);
+    return new CallError(error.code, error.message);
+  } catch {
+    return new CallError(FAILED, `The server answered ${status}.`);
+  }
+}
+
+/**
+ * Trades a token or a link for a session, and ends the one that this browser had before.
+ *
+ * @param {{ token: string } | { link: string }} proof
+ */
+export async function signIn(proof) {
+  const response = await request("session", { method: "POST", body: JSON.stringify(proof) });
+  const answer = await response.json();
+  if (secret()) {
+    await signOut().catch(() => {});
+  }
+  localStorage.setItem(SECRET_KEY, answer.secret);
+}
+
+/** Ends the session. The browser forgets its secret even if the daemon cannot be told. */
+export async function signOut() {
+  const ending = request("session", { method: "DELETE", keepalive: true });
+  localStorage.removeItem(SECRET_KEY);
+  await ending;
+}
+
+/** @returns {Promise<Session>} */
+export async function currentSession() {
+  return (await request("session")).json();
+}

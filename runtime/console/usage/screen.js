@@ -1,0 +1,121 @@
+// Usage: calls and bytes by day and scheme, and Homes against their quotas.
+
+import { idsIn } from "../access/directory.js";
+import { remember } from "../lib/address.js";
+import { h } from "../lib/dom.js";
+import { number, size } from "../lib/format.js";
+import { labelled, select } from "../lib/forms.js";
+import { Uri } from "../lib/uri.js";
+import { empty, failure, header, section, table } from "../lib/widgets.js";
+import { readRecord } from "../records/record.js";
+import { Chart } from "./chart.js";
+import { homesTable } from "./homes.js";
+
+/** @import { Context, Traffic } from "../types.js" */
+
+const DAY_MS = 24 * 60 * 60 * 1000;
+
+/** @type {[days: string, label: string][]} */
+const PERIODS = [
+  ["7", "Last 7 days"],
+  ["30", "Last 30 days"],
+  ["90", "Last 90 days"],
+];
+
+/** @param {Context} context */
+export async function usageScreen(context) {
+  // Each half is shown even if the other fails.
+  const [traffic, homes] = await Promise.all([
+    trafficSections(context).catch((error) => failure(error)),
+    homesTable(context).catch((error) => failure(error)),
+  ]);
+  const detail = "Days are in UTC. Calls on file: are not counted.";
+  return [header({ title: "Usage", detail }), traffic, section("Homes", homes)];
+}
+
+/** @param {Context} context */
+async function trafficSections(context) {
+  const { params, schemes, session } = context;
+  if (!schemes.has("usage")) {
+    const advice = "The daemon needs the plugin builtin:usage, and your token must reach usage:.";
+    return empty("Calls and bytes cannot be shown", advice);
+  }
+
+  const listed = await idsIn(context, "usage");
+  // The operator's pool is named for the host.
+  const own = listed.find((id) => (id.startsWith("root:") ? "operator" : id) === session.person);
+  const wanted = params.get("pool") ?? own ?? listed[0];
+  if (!wanted) {
+    return empty("No calls yet");
+  }
+  const pools = new Set([wanted, ...listed]);
+  /** @type {[string, string][]} */
+  const options = [...pools].map((id) => [id, id]);
+  const pool = select(options, wanted);
+  const period = select(PERIODS, params.get("days") ?? "30");
+  for (const [key, control] of Object.entries({ pool, days: period })) {
+    control.dataset.key = key;
+    control.onchange = () => {
+      remember({ [key]: control.value });
+      context.redraw();
+    };
+  }
+
+  const days = lastDays(Number(period.value));
+  const report = Uri.ofRecord("usage", pool.value).child("days");
+  const { value } = await readRecord(
+    context,
+    report.withQuery(`from=${days[0]}&until=${days.at(-1)}`),
+  );
+  const rows = /** @type {Traffic[]} */ (value.rows);
+
+  const choices = h(
+    "div",
+    { class: "form inline" },
+    labelled("Pool", pool),
+    labelled("Period", period),
+  );
+  return [choices, rows.length > 0 ? charts(days, rows) : empty("No calls in this period")];
+}
+
+/**
+ * Returns the last days as `YYYY-MM-DD`, ending with today.
+ *
+ * @param {number} length
+ */
+function lastDays(length) {
+  const first = Date.now() - (length - 1) * DAY_MS;
+  return Array.from({ length }, (_, at) =>
+    new Date(first + at * DAY_MS).toISOString().slice(0, 10),
+  );
+}
+
+/**
+ * @param {string[]} days
+ * @param {Traffic[]} rows
+ */
+function charts(days, rows) {
+  const chart = new Chart(days, rows);
+  const columns = [
+    { title: "Day" },
+    { title: "Scheme" },
+    { title: "Calls", class: "number" },
+    { title: "Bytes", class: "number" },
+  ];
+  const cells = rows.map(({ day, scheme, calls, bytes }) => [
+    day,
+    scheme,
+    number(calls),
+    size(bytes),
+  ]);
+  return [
+    h(
+      "div",
+      { class: "charts" },
+      chart.draw("Calls", "calls", number),
+      chart.draw("Bytes", "bytes", size),
+    ),
+    chart.legend(),
+    h("details", {}, h("summary", {}, "As a table"), table(columns, cells.reverse())),
+  ];
+}
