@@ -77,7 +77,7 @@ release: wasm-target
 	cargo build --locked --release --package alcove
 
 guests: sqlite
-	cargo build --locked --package gateway --package rogue --package rogue-aliases --package rogue-streams --package sloppy --package snoop --package toolkit --package toolkit-drive --package toolkit-view --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
+	cargo build --locked --package gateway --package markup --package rogue --package rogue-aliases --package rogue-streams --package sloppy --package snoop --package toolkit --package toolkit-drive --package toolkit-view --profile guest --target wasm32-wasip2 --target-dir "$(BUILD)/guests"
 
 # The one provider that is not bundled. It needs a C compiler for WASI.
 sqlite: wasm-target

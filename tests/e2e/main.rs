@@ -18,6 +18,8 @@ mod confined_files;
 mod confined_homes;
 mod confined_providers;
 mod confined_ways;
+#[cfg(feature = "console")]
+mod console;
 mod credentials;
 mod embedding;
 mod file_content;

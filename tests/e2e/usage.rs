@@ -165,3 +165,36 @@ async fn a_long_ledger_counts_each_line_once() {
         assert_eq!(operator.record(uri).await.unwrap(), expected);
     }
 }
+
+#[tokio::test]
+async fn days_gives_the_calls_and_the_bytes_of_each_day_and_scheme() {
+    let daemon = serve_mem();
+    let line = |day: u8, scheme: &str, bytes: u64| {
+        let at = format!("2021-03-{day:02}T23:59:59Z");
+        let charge = json!({ "kind": "provider", "at": at, "pools": ["user:ana"], "calls": 2 });
+        let record = merged(charge, json!({ "scheme": scheme, "bytes": bytes }));
+        format!("{record}\n")
+    };
+    let ledger = [
+        line(1, "mem", 10),
+        line(1, "git", 5),
+        line(1, "mem", 1),
+        line(2, "mem", 7),
+        line(3, "mem", 100),
+    ];
+    fs::create_dir_all(daemon.daemon_path("data/usage")).unwrap();
+    let file = daemon.daemon_path("data/usage/2021-03-provider.jsonl");
+    fs::write(file, ledger.concat()).unwrap();
+
+    let uri = "usage://user:ana/days?from=2021-03-01&until=2021-03-02";
+    let report = daemon.person("ana").await.record(uri).await.unwrap();
+    let expected = json!([
+        { "day": "2021-03-01", "scheme": "git", "calls": 2, "bytes": 5 },
+        { "day": "2021-03-01", "scheme": "mem", "calls": 4, "bytes": 11 },
+        { "day": "2021-03-02", "scheme": "mem", "calls": 2, "bytes": 7 },
+    ]);
+    assert_eq!(report["rows"], expected);
+
+    let bo = daemon.person("bo").await;
+    bo.read(uri).await.fails(DENIED, "usage:read");
+}

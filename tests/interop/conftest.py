@@ -5,7 +5,7 @@ import pytest
 
 from harness import Daemon
 
-pytest_plugins = ["mounts", "stores"]
+pytest_plugins = ["browsers", "mounts", "stores"]
 
 
 @pytest.fixture

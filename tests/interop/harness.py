@@ -125,6 +125,8 @@ class Daemon:
         self.env = environment(ALCOVE_CONFIG=self.config, ALCOVE_DATA_DIR=self.data_dir, **variables)
         self.process: subprocess.Popen[str] | None = None
         self.clients: list[Client] = []
+        # A test sets this to start it again where it was.
+        self.port = 0
 
     @property
     def log(self) -> str:
@@ -132,7 +134,7 @@ class Daemon:
         return self.log_file.read_text() if self.log_file.exists() else ""
 
     def start(self) -> "Daemon":
-        command = [str(ALCOVE), "serve", "--port", "0", *self.flags]
+        command = [str(ALCOVE), "serve", "--port", str(self.port), *self.flags]
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
                 command, cwd=self.folder, env=self.env, stdout=subprocess.PIPE, stderr=log, text=True

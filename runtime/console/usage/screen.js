@@ -29,7 +29,7 @@ export async function usageScreen(context) {
     trafficSections(context).catch((error) => failure(error)),
     homesTable(context).catch((error) => failure(error)),
   ]);
-  const detail = "Days are in UTC. Calls on file: are not counted.";
+  const detail = "Calls on file: are not counted.";
   return [header({ title: "Usage", detail }), traffic, section("Homes", homes)];
 }
 
@@ -37,7 +37,7 @@ export async function usageScreen(context) {
 async function trafficSections(context) {
   const { params, schemes, session } = context;
   if (!schemes.has("usage")) {
-    const advice = "The daemon needs the plugin builtin:usage, and your token must reach usage:.";
+    const advice = "The daemon counts them once it has a users file. Your token must reach usage:.";
     return empty("Calls and bytes cannot be shown", advice);
   }
 
@@ -61,14 +61,7 @@ async function trafficSections(context) {
     };
   }
 
-  const days = lastDays(Number(period.value));
-  const report = Uri.ofRecord("usage", pool.value).child("days");
-  const { value } = await readRecord(
-    context,
-    report.withQuery(`from=${days[0]}&until=${days.at(-1)}`),
-  );
-  const rows = /** @type {Traffic[]} */ (value.rows);
-
+  const { days, rows } = await readTraffic(context, pool.value, Number(period.value));
   const choices = h(
     "div",
     { class: "form inline" },
@@ -79,12 +72,31 @@ async function trafficSections(context) {
 }
 
 /**
- * Returns the last days as `YYYY-MM-DD`, ending with today.
+ * Returns the last `length` days, and a pool's traffic on them.
  *
+ * @param {Context} context
+ * @param {string} pool
  * @param {number} length
  */
-function lastDays(length) {
-  const first = Date.now() - (length - 1) * DAY_MS;
+async function readTraffic(context, pool, length) {
+  // Days begin in the daemon's time zone. So this asks for one more, and is told which is today.
+  const [from] = daysUntil(Date.now(), length + 1);
+  const report = Uri.ofRecord("usage", pool).child("days").withQuery(`from=${from}`);
+  const { value } = await readRecord(context, report);
+
+  const days = daysUntil(Date.parse(String(value.until)), length);
+  const rows = /** @type {Traffic[]} */ (value.rows);
+  return { days, rows: rows.filter((row) => row.day >= days[0]) };
+}
+
+/**
+ * Returns days as `YYYY-MM-DD`, of which the last is that of the instant `last` in UTC.
+ *
+ * @param {number} last
+ * @param {number} length
+ */
+function daysUntil(last, length) {
+  const first = last - (length - 1) * DAY_MS;
   return Array.from({ length }, (_, at) =>
     new Date(first + at * DAY_MS).toISOString().slice(0, 10),
   );

@@ -3,6 +3,7 @@
 //! A wrong response fails the run, but a missed target is only reported.
 
 mod bucket;
+mod console;
 mod gate;
 mod git;
 mod history;
@@ -109,6 +110,8 @@ enum Group {
     S3,
     /// The MCP tools, against the reference filesystem server
     Mcp,
+    /// A folder of 100,000 entries, in the console
+    Console,
     /// The cost of metrics and the audit log
     Metrics,
     /// Time and memory at ten times the usual sizes
@@ -142,6 +145,7 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Git => git::run(build, table),
         Group::S3 => s3::run(build, table),
         Group::Mcp => mcp::run(build, table),
+        Group::Console => console::run(build, table),
         Group::Metrics => metrics::run(build, table),
         Group::Scale => scale::run(build, table),
         Group::Fairness => fairness::run(build, Mode::Bench, &options.fairness, table),

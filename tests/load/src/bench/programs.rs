@@ -51,10 +51,16 @@ pub fn await_start(
     Ok(())
 }
 
-/// Runs a program, which must succeed, and returns the number of lines that it prints.
-pub fn count_lines(command: &mut Command) -> Result<usize> {
+/// Runs a program, which must succeed, and returns what it prints.
+pub fn printed_by(command: &mut Command) -> Result<Vec<u8>> {
     let output = command.output()?;
     let stderr = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{command:?} failed: {stderr}");
-    Ok(output.stdout.iter().filter(|&&byte| byte == b'\n').count())
+    Ok(output.stdout)
+}
+
+/// Runs a program, which must succeed, and returns the number of lines that it prints.
+pub fn count_lines(command: &mut Command) -> Result<usize> {
+    let printed = printed_by(command)?;
+    Ok(printed.iter().filter(|&&byte| byte == b'\n').count())
 }
