@@ -34,13 +34,13 @@ allow.home = true
 source = "builtin:mem"
 
 [[plugins]]
-source = "{guests}/markup.wasm"
-config.url = "{outside}"
-
-[[plugins]]
 source = "builtin:dav"
 config.url = "{outside}"
 allow.http = [{{ origin = "{outside}", auth.person = {{ header = "Authorization", prefix = "token " }} }}]
+
+[[plugins]]
+source = "{guests}/markup.wasm"
+config.url = "{outside}"
 """
 
 # Ana and Bo are confined to these. They have nothing of `file:` or `mem:`.

@@ -239,6 +239,12 @@ def test_a_person_downloads_makes_renames_and_deletes(team, visit, person):
     tab.confirm("Create")
     expect(tab.entries).to_have_text(["notes", name])
 
+    tab.press("New folder")
+    tab.field("Name").fill("notes")
+    tab.press("Create")
+    expect(tab.alert).to_contain_text("is there already")
+    tab.confirm("Cancel")
+
     tab.press(f"Rename {name}")
     tab.field("Name").fill("notes")
     tab.press("Rename")

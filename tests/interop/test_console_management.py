@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from bucket_mocks import Reply
-from harness import ALCOVECTL, DENIED, GUESTS, TIMEOUT, Refused, environment, eventually, run
+from harness import ALCOVECTL, DENIED, GUESTS, NOT_FOUND, TIMEOUT, Refused, environment, eventually, run
 from mounts import needs_fuse
 from stores import refusal
 
@@ -37,9 +37,12 @@ def test_the_operator_sees_a_providers_faults_and_the_line_that_mends_one(team, 
     expect(tab.role("region", "Permissions").get_by_role("row").last).to_contain_text(re.compile("dir:/.*YesNo$"))
     expect(tab.role("region", "Latest traps")).to_contain_text("1 time")
 
-    line = tab.role("region", "Latest denials").get_by_role("group", name="the line").inner_text()
-    config = team.daemon.config
-    config.write_text(config.read_text().replace('markup.wasm"\n', f'markup.wasm"\n{line}\n'))
+    denials = tab.role("region", "Latest denials")
+    table = denials.locator("code").inner_text()
+    line = denials.get_by_role("group", name="the line").inner_text()
+    # The provider's entry is the last of the config.
+    with team.daemon.config.open("a") as config:
+        config.write(f"{table}\n{line}\n")
     team.daemon.alcove("provider", "reload")
     outside.override = lambda _: Reply(200, b"Fetched.")
     assert client.read("markup:///fetches") == b"Fetched."
@@ -67,7 +70,6 @@ def test_a_confined_person_sees_their_providers_but_nothing_of_the_host(team, vi
 
 
 def test_a_person_sets_and_removes_their_own_secret(team, visit, person, outside):
-    outside.override = lambda _: Reply(200, b"Served.")
     client = team.client(person)
     tab = visit(person)
     tab.open("providers", scheme="dav")
@@ -78,14 +80,14 @@ def test_a_person_sets_and_removes_their_own_secret(team, visit, person, outside
     tab.field("Secret").fill("s3cr3t")
     tab.confirm("Save")
     expect(tab.role("button", "Remove secret")).to_be_visible()
-    assert client.read("dav:///a") == b"Served."
+    refusal(client.read, "dav:///a", code=NOT_FOUND)
     assert outside.requests[-1].headers["Authorization"] == "token s3cr3t"
     assert "s3cr3t" not in tab.page.content()
-    refusal(team.client("bo").read, "dav:///a")
+    refusal(team.client("bo").read, "dav:///a", code=DENIED)
 
     tab.press("Remove secret")
     expect(secret).to_contain_text("Not set")
-    refusal(client.read, "dav:///a")
+    refusal(client.read, "dav:///a", code=DENIED)
 
 
 def make_token(tab, client):
@@ -116,7 +118,7 @@ def test_a_narrowed_token_is_made_used_through_its_set_ups_and_revoked(team, vis
     token = make_token(tab, team.client(person))
     agent = team.daemon.connect(token)
     assert agent.names("home:///notes") == ["plan.md"]
-    assert refusal(agent.read, "home:///diary.md").code == DENIED
+    refusal(agent.read, "home:///diary.md", code=DENIED)
 
     server = json.loads(copied(tab, "the MCP set-up"))["mcpServers"]["alcove"]
     arguments = {"name": "ahp_resource", "arguments": {"uri": "home:///notes/plan.md"}}
@@ -189,13 +191,13 @@ def test_people_teams_and_their_folders_are_managed(team, visit, manager):
     tab.field("Writes").fill("drafts")
     tab.field("Reads").fill(".")
     tab.confirm("Save")
-    assert refusal(cy.write, "home://ops/runbook.md", b"").code == DENIED
+    refusal(cy.write, "home://ops/runbook.md", b"", code=DENIED)
     assert cy.read("home://ops/runbook.md") == b"Restart it."
 
     tab.press("Remove cy from ops")
     tab.confirm("Remove")
     expect(tab.role("region", "ops")).to_contain_text("No members yet")
-    refusal(cy.read, "home://ops/runbook.md")
+    refusal(cy.read, "home://ops/runbook.md", code=DENIED)
 
     tab.follow("People")
     tab.press("Remove cy")
@@ -219,6 +221,9 @@ def test_usage_charts_calls_and_bytes_and_shows_homes_against_their_quotas(team,
     for _ in range(5):
         client.read("markup:///page.html")
     team.client("bo").write("home:///diary", bytes(1024))
+    # The daemon appends to the ledger every few seconds, and Bo's call was the last.
+    operator = team.client("operator")
+    eventually(lambda: "user:bo" in operator.names("usage://"), "the ledger")
     tab = visit(person)
     tab.follow("Usage")
 

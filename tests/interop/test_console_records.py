@@ -1,6 +1,7 @@
 """The console's screen Records, in a real browser."""
 
 import json
+import re
 
 from playwright.sync_api import expect
 
@@ -107,6 +108,13 @@ def test_a_strangers_manifest_becomes_a_form_with_errors_beside_its_fields(team,
     }
     assert record(team.client(person), "markup-forms://party") == expected
 
+    tab.follow("New record")
+    tab.field("Id").fill("party")
+    tab.field("Venue").fill("Barn")
+    tab.press("Create")
+    expect(tab.alert).to_contain_text("exists already")
+    tab.press("Cancel")
+
     tab.follow("party")
     tab.press("Remove Guests 1")
     tab.field("Venue").fill("Hall!")
@@ -116,6 +124,19 @@ def test_a_strangers_manifest_becomes_a_form_with_errors_beside_its_fields(team,
     tab.press("Save")
     expect(tab.row("party")).to_contain_text("Park")
     assert record(team.client(person), "markup-forms://party") == expected | {"venue": "Park", "guests": ["bo"]}
+
+
+def test_a_record_that_may_only_be_read_has_no_button_to_change_it(team, visit):
+    team.client("bo").write("markup-forms://party", b'{"venue": "Hall"}')
+    tab = visit()
+    tab.sign_in(team.client("ana").call("alcove/createToken", name="reader", read=["markup-forms://"])["token"])
+    tab.follow("Records")
+    tab.open("records", scheme="markup-forms")
+    expect(tab.row("party")).to_be_visible()
+    expect(tab.role("link", "New record")).to_have_count(0)
+    tab.follow("party")
+    expect(tab.field("Venue")).to_be_disabled()
+    expect(tab.main.get_by_role("button", name=re.compile("Save|Delete"))).to_have_count(0)
 
 
 def test_a_persons_record_is_edited_without_the_fields_that_a_read_adds(team, visit):

@@ -132,7 +132,8 @@ function setUps({ name, token }) {
   const headers = { Authorization: `Bearer ${token}` };
   const mcp = { mcpServers: { alcove: { type: "http", url: `${daemon}mcp`, headers } } };
   const remote = [`url=${daemon}dav/`, "vendor=owncloud", "user=me", `pass=${token}`];
-  const webdav = `rclone config create alcove webdav ${remote.map(quoted).join(" ")}`;
+  // Without the flag, rclone takes so long a password for one that is obscured already.
+  const webdav = `rclone config create --obscure alcove webdav ${remote.map(quoted).join(" ")}`;
   const socket = quoted(daemon.replace(/^http/, "ws"));
   const mount = `mkdir -p ~/alcove && ALCOVE_TOKEN=${quoted(token)} alcovectl --url ${socket} mount ~/alcove`;
 

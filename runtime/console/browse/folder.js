@@ -4,6 +4,7 @@ import { address, go } from "../lib/address.js";
 import { button, iconButton, linkButton, run } from "../lib/buttons.js";
 import { IF_ABSENT, download, write } from "../lib/content.js";
 import { h } from "../lib/dom.js";
+import { CallError, EXISTS } from "../lib/errors.js";
 import { size, time } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { Listing } from "../lib/listing.js";
@@ -80,8 +81,8 @@ function row(context, folder, listing, entry) {
   const remove = () => askDelete(context, uri, { isFolder }, () => listing.refresh(uri));
   const actions = [
     !isFolder && iconButton(`Download ${name}`, "download", () => download(uri)),
-    folder.offers("move", uri) && iconButton(`Rename ${name}`, "pencil", rename),
-    folder.offers("delete", uri) && iconButton(`Delete ${name}`, "bin", remove),
+    folder.offers("move") && iconButton(`Rename ${name}`, "pencil", rename),
+    folder.offers("delete") && iconButton(`Delete ${name}`, "bin", remove),
   ];
   return [
     [link, entry.link && badge("link")],
@@ -99,6 +100,10 @@ function newFolderButton({ socket }, listing) {
   const create = () =>
     askName({ title: "New folder", verb: "Create" }, async (name) => {
       const uri = listing.uriOf(name);
+      // To the daemon, a folder that is there already is a success.
+      if (listing.entries.has(name)) {
+        throw new CallError(EXISTS, "Something of that name is there already.");
+      }
       await socket.call("resourceMkdir", { uri });
       listing.refresh(uri);
     });

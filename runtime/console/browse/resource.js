@@ -1,29 +1,27 @@
 // What the views of Browse share: what a resource is, the way to it, and what can be done to it.
 
 import { address } from "../lib/address.js";
+import { changesAt } from "../lib/api.js";
 import { linkButton, toast } from "../lib/buttons.js";
 import { h } from "../lib/dom.js";
 import { DENIED, NOT_FOUND, UNSUPPORTED, unless } from "../lib/errors.js";
 import { ask, input, labelled } from "../lib/forms.js";
-import { Uri } from "../lib/uri.js";
 
-/** @import { Context, Metadata, Place } from "../types.js" */
+/** @import { Context, Metadata } from "../types.js" */
+/** @import { Uri } from "../lib/uri.js" */
 
 export class Resource {
-  #context;
-  #places;
+  #changes;
 
   /**
-   * @param {Context} context
    * @param {Uri} uri
    * @param {Metadata} metadata
-   * @param {Place[]} places
+   * @param {string[]} changes
    */
-  constructor(context, uri, metadata, places) {
-    this.#context = context;
-    this.#places = places;
+  constructor(uri, metadata, changes) {
     this.uri = uri;
     this.metadata = metadata;
+    this.#changes = changes;
   }
 
   /**
@@ -31,11 +29,8 @@ export class Resource {
    * @param {Uri} uri
    */
   static async find(context, uri) {
-    const [metadata, { places }] = await Promise.all([
-      metadataOf(context, uri),
-      context.socket.call("alcove/listPlaces"),
-    ]);
-    return new Resource(context, uri, metadata, places);
+    const [metadata, changes] = await Promise.all([metadataOf(context, uri), changesAt(uri)]);
+    return new Resource(uri, metadata, changes);
   }
 
   get isFolder() {
@@ -43,18 +38,13 @@ export class Resource {
   }
 
   /**
-   * Whether to offer a change at `uri`. This only spares a person the buttons that cannot work: the
-   * daemon decides, and may still refuse.
+   * Whether to offer a change of this resource, or of what is in it. A query names a view, such as
+   * an old version, and gets none.
    *
    * @param {"put" | "mkdir" | "move" | "delete"} operation
-   * @param {Uri} uri
    */
-  offers(operation, uri = this.uri) {
-    const scheme = this.#context.schemes.get(uri.scheme);
-    const isWritable = this.#places.some(
-      (place) => !place.readOnly && Uri.parse(place.uri).contains(uri),
-    );
-    return isWritable && !uri.query && Boolean(scheme?.operations.includes(operation));
+  offers(operation) {
+    return !this.uri.query && this.#changes.includes(operation);
   }
 }
 

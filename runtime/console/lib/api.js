@@ -3,6 +3,7 @@
 import { CallError, FAILED, unreachable } from "./errors.js";
 
 /** @import { Session } from "../types.js" */
+/** @import { Uri } from "./uri.js" */
 
 /** Several daemons may share an origin behind a proxy, so each keeps its secret under its path. */
 export const SECRET_KEY = `alcove session ${location.pathname}`;
@@ -63,6 +64,17 @@ export async function signOut() {
   const ending = request("session", { method: "DELETE", keepalive: true });
   localStorage.removeItem(SECRET_KEY);
   await ending;
+}
+
+/**
+ * Returns the operations that the person may try in order to change a resource. This only spares
+ * them the buttons that cannot work: the daemon may still refuse.
+ *
+ * @param {Uri} uri
+ * @returns {Promise<string[]>}
+ */
+export async function changesAt(uri) {
+  return (await request(`changes?${new URLSearchParams({ uri: String(uri) })}`)).json();
 }
 
 /** @returns {Promise<Session>} */

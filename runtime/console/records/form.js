@@ -2,7 +2,7 @@
 
 import { askDelete } from "../browse/resource.js";
 import { address, go } from "../lib/address.js";
-import { request } from "../lib/api.js";
+import { changesAt, request } from "../lib/api.js";
 import { button, linkButton, toast } from "../lib/buttons.js";
 import { h } from "../lib/dom.js";
 import { CONFLICT, CallError, EXISTS, INVALID, hasCode, messageOf } from "../lib/errors.js";
@@ -11,10 +11,10 @@ import { Uri } from "../lib/uri.js";
 import { header } from "../lib/widgets.js";
 import { parseExactly } from "./controls.js";
 import { Fields, below } from "./fields.js";
-import { readForEditing, readRecord, titleOf, writeRecord } from "./record.js";
+import { createRecord, readForEditing, readRecord, titleOf, writeRecord } from "./record.js";
 import { isObject, propertiesOf, simplify } from "./schema.js";
 
-/** @import { Child, Context, Scheme } from "../types.js" */
+/** @import { Child, Context, Schema, Scheme } from "../types.js" */
 
 /**
  * @param {Context} context
@@ -31,7 +31,7 @@ export function newView(context, scheme) {
   const create = async (record) => {
     if (id.value) {
       await check(scheme, record);
-      await writeRecord(context, Uri.ofRecord(scheme.name, id.value), record, { createOnly: true });
+      await createRecord(context, scheme, id.value, record);
     } else {
       await writeRecord(context, new Uri(scheme.name), record);
     }
@@ -54,39 +54,25 @@ export function newView(context, scheme) {
  */
 export async function editView(context, scheme, id) {
   const uri = Uri.ofRecord(scheme.name, id);
-  const stored = await readForEditing(context, uri);
-  const manifest = simplify(scheme.manifest ?? {}, scheme.manifest);
-  const properties = propertiesOf(scheme.manifest ?? {}, manifest);
-
-  // A read may add fields of the provider's own, which a write would be refused for.
-  const writable = properties.filter(({ schema }) => !schema.readOnly).map(({ name }) => name);
-  /** @param {unknown} record */
-  const writableOf = (record) =>
-    Object.entries(record ?? {}).filter(
-      ([name]) => !manifest.properties || writable.includes(name),
-    );
-
-  const fixedId = manifest.properties?.id && { id: { ...manifest.properties.id, readOnly: true } };
-  const drawn = {
-    ...manifest,
-    properties: fixedId ? { ...manifest.properties, ...fixedId } : manifest.properties,
-  };
-  const fields = new Fields({ ...scheme.manifest, $ref: undefined, ...drawn }, stored.value);
+  const [stored, changes] = await Promise.all([readForEditing(context, uri), changesAt(uri)]);
+  const manifest = withFixedId(scheme.manifest ?? {});
+  const fields = new Fields(manifest, stored.value);
 
   /** @param {unknown} record */
   const save = async (record) => {
+    // The form holds the stored numbers too, so it must not save one that it has rounded.
     parseExactly(stored.text);
     if (!isObject(record)) {
       throw new CallError(INVALID, "A record is a JSON object.");
     }
-    const written = writableOf(record);
+    const written = writableFields(scheme, record);
     await check(scheme, Object.fromEntries(written));
     if (!stored.etag && (await readRecord(context, uri)).text !== stored.text) {
       throw new CallError(CONFLICT, "It has changed.");
     }
 
     // A write merges, so a field that was emptied is sent as null, which removes it.
-    const removed = writableOf(stored.value).map(([name]) => [name, null]);
+    const removed = writableFields(scheme, stored.value).map(([name]) => [name, null]);
     const body = Object.fromEntries([...removed, ...written]);
     await writeRecord(context, uri, body, { ifMatch: stored.etag });
     toast(`Saved ${id}.`);
@@ -96,14 +82,41 @@ export async function editView(context, scheme, id) {
   const remove = () => askDelete(context, uri, { isFolder: false }, () => leave(scheme));
   const actions = [
     linkButton("View as JSON", address("browse", { uri })),
-    scheme.operations.includes("delete") && button("Delete", remove, { symbol: "bin" }),
+    changes.includes("delete") && button("Delete", remove, { symbol: "bin" }),
   ];
-  const readOnly = () => h("fieldset", { class: "panel record", disabled: true }, fields.element);
-  const canWrite = scheme.operations.includes("put");
-  return [
-    header({ title: id, trail: trailTo(scheme), actions }),
-    canWrite ? recordForm(scheme, fields, fields.element, "Save", save) : readOnly(),
-  ];
+  const body = changes.includes("put")
+    ? recordForm(scheme, fields, fields.element, "Save", save)
+    : h("fieldset", { class: "panel record", disabled: true }, fields.element);
+  return [header({ title: id, trail: trailTo(scheme), actions }), body];
+}
+
+/**
+ * Returns the manifest for a record that exists, whose id cannot be changed.
+ *
+ * @param {Schema} manifest
+ * @returns {Schema}
+ */
+function withFixedId(manifest) {
+  const { properties } = simplify(manifest, manifest);
+  if (!properties?.id) {
+    return manifest;
+  }
+  return { ...manifest, properties: { ...properties, id: { ...properties.id, readOnly: true } } };
+}
+
+/**
+ * Returns a record's fields, less those that a read adds and that a write would be refused for.
+ *
+ * @param {Scheme} scheme
+ * @param {Record<string, unknown>} record
+ */
+function writableFields({ manifest = {} }, record) {
+  const properties = propertiesOf(manifest, manifest);
+  if (properties.length === 0) {
+    return Object.entries(record);
+  }
+  const writable = properties.filter(({ schema }) => !schema.readOnly).map(({ name }) => name);
+  return Object.entries(record).filter(([name]) => writable.includes(name));
 }
 
 /**

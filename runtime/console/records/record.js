@@ -1,10 +1,18 @@
 // Reads and writes one record.
 
-import { CallError, DENIED, INVALID, UNSUPPORTED, unless } from "../lib/errors.js";
+import {
+  CallError,
+  DENIED,
+  EXISTS,
+  INVALID,
+  NOT_FOUND,
+  UNSUPPORTED,
+  unless,
+} from "../lib/errors.js";
+import { Uri } from "../lib/uri.js";
 import { isObject } from "./schema.js";
 
 /** @import { Context, Scheme } from "../types.js" */
-/** @import { Uri } from "../lib/uri.js" */
 
 /** @param {Scheme} scheme */
 export function titleOf(scheme) {
@@ -60,4 +68,22 @@ export function writeRecord({ socket }, uri, body, condition = {}) {
     contentType: "application/json",
   };
   return socket.call("resourceWrite", { uri, ...content, ...condition });
+}
+
+/**
+ * Writes a record under an id that no other has.
+ *
+ * @param {Context} context
+ * @param {Scheme} scheme
+ * @param {string} id
+ * @param {unknown} body
+ */
+export async function createRecord(context, scheme, id, body) {
+  const uri = Uri.ofRecord(scheme.name, id);
+  // A scheme with no resolve takes no condition, so a read is the only check that there can be.
+  const createOnly = scheme.operations.includes("resolve");
+  if (!createOnly && (await unless(readRecord(context, uri), NOT_FOUND))) {
+    throw new CallError(EXISTS, `${uri.label} exists already.`);
+  }
+  await writeRecord(context, uri, body, { createOnly });
 }

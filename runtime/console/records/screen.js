@@ -1,6 +1,7 @@
 // Records: the schemes that have records or a form, and the list of each.
 
 import { address } from "../lib/address.js";
+import { changesAt } from "../lib/api.js";
 import { linkButton } from "../lib/buttons.js";
 import { fill, h } from "../lib/dom.js";
 import { CallError, NOT_FOUND } from "../lib/errors.js";
@@ -63,8 +64,9 @@ function overview(schemes) {
  * @param {Scheme} scheme
  */
 async function listView(context, scheme) {
-  const listing = await Listing.open(context, new Uri(scheme.name));
-  const canWrite = scheme.operations.includes("put");
+  const root = new Uri(scheme.name);
+  const [listing, changes] = await Promise.all([Listing.open(context, root), changesAt(root)]);
+  const canWrite = changes.includes("put");
   const fields = propertiesOf(scheme.manifest ?? {}, scheme.manifest ?? {})
     .filter(({ name, schema }) => name !== "id" && schema.format !== "password")
     .filter(({ schema }) => !["object", "map", "json"].includes(kindOf(schema, undefined)))

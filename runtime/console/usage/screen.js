@@ -2,6 +2,7 @@
 
 import { idsIn } from "../access/directory.js";
 import { remember } from "../lib/address.js";
+import { button } from "../lib/buttons.js";
 import { h } from "../lib/dom.js";
 import { number, size } from "../lib/format.js";
 import { labelled, select } from "../lib/forms.js";
@@ -30,7 +31,8 @@ export async function usageScreen(context) {
     homesTable(context).catch((error) => failure(error)),
   ]);
   const detail = "Calls on file: are not counted.";
-  return [header({ title: "Usage", detail }), traffic, section("Homes", homes)];
+  const actions = button("Refresh", context.redraw);
+  return [header({ title: "Usage", detail, actions }), traffic, section("Homes", homes)];
 }
 
 /** @param {Context} context */

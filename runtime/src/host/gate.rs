@@ -160,11 +160,22 @@ impl Host {
     /// Does what [`Self::admit`] does, for a resource that its store is not about to be asked for.
     pub(super) async fn readmit(&self, call: &Call, operation: Operation, uri: &Uri) -> Result<()> {
         self.admit(call, operation, uri).await?;
-        // The gate knows no teams, and a Home asks the team only when it is called. The operator
-        // needs no team's grant, and may be in a Home that is named by its owner.
+        self.ask_team(&call.caller, operation, uri).await
+    }
+
+    /// Refuses what a team does not grant in its folder. The gate knows no teams, and a Home asks
+    /// the team only when it is called.
+    #[cfg_attr(not(feature = "files-bridge"), expect(unused_variables))]
+    pub(super) async fn ask_team(
+        &self,
+        caller: &Caller,
+        operation: Operation,
+        uri: &Uri,
+    ) -> Result<()> {
+        // The operator needs no team's grant, and may be in a Home that is named by its owner.
         #[cfg(feature = "files-bridge")]
-        if !call.caller.is_operator() {
-            self.check_team_grant(&call.caller, operation, uri).await?;
+        if !caller.is_operator() {
+            self.check_team_grant(caller, operation, uri).await?;
         }
         Ok(())
     }

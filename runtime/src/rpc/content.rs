@@ -59,7 +59,7 @@ pub(super) async fn transfer(
     }
 }
 
-fn uri_in_query(host: &Host, request: &Parts) -> Result<Uri> {
+pub(super) fn uri_in_query(host: &Host, request: &Parts) -> Result<Uri> {
     let query = request.uri.query().unwrap_or_default();
     let Some(encoded) = query.split('&').find_map(|pair| pair.strip_prefix("uri=")) else {
         return Err(Error::invalid("the query lacks `uri`"));

@@ -1,5 +1,6 @@
 //! What the host does for the console alone.
 
+mod changes;
 mod schemes;
 mod sessions;
 

@@ -15,7 +15,7 @@ mod sign_in;
 
 use std::sync::Arc;
 
-use alcove_core::resource::{Call, Error, Result};
+use alcove_core::resource::{Call, Error, Operation, Result};
 use alcove_core::sync::{FairSemaphore, Reserved};
 use alcove_core::units::Size;
 use axum::Router;
@@ -29,6 +29,7 @@ use serde_json::{Value, json};
 
 use super::Server;
 use super::body::receive;
+use super::content::uri_in_query;
 use super::http::accept_websocket;
 use super::transfer::SAME_ORIGIN_ONLY;
 use super::transfer::status::Refusal;
@@ -80,6 +81,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/console/api/session", session)
         .route("/console/api/socket", get(socket))
         .route("/console/api/schemes", get(schemes))
+        .route("/console/api/changes", get(changes))
         .route("/console/api/check/{scheme}", post(check_record))
         .route("/console/api/markdown", post(render))
         .route(
@@ -116,6 +118,16 @@ async fn schemes(State(server): Shared, request: Request) -> Result<Response, Re
     let (_, requester) = server.browser(&head).await?;
     let schemes = server.host.scheme_reports(&requester.call).await;
     Ok(reserved_json(&requester.call, json!(schemes).to_string()).await?)
+}
+
+async fn changes(State(server): Shared, request: Request) -> Result<Response, Refusal> {
+    let (head, _) = request.into_parts();
+    let (_, requester) = server.browser(&head).await?;
+    let uri = uri_in_query(&server.host, &head)?;
+    let caller = &requester.call.caller;
+    let changes = server.host.allowed_changes(caller, &uri).await;
+    let words = changes.into_iter().map(Operation::as_str).collect();
+    Ok(small_json(&words))
 }
 
 /// Checks a record against its scheme's manifest. A write does that only for a new record, and the
