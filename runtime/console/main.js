@@ -1,13 +1,13 @@
 // Starts the console, and decides whether the browser sees the sign-in or the screens.
 
 import { forgetUploads } from "./browse/uploads.js";
-import { SECRET_KEY, currentSession, secret, signIn } from "./lib/api.js";
+import { SECRET_KEY, abandonSession, currentSession, secret, signIn } from "./lib/api.js";
 import { button } from "./lib/buttons.js";
 import { fill } from "./lib/dom.js";
 import { SIGNED_OUT, hasCode } from "./lib/errors.js";
 import { failure } from "./lib/widgets.js";
 import { Shell } from "./shell.js";
-import { entrance, signInForm, switchForm } from "./sign-in.js";
+import { entrance, linkForm, signInForm } from "./sign-in.js";
 
 const LINK_PREFIX = "#link=";
 
@@ -19,9 +19,9 @@ async function start() {
   leave();
   try {
     const session = secret() ? await currentSession().catch(forgetIfEnded) : undefined;
-    if (link && session) {
+    if (link && (session || document.body.hasAttribute("data-from-elsewhere"))) {
       // Any site can send a browser to a link of its own, and so to an account that it can read.
-      fill(document.body, switchForm(session, link, start));
+      fill(document.body, linkForm(session, link, start));
     } else if (link) {
       await signIn({ link }).then(start, showSignIn);
     } else if (session) {
@@ -46,11 +46,11 @@ function takeLink() {
 }
 
 /** @param {unknown} error */
-function forgetIfEnded(error) {
+async function forgetIfEnded(error) {
   if (!hasCode(error, SIGNED_OUT)) {
     throw error;
   }
-  localStorage.removeItem(SECRET_KEY);
+  await abandonSession();
   return undefined;
 }
 

@@ -5,7 +5,7 @@ import { forgetDrafts } from "./browse/editor.js";
 import { browseScreen } from "./browse/screen.js";
 import { uploadTray } from "./browse/uploads.js";
 import { address, currentAddress } from "./lib/address.js";
-import { currentSession, request, signOut } from "./lib/api.js";
+import { abandonSession, currentSession, request, signOut } from "./lib/api.js";
 import { button, toasts } from "./lib/buttons.js";
 import { fill, h } from "./lib/dom.js";
 import { SIGNED_OUT, hasCode, messageOf } from "./lib/errors.js";
@@ -67,8 +67,8 @@ export class Shell {
     const account = h("div", { class: "account" }, who, leave);
     const sidebar = h("header", { class: "sidebar" }, brand, this.#links, account);
 
-    const column = h("div", { class: "column" }, this.#banner, this.#main);
-    fill(document.body, h("div", { class: "shell" }, sidebar, column), uploadTray, toasts);
+    const column = h("div", { class: "column" }, this.#banner, this.#main, uploadTray);
+    fill(document.body, h("div", { class: "shell" }, sidebar, column), toasts);
     this.navigate();
   }
 
@@ -155,6 +155,7 @@ export class Shell {
       fill(this.#banner);
     } catch (error) {
       if (hasCode(error, SIGNED_OUT) && !this.#isEnded) {
+        abandonSession();
         this.#onSignedOut(error);
       } else if (this.#banner.textContent !== messageOf(error)) {
         fill(this.#banner, failure(error));

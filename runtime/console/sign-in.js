@@ -38,19 +38,18 @@ export function signInForm(reason, onDone) {
 }
 
 /**
- * Asks before a link replaces the session that the browser has.
+ * Asks before a link is used that replaces a session, or that another site led to.
  *
- * @param {Session} session
+ * @param {Session | undefined} session
  * @param {string} link
  * @param {() => void} onDone
  */
-export function switchForm(session, link, onDone) {
+export function linkForm(session, link, onDone) {
   const body = h(
     "p",
     {},
-    "You are signed in as ",
-    h("strong", {}, describeSession(session)),
-    ". This link signs you in as whoever made it, so use it only if that was you.",
+    session && ["You are signed in as ", h("strong", {}, describeSession(session)), ". "],
+    "This link signs you in as whoever made it, so use it only if that was you.",
   );
   const submit = () => signIn({ link }).then(onDone);
   const otherActions = button("Stay as I am", onDone);

@@ -85,6 +85,13 @@ def test_a_person_sets_and_removes_their_own_secret(team, visit, person, outside
     assert "s3cr3t" not in tab.page.content()
     refusal(team.client("bo").read, "dav:///a", code=DENIED)
 
+    narrowed = visit()
+    narrowed.sign_in(client.call("alcove/createToken", name="reader", read=["dav:///a"])["token"])
+    narrowed.follow("Providers")
+    narrowed.follow("dav:")
+    expect(narrowed.heading).to_have_text("dav:")
+    expect(narrowed.main).not_to_contain_text(outside.url)
+
     tab.press("Remove secret")
     expect(secret).to_contain_text("Not set")
     refusal(client.read, "dav:///a", code=DENIED)
@@ -184,7 +191,7 @@ def test_people_teams_and_their_folders_are_managed(team, visit, manager):
     tab.role("region", "ops").get_by_role("button", name="Add member").click()
     tab.field("Person").select_option("cy")
     tab.confirm("Save")
-    expect(tab.role("region", "ops")).to_contain_text("Everything")
+    expect(tab.role("region", "ops")).to_contain_text("cyAll")
     cy.write("home://ops/runbook.md", b"Restart it.")
 
     tab.press("Folders of cy in ops")

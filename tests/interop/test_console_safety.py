@@ -57,6 +57,31 @@ def test_a_link_does_not_switch_a_signed_in_browser_by_itself(team, visit):
     expect(tab.page.locator(".account")).to_contain_text("bo")
 
 
+def test_a_link_that_another_site_leads_to_is_not_used_unasked(team, visit, outside):
+    lure = f'<!doctype html><a href="{team.link("bo")}">Go</a>'
+    outside.override = lambda _: Reply(200, lure.encode(), {"Content-Type": "text/html"})
+    tab = visit()
+    elsewhere = tab.page.context.new_page()
+    elsewhere.goto(outside.url)
+    elsewhere.get_by_role("link").click()
+    elsewhere.get_by_role("button", name="Stay as I am").click()
+    expect(elsewhere.get_by_label("Token")).to_be_visible()
+    assert secret_of(tab) is None
+
+
+def test_a_browser_that_shows_the_sign_in_is_signed_out(team, visit):
+    tab = visit("ana")
+    users = team.daemon.folder / "users.json"
+    whole = users.read_text()
+    users.write_text("{")
+    expect(tab.alert).to_contain_text("users file")
+    expect(tab.field("Token")).to_be_visible()
+
+    users.write_text(whole)
+    eventually(lambda: "consoleSignOut" in team.daemon.log, "the end of the session")
+    assert secret_of(tab) is None
+
+
 def test_signing_out_ends_the_session_in_every_tab_and_at_the_daemon(team, visit):
     tab = visit("ana")
     other = tab.page.context.new_page()

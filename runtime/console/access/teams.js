@@ -81,7 +81,7 @@ function teamSection(context, team, people) {
 
 /** @param {string[]} paths */
 function inWords(paths) {
-  return paths.map((path) => (path === ALL ? "Everything" : path)).join(", ") || "—";
+  return paths.map((path) => (path === ALL ? "All" : path)).join(", ") || "—";
 }
 
 /** @param {Context} context */

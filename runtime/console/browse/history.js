@@ -26,7 +26,7 @@ export async function historyView(context, uri) {
     { title: "File", class: "wide" },
     { title: "Size", class: "number minor" },
     { title: "Written", class: "minor" },
-    { title: "Then" },
+    { title: "Ended" },
     actionsColumn(),
   ];
   const rows = versions.map((version) => row(context, uri, version));

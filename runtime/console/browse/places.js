@@ -22,10 +22,14 @@ export async function placesView(context) {
   const folders = granted.map(Uri.parse).filter((uri) => !uri.isTop);
   const unique = new Map([...tops, ...folders].map((uri) => [uri.label, uri]));
 
-  const tiles = [...unique.values()].map((uri) =>
+  /** @param {Uri} uri */
+  const isRecords = (uri) => Boolean(context.schemes.get(uri.scheme)?.isRecords);
+  const treesFirst = [...unique.values()].sort((a, b) => +isRecords(a) - +isRecords(b));
+
+  const tiles = treesFirst.map((uri) =>
     tile({
       href: address("browse", { uri }),
-      symbol: context.schemes.get(uri.scheme)?.isRecords ? "records" : "folder",
+      symbol: isRecords(uri) ? "records" : "folder",
       title: titleOf(context, uri),
       detail: uri.label,
     }),

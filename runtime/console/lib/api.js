@@ -54,7 +54,7 @@ export async function signIn(proof) {
   const response = await request("session", { method: "POST", body: JSON.stringify(proof) });
   const answer = await response.json();
   if (secret()) {
-    await signOut().catch(() => {});
+    await abandonSession();
   }
   localStorage.setItem(SECRET_KEY, answer.secret);
 }
@@ -64,6 +64,14 @@ export async function signOut() {
   const ending = request("session", { method: "DELETE", keepalive: true });
   localStorage.removeItem(SECRET_KEY);
   await ending;
+}
+
+/**
+ * Ends a session that may be over already. One that was refused, as while the users file is
+ * damaged, could otherwise come back to a browser that looks signed out.
+ */
+export async function abandonSession() {
+  await signOut().catch(() => {});
 }
 
 /**

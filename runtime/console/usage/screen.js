@@ -88,7 +88,9 @@ async function readTraffic(context, pool, length) {
 
   const days = daysUntil(Date.parse(String(value.until)), length);
   const rows = /** @type {Traffic[]} */ (value.rows);
-  return { days, rows: rows.filter((row) => row.day >= days[0]) };
+  // A provider's time is charged even when it is only asked whether it opens something.
+  const used = rows.filter((row) => row.calls + row.bytes > 0);
+  return { days, rows: used.filter((row) => row.day >= days[0]) };
 }
 
 /**

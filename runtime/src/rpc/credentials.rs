@@ -16,7 +16,7 @@ use super::Server;
 use crate::host::Credentials;
 
 /// The header in which a browser says whose page caused a request.
-const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+pub(super) const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 impl Server {
     /// Signs in whoever made the request.

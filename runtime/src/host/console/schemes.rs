@@ -30,11 +30,12 @@ impl Host {
         reports
     }
 
-    /// Returns null if the provider takes no secret from each person.
+    /// Returns null if the provider takes no secret from each person, or if the caller is a narrowed
+    /// token, which cannot set one. Whoever can must know where it goes.
     async fn describe_secret(&self, caller: &Caller, provider: &Provider) -> Value {
         let origins = provider.personal_origins();
-        let secrets = self.inner.services.secrets.as_ref();
-        let Some(secrets) = secrets.filter(|_| !origins.is_empty()) else {
+        let can_set = !origins.is_empty() && caller.token().is_none();
+        let Some(secrets) = self.inner.services.secrets.as_ref().filter(|_| can_set) else {
             return Value::Null;
         };
         let stored = secrets.get(caller.id(), provider.name()).await;

@@ -1,8 +1,11 @@
 //! The page and its files, which are compiled into the program as they are written.
 
 use axum::extract::Path;
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
+
+use crate::rpc::credentials::{FETCH_SITE, header_text};
 
 /// Lists files of `runtime/console`, each as its name and its content.
 macro_rules! files {
@@ -63,8 +66,13 @@ const FILES: &[(&str, &str)] = files![
     "usage/screen.js",
 ];
 
-pub(super) async fn page() -> Html<&'static str> {
-    Html(include_str!("../../../console/index.html"))
+/// Serves the page, and tells it if another site led the browser here. A script cannot see that.
+pub(super) async fn page(request: Parts) -> Html<String> {
+    let page = include_str!("../../../console/index.html");
+    Html(match header_text(&request, &FETCH_SITE) {
+        "cross-site" | "same-site" => page.replace("<body>", "<body data-from-elsewhere>"),
+        _ => page.to_owned(),
+    })
 }
 
 pub(super) async fn file(Path(name): Path<String>) -> Response {

@@ -13,6 +13,10 @@ const MAX_DEPTH: usize = 64;
 /// The most bytes of steps. A short text can give many, since it may use one long address often.
 const MAX_OUTPUT: usize = 4 << 20;
 
+/// The most cells that a text's tables could have. The parser fills each short row up, and holds
+/// all cells at once, so a small text could take gigabytes.
+const MAX_CELLS: usize = 1 << 18;
+
 const EXTENSIONS: Options = Options::ENABLE_TABLES
     .union(Options::ENABLE_STRIKETHROUGH)
     .union(Options::ENABLE_TASKLISTS);
@@ -46,6 +50,10 @@ enum Step<'a> {
 
 /// Returns the steps of `source`, as a JSON array.
 pub(super) fn render(source: &str) -> Result<String> {
+    if most_cells(source) > MAX_CELLS {
+        return Err(too_large("the tables of this Markdown may be too large"));
+    }
+
     let mut json = String::from("[");
     let mut depth = 0;
 
@@ -56,8 +64,7 @@ pub(super) fn render(source: &str) -> Result<String> {
             _ => {}
         }
         if depth > MAX_DEPTH || json.len() > MAX_OUTPUT {
-            let error = Error::invalid("this Markdown is too deep or too large to be drawn");
-            return Err(error.with_reason(Reason::TooLarge));
+            return Err(too_large("this Markdown is too deep or too large"));
         }
 
         if json.len() > 1 {
@@ -67,6 +74,19 @@ pub(super) fn render(source: &str) -> Result<String> {
     }
     json.push(']');
     Ok(json)
+}
+
+/// Returns the number of cells if every line were a row of the widest table.
+fn most_cells(source: &str) -> usize {
+    let lines = source.split(['\n', '\r']).filter(|line| !line.is_empty());
+    // A table is as wide as the line of dashes below its head.
+    let rules = lines.clone().filter(|line| line.contains('-'));
+    let widest = rules.map(|rule| rule.matches('|').count() + 1).max();
+    widest.unwrap_or(0).saturating_mul(lines.count())
+}
+
+fn too_large(cause: &str) -> Error {
+    Error::invalid(format!("{cause} to be drawn")).with_reason(Reason::TooLarge)
 }
 
 fn step(event: Event<'_>) -> Step<'_> {
@@ -143,6 +163,15 @@ mod tests {
             { "step": "close" },
         ]);
         assert_eq!(steps, expected);
+    }
+
+    #[test]
+    fn tables_that_the_parser_would_fill_with_millions_of_cells_are_not_parsed() {
+        let head = "|a".repeat(512);
+        let rule = "|-".repeat(512);
+        let table = format!("{head}|\n{rule}|\n{}\n", "a\n".repeat(512));
+        let error = render(&table.repeat(50)).unwrap_err();
+        assert!(error.to_string().contains("tables"), "{error}");
     }
 
     #[test]

@@ -18,13 +18,13 @@ use std::sync::Arc;
 use alcove_core::resource::{Call, Error, Operation, Result};
 use alcove_core::sync::{FairSemaphore, Reserved};
 use alcove_core::units::Size;
-use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
+use axum::{Extension, Router};
 use serde_json::{Value, json};
 
 use super::Server;
@@ -60,14 +60,14 @@ const SUBPROTOCOL: &str = "alcove-console";
 /// The largest record or Markdown text that the page may send.
 const MAX_DOCUMENT: Size = Size::kib(256);
 
-/// The most Markdown texts that are parsed at once. Each keeps a thread busy.
+/// The most records and Markdown texts that are parsed at once, of which a person gets one. Each
+/// keeps a thread busy, and the check of a record holds up the writes to its scheme's root.
 const MAX_PARSING: usize = 4;
 
 type Shared = State<Arc<Server>>;
 
 pub(super) fn routes() -> Router<Arc<Server>> {
     let parsing = Arc::new(FairSemaphore::new(MAX_PARSING).per_person(1));
-    let render = move |server, request| render_markdown(server, parsing.clone(), request);
     let session = get(sign_in::describe)
         .post(sign_in::begin)
         .delete(sign_in::end);
@@ -83,12 +83,13 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/console/api/schemes", get(schemes))
         .route("/console/api/changes", get(changes))
         .route("/console/api/check/{scheme}", post(check_record))
-        .route("/console/api/markdown", post(render))
+        .route("/console/api/markdown", post(render_markdown))
         .route(
             "/console/api/content",
             get(content::call).put(content::call),
         )
         .route("/console/api/download", post(content::download))
+        .route_layer(Extension(parsing))
         .route_layer(map_response(add_headers))
 }
 
@@ -134,6 +135,7 @@ async fn changes(State(server): Shared, request: Request) -> Result<Response, Re
 /// page does not run a stranger's patterns itself, since one could hang it.
 async fn check_record(
     State(server): Shared,
+    Extension(parsing): Extension<Arc<FairSemaphore>>,
     Path(scheme): Path<String>,
     request: Request,
 ) -> Result<StatusCode, Refusal> {
@@ -141,6 +143,8 @@ async fn check_record(
     let (_, requester) = server.browser(&head).await?;
     let call = &requester.call;
     let record = receive_document(&server, call, body).await?;
+
+    let _permit = parsing.acquire(call.caller.fairness_key()).await;
     let checking = server.host.check_record(call, &scheme, record.value);
     checking.await?;
     Ok(StatusCode::NO_CONTENT)
@@ -148,7 +152,7 @@ async fn check_record(
 
 async fn render_markdown(
     State(server): Shared,
-    parsing: Arc<FairSemaphore>,
+    Extension(parsing): Extension<Arc<FairSemaphore>>,
     request: Request,
 ) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();

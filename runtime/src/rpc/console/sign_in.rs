@@ -56,7 +56,7 @@ impl Server {
     }
 }
 
-/// Answers `alcovectl console`. It takes a token, so a session cannot prolong itself with a link.
+/// Answers `alcovectl console`. It takes a token, and no session's secret.
 pub(super) async fn create_link(
     State(server): Shared,
     request: Request,
