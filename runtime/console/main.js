@@ -1,11 +1,12 @@
 // Starts the console, and decides whether the browser sees the sign-in or the screens.
 
-import { forgetUploads } from "./browse/uploads.js";
+import { forgetUploads, unsentUploads } from "./browse/uploads.js";
 import { SECRET_KEY, abandonSession, currentSession, secret, signIn } from "./lib/api.js";
 import { button } from "./lib/buttons.js";
 import { fill } from "./lib/dom.js";
 import { SIGNED_OUT, hasCode } from "./lib/errors.js";
-import { failure } from "./lib/widgets.js";
+import { count } from "./lib/format.js";
+import { failure, note } from "./lib/widgets.js";
 import { Shell } from "./shell.js";
 import { entrance, linkForm, signInForm } from "./sign-in.js";
 
@@ -56,9 +57,11 @@ async function forgetIfEnded(error) {
 
 /** @param {unknown} [reason] */
 function showSignIn(reason) {
+  const unsent = unsentUploads();
+  const loss = unsent > 0 && note(`This stopped ${count(unsent, "upload")}.`);
   leave();
   document.title = "Sign in · Alcove";
-  fill(document.body, signInForm(reason, start));
+  fill(document.body, signInForm([reason !== undefined && failure(reason), loss], start));
   document.querySelector("input")?.focus();
 }
 

@@ -1,15 +1,15 @@
 // The frame around the screens of somebody who is signed in. It draws the one that the address names.
 
 import { accessScreen } from "./access/screen.js";
-import { forgetDrafts } from "./browse/editor.js";
+import { forgetDrafts, hasDrafts } from "./browse/editor.js";
 import { browseScreen } from "./browse/screen.js";
-import { uploadTray } from "./browse/uploads.js";
-import { address, currentAddress } from "./lib/address.js";
+import { forgetUploads, unsentUploads, uploadTray } from "./browse/uploads.js";
+import { address, currentAddress, go } from "./lib/address.js";
 import { abandonSession, currentSession, request, signOut } from "./lib/api.js";
 import { button, toasts } from "./lib/buttons.js";
 import { fill, h } from "./lib/dom.js";
 import { SIGNED_OUT, hasCode, messageOf } from "./lib/errors.js";
-import { closeDialogs } from "./lib/forms.js";
+import { ask, closeDialogs } from "./lib/forms.js";
 import { icon } from "./lib/icons.js";
 import { Socket } from "./lib/socket.js";
 import { failure, header, loading } from "./lib/widgets.js";
@@ -63,7 +63,7 @@ export class Shell {
     const logo = h("img", { src: "assets/icon.svg", alt: "" });
     const brand = h("a", { class: "brand", href: address("browse") }, logo, "Alcove");
     const who = h("span", {}, h("small", {}, "Signed in as "), describeSession(session));
-    const leave = button("Sign out", () => this.#signOut());
+    const leave = button("Sign out", () => this.#askSignOut());
     const account = h("div", { class: "account" }, who, leave);
     const sidebar = h("header", { class: "sidebar" }, brand, this.#links, account);
 
@@ -134,6 +134,7 @@ export class Shell {
       params,
       signal,
       redraw: () => signal.aborted || this.#draw(),
+      go: (screen, wanted) => signal.aborted || go(screen, wanted),
     };
   }
 
@@ -163,9 +164,19 @@ export class Shell {
     }
   }
 
+  #askSignOut() {
+    const submit = () => this.#signOut();
+    if (!hasDrafts() && unsentUploads() === 0) {
+      return submit();
+    }
+    const body = h("p", {}, "Your unsaved text and your unfinished uploads will be lost.");
+    ask("Sign out?", { body, verb: "Sign out", tone: "danger", submit });
+  }
+
   async #signOut() {
     this.end();
     forgetDrafts();
+    forgetUploads();
     // The next person at this browser should not be led to where this one was.
     history.replaceState(null, "", address("browse"));
     await signOut().then(() => this.#onSignedOut(), this.#onSignedOut);

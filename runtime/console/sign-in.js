@@ -4,7 +4,6 @@ import { signIn } from "./lib/api.js";
 import { button } from "./lib/buttons.js";
 import { fill, h } from "./lib/dom.js";
 import { form, input, labelled } from "./lib/forms.js";
-import { failure } from "./lib/widgets.js";
 
 /** @import { Child, Session } from "./types.js" */
 
@@ -20,11 +19,11 @@ export function entrance(...children) {
 }
 
 /**
- * @param {unknown} reason Why the last session or link ended, if there was one.
+ * @param {Child} notices Why the last session or link ended, if there was one.
  * @param {() => void} onDone
  */
-export function signInForm(reason, onDone) {
-  const earlier = h("div", {}, reason !== undefined && failure(reason));
+export function signInForm(notices, onDone) {
+  const earlier = h("div", { class: "stack" }, notices);
   // It has no name, so that no form could ever put it in an address.
   const token = input({ type: "password", required: true });
   const submit = async () => {

@@ -34,6 +34,8 @@ export interface Context {
   signal: AbortSignal;
   /** Draws the screen again, from fresh answers. */
   redraw: () => void;
+  /** Goes to another screen, unless the person has left this one, as during a slow save. */
+  go: (screen: string, params: import("./lib/address.js").Params) => void;
 }
 
 export interface Scheme {

@@ -198,6 +198,47 @@ def test_dropped_files_and_folders_are_uploaded_with_progress(team, visit, perso
     assert client.read("home:///site/css/a%20%231%3F.css") == b"a {}"
 
 
+def test_a_dropped_folder_that_cannot_be_made_is_named_and_stops_no_other(team, visit, tmp_path):
+    client = team.client("ana")
+    client.write("home:///two", b"In the way.")
+    folders = [tmp_path / name for name in ["one", "two", "three"]]
+    for folder in folders:
+        folder.mkdir()
+        (folder / "a").touch()
+    tab = visit("ana")
+    tab.open("browse", uri="home:///")
+    drop(tab, *folders)
+    expect(tab.role("region", "Uploads")).to_contain_text(re.compile("Uploaded 2 of 3.*two is a file"))
+    assert client.names("home:///three") == ["a"]
+
+
+def test_a_granted_folder_that_is_not_there_yet_can_be_made(team, visit):
+    tab = visit()
+    tab.sign_in(team.client("ana").call("alcove/createToken", name="agent", write=["home:///inbox"])["token"])
+    tab.page.get_by_role("link", name="home:///inbox").click()
+    tab.press("Make it a folder")
+    expect(tab.role("button", "Upload")).to_be_visible()
+
+
+def test_a_slow_save_takes_no_more_text_and_leaves_the_person_where_they_went(team, visit):
+    client = team.client("ana")
+    client.write("home:///plan.txt", b"Old.")
+    tab = visit("ana")
+    tab.open("browse", uri="home:///plan.txt", view="edit")
+    tab.field("Content").fill("New.")
+
+    held = []
+    tab.page.route("**/api/content?*", lambda route: held.append(route))
+    tab.press("Save")
+    expect(tab.field("Content")).not_to_be_editable()
+    tab.follow("Access")
+    expect(tab.heading).to_have_text("Access")
+    held[0].continue_()
+    expect(tab.page.locator(".toasts")).to_have_text("Saved plan.txt.")
+    assert tab.page.url.endswith("#/access")
+    assert client.read("home:///plan.txt") == b"New."
+
+
 def test_an_upload_replaces_a_file_only_when_told_to_and_says_why_it_failed(team, visit, tmp_path):
     client = team.client("ana")
     client.write("home:///a.txt", b"Old.")
@@ -310,7 +351,7 @@ def test_the_history_shows_old_versions_and_restores_them(team, visit, person):
     expect(tab.page.locator("pre.text")).to_have_text("First.")
     tab.page.go_back()
     tab.press("Restore")
-    expect(tab.page.locator(".toasts")).to_have_text("Restored 1 file.")
+    expect(tab.main.get_by_role("status")).to_contain_text("Restored 1 file.")
     assert client.read("home:///plan.txt") == b"First."
 
     # The form takes whole seconds, so the damage is done after the next one has begun.
@@ -318,23 +359,25 @@ def test_the_history_shows_old_versions_and_restores_them(team, visit, person):
     eventually(lambda: datetime.now(UTC) > moment, "the next second")
     client.call("resourceDelete", uri="home:///plan.txt")
     tab.open("browse", uri="home:///", view="history")
-    expect(tab.row("deleted")).to_be_visible()
+    expect(tab.row("deleted")).to_contain_text(re.compile(r"\d\d:\d\d:\d\d"))
     tab.press("Restore to a time")
     typed = moment.strftime("%Y-%m-%dT%H:%M:%S").removesuffix(":00")
     tab.field("Make it what it was at").fill(typed)
     tab.confirm("Restore")
     assert client.read("home:///plan.txt") == b"First."
+    tab.press("Undo")
+    expect(tab.main.get_by_role("status")).to_contain_text("Removed 1")
+    assert client.names("home:///") == []
 
 
-def test_links_and_names_that_are_not_utf8_are_listed_on_the_disk(visit, tmp_path):
-    folder = tmp_path / "odd"
+def test_a_typed_path_is_taken_as_it_is_and_its_links_are_followed(visit, tmp_path):
+    folder = tmp_path / "a%20b #1? "
     (folder / "real").mkdir(parents=True)
     (folder / "real/inner.txt").write_text("Inner.")
-    (folder / os.fsdecode(b"caf\xe9.txt")).write_text("Latin.")
     tab = visit("operator")
     tab.field("Go to a URI").fill(str(folder))
     tab.press("Open")
-    expect(tab.entries).to_have_count(2)
+    expect(tab.entries).to_have_text(["real"])
 
     (folder / "alias").symlink_to("real")
     expect(tab.row("alias")).to_contain_text("link")

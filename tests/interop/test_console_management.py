@@ -177,6 +177,9 @@ def test_people_teams_and_their_folders_are_managed(team, visit, manager):
     tab.follow("People")
     tab.press("Add person")
     tab.field("Id").fill("cy")
+    tab.press("Add")
+    expect(tab.alert).to_contain_text("at least one role")
+    tab.field("guest").check()
     tab.confirm("Add")
     tab.press("Roles of cy")
     tab.field("staff").check()
@@ -210,6 +213,28 @@ def test_people_teams_and_their_folders_are_managed(team, visit, manager):
     tab.press("Remove cy")
     tab.confirm("Remove")
     assert "cy" not in team.client("operator").names("user://")
+
+
+def test_a_members_folders_are_saved_whole_or_not_at_all(team, visit):
+    team.add("cy", "staff")
+    operator = team.client("operator")
+    eventually(lambda: "cy" in operator.names("user://"), "the new person")
+    tab = visit("operator")
+    tab.open("access", tab="teams")
+
+    tab.press("Add member")
+    tab.field("Writes").fill("../elsewhere")
+    tab.press("Save")
+    expect(tab.alert).to_be_visible()
+    tab.confirm("Cancel")
+    assert not json.loads(operator.read("user://cy")).get("memberships")
+
+    tab.press("Folders of bo in web")
+    team.daemon.alcove("team", "member", "rm", "web", "bo")
+    tab.press("Save")
+    expect(tab.alert).to_contain_text("have changed")
+    assert not json.loads(operator.read("user://bo")).get("memberships")
+    refusal(team.client("bo").names, "home://web/", code=DENIED)
 
 
 def test_a_confined_person_manages_nobody(visit):

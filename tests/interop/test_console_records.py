@@ -63,7 +63,11 @@ def test_a_record_that_changed_meanwhile_is_not_overwritten(team, visit, person)
         tab.press("Save")
         expect(tab.alert).to_contain_text("Not saved")
         expect(tab.field(field.title())).to_have_value("Mine")
+        expect(tab.role("group", "Their version")).to_contain_text("Theirs")
         assert record(client, uri)[field] == "Theirs"
+
+        tab.press("Replace theirs with mine")
+        expect(tab.row("one")).to_contain_text("Mine")
 
 
 def test_a_strangers_manifest_becomes_a_form_with_errors_beside_its_fields(team, visit, person):
@@ -75,6 +79,10 @@ def test_a_strangers_manifest_becomes_a_form_with_errors_beside_its_fields(team,
     tab.field("Outdoors").check()
     tab.field("Meal").select_option("lunch")
     tab.field("Street").fill("High Street")
+    tab.field("Heated").uncheck()
+    tab.press("Add to Votes")
+    tab.press("Add to Votes")
+    tab.field("Votes 2").check()
     tab.press("Add to Prices")
     tab.field("Name of Prices 1").fill("child")
     tab.field("Prices 1").fill("2.5")
@@ -100,6 +108,8 @@ def test_a_strangers_manifest_becomes_a_form_with_errors_beside_its_fields(team,
         "venue": "Hall",
         "seats": 12,
         "outdoors": True,
+        "heated": False,
+        "votes": [False, True],
         "meal": "lunch",
         "guests": ["ana", "bo"],
         "address": {"town": "Leeds", "street": "High Street"},
@@ -150,6 +160,8 @@ def test_a_persons_record_is_edited_without_the_fields_that_a_read_adds(team, vi
     assert team.client("ana").names("home:///") == []
 
     ana = visit("ana")
+    ana.open("records", scheme="user")
+    expect(ana.field("Primary")).to_have_value("web")
     ana.open("records", scheme="user", id="bo")
     expect(ana.alert).to_be_visible()
     expect(ana.main).not_to_contain_text("staff")

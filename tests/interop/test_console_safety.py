@@ -140,6 +140,13 @@ def test_unsaved_text_outlasts_a_daemon_that_is_killed(team, visit):
     expect(tab.heading).to_have_text("plan.md")
     assert team.client("ana").read("home:///plan.md") == b"New."
 
+    tab.follow("Edit")
+    tab.field("Content").fill("Newer.")
+    tab.press("Sign out")
+    expect(tab.page.get_by_role("dialog")).to_contain_text("will be lost")
+    tab.confirm("Sign out")
+    expect(tab.field("Token")).to_be_visible()
+
 
 def test_another_site_cannot_make_a_signed_in_browser_act(team, visit, outside):
     client = team.client("ana")

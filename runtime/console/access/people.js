@@ -3,7 +3,7 @@
 import { address } from "../lib/address.js";
 import { button, copyable, iconButton, toast } from "../lib/buttons.js";
 import { h } from "../lib/dom.js";
-import { DENIED, unless } from "../lib/errors.js";
+import { CallError, DENIED, INVALID, unless } from "../lib/errors.js";
 import { ask, input, labelled } from "../lib/forms.js";
 import { Uri } from "../lib/uri.js";
 import { actionsColumn, badge, empty, table } from "../lib/widgets.js";
@@ -98,7 +98,11 @@ function askNewPerson(context, roles) {
   const id = input({ required: true });
   const ticks = roleTicks(roles, []);
   const submit = async () => {
-    await writeRecord(context, new Uri("user"), { id: id.value.trim(), roles: ticks.applyTo([]) });
+    const person = { id: id.value.trim(), roles: ticks.applyTo([]) };
+    if (person.roles.length === 0) {
+      throw new CallError(INVALID, "Tick at least one role. With none, they could open nothing.");
+    }
+    await writeRecord(context, new Uri("user"), person);
     context.redraw();
   };
   ask("Add a person", { body: [labelled("Id", id), ticks.element], verb: "Add", submit });

@@ -5,7 +5,7 @@
 import { address } from "../lib/address.js";
 import { button, iconButton, toast } from "../lib/buttons.js";
 import { h } from "../lib/dom.js";
-import { CallError, DENIED, INVALID, unless } from "../lib/errors.js";
+import { CONFLICT, CallError, DENIED, INVALID, unless } from "../lib/errors.js";
 import { ask, input, labelled, linesOf, select } from "../lib/forms.js";
 import { Uri } from "../lib/uri.js";
 import { actionsColumn, empty, section, table } from "../lib/widgets.js";
@@ -113,14 +113,7 @@ function askMember(context, team, candidates, initial) {
     if (folders.writes.length + folders.reads.length === 0) {
       throw new CallError(INVALID, "Name at least one folder.");
     }
-    await update(context, Uri.ofRecord("user", person.value), (/** @type {Person} */ now) => {
-      const { memberships = [] } = now;
-      const isMember = memberships.some((membership) => isOf(membership, team));
-      return { memberships: isMember ? memberships : [...memberships, team.id] };
-    });
-    await update(context, Uri.ofRecord("team", team.id), (now) => ({
-      folders: Object.fromEntries(foldersOf(now).set(person.value, folders)),
-    }));
+    await saveMember(context, team, person.value, folders);
     context.redraw();
   };
   const body = [
@@ -129,6 +122,51 @@ function askMember(context, team, candidates, initial) {
     labelled("Reads", reads),
   ];
   ask(`A member of ${team.id}`, { body, verb: "Save", submit });
+}
+
+/**
+ * Gives a person folders of a team, and makes them a member if they were none.
+ *
+ * @param {Context} context
+ * @param {Team} team As the screen shows it.
+ * @param {string} id
+ * @param {Folders} folders
+ */
+async function saveMember(context, team, id, folders) {
+  /** @param {Team} now */
+  const withFolders = (now) => {
+    // Otherwise this could give back what somebody else has just taken away.
+    if (JSON.stringify(foldersOf(now).get(id)) !== JSON.stringify(foldersOf(team).get(id))) {
+      throw new CallError(CONFLICT, `Not saved: ${id}'s folders have changed. Reload to see how.`);
+    }
+    return { folders: Object.fromEntries(foldersOf(now).set(id, folders)) };
+  };
+
+  let hasJoined = false;
+  await update(context, Uri.ofRecord("user", id), (/** @type {Person} */ { memberships = [] }) => {
+    hasJoined = !memberships.some((membership) => isOf(membership, team));
+    return { memberships: hasJoined ? [...memberships, team.id] : memberships };
+  });
+  try {
+    await update(context, Uri.ofRecord("team", team.id), withFolders);
+  } catch (error) {
+    if (hasJoined) {
+      await endMembership(context, team, id);
+    }
+    throw error;
+  }
+}
+
+/**
+ * @param {Context} context
+ * @param {Team} team
+ * @param {string} id
+ */
+function endMembership(context, team, id) {
+  return update(context, Uri.ofRecord("user", id), (/** @type {Person} */ now) => ({
+    memberships: now.memberships?.filter((membership) => !isOf(membership, team)),
+    primary: now.primary && isOf(now.primary, team) ? null : undefined,
+  }));
 }
 
 /**
@@ -143,10 +181,7 @@ function askRemoveMember(context, team, id) {
       folders.delete(id);
       return { folders: Object.fromEntries(folders) };
     });
-    await update(context, Uri.ofRecord("user", id), (/** @type {Person} */ now) => ({
-      memberships: now.memberships?.filter((membership) => !isOf(membership, team)),
-      primary: now.primary && isOf(now.primary, team) ? null : undefined,
-    }));
+    await endMembership(context, team, id);
     toast(`Removed ${id} from ${team.id}.`);
     context.redraw();
   };

@@ -1,13 +1,13 @@
 // Edits a text file. A save never replaces a version that the person has not seen.
 
-import { go } from "../lib/address.js";
 import { button, toast } from "../lib/buttons.js";
 import { IF_ABSENT, MAX_TEXT, read, write } from "../lib/content.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { CONFLICT, CallError, EXISTS, INVALID, NOT_FOUND, hasCode, unless } from "../lib/errors.js";
 import { size } from "../lib/format.js";
 import { form } from "../lib/forms.js";
-import { failure, header, note } from "../lib/widgets.js";
+import { header, note } from "../lib/widgets.js";
+import { showConflict } from "./conflict.js";
 import { trailThrough } from "./resource.js";
 
 /** @import { Context } from "../types.js" */
@@ -24,12 +24,16 @@ const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
  */
 const drafts = new Map();
 
+export function hasDrafts() {
+  return drafts.size > 0;
+}
+
 export function forgetDrafts() {
   drafts.clear();
 }
 
 addEventListener("beforeunload", (event) => {
-  if (drafts.size > 0) {
+  if (hasDrafts()) {
     event.preventDefault();
   }
 });
@@ -39,8 +43,12 @@ addEventListener("beforeunload", (event) => {
  * @param {Uri} uri
  */
 export async function editorView(context, uri) {
-  const key = JSON.stringify([context.session, uri]);
+  const key = JSON.stringify([context.session.person, uri]);
   const draft = drafts.get(key);
+  if (draft) {
+    // The draft may be from a sign-in with a wider token than this one.
+    await unless(read(uri, context.signal), NOT_FOUND);
+  }
   const base = draft?.base ?? (await read(uri, context.signal));
   const original = base.text();
   if (original === undefined || !base.isWhole) {
@@ -55,15 +63,20 @@ export async function editorView(context, uri) {
 
   const leave = () => {
     drafts.delete(key);
-    go("browse", { uri });
+    context.go("browse", { uri });
   };
   const conflict = h("div", { class: "stack" });
 
   /** @param {Content | undefined} expected The version to replace, if the file is there. */
   const saveOver = async (expected) => {
+    // What was typed during a slow save would be lost as the editor closes.
+    editor.readOnly = true;
     try {
       await writeOver(context, uri, encodeLike(base, editor.value), expected);
+      toast(`Saved ${uri.name}.`);
+      leave();
     } catch (error) {
+      editor.readOnly = false;
       if (!hasCode(error, CONFLICT, EXISTS, NOT_FOUND)) {
         throw error;
       }
@@ -72,15 +85,9 @@ export async function editorView(context, uri) {
       if (isSame(theirs, expected)) {
         throw error;
       }
-      fill(
-        conflict,
-        drawConflict(theirs, () => saveOver(theirs)),
-      );
-      conflict.scrollIntoView({ block: "nearest" });
-      return;
+      const text = theirs && (theirs.text() ?? "It is no longer text.");
+      showConflict(conflict, text, () => saveOver(theirs));
     }
-    toast(`Saved ${uri.name}.`);
-    leave();
   };
 
   const editing = form({
@@ -96,10 +103,12 @@ export async function editorView(context, uri) {
     }
   };
 
+  const isRecord = context.schemes.get(uri.scheme)?.isRecords;
   const hasMixedEnds = original.includes("\r") && !hasOnlyCrlf(original);
   return [
     header({ title: `Edit ${uri.name}`, trail: trailThrough(uri), detail: "Ctrl+S saves." }),
     draft && note("These are the changes that you have not saved."),
+    isRecord && note("A save merges into the record. To remove a field, set it to null."),
     hasMixedEnds && note("Its lines end in different ways. A save ends them all with LF."),
     editing,
   ];
@@ -133,26 +142,6 @@ async function writeOver({ signal }, uri, body, expected) {
  */
 function isSame(one, other) {
   return one?.etag === other?.etag && one?.text() === other?.text();
-}
-
-/**
- * @param {Content | undefined} theirs
- * @param {() => Promise<void>} overwrite
- */
-function drawConflict(theirs, overwrite) {
-  if (!theirs) {
-    const again = button("Save it as a new file", overwrite);
-    return failure("Not saved: this file was deleted after you opened it.", again);
-  }
-  const message = "Not saved: this file changed after you opened it. Both versions are below.";
-  const text = theirs.text() ?? "It is no longer text.";
-  const names = { role: "group", "aria-label": "Their version", tabindex: 0 };
-  return [
-    failure(message, button("Replace theirs with mine", overwrite, { tone: "danger" })),
-    h("h2", {}, "Their version"),
-    h("pre", { class: "panel text theirs", ...names }, text),
-    h("h2", {}, "Your version"),
-  ];
 }
 
 /**

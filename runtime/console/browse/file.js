@@ -1,12 +1,13 @@
 // A file, shown as text, JSON, Markdown or an image, and read again when it changes.
 
-import { address, go } from "../lib/address.js";
+import { address } from "../lib/address.js";
 import { button, linkButton } from "../lib/buttons.js";
 import { MAX_IMAGE, MAX_TEXT, download, read } from "../lib/content.js";
 import { fill, h } from "../lib/dom.js";
 import { INVALID, unless } from "../lib/errors.js";
 import { size, time } from "../lib/format.js";
 import { sleep } from "../lib/time.js";
+import { Uri } from "../lib/uri.js";
 import { empty, failure, header, note } from "../lib/widgets.js";
 import { drawJson } from "./json.js";
 import { drawMarkdown } from "./markdown.js";
@@ -14,7 +15,6 @@ import { Resource, askDelete, askRename, historyButton, trailTo } from "./resour
 
 /** @import { Child, Context } from "../types.js" */
 /** @import { Content } from "../lib/content.js" */
-/** @import { Uri } from "../lib/uri.js" */
 
 /** A longer text is shown plain, since each of its parts would be an element. */
 const MAX_FORMATTED = 256 * 1024;
@@ -72,8 +72,9 @@ async function draw(context, file) {
   const showsSource = context.params.get("view") === "source";
   const isEditable = file.offers("put") && content.isWhole && text !== undefined;
 
-  const rename = () => askRename(context, uri, (renamed) => go("browse", { uri: renamed }));
-  const goUp = () => go("browse", { uri: uri.parent });
+  const rename = () => askRename(context, uri, (renamed) => context.go("browse", { uri: renamed }));
+  // A record is a top, and is listed at its scheme's root.
+  const goUp = () => context.go("browse", { uri: uri.isTop ? new Uri(uri.scheme) : uri.parent });
   const remove = () => askDelete(context, uri, { isFolder: false }, goUp);
   const otherView = address("browse", { uri, view: !showsSource && "source" });
   const editor = address("browse", { uri, view: "edit" });

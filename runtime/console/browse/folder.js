@@ -1,6 +1,6 @@
 // A folder, as a table of its entries.
 
-import { address, go } from "../lib/address.js";
+import { address } from "../lib/address.js";
 import { button, iconButton, linkButton, run } from "../lib/buttons.js";
 import { IF_ABSENT, download, write } from "../lib/content.js";
 import { h } from "../lib/dom.js";
@@ -46,7 +46,7 @@ export async function folderView(context, folder) {
     historyButton(context, uri),
     isRecords && linkButton("Open in Records", address("records", { scheme: uri.scheme })),
     folder.offers("mkdir") && newFolderButton(context, listing),
-    takesFiles && [newFileButton(listing), uploadButton(uploader)],
+    takesFiles && [newFileButton(context, listing), uploadButton(uploader)],
   ];
   const top = header({ title: uri.name, trail: trailTo(uri), actions });
   const view = h("div", { class: "stack folder" }, top, pages.element);
@@ -110,8 +110,11 @@ function newFolderButton({ socket }, listing) {
   return button("New folder", create, { symbol: "folder" });
 }
 
-/** @param {Listing} listing */
-function newFileButton(listing) {
+/**
+ * @param {Context} context
+ * @param {Listing} listing
+ */
+function newFileButton({ go }, listing) {
   const create = () =>
     askName({ title: "New file", verb: "Create" }, async (name) => {
       const uri = listing.uriOf(name);

@@ -59,7 +59,7 @@ function titleOf({ schemes }, uri) {
 /** A scheme may serve what it does not list, and this is the only way there. */
 function uriForm() {
   const typed = input({ required: true, placeholder: "home:///notes/plan.md" });
-  const submit = () => go("browse", { uri: Uri.parse(typed.value.trim()) });
+  const submit = () => go("browse", { uri: Uri.parse(typed.value.trimStart()) });
   const opener = form({ body: labelled("Go to a URI", typed), verb: "Open", submit });
   opener.classList.add("inline");
   return opener;

@@ -1,6 +1,9 @@
 // Browse: finds out what the address names, and hands it to the view that shows it.
 
+import { changesAt } from "../lib/api.js";
 import { button } from "../lib/buttons.js";
+import { h } from "../lib/dom.js";
+import { NOT_FOUND, hasCode } from "../lib/errors.js";
 import { Uri } from "../lib/uri.js";
 import { failure, header } from "../lib/widgets.js";
 import { editorView } from "./editor.js";
@@ -30,8 +33,21 @@ export async function browseScreen(context) {
       trail: trailTo(uri),
       actions: historyButton(context, uri),
     });
-    return [top, failure(error, button("Try again", context.redraw))];
+    const retry = button("Try again", context.redraw);
+    const create = hasCode(error, NOT_FOUND) && (await createButton(context, uri));
+    return [top, failure(error, h("span", { class: "actions" }, create, retry))];
   }
+}
+
+/**
+ * A person may be granted a folder that is not there yet, and nothing of its parent.
+ *
+ * @param {Context} context
+ * @param {Uri} uri
+ */
+async function createButton({ socket, redraw }, uri) {
+  const create = () => socket.call("resourceMkdir", { uri }).then(redraw);
+  return (await changesAt(uri)).includes("mkdir") && button("Make it a folder", create);
 }
 
 /**

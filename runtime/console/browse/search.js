@@ -110,7 +110,7 @@ async function search({ socket, params, signal }, uri, outcome) {
  */
 function drawResult(top, { resource, text = "", range, isCut }) {
   const uri = Uri.parse(resource);
-  const path = uri.names.slice(top.names.length).join("/") || uri.name;
+  const path = uri.pathFrom(top);
   if (!range) {
     return h("li", {}, h("a", { href: address("browse", { uri }) }, path));
   }

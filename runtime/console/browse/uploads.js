@@ -15,6 +15,8 @@ const AT_ONCE = 3;
 /** The tray names this many of the uploads that failed, and counts the rest. */
 const MAX_SHOWN = 20;
 
+/** @typedef {{ uri: Uri, error: unknown }} Failed An upload, or a part of a dropped folder. */
+
 /** One file on its way. */
 class Upload {
   bar = h("progress");
@@ -54,7 +56,7 @@ class Batch {
   waiting = [];
   /** @type {Set<Upload>} */
   sending = new Set();
-  /** @type {Set<Upload>} */
+  /** @type {Set<Failed>} */
   failed = new Set();
   sent = 0;
   controller = new AbortController();
@@ -66,6 +68,12 @@ class Batch {
   /** @param {Upload[]} uploads */
   add(uploads) {
     this.waiting = this.waiting.concat(uploads);
+    this.#advance();
+  }
+
+  /** @param {Failed} failed */
+  addFailed(failed) {
+    this.failed.add(failed);
     this.#advance();
   }
 
@@ -107,6 +115,11 @@ let batch = new Batch();
 
 export const uploadTray = h("section", { class: "panel tray", "aria-label": "Uploads" });
 
+/** Returns how many uploads have not arrived, whether they wait or have failed. */
+export function unsentUploads() {
+  return batch.remaining + batch.failed.size;
+}
+
 /** Cancels the uploads that are under way, and closes the tray. */
 export function forgetUploads() {
   batch.controller.abort();
@@ -123,7 +136,8 @@ addEventListener("beforeunload", (event) => {
 function drawTray() {
   const { sending, sent, remaining } = batch;
   const failed = [...batch.failed];
-  const taken = failed.filter((upload) => hasCode(upload.error, EXISTS));
+  const uploads = failed.filter((one) => one instanceof Upload);
+  const taken = uploads.filter((upload) => hasCode(upload.error, EXISTS));
   const total = sent + remaining + failed.length;
 
   const summary = h("strong", {}, `Uploaded ${number(sent)} of ${count(total, "file")}`);
@@ -139,12 +153,12 @@ function drawTray() {
   fill(uploadTray, h("div", { class: "toolbar" }, summary, actions), h("ul", {}, rows));
 }
 
-/** @param {Upload} upload */
-function failedRow(upload) {
-  const verb = hasCode(upload.error, EXISTS) ? "Replace" : "Try again";
-  const cause = h("small", { class: "error" }, messageOf(upload.error));
-  const retry = button(verb, () => batch.retry([upload]));
-  return h("li", {}, h("span", {}, h("bdi", {}, upload.uri.name), cause), retry);
+/** @param {Failed} failed */
+function failedRow(failed) {
+  const verb = hasCode(failed.error, EXISTS) ? "Replace" : "Try again";
+  const cause = h("small", { class: "error" }, messageOf(failed.error));
+  const retry = failed instanceof Upload && button(verb, () => batch.retry([failed]));
+  return h("li", {}, h("span", {}, h("bdi", {}, failed.uri.name), cause), retry);
 }
 
 /** Takes files and folders into one folder. */
@@ -202,6 +216,15 @@ export class Uploader {
       return;
     }
     const uri = parent.child(entry.name);
+    await this.#addEntry(into, uri, entry).catch((error) => into.addFailed({ uri, error }));
+  }
+
+  /**
+   * @param {Batch} into
+   * @param {Uri} uri
+   * @param {FileSystemEntry} entry
+   */
+  async #addEntry(into, uri, entry) {
     if (entry.isFile) {
       const fileEntry = /** @type {FileSystemFileEntry} */ (entry);
       const file = await new Promise((resolve, reject) => fileEntry.file(resolve, reject));

@@ -5,6 +5,7 @@ const UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
 const WHOLE = new Intl.NumberFormat();
 const SHORT = new Intl.NumberFormat(undefined, { maximumFractionDigits: 1 });
 const TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const EXACT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 /** @param {number} value */
 export function number(value) {
@@ -34,8 +35,9 @@ export function size(bytes) {
  * Returns a local time. It is empty for one that is unknown, or that no calendar holds.
  *
  * @param {number | string | null | undefined} instant
+ * @param {{ hasSeconds?: boolean }} style
  */
-export function time(instant) {
+export function time(instant, { hasSeconds } = {}) {
   const date = new Date(instant ?? NaN);
-  return Number.isNaN(date.getTime()) ? "" : TIME.format(date);
+  return Number.isNaN(date.getTime()) ? "" : (hasSeconds ? EXACT : TIME).format(date);
 }

@@ -100,7 +100,11 @@ export class Pages {
     const shown = matches.slice((page - 1) * ROWS, page * ROWS);
 
     const total = state === "reading" ? "Reading the rest…" : count(matches.length, "item");
-    fill(this.#status, total, isLive && !error && badge("Live", "good"));
+    fill(
+      this.#status,
+      total,
+      isLive && !error && h("span", { class: "live" }, badge("Live", "good")),
+    );
     fill(
       this.#body,
       error !== undefined && failure(error),

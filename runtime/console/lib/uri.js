@@ -3,7 +3,7 @@
 
 import { CallError, INVALID } from "./errors.js";
 
-const PARTS = /^(?:([a-z][a-z0-9+.-]*):|(?=\/))(?:\/\/([^/?]*))?([^?]*)(?:\?(.*))?$/is;
+const PARTS = /^([a-z][a-z0-9+.-]*):(?:\/\/([^/?]*))?([^?]*)(?:\?(.*))?$/is;
 
 export class Uri {
   /**
@@ -22,16 +22,19 @@ export class Uri {
   }
 
   /**
-   * Parses a URI, or an absolute path as one of `file:`.
+   * Parses a URI, or an absolute path as one of `file:`. In a path, nothing is escaped.
    *
    * @param {string} text
    */
   static parse(text) {
+    if (text.startsWith("/")) {
+      return new Uri("file").join(text.split("/").map(encode).join("/"));
+    }
     const parts = PARTS.exec(text);
     if (!parts) {
       throw new CallError(INVALID, `${text} is no URI. One looks like home:///notes.`);
     }
-    const [, scheme = "file", authority, path, query] = parts;
+    const [, scheme, authority, path, query] = parts;
     return new Uri(scheme.toLowerCase(), authority, [], query).join(path);
   }
 
@@ -107,6 +110,15 @@ export class Uri {
   contains(other) {
     const names = other.names;
     return this.scheme === other.scheme && this.names.every((name, at) => name === names[at]);
+  }
+
+  /**
+   * Returns the way down from `top` as a person would read it, or the name if this is `top`.
+   *
+   * @param {Uri} top
+   */
+  pathFrom(top) {
+    return this.names.slice(top.names.length).join("/") || this.name;
   }
 
   toString() {

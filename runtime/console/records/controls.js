@@ -26,7 +26,7 @@ const MAX_ONE_LINE = 256;
 export function controlFor(kind, { schema, label, value, isRequired }) {
   switch (kind) {
     case "boolean":
-      return tick(value, isRequired);
+      return tick(schema, value, isRequired);
     case "choice":
       return keepingUntouched(value, choice(schema.enum ?? [], value));
     case "number":
@@ -52,13 +52,17 @@ function keepingUntouched(value, { element, read }) {
 }
 
 /**
+ * A tick has no blank. So an optional one that was absent stays absent until it is changed.
+ *
+ * @param {Schema} schema
  * @param {unknown} value
  * @param {boolean} isRequired
  */
-function tick(value, isRequired) {
-  const element = h("input", { type: "checkbox", checked: value === true });
-  const isOptional = !isRequired && typeof value !== "boolean";
-  return { element, read: () => (isOptional && !element.checked ? value : element.checked) };
+function tick(schema, value, isRequired) {
+  const shown = (value ?? schema.default) === true;
+  const element = h("input", { type: "checkbox", checked: shown });
+  const read = () => (!isRequired && element.checked === shown ? value : element.checked);
+  return { element, read };
 }
 
 /**

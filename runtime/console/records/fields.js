@@ -212,13 +212,13 @@ export class Fields {
         "aria-label": `Name of ${rowLabel}`,
         placeholder: "Name",
       });
-      // A row of an object is there once it has been added, so its own required fields count.
-      const isGroup = Boolean(inner.properties);
+      // An object or a tick has no blank, so its row counts once it has been added.
+      const hasNoBlank = ["object", "boolean"].includes(kindOf(inner, initial));
       const field = this.#field({
         schema: inner,
         label: rowLabel,
         value: initial,
-        isRequired: isGroup,
+        isRequired: hasNoBlank,
       });
       const row = { name, field };
       const remove = iconButton(`Remove ${rowLabel}`, "cross", () => {

@@ -1,10 +1,11 @@
 // The forms that create and edit a record.
 
+import { showConflict } from "../browse/conflict.js";
 import { askDelete } from "../browse/resource.js";
-import { address, go } from "../lib/address.js";
+import { address } from "../lib/address.js";
 import { changesAt, request } from "../lib/api.js";
 import { button, linkButton, toast } from "../lib/buttons.js";
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { CONFLICT, CallError, EXISTS, INVALID, hasCode, messageOf } from "../lib/errors.js";
 import { form, input, labelled } from "../lib/forms.js";
 import { Uri } from "../lib/uri.js";
@@ -36,14 +37,14 @@ export function newView(context, scheme) {
       await writeRecord(context, new Uri(scheme.name), record);
     }
     toast("Created.");
-    leave(scheme);
+    context.go(...listOf(scheme));
   };
 
   const hint = "Leave it empty if the provider chooses one.";
-  const body = [asksId && labelled("Id", id, hint), fields.element];
+  const above = asksId && labelled("Id", id, hint);
   return [
     header({ title: "New record", trail: trailTo(scheme), detail: scheme.description }),
-    recordForm(scheme, fields, body, "Create", create),
+    recordForm(context, scheme, { fields, above, verb: "Create" }, create),
   ];
 }
 
@@ -54,38 +55,40 @@ export function newView(context, scheme) {
  */
 export async function editView(context, scheme, id) {
   const uri = Uri.ofRecord(scheme.name, id);
-  const [stored, changes] = await Promise.all([readForEditing(context, uri), changesAt(uri)]);
-  const manifest = withFixedId(scheme.manifest ?? {});
-  const fields = new Fields(manifest, stored.value);
+  const [opened, changes] = await Promise.all([readForEditing(context, uri), changesAt(uri)]);
+  const fields = new Fields(withFixedId(scheme.manifest ?? {}), opened.value);
+  const conflict = h("div", { class: "stack" });
+  let expected = opened;
 
   /** @param {unknown} record */
   const save = async (record) => {
     // The form holds the stored numbers too, so it must not save one that it has rounded.
-    parseExactly(stored.text);
-    if (!isObject(record)) {
-      throw new CallError(INVALID, "A record is a JSON object.");
+    parseExactly(opened.text);
+    fill(conflict);
+    try {
+      await replace(context, scheme, uri, record, expected);
+      toast(`Saved ${id}.`);
+      context.go(...listOf(scheme));
+    } catch (error) {
+      if (!hasCode(error, CONFLICT)) {
+        throw error;
+      }
+      const theirs = await readForEditing(context, uri);
+      showConflict(conflict, theirs.text, () => {
+        expected = theirs;
+        conflict.closest("form")?.requestSubmit();
+      });
     }
-    const written = writableFields(scheme, record);
-    await check(scheme, Object.fromEntries(written));
-    if (!stored.etag && (await readRecord(context, uri)).text !== stored.text) {
-      throw new CallError(CONFLICT, "It has changed.");
-    }
-
-    // A write merges, so a field that was emptied is sent as null, which removes it.
-    const removed = writableFields(scheme, stored.value).map(([name]) => [name, null]);
-    const body = Object.fromEntries([...removed, ...written]);
-    await writeRecord(context, uri, body, { ifMatch: stored.etag });
-    toast(`Saved ${id}.`);
-    leave(scheme);
   };
 
-  const remove = () => askDelete(context, uri, { isFolder: false }, () => leave(scheme));
+  const leave = () => context.go(...listOf(scheme));
+  const remove = () => askDelete(context, uri, { isFolder: false }, leave);
   const actions = [
     linkButton("View as JSON", address("browse", { uri })),
     changes.includes("delete") && button("Delete", remove, { symbol: "bin" }),
   ];
   const body = changes.includes("put")
-    ? recordForm(scheme, fields, fields.element, "Save", save)
+    ? recordForm(context, scheme, { fields, above: conflict, verb: "Save" }, save)
     : h("fieldset", { class: "panel record", disabled: true }, fields.element);
   return [header({ title: id, trail: trailTo(scheme), actions }), body];
 }
@@ -105,28 +108,50 @@ function withFixedId(manifest) {
 }
 
 /**
- * Returns a record's fields, less those that a read adds and that a write would be refused for.
+ * Makes a record what the form holds, if it is still `expected`.
  *
+ * @param {Context} context
  * @param {Scheme} scheme
- * @param {Record<string, unknown>} record
+ * @param {Uri} uri
+ * @param {unknown} record
+ * @param {Awaited<ReturnType<typeof readForEditing>>} expected
  */
-function writableFields({ manifest = {} }, record) {
-  const properties = propertiesOf(manifest, manifest);
-  if (properties.length === 0) {
-    return Object.entries(record);
+async function replace(context, scheme, uri, record, expected) {
+  if (!isObject(record)) {
+    throw new CallError(INVALID, "A record is a JSON object.");
   }
-  const writable = properties.filter(({ schema }) => !schema.readOnly).map(({ name }) => name);
-  return Object.entries(record).filter(([name]) => writable.includes(name));
+  const manifest = scheme.manifest ?? {};
+  const named = propertiesOf(manifest, manifest);
+  const writable = named.filter(({ schema }) => !schema.readOnly);
+  /**
+   * A read may add fields of the provider's own, which a write would be refused for.
+   *
+   * @param {object} value
+   * @param {{ name: string }[]} wanted
+   */
+  const only = (value, wanted) =>
+    Object.entries(value).filter(
+      ([key]) => named.length === 0 || wanted.some(({ name }) => name === key),
+    );
+
+  await check(scheme, Object.fromEntries(only(record, named)));
+  if (!expected.etag && (await readRecord(context, uri)).text !== expected.text) {
+    throw new CallError(CONFLICT, "It has changed.");
+  }
+
+  // A write merges, so a field that was emptied is sent as null, which removes it.
+  const removed = only(expected.value, writable).map(([name]) => [name, null]);
+  const body = Object.fromEntries([...removed, ...only(record, writable)]);
+  await writeRecord(context, uri, body, { ifMatch: expected.etag });
 }
 
 /**
+ * @param {Context} context
  * @param {Scheme} scheme
- * @param {Fields} fields
- * @param {Child} body
- * @param {string} verb
+ * @param {{ fields: Fields, above: Child, verb: string }} parts
  * @param {(record: unknown) => Promise<void>} store
  */
-function recordForm(scheme, fields, body, verb, store) {
+function recordForm({ go, signal }, scheme, { fields, above, verb }, store) {
   const submit = async () => {
     const record = fields.read();
     if (!fields.firstAtFault) {
@@ -137,8 +162,13 @@ function recordForm(scheme, fields, body, verb, store) {
       control.focus();
     }
   };
-  const cancel = button("Cancel", () => leave(scheme));
-  return h("div", { class: "panel record" }, form({ body, verb, submit, otherActions: cancel }));
+  const cancel = button("Cancel", () => go(...listOf(scheme)));
+  const element = form({ body: [above, fields.element], verb, submit, otherActions: cancel });
+
+  // Once something is typed, the browser asks before a reload loses it.
+  const guard = () => addEventListener("beforeunload", (it) => it.preventDefault(), { signal });
+  element.addEventListener("input", guard, { once: true });
+  return h("div", { class: "panel record" }, element);
 }
 
 /**
@@ -148,9 +178,6 @@ function recordForm(scheme, fields, body, verb, store) {
  * @param {unknown} error
  */
 function explain(fields, error) {
-  if (hasCode(error, CONFLICT)) {
-    throw new Error("Not saved: this record changed after you opened it. Reload to see how.");
-  }
   const message = messageOf(error);
   if (hasCode(error, EXISTS) && fields.blame("/id", message)) {
     return;
@@ -199,11 +226,6 @@ function trailTo(scheme) {
     ["Records", address("records")],
     [titleOf(scheme), address(...listOf(scheme))],
   ];
-}
-
-/** @param {Scheme} scheme */
-function leave(scheme) {
-  go(...listOf(scheme));
 }
 
 /**

@@ -4,7 +4,7 @@ import { address } from "../lib/address.js";
 import { changesAt } from "../lib/api.js";
 import { linkButton } from "../lib/buttons.js";
 import { fill, h } from "../lib/dom.js";
-import { CallError, NOT_FOUND } from "../lib/errors.js";
+import { CallError, DENIED, NOT_FOUND, hasCode } from "../lib/errors.js";
 import { Listing } from "../lib/listing.js";
 import { Pages } from "../lib/pages.js";
 import { Uri } from "../lib/uri.js";
@@ -39,7 +39,25 @@ export async function recordsScreen(context) {
   }
   // A tree with a manifest has a form for its root, and Browse shows what that makes.
   const hasList = scheme.isRecords && scheme.operations.includes("list");
-  return hasList && !params.has("new") ? listView(context, scheme) : newView(context, scheme);
+  if (!hasList || params.has("new")) {
+    return newView(context, scheme);
+  }
+  return listView(context, scheme).catch((error) => ownRecordView(context, scheme, error));
+}
+
+/**
+ * Somebody who may not list a scheme may still read the record of their own id, as in `user:`.
+ *
+ * @param {Context} context
+ * @param {Scheme} scheme
+ * @param {unknown} error Why it could not be listed.
+ */
+async function ownRecordView(context, scheme, error) {
+  if (!hasCode(error, DENIED)) {
+    throw error;
+  }
+  const id = context.session.person.replace(/^user:/, "");
+  return editView(context, scheme, id).catch(() => Promise.reject(error));
 }
 
 /** @param {Scheme[]} schemes */

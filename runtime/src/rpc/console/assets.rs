@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = files![
     "access/screen.js",
     "access/teams.js",
     "access/tokens.js",
+    "browse/conflict.js",
     "browse/editor.js",
     "browse/file.js",
     "browse/folder.js",

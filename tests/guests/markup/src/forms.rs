@@ -52,6 +52,8 @@ pub fn manifest() -> Value {
             "venue": { "type": "string", "description": MARKUP, "pattern": "^[^!]*$" },
             "seats": { "type": "integer", "minimum": 1, "default": 2 },
             "outdoors": { "type": "boolean" },
+            "heated": { "type": "boolean", "default": true },
+            "votes": { "type": "array", "items": { "type": "boolean" } },
             "meal": { "enum": ["lunch", MARKUP] },
             "guests": { "type": "array", "items": { "type": "string", "maxLength": 8 } },
             "address": { "$ref": "#/$defs/address" },
