@@ -161,7 +161,7 @@ def test_another_site_cannot_make_a_signed_in_browser_act(team, visit, outside):
             const content = `${page}api/content?uri=home:///plan.md`;
             const outcome = (attempt) => attempt.then(() => "worked", () => "refused");
             const socket = new WebSocket(`${page.replace("http", "ws")}api/socket`, "alcove-console");
-            const opened = new Promise((resolve, reject) => Object.assign(socket, { onopen: resolve, onerror: reject }));
+            const opened = new Promise((onopen, onerror) => Object.assign(socket, { onopen, onerror }));
             const frame = Object.assign(document.createElement("iframe"), { src: page });
             await new Promise((onload) => document.body.append(Object.assign(frame, { onload })));
             return Promise.all([
