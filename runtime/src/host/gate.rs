@@ -165,7 +165,6 @@ impl Host {
 
     /// Refuses what a team does not grant in its folder. The gate knows no teams, and a Home asks
     /// the team only when it is called.
-    #[cfg_attr(not(feature = "files-bridge"), expect(unused_variables))]
     pub(super) async fn ask_team(
         &self,
         caller: &Caller,
@@ -173,7 +172,6 @@ impl Host {
         uri: &Uri,
     ) -> Result<()> {
         // The operator needs no team's grant, and may be in a Home that is named by its owner.
-        #[cfg(feature = "files-bridge")]
         if !caller.is_operator() {
             self.check_team_grant(caller, operation, uri).await?;
         }

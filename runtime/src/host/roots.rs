@@ -180,6 +180,11 @@ impl Host {
             .check_team_grant(caller.id(), &team, operation, &names.join("/"))
             .await
     }
+
+    #[cfg(not(feature = "files-bridge"))]
+    pub(super) async fn check_team_grant(&self, _: &Caller, _: Operation, _: &Uri) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -168,7 +168,6 @@ impl Host {
 
         let operation = held.unwrap_or(usual);
         self.admit(call, operation, root).await?;
-        #[cfg(feature = "files-bridge")]
         self.check_team_grant(&call.caller, operation, root).await?;
 
         let could_be_published =
