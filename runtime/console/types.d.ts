@@ -120,7 +120,6 @@ export interface Change {
 
 export interface Place {
   uri: string;
-  readOnly: boolean;
 }
 
 export interface Version {

@@ -4,7 +4,7 @@ import { address } from "../lib/address.js";
 import { button, iconButton, linkButton, run } from "../lib/buttons.js";
 import { IF_ABSENT, download, write } from "../lib/content.js";
 import { h } from "../lib/dom.js";
-import { CallError, EXISTS } from "../lib/errors.js";
+import { nameTaken } from "../lib/errors.js";
 import { size, time } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { Listing } from "../lib/listing.js";
@@ -102,7 +102,7 @@ function newFolderButton({ socket }, listing) {
       const uri = listing.uriOf(name);
       // To the daemon, a folder that is there already is a success.
       if (listing.entries.has(name)) {
-        throw new CallError(EXISTS, "Something of that name is there already.");
+        throw nameTaken();
       }
       await socket.call("resourceMkdir", { uri });
       listing.refresh(uri);

@@ -3,7 +3,16 @@
 import { button } from "../lib/buttons.js";
 import { IF_ABSENT, write } from "../lib/content.js";
 import { fill, h } from "../lib/dom.js";
-import { CallError, DENIED, EXISTS, NOT_FOUND, hasCode, messageOf, unless } from "../lib/errors.js";
+import {
+  CallError,
+  DENIED,
+  EXISTS,
+  NOT_FOUND,
+  hasCode,
+  messageOf,
+  nameTaken,
+  unless,
+} from "../lib/errors.js";
 import { count, number, size } from "../lib/format.js";
 
 /** @import { Context } from "../types.js" */
@@ -251,7 +260,7 @@ export class Uploader {
       throw new CallError(EXISTS, "This scheme cannot tell whether the name is taken.");
     }
     if (await unless(socket.call("resourceResolve", { uri }), NOT_FOUND, DENIED)) {
-      throw new CallError(EXISTS, "Something of that name is there already.");
+      throw nameTaken();
     }
   }
 }

@@ -23,6 +23,10 @@ export class CallError extends Error {
   }
 }
 
+export function nameTaken() {
+  return new CallError(EXISTS, "Something of that name is there already.");
+}
+
 export function unreachable() {
   return new CallError(UNREACHABLE, "The daemon cannot be reached.");
 }

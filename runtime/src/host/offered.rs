@@ -37,7 +37,7 @@ impl Host {
         }
     }
 
-    pub(super) async fn may_use(&self, call: &Call, scheme: &Scheme) -> bool {
+    async fn may_use(&self, call: &Call, scheme: &Scheme) -> bool {
         let Some(root) = Uri::from_parts(scheme.name(), "", &[]) else {
             return false;
         };

@@ -16,7 +16,7 @@ use super::Server;
 use crate::host::Credentials;
 
 /// The header in which a browser says whose page caused a request.
-pub(super) const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 impl Server {
     /// Signs in whoever made the request.
@@ -36,13 +36,10 @@ impl Server {
     /// also be the password of Basic, which is all that a file manager can send.
     pub(super) async fn identify_for_content(&self, request: &Parts) -> Result<Who> {
         let token = presented_token(request).or_else(|| basic_password(request));
-        let is_from_other_site = !matches!(
-            header_text(request, &FETCH_SITE),
-            "" | "none" | "same-origin"
-        );
+        let has_origin = request.headers.contains_key(header::ORIGIN);
         let credentials = Credentials {
             token: token.as_deref().filter(|token| !token.is_empty()),
-            is_from_web_page: request.headers.contains_key(header::ORIGIN) || is_from_other_site,
+            is_from_web_page: has_origin || is_from_other_site(request),
             is_to_foreign_name: !is_local_name(header_text(request, &header::HOST)),
         };
         self.connect(credentials, request).await
@@ -57,6 +54,12 @@ impl Server {
             .connect(credentials, self.operator_token, request.uri.path())
             .await
     }
+}
+
+/// Whether a browser says that a page of another origin caused the request.
+pub(super) fn is_from_other_site(request: &Parts) -> bool {
+    let site = header_text(request, &FETCH_SITE);
+    !matches!(site, "" | "none" | "same-origin")
 }
 
 /// Returns the token in the URL's `tkn`, or else the bearer token.

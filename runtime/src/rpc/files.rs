@@ -7,12 +7,11 @@ use alcove_core::sync::{Reserved, blocking};
 use alcove_storage::bridge::HomeRequest;
 use axum::body::Bytes;
 use axum::extract::{Request, State};
-use axum::http::header;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 
 use super::Server;
 use super::body::receive;
-use super::http::{json_error, status_of};
+use super::http::{json_error, json_response, status_of};
 
 pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) -> Response {
     let host = server.host.clone();
@@ -20,10 +19,7 @@ pub(super) async fn call(State(server): State<Arc<Server>>, request: Request) ->
 
     // Hyper drops this future if the client hangs up, and the call may be a change.
     match host.run_to_end(responding).await {
-        Ok(json) => {
-            let content_type = [(header::CONTENT_TYPE, "application/json")];
-            (content_type, Bytes::from_owner(json)).into_response()
-        }
+        Ok(json) => json_response(Bytes::from_owner(json)),
         Err(error) => json_error(status_of(&error), &error),
     }
 }

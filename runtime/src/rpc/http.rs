@@ -74,8 +74,13 @@ pub(super) fn json_error(status: StatusCode, error: &Error) -> Response {
     if let Some(reason) = error.reason().and_then(Reason::to_wire) {
         json["error"]["data"][REASON_KEY] = reason.into();
     }
+    (status, json_response(json.to_string())).into_response()
+}
+
+/// Returns an answer whose body is JSON that has been encoded already.
+pub(super) fn json_response(json: impl Into<Body>) -> Response {
     let content_type = [(header::CONTENT_TYPE, "application/json")];
-    (status, content_type, json.to_string()).into_response()
+    (content_type, json.into()).into_response()
 }
 
 /// An error as a line of plain text.

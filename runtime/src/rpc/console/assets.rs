@@ -5,7 +5,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 
-use crate::rpc::credentials::{FETCH_SITE, header_text};
+use crate::rpc::credentials::is_from_other_site;
 
 /// Lists files of `runtime/console`, each as its name and its content.
 macro_rules! files {
@@ -70,10 +70,10 @@ const FILES: &[(&str, &str)] = files![
 /// Serves the page, and tells it if another site led the browser here. A script cannot see that.
 pub(super) async fn page(request: Parts) -> Html<String> {
     let page = include_str!("../../../console/index.html");
-    Html(match header_text(&request, &FETCH_SITE) {
-        "cross-site" | "same-site" => page.replace("<body>", "<body data-from-elsewhere>"),
-        _ => page.to_owned(),
-    })
+    if is_from_other_site(&request) {
+        return Html(page.replace("<body>", "<body data-from-elsewhere>"));
+    }
+    Html(page.to_owned())
 }
 
 pub(super) async fn file(Path(name): Path<String>) -> Response {

@@ -22,7 +22,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::map_response;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use serde_json::{Value, json};
@@ -30,7 +30,7 @@ use serde_json::{Value, json};
 use super::Server;
 use super::body::receive;
 use super::content::uri_in_query;
-use super::http::accept_websocket;
+use super::http::{accept_websocket, json_response};
 use super::transfer::SAME_ORIGIN_ONLY;
 use super::transfer::status::Refusal;
 
@@ -183,9 +183,5 @@ async fn reserved_json(call: &Call, json: String) -> Result<Response> {
 }
 
 fn small_json(json: &Value) -> Response {
-    json_response(json.to_string().into())
-}
-
-fn json_response(json: Bytes) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], json).into_response()
+    json_response(json.to_string())
 }
