@@ -152,6 +152,12 @@ impl TestDir {
         Ok(paths)
     }
 
+    /// Returns the absolute paths of all files below `folder`.
+    pub fn paths_below(&self, folder: &str) -> Result<Vec<PathBuf>> {
+        let files = self.files_below(folder)?.into_iter();
+        Ok(files.map(|file| self.path(folder).join(file)).collect())
+    }
+
     /// Starts a daemon in this directory, and waits until it listens.
     pub fn start_daemon(&self) -> Result<Daemon> {
         Daemon::spawn(Command::new(&self.program), self.root.path())

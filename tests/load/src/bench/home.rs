@@ -1,39 +1,49 @@
-//! The `home` and `crypt` groups, which measure a Home on the directory store, plain and encrypted.
+//! The `home` group, which measures a Home on the directory store against `file:`.
+//!
+//! A large download of each is in the group `transfers`.
 
 use std::fs;
-use std::io::ErrorKind;
-use std::process::Command;
 
 use super::small_reads::compare_scheme_with_file;
 use super::timing::{
-    Sampler, Sampling, call_sampler, interleaved_medians, median_call_time, sampler_median,
-    time_command,
+    Sampler, Sampling, call_sampler, interleaved_medians, median_call_time, timed,
 };
+use super::transfers::HOME;
+use super::transfers::large_files::{LARGE_NAME, LARGE_SIZE, check_file};
+use super::transfers::servers::flush_dirty_pages;
+use crate::Result;
 use crate::call::Call;
-use crate::client::Client;
-use crate::fixture::{self, MIB};
-use crate::report::Figure::Seconds;
+use crate::daemon::Daemon;
+use crate::fixture::{self, KIB, LargeContent, MIB};
+use crate::report::Figure::{Bytes, Seconds};
 use crate::report::{Reference, Table, Target};
 use crate::test_dir::{Build, TestDir};
-use crate::{Result, ensure};
 
 /// The config that serves `home:` without encryption.
 pub const PLAIN_CONFIG: &str =
     "plugins = [{ source = 'builtin:home', allow = { caller_home = true } }]\nhomes.path = 'homes'";
 
-/// The password of the encrypted store.
-const PASSWORD: &str = "benchmark";
-
-/// How each transfer of the `crypt` group is sampled.
-const CRYPT_SAMPLING: Sampling = Sampling::single_calls(5);
+/// How many times as long as on `file:` the same work may take in a Home.
+const MAX_RATIO: f64 = 1.25;
 
 /// Runs the `home` group.
-pub fn plain(build: &Build, table: &mut Table) -> Result {
+pub fn run(build: &Build, table: &mut Table) -> Result {
     let dir = build.test_dir(PLAIN_CONFIG)?;
     let daemon = dir.start_daemon()?;
-    compare_scheme_with_file(table, &dir, &daemon, "home", 2.0)?;
+    compare_scheme_with_file(table, &dir, &daemon, "home", MAX_RATIO)?;
 
-    let names = dir.create_files("homes/operator/home/many", 10_000)?;
+    let uris = ["home:///whole".to_owned(), dir.uri("whole")];
+    let small = fixture::text(KIB);
+    let large = fixture::binary(8 * MIB);
+    let small_writes = uris.each_ref().map(|uri| Call::write(uri, &small));
+    let large_writes = uris.each_ref().map(|uri| Call::write(uri, &large));
+    let large_reads = uris.each_ref().map(|uri| Call::read(uri, large.clone()));
+    compare_calls(&daemon, "1 KiB write", &small_writes, 401, table)?;
+    compare_calls(&daemon, "8 MiB write", &large_writes, 21, table)?;
+    compare_calls(&daemon, "8 MiB read", &large_reads, 41, table)?;
+    compare_uploads(build, &dir, &daemon, table)?;
+
+    let names = dir.create_files(&format!("{HOME}/many"), 10_000)?;
     let list = Call::list("home:///many", &names);
     let seconds = median_call_time(&mut daemon.connect()?, &list, Sampling::single_calls(11))?;
     table.add(
@@ -44,153 +54,54 @@ pub fn plain(build: &Build, table: &mut Table) -> Result {
     Ok(())
 }
 
-/// Creates a directory whose daemon serves `home:` from an encrypted store.
-pub fn encrypted_dir(build: &Build) -> Result<TestDir> {
-    let config = format!("{PLAIN_CONFIG}\nhomes.crypt.password_file = 'password'");
-    let dir = build.test_dir(&config)?;
-    dir.write_file("password", PASSWORD.as_bytes())?;
-    Ok(dir)
-}
-
-/// Runs the `crypt` group. Alcove and rclone share one store, and each must be able to read what
-/// the other wrote.
-pub fn crypt(build: &Build, table: &mut Table) -> Result {
-    let dir = encrypted_dir(build)?;
-    let plain_dir = build.test_dir(PLAIN_CONFIG)?;
-    let content = fixture::binary(64 * MIB);
-    dir.write_file("original", &content)?;
-    dir.write_file("empty", b"")?;
-
-    let daemon = dir.start_daemon()?;
-    let plain_daemon = plain_dir.start_daemon()?;
-    let rclone = Rclone::find(&dir)?;
-    let mut client = daemon.connect()?;
-    let mut plain_client = plain_daemon.connect()?;
-
-    let transfers = [
-        Transfer {
-            verb: "write",
-            call: Call::write("home:///ours", &content),
-            rclone_source: "original",
-            rclone_destination: "crypt:operator/home/theirs",
-        },
-        Transfer {
-            verb: "read",
-            call: Call::read("home:///ours", content.clone()),
-            rclone_source: "crypt:operator/home/ours",
-            rclone_destination: "decrypted",
-        },
+/// Times a call in the Home and the same on `file:`, and adds their row.
+fn compare_calls(
+    daemon: &Daemon,
+    name: &str,
+    [in_home, on_file]: &[Call; 2],
+    rounds: usize,
+    table: &mut Table,
+) -> Result {
+    let sampling = Sampling::single_calls(rounds);
+    let mut home_client = daemon.connect()?;
+    let mut file_client = daemon.connect()?;
+    let samplers = vec![
+        call_sampler(&mut home_client, in_home, sampling),
+        call_sampler(&mut file_client, on_file, sampling),
     ];
-    for transfer in transfers {
-        transfer.compare(&mut client, &mut plain_client, rclone.as_ref(), table)?;
-    }
+    compare(name, rounds, samplers, table)
+}
 
-    let Some(rclone) = rclone else {
-        table.note("rclone is not on PATH, so nothing was compared with it.");
-        return Ok(());
+/// Times a large upload to the Home and the same to `file:`, and adds their row.
+fn compare_uploads(build: &Build, dir: &TestDir, daemon: &Daemon, table: &mut Table) -> Result {
+    const ROUNDS: usize = 5;
+
+    let content = LargeContent::new(build.pick(LARGE_SIZE));
+    let sampler = |uri: &str, folder_on_disk: &str| -> Sampler {
+        let folder = daemon.webdav(uri);
+        let on_disk = dir.path(folder_on_disk).join(LARGE_NAME);
+        let content = &content;
+        Box::new(move || {
+            flush_dirty_pages()?;
+            let upload = timed(|| folder.upload(LARGE_NAME, content))?;
+            check_file(&on_disk, content)?;
+            fs::remove_file(&on_disk)?;
+            Ok(upload.seconds)
+        })
     };
-    ensure!(
-        *fs::read(dir.path("decrypted"))? == *content,
-        "rclone read something other than what Alcove wrote"
+    let samplers = vec![sampler("home:///", HOME), sampler(&dir.uri(""), "")];
+    let name = format!("PUT of {}", Bytes(content.size as f64));
+    compare(&name, ROUNDS, samplers, table)
+}
+
+/// Runs the Home's sampler and that of `file:` in turns, and adds their row.
+fn compare(name: &str, rounds: usize, samplers: Vec<Sampler>, table: &mut Table) -> Result {
+    let medians = interleaved_medians(rounds, samplers)?;
+    table.compare(
+        &format!("{name} of home:"),
+        Seconds(medians[0]),
+        Some(Reference::new(Seconds(medians[1]), "file:")),
+        Target::AtMostTimes(MAX_RATIO),
     );
-    client.call(&Call::read("home:///theirs", content))?;
-    note_rclone_overhead(&rclone, table)
-}
-
-/// Times rclone on an empty file, and adds a note on what the two programs' times include.
-fn note_rclone_overhead(rclone: &Rclone, table: &mut Table) -> Result {
-    let sampler = rclone.copy_sampler("empty", "crypt:operator/home/empty");
-    let overhead = Seconds(sampler_median(CRYPT_SAMPLING.rounds, sampler)?);
-    table.note(format!(
-        "Alcove's times include the wire, base64, the component and, for a write, a sync. \
-         rclone's are of a whole `copyto`, which takes {overhead} for an empty file."
-    ));
     Ok(())
-}
-
-/// A large write or read, both as a call to Alcove and as a copy by rclone.
-struct Transfer {
-    /// The word for it in the table.
-    verb: &'static str,
-    call: Call,
-    rclone_source: &'static str,
-    rclone_destination: &'static str,
-}
-
-impl Transfer {
-    /// Times the encrypting daemon, the plain daemon and rclone in turns, and adds their rows.
-    fn compare(
-        &self,
-        crypt_client: &mut Client,
-        plain_client: &mut Client,
-        rclone: Option<&Rclone>,
-        table: &mut Table,
-    ) -> Result {
-        let mut samplers = vec![
-            call_sampler(crypt_client, &self.call, CRYPT_SAMPLING),
-            call_sampler(plain_client, &self.call, CRYPT_SAMPLING),
-        ];
-        if let Some(rclone) = rclone {
-            samplers.push(rclone.copy_sampler(self.rclone_source, self.rclone_destination));
-        }
-        let medians = interleaved_medians(CRYPT_SAMPLING.rounds, samplers)?;
-        let crypt_time = medians[0];
-        let plain_time = medians[1];
-        let rclone_time = medians.get(2);
-
-        table.compare(
-            &format!("64 MiB {}, encrypted", self.verb),
-            Seconds(crypt_time),
-            rclone_time.map(|&seconds| Reference::new(Seconds(seconds), "rclone")),
-            Target::TimesLess(1.0),
-        );
-        table.add(
-            &format!("64 MiB {}, not encrypted", self.verb),
-            Seconds(plain_time),
-            Target::None,
-        );
-        Ok(())
-    }
-}
-
-/// The rclone program, set up with the daemon's encrypted store as its remote `crypt:`.
-struct Rclone<'a> {
-    dir: &'a TestDir,
-    /// The password in the form that rclone's config requires.
-    obscured_password: String,
-}
-
-impl<'a> Rclone<'a> {
-    /// Returns `None` if rclone is not on `PATH`.
-    fn find(dir: &'a TestDir) -> Result<Option<Self>> {
-        let mut command = Command::new("rclone");
-        command.args(["--config", "", "obscure", PASSWORD]);
-        let output = match command.output() {
-            Ok(output) => output,
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            Err(error) => return Err(error.into()),
-        };
-
-        let obscured_password = String::from_utf8(output.stdout)?.trim().to_owned();
-        Ok(Some(Self {
-            dir,
-            obscured_password,
-        }))
-    }
-
-    /// Returns a sampler that times one whole run of `rclone copyto`.
-    fn copy_sampler(&self, source: &str, destination: &str) -> Sampler<'static> {
-        let mut command = Command::new("rclone");
-        command
-            .args(["--config", "", "copyto", "--ignore-times"])
-            // Alcove makes no second pass for a checksum either.
-            .arg("--ignore-checksum")
-            .args([source, destination])
-            .current_dir(self.dir.path(""))
-            .env("RCLONE_CONFIG_CRYPT_TYPE", "crypt")
-            .env("RCLONE_CONFIG_CRYPT_REMOTE", self.dir.path("homes"))
-            .env("RCLONE_CONFIG_CRYPT_PASSWORD", &self.obscured_password);
-
-        Box::new(move || time_command(&mut command))
-    }
 }

@@ -4,10 +4,12 @@
 
 mod bucket;
 mod console;
+mod crypt;
 mod gate;
 mod git;
 mod history;
 mod home;
+mod idle;
 mod mcp;
 mod metrics;
 mod mount;
@@ -78,6 +80,8 @@ enum Group {
     Stack,
     /// From starting with cached plugins to the first answer
     Start,
+    /// Memory while the demo's providers idle
+    Idle,
     /// Reads while guests spin
     Spin,
     /// Memory while guests trap
@@ -90,7 +94,7 @@ enum Group {
     Paths,
     /// A month's total of a million records
     Usage,
-    /// Reading and listing a Home on the directory store
+    /// A Home on the directory store, against file:
     Home,
     /// An encrypted Home against rclone
     Crypt,
@@ -129,14 +133,15 @@ pub fn run(build: &Build, options: Options) -> Result {
         Group::Component => sandbox::component(build, table),
         Group::Stack => sandbox::stack(build, table),
         Group::Start => sandbox::start(build, table),
+        Group::Idle => idle::run(build, table),
         Group::Spin => sandbox::spin(build, table),
         Group::Traps => sandbox::traps(build, table),
         Group::Watch => watch::run(build, table),
         Group::Gate => gate::run(build, table),
         Group::Paths => paths::run(build, table),
         Group::Usage => usage::run(build, table),
-        Group::Home => home::plain(build, table),
-        Group::Crypt => home::crypt(build, table),
+        Group::Home => home::run(build, table),
+        Group::Crypt => crypt::run(build, table),
         Group::History => history::run(build, table),
         Group::Bucket => bucket::run(build, table),
         Group::Transfers => transfers::run(build, &options.transfers, table),

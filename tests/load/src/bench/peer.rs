@@ -66,7 +66,7 @@ fn read_workloads(dir: &TestDir) -> Result<Vec<Workload>> {
                 rounds: 21,
                 ..Sampling::PIPELINED
             },
-            target: Target::TimesLess(8.0),
+            target: Target::TimesLess(12.0),
         },
         Workload {
             name: "8 MiB text read",

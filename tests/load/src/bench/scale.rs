@@ -2,23 +2,27 @@
 //!
 //! Each workload runs at its usual size and at ten times that, in a new daemon every time.
 
+use std::fs::File;
+
+use super::programs::{alcovectl, count_lines};
 use super::sandbox::time_first_response;
 use super::small_reads::small_file_read;
 use super::timing::{Sampling, Timed, median_call_time, timed};
-use crate::Result;
+use super::transfers::large_files::LARGE_NAME;
 use crate::call::Call;
-use crate::daemon::Daemon;
-use crate::fixture::{self, MIB};
+use crate::daemon::{Daemon, TOKEN};
+use crate::fixture::{self, KIB, LargeContent, MIB};
 use crate::report::Figure::{Bytes, Seconds};
 use crate::report::{Reference, Table, Target};
 use crate::stats::median;
 use crate::test_dir::{Build, TestDir};
+use crate::{Result, ensure};
 
 /// How many times larger the large workload is than the usual one.
 const SCALE_FACTOR: usize = 10;
 
 /// The target of every row, which allows a little more than linear growth.
-const ABOUT_LINEAR: Target = Target::AtMostTimes(12.0);
+const ABOUT_LINEAR: Target = Target::AtMostTimes(11.0);
 
 /// The number of times that a workload runs at each size.
 const ROUNDS: usize = 5;
@@ -29,7 +33,7 @@ const MIN_MEMORY: f64 = MIB as f64;
 
 /// A function that starts a daemon and times some work on it. It returns the daemon still running,
 /// so that its peak memory can be read.
-type Workload = Box<dyn Fn() -> Result<Timed<Daemon>>>;
+type Workload<'a> = Box<dyn Fn() -> Result<Timed<Daemon>> + 'a>;
 
 /// One way in which the work can grow.
 struct Dimension {
@@ -37,19 +41,29 @@ struct Dimension {
     unit: &'static str,
     usual_size: usize,
     /// Creates the files for a workload of the given size.
-    prepare: fn(&Build, usize) -> Result<Workload>,
+    prepare: fn(&Build, usize) -> Result<Workload<'_>>,
 }
 
-const DIMENSIONS: [Dimension; 5] = [
+const DIMENSIONS: [Dimension; 7] = [
     Dimension {
         unit: "entries listed",
         usual_size: 10_000,
         prepare: list_entries,
     },
     Dimension {
+        unit: "files searched",
+        usual_size: 3_000,
+        prepare: search_files,
+    },
+    Dimension {
         unit: "MiB read",
         usual_size: 8,
         prepare: read_mebibytes,
+    },
+    Dimension {
+        unit: "MiB downloaded",
+        usual_size: 100,
+        prepare: download_mebibytes,
     },
     Dimension {
         unit: "connections that each read",
@@ -140,7 +154,7 @@ fn compare_sizes(
 }
 
 /// Returns a workload whose time is the median of a few repeats of `call`.
-fn repeated_call(dir: TestDir, call: Call) -> Workload {
+fn repeated_call(dir: TestDir, call: Call) -> Workload<'static> {
     Box::new(move || {
         let daemon = dir.start_daemon()?;
         let mut client = daemon.connect()?;
@@ -152,21 +166,61 @@ fn repeated_call(dir: TestDir, call: Call) -> Workload {
     })
 }
 
-fn list_entries(build: &Build, count: usize) -> Result<Workload> {
+fn list_entries(build: &Build, count: usize) -> Result<Workload<'_>> {
     let dir = build.test_dir("")?;
     let names = dir.create_files("many", count)?;
     let list = Call::list(&dir.uri("many"), &names);
     Ok(repeated_call(dir, list))
 }
 
-fn read_mebibytes(build: &Build, count: usize) -> Result<Workload> {
+fn search_files(build: &Build, count: usize) -> Result<Workload<'_>> {
+    const FILES_PER_FOLDER: usize = 10;
+
+    let dir = build.test_dir("")?;
+    let content = [&*fixture::text(4 * KIB), b"\nneedle\n"].concat();
+    for index in 0..count {
+        let folder = index / FILES_PER_FOLDER;
+        dir.write_file(&format!("tree/{folder}/{index}.txt"), &content)?;
+    }
+
+    Ok(Box::new(move || {
+        let daemon = dir.start_daemon()?;
+        let mut grep = alcovectl(build, &daemon, TOKEN)?;
+        grep.args(["grep", "needle", &dir.uri("tree")]);
+        let search = timed(|| count_lines(&mut grep))?;
+        let lines = search.value;
+        ensure!(lines == count, "{lines} lines were found in {count} files");
+        Ok(Timed {
+            seconds: search.seconds,
+            value: daemon,
+        })
+    }))
+}
+
+fn download_mebibytes(build: &Build, count: usize) -> Result<Workload<'_>> {
+    let dir = build.test_dir("")?;
+    let content = LargeContent::new(count * MIB);
+    content.write_to(&mut File::create(dir.path(LARGE_NAME))?)?;
+
+    Ok(Box::new(move || {
+        let daemon = dir.start_daemon()?;
+        let folder = daemon.webdav(&dir.uri(""));
+        let download = timed(|| folder.download(LARGE_NAME, &content))?;
+        Ok(Timed {
+            seconds: download.seconds,
+            value: daemon,
+        })
+    }))
+}
+
+fn read_mebibytes(build: &Build, count: usize) -> Result<Workload<'_>> {
     let dir = build.test_dir("limits.resource = '128MiB'")?;
     let content = fixture::text(count * MIB);
     let uri = dir.write_file("large.txt", &content)?;
     Ok(repeated_call(dir, Call::read(&uri, content)))
 }
 
-fn open_connections(build: &Build, count: usize) -> Result<Workload> {
+fn open_connections(build: &Build, count: usize) -> Result<Workload<'_>> {
     let dir = build.test_dir("")?;
     let read = small_file_read(&dir)?;
 
@@ -188,7 +242,7 @@ fn open_connections(build: &Build, count: usize) -> Result<Workload> {
     }))
 }
 
-fn create_watches(build: &Build, count: usize) -> Result<Workload> {
+fn create_watches(build: &Build, count: usize) -> Result<Workload<'_>> {
     let dir = build.test_dir(&format!("limits.watches = {count}"))?;
     for index in 0..count {
         dir.create_files(&format!("tree/{index}"), 1)?;
@@ -214,7 +268,7 @@ fn create_watches(build: &Build, count: usize) -> Result<Workload> {
     }))
 }
 
-fn start_providers(build: &Build, count: usize) -> Result<Workload> {
+fn start_providers(build: &Build, count: usize) -> Result<Workload<'_>> {
     let dir = build.test_dir_with_rogues(count.try_into()?, "")?;
     let read_from_last = Call::read(&format!("rogue{}://ok", count - 1), *b"ok");
     // The first start fills the cache of compiled components.

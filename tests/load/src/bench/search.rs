@@ -51,7 +51,7 @@ pub fn run(build: &Build, table: &mut Table) -> Result {
     let narrowed = String::from_utf8(create.output()?.stdout)?;
 
     let ways = [
-        ("file:", &file_root, TOKEN, Target::AtMostTimes(1.5)),
+        ("file:", &file_root, TOKEN, Target::AtMostTimes(1.2)),
         ("file: with a token", &file_root, &narrowed, Target::None),
         ("home:", &home_root, TOKEN, Target::AtMostTimes(4.0)),
     ];

@@ -46,7 +46,7 @@ pub fn get(build: &Build, table: &mut Table) -> Result {
     let size = Bytes(content.size as f64);
     let on_file = format!("GET of {size} on file:");
     table.compare(&on_file, times.file, times.rclone, Target::TimesLess(1.0));
-    table.compare(&on_file, times.file, times.nginx, Target::TimesLess(0.7));
+    table.compare(&on_file, times.file, times.nginx, Target::TimesLess(0.9));
     table.compare(
         &format!("GET of {size} on home:"),
         times.home,
@@ -128,7 +128,7 @@ fn peak_above_idle(dir: &TestDir, uri: &str, load: impl FnOnce(&Folder) -> Resul
 }
 
 /// Fails unless the file at `path` holds `content`.
-fn check_file(path: &Path, content: &LargeContent) -> Result {
+pub fn check_file(path: &Path, content: &LargeContent) -> Result {
     let mut file = File::open(path)?;
     let mut buffer = vec![0; 512 * KIB];
     let mut offset = 0;

@@ -62,9 +62,6 @@ impl Servers {
         link_into_home(dir)?;
         flush_dirty_pages()?;
 
-        let served = dir.files_below(SERVED)?.into_iter();
-        let served = served.map(|path| dir.path(SERVED).join(path)).collect();
-
         let daemon = dir.start_daemon()?;
         let rclone = is_installed("rclone", table).then(|| Peer::rclone(dir, SERVED));
         Ok(Self {
@@ -72,7 +69,7 @@ impl Servers {
             home: daemon.webdav("home:///"),
             rclone: rclone.transpose()?,
             nginx: None,
-            served,
+            served: dir.paths_below(SERVED)?,
             _daemon: daemon,
         })
     }
@@ -101,7 +98,7 @@ impl Servers {
         }
         let samplers = samplers
             .into_iter()
-            .map(|sampler| self.with_warm_cache(sampler));
+            .map(|sampler| with_warm_cache(self.served.clone(), sampler));
         let medians = interleaved_medians(rounds, samplers.collect())?;
 
         let mut peer_medians = medians[2..].iter();
@@ -116,15 +113,15 @@ impl Servers {
             nginx: next_reference(&self.nginx, "nginx"),
         })
     }
+}
 
-    /// Returns `sampler`, which first reads every file. rclone drops what it has served from the
-    /// kernel's cache, so whichever server came next would otherwise read from the disk.
-    fn with_warm_cache<'a>(&'a self, mut sampler: Sampler<'a>) -> Sampler<'a> {
-        Box::new(move || {
-            for path in &self.served {
-                io::copy(&mut File::open(path)?, &mut io::sink())?;
-            }
-            sampler()
-        })
-    }
+/// Returns `sampler`, which first reads each of `files`. rclone drops what it has read from the
+/// kernel's cache, so whoever came next would otherwise read from the disk.
+pub fn with_warm_cache(files: Vec<PathBuf>, mut sampler: Sampler) -> Sampler {
+    Box::new(move || {
+        for path in &files {
+            io::copy(&mut File::open(path)?, &mut io::sink())?;
+        }
+        sampler()
+    })
 }

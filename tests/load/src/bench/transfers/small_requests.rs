@@ -4,7 +4,8 @@
 use super::in_parallel;
 use super::large_files::{LARGE_NAME, LARGE_SIZE};
 use super::servers::{SERVED, Servers, Times, flush_dirty_pages};
-use crate::bench::home::{PLAIN_CONFIG, encrypted_dir};
+use crate::bench::crypt::encrypted_dir;
+use crate::bench::home::PLAIN_CONFIG;
 use crate::bench::timing::{Sampler, interleaved_medians, timed};
 use crate::fixture::{KIB, LargeContent};
 use crate::http::Folder;
@@ -97,7 +98,7 @@ pub fn gets(build: &Build, table: &mut Table) -> Result {
         let workload = format!("1 KiB GET, {manner}");
         compare_with_rclone(&workload, &times, table);
         let name = format!("{workload}, on file:");
-        table.compare(&name, times.file, times.nginx, Target::None);
+        table.compare(&name, times.file, times.nginx, Target::TimesLess(0.7));
     }
     Ok(())
 }
