@@ -57,7 +57,7 @@ fuzz: wasm-target
 
 dist: release sqlite
 	rm -rf "$(BUILD)/dist" && mkdir -p "$(BUILD)/dist/$(DIST)/bin" "$(BUILD)/dist/$(DIST)/completions"
-	cp -r README.md docs "$(BUILD)/dist/$(DIST)"
+	cp -r README.md SECURITY.md docs "$(BUILD)/dist/$(DIST)"
 	install -D -m 644 "$(BUILD)/guests/wasm32-wasip2/guest/alcove_sqlite.wasm" "$(BUILD)/dist/$(DIST)/providers/sqlite.wasm"
 	cd "$(BUILD)/dist/$(DIST)" && for program in alcove alcovectl; do \
 		install -s "$(BUILD)/release/$$program" bin && \
