@@ -1,12 +1,13 @@
 //! `alcove init`, which writes a config and a users file for a team.
 
 use std::env;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
 use alcove_client::output;
+use alcove_core::fs::sync_directory;
 use alcove_core::resource::{Error, Result};
 use clap::Args;
 use tempfile::NamedTempFile;
@@ -114,7 +115,7 @@ fn create(file: &Path, content: &str, made: &mut Vec<PathBuf>) -> io::Result<()>
     draft.as_file().sync_all()?;
     draft.persist_noclobber(file)?;
     made.push(file.to_owned());
-    File::open(folder)?.sync_all()
+    sync_directory(folder)
 }
 
 fn print_next_steps(config_file: &Path, users_file: &Path) -> Result<()> {

@@ -12,13 +12,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 
 use alcove_core::fs::keep_owner;
+use alcove_core::fs::mode::PERMISSION_BITS;
 use alcove_core::resource::{Attributes, Error, Result};
 use alcove_core::sync::blocking;
 use tempfile::NamedTempFile;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{PERMISSION_BITS, Source, not_regular_error, open_regular, with_executable};
+use super::{Source, not_regular_error, open_regular, with_executable};
 use crate::remote::{IfExists, Symlinks};
 
 const DRAFT_PREFIX: &str = ".alcovectl-";

@@ -8,6 +8,7 @@ use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
+use alcove_core::fs::mode::{self, PERMISSION_BITS};
 use alcove_core::resource::{Attributes, Error, Reason, Result};
 
 pub(crate) use self::draft::{DraftCleanup, NewFile, is_draft_name, remove_abandoned_draft};
@@ -15,32 +16,22 @@ pub(crate) use self::overwrite::overwrite;
 pub(crate) use self::source::Source;
 use crate::remote::{DeleteMode, Symlinks};
 
-/// The bits of a mode that a copy keeps. They leave out setuid, setgid and the sticky bit.
-const PERMISSION_BITS: u32 = 0o777;
-
 /// The mode, before the umask, of a directory whose source has no mode that is known.
 const DEFAULT_DIRECTORY_MODE: u32 = 0o777;
 
 /// The bits that every new directory gets, so that its owner can copy files into it.
 const OWNER_BITS: u32 = 0o700;
 
-/// The bit that makes a file count as a program.
-const OWNER_EXECUTE_BIT: u32 = 0o100;
-
-const READ_BITS: u32 = 0o444;
-const EXECUTE_BITS: u32 = 0o111;
-
 /// Whether a file is marked as a program.
 pub(crate) fn is_executable(metadata: &Metadata) -> bool {
-    metadata.mode() & OWNER_EXECUTE_BIT != 0
+    mode::is_executable(metadata.mode())
 }
 
-/// Returns `mode` with the executable bit as given. Whoever may read a program may run it.
+/// Returns `mode` with the executable bit as given.
 fn with_executable(mode: u32, executable: Option<bool>) -> u32 {
-    let is_executable = mode & OWNER_EXECUTE_BIT != 0;
     match executable {
-        Some(true) if !is_executable => mode | OWNER_EXECUTE_BIT | ((mode & READ_BITS) >> 2),
-        Some(false) if is_executable => mode & !EXECUTE_BITS,
+        Some(true) => mode::as_executable(mode),
+        Some(false) if mode::is_executable(mode) => mode::as_not_executable(mode),
         _ => mode,
     }
 }

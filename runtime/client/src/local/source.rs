@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use alcove_core::fs::mode::PERMISSION_BITS;
 use alcove_core::fs::{FileEnds, FileStream};
 use alcove_core::resource::{
     Attributes, ByteStream, CHUNK_BYTES, Condition, Download, Error, Result, Upload, stream_of,
@@ -18,7 +19,7 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
-use super::{PERMISSION_BITS, open_regular};
+use super::open_regular;
 use crate::remote::{MAX_SMALL_BYTES, Symlinks};
 
 /// How long a pipe may be silent before one of the bytes that were held back is sent.

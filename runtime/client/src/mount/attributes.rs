@@ -6,6 +6,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use alcove_core::fs::mode;
 use alcove_core::resource::{Attributes, Kind, Result};
 use fuser::{AccessFlags, FileAttr, FileHandle, FileType, INodeNo, TimeOrNow};
 use rustix::io::Errno;
@@ -16,9 +17,6 @@ use super::errno::refusal;
 use super::path_lock::{Access, Target};
 use super::stat::whole_millis;
 use super::tree::{Presence, Tree};
-
-/// The bit of a mode by which a file is a program.
-pub(super) const OWNER_EXECUTE: u32 = 0o100;
 
 /// The size in which programs are asked to read and write. Each write is a call of the mount.
 const PREFERRED_IO_BYTES: u32 = 128 * 1024;
@@ -130,7 +128,7 @@ impl Mount {
             let node = tree.node(ino)?;
             (node.stat.kind, node.is_executable())
         };
-        let wanted = changes.mode.map(|mode| mode & OWNER_EXECUTE != 0);
+        let wanted = changes.mode.map(mode::is_executable);
         attributes.executable = wanted.filter(|&it| kind == Kind::File && it != is_executable);
 
         if !attributes.is_empty() {
@@ -151,7 +149,7 @@ impl Mount {
     /// Answers `access`, by which programs also ask whether a file is a program.
     pub async fn check_access(&self, ino: INodeNo, wanted: AccessFlags) -> Result<()> {
         let attributes = self.attributes(ino).await?.attributes;
-        if wanted.contains(AccessFlags::X_OK) && u32::from(attributes.perm) & OWNER_EXECUTE == 0 {
+        if wanted.contains(AccessFlags::X_OK) && !mode::is_executable(attributes.perm.into()) {
             return Err(refusal(Errno::ACCESS));
         }
         if !wanted.contains(AccessFlags::W_OK) {

@@ -1,6 +1,7 @@
-//! Directories that only their owner can enter.
+//! Makes private directories, and makes changes to a directory durable.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
@@ -13,4 +14,9 @@ pub fn create_private_directory(path: &Path) -> Result<()> {
         .mode(0o700)
         .create(path)
         .map_err(Error::at(path))
+}
+
+/// Makes the changes to a directory's entries durable, such as a rename or a removal.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
 }

@@ -5,12 +5,13 @@ mod directory;
 mod file_ends;
 mod file_stream;
 mod limit;
+pub mod mode;
 mod own_files;
 mod small_file;
 mod view;
 
 pub use self::close::close_by_size;
-pub use self::directory::create_private_directory;
+pub use self::directory::{create_private_directory, sync_directory};
 pub use self::file_ends::FileEnds;
 pub use self::file_stream::FileStream;
 pub use self::limit::raise_open_file_limit;

@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
+use super::sync_directory;
 use crate::resource::{Error, Reason, Result};
 
 /// The largest file that is read, in bytes. No config, users file or secret is this large, and a
@@ -75,7 +76,7 @@ fn write_and_rename(path: &Path, draft: &Path, content: &[u8]) -> io::Result<()>
     fs::rename(draft, path)?;
     let absolute = std::path::absolute(path)?;
     let directory = absolute.parent().unwrap_or(path);
-    File::open(directory)?.sync_all()
+    sync_directory(directory)
 }
 
 /// Gives `new` the owner and group of the file at `old`, so that a command run as root does not

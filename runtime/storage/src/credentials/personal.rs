@@ -5,11 +5,11 @@
 //! `user:<id>` or of `operator`, since an id need not be a name that a disk takes.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use alcove_core::fs::{create_private_directory, replace_file};
+use alcove_core::fs::{create_private_directory, replace_file, sync_directory};
 use alcove_core::resource::{Error, Result, Uri};
 use alcove_core::sync::{FairSemaphore, blocking};
 use parking_lot::Mutex;
@@ -174,6 +174,5 @@ fn read(file: &Path) -> Result<PersonalSecret> {
 }
 
 fn sync_folder(folder: &Path) -> Result<()> {
-    let synced = File::open(folder).and_then(|opened| opened.sync_all());
-    synced.map_err(Error::at(folder))
+    sync_directory(folder).map_err(Error::at(folder))
 }

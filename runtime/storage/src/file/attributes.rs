@@ -8,6 +8,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use alcove_core::fs::mode::{as_executable, as_not_executable};
 use alcove_core::resource::{Attributes, Error, ErrorKind, Result};
 use rustix::fs::{Mode, OFlags, fchmod, fcntl_getfl, fcntl_setfl};
 use rustix::io::Errno;
@@ -15,9 +16,6 @@ use rustix::io::Errno;
 use super::disk::FsContext;
 use super::locks::{Attempt, HeldLocks, LockKey, LockMode};
 use super::path::{Location, Stat, sync_all, sync_data};
-
-const READ_BITS: u32 = 0o444;
-const EXECUTE_BITS: u32 = 0o111;
 
 /// Carries out the verb `set attributes`. Like a write, it refuses a link as the last name.
 pub(super) fn set_attributes(
@@ -108,13 +106,11 @@ pub(super) fn apply_and_sync(file: &File, attributes: Attributes) -> io::Result<
     sync_all(file)
 }
 
-/// Returns the mode that `attributes` give a file, or `None` if it stays as it is. A file that
-/// becomes a program may be run by whoever may read it.
+/// Returns the mode that `attributes` give a file, or `None` if it stays as it is.
 fn new_mode(stat: &Stat, attributes: Attributes) -> Option<Mode> {
     let mode = match attributes.executable? {
-        true if stat.is_executable() => return None,
-        true => stat.mode | Mode::XUSR.bits() | ((stat.mode & READ_BITS) >> 2),
-        false => stat.mode & !EXECUTE_BITS,
+        true => as_executable(stat.mode),
+        false => as_not_executable(stat.mode),
     };
     (mode != stat.mode).then_some(Mode::from_raw_mode(mode))
 }

@@ -8,6 +8,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use alcove_core::fs::mode::PERMISSION_BITS;
 use alcove_core::resource::{Error, Result};
 use rustix::fs::{
     AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, Uid, chownat, fchmod,
@@ -21,9 +22,6 @@ use super::locks::{HeldLocks, LockMode};
 use super::path::{Cursor, Location, Stat, sync_data};
 use super::tree::TreeEntry;
 use super::write::prepare_rewrite;
-
-/// The bits of a mode that give read, write and execute rights.
-const PERMISSION_BITS: u32 = 0o777;
 
 /// The permission bits together with the set-user-id, set-group-id and sticky bits.
 const ALL_MODE_BITS: u32 = 0o7777;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use alcove_core::fs::mode::is_executable;
 use alcove_core::resource::{Kind, Result};
 use fuser::{FileHandle, INodeNo};
 use futures_util::future::{join_all, try_join};
@@ -13,7 +14,7 @@ use rustix::io::Errno;
 use super::read::ReadState;
 use super::{Handle, OpenFile};
 use crate::mount::Mount;
-use crate::mount::attributes::{Entry, OWNER_EXECUTE};
+use crate::mount::attributes::Entry;
 use crate::mount::errno::refusal;
 use crate::mount::kernel::Invalidation;
 use crate::mount::listing::Cache;
@@ -162,7 +163,7 @@ impl Mount {
     fn add_new_file(&self, at: Name<'_>, mode: u32) -> Result<INodeNo> {
         let mut stat = Stat::of_kind(Kind::File);
         stat.size = Some(0);
-        stat.executable = mode & OWNER_EXECUTE != 0;
+        stat.executable = is_executable(mode);
 
         let mut tree = self.tree.lock();
         let ino = tree.add(at.parent, at.name, stat)?;
