@@ -36,11 +36,10 @@ impl Host {
         operator_token: Option<TokenHash>,
         path: &str,
     ) -> Result<Who> {
-        let wrong_token = || Error::sign_in("the token is missing or wrong");
         let outcome = match credentials.token {
             Some(token) if operator_token == Some(TokenHash::of(token)) => Ok(Who::Operator),
-            Some(token) => self.owner_of(token).await?.ok_or_else(wrong_token),
-            None if operator_token.is_some() => Err(wrong_token()),
+            Some(token) => self.owner_of(token).await?.ok_or_else(Error::wrong_token),
+            None if operator_token.is_some() => Err(Error::wrong_token()),
             // Or any page that the user opened could reach their disk.
             None if credentials.is_from_web_page => Err(Error::denied("a web page needs a token")),
             None if self.has_users() => Ok(Who::Nobody),

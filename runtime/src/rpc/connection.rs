@@ -166,7 +166,7 @@ impl Connection {
     /// Accepts a request, unless the host is stopping or the connection has too many in flight.
     pub fn accept(self: &Arc<Self>, id: &str) -> Result<Responder> {
         if self.host().stopping().is_cancelled() {
-            return Err(Error::failed("the host is shutting down"));
+            return Err(Error::shutting_down());
         }
         let Ok(permit) = self.calls.clone().try_acquire_owned() else {
             let limit = self.host().limits().calls;

@@ -97,7 +97,7 @@ impl IntoResponse for PlainError {
         let Self(error) = self;
         // A stranger is not told why the token does not work.
         let text = match error.kind() {
-            ErrorKind::SignIn => "the token is missing or wrong\n".to_owned(),
+            ErrorKind::SignIn => format!("{}\n", Error::wrong_token()),
             _ => format!("{error}\n"),
         };
         (status_of(&error), text).into_response()

@@ -147,7 +147,7 @@ impl SearchTask {
         let outcome = tokio::select! {
             outcome = self.serve(who, query, positions) => outcome,
             () = cancelled.cancelled() => Err(Error::failed("the search was cancelled")),
-            () = stopping.cancelled() => Err(Error::failed("the host is shutting down")),
+            () = stopping.cancelled() => Err(Error::shutting_down()),
         };
 
         self.connection.searches.0.lock().remove(&self.id);

@@ -186,7 +186,7 @@ impl Remote {
     /// Fails if `error`, which one call met, means that every later call would fail too.
     pub async fn check_connection(&self, error: &Error) -> Result<()> {
         // A host that is stopping still answers pings.
-        if error.is(ErrorKind::SignIn) || error.to_string().contains("the host is shutting down") {
+        if error.is(ErrorKind::SignIn) || error.is_shutting_down() {
             return Err(error.clone());
         }
         if !error.is(ErrorKind::Failed) {

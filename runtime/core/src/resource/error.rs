@@ -15,6 +15,10 @@ use super::Operation;
 /// The longest message, in bytes. A message that quotes its input must not grow with it.
 const MAX_MESSAGE: usize = 4096;
 
+/// The message of a call that a stopping host refuses. A client knows the case by it, since the
+/// wire has no code for it.
+const SHUTTING_DOWN: &str = "the host is shutting down";
+
 /// The result of anything that Alcove does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -212,6 +216,20 @@ impl Error {
     /// Returns a failure with the reason [`Reason::TimedOut`].
     pub fn timed_out(message: impl Display) -> Self {
         Self::failed(message).with_reason(Reason::TimedOut)
+    }
+
+    /// Returns the refusal of a token, which does not tell a stranger what is wrong with it.
+    pub fn wrong_token() -> Self {
+        Self::sign_in("the token is missing or wrong")
+    }
+
+    pub fn shutting_down() -> Self {
+        Self::failed(SHUTTING_DOWN)
+    }
+
+    /// Whether this is [`Self::shutting_down`], also after it has passed over the wire.
+    pub fn is_shutting_down(&self) -> bool {
+        self.message.contains(SHUTTING_DOWN)
     }
 
     /// Returns the refusal of a name that is past `limit`, which is a sentence.

@@ -65,7 +65,7 @@ impl From<Error> for Refusal {
         let status = status::true_status(&error);
         match error.kind() {
             // A stranger is not told why the token does not work.
-            ErrorKind::SignIn => Self::new(status, "the token is missing or wrong"),
+            ErrorKind::SignIn => Self::new(status, Error::wrong_token()),
             _ => Self {
                 retry_after: error.retry_after(),
                 ..Self::new(status, error)
