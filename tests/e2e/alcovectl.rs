@@ -177,7 +177,7 @@ fn the_daemons_token_goes_only_to_the_recorded_address() {
     let other = Site::new().serve(&["--connection-token", &ours.token()]);
     let ls = format!("alcovectl --url ws://{} ls", other.address);
 
-    assert_has(&ours.run_failing(&ls), "401");
+    assert_has(&ours.run_failing(&ls), "wants a token (401)");
 
     // A token file may have a byte order mark and a Windows line ending.
     ours.put("token", format!("\u{feff}{}\r\n", ours.token()));
@@ -354,4 +354,28 @@ async fn cat_gets_the_same_bytes_from_a_host_that_prefers_text() {
     host.send(response).await;
 
     assert_eq!(cat.wait_with_output().unwrap().stdout, bytes);
+}
+
+#[test]
+fn a_token_that_was_given_is_not_asked_for_again() {
+    let daemon = Daemon::start("");
+    daemon.put("token", "dummy");
+
+    let error = daemon.run_failing("alcovectl --token-file token ls");
+
+    assert_has(&error, "it is wrong, has expired or was revoked");
+}
+
+#[test]
+fn every_command_words_a_missing_daemon_alike() {
+    // This holds a port at which nothing listens.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("ws://{}", socket.local_addr().unwrap());
+    let site = Site::new();
+
+    for command in ["ls", "bridge {}"] {
+        let error = site.run_failing(&format!("alcovectl --url {url} {command}"));
+        assert_has(&error, &format!("cannot reach {url}: Connection refused"));
+    }
 }

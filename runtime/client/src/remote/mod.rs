@@ -48,6 +48,7 @@ pub(crate) use self::reach::Root;
 use self::route::Route;
 pub(crate) use self::route::{http_client, http_url};
 use self::socket::Socket;
+pub(crate) use self::socket::cannot_reach;
 pub(crate) use self::tokens::TokenTerms;
 pub(crate) use self::watch::RemoteWatch;
 

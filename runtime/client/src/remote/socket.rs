@@ -3,6 +3,7 @@
 //! It does two things that the official transport does not. It sends requests that are made
 //! together in one system call, and it ends the connection to a host that has gone silent.
 
+use std::fmt::Display;
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
@@ -26,6 +27,7 @@ use tungstenite::protocol::WebSocketConfig;
 use url::Url;
 
 use super::{CONNECT_TIMEOUT, long_results};
+use crate::endpoint::token_in_query;
 
 /// The number of silent checks after which the host is pinged.
 const CHECKS_BEFORE_PING: u32 = 2;
@@ -62,9 +64,7 @@ impl Socket {
             Ok(Err(tungstenite::Error::Http(response)))
                 if response.status() == StatusCode::UNAUTHORIZED =>
             {
-                return Err(Error::sign_in(format!(
-                    "{origin} wants another token (401): give one with --token-file or ALCOVE_TOKEN"
-                )));
+                return Err(unauthorized(url));
             }
             Ok(Err(tungstenite::Error::Http(response)))
                 if response.status() == StatusCode::SERVICE_UNAVAILABLE =>
@@ -76,11 +76,8 @@ impl Socket {
                     cause.trim()
                 )));
             }
-            Ok(Err(error)) => {
-                return Err(Error::failed(format!(
-                    "cannot reach {origin}: {error}; is `alcove serve` running?"
-                )));
-            }
+            Ok(Err(tungstenite::Error::Io(error))) => return Err(cannot_reach(url, error)),
+            Ok(Err(error)) => return Err(cannot_reach(url, error)),
             Err(_) => return Err(Error::timed_out(format!("{origin} does not answer"))),
         };
 
@@ -176,6 +173,26 @@ impl Transport for Socket {
     async fn close(&mut self) -> Result<(), TransportError> {
         self.websocket.close(None).await.map_err(broken)
     }
+}
+
+/// Returns the error for a host that takes no connection. It names only the origin of `url`.
+pub(crate) fn cannot_reach(url: &Url, cause: impl Display) -> Error {
+    let origin = url.origin().ascii_serialization();
+    Error::failed(format!(
+        "cannot reach {origin}: {cause}; is `alcove serve` running?"
+    ))
+}
+
+/// Returns the error for a 401. The host does not say what is wrong with a token, so this names
+/// each cause.
+fn unauthorized(url: &Url) -> Error {
+    let origin = url.origin().ascii_serialization();
+    Error::sign_in(match token_in_query(url) {
+        Some(_) => {
+            format!("{origin} refused the token (401): it is wrong, has expired or was revoked")
+        }
+        None => format!("{origin} wants a token (401): give one with --token-file or ALCOVE_TOKEN"),
+    })
 }
 
 fn broken(error: impl ToString) -> TransportError {
