@@ -12,6 +12,11 @@ use crate::support::*;
 /// The config that serves `home:`.
 const HOME_CONFIG: &str = "plugins = [{ source = 'builtin:home', allow.caller_home = true }]";
 
+/// The config that serves `zip:`, which is read-only.
+const ZIP_CONFIG: &str = "[[plugins]]
+source = 'builtin:zip'
+allow.dirs = [{ host = '$WORK', guest = '/archives' }]";
+
 #[test]
 fn the_verbs_take_paths_and_uris_and_keep_bytes() {
     let daemon = Daemon::start("plugins = ['builtin:mem']");
@@ -378,4 +383,34 @@ fn every_command_words_a_missing_daemon_alike() {
         let error = site.run_failing(&format!("alcovectl --url {url} {command}"));
         assert_has(&error, &format!("cannot reach {url}: Connection refused"));
     }
+}
+
+#[test]
+fn every_command_words_an_unknown_scheme_alike() {
+    let daemon = Daemon::start("limits.resource = '1MiB'");
+    daemon.put("d/large", vec![b'x'; 2 << 20]);
+
+    for command in [
+        "put none:///f d/large",
+        "cp d/large none:///f",
+        "sync d none:///d",
+        "sync none:///d d",
+    ] {
+        let error = daemon.run_failing(&format!("alcovectl {command}"));
+        assert_eq!(
+            error, "alcovectl: nothing serves the scheme none: (-32601)\n",
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn a_sync_to_a_read_only_scheme_is_refused_once() {
+    let daemon = Daemon::start(ZIP_CONFIG);
+    daemon.put("d/a", "");
+    daemon.put("d/b", "");
+
+    let error = daemon.run_failing("alcovectl sync d zip:///a.zip");
+
+    assert_eq!(error, "alcovectl: the scheme zip: has no put\n");
 }

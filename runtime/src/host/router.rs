@@ -271,7 +271,7 @@ fn unserved(operation: Operation, uri: &Uri) -> Error {
     match operation {
         // The protocol has this method answer with a refusal.
         Operation::Access => Error::denied(format!("this host does not mediate {scheme}:")),
-        _ => Error::unsupported(format!("nothing serves the scheme {scheme}:")),
+        _ => Error::no_such_scheme(scheme),
     }
 }
 

@@ -173,10 +173,7 @@ impl Host {
         let could_be_published =
             !root.authority().is_empty() && !Uri::is_reserved_scheme(root.scheme());
         if !self.serves(root) && !could_be_published {
-            let scheme = root.scheme();
-            return Err(Error::invalid(format!(
-                "nothing serves the scheme {scheme}:"
-            )));
+            return Err(Error::invalid(Error::no_such_scheme(root.scheme())));
         }
         Ok(())
     }

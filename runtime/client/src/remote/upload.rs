@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use alcove_core::content_headers::{EXECUTABLE_HEADER, MODIFIED_HEADER, entity_tag};
 use alcove_core::resource::{
-    ByteStream, Condition, Error, Reason, Result, Upload, exactly, to_unix_millis,
+    ByteStream, Condition, Error, ErrorKind, Reason, Result, Upload, exactly, to_unix_millis,
 };
 use alcove_core::units::Size;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -45,26 +45,38 @@ impl Remote {
     /// Gathers the content for a plain write of `uri`, unless it is more than the host accepts.
     pub async fn gather(&self, uri: &str, body: ByteStream, size: Option<u64>) -> Result<Vec<u8>> {
         // The host would refuse it too, but sending it takes several times its size in memory.
-        let check = |size: u64| match self.max_resource_bytes() {
-            Some(limit) if size > limit => {
-                let limit = Size(limit);
-                let message = format!("{uri} is too large: the limit is {limit} (limits.resource)");
-                Err(Error::invalid(message).with_reason(Reason::TooLarge))
-            }
-            _ => Ok(()),
-        };
+        let limit = self.max_resource_bytes().unwrap_or(u64::MAX);
         let mut body = body;
         if let Some(size) = size {
-            check(size)?;
+            if size > limit {
+                return Err(self.refuse_large(uri, Size(limit)).await);
+            }
             body = exactly(size, body);
         }
 
         let mut data = Vec::new();
         while let Some(chunk) = body.try_next().await? {
-            check((data.len() + chunk.len()) as u64)?;
+            if (data.len() + chunk.len()) as u64 > limit {
+                return Err(self.refuse_large(uri, Size(limit)).await);
+            }
             data.extend_from_slice(&chunk);
         }
         Ok(data)
+    }
+
+    /// Returns why a content of more than `limit` cannot be written to `uri`.
+    ///
+    /// A scheme that is unknown, or closed to the caller, is offered no streams. Its refusal is
+    /// then the true cause, since a smaller content would fail too.
+    async fn refuse_large(&self, uri: &str, limit: Size) -> Error {
+        if !self.has_transfers(uri)
+            && let Err(error) = Box::pin(self.resolve(uri)).await
+            && (error.is_no_such_scheme() || error.is(ErrorKind::Denied))
+        {
+            return error;
+        }
+        let message = format!("{uri} is too large: the limit is {limit} (limits.resource)");
+        Error::invalid(message).with_reason(Reason::TooLarge)
     }
 }
 

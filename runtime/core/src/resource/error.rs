@@ -19,6 +19,9 @@ const MAX_MESSAGE: usize = 4096;
 /// wire has no code for it.
 const SHUTTING_DOWN: &str = "the host is shutting down";
 
+/// How the refusal of an unknown scheme begins. Its code is also that of a missing operation.
+const NO_SUCH_SCHEME: &str = "nothing serves the scheme";
+
 /// The result of anything that Alcove does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -242,6 +245,15 @@ impl Error {
         let operation = operation.as_str();
         Self::denied(format_args!("{person} may not {scheme}:{operation} here"))
             .with_reason(Reason::NotGranted)
+    }
+
+    pub fn no_such_scheme(scheme: &str) -> Self {
+        Self::unsupported(format_args!("{NO_SUCH_SCHEME} {scheme}:"))
+    }
+
+    /// Whether this is [`Self::no_such_scheme`], also after it has passed over the wire.
+    pub fn is_no_such_scheme(&self) -> bool {
+        self.is(ErrorKind::Unsupported) && self.message.starts_with(NO_SUCH_SCHEME)
     }
 
     pub fn no_such_operation(scheme: &str, operation: Operation) -> Self {

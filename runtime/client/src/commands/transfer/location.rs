@@ -83,6 +83,7 @@ impl<'a> Location<'a> {
                 entry.size = metadata["size"].as_u64();
                 metadata["type"] == Kind::Directory.as_str()
             }
+            Err(error) if error.is_no_such_scheme() => return Err(error),
             Err(error) if error.is(ErrorKind::Unsupported) => remote.list(uri).await.is_ok(),
             Err(error) => return Err(error),
         };

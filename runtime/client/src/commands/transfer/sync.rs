@@ -2,7 +2,7 @@
 
 use alcove_core::access::HOME_SCHEME;
 use alcove_core::fs::real_path;
-use alcove_core::resource::{Error, Filter, Reason, Result, Uri};
+use alcove_core::resource::{Error, Filter, Operation, Reason, Result, Uri};
 use clap::Args;
 
 use super::entry::EntryKind;
@@ -79,6 +79,10 @@ pub(in crate::commands) async fn sync(
         )));
     }
 
+    // A dry run is still of use with a read-only scheme, since it shows what differs.
+    if !args.dry_run {
+        check_writable(&to)?;
+    }
     if !to.keeps_attributes() {
         output::warning(format!(
             "{to} cannot keep times or executable bits, so files are compared by their content"
@@ -99,6 +103,18 @@ fn locate<'a>(resource: &ResourceArg, remote: Option<&'a Remote>) -> Result<Loca
         )));
     }
     Ok(Location::OnHost(remote, uri.clone()))
+}
+
+/// Refuses a scheme that has no put, which would otherwise refuse each file in turn.
+fn check_writable(location: &Location<'_>) -> Result<()> {
+    let Location::OnHost(remote, uri) = location else {
+        return Ok(());
+    };
+    let uri = Uri::parse(uri)?;
+    if !remote.has_operation(uri.scheme(), Operation::Put) {
+        return Err(Error::no_such_operation(uri.scheme(), Operation::Put));
+    }
+    Ok(())
 }
 
 /// Whether the two are one directory, or one is inside the other.
