@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import zipfile
 
 import pytest
 
@@ -243,6 +244,19 @@ def test_records_are_files(daemon, mount):
     assert json.loads((folder / "bot/ada").read_text())["name"] == "Countess"
     fails_with(errno.EOPNOTSUPP, os.chmod, folder / "bot/ada", 0o755)
     fails_with(errno.EOPNOTSUPP, os.mkdir, folder / "bot/folder")
+
+
+def test_a_scheme_that_cannot_be_written_is_a_read_only_filesystem(daemon, mount, tmp_path):
+    (archives := tmp_path / "archives").mkdir()
+    with zipfile.ZipFile(archives / "a.zip", "w") as archive:
+        archive.writestr("file", "text")
+    grant = f'allow.dirs = [{{ host = "{archives}", guest = "/archives" }}]'
+    host = daemon(f'plugins = [{{ source = "builtin:zip", {grant} }}]').start()
+    folder = mount(host, "zip:///a.zip")
+
+    fails_with(errno.EROFS, open, folder / "new", "w")
+    fails_with(errno.EROFS, os.mkdir, folder / "new")
+    fails_with(errno.EROFS, os.unlink, folder / "file")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, "fusermount3"])

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use alcove_core::resource::{
-    Attributes, ChangeKind, Error, ErrorKind, Kind, Operation, Result, TransferKind,
+    Attributes, ChangeKind, Error, ErrorKind, Kind, Operation, Result, TransferKind, Uri,
 };
 use fuser::INodeNo;
 use rustix::io::Errno;
@@ -53,7 +53,8 @@ impl Mount {
         let uri = &self.uri_to_change(&locked.path)?;
         let question = self.watches.question_in(&locked.path);
         let making = self.host.call(|remote, _| async move {
-            remote.mkdir(uri).await?;
+            let made = remote.mkdir(uri).await;
+            made.map_err(|error| read_only_or(error, &remote, uri))?;
             Ok(lists_all_names(&remote, uri))
         });
         let lists_all_names = making.await?;
@@ -222,8 +223,17 @@ impl Mount {
 async fn delete(remote: Remote, uri: &str, attempt: Attempt) -> Result<()> {
     match remote.delete(uri, DeleteMode::NonRecursive).await {
         Err(error) if error.is(ErrorKind::NotFound) && attempt == Attempt::Repeat => Ok(()),
-        result => result,
+        result => result.map_err(|error| read_only_or(error, &remote, uri)),
     }
+}
+
+/// Returns `EROFS` in place of a missing operation, if the scheme cannot be written at all.
+fn read_only_or(error: Error, remote: &Remote, uri: &str) -> Error {
+    let has_put = |uri: Uri| remote.has_operation(uri.scheme(), Operation::Put);
+    if error.is(ErrorKind::Unsupported) && !Uri::parse(uri).is_ok_and(has_put) {
+        return refusal(Errno::ROFS);
+    }
+    error
 }
 
 async fn move_resource(
