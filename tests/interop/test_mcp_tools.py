@@ -119,6 +119,7 @@ async def test_an_error_says_what_to_do_next(client, work):
     root = work.as_uri()
     assert "ahp_mkdir" in await tool_error(client, "ahp_write", uri=f"{root}/newdir/", text="")
     assert "ahp_mkdir" in await tool_error(client, "ahp_write", uri=f"{root}/newdir/a", text="")
+    assert "a file's name" in await tool_error(client, "ahp_write", uri=root, text="")
     assert list(work.iterdir()) == []
     assert "ahp_list" in await tool_error(client, "ahp_resource", uri=root)
     assert "fixed_string" in await tool_error(client, "ahp_search", uri=root, pattern="f(")

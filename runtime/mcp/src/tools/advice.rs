@@ -39,7 +39,7 @@ impl Tool {
         }
     }
 
-    /// A host's reason is not on the wire, so the kind and the tool must do.
+    /// Many errors have no reason, so for most the kind and the tool must do.
     fn advice(self, error: &Error) -> Option<String> {
         if is_advised(error) {
             return None;
@@ -50,7 +50,11 @@ impl Tool {
             return Some(format!("Nothing was changed. Try again in {seconds} s."));
         }
 
+        let is_directory = error.reason() == Some(Reason::IsDirectory);
+        let has_no_room = matches!(error.reason(), Some(Reason::Full | Reason::OverQuota));
         let advice = match (error.kind(), self) {
+            _ if has_no_room => "Trying again will not help until there is room: tell the user.",
+            (_, Self::Write) if is_directory => "Add a file's name to the URI.",
             (ErrorKind::SignIn, _) => {
                 "The token no longer works. Ask the user to start this server with a new one."
             }
@@ -119,5 +123,19 @@ pub(crate) fn with_code(error: &Error) -> String {
     match message.split_once('\n') {
         Some((first, rest)) => format!("{first} {code}\n{rest}"),
         None => format!("{message} {code}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spent_quota_is_no_reason_to_try_again() {
+        let error = Error::failed("there is no room").with_reason(Reason::OverQuota);
+
+        let advice = Tool::Write.advice(&error).unwrap();
+
+        assert!(advice.contains("until there is room"), "{advice}");
     }
 }
