@@ -414,3 +414,13 @@ fn a_sync_to_a_read_only_scheme_is_refused_once() {
 
     assert_eq!(error, "alcovectl: the scheme zip: has no put\n");
 }
+
+#[test]
+fn a_missing_directory_of_a_home_is_said_to_be_missing() {
+    let daemon = Daemon::start(HOME_CONFIG);
+
+    for command in ["ls", "ls -l"] {
+        let error = daemon.run_failing(&format!("alcovectl {command} home:///none"));
+        assert_has(&error, "there is no directory /none");
+    }
+}

@@ -252,7 +252,7 @@ def test_an_upload_replaces_a_file_only_when_told_to_and_says_why_it_failed(team
         tab.press("Upload")
     chooser.value.set_files([tmp_path / "a.txt", tmp_path / "vast"])
     tray = tab.role("region", "Uploads")
-    expect(tray).to_contain_text("is there already")
+    expect(tray).to_contain_text("already exists")
     expect(tray).to_contain_text("64 MiB")
     assert client.read("home:///a.txt") == b"Old."
 
@@ -283,7 +283,7 @@ def test_a_person_downloads_makes_renames_and_deletes(team, visit, person):
     tab.press("New folder")
     tab.field("Name").fill("notes")
     tab.press("Create")
-    expect(tab.alert).to_contain_text("is there already")
+    expect(tab.alert).to_contain_text("already exists")
     tab.confirm("Cancel")
 
     tab.press(f"Rename {name}")

@@ -122,7 +122,7 @@ def test_a_strangers_manifest_becomes_a_form_with_errors_beside_its_fields(team,
     tab.field("Id").fill("party")
     tab.field("Venue").fill("Barn")
     tab.press("Create")
-    expect(tab.alert).to_contain_text("exists already")
+    expect(tab.alert).to_contain_text("already exists")
     tab.press("Cancel")
 
     tab.follow("party")

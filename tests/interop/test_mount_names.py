@@ -280,7 +280,7 @@ def test_what_cannot_be_mounted_is_named(host, tmp_path):
     env = host.env | {"XDG_STATE_HOME": str(tmp_path / "state")}
 
     for arguments, cause in [
-        (["mem:///file", empty], "is not a folder"),
+        (["mem:///file", empty], "is not a directory"),
         (["mem:///missing", empty], "(-32008)"),
         (["mem:///?a", empty], "has a query"),
         (["other:///", empty], "(-32601)"),

@@ -24,7 +24,7 @@ export class CallError extends Error {
 }
 
 export function nameTaken() {
-  return new CallError(EXISTS, "Something of that name is there already.");
+  return new CallError(EXISTS, "Something of that name already exists.");
 }
 
 export function unreachable() {

@@ -83,7 +83,7 @@ export async function createRecord(context, scheme, id, body) {
   // A scheme with no resolve takes no condition, so a read is the only check that there can be.
   const createOnly = scheme.operations.includes("resolve");
   if (!createOnly && (await unless(readRecord(context, uri), NOT_FOUND))) {
-    throw new CallError(EXISTS, `${uri.label} exists already.`);
+    throw new CallError(EXISTS, `${uri.label} already exists.`);
   }
   await writeRecord(context, uri, body, { createOnly });
 }

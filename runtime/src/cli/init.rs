@@ -80,7 +80,7 @@ fn create_all(files: &[(&Path, &str)]) -> Result<()> {
         if file.symlink_metadata().is_ok() {
             let file = file.display();
             return Err(Error::exists(format!(
-                "{file} is there already, so nothing was written: name a new folder, \
+                "{file} already exists, so nothing was written: name a new folder, \
                  as in `alcove init DIR`"
             )));
         }

@@ -125,7 +125,7 @@ impl Folder {
                 let metadata = parse_metadata(text, &response);
                 // Some providers describe their root as a file, and list it all the same.
                 if metadata.kind != Kind::Directory && !uri.is_root() {
-                    return Err(Error::invalid(format!("{text} is not a folder")));
+                    return Err(Error::invalid(format!("{text} is not a directory")));
                 }
                 Uri::parse(&metadata.uri).ok()
             }

@@ -84,7 +84,7 @@ impl Dav {
             None => false,
         };
         if exists {
-            let message = format!("{}/ exists already", self.path);
+            let message = format!("{}/ already exists", self.path);
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, message));
         }
 
@@ -104,7 +104,7 @@ impl Dav {
             && !self.is_way_down(Operation::Mkdir, &parent_uri)
             && self.stat(&parent_uri, Links::Follow).await?.kind != Kind::Directory
         {
-            return Err(Error::not_found(format!("{parent} is not a folder")));
+            return Err(Error::not_found(format!("{parent} is not a directory")));
         }
         self.perform(uri, Verb::Mkdir).await.map(drop)
     }

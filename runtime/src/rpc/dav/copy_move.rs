@@ -237,6 +237,6 @@ fn action_on_folder(action: Action, depth: Depth) -> DavResult<Action> {
 }
 
 fn exists_already(plan: &Plan) -> Refusal {
-    let message = format!("{} exists already", plan.destination_path);
+    let message = format!("{} already exists", plan.destination_path);
     Refusal::new(StatusCode::PRECONDITION_FAILED, message)
 }

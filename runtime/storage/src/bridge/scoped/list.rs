@@ -7,7 +7,7 @@ use alcove_core::resource::{Error, ErrorKind, Kind, Reason, Result};
 use alcove_core::sync::blocking;
 use futures_util::future::try_join_all;
 
-use super::{Info, ScopedStore, is_valid_path, not_a_directory};
+use super::{Info, ScopedStore, is_valid_path, no_directory};
 use crate::bridge::objects::{Depth, Listing, add_ancestors, join};
 use crate::bridge::team::contains_path;
 use crate::bridge::view::{Need, View};
@@ -102,7 +102,7 @@ impl ScopedStore {
             return Err(too_many_entries(folder, limit));
         }
         if listing.len() == 0 && !self.always_exists(folder) {
-            return Err(not_a_directory(folder));
+            return Err(no_directory(folder));
         }
 
         // A member's folders are listed even before anything is stored in them.

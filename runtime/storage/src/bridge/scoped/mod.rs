@@ -401,6 +401,11 @@ fn not_a_directory(path: &str) -> Error {
     Error::not_found(format!("/{path} is not a directory"))
 }
 
+/// Returns the refusal of a listing that found nothing. It does not show whether a file is there.
+fn no_directory(path: &str) -> Error {
+    Error::not_found(format!("there is no directory /{path}"))
+}
+
 fn not_found(path: &str) -> Error {
     Error::not_found(format!("/{path} is not there"))
 }

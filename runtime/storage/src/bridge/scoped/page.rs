@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use alcove_core::resource::{MAX_PAGE_ENTRIES, PageRequest, Result};
 
 use super::cursor::{Cursor, foreign_cursor};
-use super::{Info, ScopedStore, is_valid_name, not_a_directory};
+use super::{Info, ScopedStore, is_valid_name, no_directory};
 use crate::bridge::objects::join;
 use crate::bridge::view::Need;
 
@@ -94,7 +94,7 @@ impl StoredPart<'_> {
         let stored = store.homes.backend.list_page(&key, request).await?;
         let is_whole_listing = is_first && stored.next.is_none();
         if is_whole_listing && stored.listing.len() == 0 && !store.always_exists(folder) {
-            return Err(not_a_directory(folder));
+            return Err(no_directory(folder));
         }
 
         let path_offset = store.path_offset();
