@@ -424,3 +424,28 @@ fn a_missing_directory_of_a_home_is_said_to_be_missing() {
         assert_has(&error, "there is no directory /none");
     }
 }
+
+#[test]
+fn the_flags_that_people_type_from_habit_are_taken() {
+    let daemon = Daemon::start("");
+
+    daemon.run("alcovectl mkdir -p d/e");
+    daemon.run("alcovectl cp -R d copy");
+    daemon.run("alcovectl rm -R d");
+
+    assert!(daemon.has("copy/e"));
+    assert!(!daemon.has("d"));
+}
+
+#[test]
+fn the_operations_of_the_schemes_stand_in_one_column() {
+    let daemon = Daemon::start("plugins = ['builtin:git']");
+
+    let table = daemon.run("alcovectl schemes");
+
+    let column_of = |scheme: &str| {
+        let line = table.lines().find(|line| line.starts_with(scheme)).unwrap();
+        line.find("get, ").unwrap()
+    };
+    assert_eq!(column_of("git:"), column_of("file:"));
+}

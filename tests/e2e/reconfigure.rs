@@ -28,7 +28,7 @@ async fn add_and_remove_have_taken_effect_when_they_return() {
     client.read("snoop://ok").await.unwrap();
     assert_has(&daemon.run("alcovectl schemes"), "snoop");
 
-    daemon.run("alcove provider remove snoop");
+    daemon.run("alcove provider rm snoop");
     let gone = client.read("snoop://ok").await;
     gone.fails(UNSUPPORTED, "nothing serves");
     assert_eq!(client.read("mem:///kept").await.unwrap(), "still here");

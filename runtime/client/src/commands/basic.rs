@@ -37,8 +37,11 @@ pub(super) async fn stat(endpoint: &Endpoint, args: StatArgs, format: Format) ->
 
 #[derive(Args)]
 pub(super) struct MkdirArgs {
-    #[arg(required = true, value_parser = ResourceArg::parse)]
+    #[arg(required = true, value_name = "URI", value_parser = ResourceArg::parse)]
     uris: Vec<ResourceArg>,
+    // This asks for what it does anyway, and people type it from habit.
+    #[arg(short, long, hide = true)]
+    parents: bool,
 }
 
 /// Makes each directory, and stops at the first that cannot be made.
@@ -53,10 +56,10 @@ pub(super) async fn mkdir(endpoint: &Endpoint, args: MkdirArgs) -> Result<()> {
 
 #[derive(Args)]
 pub(super) struct RemoveArgs {
-    #[arg(required = true, value_parser = ResourceArg::parse)]
+    #[arg(required = true, value_name = "URI", value_parser = ResourceArg::parse)]
     uris: Vec<ResourceArg>,
-    /// Directories too
-    #[arg(short, long)]
+    /// Remove a directory with all that is in it
+    #[arg(short, long, short_alias = 'R')]
     recursive: bool,
 }
 

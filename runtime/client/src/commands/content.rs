@@ -17,7 +17,7 @@ use crate::remote::{Remote, WriteOptions};
 
 #[derive(Args)]
 pub(super) struct CatArgs {
-    #[arg(required = true, value_parser = ResourceArg::parse)]
+    #[arg(required = true, value_name = "URI", value_parser = ResourceArg::parse)]
     uris: Vec<ResourceArg>,
 }
 
@@ -53,6 +53,7 @@ async fn size_if_it_matters(remote: &Remote, uri: &str) -> Option<u64> {
 pub(super) struct PutArgs {
     #[arg(value_parser = ResourceArg::parse)]
     uri: ResourceArg,
+    /// A file of this machine [default: stdin]
     file: Option<PathBuf>,
     /// Add to its end
     #[arg(long)]

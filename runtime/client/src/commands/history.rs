@@ -22,7 +22,13 @@ pub(super) struct HistoryArgs {
     #[arg(value_parser = ResourceArg::parse)]
     uri: ResourceArg,
     /// The most versions to show, newest first
-    #[arg(short = 'n', long, default_value_t = 100, conflicts_with = "purge")]
+    #[arg(
+        short = 'n',
+        long,
+        value_name = "N",
+        default_value_t = 100,
+        conflicts_with = "purge"
+    )]
     limit: usize,
     /// Remove them for good instead; only the operator can
     #[arg(long)]

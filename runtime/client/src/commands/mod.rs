@@ -90,7 +90,7 @@ enum Command {
     Stat(StatArgs),
     /// Print the lines that match a pattern, as URI:LINE:TEXT
     Grep(GrepArgs),
-    /// Print the URI of each file and folder below a folder
+    /// Print the URI of each file and directory below a directory
     Find(FindArgs),
     /// Show use against the quota, or the size of a tree
     Du(DuArgs),
@@ -98,19 +98,19 @@ enum Command {
     Mkdir(MkdirArgs),
     /// Remove resources
     Rm(RemoveArgs),
-    /// Move within one scheme; a destination that ends in / is the directory to move into
+    /// Move within one scheme
     Mv(TransferArgs),
-    /// Copy, between schemes too; a destination that ends in / is the directory to copy into
+    /// Copy, between schemes too
     Cp(CopyArgs),
     /// Make a directory hold what another holds, copying only what differs
     Sync(SyncArgs),
-    /// Show the old versions of a file in a Home, or of the files below a folder
+    /// Show the old versions of a file in a Home, or of the files below a directory
     History(HistoryArgs),
-    /// Bring back an old version of a file, or a folder as it was at a time
+    /// Bring back an old version of a file, or a directory as it was at a time
     Restore(RestoreArgs),
     /// Print changes as they happen
     Watch(WatchArgs),
-    /// Make resources a folder of this machine, until it is interrupted
+    /// Make resources a directory of this machine, until it is interrupted
     Mount(MountArgs),
     /// List the schemes that you may use, with their operations, and your team folders
     Schemes,

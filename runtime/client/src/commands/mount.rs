@@ -19,7 +19,7 @@ use crate::output;
 #[derive(Args)]
 #[command(allow_missing_positional = true)]
 pub(super) struct MountArgs {
-    /// The folder to mount [default: all that your token reaches]
+    /// The directory to mount [default: all that your token reaches]
     #[arg(value_parser = ResourceArg::parse)]
     uri: Option<ResourceArg>,
     /// An empty directory of this machine

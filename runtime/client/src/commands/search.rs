@@ -29,7 +29,7 @@ Example:
 pub(super) struct GrepArgs {
     /// A regular expression, as ripgrep takes it
     pattern: String,
-    /// Folders or files [default: .]
+    /// Directories or files [default: .]
     #[arg(value_name = "URI", value_parser = ResourceArg::parse, default_value = ".", hide_default_value = true)]
     uris: Vec<ResourceArg>,
     /// Match upper and lower case alike
@@ -72,7 +72,7 @@ pub(super) struct GrepArgs {
 
 #[derive(Args)]
 pub(super) struct FindArgs {
-    /// Folders [default: .]
+    /// Directories [default: .]
     #[arg(value_name = "URI", value_parser = ResourceArg::parse, default_value = ".", hide_default_value = true)]
     uris: Vec<ResourceArg>,
     /// Print only the names that match this; with a /, it matches the path below URI
@@ -97,7 +97,7 @@ enum EntryType {
 // The flags that both commands have. This is not a doc comment, which clap would put in `--help`.
 #[derive(Args)]
 struct Skipping {
-    /// Skip the files and folders that match this
+    /// Skip the files and directories that match this; a name matches at any depth
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
     /// Search .git, and what git ignores, too

@@ -45,7 +45,7 @@ pub(super) struct CreateArgs {
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
     /// How long it lasts, such as 30m, 8h or 7d [default: as long as the token that you use]
-    #[arg(long, value_parser = parse_ttl, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_ttl, allow_hyphen_values = true)]
     ttl: Option<TimeSpan>,
     /// What the audit log calls it [default: its id]
     #[arg(long)]

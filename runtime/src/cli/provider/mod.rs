@@ -41,6 +41,7 @@ use super::control::reload_daemons;
 pub(super) enum Command {
     /// Write a new provider, whose scheme is the folder's name
     New {
+        /// A folder that is new or empty
         dir: PathBuf,
         /// What to write it in
         #[arg(long, value_enum, default_value_t)]
@@ -48,6 +49,7 @@ pub(super) enum Command {
     },
     /// Bring a provider's copy of the SDK up to this program's, and keep the files that it replaces
     UpgradeSdk {
+        /// The provider's folder
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
@@ -65,6 +67,7 @@ pub(super) enum Command {
     Check(check::Check),
     /// Upload a component to an OCI registry
     Push {
+        /// The component
         file: String,
         /// Such as registry.example.com/me/notes:1.0
         #[arg(value_name = "REF")]
@@ -77,7 +80,9 @@ pub(super) enum Command {
     /// List the config's plugins, or the providers that are built in
     List(list::List),
     /// Take a plugin out of the config; its Home stays
-    Remove {
+    #[command(alias = "remove")]
+    Rm {
+        /// A scheme that it serves
         scheme: String,
         #[command(flatten)]
         locations: Locations,
@@ -114,7 +119,7 @@ impl Command {
             Self::Pull(pull) => pull.run().await,
             Self::Add(add) => add.run().await,
             Self::List(list) => list.run(),
-            Self::Remove { scheme, locations } => remove(&scheme, &locations).await,
+            Self::Rm { scheme, locations } => remove(&scheme, &locations).await,
             Self::Reload { locations } => reload(&locations.config_file()?).await,
         }
     }

@@ -24,11 +24,12 @@ use crate::uri::as_directory;
 // The arguments of `mv`, which `cp` has too.
 #[derive(Args)]
 pub(super) struct TransferArgs {
-    #[arg(value_parser = ResourceArg::parse)]
+    #[arg(value_name = "FROM", value_parser = ResourceArg::parse)]
     source: ResourceArg,
-    #[arg(value_parser = ResourceArg::parse)]
+    /// The new name, or with / at its end the directory to put it in
+    #[arg(value_name = "TO", value_parser = ResourceArg::parse)]
     destination: ResourceArg,
-    /// Fail if the destination is there
+    /// Fail if TO already exists
     #[arg(short, long)]
     no_clobber: bool,
 }
@@ -37,8 +38,8 @@ pub(super) struct TransferArgs {
 pub(super) struct CopyArgs {
     #[command(flatten)]
     transfer: TransferArgs,
-    /// Directories too
-    #[arg(short, long)]
+    /// Copy a directory with all that is in it
+    #[arg(short, long, short_alias = 'R')]
     recursive: bool,
 }
 

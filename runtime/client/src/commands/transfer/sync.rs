@@ -29,7 +29,7 @@ pub(in crate::commands) struct SyncArgs {
     /// Print what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Neither copy nor remove the paths that match, such as '**/.git'
+    /// Neither copy nor remove the paths that match from the top, such as '**/.git'
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
 }
