@@ -12,6 +12,11 @@ use crate::support::*;
 /// The config that serves `home:`.
 const HOME_CONFIG: &str = "plugins = [{ source = 'builtin:home', allow.caller_home = true }]";
 
+/// The config that serves `zip:`, which is read-only.
+const ZIP_CONFIG: &str = "[[plugins]]
+source = 'builtin:zip'
+allow.dirs = [{ host = '$WORK', guest = '/archives' }]";
+
 #[test]
 fn the_verbs_take_paths_and_uris_and_keep_bytes() {
     let daemon = Daemon::start("plugins = ['builtin:mem']");
@@ -177,7 +182,7 @@ fn the_daemons_token_goes_only_to_the_recorded_address() {
     let other = Site::new().serve(&["--connection-token", &ours.token()]);
     let ls = format!("alcovectl --url ws://{} ls", other.address);
 
-    assert_has(&ours.run_failing(&ls), "401");
+    assert_has(&ours.run_failing(&ls), "wants a token (401)");
 
     // A token file may have a byte order mark and a Windows line ending.
     ours.put("token", format!("\u{feff}{}\r\n", ours.token()));
@@ -354,4 +359,93 @@ async fn cat_gets_the_same_bytes_from_a_host_that_prefers_text() {
     host.send(response).await;
 
     assert_eq!(cat.wait_with_output().unwrap().stdout, bytes);
+}
+
+#[test]
+fn a_token_that_was_given_is_not_asked_for_again() {
+    let daemon = Daemon::start("");
+    daemon.put("token", "dummy");
+
+    let error = daemon.run_failing("alcovectl --token-file token ls");
+
+    assert_has(&error, "it is wrong, has expired or was revoked");
+}
+
+#[test]
+fn every_command_words_a_missing_daemon_alike() {
+    // This holds a port at which nothing listens.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("ws://{}", socket.local_addr().unwrap());
+    let site = Site::new();
+
+    for command in ["ls", "bridge {}"] {
+        let error = site.run_failing(&format!("alcovectl --url {url} {command}"));
+        assert_has(&error, &format!("cannot reach {url}: Connection refused"));
+    }
+}
+
+#[test]
+fn every_command_words_an_unknown_scheme_alike() {
+    let daemon = Daemon::start("limits.resource = '1MiB'");
+    daemon.put("d/large", vec![b'x'; 2 << 20]);
+
+    for command in [
+        "put none:///f d/large",
+        "cp d/large none:///f",
+        "sync d none:///d",
+        "sync none:///d d",
+    ] {
+        let error = daemon.run_failing(&format!("alcovectl {command}"));
+        assert_eq!(
+            error, "alcovectl: nothing serves the scheme none: (-32601)\n",
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn a_sync_to_a_read_only_scheme_is_refused_once() {
+    let daemon = Daemon::start(ZIP_CONFIG);
+    daemon.put("d/a", "");
+    daemon.put("d/b", "");
+
+    let error = daemon.run_failing("alcovectl sync d zip:///a.zip");
+
+    assert_eq!(error, "alcovectl: the scheme zip: has no put\n");
+}
+
+#[test]
+fn a_missing_directory_of_a_home_is_said_to_be_missing() {
+    let daemon = Daemon::start(HOME_CONFIG);
+
+    for command in ["ls", "ls -l"] {
+        let error = daemon.run_failing(&format!("alcovectl {command} home:///none"));
+        assert_has(&error, "there is no directory /none");
+    }
+}
+
+#[test]
+fn the_flags_that_people_type_from_habit_are_taken() {
+    let daemon = Daemon::start("");
+
+    daemon.run("alcovectl mkdir -p d/e");
+    daemon.run("alcovectl cp -R d copy");
+    daemon.run("alcovectl rm -R d");
+
+    assert!(daemon.has("copy/e"));
+    assert!(!daemon.has("d"));
+}
+
+#[test]
+fn the_operations_of_the_schemes_stand_in_one_column() {
+    let daemon = Daemon::start("plugins = ['builtin:git']");
+
+    let table = daemon.run("alcovectl schemes");
+
+    let column_of = |scheme: &str| {
+        let line = table.lines().find(|line| line.starts_with(scheme)).unwrap();
+        line.find("get, ").unwrap()
+    };
+    assert_eq!(column_of("git:"), column_of("file:"));
 }

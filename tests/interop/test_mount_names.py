@@ -5,6 +5,7 @@ import json
 import os
 import random
 import signal
+import zipfile
 
 import pytest
 
@@ -245,6 +246,19 @@ def test_records_are_files(daemon, mount):
     fails_with(errno.EOPNOTSUPP, os.mkdir, folder / "bot/folder")
 
 
+def test_a_scheme_that_cannot_be_written_is_a_read_only_filesystem(daemon, mount, tmp_path):
+    (archives := tmp_path / "archives").mkdir()
+    with zipfile.ZipFile(archives / "a.zip", "w") as archive:
+        archive.writestr("file", "text")
+    grant = f'allow.dirs = [{{ host = "{archives}", guest = "/archives" }}]'
+    host = daemon(f'plugins = [{{ source = "builtin:zip", {grant} }}]').start()
+    folder = mount(host, "zip:///a.zip")
+
+    fails_with(errno.EROFS, open, folder / "new", "w")
+    fails_with(errno.EROFS, os.mkdir, folder / "new")
+    fails_with(errno.EROFS, os.unlink, folder / "file")
+
+
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, "fusermount3"])
 def test_it_prints_one_line_and_unmounts(host, mount, ending):
     folder = mount(host, "mem:///")
@@ -266,7 +280,7 @@ def test_what_cannot_be_mounted_is_named(host, tmp_path):
     env = host.env | {"XDG_STATE_HOME": str(tmp_path / "state")}
 
     for arguments, cause in [
-        (["mem:///file", empty], "is not a folder"),
+        (["mem:///file", empty], "is not a directory"),
         (["mem:///missing", empty], "(-32008)"),
         (["mem:///?a", empty], "has a query"),
         (["other:///", empty], "(-32601)"),

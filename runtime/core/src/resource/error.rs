@@ -15,6 +15,13 @@ use super::Operation;
 /// The longest message, in bytes. A message that quotes its input must not grow with it.
 const MAX_MESSAGE: usize = 4096;
 
+/// The message of a call that a stopping host refuses. A client knows the case by it, since the
+/// wire has no code for it.
+const SHUTTING_DOWN: &str = "the host is shutting down";
+
+/// How the refusal of an unknown scheme begins. Its code is also that of a missing operation.
+const NO_SUCH_SCHEME: &str = "nothing serves the scheme";
+
 /// The result of anything that Alcove does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -214,6 +221,20 @@ impl Error {
         Self::failed(message).with_reason(Reason::TimedOut)
     }
 
+    /// Returns the refusal of a token, which does not tell a stranger what is wrong with it.
+    pub fn wrong_token() -> Self {
+        Self::sign_in("the token is missing or wrong")
+    }
+
+    pub fn shutting_down() -> Self {
+        Self::failed(SHUTTING_DOWN)
+    }
+
+    /// Whether this is [`Self::shutting_down`], also after it has passed over the wire.
+    pub fn is_shutting_down(&self) -> bool {
+        self.message.contains(SHUTTING_DOWN)
+    }
+
     /// Returns the refusal of a name that is past `limit`, which is a sentence.
     pub fn name_too_long(limit: impl Display) -> Self {
         Self::invalid(format_args!("the name is too long: {limit}"))
@@ -224,6 +245,15 @@ impl Error {
         let operation = operation.as_str();
         Self::denied(format_args!("{person} may not {scheme}:{operation} here"))
             .with_reason(Reason::NotGranted)
+    }
+
+    pub fn no_such_scheme(scheme: &str) -> Self {
+        Self::unsupported(format_args!("{NO_SUCH_SCHEME} {scheme}:"))
+    }
+
+    /// Whether this is [`Self::no_such_scheme`], also after it has passed over the wire.
+    pub fn is_no_such_scheme(&self) -> bool {
+        self.is(ErrorKind::Unsupported) && self.message.starts_with(NO_SUCH_SCHEME)
     }
 
     pub fn no_such_operation(scheme: &str, operation: Operation) -> Self {
