@@ -27,7 +27,8 @@ use super::tokens::{CREATE_TOKEN, LIST_TOKENS, REVOKE_TOKEN};
 const MAX_PARAMS: usize = 1 << 20;
 
 /// How long a busy connection keeps its thread, and holds back its answers, before it yields.
-const TIME_SLICE: Duration = Duration::from_micros(100);
+/// Each yield costs a write and a poll of the sockets, which is about as much as one small call.
+const TIME_SLICE: Duration = Duration::from_micros(400);
 
 /// Whether to go on reading, or to close the connection with a code.
 pub(super) type Flow = ControlFlow<CloseCode>;

@@ -10,6 +10,7 @@
 //! The folder `/` is the top, and has no URI. Each name in it is a root: a scheme, or a scheme and
 //! an authority. No scheme holds an `@`, so the first one divides the two.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use percent_encoding::percent_decode_str;
@@ -28,10 +29,11 @@ impl NamespacePath {
     /// Parses the path of a URL. Each name is decoded before it is examined, so an escaped `..` is
     /// resolved like a plain one, and an escaped slash is refused.
     pub fn parse(encoded: &str) -> Result<Self> {
-        let mut path = Self::default();
+        let mut path = Self {
+            path: Vec::with_capacity(encoded.len()),
+        };
         for name in encoded.split('/') {
-            let name: Vec<u8> = percent_decode_str(name).collect();
-            path.push(&name)?;
+            path.push(&Cow::from(percent_decode_str(name)))?;
         }
         Ok(path)
     }

@@ -148,8 +148,14 @@ impl Uri {
     /// A component that is not a name, such as `..` or a leading `/`, is skipped, so the result is
     /// never outside this URI.
     pub fn join(&self, relative: &Path) -> Self {
-        let mut joined = self.clone();
-        joined.query = None;
+        let room = self.path.len() + 1 + relative.as_os_str().len();
+        let mut joined = Self {
+            scheme: self.scheme.clone(),
+            authority: self.authority.clone(),
+            path: Vec::with_capacity(room),
+            query: None,
+        };
+        joined.path.extend_from_slice(&self.path);
 
         for component in relative {
             let name = component.as_bytes();

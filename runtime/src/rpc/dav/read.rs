@@ -21,7 +21,7 @@ pub(super) enum Links {
 impl Dav {
     /// A file costs one call of the pipeline. Only a refusal leads to a look for a folder.
     pub(super) async fn get(self: &Arc<Self>) -> DavResult<Response> {
-        Box::pin(self.check_if_header()).await?;
+        self.check_if_header().await?;
         let Some(uri) = self.uri_at(&self.path)? else {
             return Box::pin(self.index(None)).await;
         };

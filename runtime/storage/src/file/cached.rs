@@ -168,12 +168,11 @@ impl ReadHints {
     }
 }
 
-/// A file that has been read, and is still open.
+/// A file that has been read, with what it was like on either side of the read.
 struct CachedRead {
     data: Reserved<Vec<u8>>,
-    file: File,
-    /// What the file was like just before the read.
-    stat: Stat,
+    before: Stat,
+    after: Stat,
 }
 
 /// Reads `path` without blocking, or returns `None` if the read needs a thread.
@@ -188,9 +187,9 @@ pub(super) fn try_read_version(
     path: &Path,
 ) -> Option<(Reserved<Vec<u8>>, Stat)> {
     let now = current_tick();
-    let CachedRead { data, file, stat } = find_and_read(context, path)?;
-    let is_one_version = stat.changed < now && Stat::cached(&file)?.is_same_version(&stat);
-    is_one_version.then_some((data, stat))
+    let read = find_and_read(context, path)?;
+    let is_one_version = read.before.changed < now && read.after.is_same_version(&read.before);
+    is_one_version.then_some((read.data, read.before))
 }
 
 fn find_and_read(context: &FsContext, path: &Path) -> Option<CachedRead> {
@@ -289,20 +288,18 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
         let _guard = lock.try_read_owned().ok()?;
 
         let file = (self.open)(OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
-        let opened = Stat::cached(&file)?;
-        if opened.id != self.stat.id || opened.size != self.stat.size {
-            return None;
-        }
-
-        let reservation = context.budget.try_reserve(opened.size as usize).ok()?;
+        let reservation = context.budget.try_reserve(self.stat.size as usize).ok()?;
         let data = Reserved {
-            value: read_cached(&file, opened.size)?,
+            value: read_cached(&file, self.stat.size)?,
             reservation,
         };
-        Some(CachedRead {
+
+        // One look after the read shows both which file was opened and whether it has changed.
+        let after = Stat::cached(&file)?;
+        (after.id == self.stat.id).then_some(CachedRead {
             data,
-            file,
-            stat: opened,
+            before: self.stat,
+            after,
         })
     }
 }
