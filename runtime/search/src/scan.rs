@@ -24,6 +24,10 @@ const MAX_WHOLE_BYTES: u64 = 4 << 20;
 /// The most levels that one step goes down. Each holds a descriptor.
 const MAX_LEVELS: usize = 8;
 
+/// The most subfolders that are left to one step. With a step for each, a tree of small folders
+/// would spend a tenth of its time passing from thread to thread.
+const MAX_FOLDER_GROUP: usize = 16;
+
 /// Searches below `folder`, and returns `None` if it must be listed in the ordinary way.
 pub(crate) async fn scan_folder(folder: &Folder, plan: &Arc<Plan>) -> Option<Output> {
     let top = folder.clone();
@@ -57,6 +61,32 @@ impl ListedFiles {
         for name in self.names.iter() {
             let uri = self.folder.child(name, plan.shape);
             LargeFile::new(uri, Origin::Listing).leave_to(&mut output);
+        }
+        Ok(output)
+    }
+}
+
+/// Some subfolders of one folder, which a scan has listed and not entered.
+pub(crate) struct ListedFolders {
+    parent: Folder,
+    names: Arc<[String]>,
+}
+
+impl ListedFolders {
+    pub async fn search(self, plan: &Arc<Plan>) -> Result<Output> {
+        let parent = self.parent.clone();
+        let names = self.names.clone();
+        let scanning = scan(plan, self.parent.uri(), move |scanner, disk| {
+            scanner.search_subfolders(&parent, disk, &names, MAX_LEVELS);
+            Some(())
+        });
+        if let Some(output) = scanning.await {
+            return Ok(output);
+        }
+
+        let mut output = Output::default();
+        for name in self.names.iter() {
+            self.parent.subfolder(name, plan).leave_to(&mut output);
         }
         Ok(output)
     }
@@ -153,19 +183,40 @@ impl<'a> Scanner<'a> {
         let selection = Selection::of(&folder, entries.value, self.plan, &mut self.output);
         let names: Vec<_> = selection.files.into_iter().map(|it| it.name).collect();
         self.search_files(folder.uri(), disk, &names);
+        self.search_subfolders(&folder, disk, &selection.subfolders, levels);
+    }
 
-        for name in selection.subfolders {
-            let subfolder = folder.subfolder(&name, self.plan);
+    fn search_subfolders(
+        &mut self,
+        parent: &Folder,
+        disk: &dyn DiskFolder,
+        names: &[String],
+        levels: usize,
+    ) {
+        let mut names = names.iter();
+        while !self.must_stop()
+            && let Some(name) = names.next()
+        {
+            let subfolder = parent.subfolder(name, self.plan);
             if levels > 0
                 && !subfolder.is_too_deep()
-                && !self.must_stop()
-                && let Some(disk) = disk.enter(&name)
+                && let Some(disk) = disk.enter(name)
                 && let Some(entries) = self.list(&*disk)
             {
                 self.search_folder(subfolder, &*disk, entries, levels - 1);
             } else {
                 subfolder.leave_to(&mut self.output);
             }
+        }
+
+        for names in names.as_slice().chunks(MAX_FOLDER_GROUP) {
+            let weight = weight_of_group(parent.uri(), names);
+            let folders = ListedFolders {
+                parent: parent.clone(),
+                names: names.into(),
+            };
+            self.output
+                .follow_with(Work::ListedFolders(folders), weight);
         }
     }
 
@@ -207,9 +258,10 @@ impl<'a> Scanner<'a> {
             return None;
         }
 
-        // The extra byte shows whether the file has grown.
+        // Looking for the end behind that size would cost a system call. But the files of `/proc`
+        // all claim to be empty, so a byte is asked of those.
         let size = opened.size as usize;
-        self.read_up_to(&opened, size + 1)?;
+        self.read_up_to(&opened, size.max(1))?;
         (self.buffer.value.len() == size).then_some(Reading::Whole)
     }
 

@@ -14,7 +14,7 @@ use crate::folder::Folder;
 use crate::pattern::Pattern;
 use crate::query::{Query, Target};
 use crate::root::Candidates;
-use crate::scan::ListedFiles;
+use crate::scan::{ListedFiles, ListedFolders};
 use crate::tree::{Bounds, Tree};
 
 /// A step that has found this many bytes of results leaves the rest of its work to another.
@@ -75,6 +75,7 @@ pub(crate) enum Work {
     Folder(Folder),
     Candidates(Box<Candidates>),
     ListedFiles(ListedFiles),
+    ListedFolders(ListedFolders),
     SmallFiles(SmallFiles),
     LargeFile(Box<LargeFile>),
 }
@@ -172,6 +173,7 @@ impl Step {
             Work::Folder(folder) => folder.search(plan).await?,
             Work::Candidates(candidates) => candidates.search(plan).await?,
             Work::ListedFiles(files) => files.search(plan).await?,
+            Work::ListedFolders(folders) => folders.search(plan).await?,
             Work::SmallFiles(files) => files.search(plan).await?,
             Work::LargeFile(file) => file.search(plan).await?,
         };
