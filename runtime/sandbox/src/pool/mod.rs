@@ -2,6 +2,7 @@
 
 mod backoff;
 mod instance;
+mod offload;
 mod preempt;
 mod queue;
 mod serve;
