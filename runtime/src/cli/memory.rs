@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 use std::{fs, ptr};
 
+use rustix::time::{ClockId, clock_gettime};
+
 /// The size of a transparent huge page.
 const HUGE_PAGE: usize = 2 * 1024 * 1024;
 
@@ -13,6 +15,9 @@ const MIN_ADVISED_SIZE: usize = 2 * HUGE_PAGE;
 
 /// How often free memory is given back to the system.
 const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A daemon that uses less processor time than this between two trims is idle.
+const MAX_IDLE_WORK: Duration = Duration::from_millis(1);
 
 /// The system's allocator, which also asks for huge pages for large blocks.
 ///
@@ -62,21 +67,34 @@ fn advise_huge_pages(block: *mut u8, size: usize) {
 
 /// Gives free memory back to the system at intervals. It never returns.
 ///
-/// glibc keeps what a burst of work has freed until it is told otherwise.
+/// glibc keeps what a burst of work has freed until it is told otherwise. A daemon that is idle
+/// gives back the pages of its code too.
 pub(super) async fn trim_periodically() {
     loop {
+        let used_before = processor_time();
         tokio::time::sleep(TRIM_INTERVAL).await;
+        let is_idle = processor_time().saturating_sub(used_before) < MAX_IDLE_WORK;
 
         #[cfg(target_env = "gnu")]
         #[expect(unsafe_code, reason = "it touches only memory that is free")]
         let _ = tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await;
+
+        if is_idle {
+            unmap_code();
+        }
     }
+}
+
+/// Returns the processor time that all the daemon's threads have used.
+fn processor_time() -> Duration {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.try_into().unwrap_or_default()
 }
 
 /// Unmaps the pages of the program's code. The kernel maps back each one that is used again.
 ///
-/// A start or a reload runs megabytes of code that serving never does. While that is mapped it
-/// counts as the daemon's memory, and the kernel is slow to reclaim it.
+/// A start or a reload runs megabytes of code that serving never does, and an idle daemon runs
+/// none. While that is mapped it counts as the daemon's memory, and the kernel is slow to reclaim it.
 #[expect(
     unsafe_code,
     reason = "the range is a read-only mapping of a file, so each page comes back as it was"

@@ -7,6 +7,7 @@
 
 mod config;
 mod control;
+mod descriptors;
 mod endpoint;
 mod homes;
 mod init;
@@ -102,6 +103,10 @@ pub fn alcove() -> ExitCode {
     match Alcove::parse().command {
         // The compiler's child process needs neither an async runtime nor a log.
         Command::Compile { memory, seconds } => alcove_sandbox::compile_for_parent(memory, seconds),
+        command @ Command::Serve(_) => {
+            descriptors::make_room();
+            run("alcove", command.run())
+        }
         command => run("alcove", command.run()),
     }
 }

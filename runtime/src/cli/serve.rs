@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use alcove_client::data_dir::{Address, DataDir};
 use alcove_client::output;
-use alcove_core::fs::raise_open_file_limit;
 use alcove_core::resource::{Error, Result, Uri};
 use alcove_core::text::printable;
 use axum::Router;
@@ -61,13 +60,13 @@ pub(super) struct Serve {
     /// Where clients start; no boundary [default: the current directory]
     #[arg(long = "path", value_name = "DIR")]
     paths: Vec<PathBuf>,
-    /// A .wasm file or builtin:NAME, in place of the config's plugins
+    /// A .wasm file or builtin:NAME, in place of the config's providers
     #[arg(long = "plugin", value_name = "[SCHEME=]SOURCE")]
     plugins: Vec<String>,
-    /// Reload a plugin whenever its file changes
+    /// Reload a provider whenever its file changes
     #[arg(long)]
     reload: bool,
-    /// Check the config and load every plugin, then exit; it writes nothing
+    /// Check the config and load every provider, then exit without serving
     #[arg(long)]
     check: bool,
     /// The form of the log, which goes to stderr
@@ -83,7 +82,6 @@ impl Serve {
         // With this signal caught, a write past the limit on a file's size is an error, and not
         // the end of the daemon.
         let _file_too_large = catch_signal(SignalKind::from_raw(libc::SIGXFSZ))?;
-        raise_open_file_limit();
 
         // It listens before the config is read, so that no change can fall between the two.
         let config_file = self.locations.config_file().ok();
