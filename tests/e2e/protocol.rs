@@ -294,6 +294,22 @@ async fn connections_and_calls_are_limited_but_a_ping_is_not() {
 }
 
 #[tokio::test]
+async fn one_person_holds_half_of_the_connections_at_most() {
+    let users = json!({ "users": [{ "id": "ana" }, { "id": "bo" }] });
+    let daemon = Daemon::with_users(users, "limits.connections = 4");
+    let anas_url = daemon.url("ana");
+
+    let first = RawClient::named(&anas_url, "first").await;
+    let _second = RawClient::named(&anas_url, "second").await;
+    assert_eq!(upgrade_status(&anas_url, &[]).await, 503);
+    let _bos = RawClient::named(&daemon.url("bo"), "third").await;
+
+    drop(first);
+    let accepts_ana = async || upgrade_status(&anas_url, &[]).await == 101;
+    eventually("her place is free", accepts_ana).await;
+}
+
+#[tokio::test]
 async fn a_client_that_reads_nothing_cannot_shut_out_small_calls() {
     const LARGE_SIZE: usize = 20 * MIB;
     let daemon = Daemon::start("limits = { in_flight = '24MiB', message = '24MiB' }");

@@ -16,11 +16,11 @@ use alcove_storage::tokens::Tokens;
 use alcove_storage::usage::Ledger;
 use arc_swap::ArcSwap;
 use jiff::tz::TimeZone;
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::audit::Audit;
+use super::connections::Connections;
 use super::cursors::Cursors;
 use super::files::Files;
 use super::metrics::Metrics;
@@ -29,7 +29,7 @@ use super::plugins::check_schemes_are_free;
 use super::policies::PolicyRows;
 use super::router::Router;
 use super::search::Searches;
-use super::{Host, Inner, max_connections};
+use super::{Host, Inner};
 use crate::watch::Watches;
 
 /// Puts a [`Host`] together.
@@ -178,7 +178,7 @@ impl Builder {
             searches: Searches::default(),
             #[cfg(feature = "console")]
             browsers: super::console::BrowserSessions::default(),
-            connections: Arc::new(Semaphore::new(max_connections(&self.limits))),
+            connections: Connections::new(self.limits.connections),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };

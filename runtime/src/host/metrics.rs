@@ -13,8 +13,8 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use super::Host;
 use super::router::Account;
-use super::{Host, max_connections};
 
 /// The upper bounds of the histogram's buckets, in seconds.
 const BUCKETS: [f64; 9] = [0.00005, 0.00025, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0];
@@ -138,8 +138,7 @@ impl Host {
 
     fn register_open_counts(&self, registry: &mut Registry) {
         let watches = self.watches().count();
-        let free = self.inner.connections.available_permits();
-        let connections = max_connections(self.limits()) - free;
+        let connections = self.inner.connections.count();
 
         registry.register(
             "watches",

@@ -9,6 +9,7 @@ mod audit;
 mod builder;
 mod confined;
 mod confined_pages;
+mod connections;
 #[cfg(feature = "console")]
 mod console;
 mod cursors;
@@ -42,13 +43,12 @@ mod watching;
 use std::path::Path;
 use std::sync::Arc;
 
-use alcove_core::resource::{Error, Limits, Result};
+use alcove_core::resource::{Limits, Result};
 use alcove_core::sync::{Budget, ConnectionBudget};
 use alcove_sandbox::Services;
 use alcove_storage::access::Who;
 use alcove_storage::credentials::finish_refreshes;
 use alcove_storage::tokens::Tokens;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -56,6 +56,7 @@ use self::audit::Audit;
 pub use self::builder::Builder;
 #[cfg(feature = "cli")]
 pub(crate) use self::builder::{CommandOptions, Purpose};
+use self::connections::{ConnectionPermit, Connections};
 #[cfg(feature = "console")]
 pub(crate) use self::console::{BrowserSession, LINK_LIFETIME};
 use self::cursors::Cursors;
@@ -98,8 +99,7 @@ struct Inner {
     searches: Searches,
     #[cfg(feature = "console")]
     browsers: console::BrowserSessions,
-    /// It has a permit for each WebSocket that may still be opened.
-    connections: Arc<Semaphore>,
+    connections: Connections,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -157,13 +157,9 @@ impl Host {
         self.inner.budget.for_connection(who)
     }
 
-    /// Counts a lasting connection against `limits.connections`, until the permit is dropped.
-    pub(crate) fn connection_permit(&self) -> Result<OwnedSemaphorePermit> {
-        let permit = self.inner.connections.clone().try_acquire_owned();
-        permit.map_err(|_| Error::busy("too many connections (limits.connections)"))
+    /// Counts a lasting connection of `who` against `limits.connections`, until the permit is
+    /// dropped.
+    pub(crate) fn connection_permit(&self, who: &Who) -> Result<ConnectionPermit> {
+        self.inner.connections.admit(who)
     }
-}
-
-fn max_connections(limits: &Limits) -> usize {
-    limits.connections.min(Semaphore::MAX_PERMITS)
 }

@@ -125,7 +125,7 @@ pub(super) fn accept_websocket(
         let text = "this is a WebSocket of the Agent Host Protocol\n";
         return Ok((StatusCode::UPGRADE_REQUIRED, text).into_response());
     };
-    let permit = server.host.connection_permit()?;
+    let permit = server.host.connection_permit(&who)?;
 
     let host_name = header_text(&request, &header::HOST).to_owned();
     let resource = format!("https://{}/", truncated(host_name, MAX_HOST_HEADER));

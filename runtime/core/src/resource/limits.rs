@@ -9,7 +9,7 @@ use crate::units::{Size, TimeSpan};
 
 /// The limits of a whole host: the `[limits]` table of the config, from which it deserializes.
 ///
-/// The default has every limit on; `docs/security.md` lists them.
+/// The default has every limit on; `docs/limits.md` lists them.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]

@@ -101,7 +101,7 @@ impl Backend for RequestBackend {
         };
         permit.forget();
 
-        let connection_permit = self.host.connection_permit()?;
+        let connection_permit = self.host.connection_permit(&self.who)?;
         let recursive = false;
         let watch = self.session.watch(uri, recursive).await?;
         let changes = stream::unfold((watch, connection_permit), |(mut watch, permit)| async {
