@@ -163,6 +163,21 @@ fn a_folder_that_cannot_be_listed_is_not_taken_for_empty() {
 }
 
 #[test]
+fn a_failure_is_told_by_the_exit_code_when_nobody_reads_the_output() {
+    let site = Site::new();
+    site.put("from/a/b", "new");
+    site.put("from/c", "new");
+    // Without `--delete`, a file cannot take the place of a folder.
+    site.put("to/c/kept", "old");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+
+    let mut sync = site.command("alcovectl", &["sync", "from", "to"]);
+    assert_eq!(sync.stdout(writer).status().unwrap().code(), Some(1));
+    assert_eq!(site.text("to/a/b"), "new");
+}
+
+#[test]
 fn a_source_that_is_missing_deletes_nothing() {
     let daemon = Daemon::start(CONFIG);
     daemon.put("to/f", "x");

@@ -16,10 +16,20 @@ use serde_json::Value;
 ///
 /// Ends the program quietly if nobody reads any more, as happens in a pipe into `head`.
 pub fn bytes(data: &[u8]) -> Result<()> {
+    write_or(data, || std::process::exit(0))
+}
+
+/// Prints the last line of a command. If nobody reads any more the command goes on, since its exit
+/// code may have a failure to tell of.
+pub(crate) fn summary(text: impl Display) -> Result<()> {
+    write_or(format!("{text}\n").as_bytes(), || Ok(()))
+}
+
+fn write_or(data: &[u8], if_unread: fn() -> Result<()>) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(data).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(()),
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => if_unread(),
         Err(error) => Err(Error::io("cannot write the output", error)),
     }
 }
@@ -77,8 +87,12 @@ pub(crate) fn plain_or(value: &Value, placeholder: &str) -> String {
 
 /// Prints a line for each field of an object, and nothing for any other value.
 pub fn fields(object: &Value) -> Result<()> {
+    const MIN_NAME_WIDTH: usize = 11;
+
     let fields = object.as_object().into_iter().flatten();
-    lines(fields.map(|(name, value)| format!("{name:<11} {}", plain_or(value, "none"))))
+    let name_lengths = fields.clone().map(|(name, _)| name.len());
+    let width = name_lengths.fold(MIN_NAME_WIDTH, usize::max);
+    lines(fields.map(|(name, value)| format!("{name:<width$} {}", plain_or(value, "none"))))
 }
 
 /// Returns a progress bar, which is drawn on stderr and only if that is a terminal.

@@ -10,13 +10,13 @@ use super::{entries, inspect};
 use crate::Plugin;
 use crate::cli::config::Locations;
 
-/// What is said of the one provider of ours that is not built in.
+/// What is said of the one provider of ours that is not bundled.
 pub(super) const SQLITE_NOTE: &str =
     "sqlite: comes as a file, providers/sqlite.wasm in a release: give its path to `provider add`";
 
 #[derive(Args)]
 pub(in crate::cli) struct List {
-    /// List the providers that are built in, which `add builtin:NAME` installs
+    /// List the bundled providers, which `add builtin:NAME` installs
     #[arg(long)]
     available: bool,
     #[command(flatten)]

@@ -77,9 +77,9 @@ pub(super) enum Command {
     Pull(pull::Pull),
     /// Fetch a component and add it to the config, or upgrade it there
     Add(add::Add),
-    /// List the config's plugins, or the providers that are built in
+    /// List the config's providers, or the bundled ones
     List(list::List),
-    /// Take a plugin out of the config; its Home stays
+    /// Take a provider out of the config; its Home stays
     #[command(alias = "remove")]
     Rm {
         /// A scheme that it serves
@@ -87,7 +87,7 @@ pub(super) enum Command {
         #[command(flatten)]
         locations: Locations,
     },
-    /// Have the running daemon serve the plugins that its config now has, as SIGHUP does
+    /// Have the running daemon serve the providers that its config now has, as SIGHUP does
     Reload {
         #[command(flatten)]
         locations: Locations,

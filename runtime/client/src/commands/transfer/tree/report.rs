@@ -133,11 +133,11 @@ impl Report {
         self.progress.finish_and_clear();
         let totals = self.totals.borrow();
         if let Format::Json = self.format {
-            return output::json_line(&json!(*totals));
+            return output::summary(json!(*totals));
         }
 
         let prefix = if self.is_dry_run { "dry run: " } else { "" };
-        output::line(format_args!(
+        output::summary(format_args!(
             "{prefix}{} copied ({}), {} updated, {} unchanged, {} deleted",
             totals.copied,
             Size(totals.bytes),
