@@ -99,8 +99,9 @@ impl Connection {
             Some(handle) => handle.reads.send(responder).err().map(|unsent| unsent.0),
             None => Some(responder),
         };
+        drop(searches);
         if let Some(responder) = unanswered {
-            responder.fail(has_ended());
+            responder.fail(token_error(&self.who()).unwrap_or_else(has_ended));
         }
     }
 
@@ -145,8 +146,10 @@ impl SearchTask {
     ) {
         let stopping = self.connection.host().stopping().clone();
         let outcome = tokio::select! {
-            outcome = self.serve(who, query, positions) => outcome,
-            () = cancelled.cancelled() => Err(Error::failed("the search was cancelled")),
+            outcome = self.serve(who.clone(), query, positions) => outcome,
+            () = cancelled.cancelled() => {
+                Err(token_error(&who).unwrap_or_else(|| Error::failed("the search was cancelled")))
+            }
             () = stopping.cancelled() => Err(Error::failed("the host is shutting down")),
         };
 
@@ -155,7 +158,7 @@ impl SearchTask {
             responder.fail(error);
         }
         while let Ok(responder) = self.reads.try_recv() {
-            responder.fail(has_ended());
+            responder.fail(token_error(&who).unwrap_or_else(has_ended));
         }
     }
 
@@ -206,6 +209,12 @@ fn search_id(message: &Message) -> Result<String> {
     let params: SearchParams = message.params()?;
     require_root_channel(params.channel.as_deref())?;
     Ok(params.search)
+}
+
+/// Returns why the narrowed token of `who` has ended, if it has. Its searches end with it, and the
+/// client needs that cause in order to know that it must sign in again.
+fn token_error(who: &Who) -> Option<Error> {
+    who.token()?.check().err()
 }
 
 fn has_ended() -> Error {

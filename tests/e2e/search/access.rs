@@ -138,7 +138,30 @@ async fn a_search_ends_with_its_token() {
     operator.revoke_token(&token).await.unwrap();
 
     let next = agent.call("alcove/readSearch", json!({ "search": first["search"] }));
-    assert!(next.await.is_err());
+    next.await.fails(SIGN_IN, "revoked");
+}
+
+#[tokio::test]
+async fn a_search_that_waits_when_its_token_ends_is_told_the_cause() {
+    let daemon = Daemon::start("");
+    let query = put_many_matches(&daemon, "top");
+    let operator = daemon.operator().await;
+    let token = operator.create_token(json!({})).await.unwrap();
+    let agent = daemon.person(&token.secret).await;
+    // A token shares its maker's turns, so its search waits behind these.
+    for _ in 0..8 {
+        let opened = operator.call("alcove/createSearch", query.clone()).await;
+        assert!(opened.unwrap()["end"].is_null());
+    }
+
+    let revoking = async {
+        // Its answer shows that the host has taken up the search that was sent before it.
+        agent.call("ping", json!({})).await.unwrap();
+        operator.revoke_token(&token).await.unwrap();
+    };
+    let (waiting, ()) = tokio::join!(biased; agent.call("alcove/createSearch", query), revoking);
+
+    waiting.fails(SIGN_IN, "revoked");
 }
 
 #[tokio::test]
