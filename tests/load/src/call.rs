@@ -38,7 +38,7 @@ enum Expected {
 
 impl Call {
     /// Returns a call that must succeed, with any result.
-    fn new(method: &'static str, mut params: Value) -> Self {
+    pub fn new(method: &'static str, mut params: Value) -> Self {
         if params["channel"].is_null() {
             params["channel"] = ROOT_CHANNEL.into();
         }

@@ -68,7 +68,7 @@ impl Folder {
 
 /// What a client needs of a response's head.
 pub struct Head {
-    status: u16,
+    pub status: u16,
     framing: Framing,
 }
 
@@ -123,7 +123,13 @@ impl Connection {
         Err(format!("the status is {found}, not {status}: {text:.MAX_SHOWN_CHARACTERS$}").into())
     }
 
-    fn read_head(&mut self) -> Result<Head> {
+    /// Appends the body that follows `head` to `out`.
+    pub fn receive_body(&mut self, head: &Head, out: &mut Vec<u8>) -> Result {
+        self.read_body(head.framing, |piece| Ok(out.write_all(piece)?))
+    }
+
+    /// Receives the head of a response with any status, and leaves its body unread.
+    pub fn read_head(&mut self) -> Result<Head> {
         let status_line = self.read_line()?;
         let status = status_line.split(' ').nth(1).unwrap_or_default();
         let mut head = Head {

@@ -11,6 +11,8 @@ mod daemon;
 mod fairness;
 mod fixture;
 mod http;
+mod mcp;
+mod mount;
 mod process;
 mod report;
 mod soak;
@@ -26,7 +28,9 @@ use clap::{Parser, Subcommand};
 use crate::test_dir::Build;
 
 /// Errors are only ever printed, so any error type will do.
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+type Result<T = ()> = std::result::Result<T, Failure>;
 
 /// Returns an error with this message unless the condition holds.
 #[macro_export]

@@ -2,8 +2,7 @@
 //! Both are confined to one folder, and are called on stdio by the same client.
 
 use std::cell::RefCell;
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -11,6 +10,7 @@ use super::programs::{alcovectl, is_installed};
 use super::timing::{Sampler, interleaved_medians, timed};
 use crate::daemon::TOKEN;
 use crate::fixture::{self, KIB};
+use crate::mcp::Server;
 use crate::report::Figure::Seconds;
 use crate::report::{Reference, Table, Target};
 use crate::test_dir::Build;
@@ -62,10 +62,11 @@ pub fn run(build: &Build, table: &mut Table) -> Result {
     }
 
     let daemon = dir.start_daemon()?;
-    let ours = Server::start(alcovectl(build, &daemon, TOKEN)?.args(["mcp", &dir.uri(WORK)]))?;
+    let start = |command: &mut Command| Server::start(command).map(RefCell::new);
+    let ours = start(alcovectl(build, &daemon, TOKEN)?.args(["mcp", &dir.uri(WORK)]))?;
     let mut theirs = None;
     if is_installed(REFERENCE, table) {
-        theirs = Some(Server::start(Command::new(REFERENCE).arg(dir.path(WORK)))?);
+        theirs = Some(start(Command::new(REFERENCE).arg(dir.path(WORK)))?);
     }
 
     for job in &jobs {
@@ -93,55 +94,4 @@ fn sampler<'a>(server: &'a RefCell<Server>, call: &'a Value, expected: &'a str) 
         );
         Ok(run.seconds)
     })
-}
-
-/// An MCP server on stdio. It ends when its stdin is closed, which dropping it does.
-struct Server {
-    child: Child,
-    output: BufReader<ChildStdout>,
-    last_id: u64,
-}
-
-impl Server {
-    fn start(command: &mut Command) -> Result<RefCell<Self>> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = command.stderr(Stdio::null()).spawn()?;
-        let output = BufReader::new(child.stdout.take().ok_or("there is no stdout")?);
-        let mut server = Self {
-            child,
-            output,
-            last_id: 0,
-        };
-
-        let hello = json!({
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "clientInfo": { "name": "bench", "version": "1" },
-        });
-        server.request("initialize", &hello)?;
-        server.send(json!({ "method": "notifications/initialized" }))?;
-        Ok(RefCell::new(server))
-    }
-
-    /// Returns the response unparsed, so that parsing it is not timed.
-    fn request(&mut self, method: &str, params: &Value) -> Result<String> {
-        self.last_id += 1;
-        self.send(json!({ "id": self.last_id, "method": method, "params": params }))?;
-        let mut line = String::new();
-        self.output.read_line(&mut line)?;
-        Ok(line)
-    }
-
-    fn send(&mut self, mut message: Value) -> Result {
-        message["jsonrpc"] = "2.0".into();
-        let input = self.child.stdin.as_mut().ok_or("there is no stdin")?;
-        Ok(input.write_all(format!("{message}\n").as_bytes())?)
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // Waiting closes its stdin first.
-        let _ = self.child.wait();
-    }
 }

@@ -13,7 +13,7 @@ mod metrics;
 mod mount;
 mod paths;
 mod peer;
-mod programs;
+pub mod programs;
 mod s3;
 mod sandbox;
 mod scale;

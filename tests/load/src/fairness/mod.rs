@@ -14,7 +14,7 @@ mod refusals;
 mod slow_reads;
 mod stalled_transfers;
 mod threads;
-mod users;
+pub mod users;
 mod withheld_watches;
 
 use clap::{Args, ValueEnum};

@@ -1,4 +1,4 @@
-//! The users of the fairness cases, and the users file that makes them known to a daemon.
+//! The users of the fairness cases and of the `mix` scenario, and the users file that names them.
 
 use std::fs;
 
@@ -53,7 +53,7 @@ pub fn set_hog_role(dir: &TestDir, hog_role: &str) -> Result {
         users.push(user_entry(user, role));
     }
     let file = json!({
-        "roles": { ROLE_WITH_GRANTS: ["file:*", "home:*", "rogue:*"] },
+        "roles": { ROLE_WITH_GRANTS: ["file:*", "home:*", "mem:*", "rogue:*", "view:*", "zip:*"] },
         "users": users,
     });
 

@@ -1,19 +1,14 @@
 //! Mounts the same folder through `alcovectl mount` and through `rclone mount`.
 
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-
-use rustix::process::Signal;
+use std::process::Command;
 
 use crate::Result;
-use crate::bench::programs::{alcovectl, await_start};
+use crate::bench::programs::alcovectl;
 use crate::bench::transfers::HOME;
 use crate::bench::transfers::peers::{Peer, rclone_command};
 use crate::bench::transfers::servers::SERVED;
 use crate::daemon::{Daemon, TOKEN};
-use crate::process::Process;
+use crate::mount::Mount;
 use crate::test_dir::{Build, TestDir};
 
 /// The mount point, relative to the daemon's directory.
@@ -32,12 +27,6 @@ pub enum Mounter<'a> {
     RcloneDefault(&'a Peer),
 }
 
-/// A mounted folder, which is unmounted on drop.
-pub struct Mount {
-    pub path: PathBuf,
-    child: Child,
-}
-
 impl Mounter<'_> {
     /// Returns where its server keeps the files, relative to the daemon's directory.
     pub fn folder_on_disk(self) -> &'static str {
@@ -49,19 +38,8 @@ impl Mounter<'_> {
 
     /// Starts a new mount, which has nothing cached.
     pub fn mount(self, dir: &TestDir) -> Result<Mount> {
-        let path = dir.path(MOUNT_POINT);
-        fs::create_dir_all(&path)?;
-        let unmounted_device = path.metadata()?.dev();
-
         let log_path = dir.path("mount.log");
-        let mut command = self.command(dir)?;
-        command.arg(&path).stdout(Stdio::null());
-        let child = command.stderr(File::create(&log_path)?).spawn()?;
-        let mut mount = Mount { path, child };
-
-        let is_ready = || Ok(mount.path.metadata()?.dev() != unmounted_device);
-        await_start("the mount", &mut mount.child, &log_path, is_ready)?;
-        Ok(mount)
+        Mount::start(self.command(dir)?, dir.path(MOUNT_POINT), &log_path)
     }
 
     /// Returns the command but for its last argument, the mount point.
@@ -85,22 +63,6 @@ impl Mounter<'_> {
             Self::Home(build, daemon) => alcove(build, daemon, "home:///"),
             Self::RcloneTuned(server) => rclone(server, &RCLONE_TUNING),
             Self::RcloneDefault(server) => rclone(server, &[]),
-        }
-    }
-}
-
-impl Mount {
-    pub fn process(&self) -> Process {
-        Process::from_id(self.child.id())
-    }
-}
-
-impl Drop for Mount {
-    fn drop(&mut self) {
-        // SIGKILL would leave a dead mount behind.
-        if let Ok(None) = self.child.try_wait() {
-            let _ = self.process().send_signal(Signal::TERM);
-            let _ = self.child.wait();
         }
     }
 }
