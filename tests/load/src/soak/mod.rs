@@ -6,6 +6,7 @@ mod crowd;
 mod exhaustion;
 mod faults;
 mod journal;
+mod mix;
 mod shared;
 mod surge;
 mod worker;
@@ -24,7 +25,7 @@ use crate::{Result, ensure};
 pub struct Options {
     /// [default: all of them]
     scenarios: Vec<Scenario>,
-    /// How long the crowd stays. The rest takes about two minutes
+    /// How long each of `crowd` and `mix` lasts. The rest takes about two minutes
     #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(15..))]
     seconds: u32,
     /// Decides what each client does, though not how their calls interleave
@@ -39,6 +40,8 @@ pub struct Options {
 enum Scenario {
     /// 2,000 connections at mixed work, among rude clients, traps and reloads
     Crowd,
+    /// Every way in at once, under tokens that expire and are revoked
+    Mix,
     /// 200 clients ask for 64 MiB at once
     Surge,
     /// The daemon runs out of descriptors
@@ -52,9 +55,10 @@ enum Scenario {
 /// Runs the chosen scenarios, and fails if any of them failed or missed a target.
 pub fn run(build: &Build, options: Options) -> Result {
     let seed = options.seed;
-    let crowd_duration = Duration::from_secs(options.seconds.into());
+    let duration = Duration::from_secs(options.seconds.into());
     let summary = run_sections(&options.scenarios, |scenario, table| match scenario {
-        Scenario::Crowd => crowd::run(build, crowd_duration, seed, table),
+        Scenario::Crowd => crowd::run(build, duration, seed, table),
+        Scenario::Mix => mix::run(build, duration, seed, table),
         Scenario::Surge => surge::run(build, table),
         Scenario::Descriptors => exhaustion::descriptors(build, table),
         Scenario::Disk => exhaustion::disk(build, table),
