@@ -15,7 +15,7 @@ mod metrics;
 mod mount;
 mod paths;
 mod peer;
-mod programs;
+pub mod programs;
 mod s3;
 mod sandbox;
 mod scale;
