@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::iter;
 use std::time::SystemTime;
 
+use alcove_guest::tree::is_name;
 use alcove_guest::{Kind, Metadata};
 
 use crate::zip::Packed;
@@ -73,8 +74,9 @@ impl Index {
 
     /// Adds the member that comes next in the archive, under the path that it has there.
     ///
-    /// A path that holds `..` or is too deep is left out. Of several members with one path, the
-    /// last counts, unless the path is also the parent of another, which makes it a directory.
+    /// A path that no URI can name or that is too deep is left out. Of several members with one
+    /// path, the last counts, unless the path is also the parent of another, which makes it a
+    /// directory.
     pub fn add(&mut self, listed_path: &str, member: Member) {
         let Some(path) = normalize(listed_path) else {
             return;
@@ -219,7 +221,7 @@ fn normalize(listed_path: &str) -> Option<String> {
     let names: Vec<_> = names.filter(|name| !matches!(*name, "" | ".")).collect();
     let is_too_deep =
         names.len() > MAX_DEPTH || listed_path.rfind('/').unwrap_or(0) > MAX_DIRECTORY_BYTES;
-    let is_usable = !names.is_empty() && !is_too_deep && !names.contains(&"..");
+    let is_usable = !names.is_empty() && !is_too_deep && names.iter().copied().all(is_name);
     is_usable.then(|| names.join("/"))
 }
 
