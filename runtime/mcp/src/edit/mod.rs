@@ -98,6 +98,12 @@ impl Edited {
                 ));
             }
             content.extend_from_slice(source.take(start + change.old.start - copied));
+            if encoding != UTF_8 && !content.len().is_multiple_of(2) {
+                return Err(advised(
+                    "the file ends in half a character of UTF-16, so nothing can follow that. Call \
+                     ahp_edit with the last � in `old` and not in `new`",
+                ));
+            }
             let new = change.new.replace('\n', source.line_ending());
             encode(&new, encoding, &mut content);
             source.take(change.old.len());

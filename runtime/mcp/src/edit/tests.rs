@@ -93,6 +93,12 @@ fn utf16_stays_utf16() {
 }
 
 #[test]
+fn nothing_is_put_after_half_a_unit_of_utf16() {
+    assert!(refusal(b"\xff\xfea\0b", &[("�", "�x")]).contains("half a character"));
+    check(b"\xff\xfea\0b", "�", "x", b"\xff\xfea\0x\0");
+}
+
+#[test]
 fn each_edit_sees_the_one_before() {
     let result = edited(b"one", &[("one", "two"), ("two", "three")]).unwrap();
     assert_eq!(result.content, b"three");
