@@ -143,14 +143,15 @@ impl Parser<'_> {
             ));
         }
         let mut ranges = Vec::new();
-        loop {
-            let (range, rest) = match members {
-                [first, b'-', last, rest @ ..] => (*first..=*last, rest),
-                [only, rest @ ..] => (*only..=*only, rest),
-                [] => break,
-            };
-            ranges.push(range);
+        while let [first, rest @ ..] = members {
+            let mut last = first;
             members = rest;
+            // A watch and a policy read `[a-c-e]` as `[a-e]`, and a token must hide no less.
+            while let [b'-', end, rest @ ..] = members {
+                last = end;
+                members = rest;
+            }
+            ranges.push(*first..=*last);
         }
         let is_member = |byte| ranges.iter().any(|range| range.contains(&byte));
         Ok(ByteSet::in_name(|byte| is_member(byte) != is_negated))
