@@ -8,9 +8,14 @@
 //! | `git:///<repo>/.log/<revision>` | Its history |
 //! | `git:///<repo>/.diff/<revision>` | What its last commit changed |
 
+// `tests/fuzz/providers` builds this crate as a program, whose `main` is the fuzzer's.
+#![cfg_attr(fuzzing, no_main)]
+
 mod cache;
 mod changes;
 mod diff;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod large_blobs;
 mod log;
 mod objects;

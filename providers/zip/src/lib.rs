@@ -3,7 +3,12 @@
 //! The root is the mount `/archives`, or the resource that `config.root` names.
 //! `zip:///a.zip/docs/x.txt` is the member `docs/x.txt` of the file `a.zip` there.
 
+// `tests/fuzz/providers` builds this crate as a program, whose `main` is the fuzzer's.
+#![cfg_attr(fuzzing, no_main)]
+
 mod archive;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod index;
 mod location;
 mod names;
