@@ -5,21 +5,55 @@
 
 use alcove_core::resource::Uri;
 use alcove_sandbox::{Declaration, Inspection, Source};
-use alcove_storage::{access, bridge};
+use alcove_storage::{access, bridge, file, tokens};
+
+use crate::{host, rpc};
 
 /// The shortest component: a header and no section.
 const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
 
 /// Panics if `input` breaks the parser named `target`.
 pub fn check(target: &str, input: &[u8]) {
+    let text = &String::from_utf8_lossy(input);
     match target {
-        "uri" => uri(&String::from_utf8_lossy(input)),
-        "envelope" => crate::rpc::fuzz::envelope(input),
-        "grant" => access::fuzz::grants(&String::from_utf8_lossy(input)),
+        "uri" => uri(text),
+        "frames" => rpc::fuzz::frames(input),
+        "envelope" => rpc::fuzz::envelope(input),
+        "webdav" => rpc::fuzz::webdav(text),
+        #[cfg(feature = "console")]
+        "markdown" => rpc::fuzz::markdown(text),
+        "grant" => access::fuzz::grants(text),
+        "rules" => host::fuzz::rules(text),
+        "search" => block_on(alcove_search::fuzz::search(input)),
+        "edit" => alcove_mcp::fuzz::edit(input),
         "section" => section(input),
         "crypt" => bridge::fuzz::crypt(input),
         "bridge" => bridge::fuzz::calls(input),
+        "stored" => stored(text),
         other => panic!("there is no target {other:?}"),
+    }
+}
+
+/// Runs `work` on a runtime of its own, so that no input depends on the one before.
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
+    runtime.block_on(work)
+}
+
+/// The first line names one of the formats that a disk or a bucket gives back.
+fn stored(input: &str) {
+    match input.split_once('\n') {
+        Some(("cursor", text)) => bridge::fuzz::cursor(text),
+        Some(("history", text)) => bridge::fuzz::history(text),
+        Some(("job", json)) => bridge::fuzz::job(json),
+        Some(("journal", text)) => file::fuzz::journal(text),
+        Some(("listing", xml)) => bridge::fuzz::listing(xml),
+        Some(("mtime", text)) => bridge::fuzz::mtime(text),
+        Some(("tokens", json)) => tokens::fuzz::tokens_file(json),
+        _ => {}
     }
 }
 
@@ -54,13 +88,16 @@ fn section(input: &[u8]) {
 }
 
 #[test]
+#[cfg(feature = "console")]
 fn every_seed_passes() {
     let seeds = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fuzz/seeds");
-    for target in ["uri", "envelope", "grant", "section", "crypt", "bridge"] {
-        let files: Vec<_> = seeds.join(target).read_dir().unwrap().collect();
-        assert!(!files.is_empty(), "{target} has no seeds");
-        for file in files {
-            check(target, &std::fs::read(file.unwrap().path()).unwrap());
+    for folder in seeds.read_dir().unwrap() {
+        let folder = folder.unwrap();
+        let target = folder.file_name().into_string().unwrap();
+        for file in folder.path().read_dir().unwrap() {
+            let path = file.unwrap().path();
+            println!("{}", path.display());
+            check(&target, &std::fs::read(path).unwrap());
         }
     }
 }

@@ -10,6 +10,7 @@
 mod backend;
 mod content;
 mod edit;
+pub mod fuzz;
 mod instructions;
 mod resources;
 mod server;

@@ -11,6 +11,7 @@ mod batch;
 mod entries;
 mod files;
 mod folder;
+pub mod fuzz;
 mod gitignore;
 mod lines;
 mod pattern;

@@ -64,6 +64,8 @@ pub use self::files::Files;
 use self::metrics::Metrics;
 use self::own_files::GuardedFiles;
 use self::policies::PolicyRows;
+#[cfg(all(any(test, fuzzing), feature = "cli", feature = "files-bridge"))]
+pub(crate) use self::policies::fuzz;
 pub(crate) use self::roots::ResourceKey;
 pub(crate) use self::router::Publishers;
 use self::router::Router;

@@ -1,8 +1,12 @@
-//! The fuzz target for JSON-RPC's envelope.
+//! The fuzz targets of the ways in. That for JSON-RPC's envelope is here.
 
 use alcove_core::sync::Reservation;
 use serde::de::IgnoredAny;
 
+#[cfg(feature = "console")]
+pub(crate) use super::console::fuzz::markdown;
+pub(crate) use super::dav::fuzz::webdav;
+pub(crate) use super::frames::fuzz::frames;
 use super::message::{Failure, Malformed, Message, answer, error_answer, id_in_ends};
 
 /// Panics unless the answer to `input`, whatever that is, would be JSON.

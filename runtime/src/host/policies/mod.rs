@@ -8,6 +8,8 @@
 //! cannot have the last word.
 
 mod follower;
+#[cfg(all(any(test, fuzzing), feature = "cli"))]
+pub(crate) mod fuzz;
 mod links;
 mod problems;
 mod row;

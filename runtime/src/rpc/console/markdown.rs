@@ -8,7 +8,7 @@ use pulldown_cmark::{CowStr, Event, HeadingLevel, Options, Parser, Tag};
 use serde::Serialize;
 
 /// The deepest that elements may lie within each other. A browser fails on a very deep page.
-const MAX_DEPTH: usize = 64;
+pub(super) const MAX_DEPTH: usize = 64;
 
 /// The most bytes of steps. A short text can give many, since it may use one long address often.
 const MAX_OUTPUT: usize = 4 << 20;

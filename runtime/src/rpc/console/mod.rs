@@ -10,6 +10,8 @@
 
 mod assets;
 mod content;
+#[cfg(all(any(test, fuzzing), feature = "files-bridge"))]
+pub(super) mod fuzz;
 mod markdown;
 mod sign_in;
 

@@ -15,6 +15,8 @@ mod address;
 mod change;
 mod conditions;
 mod copy_move;
+#[cfg(all(any(test, fuzzing), feature = "cli", feature = "files-bridge"))]
+pub(super) mod fuzz;
 mod if_header;
 mod index;
 mod library;

@@ -322,5 +322,7 @@ fn unmask(bytes: &mut [u8], mask: [u8; MASK_BYTES]) {
     }
 }
 
+#[cfg(all(any(test, fuzzing), feature = "cli", feature = "files-bridge"))]
+pub(super) mod fuzz;
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,11 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 
+pub use super::bucket::fuzz::{listing, mtime};
 pub use super::crypt::fuzz::crypt;
+pub use super::history::fuzz::history;
+pub use super::jobs::fuzz::job;
+pub use super::scoped::fuzz::cursor;
 use super::{DirStore, Homes, serve};
 
 /// The most calls that one input makes, which keeps each run short.

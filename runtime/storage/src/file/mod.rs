@@ -18,6 +18,7 @@ mod delete;
 mod disk;
 mod download;
 mod draft;
+pub mod fuzz;
 mod journal;
 mod list;
 mod listing;

@@ -4,6 +4,7 @@
 //! it was made from. [`Tokens`] holds them all in memory, and keeps their hashes in a file.
 
 mod changes;
+pub mod fuzz;
 mod record;
 mod store;
 mod table;

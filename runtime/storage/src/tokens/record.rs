@@ -124,15 +124,20 @@ pub(super) fn read_records(path: &Path) -> Result<Vec<Record>> {
     let Some(text) = Error::optional(read_text(path))? else {
         return Ok(Vec::new());
     };
+    decode(&text)
+}
+
+/// Returns the records in the content of a file.
+pub(super) fn decode(text: &str) -> Result<Vec<Record>> {
     let malformed = |error: serde_json::Error| Error::invalid(&error).with_source(error);
 
-    let Header { version } = serde_json::from_str(&text).map_err(malformed)?;
+    let Header { version } = serde_json::from_str(text).map_err(malformed)?;
     if version != VERSION {
         return Err(Error::invalid(format!(
             "it is of version {version}, and this Alcove reads version {VERSION}"
         )));
     }
-    let file: TokensFile<Record> = serde_json::from_str(&text).map_err(malformed)?;
+    let file: TokensFile<Record> = serde_json::from_str(text).map_err(malformed)?;
     Ok(file.tokens)
 }
 

@@ -212,7 +212,7 @@ fn is_program(metadata: &Metadata) -> bool {
     mode.is_some_and(|mode| mode & OWNER_EXECUTE != 0)
 }
 
-fn format_seconds(time: Timestamp) -> String {
+pub(super) fn format_seconds(time: Timestamp) -> String {
     let sign = if time < Timestamp::UNIX_EPOCH {
         "-"
     } else {
@@ -227,7 +227,7 @@ fn format_seconds(time: Timestamp) -> String {
 }
 
 /// Reads a time in either form, since an object may have been copied from another cloud.
-fn parse_time(text: &str) -> Option<Timestamp> {
+pub(super) fn parse_time(text: &str) -> Option<Timestamp> {
     if let Ok(time) = text.parse() {
         return Some(time);
     }

@@ -10,6 +10,7 @@ mod copy;
 mod delete;
 mod download;
 mod failure;
+pub(super) mod fuzz;
 mod headroom;
 mod lineage;
 mod list;

@@ -17,6 +17,7 @@
 
 mod cap;
 mod entry;
+pub(super) mod fuzz;
 mod keep;
 mod look_up;
 mod origin;

@@ -32,6 +32,7 @@
 //! Within a daemon, a caller takes its permit first, then the tree locks, and then a lease's lock.
 
 mod claim;
+pub(super) mod fuzz;
 mod lease;
 mod record;
 mod recovery;

@@ -12,6 +12,7 @@ mod checks;
 mod cursor;
 mod delete;
 mod directory;
+pub(super) mod fuzz;
 mod history;
 mod index;
 mod list;
