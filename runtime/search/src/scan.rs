@@ -10,6 +10,7 @@ use std::sync::Arc;
 use alcove_core::resource::{DiskFile, DiskFolder, Result, Uri};
 use alcove_core::sync::{ConnectionBudget, Reserved};
 use grep_searcher::Searcher;
+use rustix::buffer::spare_capacity;
 use tokio::sync::oneshot;
 
 use crate::entries::{Entry, Selection};
@@ -24,7 +25,7 @@ const MAX_WHOLE_BYTES: u64 = 4 << 20;
 /// The most levels that one step goes down. Each holds a descriptor.
 const MAX_LEVELS: usize = 8;
 
-/// The most subfolders that are left to one step. With a step for each, a tree of small folders
+/// The most subfolders that are left in one group. With a step for each, a tree of small folders
 /// would spend a tenth of its time passing from thread to thread.
 const MAX_FOLDER_GROUP: usize = 16;
 
@@ -77,7 +78,10 @@ impl ListedFolders {
         let parent = self.parent.clone();
         let names = self.names.clone();
         let scanning = scan(plan, self.parent.uri(), move |scanner, disk| {
-            scanner.search_subfolders(&parent, disk, &names, MAX_LEVELS);
+            // The first is always entered, so that every step gets somewhere.
+            let (first, rest) = names.split_first()?;
+            scanner.search_subfolder(&parent, disk, first, MAX_LEVELS);
+            scanner.search_subfolders(&parent, disk, rest, MAX_LEVELS);
             Some(())
         });
         if let Some(output) = scanning.await {
@@ -197,16 +201,7 @@ impl<'a> Scanner<'a> {
         while !self.must_stop()
             && let Some(name) = names.next()
         {
-            let subfolder = parent.subfolder(name, self.plan);
-            if levels > 0
-                && !subfolder.is_too_deep()
-                && let Some(disk) = disk.enter(name)
-                && let Some(entries) = self.list(&*disk)
-            {
-                self.search_folder(subfolder, &*disk, entries, levels - 1);
-            } else {
-                subfolder.leave_to(&mut self.output);
-            }
+            self.search_subfolder(parent, disk, name, levels);
         }
 
         for names in names.as_slice().chunks(MAX_FOLDER_GROUP) {
@@ -217,6 +212,25 @@ impl<'a> Scanner<'a> {
             };
             self.output
                 .follow_with(Work::ListedFolders(folders), weight);
+        }
+    }
+
+    fn search_subfolder(
+        &mut self,
+        parent: &Folder,
+        disk: &dyn DiskFolder,
+        name: &str,
+        levels: usize,
+    ) {
+        let subfolder = parent.subfolder(name, self.plan);
+        if levels > 0
+            && !subfolder.is_too_deep()
+            && let Some(disk) = disk.enter(name)
+            && let Some(entries) = self.list(&*disk)
+        {
+            self.search_folder(subfolder, &*disk, entries, levels - 1);
+        } else {
+            subfolder.leave_to(&mut self.output);
         }
     }
 
@@ -249,7 +263,7 @@ impl<'a> Scanner<'a> {
     fn read(&mut self, opened: DiskFile) -> Option<Reading> {
         self.buffer.value.clear();
         if opened.size >= HEAD_BYTES as u64 && !self.plan.target.include_binary {
-            self.read_up_to(&opened, HEAD_BYTES)?;
+            self.read_head(&opened)?;
             if begins_as_binary(&self.buffer.value) {
                 return Some(Reading::Binary);
             }
@@ -258,15 +272,30 @@ impl<'a> Scanner<'a> {
             return None;
         }
 
-        // Looking for the end behind that size would cost a system call. But the files of `/proc`
-        // all claim to be empty, so a byte is asked of those.
+        // The extra byte shows whether the file has grown. A read that stops short of it, at just
+        // the size, has found the end, which saves a system call.
         let size = opened.size as usize;
-        self.read_up_to(&opened, size.max(1))?;
-        (self.buffer.value.len() == size).then_some(Reading::Whole)
+        self.make_room(size + 1)?;
+        let buffer = &mut self.buffer.value;
+        loop {
+            let count = rustix::io::read(&opened.file, spare_capacity(buffer)).ok()?;
+            self.bytes_read += count;
+            if count == 0 || buffer.len() >= size {
+                return (buffer.len() == size).then_some(Reading::Whole);
+            }
+        }
     }
 
-    /// Reads on until the buffer holds `length` bytes, or the file ends.
-    fn read_up_to(&mut self, opened: &DiskFile, length: usize) -> Option<()> {
+    /// Reads as much of the file as tells whether it is binary.
+    fn read_head(&mut self, opened: &DiskFile) -> Option<()> {
+        self.make_room(HEAD_BYTES)?;
+        let mut head = (&opened.file).take(HEAD_BYTES as u64);
+        self.bytes_read += head.read_to_end(&mut self.buffer.value).ok()?;
+        Some(())
+    }
+
+    /// Makes the buffer able to hold `length` bytes, if the budget allows.
+    fn make_room(&mut self, length: usize) -> Option<()> {
         let budget = self.budget();
         let Reserved {
             value: buffer,
@@ -277,9 +306,6 @@ impl<'a> Scanner<'a> {
             reservation.merge(budget.try_reserve(capacity - buffer.capacity()).ok()?);
             buffer.reserve_exact(capacity - buffer.len());
         }
-
-        let missing = (length - buffer.len()) as u64;
-        self.bytes_read += (&opened.file).take(missing).read_to_end(buffer).ok()?;
         Some(())
     }
 

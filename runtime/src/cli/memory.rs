@@ -67,9 +67,10 @@ fn advise_huge_pages(block: *mut u8, size: usize) {
 
 /// Gives free memory back to the system at intervals. It never returns.
 ///
-/// glibc keeps what a burst of work has freed until it is told otherwise. A daemon that is idle
+/// glibc keeps what a burst of work has freed until it is told otherwise. A daemon that falls idle
 /// gives back the pages of its code too.
 pub(super) async fn trim_periodically() {
+    let mut was_idle = false;
     loop {
         let used_before = processor_time();
         tokio::time::sleep(TRIM_INTERVAL).await;
@@ -79,9 +80,10 @@ pub(super) async fn trim_periodically() {
         #[expect(unsafe_code, reason = "it touches only memory that is free")]
         let _ = tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) }).await;
 
-        if is_idle {
+        if is_idle && !was_idle {
             unmap_code();
         }
+        was_idle = is_idle;
     }
 }
 
@@ -94,7 +96,8 @@ fn processor_time() -> Duration {
 /// Unmaps the pages of the program's code. The kernel maps back each one that is used again.
 ///
 /// A start or a reload runs megabytes of code that serving never does, and an idle daemon runs
-/// none. While that is mapped it counts as the daemon's memory, and the kernel is slow to reclaim it.
+/// none. While that is mapped it counts as the daemon's memory, and the kernel is slow to
+/// reclaim it.
 #[expect(
     unsafe_code,
     reason = "the range is a read-only mapping of a file, so each page comes back as it was"

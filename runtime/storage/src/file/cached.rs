@@ -296,7 +296,8 @@ impl<Open: Fn(OFlags) -> Option<File>> SmallFile<Open> {
 
         // One look after the read shows both which file was opened and whether it has changed.
         let after = Stat::cached(&file)?;
-        (after.id == self.stat.id).then_some(CachedRead {
+        let is_that_file = after.id == self.stat.id && after.size == self.stat.size;
+        is_that_file.then_some(CachedRead {
             data,
             before: self.stat,
             after,

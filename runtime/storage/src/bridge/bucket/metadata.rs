@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use alcove_core::fs::mode;
 use alcove_core::resource::{Attributes, Condition, Error, Result};
 use hyper::{HeaderMap, Method, StatusCode};
 use jiff::fmt::rfc2822::DateTimeParser;
@@ -38,9 +39,6 @@ const CONTENT_HEADERS: [&str; 5] = [
 
 /// The mode that marks a program: that of a regular file which anybody may run.
 const PROGRAM_MODE: &str = "100755";
-
-/// The bit of a mode that lets the owner run the file.
-const OWNER_EXECUTE: u32 = 0o100;
 
 impl Bucket {
     /// Returns what the headers of an answer say of an object, and remembers its lineage.
@@ -209,7 +207,7 @@ pub(super) fn parse_http_date(text: &str) -> Option<Timestamp> {
 fn is_program(metadata: &Metadata) -> bool {
     let mode = metadata.get(MODE);
     let mode = mode.and_then(|mode| u32::from_str_radix(mode, 8).ok());
-    mode.is_some_and(|mode| mode & OWNER_EXECUTE != 0)
+    mode.is_some_and(mode::is_executable)
 }
 
 pub(super) fn format_seconds(time: Timestamp) -> String {

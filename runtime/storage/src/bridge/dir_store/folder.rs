@@ -1,10 +1,11 @@
 //! Makes, syncs and removes the folders that objects are in.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path};
 
+use alcove_core::fs::sync_directory;
 use rustix::fs::{Access, access};
 
 use super::DirStore;
@@ -61,7 +62,7 @@ impl NewFolders {
 
 /// Makes the changes to the entries of `folder` durable. A folder that has gone is no error.
 fn sync_folder(folder: &Path) -> io::Result<()> {
-    ignore_missing(File::open(folder).and_then(|folder| folder.sync_all()))
+    ignore_missing(sync_directory(folder))
 }
 
 /// Fails unless `folder` can be listed, or is missing and could be made with its parents.

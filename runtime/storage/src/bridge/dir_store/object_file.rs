@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use alcove_core::fs::FileStream;
+use alcove_core::fs::{FileStream, mode};
 use alcove_core::resource::ByteRange;
 use rustix::fs::{
     AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, openat2, statat,
@@ -201,7 +201,7 @@ impl FileStat {
             size: self.size(),
             version: Some(self.version()),
             modified_ns: modified.and_then(|modified| modified.as_nanos().try_into().ok()),
-            executable: Mode::from_raw_mode(self.0.st_mode).contains(Mode::XUSR),
+            executable: mode::is_executable(self.0.st_mode),
             origin: None,
         }
     }

@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::os::fd::AsFd;
 use std::time::{Duration, SystemTime};
 
-use rustix::fs::{AtFlags, FileType, Mode, StatxFlags, StatxTimestamp, Timespec, makedev, statx};
+use alcove_core::fs::mode;
+use rustix::fs::{AtFlags, FileType, StatxFlags, StatxTimestamp, Timespec, makedev, statx};
 use rustix::io::Errno;
 
 /// The identity of a file, which all of its names share.
@@ -82,7 +83,7 @@ impl Stat {
     /// Returns whether this is a file that is marked as a program. As in git, its owner's bit
     /// decides.
     pub fn is_executable(&self) -> bool {
-        self.kind.is_file() && self.mode & Mode::XUSR.bits() != 0
+        self.kind.is_file() && mode::is_executable(self.mode)
     }
 
     /// Returns whether `other` has the same etag.
