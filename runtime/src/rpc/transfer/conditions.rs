@@ -2,9 +2,9 @@
 
 use alcove_core::content_headers::entity_tag;
 use alcove_core::resource::{Error, Metadata};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use headers::{
-    ETag, HeaderMapExt, IfMatch, IfModifiedSince, IfNoneMatch, IfRange, IfUnmodifiedSince,
+    ETag, Header, HeaderMapExt, IfMatch, IfModifiedSince, IfNoneMatch, IfRange, IfUnmodifiedSince,
     LastModified,
 };
 use percent_encoding::percent_decode_str;
@@ -49,7 +49,7 @@ impl Validators {
     /// Whether `If-Match` holds, or without that `If-Unmodified-Since`.
     pub fn is_as_expected(&self, headers: &HeaderMap) -> bool {
         if headers.contains_key(header::IF_MATCH) {
-            return match (headers.typed_get::<IfMatch>(), &self.etag) {
+            return match (entity_tags::<IfMatch>(headers), &self.etag) {
                 (Some(wanted), Some(etag)) => wanted.precondition_passes(etag),
                 (Some(wanted), None) => wanted.is_any(),
                 (None, _) => false,
@@ -63,7 +63,7 @@ impl Validators {
 
     /// Whether `If-None-Match` names this version.
     pub fn is_excluded(&self, headers: &HeaderMap) -> bool {
-        match (headers.typed_get::<IfNoneMatch>(), &self.etag) {
+        match (entity_tags::<IfNoneMatch>(headers), &self.etag) {
             (Some(excluded), Some(etag)) => !excluded.precondition_passes(etag),
             (Some(excluded), None) => excluded == IfNoneMatch::any(),
             (None, _) => false,
@@ -91,9 +91,31 @@ impl Validators {
             let date = self.modified.map(|modified| IfRange::date(modified.into()));
             return date.is_some() && date == headers.typed_get();
         }
-        let wanted = headers.typed_get::<IfRange>();
+        let wanted = entity_tags::<IfRange>(headers);
         wanted.is_some_and(|wanted| !wanted.is_modified(self.etag.as_ref(), None))
     }
+}
+
+/// Decodes a header of entity tags. A debug build of the library panics at a space within a tag.
+/// So that becomes a comma, which no tag of ours has either.
+fn entity_tags<H: Header>(headers: &HeaderMap) -> Option<H> {
+    let values = headers.get_all(H::name()).iter();
+    let values: Vec<_> = values.map(HeaderValue::as_bytes).collect();
+    if values.is_empty() {
+        return None;
+    }
+
+    // The library would join them with a space, which may fall after a quote that is left open.
+    let mut list = values.join(&b',');
+    let mut is_quoted = false;
+    for byte in &mut list {
+        is_quoted ^= *byte == b'"';
+        if is_quoted && byte.is_ascii_whitespace() {
+            *byte = b',';
+        }
+    }
+    let list = HeaderValue::try_from(list).ok()?;
+    H::decode(&mut std::iter::once(&list)).ok()
 }
 
 #[cfg(test)]
