@@ -2,7 +2,6 @@
 
 mod backoff;
 mod instance;
-mod offload;
 mod preempt;
 mod queue;
 mod serve;

@@ -22,7 +22,6 @@ use wasmtime::component::InstancePre;
 
 use super::backoff::Backoff;
 use super::instance::Instance;
-use super::offload::Offload;
 use super::queue::{Callers, Queue};
 use super::watchers::{Delivery, Watcher, Watchers};
 use super::work::{Failure, Returned, Work};
@@ -32,6 +31,10 @@ use crate::engine::{
     self, Cause, Evict, Fault, Footprint, InstanceMemory, ProviderMemory, SHORT_CALL, Shared, TICK,
 };
 use crate::guest::{CallContext, Guest, Incidents, PluginGrants, Remedy, Tenant};
+
+/// A provider that held its caller's thread for too long is kept off such threads for this many
+/// times as long, which bounds its share of them.
+const OFFLOAD_FACTOR: u32 = 100;
 
 /// However many instances a pool has, one is not swollen while it holds up to one part in this many
 /// of the provider's memory.
@@ -104,7 +107,8 @@ pub(crate) struct Pool {
 struct State {
     /// The one that was used last is at the back. Each is boxed, since every call moves one.
     idle: VecDeque<Box<Instance>>,
-    offload: Offload,
+    /// Until then, calls go straight to the threads for slow calls.
+    offloaded_until: Option<Instant>,
     backoff: Backoff,
     /// Whether a task is waiting to drop the swollen ones.
     is_sweeping: bool,
@@ -207,12 +211,11 @@ impl Pool {
             pool.serve(context, work).await
         });
 
-        let is_offloaded = self.state.lock().offload.holds_at(began);
-        if !is_offloaded {
+        if !self.is_offloaded(began) {
             let first_poll = poll!(&mut task);
             let elapsed = began.elapsed();
             if elapsed > 2 * TICK || (first_poll.is_pending() && elapsed > SHORT_CALL) {
-                self.state.lock().offload.record_long_call(began, elapsed);
+                self.state.lock().offloaded_until = Some(began + elapsed * OFFLOAD_FACTOR);
             }
             if let Poll::Ready(outcome) = first_poll {
                 return Timed { outcome, elapsed };
@@ -231,6 +234,11 @@ impl Pool {
         let shared = engine::shared()?;
         self.check_backoff()?;
         Ok((shared, self.queue.admit(context).await?))
+    }
+
+    fn is_offloaded(&self, now: Instant) -> bool {
+        let offloaded_until = self.state.lock().offloaded_until;
+        offloaded_until.is_some_and(|until| now < until)
     }
 
     async fn serve<T>(
